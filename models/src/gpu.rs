@@ -1,0 +1,132 @@
+//! The whole device: channels in front of the dispatcher and the copy engines.
+
+use crate::channels::Channels;
+use crate::dispatcher::Dispatcher;
+use crate::engines::CopyEngines;
+use crate::job::Due;
+use crate::policy::PolicyFactory;
+use crate::spec::Spec;
+use crate::{Alarm, CommandId, Job, Notice, QueueId, Sink, Work};
+
+/// A device at work.
+///
+/// A kernel or marker is [submitted](Gpu::submit) when it is flushed and
+/// [released](Gpu::release) when its prerequisites are done; a transfer is only released. Nothing
+/// that contends starts before [`dispatch`](Gpu::dispatch), so that all the jobs of an instant
+/// compete. The device trusts its caller to keep to this.
+pub struct Gpu {
+    channels: Channels,
+    engines: Engines,
+}
+
+struct Engines {
+    spec: Spec,
+    dispatcher: Dispatcher,
+    copies: CopyEngines,
+}
+
+impl Gpu {
+    /// An idle device. `policy` replaces the one that `spec` names.
+    pub fn new(
+        spec: &Spec,
+        seed: u64,
+        policy: Option<&PolicyFactory>,
+        log_placement: bool,
+    ) -> Self {
+        let policy = || policy.map_or_else(|| spec.policy.build(seed), |make| make());
+        let engines = Engines {
+            spec: spec.clone(),
+            dispatcher: Dispatcher::new(spec, policy(), log_placement),
+            copies: CopyEngines::new(spec, &policy),
+        };
+        Self { channels: Channels::new(spec.channels.unwrap_or(0)), engines }
+    }
+
+    /// Gives a kernel or marker its place in its queue's channel.
+    pub fn submit(&mut self, queue: QueueId, command: CommandId) {
+        if let Some(channel) = self.engines.spec.channel(queue) {
+            self.channels.submit(channel, command);
+        }
+    }
+
+    /// Lets a job run.
+    pub fn release(&mut self, job: Job, sink: &mut impl Sink) {
+        match self.engines.spec.channel(job.queue) {
+            Some(channel) if !matches!(job.work, Work::Transfer(_)) => {
+                self.leave_channel(channel, job.id, Some(job), sink);
+            }
+            _ => self.engines.accept(&job, sink),
+        }
+    }
+
+    /// Gives up the place of a submitted command that will never run.
+    pub fn cancel(&mut self, queue: QueueId, command: CommandId, sink: &mut impl Sink) {
+        if let Some(channel) = self.engines.spec.channel(queue) {
+            self.leave_channel(channel, command, None, sink);
+        }
+    }
+
+    fn leave_channel(
+        &mut self,
+        channel: u32,
+        id: CommandId,
+        job: Option<Job>,
+        sink: &mut impl Sink,
+    ) {
+        self.channels.release(channel, id, job, |job, behind| {
+            if let Some(behind) = behind {
+                sink.notify(Notice::Unblocked(job.id, behind));
+            }
+            self.engines.accept(&job, sink);
+        });
+    }
+
+    /// The command at the head of a queue's channel.
+    pub fn channel_head(&self, queue: QueueId) -> Option<CommandId> {
+        self.channels.head(self.engines.spec.channel(queue)?)
+    }
+
+    /// Starts all that can start now.
+    pub fn dispatch(&mut self, sink: &mut impl Sink) {
+        self.engines.dispatcher.dispatch(sink);
+        self.engines.copies.dispatch(sink);
+    }
+
+    /// Whether an alarm has been replaced by a later one, so that ringing it would do nothing.
+    pub fn is_stale(&self, alarm: Alarm) -> bool {
+        matches!(alarm.0, Due::TransferEnded { engine, revision }
+            if !self.engines.copies.is_current(engine, revision))
+    }
+
+    /// Handles an alarm that is due.
+    pub fn ring(&mut self, alarm: Alarm, sink: &mut impl Sink) {
+        if self.is_stale(alarm) {
+            return;
+        }
+        let Engines { dispatcher, copies, .. } = &mut self.engines;
+        match alarm.0 {
+            Due::Ended(command) => sink.notify(Notice::Ended(command)),
+            Due::KernelEnded(kernel) => dispatcher.end_kernel(kernel, sink),
+            Due::WaveFreed(wave) => _ = dispatcher.free_wave(wave, sink.now()),
+            Due::KernelEndedAndFreed(wave) => {
+                let kernel = dispatcher.free_wave(wave, sink.now());
+                dispatcher.end_kernel(kernel, sink);
+            }
+            Due::TransferEnded { engine, .. } => copies.end(engine, sink),
+        }
+    }
+}
+
+impl Engines {
+    fn accept(&mut self, job: &Job, sink: &mut impl Sink) {
+        match &job.work {
+            Work::Marker => {
+                sink.notify(Notice::Started(job.id, None));
+                sink.notify(Notice::Ended(job.id));
+            }
+            Work::Kernel(kernel) => self.dispatcher.accept(job, &[*kernel], sink),
+            Work::Task(kernels) => self.dispatcher.accept(job, kernels, sink),
+            Work::Transfer(transfer) => self.copies.accept(&self.spec, job, *transfer, sink),
+        }
+    }
+}

@@ -1,0 +1,257 @@
+//! The one table of device fields, behind device files, `--set` and the printed form.
+
+use std::fmt::{self, Write};
+use std::str::FromStr;
+
+use cmdsim_sim::Duration;
+use cmdsim_sim::units::{BANDWIDTH, FREQUENCY, SIZE, Scale, TIME};
+use strum::VariantArray;
+
+use super::{Flush, Spec};
+use crate::{Share, unknown};
+
+/// One settable field of a device.
+pub struct Field {
+    /// Its dotted name, such as `counter.bits`.
+    pub key: &'static str,
+    /// What it means.
+    pub meaning: &'static str,
+    set: fn(&mut Spec, &str) -> Result<(), String>,
+    show: fn(&Spec) -> String,
+}
+
+/// How one type of value is read from bare text and written as RON.
+trait Codec<T> {
+    fn read(&self, text: &str) -> Result<T, String>;
+    fn write(&self, value: &T) -> String;
+}
+
+/// A whole number within bounds.
+struct Count(u64, u64);
+/// A quantity within bounds.
+struct Quantity(&'static Scale, u64, u64);
+/// A value, or `None`.
+struct Optional<C>(C);
+/// One of an enum's names, in any case, with or without hyphens.
+struct Named;
+/// A type with one obvious form.
+struct Plain;
+
+const RATE: Quantity = Quantity(&BANDWIDTH, 1, u64::MAX);
+const MEMORY: Quantity = Quantity(&SIZE, 0, 1 << 30);
+
+macro_rules! fields {
+    ($($first:ident $(. $second:ident)? : $codec:expr, $meaning:literal;)*) => {
+        /// Every field of a device, in the order of the printed form.
+        pub const FIELDS: &[Field] = &[$(Field {
+            key: concat!(stringify!($first) $(, ".", stringify!($second))?),
+            meaning: $meaning,
+            set: |spec, text| $codec.read(text).map(|value| spec.$first$(.$second)? = value),
+            show: |spec| $codec.write(&spec.$first$(.$second)?),
+        }),*];
+    };
+}
+
+fields! {
+    name: Plain, "what reports call the device";
+    flush: Plain, "when commands reach the device: Eager, OnDemand or Window(n)";
+    watchdog: Optional(Plain), "how long a hung command runs before it is reset";
+    backlog: Optional(Count(1, 1 << 30)), "unfinished commands in a queue at which an enqueue blocks";
+    channels: Optional(Count(1, 4096)), "in-order hardware channels that the queues share in turn";
+    policy: Named, "which ready command goes next: priority, fifo, edf, critical-path, shortest or random";
+    placement: Named, "which unit a group goes to: most-room, round-robin or first-fit";
+    driver.out_of_order: Named, "out-of-order queues are native, run in-order, or are refused";
+    driver.parks_commands: Plain, "a command behind an unset user event is not flushed, and runs inside the signalling call";
+    driver.parked_poll: Plain, "how often a host that waits for a parked command looks at it";
+    driver.waits_on_host: Plain, "an enqueue blocks until its wait list has finished";
+    driver.transfers_on_host: Plain, "every Write and Read blocks";
+    driver.lazy_status: Plain, "statuses change, and callbacks run, only when a host call looks";
+    driver.inherits_error: Plain, "dependants of a failure get its code, not -14";
+    driver.refuses_failed_waits: Plain, "an enqueue that lists a failed event is refused with -14";
+    driver.loses_context: Plain, "every command enqueued after a failure fails";
+    calls.kernel: Plain, "host cost of enqueuing a kernel or task";
+    calls.transfer: Plain, "host cost of enqueuing a Write or Read";
+    calls.copy: Plain, "host cost of enqueuing a Copy or Fill";
+    calls.marker: Plain, "host cost of enqueuing a marker or barrier";
+    calls.dependency: Plain, "extra host cost for each command in a wait list";
+    calls.user_dependency: Plain, "extra host cost for each user event in a wait list";
+    calls.signal: Plain, "host cost of signalling a user event";
+    calls.flush: Plain, "host cost of a Flush";
+    calls.sync: Plain, "host cost of a Wait or Finish that need not block";
+    latency.kernel: Plain, "from flush to the earliest start of a kernel, Copy or Fill";
+    latency.transfer: Plain, "from flush to the earliest start of a Write or Read";
+    latency.marker: Plain, "from flush to the earliest end of a marker";
+    latency.gap: Plain, "from a prerequisite's end to the start of a kernel, Copy or Fill";
+    latency.handover: Plain, "the same, between a copy engine of the link and any other engine";
+    latency.signal: Plain, "from a user event's signal to the start of what waits for it";
+    latency.wake: Plain, "from a command's end to the return of a host that waits for it";
+    units.count: Count(1, 4096), "compute units (SMs, CUs or subslices)";
+    units.threads: Count(1, 1 << 20), "threads that a unit holds";
+    units.warp: Count(1, 1024), "threads are allocated in multiples of this";
+    units.groups: Count(1, 1 << 16), "work-groups that a unit holds";
+    units.registers: Count(1, 1 << 30), "registers of a unit";
+    units.local_memory: MEMORY, "local (shared) memory of a unit";
+    units.reserve: MEMORY, "local memory that each group takes beyond what it asks";
+    units.turnaround: Plain, "from a group's end until its room can be used again";
+    link.engines: Count(1, 2), "copy engines on the link: one each way, or one for both";
+    link.write: RATE, "host to device";
+    link.read: RATE, "device to host";
+    link.duplex: Plain, "the fraction of its speed that each direction keeps while both run";
+    link.setup: Plain, "engine time for each Write or Read, beyond its bytes";
+    link.arbitration: Named, "a copy engine follows the policy, or is sticky: it stays with a queue that has a copy ready";
+    copy.bandwidth: RATE, "Copy and Fill within the device";
+    copy.setup: Plain, "engine time for each Copy or Fill, beyond its bytes";
+    counter.frequency: Quantity(&FREQUENCY, 1, u64::MAX), "ticks a second";
+    counter.bits: Count(1, 64), "width of the tick counter";
+    counter.start: Count(0, u64::MAX), "its reading at time 0, in ticks";
+}
+
+impl Field {
+    /// The field's value in `spec`, as RON.
+    pub fn show(&self, spec: &Spec) -> String {
+        (self.show)(spec)
+    }
+}
+
+impl Spec {
+    /// Changes one field. The error says how to mend `key` or `value`.
+    pub fn set(&mut self, key: &str, value: &str) -> Result<(), String> {
+        if let Some(field) = FIELDS.iter().find(|field| field.key == key) {
+            return (field.set)(self, value.trim()).map_err(|cause| format!("{key}: {cause}"));
+        }
+        let keys = || FIELDS.iter().map(|field| field.key);
+        let related = |known: &&str| known.split('.').any(|part| part == key);
+        match keys().filter(related).collect::<Vec<_>>() {
+            near if near.is_empty() => Err(unknown("device field", key, keys())),
+            near => Err(format!("no device field {key:?}; did you mean {}?", near.join(" or "))),
+        }
+    }
+
+    /// A device file that states every field, with `comment` beside each.
+    pub fn to_ron(&self, comment: impl Fn(&Field) -> String) -> String {
+        let mut text = String::from("Device(\n");
+        for fields in FIELDS.chunk_by(|a, b| a.key.split('.').next() == b.key.split('.').next()) {
+            let group = fields[0].key.split_once('.').map(|(group, _)| group);
+            if let Some(group) = group {
+                _ = writeln!(text, "    {group}: (");
+            }
+            for field in fields {
+                let (indent, key) = field.key.split_once('.').map_or((4, field.key), |s| (8, s.1));
+                let line = format!("{:indent$}{key}: {},", "", field.show(self));
+                _ = writeln!(text, "{line:<38} // {}", comment(field));
+            }
+            if group.is_some() {
+                text.push_str("    ),\n");
+            }
+        }
+        text + ")\n"
+    }
+}
+
+impl<T: TryFrom<u64> + fmt::Display> Codec<T> for Count {
+    fn read(&self, text: &str) -> Result<T, String> {
+        let Self(least, most) = *self;
+        let number = text.replace('_', "").parse().ok().filter(|n| (least..=most).contains(n));
+        number
+            .and_then(|number: u64| number.try_into().ok())
+            .ok_or_else(|| format!("needs a whole number from {least} to {most}, not {text:?}"))
+    }
+
+    fn write(&self, value: &T) -> String {
+        value.to_string()
+    }
+}
+
+impl<T: TryFrom<u64> + Into<u64> + Copy> Codec<T> for Quantity {
+    fn read(&self, text: &str) -> Result<T, String> {
+        let Self(scale, least, most) = *self;
+        match scale.parse(text).map_err(|error| error.to_string())? {
+            value if value < least => Err(format!("must be at least {}", scale.exact(least))),
+            value => (value <= most)
+                .then(|| value.try_into().ok())
+                .flatten()
+                .ok_or_else(|| format!("must be at most {}", scale.exact(most))),
+        }
+    }
+
+    fn write(&self, value: &T) -> String {
+        format!("{:?}", self.0.exact((*value).into()))
+    }
+}
+
+impl<T, C: Codec<T>> Codec<Option<T>> for Optional<C> {
+    fn read(&self, text: &str) -> Result<Option<T>, String> {
+        if ["none", "unlimited"].contains(&text.to_lowercase().as_str()) {
+            return Ok(None);
+        }
+        self.0.read(text).map(Some).map_err(|cause| format!("{cause}; or None for no limit"))
+    }
+
+    fn write(&self, value: &Option<T>) -> String {
+        value.as_ref().map_or("None".to_owned(), |value| self.0.write(value))
+    }
+}
+
+fn folded(name: &str) -> String {
+    name.replace(['-', '_', ' '], "").to_lowercase()
+}
+
+impl<T: VariantArray + Copy + Into<&'static str>> Codec<T> for Named {
+    fn read(&self, text: &str) -> Result<T, String> {
+        let found = T::VARIANTS.iter().find(|&&variant| folded(variant.into()) == folded(text));
+        found.copied().ok_or_else(|| unknown("choice", text, T::VARIANTS.iter().map(|&v| v.into())))
+    }
+
+    fn write(&self, value: &T) -> String {
+        format!("{:?}", (*value).into())
+    }
+}
+
+macro_rules! plain {
+    ($($type:ty: $read:expr, $write:expr;)*) => {$(
+        impl Codec<$type> for Plain {
+            fn read(&self, text: &str) -> Result<$type, String> {
+                $read(text)
+            }
+
+            fn write(&self, value: &$type) -> String {
+                $write(value)
+            }
+        }
+    )*};
+}
+
+plain! {
+    String: |text: &str| Ok(text.to_owned()), |value| format!("{value:?}");
+    Flush: str::parse, Flush::to_string;
+    bool: |text: &str| text.parse().map_err(|_| format!("needs true or false, not {text:?}")),
+        bool::to_string;
+    Duration: |text| TIME.parse(text).map(Duration::from_ps).map_err(|error| error.to_string()),
+        |value: &Duration| format!("{:?}", value.exact());
+    Share: |text: &str| text.parse().ok().and_then(Share::new).filter(|&share| share > Share::NONE)
+            .ok_or_else(|| format!("needs a number above 0 and at most 1, not {text:?}")),
+        |value: &Share| format!("{:?}", value.fraction());
+}
+
+impl FromStr for Flush {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let name = folded(text);
+        if let Some(size) = name.strip_prefix("window(").and_then(|rest| rest.strip_suffix(')')) {
+            let size = Count(1, 1 << 30).read(if text.contains("(-") { "-" } else { size });
+            return size.map(Self::Window).map_err(|cause| format!("a window {cause}"));
+        }
+        match name.as_str() {
+            "eager" => Ok(Self::Eager),
+            "ondemand" => Ok(Self::OnDemand),
+            _ => Err(unknown("flush policy", text, ["Eager", "OnDemand", "Window(4)"])),
+        }
+    }
+}
+
+impl fmt::Display for Flush {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(self, f)
+    }
+}

@@ -1,0 +1,212 @@
+//! The description of a device: its driver, which only the runtime reads, and its hardware.
+
+mod fields;
+mod file;
+
+use cmdsim_sim::Duration;
+use strum::{IntoStaticStr, VariantArray};
+
+pub use fields::{FIELDS, Field};
+pub use file::{Assignment, DeviceFile, PRESETS, Preset};
+
+use crate::{Counter, Share};
+
+/// Every figure and setting of a device. [`FIELDS`] says what each means.
+#[derive(Clone, Debug, PartialEq)]
+#[allow(missing_docs, reason = "the table of fields documents each for users")]
+pub struct Spec {
+    pub name: String,
+    pub flush: Flush,
+    pub watchdog: Option<Duration>,
+    pub backlog: Option<u32>,
+    pub driver: Driver,
+    pub calls: Calls,
+    pub latency: Latency,
+    pub channels: Option<u32>,
+    pub policy: PolicyName,
+    pub placement: Placement,
+    pub units: Units,
+    pub link: Link,
+    pub copy: LocalCopy,
+    pub counter: Counter,
+}
+
+/// Behaviour that the standards leave to the driver.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[allow(missing_docs, reason = "the table of fields documents each for users")]
+pub struct Driver {
+    pub out_of_order: OutOfOrder,
+    pub parks_commands: bool,
+    pub parked_poll: Duration,
+    pub waits_on_host: bool,
+    pub transfers_on_host: bool,
+    pub lazy_status: bool,
+    pub inherits_error: bool,
+    pub refuses_failed_waits: bool,
+    pub loses_context: bool,
+}
+
+/// What each call costs the host.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[allow(missing_docs, reason = "the table of fields documents each for users")]
+pub struct Calls {
+    pub kernel: Duration,
+    pub transfer: Duration,
+    pub copy: Duration,
+    pub marker: Duration,
+    pub dependency: Duration,
+    pub user_dependency: Duration,
+    pub signal: Duration,
+    pub flush: Duration,
+    pub sync: Duration,
+}
+
+/// Delays between a cause and its effect.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[allow(missing_docs, reason = "the table of fields documents each for users")]
+pub struct Latency {
+    pub kernel: Duration,
+    pub transfer: Duration,
+    pub marker: Duration,
+    pub gap: Duration,
+    pub handover: Duration,
+    pub signal: Duration,
+    pub wake: Duration,
+}
+
+/// The compute units, all alike.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[allow(missing_docs, reason = "the table of fields documents each for users")]
+pub struct Units {
+    pub count: u32,
+    pub threads: u32,
+    pub warp: u32,
+    pub groups: u32,
+    pub registers: u32,
+    pub local_memory: u32,
+    pub reserve: u32,
+    pub turnaround: Duration,
+}
+
+/// The link to the host, and its copy engines.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[allow(missing_docs, reason = "the table of fields documents each for users")]
+pub struct Link {
+    pub engines: u32,
+    pub write: u64,
+    pub read: u64,
+    pub duplex: Share,
+    pub setup: Duration,
+    pub arbitration: Arbitration,
+}
+
+/// Copies and fills within the device.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[allow(missing_docs, reason = "the table of fields documents each for users")]
+pub struct LocalCopy {
+    pub bandwidth: u64,
+    pub setup: Duration,
+}
+
+/// When the driver hands queued commands to the device.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Flush {
+    /// As each is enqueued.
+    Eager,
+    /// Only on a flush, or a call that implies one.
+    OnDemand,
+    /// At most this many of a queue at once, refilled only during host calls.
+    Window(u32),
+}
+
+/// What a driver does with an out-of-order queue.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "kebab-case")]
+pub enum OutOfOrder {
+    /// Independent commands overlap.
+    #[default]
+    Native,
+    /// It is accepted, and runs in order.
+    InOrder,
+    /// It cannot be made.
+    Refused,
+}
+
+/// A built-in scheduling policy.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "kebab-case")]
+pub enum PolicyName {
+    /// Highest priority first, as hardware does.
+    Priority,
+    /// First ready, first served.
+    Fifo,
+    /// Earliest deadline first.
+    Edf,
+    /// Longest path to the end first.
+    CriticalPath,
+    /// Shortest first.
+    Shortest,
+    /// In an order drawn from the seed.
+    Random,
+}
+
+/// Which unit a work-group goes to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Placement {
+    /// The one with room for the most further groups of that kernel; the lowest on a tie.
+    MostRoom,
+    /// The next one with room.
+    RoundRobin,
+    /// The lowest with room.
+    FirstFit,
+}
+
+/// Which transfer a copy engine takes next.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Arbitration {
+    /// As the device's policy says.
+    Policy,
+    /// From the same queue while it has one ready.
+    Sticky,
+}
+
+impl Default for Spec {
+    /// The `ideal` device, which a file without a `base` starts from.
+    fn default() -> Self {
+        const GB: u64 = 1_000_000_000;
+        Self {
+            name: "ideal".to_owned(),
+            flush: Flush::Eager,
+            watchdog: None,
+            backlog: None,
+            driver: Driver::default(),
+            calls: Calls::default(),
+            latency: Latency::default(),
+            channels: None,
+            policy: PolicyName::Priority,
+            placement: Placement::MostRoom,
+            units: Units {
+                count: 16,
+                threads: 2048,
+                warp: 32,
+                groups: 32,
+                registers: 65_536,
+                local_memory: 228 << 10,
+                reserve: 0,
+                turnaround: Duration::ZERO,
+            },
+            link: Link {
+                engines: 2,
+                write: 10 * GB,
+                read: 10 * GB,
+                duplex: Share::ALL,
+                setup: Duration::ZERO,
+                arbitration: Arbitration::Policy,
+            },
+            copy: LocalCopy { bandwidth: 100 * GB, setup: Duration::ZERO },
+            counter: Counter { frequency: GB, bits: 64, start: 0 },
+        }
+    }
+}

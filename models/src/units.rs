@@ -1,0 +1,142 @@
+//! The compute units, and what is reserved on them.
+
+use crate::placement::place;
+use crate::spec::{Placement, Units};
+use crate::{Grid, Share};
+
+/// A compute unit's position.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct UnitId(pub u32);
+
+/// An amount of each resource of a unit: threads, group slots, local memory and registers.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Footprint(pub [u32; 4]);
+
+impl Footprint {
+    /// The resources, in order.
+    pub const NAMES: [&str; 4] = ["threads", "group slots", "bytes of local memory", "registers"];
+
+    /// How many of `need` fit in this.
+    pub fn holds(self, need: Self) -> u32 {
+        (0..4).filter_map(|r| self.0[r].checked_div(need.0[r])).min().unwrap_or(0)
+    }
+
+    /// The largest fraction that this takes of any resource of `capacity`.
+    pub fn fraction_of(self, capacity: Self) -> f64 {
+        (0..4).map(|r| f64::from(self.0[r]) / f64::from(capacity.0[r].max(1))).fold(0.0, f64::max)
+    }
+
+    fn zip(self, other: Self, f: impl Fn(u32, u32) -> u32) -> Self {
+        Self(std::array::from_fn(|r| f(self.0[r], other.0[r])))
+    }
+}
+
+impl Units {
+    /// What an empty unit has.
+    pub fn capacity(&self) -> Footprint {
+        Footprint([self.threads, self.groups, self.local_memory, self.registers])
+    }
+
+    /// What one group takes. Threads count in whole warps.
+    pub fn footprint(&self, grid: &Grid) -> Footprint {
+        let threads = grid.group_size.div_ceil(self.warp).saturating_mul(self.warp);
+        let memory = grid.local_memory.saturating_add(self.reserve);
+        Footprint([threads, 1, memory, threads.saturating_mul(grid.registers)])
+    }
+
+    /// How many groups of a kernel the empty device holds at once.
+    pub fn groups_at_once(&self, grid: &Grid) -> u32 {
+        self.capacity().holds(self.footprint(grid)) * self.count
+    }
+
+    /// How many waves a kernel needs with the device to itself.
+    pub fn waves(&self, grid: &Grid) -> u32 {
+        grid.groups.div_ceil(self.groups_at_once(grid).max(1))
+    }
+}
+
+/// Groups of one kernel on some units.
+#[derive(Debug, Default)]
+pub(crate) struct Reservation {
+    need: Footprint,
+    pub counts: Vec<(UnitId, u32)>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Pool {
+    spec: Units,
+    rule: Placement,
+    used: Vec<Footprint>,
+    /// Millionths of every unit that kernels with a share hold.
+    shared: u32,
+    resident_groups: u64,
+    turn: usize,
+    room: Vec<u32>,
+}
+
+impl Pool {
+    pub fn new(spec: Units, rule: Placement) -> Self {
+        let used = vec![Footprint::default(); spec.count as usize];
+        Self { spec, rule, used, shared: 0, resident_groups: 0, turn: 0, room: Vec::new() }
+    }
+
+    /// What is left of each unit for groups, beside `shared` millionths.
+    fn beside(&self, shared: u32) -> Footprint {
+        let left = u64::from(Share::ALL.0 - shared);
+        Footprint(
+            self.spec.capacity().0.map(|c| (u64::from(c) * left / u64::from(Share::ALL.0)) as u32),
+        )
+    }
+
+    pub fn reserve_share(&mut self, share: Share) -> bool {
+        let total = self.shared + share.0;
+        let fits = total <= Share::ALL.0
+            && (self.resident_groups == 0 || {
+                let left = self.beside(total);
+                self.used.iter().all(|used| (0..4).all(|r| used.0[r] <= left.0[r]))
+            });
+        if fits {
+            self.shared = total;
+        }
+        fits
+    }
+
+    pub fn free_share(&mut self, share: Share) {
+        self.shared -= share.0;
+    }
+
+    /// Places as many of `groups` as fit into `reservation`, and returns how many that is.
+    pub fn reserve_groups(&mut self, grid: &Grid, groups: u32, into: &mut Reservation) -> u32 {
+        let need = self.spec.footprint(grid);
+        let capacity = self.beside(self.shared);
+        // Neighbouring units are mostly loaded alike, which spares the divisions.
+        let mut known = (Footprint::default(), capacity.holds(need));
+        self.room.clear();
+        self.room.extend(self.used.iter().map(|&used| {
+            if used != known.0 {
+                known = (used, capacity.zip(used, |c, u| c - u).holds(need));
+            }
+            known.1
+        }));
+        place(self.rule, &mut self.room, groups, &mut self.turn);
+
+        into.need = need;
+        into.counts.clear();
+        let mut placed = 0;
+        for (unit, &count) in self.room.iter().enumerate().filter(|&(_, &count)| count > 0) {
+            self.used[unit] = self.used[unit].zip(need, |used, need| used + need * count);
+            into.counts.push((UnitId(unit as u32), count));
+            placed += count;
+        }
+        self.resident_groups += u64::from(placed);
+        placed
+    }
+
+    pub fn free_groups(&mut self, reservation: &Reservation) {
+        for &(unit, count) in &reservation.counts {
+            let used = &mut self.used[unit.0 as usize];
+            *used = used.zip(reservation.need, |used, need| used - need * count);
+            self.resident_groups -= u64::from(count);
+        }
+    }
+}

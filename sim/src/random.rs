@@ -1,0 +1,118 @@
+//! Draws that are the same on every platform.
+
+use std::str::FromStr;
+
+use rand::{Rng, RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+
+use crate::Duration;
+use crate::units::UnitError;
+
+/// An independent stream for one use of randomness, so that no draw disturbs another.
+pub fn stream(seed: u64, key: u64, pass: u64) -> impl Rng + Clone + Send + use<> {
+    let mut bytes = [0; 32];
+    for (chunk, word) in bytes.chunks_exact_mut(8).zip([seed, key, pass]) {
+        chunk.copy_from_slice(&word.to_le_bytes());
+    }
+    ChaCha8Rng::from_seed(bytes)
+}
+
+/// 64-bit FNV-1a. Stored results depend on it, and the standard hasher may change between releases.
+pub fn stable_hash(bytes: impl IntoIterator<Item = u8>) -> u64 {
+    bytes.into_iter().fold(0xcbf2_9ce4_8422_2325, |hash, byte| {
+        (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3)
+    })
+}
+
+/// A duration that may vary from draw to draw.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Distribution {
+    /// Always the same.
+    Fixed(Duration),
+    /// Evenly between two bounds.
+    Uniform(Duration, Duration),
+    /// A mean and a standard deviation; a draw below zero becomes zero.
+    Normal(Duration, Duration),
+    /// With this mean.
+    Exponential(Duration),
+    /// One of these, each as likely.
+    Choice(Vec<Duration>),
+}
+
+impl Distribution {
+    /// Draws a duration. Continuous distributions give whole nanoseconds.
+    pub fn sample(&self, rng: &mut impl Rng) -> Duration {
+        // In (0, 1], so that its logarithm is finite.
+        let mut unit = || 1.0 - rng.random::<f64>();
+        match self {
+            Self::Fixed(span) => *span,
+            Self::Uniform(low, high) => {
+                let ns = low.as_ns_f64() + unit() * (*high - *low).as_ns_f64();
+                Duration::from_ns_f64(ns).clamp(*low, *high)
+            }
+            Self::Normal(mean, deviation) => {
+                // Box-Muller, on libm because platform maths differs in the last bit.
+                let radius = libm::sqrt(-2.0 * libm::log(unit()));
+                let z = radius * libm::cos(std::f64::consts::TAU * unit());
+                Duration::from_ns_f64(mean.as_ns_f64() + z * deviation.as_ns_f64())
+            }
+            Self::Exponential(mean) => Duration::from_ns_f64(-libm::log(unit()) * mean.as_ns_f64()),
+            Self::Choice(spans) => spans[rng.random_range(0..spans.len() as u64) as usize],
+        }
+    }
+}
+
+impl FromStr for Distribution {
+    type Err = UnitError;
+
+    fn from_str(text: &str) -> Result<Self, UnitError> {
+        let Some((name, rest)) = text.split_once('(') else {
+            return text.parse().map(Self::Fixed);
+        };
+        let fail = |cause: &str| Err(UnitError(format!("{text:?} {cause}")));
+        let Some(list) = rest.trim_end().strip_suffix(')') else {
+            return fail("lacks its closing parenthesis");
+        };
+        let spans = list.split(',').map(str::parse).collect::<Result<Vec<Duration>, _>>()?;
+        match (name.trim(), spans.as_slice()) {
+            ("uniform", &[low, high]) if low <= high => Ok(Self::Uniform(low, high)),
+            ("uniform", [_, _]) => fail("has its bounds reversed; put the smaller first"),
+            ("normal", &[mean, deviation]) => Ok(Self::Normal(mean, deviation)),
+            ("exponential", &[mean]) => Ok(Self::Exponential(mean)),
+            ("choice", _) => Ok(Self::Choice(spans)),
+            _ => fail(
+                "is not a distribution; use uniform(low, high), normal(mean, deviation), \
+                 exponential(mean) or choice(a, b, ..)",
+            ),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn draws_have_the_textbook_mean_and_deviation() {
+        for (text, mean, deviation) in [
+            ("uniform(1us, 2us)", 1500.0, 1000.0 / 12f64.sqrt()),
+            ("normal(1us, 50ns)", 1000.0, 50.0),
+            ("exponential(1us)", 1000.0, 1000.0),
+            ("choice(1us, 3us)", 2000.0, 1000.0),
+        ] {
+            let distribution: Distribution = text.parse().unwrap();
+            let draws: Vec<f64> = (0..20_000)
+                .map(|pass| distribution.sample(&mut stream(1, 2, pass)).as_ns_f64())
+                .collect();
+            let m = draws.iter().sum::<f64>() / 20_000.0;
+            let d = (draws.iter().map(|x| (x - m).powi(2)).sum::<f64>() / 20_000.0).sqrt();
+            assert!((m / mean - 1.0).abs() < 0.03, "{text}: mean {m}");
+            assert!((d / deviation - 1.0).abs() < 0.03, "{text}: deviation {d}");
+        }
+    }
+
+    #[test]
+    fn the_hash_matches_the_published_vector() {
+        assert_eq!(stable_hash(*b"a"), 0xaf63_dc4c_8601_ec8c);
+    }
+}
