@@ -37,6 +37,10 @@ impl Channels {
         self.lanes[channel as usize].front().copied()
     }
 
+    pub fn held(&self) -> impl Iterator<Item = &Job> {
+        self.held.values().flatten()
+    }
+
     /// Lets a command go, and passes to `leave` each job that leaves the channel as a result, with
     /// the command that had held it up.
     pub fn release(

@@ -81,9 +81,11 @@ impl Gpu {
         });
     }
 
-    /// The command at the head of a queue's channel.
-    pub fn channel_head(&self, queue: QueueId) -> Option<CommandId> {
-        self.channels.head(self.engines.spec.channel(queue)?)
+    /// Each released job that is still in its channel, with the command at that channel's head.
+    pub fn held(&self) -> impl Iterator<Item = (CommandId, CommandId)> {
+        self.channels.held().filter_map(|job| {
+            Some((job.id, self.channels.head(self.engines.spec.channel(job.queue)?)?))
+        })
     }
 
     /// Starts all that can start now.

@@ -112,7 +112,8 @@ impl Add<Duration> for Time {
     type Output = Self;
     fn add(self, span: Duration) -> Self {
         // One short of `MAX`, which callers keep to mean "never".
-        Self(self.0.saturating_add(span.0).min(u64::MAX - 1))
+        const LATEST: u64 = u64::MAX - 1;
+        Self(self.0.saturating_add(span.0).min(LATEST))
     }
 }
 

@@ -1,0 +1,79 @@
+//! Sets of instants, for questions of how long something was busy.
+
+use cmdsim_sim::{Duration, Time};
+
+use crate::trace::Trace;
+use crate::trace::tables::Activity;
+
+/// Disjoint intervals in ascending order.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Intervals(Vec<(Time, Time)>);
+
+impl Intervals {
+    pub fn union(spans: Vec<(Time, Time)>) -> Self {
+        Self::union_and_overlap(spans).0
+    }
+
+    /// Also how long two or more of the spans ran at once.
+    pub fn union_and_overlap(mut spans: Vec<(Time, Time)>) -> (Self, Duration) {
+        spans.retain(|(start, end)| start < end);
+        spans.sort_unstable_by_key(|&(start, _)| start);
+        let (mut overlap, mut counted) = (Duration::ZERO, Time::ZERO);
+        spans.dedup_by(|&mut (start, end), (_, reach)| {
+            let shared_until = end.min(*reach);
+            overlap += shared_until.since(start.max(counted));
+            counted = counted.max(shared_until);
+            let joins = start <= *reach;
+            if joins {
+                *reach = end.max(*reach);
+            }
+            joins
+        });
+        spans.shrink_to_fit();
+        (Self(spans), overlap)
+    }
+
+    pub fn spans(&self) -> &[(Time, Time)] {
+        &self.0
+    }
+
+    pub fn length(&self) -> Duration {
+        self.0.iter().map(|&(start, end)| end.since(start)).sum()
+    }
+
+    pub fn join<'a>(sets: impl IntoIterator<Item = &'a Self>) -> Self {
+        let mut spans: Vec<_> = sets.into_iter().flat_map(|set| &set.0).copied().collect();
+        // The stable sort merges runs that are already in order.
+        spans.sort_by_key(|&(start, _)| start);
+        Self::union(spans)
+    }
+
+    pub fn shared_with(&self, other: &Self) -> Duration {
+        self.length() + other.length() - Self::join([self, other]).length()
+    }
+
+    /// What is not covered, from the start of the run until `end`.
+    pub fn gaps(&self, end: Time) -> Self {
+        let starts = std::iter::once(Time::ZERO).chain(self.0.iter().map(|&(_, end)| end));
+        let ends = self.0.iter().map(|&(start, _)| start).chain([end]);
+        Self(starts.zip(ends).filter(|(start, end)| start < end).collect())
+    }
+}
+
+impl Trace {
+    pub(crate) fn device_busy(&self) -> Intervals {
+        Intervals::union(self.commands().filter_map(|command| command.busy()).collect())
+    }
+
+    /// When any host thread was working or in a call, and not waiting.
+    pub(crate) fn host_busy(&self) -> Intervals {
+        let threads: Vec<_> = (self.threads.iter())
+            .map(|thread| {
+                let waits = thread.spans.iter().filter(|span| span.activity != Activity::Work);
+                let waits = Intervals::union(waits.map(|span| (span.start, span.end)).collect());
+                waits.gaps(thread.end.unwrap_or(self.end))
+            })
+            .collect();
+        Intervals::join(&threads)
+    }
+}

@@ -1,0 +1,122 @@
+//! Pieces shared by the text and JSON forms of every report.
+
+use std::fmt;
+
+use cmdsim_models::Engine;
+use cmdsim_sim::{Duration, Time};
+use serde::{Serialize, Serializer};
+use unicode_width::UnicodeWidthStr;
+
+/// A time in a machine-readable output: nanoseconds, with a fraction only if there is one.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Ns(pub Duration);
+
+impl From<Time> for Ns {
+    fn from(time: Time) -> Self {
+        Self(time.elapsed())
+    }
+}
+
+impl Serialize for Ns {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self.0.as_ps() % 1_000 {
+            0 => serializer.serialize_u64(self.0.as_ns()),
+            _ => serializer.serialize_f64(self.0.as_ns_f64()),
+        }
+    }
+}
+
+impl fmt::Display for Ns {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.0.as_ps() % 1_000 {
+            0 => write!(f, "{}", self.0.as_ns()),
+            ps => write!(f, "{}.{}", self.0.as_ns(), format!("{ps:03}").trim_end_matches('0')),
+        }
+    }
+}
+
+pub(crate) fn engine_name(engine: Engine, engines_on_link: u32) -> &'static str {
+    match engine {
+        Engine::Compute => "compute",
+        Engine::Write if engines_on_link == 1 => "link",
+        Engine::Write => "write",
+        Engine::Read => "read",
+        Engine::Local => "copy",
+    }
+}
+
+/// Whole percents, but never 0% or 100% for what is merely close to them.
+pub(crate) fn percent(fraction: f64) -> String {
+    match fraction * 100.0 {
+        p if p > 0.0 && p < 0.1 => "<0.1%".to_owned(),
+        p if p > 99.9 && p < 100.0 => ">99.9%".to_owned(),
+        p if (p > 0.0 && p < 1.0) || (p > 99.0 && p < 100.0) => format!("{p:.1}%"),
+        p => format!("{p:.0}%"),
+    }
+}
+
+pub(crate) fn bar(fraction: f64) -> String {
+    const CELLS: usize = 20;
+    let full = ((fraction * CELLS as f64).round() as usize).min(CELLS);
+    "█".repeat(full) + &"░".repeat(CELLS - full)
+}
+
+/// Indented columns. `align` has a letter for each: `l` or `r`.
+pub(crate) fn table(f: &mut impl fmt::Write, align: &str, rows: &[Vec<String>]) -> fmt::Result {
+    let width = |column: usize| {
+        rows.iter().filter_map(|row| row.get(column)).map(|cell| cell.width()).max()
+    };
+    let widths: Vec<usize> = (0..align.len()).map(|column| width(column).unwrap_or(0)).collect();
+    for row in rows {
+        let mut line = String::new();
+        for ((cell, width), side) in
+            row.iter().zip(&widths).zip(align.chars()).filter(|((_, w), _)| **w > 0)
+        {
+            let padding = " ".repeat(width - cell.width());
+            line += &if side == 'r' {
+                format!("  {padding}{cell}")
+            } else {
+                format!("  {cell}{padding}")
+            };
+        }
+        writeln!(f, "{}", line.trim_end())?;
+    }
+    Ok(())
+}
+
+/// Breaks text into lines that `fits` accepts.
+pub(crate) fn wrap(text: &str, fits: impl Fn(&str) -> bool) -> Vec<String> {
+    let mut lines: Vec<String> = Vec::new();
+    // A figure stays with its unit.
+    let text = ["ps", "ns", "µs", "ms"].iter().fold(text.to_owned(), |text, unit| {
+        text.replace(&format!(" {unit}"), &format!("\0{unit}"))
+    });
+    for word in text.split(' ').map(|word| word.replace('\0', " ")) {
+        match lines.last_mut().filter(|line| fits(&format!("{line} {word}"))) {
+            Some(line) => *line = format!("{line} {word}"),
+            None => lines.push(word),
+        }
+    }
+    lines
+}
+
+/// A paragraph for the terminal, whose first line starts with `lead` and the rest under its text.
+pub(crate) fn paragraph(f: &mut impl fmt::Write, lead: &str, text: &str) -> fmt::Result {
+    const COLUMNS: usize = 100;
+    for (position, line) in
+        wrap(text, |line| lead.width() + line.width() <= COLUMNS).iter().enumerate()
+    {
+        writeln!(f, "{:1$}{line}", if position == 0 { lead } else { "" }, lead.width())?;
+    }
+    Ok(())
+}
+
+/// The value below which `fraction` of a sorted sample lies, by nearest rank.
+pub(crate) fn percentile<T: Copy + Default>(sorted: &[T], fraction: f64) -> T {
+    let rank = (fraction * sorted.len() as f64 - 1e-9).ceil() as usize;
+    sorted.get(rank.saturating_sub(1)).copied().unwrap_or_default()
+}
+
+pub(crate) fn json(value: &impl Serialize) -> String {
+    serde_json::to_string_pretty(value).expect("reports hold only text and numbers")
+}

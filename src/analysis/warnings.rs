@@ -1,0 +1,98 @@
+//! What a user should know about a run beyond its figures.
+
+use crate::input::{count, shorten};
+use crate::trace::tables::Activity;
+use crate::trace::{Command, Outcome, Status, Trace};
+
+pub(super) fn warnings(trace: &Trace) -> Vec<String> {
+    [failures(trace), timeouts(trace), counter(trace), unused_faults(trace)].concat()
+}
+
+fn name(command: Command<'_>) -> String {
+    shorten(&command.name(), 40)
+}
+
+fn failures(trace: &Trace) -> Vec<String> {
+    const SHOWN: usize = 3;
+    let mut dependants = std::collections::BTreeMap::new();
+    for (&id, failure) in trace.failures.iter().filter(|(id, _)| trace[**id].state.is_done()) {
+        *dependants.entry(failure.origin).or_insert(0usize) +=
+            usize::from(failure.origin != id.into());
+    }
+    let mut lines: Vec<String> = (dependants.iter().take(SHOWN))
+        .map(|(&origin, &others)| {
+            let what = match trace.status(origin) {
+                Status::Reset => "hung and was reset".to_owned(),
+                status => format!("failed with {}", status.opencl_code()),
+            };
+            let (origin, at) =
+                (shorten(&trace.name_of(origin), 40), trace.end_of(origin).unwrap_or(trace.end));
+            let toll = if others > 0 {
+                format!("; {} failed with it", count(others, "command"))
+            } else {
+                String::new()
+            };
+            format!("{origin} {what} at {at}{toll}")
+        })
+        .collect();
+    if dependants.len() > SHOWN {
+        lines.push(format!("and {}", count(dependants.len() - SHOWN, "more failure")));
+    }
+    lines
+}
+
+fn timeouts(trace: &Trace) -> Vec<String> {
+    let spans = trace.threads.iter().flat_map(|thread| &thread.spans);
+    let ends = spans.filter(|span| span.activity == Activity::TimedOut).map(|span| span.end);
+    let first = ends.clone().min();
+    Vec::from_iter(
+        first.map(|first| format!("{} timed out, first at {first}", count(ends.count(), "wait"))),
+    )
+}
+
+/// Where a real driver, which has only the two readings, would get a duration wrong.
+fn counter(trace: &Trace) -> Vec<String> {
+    let counter = trace.spec().counter;
+    if !counter.wraps_between(Default::default(), trace.end) {
+        return Vec::new();
+    }
+    let bits = counter.bits;
+    let runs = || {
+        trace
+            .commands()
+            .filter_map(|command| Some((command, command.started()?, command.finished()?)))
+    };
+    let long: Vec<_> =
+        runs().filter(|&(_, start, end)| counter.overflows_between(start, end)).collect();
+    let wrapped = runs().filter(|&(_, start, end)| {
+        counter.wraps_between(start, end) && !counter.overflows_between(start, end)
+    });
+    let some = |commands: &[(Command<'_>, _, _)]| match commands {
+        [] => None,
+        [only] => Some(name(only.0)),
+        [first, rest @ ..] => Some(format!("{} and {}", name(first.0), count(rest.len(), "other"))),
+    };
+    let period = counter.period().unwrap_or_default();
+    let wraps = some(&wrapped.collect::<Vec<_>>()).map(|who| {
+        format!("the {bits}-bit counter wraps during {who}: a driver that subtracts the two readings gets a wrong duration")
+    });
+    let outlasts = some(&long).map(|who| {
+        format!("{who} ran longer than the {bits}-bit counter's period of {period}: it wraps, and no driver can recover the duration")
+    });
+    wraps.into_iter().chain(outlasts).collect()
+}
+
+fn unused_faults(trace: &Trace) -> Vec<String> {
+    let mut unused = trace.program.faults.clone();
+    if unused.is_empty() || matches!(trace.outcome, Outcome::Deadlock | Outcome::Stopped) {
+        return Vec::new();
+    }
+    for command in trace.commands() {
+        unused.remove(&trace.instance(command.event()));
+    }
+    let first =
+        unused.into_keys().filter_map(|instance| trace.program.instance_name(instance)).min();
+    Vec::from_iter(first.map(|name| {
+        format!("the fault on {} had no effect: that pass never ran", shorten(&name, 40))
+    }))
+}

@@ -1,0 +1,80 @@
+//! Charts as SVG and PNG, drawn with no system font or library.
+
+mod distribution;
+mod frame;
+mod lanes;
+mod plot;
+mod scene;
+mod style;
+mod timeline;
+mod units;
+
+use std::ops::{Bound, RangeBounds};
+
+use cmdsim_sim::{Duration, Time};
+
+use crate::input::Error;
+use crate::trace::Trace;
+use scene::Scene;
+
+/// A finished picture. The same trace always gives the same bytes.
+///
+/// ```
+/// use cmdsim::{Chart, Scenario};
+///
+/// let scenario: Scenario = r#"Scenario(host: [Kernel(name: "blur", time: "1ms")])"#.parse()?;
+/// let svg = Chart::timeline(&scenario.run()?, ..).to_svg();
+/// assert!(svg.contains("blur"));
+/// # Ok::<(), cmdsim::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Chart(Scene);
+
+fn bounds(window: &impl RangeBounds<Duration>) -> (Option<Time>, Option<Time>) {
+    let time = |bound: Bound<&Duration>| match bound {
+        Bound::Included(&time) | Bound::Excluded(&time) => Some(time.into()),
+        Bound::Unbounded => None,
+    };
+    (time(window.start_bound()), time(window.end_bound()))
+}
+
+impl Chart {
+    /// Lanes for host threads, queues and engines, within `window`; `..` shows the whole run.
+    pub fn timeline(trace: &Trace, window: impl RangeBounds<Duration>) -> Self {
+        let (from, to) = bounds(&window);
+        let mut figure = timeline::blank(trace, from, to);
+        timeline::Lanes::new(trace, &mut figure).add_all();
+        Self(figure.draw(|_, _, _| {}))
+    }
+
+    /// The work-groups on each compute unit. The run needs [details](crate::Scenario::with_details).
+    pub fn units(trace: &Trace, window: impl RangeBounds<Duration>) -> Result<Self, Error> {
+        let (from, to) = bounds(&window);
+        match trace.detailed {
+            Some(_) => Ok(Self(units::draw(trace, from, to))),
+            None => {
+                Err(Error::input("the unit view needs a run made with `Scenario::with_details`"))
+            }
+        }
+    }
+
+    /// The distribution of response times of each timed loop.
+    pub fn response_times(trace: &Trace) -> Result<Self, Error> {
+        if trace.passes.is_empty() {
+            return Err(Error::input(
+                "there are no response times to draw; give a Repeat `every` or `deadline`",
+            ));
+        }
+        Ok(Self(distribution::response_times(trace)))
+    }
+
+    /// The picture as SVG, with its text as text.
+    pub fn to_svg(&self) -> String {
+        self.0.to_svg()
+    }
+
+    /// The picture as PNG, at twice its nominal size.
+    pub fn to_png(&self) -> Vec<u8> {
+        self.0.to_png()
+    }
+}

@@ -1,0 +1,409 @@
+//! A trace as lanes: host threads, timed loops, user events, queues and engines.
+
+use cmdsim_models::{Direction, Engine};
+use cmdsim_sim::{Duration, Time};
+
+use super::frame::Symbol;
+use super::lanes::{Arrow, Bar, Figure, Label, Lane, Section};
+use super::scene::Colour;
+use super::style::{
+    BLUE, GREEN, GREY, INK, ORANGE, PINK, SERIES, SILVER, SKY, SLATE, VERMILION, YELLOW,
+};
+use crate::analysis::report::engine_name;
+use crate::input::count;
+use crate::program::ThreadId;
+use crate::program::command::CommandKind;
+use crate::trace::tables::{Activity, UserId, Why};
+use crate::trace::{Command, Outcome, Trace};
+
+/// Up to this many commands in view get a row each.
+const MOST_ROWS: usize = 26;
+/// Threads, queues and loops beyond this many share a lane.
+const MOST_LANES: usize = 24;
+const MOST_ARROWS: usize = 40;
+/// With more commands in view than this, no bar is wide enough for text.
+const MOST_LABELS: usize = 20_000;
+
+const FLUSHED: Symbol = Symbol::Band(SILVER);
+const QUEUED: Symbol = Symbol::Rule(SLATE);
+const HOST_WAITS: Symbol = Symbol::Rule(SKY);
+const STUCK: Symbol = Symbol::Band(VERMILION);
+
+pub(super) fn colour_of(kind: CommandKind) -> Colour {
+    match kind.direction() {
+        None => BLUE,
+        Some(Direction::Write) => ORANGE,
+        Some(Direction::Read) => GREEN,
+        Some(Direction::Local) => PINK,
+    }
+}
+
+/// In the unit view each kernel has a colour of its own.
+pub(super) fn own_colour(command: Command<'_>) -> Colour {
+    if command.engine() == Some(Engine::Compute) {
+        SERIES[command.id().index() % SERIES.len()]
+    } else {
+        GREY
+    }
+}
+
+pub(super) fn legend() -> Vec<(Symbol, String)> {
+    let entries = [
+        (Symbol::Bar(SLATE), "host work"),
+        (Symbol::Bar(SKY), "call"),
+        (HOST_WAITS, "host waits"),
+        (QUEUED, "queued"),
+        (FLUSHED, "flushed"),
+        (Symbol::Bar(BLUE), "kernel"),
+        (Symbol::Bar(ORANGE), "write"),
+        (Symbol::Bar(GREEN), "read"),
+        (Symbol::Bar(PINK), "copy or fill"),
+        (Symbol::Tick, "marker"),
+        (Symbol::Diamond(YELLOW), "signal"),
+        (Symbol::Arrow, "dependency"),
+        (Symbol::Bar(SILVER), "response time"),
+        (Symbol::Release, "release"),
+        (Symbol::Deadline(INK), "deadline"),
+        (Symbol::Deadline(VERMILION), "deadline missed"),
+        (Symbol::Bar(VERMILION), "failed or hung"),
+        (Symbol::Cross, "failure or timeout"),
+        (STUCK, "stuck"),
+        (Symbol::Dashes(VERMILION), "deadlock"),
+        (Symbol::Dashes(SLATE), "stopped"),
+        (Symbol::Outline, "on the critical path"),
+    ];
+    entries.map(|(symbol, name)| (symbol, name.to_owned())).into()
+}
+
+/// A figure with a trace's heading and window, and no lanes yet.
+pub(super) fn blank(trace: &Trace, from: Option<Time>, to: Option<Time>) -> Figure {
+    let makespan = trace.makespan();
+    // A deadlock lasts for ever, which a little room after it suggests.
+    let after =
+        if trace.outcome == Outcome::Deadlock { makespan.scaled(0.15) } else { Duration::ZERO };
+    let from = from.unwrap_or_default();
+    let to = to.unwrap_or(trace.end + after);
+    let mut facts = format!(
+        "{} on {}, makespan {makespan}",
+        count(trace.records.len(), "command"),
+        trace.device.name()
+    );
+    for (key, value) in trace.device.overrides.iter().chain(&trace.program.params) {
+        facts += &format!(", {key}={value}");
+    }
+    let cut = match trace.outcome {
+        Outcome::Deadlock => Some((trace.end, VERMILION)),
+        Outcome::Stopped => Some((trace.end, SLATE)),
+        Outcome::Finished | Outcome::Failed => None,
+    };
+    Figure {
+        title: trace.name().to_owned(),
+        captions: std::iter::once(facts)
+            .chain(trace.deadlock().map(|d| d.message().replacen('d', "D", 1)))
+            .collect(),
+        window: (from, if to > from { to } else { from + Duration::from_us(1) }),
+        cut,
+        legend: legend(),
+        ..Figure::default()
+    }
+}
+
+/// Adds one trace's lanes to a figure.
+pub(super) struct Lanes<'a> {
+    pub trace: &'a Trace,
+    pub figure: &'a mut Figure,
+    visible: Vec<Command<'a>>,
+    pub colour: fn(Command<'_>) -> Colour,
+    /// For each command, whether to outline it.
+    pub outlined: Vec<bool>,
+}
+
+impl<'a> Lanes<'a> {
+    pub fn new(trace: &'a Trace, figure: &'a mut Figure) -> Self {
+        let (from, to) = figure.window;
+        // One that only waits throughout the window would take a row and show nothing.
+        let is_visible = |command: &Command<'_>| {
+            let start = command.started().or(command.finished()).unwrap_or(command.queued());
+            start <= to && command.finished().is_none_or(|end| end >= from)
+        };
+        let visible = trace.commands().filter(is_visible).collect();
+        Self {
+            trace,
+            figure,
+            visible,
+            colour: |command| colour_of(command.kind()),
+            outlined: Vec::new(),
+        }
+    }
+
+    pub fn add_all(&mut self) {
+        let host = self.host();
+        self.section("Host", host);
+        let loops = self.loops();
+        self.section("Timed loops", loops);
+        let users = self.user_events();
+        self.section("User events", users);
+        self.add_queues();
+        let engines = self.engines();
+        self.section("Engines", engines);
+        self.add_arrows();
+    }
+
+    pub fn section(&mut self, title: &str, lanes: Vec<Lane>) {
+        self.figure.sections.push(Section { title: title.to_owned(), lanes });
+    }
+
+    /// Where something that never ended is drawn to.
+    fn horizon(&self) -> Time {
+        if self.trace.outcome == Outcome::Deadlock {
+            self.figure.window.1.max(self.trace.end)
+        } else {
+            self.trace.end
+        }
+    }
+
+    fn text(&mut self, text: impl FnOnce() -> String) -> Label {
+        if self.visible.len() > MOST_LABELS {
+            return Label::None;
+        }
+        self.figure.texts.push(text());
+        Label::Text(self.figure.texts.len() as u32 - 1)
+    }
+
+    pub fn host(&mut self) -> Vec<Lane> {
+        let trace = self.trace;
+        let mut calls = vec![Vec::new(); trace.threads.len()];
+        for command in trace.commands() {
+            calls[command.thread_id().index()].push(command.queued());
+        }
+        let mut lanes = Vec::new();
+        for (id, thread) in (0..).map(ThreadId).zip(&trace.threads) {
+            let mut lane =
+                Lane { name: trace.program.thread_name(id).to_owned(), ..Lane::default() };
+            let mut starts = calls[id.index()].iter().copied().peekable();
+            let mut reach = Time::ZERO;
+            for span in thread.spans.iter().map(Some).chain([None]) {
+                // Whatever no span covers is calls, which are parted where each enqueue begins.
+                let until = span.map_or(thread.end.unwrap_or(trace.end), |span| span.start);
+                while reach < until {
+                    while starts.next_if(|&start| start <= reach).is_some() {}
+                    let end = starts.peek().map_or(until, |&next| next.min(until));
+                    lane.bars.push(Bar::new((reach, end), SKY, Label::None));
+                    reach = end;
+                }
+                let Some(span) = span else { break };
+                reach = span.end;
+                match span.activity {
+                    Activity::Work => {
+                        let label = trace
+                            .program
+                            .label_of(span.step)
+                            .filter(|_| thread.spans.len() < MOST_LABELS);
+                        let label =
+                            label.map_or(Label::Duration, |label| self.text(|| label.to_owned()));
+                        lane.bars.push(Bar::new((span.start, span.end), SLATE, label));
+                    }
+                    Activity::Blocked(_) => lane.waits.push((span.start, span.end, HOST_WAITS)),
+                    Activity::TimedOut => {
+                        lane.waits.push((span.start, span.end, HOST_WAITS));
+                        lane.marks.push((span.end, Symbol::Cross));
+                    }
+                    Activity::Sleep | Activity::Idle(_) => {}
+                }
+            }
+            if thread.end.is_none() && trace.outcome == Outcome::Deadlock {
+                lane.waits.push((trace.end, self.horizon(), STUCK));
+            }
+            if !lane.bars.is_empty() || !lane.waits.is_empty() {
+                lanes.push(lane);
+            }
+        }
+        fold(lanes, "more thread")
+    }
+
+    fn loops(&mut self) -> Vec<Lane> {
+        let lanes = self.trace.timed_loops().into_iter().map(|timed| {
+            let mut lane = Lane { name: timed.name, ..Lane::default() };
+            for pass in timed.passes {
+                lane.bars.push(Bar::new(
+                    (pass.release, pass.done.unwrap_or(self.trace.end)),
+                    SILVER,
+                    Label::None,
+                ));
+                lane.marks.push((pass.release, Symbol::Release));
+                let colour = if pass.missed { VERMILION } else { INK };
+                lane.marks
+                    .extend(pass.deadline.map(|deadline| (deadline, Symbol::Deadline(colour))));
+            }
+            lane
+        });
+        fold(lanes.collect(), "more loop")
+    }
+
+    fn user_events(&mut self) -> Vec<Lane> {
+        const MOST: usize = 8;
+        let (trace, horizon) = (self.trace, self.horizon());
+        let mut lanes = vec![Lane { name: count(trace.users.len(), "event"), ..Lane::default() }];
+        for (id, user) in (0..).map(UserId).zip(&trace.users) {
+            if trace.users.len() <= MOST {
+                lanes.push(Lane { name: trace.name_of(id.into()), ..Lane::default() });
+            }
+            let Some(lane) = lanes.last_mut() else { break };
+            lane.anchors.extend(
+                (trace.users.len() <= MOST_ARROWS).then_some(crate::trace::Event::from(id)),
+            );
+            lane.waits.push((
+                user.created,
+                user.signal.map_or(trace.end, |signal| signal.at),
+                FLUSHED,
+            ));
+            match user.signal {
+                Some(signal) if signal.error.is_some() => {
+                    lane.marks.push((signal.at, Symbol::Cross))
+                }
+                Some(signal) => lane.marks.push((signal.at, Symbol::Diamond(YELLOW))),
+                None => lane.waits.push((
+                    trace.end,
+                    horizon,
+                    if self.is_stuck(id.into()) { STUCK } else { FLUSHED },
+                )),
+            }
+        }
+        lanes.split_off(usize::from(trace.users.len() <= MOST))
+    }
+
+    fn is_stuck(&self, event: crate::trace::Event) -> bool {
+        self.trace
+            .deadlock
+            .as_ref()
+            .is_some_and(|deadlock| deadlock.chain.iter().take(MOST_LABELS).any(|&e| e == event))
+    }
+
+    fn bar(&self, command: Command<'_>, label: Label) -> Option<Bar> {
+        let (start, end) = command.busy()?;
+        let hangs = command.finished().is_none() && self.trace.outcome == Outcome::Deadlock;
+        let colour = if hangs || command.status().opencl_code() < 0 {
+            VERMILION
+        } else {
+            (self.colour)(command)
+        };
+        let outlined = self.outlined.get(command.id().index()) == Some(&true);
+        Some(Bar {
+            outlined,
+            ..Bar::new((start, if hangs { self.horizon() } else { end }), colour, label)
+        })
+    }
+
+    fn add_command(&self, lane: &mut Lane, command: Command<'_>, label: Label) {
+        let leaves = command.started().or(command.finished());
+        let waits_until = leaves.unwrap_or(self.trace.end);
+        lane.waits.push((command.queued(), command.flushed().unwrap_or(waits_until), QUEUED));
+        lane.waits.extend(command.flushed().map(|flushed| (flushed, waits_until, FLUSHED)));
+        if leaves.is_none() && self.trace.outcome == Outcome::Deadlock {
+            lane.waits.push((self.trace.end, self.horizon(), STUCK));
+        }
+        lane.bars.extend(self.bar(command, label));
+        match command.finished() {
+            Some(end) if command.status().opencl_code() < 0 => {
+                lane.marks.push((end, Symbol::Cross))
+            }
+            Some(end) if command.kind().is_marker() => lane.marks.push((end, Symbol::Tick)),
+            _ => {}
+        }
+        lane.anchors.extend((self.visible.len() <= MOST_LABELS).then(|| command.event()));
+    }
+
+    fn has_row_for_each(&self) -> bool {
+        self.visible.len() <= MOST_ROWS
+            && self.trace.program.queues.len() <= MOST_ROWS / 3
+            && self.trace.passes.is_empty()
+    }
+
+    pub fn add_queues(&mut self) {
+        if !self.has_row_for_each() {
+            let lanes = self.queue_lanes();
+            return self.section("Queues", lanes);
+        }
+        for (index, queue) in self.trace.program.queues.iter().enumerate() {
+            let commands =
+                self.visible.iter().filter(|command| command.record().queue.index() == index);
+            let rows = commands.map(|&command| {
+                let mut lane = Lane { name: command.title(), ..Lane::default() };
+                self.add_command(&mut lane, command, Label::Duration);
+                lane
+            });
+            let title = if queue.name == "queue" {
+                "Queue".to_owned()
+            } else {
+                format!("Queue {}", queue.name)
+            };
+            self.section(&title, rows.collect());
+        }
+    }
+
+    pub fn queue_lanes(&mut self) -> Vec<Lane> {
+        let queues = self.trace.program.queues.iter();
+        let mut lanes: Vec<_> = queues
+            .map(|q| Lane { name: q.name.clone(), has_strip: true, ..Lane::default() })
+            .collect();
+        for position in 0..self.visible.len() {
+            let command = self.visible[position];
+            let label = self.text(|| command.title());
+            self.add_command(&mut lanes[command.record().queue.index()], command, label);
+        }
+        lanes.retain(|lane| !lane.waits.is_empty());
+        fold(lanes, "more queue")
+    }
+
+    fn engines(&mut self) -> Vec<Lane> {
+        let engines = [Engine::Compute, Engine::Write, Engine::Read, Engine::Local];
+        let name = |engine| engine_name(engine, self.trace.spec().link.engines).to_owned();
+        let mut lanes = engines.map(|engine| Lane { name: name(engine), ..Lane::default() });
+        for position in 0..self.visible.len() {
+            let command = self.visible[position];
+            if let Some(engine) = command.engine() {
+                let label = self.text(|| command.title());
+                lanes[engine as usize].bars.extend(self.bar(command, label));
+            }
+        }
+        lanes.into_iter().filter(|lane| !lane.bars.is_empty()).collect()
+    }
+
+    /// Every dependency if they are few; else those that really held a command back; else none.
+    fn add_arrows(&mut self) {
+        let (trace, (from, to)) = (self.trace, self.figure.window);
+        let arrows = |only_binding: bool| -> Vec<Arrow> {
+            let edges = trace.edges.all().filter_map(|(before, after, why)| {
+                let record = &trace[after];
+                let (end, start) =
+                    (trace.end_of(before)?, record.started.get().or(record.finished.get())?);
+                let binds = record.cause == before && record.why != Why::Launch;
+                let is_shown =
+                    from <= end && start <= to && (binds || !only_binding && why == Why::Listed);
+                is_shown.then_some(Arrow { from: (before, end), to: (after.into(), start) })
+            });
+            edges.take(MOST_ARROWS + 1).collect()
+        };
+        // Along a shared lane, a long arrow would run over the bars of other commands.
+        let few = [!self.has_row_for_each(), true]
+            .into_iter()
+            .map(arrows)
+            .find(|arrows| arrows.len() <= MOST_ARROWS);
+        self.figure.arrows = few.unwrap_or_default();
+    }
+}
+
+pub(super) fn fold(mut lanes: Vec<Lane>, noun: &str) -> Vec<Lane> {
+    if lanes.len() > MOST_LANES {
+        let rest = lanes.split_off(MOST_LANES / 2);
+        let mut shared =
+            Lane { name: count(rest.len(), noun), has_strip: rest[0].has_strip, ..Lane::default() };
+        for lane in rest {
+            shared.bars.extend(lane.bars);
+            shared.waits.extend(lane.waits);
+            shared.marks.extend(lane.marks);
+        }
+        lanes.push(shared);
+    }
+    lanes
+}

@@ -1,0 +1,162 @@
+//! The unit-by-time view: which work-groups sat on which compute unit.
+
+use cmdsim_models::{Demand, Wave};
+use cmdsim_sim::Time;
+use plotters::style::text_anchor::HPos;
+
+use super::frame::Symbol;
+use super::lanes::{Axis, Lane};
+use super::scene::Scene;
+use super::style::{self, BODY, GRID, SILVER, SLATE};
+use super::timeline::{Lanes, blank, own_colour};
+use crate::trace::Trace;
+
+/// A unit's height is dealt out in this many slices.
+const SLICES: usize = 64;
+
+pub(super) fn draw(trace: &Trace, from: Option<Time>, to: Option<Time>) -> Scene {
+    let count = trace.spec().units.count as usize;
+    let height = (count as f64 * 96.0).min(530.0);
+    let mut figure = blank(trace, from, to);
+    figure.legend.retain(|(symbol, _)| !matches!(symbol, Symbol::Bar(_)));
+    figure.captions.push("Each kernel has a colour. A block's height is the share of its unit that those groups take.".to_owned());
+    let mut lanes = Lanes::new(trace, &mut figure);
+    lanes.colour = own_colour;
+    lanes.add_queues();
+    lanes.section("Compute units", vec![Lane { height: Some(height), ..Lane::default() }]);
+    figure.draw(|scene, axis, top| {
+        let mut panel = Panel::new(trace, scene, *axis, top, height / count as f64);
+        panel.draw_units();
+        panel.draw_waves();
+    })
+}
+
+struct Panel<'a> {
+    trace: &'a Trace,
+    scene: &'a mut Scene,
+    axis: Axis,
+    top: f64,
+    row: f64,
+    /// For each slice of each unit: when it is free, and how far it has been painted.
+    slices: Vec<[(Time, f64); SLICES]>,
+    /// Blocks are widened to this, and those that it covers left out, to bound the file's size.
+    grain: f64,
+}
+
+impl<'a> Panel<'a> {
+    fn new(trace: &'a Trace, scene: &'a mut Scene, axis: Axis, top: f64, row: f64) -> Self {
+        let count = trace.spec().units.count as usize;
+        let visible = trace.waves.iter().filter(|wave| axis.shows(wave.start, wave.end)).count();
+        let grain = if visible * count > 30_000 { (count as f64 / 16.0).max(2.0) } else { 0.5 };
+        Self {
+            trace,
+            scene,
+            axis,
+            top,
+            row,
+            slices: vec![[(Time::ZERO, 0.0); SLICES]; count],
+            grain,
+        }
+    }
+
+    fn draw_units(&mut self) {
+        let every = [1, 2, 4, 8, 16, 32, 64, 128, 256]
+            .into_iter()
+            .find(|&n| n as f64 * self.row >= 24.0)
+            .unwrap_or(512);
+        for unit in (0..self.slices.len()).step_by(every) {
+            let y = self.top + self.row * unit as f64;
+            self.scene.rect(
+                (self.axis.left, y - 0.3),
+                (self.axis.right, y + 0.3),
+                if every == 1 { SILVER } else { GRID },
+            );
+            let font = super::scene::Font { colour: SLATE, ..BODY };
+            let middle = (y + self.row / 2.0).max(self.top + 6.0);
+            self.scene.text((self.axis.left - 8.0, middle), HPos::Right, &unit.to_string(), font);
+        }
+    }
+
+    fn draw_waves(&mut self) {
+        let trace = self.trace;
+        let units = &trace.spec().units;
+        let mut placed = trace.detailed.iter().flat_map(|detailed| &detailed.placed).peekable();
+        for (index, wave) in (0..).zip(&trace.waves) {
+            match trace
+                .at(wave.command)
+                .kernels()
+                .nth(wave.kernel.into())
+                .map(|kernel| kernel.demand)
+            {
+                Some(Demand::Groups(grid)) => {
+                    let each = units.footprint(&grid).fraction_of(units.capacity());
+                    while let Some(spot) = placed.next_if(|spot| spot.wave == index) {
+                        self.block(
+                            wave,
+                            spot.unit.0 as usize,
+                            each * f64::from(spot.groups),
+                            spot.groups,
+                        );
+                    }
+                }
+                Some(Demand::Share(share)) if share.0 > 0 => {
+                    (0..self.slices.len())
+                        .for_each(|unit| self.block(wave, unit, share.fraction(), 1));
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn block(&mut self, wave: &Wave, unit: usize, fraction: f64, groups: u32) {
+        let end = wave.end.min(self.trace.end);
+        if !self.axis.shows(wave.start, end) {
+            return;
+        }
+        let (left, right) = (self.axis.x(wave.start), self.axis.x(end));
+        let wanted = ((fraction * SLICES as f64) as usize).max(1);
+        let slices = &mut self.slices[unit];
+        let taken: Vec<usize> =
+            (0..SLICES).filter(|&slice| slices[slice].0 <= wave.start).take(wanted).collect();
+        taken.iter().for_each(|&slice| slices[slice].0 = end);
+        let colour = own_colour(self.trace.at(wave.command));
+        let is_roomy = self.row >= 24.0 && right - left > 4.0;
+        for run in taken.chunk_by(|a, b| a + 1 == *b) {
+            if run.iter().all(|&slice| slices[slice].1 >= right) {
+                continue;
+            }
+            let right = right.max(left + self.grain).min(self.axis.right);
+            run.iter().for_each(|&slice| slices[slice].1 = right);
+            let inner = self.row - if self.row >= 24.0 { 4.0 } else { 0.0 };
+            let y = |slice: usize| {
+                self.top + self.row * (unit + 1) as f64
+                    - (self.row - inner) / 2.0
+                    - inner * slice as f64 / SLICES as f64
+            };
+            let (top, bottom) = (y(run[0] + run.len()), y(run[0]));
+            // Where there is room, each group is a block of its own.
+            let parts =
+                if is_roomy && run.len() == wanted && (bottom - top) / f64::from(groups) >= 5.0 {
+                    groups
+                } else {
+                    1
+                };
+            let (each, gap) =
+                ((bottom - top) / f64::from(parts), if is_roomy { 0.75 } else { 0.0 });
+            for upper in (0..parts).map(|part| top + each * f64::from(part)) {
+                self.scene.rect((left, upper + gap), (right - gap, upper + each), colour);
+                let font = style::on(colour);
+                let name = (each >= 15.0)
+                    .then(|| font.fit(&self.trace.at(wave.command).title(), right - left - 5.0));
+                if let Some(name) = name.flatten() {
+                    self.scene.text(
+                        ((left + right) / 2.0, upper + each / 2.0),
+                        HPos::Center,
+                        &name,
+                        font,
+                    );
+                }
+            }
+        }
+    }
+}

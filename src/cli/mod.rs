@@ -1,0 +1,71 @@
+//! The command line: the only code that prints or picks an exit status. Not a stable API.
+
+mod devices;
+mod load;
+mod output;
+mod run;
+mod terminal;
+
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser, Subcommand};
+
+use crate::input::Error;
+
+/// Simulates a GPU command engine: when each command runs, why it waited, and what a change gains.
+#[derive(Debug, Parser)]
+#[command(name = "cmdsim", version, max_term_width = 100, after_help = EXAMPLES)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+const EXAMPLES: &str = "\
+Examples:
+  cmdsim run blur.ron -o blur.svg          simulate a scenario and draw its timeline
+  cmdsim explain trace.json.gz             say what bounds a profiled program
+  cmdsim run trace.json.gz --drop-syncs    predict what a change would gain
+  cmdsim sweep chunks.ron --vary chunks=1,2,4,8 -o chunks.csv
+
+Exit status: 0 ran to its end; 1 a deadlock or a finding; 2 bad input or usage.";
+
+#[derive(Debug, Subcommand)]
+enum Command {
+    Run(run::Run),
+    Devices(devices::Devices),
+    /// Print a completion script for a shell
+    #[command(after_help = "Example:\n  source <(cmdsim completions bash)")]
+    Completions {
+        shell: clap_complete::Shell,
+    },
+}
+
+/// How a command that understood its input ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Verdict {
+    Fine = 0,
+    /// A deadlock, or a finding of `check`.
+    Trouble = 1,
+    BadInput = 2,
+}
+
+/// Runs the command line of this process.
+pub fn main() -> ExitCode {
+    let verdict = execute(Cli::parse().command).unwrap_or_else(|error| {
+        terminal::report(&error);
+        Verdict::BadInput
+    });
+    ExitCode::from(verdict as u8)
+}
+
+fn execute(command: Command) -> Result<Verdict, Error> {
+    match command {
+        Command::Run(run) => run.execute(),
+        Command::Devices(devices) => devices.execute(),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "cmdsim", &mut script);
+            terminal::print(String::from_utf8_lossy(&script)).map(|()| Verdict::Fine)
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! CSV: a row for each command, status change or pass.
+
+use std::borrow::Cow;
+use std::io::{self, Write};
+
+use cmdsim_sim::Time;
+
+use crate::analysis::report::Ns;
+use crate::trace::{Status, Trace};
+
+/// Text that a spreadsheet will not take for a formula: such text gets an apostrophe in front.
+pub(crate) fn inert(text: &str) -> Cow<'_, str> {
+    let is_formula =
+        text.trim_start_matches(['\'', ' ']).starts_with(['=', '+', '-', '@', '\t', '\r']);
+    if is_formula { format!("'{text}").into() } else { text.into() }
+}
+
+fn ns(time: Option<Time>) -> Option<Ns> {
+    time.map(Ns::from)
+}
+
+impl Trace {
+    /// Writes a row for each command, in enqueue order. A stage never reached is empty.
+    pub fn write_csv(&self, out: impl Write) -> io::Result<()> {
+        let mut csv = csv::Writer::from_writer(out);
+        csv.write_record(
+            "name,label,kind,queue,thread,status,queued_ns,flushed_ns,started_ns,finished_ns,completed_ns,\
+             start_ticks,end_ticks,ticks,error,bytes"
+                .split(','),
+        )?;
+        let counter = self.spec().counter;
+        for command in self.commands() {
+            let (status, ticks, name) = (command.status(), command.ticks(), command.name());
+            let texts = [
+                &name,
+                command.label().unwrap_or_default(),
+                command.kind().into(),
+                command.queue(),
+                command.thread(),
+                status.into(),
+            ];
+            let times = [
+                Some(command.queued()),
+                command.flushed(),
+                command.started(),
+                command.finished(),
+                command.completed(),
+            ];
+            csv.serialize((
+                texts.map(inert),
+                times.map(ns),
+                command.started().map(|start| counter.reading(start)),
+                (ticks.map(|ticks| ticks.end), ticks.map(|ticks| ticks.duration)),
+                matches!(status, Status::Failed(_) | Status::Reset).then(|| status.opencl_code()),
+                command.bytes(),
+            ))?;
+        }
+        csv.flush()
+    }
+
+    /// Writes a row for each [status change](Trace::status_changes), as a trace agent logs them.
+    pub fn write_events_csv(&self, out: impl Write) -> io::Result<()> {
+        let mut csv = csv::Writer::from_writer(out);
+        csv.write_record(["handle", "name", "status", "opencl_status", "host_ns", "device_ns"])?;
+        for change in self.status_changes() {
+            let (name, status) = (self.name_of(change.event), change.status);
+            let handle = format!("{:#x}", change.event.handle());
+            csv.serialize((
+                handle,
+                inert(&name),
+                status.to_string(),
+                status.opencl_code(),
+                Ns::from(change.time),
+                change.device_ns,
+            ))?;
+        }
+        csv.flush()
+    }
+
+    /// Writes a row for each pass of each [timed loop](Trace::timed_loops).
+    pub fn write_passes_csv(&self, out: impl Write) -> io::Result<()> {
+        let mut csv = csv::Writer::from_writer(out);
+        csv.write_record([
+            "loop",
+            "pass",
+            "release_ns",
+            "deadline_ns",
+            "done_ns",
+            "response_ns",
+            "missed",
+        ])?;
+        for timed in self.timed_loops() {
+            for pass in &timed.passes {
+                let times = [Some(pass.release), pass.deadline, pass.done].map(ns);
+                csv.serialize((
+                    inert(&timed.name),
+                    pass.index,
+                    times,
+                    pass.response().map(Ns),
+                    pass.missed,
+                ))?;
+            }
+        }
+        csv.flush()
+    }
+}

@@ -1,0 +1,185 @@
+//! Errors that name a place, a cause and a fix.
+
+use std::fmt;
+use std::io;
+use std::ops::Range;
+
+use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
+
+use super::text::{printable, steers};
+
+/// Why something could not be done. `Display` gives the full report, with the offending lines.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Error {
+    kind: ErrorKind,
+    diagnostics: Vec<Diagnostic>,
+}
+
+/// The broad cause of an [`Error`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// A scenario, device, trace or argument is wrong.
+    Input,
+    /// A file could not be read or written.
+    Io,
+    /// The input is past one of the stated limits.
+    Limit,
+    /// A driver is missing, or real hardware refused.
+    Hardware,
+}
+
+/// One message, with its place in a file if it has one.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Diagnostic {
+    pub(super) message: String,
+    pub(super) help: Option<String>,
+    pub(super) excerpt: Option<Excerpt>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct Excerpt {
+    pub file: String,
+    pub line: usize,
+    pub column: usize,
+    pub text: String,
+    pub span: Range<usize>,
+}
+
+/// How serious a [`Diagnostic`] is where it is shown.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Severity {
+    Error,
+    Note,
+}
+
+impl Error {
+    pub(crate) fn new(kind: ErrorKind, diagnostics: Vec<Diagnostic>) -> Self {
+        Self { kind, diagnostics }
+    }
+
+    pub(crate) fn of(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self::new(kind, vec![Diagnostic::new(message.into())])
+    }
+
+    pub(crate) fn input(message: impl Into<String>) -> Self {
+        Self::of(ErrorKind::Input, message)
+    }
+
+    pub(crate) fn limit(message: impl Into<String>) -> Self {
+        Self::of(ErrorKind::Limit, message)
+    }
+
+    pub(crate) fn reading(name: &str, error: &io::Error) -> Self {
+        let cause = match error.kind() {
+            io::ErrorKind::NotFound => "there is no such file; check the path".to_owned(),
+            io::ErrorKind::IsADirectory => "it is a folder; name a file in it".to_owned(),
+            _ => error.to_string(),
+        };
+        Self::of(ErrorKind::Io, format!("cannot read {name}: {cause}"))
+    }
+
+    /// Both values, or the faults of both.
+    pub(crate) fn both<A, B>(a: Result<A, Self>, b: Result<B, Self>) -> Result<(A, B), Self> {
+        match (a, b) {
+            (Err(a), Err(b)) => Err(Self::new(a.kind, [b.diagnostics, a.diagnostics].concat())),
+            (a, b) => Ok((a?, b?)),
+        }
+    }
+
+    /// The same, saying what was being done.
+    pub(crate) fn within(mut self, context: &str) -> Self {
+        for diagnostic in &mut self.diagnostics {
+            diagnostic.message = format!("{context}: {}", diagnostic.message);
+        }
+        self
+    }
+
+    pub(crate) fn with_kind(self, kind: ErrorKind) -> Self {
+        Self { kind, ..self }
+    }
+
+    /// The broad cause.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+
+    /// Each fault, in file order.
+    pub fn diagnostics(&self) -> &[Diagnostic] {
+        &self.diagnostics
+    }
+
+    pub(crate) fn render(&self, styled: bool) -> String {
+        let reports = self.diagnostics.iter().map(|d| d.render(Severity::Error, styled));
+        reports.collect::<Vec<_>>().join("\n\n")
+    }
+}
+
+impl Diagnostic {
+    pub(crate) fn new(message: String) -> Self {
+        Self { message, help: None, excerpt: None }
+    }
+
+    /// What is wrong.
+    pub fn message(&self) -> &str {
+        &self.message
+    }
+
+    /// How to mend it, where the message does not say.
+    pub fn help(&self) -> Option<&str> {
+        self.help.as_deref()
+    }
+
+    /// The file, and the line and column from 1.
+    pub fn location(&self) -> Option<(&str, usize, usize)> {
+        self.excerpt.as_ref().map(|excerpt| (excerpt.file.as_str(), excerpt.line, excerpt.column))
+    }
+
+    pub(crate) fn render(&self, severity: Severity, styled: bool) -> String {
+        let level = match severity {
+            Severity::Error => Level::ERROR,
+            Severity::Note => Level::NOTE,
+        };
+        let mut group = Group::with_title(level.primary_title(printable(&self.message)));
+        if let Some(Excerpt { file, line, column, text, span }) = &self.excerpt {
+            // One character stands for each that would steer the terminal, to keep the column true.
+            let parts = [&text[..span.start], &text[span.clone()], &text[span.end..]];
+            let parts = parts.map(|part| part.replace(|c| c != '\t' && steers(c), "\u{fffd}"));
+            let mark =
+                AnnotationKind::Primary.span(parts[0].len()..parts[0].len() + parts[1].len());
+            let snippet = Snippet::source(parts.concat()).line_start(*line).annotation(mark);
+            group = if parts[0].chars().count() + 1 == *column {
+                group.element(snippet.path(printable(file)))
+            } else {
+                group
+                    .element(Origin::path(printable(file)).line(*line).char_column(*column))
+                    .element(snippet)
+            };
+        }
+        if let Some(help) = &self.help {
+            group = group.element(Level::HELP.message(printable(help)));
+        }
+        if styled { Renderer::styled() } else { Renderer::plain() }.render(&[group])
+    }
+}
+
+impl fmt::Display for Diagnostic {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.render(Severity::Error, false))
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.render(false))
+    }
+}
+
+/// The same as `Display`, so that `?` in `main` and `unwrap` show the report.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl std::error::Error for Error {}

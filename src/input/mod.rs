@@ -1,0 +1,10 @@
+//! What users hand us: files, their text, and errors that point into it.
+
+mod error;
+mod source;
+mod text;
+
+pub(crate) use error::Severity;
+pub use error::{Diagnostic, Error, ErrorKind};
+pub(crate) use source::{Fault, Place, Source};
+pub(crate) use text::{count, decode, printable, read_limited, shorten};

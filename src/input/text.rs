@@ -1,0 +1,112 @@
+//! Bytes to text, and users' text made safe to show.
+
+use std::borrow::Cow;
+use std::io::Read;
+
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+
+use super::Error;
+
+/// The largest scenario, device or CSV file, in bytes.
+const FILE_LIMIT: u64 = 1 << 30;
+
+/// Reads to the end, unless that is more than [`FILE_LIMIT`] away.
+pub(crate) fn read_limited(name: &str, reader: impl Read, size: u64) -> Result<Vec<u8>, Error> {
+    let mut bytes = Vec::new();
+    if size <= FILE_LIMIT {
+        bytes.reserve_exact(size as usize);
+        reader
+            .take(FILE_LIMIT + 1)
+            .read_to_end(&mut bytes)
+            .map_err(|e| Error::reading(name, &e))?;
+    }
+    if size.max(bytes.len() as u64) > FILE_LIMIT {
+        return Err(Error::limit(format!(
+            "{name} is over the limit of 1 GiB; write repeated commands as a Repeat"
+        )));
+    }
+    Ok(bytes)
+}
+
+/// UTF-8, or whatever a byte-order mark says.
+pub(crate) fn decode(name: &str, bytes: Vec<u8>) -> Result<String, Error> {
+    let advice = "save it as UTF-8";
+    let text = match encoding_rs::Encoding::for_bom(&bytes) {
+        Some((encoding, mark)) => encoding
+            .decode_without_bom_handling_and_without_replacement(&bytes[mark..])
+            .map(Cow::into_owned)
+            .ok_or_else(|| format!("{name} is not valid {}; {advice}", encoding.name())),
+        None => String::from_utf8(bytes).map_err(|error| {
+            let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
+            let line = 1 + valid.iter().filter(|&&byte| byte == b'\n').count();
+            format!("{name}:{line} is not UTF-8 text; {advice}")
+        }),
+    };
+    match text.map_err(Error::input)? {
+        text if text.bytes().take(2).any(|byte| byte == 0) => Err(Error::input(format!(
+            "{name} is binary, or UTF-16 without a byte-order mark; {advice}"
+        ))),
+        text => Ok(text),
+    }
+}
+
+/// Whether a character controls a terminal, reorders text or is illegal in XML.
+pub(super) fn steers(c: char) -> bool {
+    c.is_control()
+        || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
+}
+
+/// Text with control characters spelt out, so that it cannot steer a terminal or break XML.
+pub(crate) fn printable(text: &str) -> Cow<'_, str> {
+    if !text.contains(steers) {
+        return text.into();
+    }
+    let spell = |c: char| if steers(c) { c.escape_default().to_string() } else { c.to_string() };
+    text.chars().map(spell).collect::<String>().into()
+}
+
+/// Printable text of at most `width` columns. A C++ signature loses its arguments first.
+pub(crate) fn shorten(text: &str, width: usize) -> String {
+    let text = printable(text);
+    let is_signature = text.contains("::") || text.starts_with("void ");
+    let text =
+        if text.width() > width && is_signature { function_name(&text).into() } else { text };
+    if text.width() <= width {
+        return text.into_owned();
+    }
+    let mut used = 1;
+    let fits = |c: &char| {
+        used += c.width().unwrap_or(0);
+        used <= width
+    };
+    text.chars().take_while(fits).chain(['…']).collect()
+}
+
+/// `void ns::gemm<float>(int)` as `gemm`.
+fn function_name(signature: &str) -> String {
+    let mut depth = 0u32;
+    let outside_brackets = |&c: &char| {
+        let was_outside = depth == 0;
+        match c {
+            '<' | '(' => depth += 1,
+            '>' | ')' => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        was_outside && depth == 0
+    };
+    let bare: String = signature.chars().filter(outside_brackets).collect();
+    let name = bare.trim().rsplit([' ', ':']).next().filter(|name| !name.is_empty());
+    name.unwrap_or(signature).to_owned()
+}
+
+/// `1 command`, `1,200 commands`.
+pub(crate) fn count(number: impl TryInto<u64>, noun: &str) -> String {
+    let digits = number.try_into().unwrap_or(u64::MAX).to_string();
+    let groups = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy);
+    let plural = match noun {
+        _ if digits == "1" || noun.is_empty() => "",
+        _ if noun.ends_with('s') => "es",
+        _ => "s",
+    };
+    format!("{} {noun}{plural}", groups.collect::<Vec<_>>().join(",")).trim_end().to_owned()
+}

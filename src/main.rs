@@ -1,0 +1,5 @@
+//! The `cmdsim` command.
+
+fn main() -> std::process::ExitCode {
+    cmdsim::cli::main()
+}

@@ -1,0 +1,154 @@
+//! How much a program does once its loops have run, counted without running them.
+
+use std::ops::Range;
+
+use cmdsim_models::spec::{OutOfOrder, Spec};
+use cmdsim_models::{Demand, Footprint, Kernel};
+
+use super::command::Length;
+use super::value::Value;
+use super::{Program, Step, StepId};
+use crate::input::{Error, ErrorKind, Fault, count};
+
+const COMMAND_LIMIT: u64 = 50_000_000;
+/// Steps, passes and wait-list entries together.
+const STEP_LIMIT: u64 = 250_000_000;
+pub(crate) const WAVE_LIMIT: u64 = 100_000_000;
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Size {
+    pub commands: u64,
+    /// Entries of wait lists.
+    pub edges: u64,
+    steps: u64,
+    pub has_timed_loops: bool,
+    /// How often each command step runs that has work-groups.
+    gridded: Vec<(StepId, u64)>,
+}
+
+impl Program {
+    /// Fills in [`Program::size`], or refuses a program that is past a limit.
+    pub fn measure(&mut self) -> Result<(), Error> {
+        let mut census = Census { program: self, size: Size::default(), runs: Vec::new() };
+        let counted = census.count(0..self.steps.len() as u32, 1, &mut Vec::new(), None);
+        let Census { mut size, runs, .. } = census;
+        counted.map_err(|(kind, fault)| self.source.error(vec![fault]).with_kind(kind))?;
+        size.gridded = (0..).map(StepId).zip(runs).filter(|&(_, runs)| runs > 0).collect();
+        self.size = size;
+        Ok(())
+    }
+
+    /// Refuses what this device cannot run.
+    pub fn check_against(&self, spec: &Spec) -> Result<(), Error> {
+        let mut faults = Vec::new();
+        if spec.driver.out_of_order == OutOfOrder::Refused {
+            faults.extend(self.queues.iter().filter(|queue| queue.out_of_order).map(|queue| {
+                let message = format!("{} refuses out-of-order queues (error -35)", spec.name);
+                queue.place.fault(message).help("use several in-order queues")
+            }));
+        }
+        let mut waves = 0u64;
+        for &(step, runs) in &self.size.gridded {
+            let Step::Command(command) = &self.steps[step.index()] else { continue };
+            let place = self[step].place;
+            for kernel in self.details[command.detail].kernels(Length::default()) {
+                match check_fit(spec, &kernel) {
+                    Ok(own) => waves = waves.saturating_add(runs.saturating_mul(own.into())),
+                    Err(message) => faults.push(place.fault(message)),
+                }
+            }
+            if waves > WAVE_LIMIT {
+                let message = format!("this is over the limit of {}", count(WAVE_LIMIT, "wave"));
+                let fault =
+                    place.fault(message).help("give long kernels a `time` instead of groups");
+                return Err(self.source.error(vec![fault]).with_kind(ErrorKind::Limit));
+            }
+        }
+        if faults.is_empty() { Ok(()) } else { Err(self.source.error(faults)) }
+    }
+}
+
+/// How many waves a kernel needs by itself, or why one of its groups fits no unit.
+pub(crate) fn check_fit(spec: &Spec, kernel: &Kernel) -> Result<u32, String> {
+    let Demand::Groups(grid) = &kernel.demand else { return Ok(0) };
+    let (Footprint(need), Footprint(have)) = (spec.units.footprint(grid), spec.units.capacity());
+    let Some(resource) = (0..need.len()).find(|&r| need[r] > have[r]) else {
+        return Ok(spec.units.waves(grid));
+    };
+    Err(format!(
+        "a group fits no unit: it needs {} {}, and a unit of {} has {}; lower `{}`",
+        count(need[resource], ""),
+        Footprint::NAMES[resource],
+        spec.name,
+        count(have[resource], ""),
+        ["group_size", "groups", "local_memory", "registers"][resource],
+    ))
+}
+
+struct Census<'a> {
+    program: &'a Program,
+    size: Size,
+    runs: Vec<u64>,
+}
+
+impl Census<'_> {
+    /// Counts steps that each run `weight` times, within the loop `outer`.
+    fn count(
+        &mut self,
+        mut steps: Range<u32>,
+        weight: u64,
+        indices: &mut Vec<u64>,
+        outer: Option<StepId>,
+    ) -> Result<(), (ErrorKind, Fault)> {
+        let program = self.program;
+        while let Some(id) = steps.next().map(StepId) {
+            self.size.steps += weight;
+            match &program.steps[id.index()] {
+                Step::Command(command) => {
+                    let edges = weight * command.after.len() as u64;
+                    self.size.commands += weight;
+                    self.size.edges += edges;
+                    self.size.steps += edges;
+                    let mut kernels = program.details[command.detail].kernels(Length::default());
+                    if kernels.any(|kernel| matches!(kernel.demand, Demand::Groups(_))) {
+                        self.runs.resize(program.steps.len(), 0);
+                        self.runs[id.index()] += weight;
+                    }
+                }
+                Step::Sync(sync) => self.size.steps += weight * sync.events.len() as u64,
+                Step::Repeat(repeat) => {
+                    let body = id.0 + 1..repeat.end.0;
+                    steps.start = body.end;
+                    let times = repeat.times.get(indices).map_err(|f| (ErrorKind::Input, f))?.0;
+                    let passes = weight * u64::from(times);
+                    self.size.has_timed_loops |= repeat.is_timed();
+                    self.size.steps += passes;
+                    self.check(id)?;
+                    let varies = program.steps[body.start as usize..body.end as usize].iter().any(
+                        |step| matches!(step, Step::Repeat(r) if matches!(r.times, Value::Computed(_))),
+                    );
+                    let (walks, weight) =
+                        if varies { (times, weight) } else { (times.min(1), passes) };
+                    for index in 0..walks {
+                        indices.push(index.into());
+                        self.count(body.clone(), weight, indices, outer.or(Some(id)))?;
+                        indices.pop();
+                    }
+                }
+                _ => {}
+            }
+            self.check(outer.unwrap_or(id))?;
+        }
+        Ok(())
+    }
+
+    fn check(&self, culprit: StepId) -> Result<(), (ErrorKind, Fault)> {
+        let limit = match self.size {
+            Size { commands, .. } if commands > COMMAND_LIMIT => count(COMMAND_LIMIT, "command"),
+            Size { steps, .. } if steps > STEP_LIMIT => count(STEP_LIMIT, "") + " steps and passes",
+            _ => return Ok(()),
+        };
+        let fault = self.program[culprit].place.fault(format!("this is over the limit of {limit}"));
+        Err((ErrorKind::Limit, fault.help("lower `times`, and extrapolate from the shorter run")))
+    }
+}

@@ -1,0 +1,185 @@
+//! The fields of a scenario outside its steps: version, parameters, queues and faults.
+
+use std::path::Path;
+
+use cmdsim_models::unknown;
+
+use super::Compiler;
+use crate::input::{Error, count};
+use crate::program::value::{Count, ErrorCode, Priority};
+use crate::program::{Injected, Instance, Queue};
+use crate::scenario::syntax::{Key, Kind, Node, Record};
+
+const QUEUE_LIMIT: usize = 100_000;
+
+impl Compiler<'_> {
+    /// A later version may mean anything, so nothing else is reported about it.
+    pub(super) fn check_version(&mut self, root: &Record) -> Result<(), Error> {
+        match (root.get(Key::Version), self.literal(root, Key::Version)) {
+            (Some(field), Some(version)) if version != "1" => {
+                let fault =
+                    field.place.fault(format!("this cmdsim reads version 1, not {version}"));
+                Err(self.source.error(vec![fault.help("upgrade cmdsim, or write `version: 1`")]))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub(super) fn read_params(
+        &mut self,
+        root: &Record,
+        overrides: &[(String, String)],
+    ) -> Result<(), Error> {
+        let field = root.get(Key::Params);
+        let declared = match field.map(|field| (field, &field.node)) {
+            Some((_, Node::Params(entries))) => &entries[..],
+            Some((field, _)) => {
+                self.report(field.place.fault("`params` is written {\"name\": value, ..}"));
+                &[]
+            }
+            None => &[],
+        };
+        let names = declared.iter().map(|(name, _)| name.as_str());
+        if let Some((name, _)) =
+            overrides.iter().find(|(name, _)| !names.clone().any(|known| known == name))
+        {
+            return Err(Error::input(format!(
+                "{}: {}",
+                self.source.name,
+                unknown("parameter", name, names)
+            )));
+        }
+        for ((name, node), field) in declared.iter().zip(field.iter().cycle()) {
+            let is_word = name.chars().all(|c| c.is_alphanumeric() || c == '_');
+            if !is_word || !name.starts_with(|c: char| !c.is_numeric()) {
+                let message = "a parameter's name is letters, digits and _, in quotes";
+                self.report(field.place.fault(message).about(name));
+            } else if self.params.iter().any(|(known, _)| known == name) {
+                self.report(
+                    field
+                        .place
+                        .fault(format!("the parameter {name:?} is declared twice; keep one")),
+                );
+            }
+            let given =
+                overrides.iter().rfind(|(known, _)| known == name).map(|(_, value)| value.as_str());
+            // A parameter may build on those before it.
+            let text = given.or_else(|| self.scalar(field, node));
+            let value = text.and_then(|text| self.expand(field, text)?.ok());
+            if value.as_ref().is_some_and(|value| value.len() > 1 << 16) {
+                return Err(self
+                    .source
+                    .error(vec![field.place.fault(format!("{name:?} is over 64 KiB long"))]));
+            }
+            self.params.push((name.clone(), value.map_or("1".to_owned(), Into::into)));
+        }
+        Ok(())
+    }
+
+    /// The `device` field, with parameters filled in.
+    pub fn device_name(&mut self, root: &Record) -> Option<String> {
+        self.constant(root, Key::Device)
+    }
+
+    pub fn seed(&mut self, root: &Record) -> Option<u64> {
+        let (text, place) = (self.constant::<String>(root, Key::Seed)?, root.get(Key::Seed)?.place);
+        self.keep(
+            text.parse()
+                .map_err(|_| place.fault(format!("a seed is a whole number from 0, not {text}"))),
+        )
+    }
+
+    pub(super) fn read_header(&mut self, root: &Record) {
+        let stem = Path::new(&self.source.name).file_stem().unwrap_or_default();
+        self.program.name =
+            self.constant(root, Key::Name).unwrap_or_else(|| stem.to_string_lossy().into());
+        if let (Some(field), Some(text)) =
+            (root.get(Key::Flush), self.constant::<String>(root, Key::Flush))
+        {
+            let flush =
+                text.replace('"', "").parse().map_err(|cause: String| field.place.fault(cause));
+            self.program.flush = self.keep(flush);
+        }
+        for queue in root.records(Key::Queues) {
+            self.read_queue(queue);
+        }
+        if self.program.queues.is_empty() {
+            self.program.add_queue(Queue::named("queue"));
+        }
+    }
+
+    fn read_queue(&mut self, record: &Record) -> Option<()> {
+        self.check_keys(record);
+        let place = self.require(record, Key::Name, "\"compute\"")?.place;
+        let name: String = self.constant(record, Key::Name)?;
+        let orders = [("InOrder", false), ("OutOfOrder", true)];
+        let queue = Queue {
+            place,
+            out_of_order: self.choice(record, Key::Order, &orders).unwrap_or(false),
+            priority: self.constant(record, Key::Priority).map_or(0, |Priority(level)| level),
+            profiling: self.constant(record, Key::Profiling).unwrap_or(true),
+            legacy: self.constant(record, Key::Legacy).unwrap_or(false),
+            non_blocking: self.constant(record, Key::NonBlocking).unwrap_or(false),
+            ..Queue::named("")
+        };
+        if queue.legacy && (queue.out_of_order || queue.non_blocking) {
+            self.report(
+                place
+                    .fault("the legacy queue is in order and blocking; drop one of these settings"),
+            );
+        }
+        let copies = self.constant(record, Key::Count).map(|Count::<1>(copies)| copies as usize);
+        if self.program.queues.len() + copies.unwrap_or(1) > QUEUE_LIMIT {
+            let message =
+                format!("this is over the limit of {}; use fewer", count(QUEUE_LIMIT, "queue"));
+            return self.keep(Err(place.fault(message)));
+        }
+        for copy in 0..copies.unwrap_or(1) {
+            let name = if copies.is_some() { format!("{name}{copy}") } else { name.clone() };
+            if self.program.queue_ids.contains_key(&name) {
+                return self.keep(Err(
+                    place.fault(format!("there is already a queue {name:?}; rename one"))
+                ));
+            }
+            let is_second_legacy =
+                queue.legacy && self.program.queues.iter().any(|other| other.legacy);
+            self.program.add_queue(Queue { name, ..queue.clone() });
+            if is_second_legacy {
+                return self.keep(Err(place.fault("there can be only one legacy queue")));
+            }
+        }
+        Some(())
+    }
+
+    pub(super) fn read_fault(&mut self, record: &Record) -> Option<()> {
+        self.check_keys(record);
+        let hangs = self.constant(record, Key::Hang);
+        let error = self.constant(record, Key::Error).map(|ErrorCode(code)| code);
+        let place = self.require(record, Key::Command, "\"encode#100\"")?.place;
+        let text: String = self.constant(record, Key::Command)?;
+        let (name, pass) =
+            text.split_once('#').map_or((&*text, None), |(name, pass)| (name, Some(pass)));
+        let step = self.find(place, name)?;
+        let kind = self.entries[step.index()].record.kind;
+        let instance = match pass {
+            _ if !kind.is_command() || matches!(kind, Kind::Marker | Kind::Barrier) => {
+                Err(format!("{name:?} is a {kind}; only a kernel or transfer can have a fault"))
+            }
+            Some(pass) => step.pass(pass),
+            None if self.program[step].looped => Err(format!("say which pass, as in \"{name}#0\"")),
+            None => Ok(Some(Instance { step, ordinal: 0 })),
+        };
+        let instance = self.keep(instance.map_err(|cause| place.fault(cause)))??;
+        let fault = match (hangs, error) {
+            (Some(true), None) => Ok(Injected::Hang),
+            (Some(false) | None, Some(code)) => Ok(Injected::Error(code)),
+            // Lets a parameter switch the fault off.
+            (Some(false), None) => return None,
+            (None, None) if record.fields.len() > 1 => return None,
+            _ => Err(place.fault("a fault needs one of `hang: true` and `error: -5`")),
+        };
+        let fault = self.keep(fault)?;
+        self.program.faults.insert(instance, fault)?;
+        self.keep(Err(place.fault(format!("{text:?} already has a fault; keep one"))))
+    }
+}

@@ -1,0 +1,146 @@
+//! The first pass: gives every step its id and declares every name, so that any step can be named.
+
+use cmdsim_models::unknown;
+
+use super::{Compiler, FAULT_LIMIT};
+use crate::input::{Place, count};
+use crate::program::{Site, StepId, Text, Thread, ThreadId};
+use crate::scenario::syntax::{Key, Kind, Record};
+
+const NESTING_LIMIT: u32 = 32;
+const THREAD_LIMIT: usize = 10_000;
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Entry<'r> {
+    pub record: &'r Record,
+    /// The first step after it and its body.
+    pub end: StepId,
+    /// The loop or callback that it is directly in.
+    pub parent: Option<StepId>,
+    /// The thread that it is written in, even if a callback runs it.
+    pub written_in: ThreadId,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Context {
+    parent: Option<StepId>,
+    written_in: ThreadId,
+    runs_in: ThreadId,
+    callbacks: ThreadId,
+    looped: bool,
+    depth: u32,
+}
+
+impl<'r> Compiler<'r> {
+    pub(super) fn lay_out(&mut self, root: &'r Record) {
+        let mut threads = vec![("main".to_owned(), root.records(Key::Host))];
+        for (position, thread) in root.records(Key::Threads).iter().enumerate() {
+            if position == THREAD_LIMIT {
+                let limit = count(THREAD_LIMIT, "thread");
+                return self
+                    .report(thread.place.fault(format!("this is over the limit of {limit}")));
+            }
+            self.check_keys(thread);
+            self.require(thread, Key::Name, "\"worker\"");
+            self.require(thread, Key::Steps, "[..]");
+            let name: Option<String> = self.constant(thread, Key::Name);
+            if let Some(name) = &name
+                && (name == "callbacks" || threads.iter().any(|(known, _)| known == name))
+            {
+                self.report(
+                    thread
+                        .place
+                        .fault(format!("there is already a thread {name:?}; rename this one")),
+                );
+            }
+            threads.push((name.unwrap_or_default(), thread.records(Key::Steps)));
+        }
+        let steps = threads.iter().map(|(_, steps)| steps.len()).sum();
+        self.names.reserve(steps);
+        self.entries.reserve(steps);
+        self.program.sites.reserve(steps);
+        let callbacks = ThreadId(threads.len() as u32);
+        for (id, (name, steps)) in (0..).map(ThreadId).zip(threads) {
+            let start = self.entries.len() as u32;
+            let context = Context {
+                parent: None,
+                written_in: id,
+                runs_in: id,
+                callbacks,
+                looped: false,
+                depth: 0,
+            };
+            steps.iter().for_each(|step| self.lay_out_step(step, context));
+            self.program.threads.push(Thread { name, steps: start..self.entries.len() as u32 });
+        }
+    }
+
+    fn lay_out_step(&mut self, record: &'r Record, context: Context) {
+        if self.faults.len() > FAULT_LIMIT {
+            return;
+        }
+        if record.kind == Kind::Unknown {
+            let known = Kind::steps().iter().map(|kind| kind.into());
+            self.report(record.place.fault(unknown("step", self.word_at(record.place), known)));
+        } else {
+            self.check_keys(record);
+        }
+        if record.kind == Kind::Graph {
+            self.require(record, Key::Commands, "[..]");
+            return self
+                .sort_graph(record)
+                .into_iter()
+                .for_each(|step| self.lay_out_step(step, context));
+        }
+        let id = StepId(self.entries.len() as u32);
+        let (name, label) = (self.declare(record, id), self.literal(record, Key::Label));
+        let site = Site {
+            name,
+            label: self.program.add_text(label.unwrap_or_default()),
+            place: record.place,
+            thread: context.runs_in,
+            looped: context.looped,
+            indexed: false,
+        };
+        self.program.sites.push(site);
+        let Context { parent, written_in, .. } = context;
+        self.entries.push(Entry { record, end: StepId(id.0 + 1), parent, written_in });
+        let inner = Context { parent: Some(id), depth: context.depth + 1, ..context };
+        let inner = match record.kind {
+            Kind::Repeat => Context { looped: true, ..inner },
+            Kind::Callback => Context { runs_in: context.callbacks, ..inner },
+            _ => return,
+        };
+        if inner.depth > NESTING_LIMIT {
+            return self
+                .report(record.place.fault(format!("steps may nest only {NESTING_LIMIT} deep")));
+        }
+        record.records(Key::Steps).iter().for_each(|step| self.lay_out_step(step, inner));
+        self.entries[id.index()].end = StepId(self.entries.len() as u32);
+    }
+
+    fn declare(&mut self, record: &'r Record, id: StepId) -> Text {
+        let Some(field) = record.get(Key::Name) else { return Text::default() };
+        let Some(name) = self.scalar(field, &field.node) else { return Text::default() };
+        // A loop's name only titles its response times.
+        if self.check_name(field.place, name)
+            && record.kind != Kind::Repeat
+            && self.names.insert(name, id).is_some()
+        {
+            let fault = field.place.fault(format!("there is already a step named {name:?}"));
+            self.report(fault.help("names are unique; a `label` may repeat"));
+        }
+        self.program.add_text(name)
+    }
+
+    pub(super) fn find(&mut self, place: Place, name: &str) -> Option<StepId> {
+        if let Some(&step) = self.names.get(name) {
+            return Some(step);
+        }
+        let program = &self.program;
+        let known =
+            (0..self.entries.len() as u32).map(StepId).filter_map(|step| program.name_of(step));
+        let fault = place.fault(unknown("command or event", name, known)).about(name);
+        self.keep(Err(fault))
+    }
+}

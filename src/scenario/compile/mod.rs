@@ -1,0 +1,106 @@
+//! Checks a scenario and turns it into a [`Program`], collecting every fault on the way.
+
+mod commands;
+mod fields;
+mod graph;
+mod header;
+mod layout;
+mod references;
+mod steps;
+
+use std::sync::Arc;
+
+use cmdsim_models::spec::Spec;
+use foldhash::HashMap;
+
+use super::syntax::{Key, Record};
+use crate::input::{Error, Fault, Source};
+use crate::program::command::{Detail, DetailId, Length};
+use crate::program::{Program, Step, StepId, check_fit};
+
+/// Later faults are mostly echoes, and a suggestion costs a search of all names.
+const FAULT_LIMIT: usize = 100;
+
+pub(super) struct Compiler<'r> {
+    source: &'r Source,
+    program: Program,
+    faults: Vec<Fault>,
+    params: Vec<(String, String)>,
+    /// The index of each loop around the current step, outermost first.
+    indices: Vec<String>,
+    /// Whether the current step is sure to run with every index at 0.
+    first_pass_runs: bool,
+    /// Whether a value read since this was last cleared differs from pass to pass.
+    varies: bool,
+    entries: Vec<layout::Entry<'r>>,
+    names: HashMap<&'r str, StepId>,
+    current: StepId,
+    /// Whether a Graph could not be sorted, so that references to later commands are no news.
+    has_cycle: bool,
+    /// How many unnamed steps have used each stream of draws.
+    streams: HashMap<u64, u64>,
+    /// Neighbouring commands mostly share their detail.
+    last_detail: Option<(Detail, DetailId)>,
+}
+
+impl<'r> Compiler<'r> {
+    /// Reads the parameters, which everything else may use.
+    pub fn new(
+        source: &'r Arc<Source>,
+        root: &Record,
+        overrides: &[(String, String)],
+    ) -> Result<Self, Error> {
+        let mut compiler = Self {
+            source,
+            program: Program { source: source.clone(), ..Program::default() },
+            faults: Vec::new(),
+            params: Vec::new(),
+            indices: Vec::new(),
+            first_pass_runs: true,
+            varies: false,
+            entries: Vec::new(),
+            names: HashMap::default(),
+            current: StepId(0),
+            has_cycle: false,
+            streams: HashMap::default(),
+            last_detail: None,
+        };
+        compiler.check_version(root)?;
+        compiler.check_keys(root);
+        compiler.read_params(root, overrides)?;
+        Ok(compiler)
+    }
+
+    fn report(&mut self, fault: Fault) {
+        self.faults.push(fault);
+    }
+
+    /// `spec` only adds to the report when there are other faults: a program knows no device.
+    pub fn finish(mut self, root: &'r Record, spec: Option<&Spec>) -> Result<Program, Error> {
+        self.read_header(root);
+        self.lay_out(root);
+        self.compile_steps();
+        for fault in root.records(Key::Faults) {
+            self.read_fault(fault);
+        }
+        if self.faults.is_empty() {
+            self.program.measure()?;
+            return Ok(self.program);
+        }
+        let program = &self.program;
+        for (step, site) in program.steps.iter().zip(&program.sites) {
+            if let (Step::Command(command), Some(spec)) = (step, spec) {
+                let kernels = program.details[command.detail].kernels(Length::default());
+                self.faults.extend(
+                    kernels.filter_map(|k| check_fit(spec, &k).err()).map(|m| site.place.fault(m)),
+                );
+            }
+        }
+        Err(self.source.error(self.faults))
+    }
+
+    /// Keeps the fault, so that compiling can go on to find more.
+    fn keep<T>(&mut self, result: Result<T, Fault>) -> Option<T> {
+        result.map_err(|fault| self.report(fault)).ok()
+    }
+}

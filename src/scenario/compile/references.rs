@@ -1,0 +1,114 @@
+//! What a name in a wait list or a host call refers to.
+
+use std::ops::Range;
+
+use super::Compiler;
+use crate::input::Place;
+use crate::program::{Instance, Reference, Step, StepId};
+use crate::scenario::syntax::{Field, Kind};
+
+impl Compiler<'_> {
+    pub(super) fn references(&mut self, field: Option<&Field>) -> Range<u32> {
+        let start = self.program.references.len() as u32;
+        for (field, item) in
+            field.iter().flat_map(|field| field.items().iter().map(move |item| (field, item)))
+        {
+            let reference = self.scalar(field, item).and_then(|text| self.reference(field, text));
+            self.program.references.extend(reference);
+        }
+        start..self.program.references.len() as u32
+    }
+
+    fn reference(&mut self, field: &Field, text: &str) -> Option<Reference> {
+        let place = field.place;
+        let text = match self.expand(field, text)? {
+            Ok(text) => text,
+            Err(template) => {
+                let Some((name, _)) = template.prefix().split_once('#') else {
+                    self.keep_all_passes();
+                    return Some(Reference::Computed(Box::new(template)));
+                };
+                let step = self.find(place, name)?;
+                self.program.sites[step.index()].indexed = true;
+                return Some(Reference::Pass(
+                    step,
+                    Box::new(template.after_prefix(name.len() + 1)),
+                ));
+            }
+        };
+        let Some((name, pass)) = text.split_once('#') else {
+            let step = self.find(place, &text)?;
+            return self.bare_reference(place, &text, step);
+        };
+        let step = self.find(place, name)?;
+        self.program.sites[step.index()].indexed = true;
+        let instance =
+            self.keep(step.pass(pass).map_err(|cause| place.fault(cause).about(&text)))??;
+        if !self.program[step].looped && instance.ordinal > 0 {
+            let message =
+                format!("{name:?} is not in a Repeat, so it has no pass {pass}; drop the #");
+            return self.keep(Err(place.fault(message).about(&text)));
+        }
+        Some(Reference::Exact(instance))
+    }
+
+    /// A computed name may turn out to be any step's.
+    fn keep_all_passes(&mut self) {
+        if self.program.step_ids.is_empty() {
+            self.program.step_ids =
+                self.names.iter().map(|(&name, &step)| (name.to_owned(), step)).collect();
+            self.program.sites.iter_mut().for_each(|site| site.indexed = site.looped);
+        }
+    }
+
+    fn bare_reference(&mut self, place: Place, name: &str, target: StepId) -> Option<Reference> {
+        let (from, to) = (self.entries[self.current.index()], self.entries[target.index()]);
+        if from.parent.is_none()
+            && to.parent.is_none()
+            && from.written_in == to.written_in
+            && target < self.current
+        {
+            return Some(Reference::Exact(Instance { step: target, ordinal: 0 }));
+        }
+        let around = |step: StepId, kind: Kind| -> Vec<StepId> {
+            let parents = std::iter::successors(self.entries[step.index()].parent, |p| {
+                self.entries[p.index()].parent
+            });
+            parents.filter(|parent| self.entries[parent.index()].record.kind == kind).collect()
+        };
+        let holds =
+            |outer: StepId, step: StepId| (outer..self.entries[outer.index()].end).contains(&step);
+        let callbacks = around(self.current, Kind::Callback);
+        let runs_elsewhere = from.written_in != to.written_in
+            || around(target, Kind::Callback).iter().any(|callback| !callbacks.contains(callback));
+        let shares_a_loop =
+            around(self.current, Kind::Repeat).into_iter().any(|repeat| holds(repeat, target));
+        let fault = match (runs_elsewhere, self.program[target].looped) {
+            (true, false) => return Some(Reference::Exact(Instance { step: target, ordinal: 0 })),
+            (true, true) => place
+                .fault(format!("{name:?} is in a loop of another thread or callback"))
+                .help(format!("say which pass, as in \"{name}#0\" or \"{name}#{{i}}\"")),
+            _ if self.has_cycle => return None,
+            _ if target == self.current && !shares_a_loop => {
+                place.fault(format!("{name:?} cannot wait for itself"))
+            }
+            _ if target > self.current && !shares_a_loop => place
+                .fault(format!("{name:?} comes later than this step, so it does not exist yet"))
+                .help("move it up, or put the commands in a Graph, which takes them in any order"),
+            _ => {
+                // A callback means the pass that registered it, however late it runs.
+                for callback in callbacks.into_iter().filter(|&callback| !holds(callback, target)) {
+                    self.program.sites[target.index()].indexed = true;
+                    if let Step::Callback { captures, .. } =
+                        &mut self.program.steps[callback.index()]
+                        && !captures.contains(&target)
+                    {
+                        captures.push(target);
+                    }
+                }
+                return Some(Reference::Latest(target));
+            }
+        };
+        self.keep(Err(fault.about(name)))
+    }
+}

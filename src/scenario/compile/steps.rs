@@ -1,0 +1,156 @@
+//! The second pass: each host step, checked and typed.
+
+use strum::VariantArray;
+
+use super::{Compiler, FAULT_LIMIT};
+use crate::program::command::ReplayPlan;
+use crate::program::op::{Stage, TimerCategory};
+use crate::program::value::{Count, Value};
+use crate::program::{Reference, Repeat, Step, StepId, SyncCall, SyncStep};
+use crate::scenario::syntax::{Key, Kind, Record};
+
+impl Compiler<'_> {
+    pub(super) fn compile_steps(&mut self) {
+        self.program.steps.reserve_exact(self.entries.len());
+        self.compile_block(StepId(self.entries.len() as u32));
+    }
+
+    /// Compiles on from the next step until `end`.
+    fn compile_block(&mut self, end: StepId) {
+        while self.program.steps.len() < end.index() {
+            let id = StepId(self.program.steps.len() as u32);
+            self.current = id;
+            let entry = self.entries[id.index()];
+            let step =
+                (self.faults.len() <= FAULT_LIMIT).then(|| self.step(entry.record, entry.end));
+            let step = step.flatten().unwrap_or(Step::Dropped);
+            let runs =
+                matches!(&step, Step::Repeat(r) if matches!(r.times, Value::Constant(Count(1..))));
+            self.program.steps.push(step);
+            if entry.record.kind == Kind::Repeat {
+                let index = self.literal(entry.record, Key::Index).unwrap_or("i");
+                self.indices.push(index.to_owned());
+                let outer = self.first_pass_runs;
+                self.first_pass_runs &= runs;
+                self.compile_block(entry.end);
+                self.first_pass_runs = outer;
+                self.indices.pop();
+            }
+        }
+    }
+
+    fn step(&mut self, record: &Record, end: StepId) -> Option<Step> {
+        let blocks = matches!(record.kind, Kind::Finish | Kind::Wait | Kind::Poll | Kind::Timer);
+        self.forbid_in_callback(record, blocks);
+        match record.kind {
+            Kind::Work => {
+                self.require(record, Key::Time, "\"100us\"");
+                self.span(record, Key::Time).map(Step::Work)
+            }
+            Kind::UserEvent => {
+                self.require(record, Key::Name, "\"camera\"").map(|_| Step::UserEvent)
+            }
+            Kind::Signal => self.signal(record),
+            Kind::Flush => Some(self.sync(record, SyncCall::Flush, 0..0)),
+            Kind::Finish => Some(self.sync(record, SyncCall::Finish, 0..0)),
+            Kind::Wait => {
+                let timeout = self.span(record, Key::Timeout);
+                let field = self.require(record, Key::Events, "[\"blur\"]")?;
+                if field.items().is_empty() {
+                    self.report(
+                        field
+                            .place
+                            .fault("Wait needs at least one event; Finish() waits for everything"),
+                    );
+                }
+                let events = self.references(Some(field));
+                Some(self.sync(record, SyncCall::Wait { timeout }, events))
+            }
+            Kind::Poll => {
+                self.require(record, Key::Every, "\"10us\"");
+                let (event, every) = (self.one_event(record), self.period(record));
+                Some(self.sync(record, SyncCall::Poll { every: every? }, event?))
+            }
+            Kind::Callback => {
+                self.require(record, Key::Steps, "[..]");
+                let stages = [
+                    ("Flushed", Stage::Flushed),
+                    ("Started", Stage::Started),
+                    ("Finished", Stage::Finished),
+                ];
+                let on = self.choice(record, Key::On, &stages).unwrap_or(Stage::Finished);
+                Some(Step::Callback {
+                    event: self.one_event(record)?,
+                    on,
+                    end,
+                    captures: Vec::new(),
+                })
+            }
+            Kind::Timer => {
+                self.require(record, Key::Category, "Kernel");
+                let categories: Vec<_> =
+                    TimerCategory::VARIANTS.iter().map(|&c| (c.into(), c)).collect();
+                let queue =
+                    self.named_queue(record).unwrap_or(Value::Constant(cmdsim_models::QueueId(0)));
+                Some(Step::Timer {
+                    category: self.choice(record, Key::Category, &categories)?,
+                    queue,
+                })
+            }
+            Kind::Repeat => self.repeat(record, end),
+            _ => self.command(record).map(Step::Command),
+        }
+    }
+
+    pub(super) fn forbid_in_callback(&mut self, record: &Record, blocks: bool) {
+        if blocks && self.program[self.current].thread == self.program.callback_thread() {
+            let fault = record
+                .place
+                .fault(format!("a callback cannot block, and this {} would", record.kind));
+            self.report(fault.help("signal a user event here, and wait for it in a thread"));
+        }
+    }
+
+    fn one_event(&mut self, record: &Record) -> Option<std::ops::Range<u32>> {
+        let field = self.require(record, Key::Event, "\"blur\"")?;
+        self.scalar(field, &field.node)?;
+        Some(self.references(Some(field)))
+    }
+
+    fn signal(&mut self, record: &Record) -> Option<Step> {
+        let error = self.constant(record, Key::Error);
+        let event = self.one_event(record)?;
+        let target = match self.program.references(&event).first() {
+            Some(Reference::Latest(step) | Reference::Pass(step, _)) => Some(*step),
+            Some(Reference::Exact(instance)) => Some(instance.step),
+            _ => None,
+        };
+        if let Some(kind) = target
+            .map(|step| self.entries[step.index()].record.kind)
+            .filter(|kind| kind.is_command())
+        {
+            let message =
+                format!("this is a {kind}; only a UserEvent can be signalled (error -58)");
+            self.report(record.get(Key::Event)?.place.fault(message));
+        }
+        Some(Step::Signal { event, error })
+    }
+
+    fn sync(&mut self, record: &Record, call: SyncCall, events: std::ops::Range<u32>) -> Step {
+        let replay = self.replay(record).map_or_else(ReplayPlan::default, |replay| *replay);
+        Step::Sync(Box::new(SyncStep { call, queue: self.named_queue(record), events, replay }))
+    }
+
+    fn repeat(&mut self, record: &Record, end: StepId) -> Option<Step> {
+        self.require(record, Key::Times, "10");
+        self.require(record, Key::Steps, "[..]");
+        let times = self.value(record, Key::Times);
+        // Its timing may use its own index.
+        let index = self.literal(record, Key::Index).unwrap_or("i");
+        self.indices.push(index.to_owned());
+        let (every, offset) = (self.period(record), self.span(record, Key::Offset));
+        let deadline = self.span(record, Key::Deadline);
+        self.indices.pop();
+        Some(Step::Repeat(Box::new(Repeat { times: times?, end, every, offset, deadline })))
+    }
+}

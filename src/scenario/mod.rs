@@ -1,0 +1,149 @@
+//! Scenarios: reading them from RON, checking them, and running them.
+
+mod compile;
+mod parse;
+mod print;
+pub(crate) mod syntax;
+
+use std::path::Path;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use cmdsim_sim::Duration;
+
+use crate::device::Device;
+use crate::input::{Error, Place, Source};
+use crate::program::Program;
+use crate::runtime::{Settings, simulate};
+use crate::trace::{StatusChange, Trace};
+use compile::Compiler;
+use syntax::Key;
+
+/// A checked host program, with the device and seed to run it on. Cloning it is cheap.
+///
+/// ```no_run
+/// let scenario = cmdsim::Scenario::load("scenarios/overlap.ron")?;
+/// let trace = scenario.run()?;
+/// println!("{}", trace.summary());
+/// # Ok::<(), cmdsim::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Scenario {
+    pub(crate) program: Arc<Program>,
+    pub(crate) settings: Settings,
+    pub(crate) choices: Choices,
+}
+
+/// What the user has chosen in place of the file's own values.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Choices {
+    pub params: Vec<(String, String)>,
+    pub device: Option<Device>,
+    pub seed: Option<u64>,
+}
+
+impl Scenario {
+    /// Reads and checks a scenario file. The error lists every fault in it.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self, Error> {
+        Self::compile(&Arc::new(Source::read(path.as_ref())?), Choices::default())
+    }
+
+    pub(crate) fn compile(source: &Arc<Source>, choices: Choices) -> Result<Self, Error> {
+        let root = parse::parse(source)?;
+        let mut compiler = Compiler::new(source, &root, &choices.params)?;
+        let seed = choices.seed.or(compiler.seed(&root)).unwrap_or(0);
+        let device = match (&choices.device, compiler.device_name(&root)) {
+            (Some(device), _) => Ok(device.clone()),
+            (None, Some(name)) => {
+                let place = root.get(Key::Device).map_or(Place::NOWHERE, |field| field.place);
+                let folder = Path::new(&source.name).parent().unwrap_or(Path::new(""));
+                Device::find(&name, folder, &|cause| source.error(vec![place.fault(cause)]))
+            }
+            (None, None) => Ok(Device::default()),
+        };
+        let program = compiler.finish(&root, device.as_ref().ok().map(|device| &device.spec));
+        let (mut program, device) = Error::both(program, device)?;
+        program.params.clone_from(&choices.params);
+        let settings = Settings { device, seed, ..Settings::default() };
+        Ok(Self { program: Arc::new(program), settings, choices })
+    }
+
+    /// Its `name`, or else its file's.
+    pub fn name(&self) -> &str {
+        &self.program.name
+    }
+
+    /// The RON text that it was read from.
+    pub fn text(&self) -> &str {
+        &self.program.source.text
+    }
+
+    /// The device that it will run on.
+    pub fn device(&self) -> &Device {
+        &self.settings.device
+    }
+
+    /// The same with another value for one of its `params`.
+    pub fn with_param(&self, name: &str, value: impl ToString) -> Result<Self, Error> {
+        let mut choices = self.choices.clone();
+        choices.params.retain(|(known, _)| known != name);
+        choices.params.push((name.to_owned(), value.to_string()));
+        let mut changed = Self::compile(&self.program.source, choices)?;
+        (changed.settings.until, changed.settings.detailed) =
+            (self.settings.until, self.settings.detailed);
+        Ok(changed)
+    }
+
+    /// The same on another device.
+    #[must_use]
+    pub fn with_device(&self, device: Device) -> Self {
+        let mut changed = self.clone();
+        (changed.choices.device, changed.settings.device) = (Some(device.clone()), device);
+        changed
+    }
+
+    /// The same with other draws.
+    #[must_use]
+    pub fn with_seed(&self, seed: u64) -> Self {
+        let mut changed = self.clone();
+        (changed.choices.seed, changed.settings.seed) = (Some(seed), seed);
+        changed
+    }
+
+    /// The same, cut off at a virtual time. What ends at that very instant still ends.
+    #[must_use]
+    pub fn with_time_limit(&self, until: Duration) -> Self {
+        let mut changed = self.clone();
+        changed.settings.until = Some(until.into());
+        changed
+    }
+
+    /// The same, also recording each work-group's unit and each command's buffers.
+    ///
+    /// The unit view of a chart, the capacity invariant and CM's surface details need these.
+    #[must_use]
+    pub fn with_details(&self) -> Self {
+        let mut changed = self.clone();
+        changed.settings.detailed = true;
+        changed
+    }
+
+    /// Simulates it. A deadlock is an [outcome](Trace::outcome), not an error.
+    pub fn run(&self) -> Result<Trace, Error> {
+        simulate(&self.program, &self.settings, None)
+    }
+
+    /// Simulates it, telling `observer` of every status change as it happens.
+    pub fn run_observed(&self, observer: impl FnMut(&StatusChange)) -> Result<Trace, Error> {
+        simulate(&self.program, &self.settings, Some(Box::new(observer)))
+    }
+}
+
+impl FromStr for Scenario {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        let text = text.trim_start_matches('\u{feff}').to_owned();
+        Self::compile(&Arc::new(Source { name: "scenario".to_owned(), text }), Choices::default())
+    }
+}

@@ -1,0 +1,208 @@
+//! RON text to [`Record`]s.
+
+use std::fmt;
+
+use cmdsim_models::Identifier;
+use compact_str::{CompactString, ToCompactString};
+use ron::value::RawValue;
+use serde::de::{
+    DeserializeSeed, Deserializer, EnumAccess, IgnoredAny, MapAccess, SeqAccess, VariantAccess,
+    Visitor,
+};
+
+use super::syntax::{Field, Key, Kind, Node, Record};
+use crate::input::{Error, Place, Source};
+
+/// Deep enough that the compiler's own limit on nesting is met first, and is the one reported.
+const RECURSION_LIMIT: usize = 256;
+
+pub(super) fn parse(source: &Source) -> Result<Record, Error> {
+    let root = Fields { source, kind: Kind::Scenario, place: Place(0) };
+    ron::Options::default()
+        .with_recursion_limit(RECURSION_LIMIT)
+        .from_str_seed(&source.text, root)
+        .map_err(|error| source.syntax_error(&error, "Scenario"))
+}
+
+/// Implements `DeserializeSeed` by handing `self` to the deserializer as its visitor.
+macro_rules! seed {
+    ($type:ty => $value:ty, |$this:ident, $deserializer:ident| $call:expr) => {
+        impl<'t> DeserializeSeed<'t> for $type {
+            type Value = $value;
+
+            fn deserialize<D: Deserializer<'t>>(
+                self,
+                $deserializer: D,
+            ) -> Result<$value, D::Error> {
+                let $this = self;
+                $call
+            }
+        }
+    };
+}
+
+/// The parenthesised fields of one record.
+#[derive(Clone, Copy)]
+struct Fields<'t> {
+    source: &'t Source,
+    kind: Kind,
+    place: Place,
+}
+
+seed!(Fields<'t> => Record, |this, deserializer| {
+    let name = if this.kind == Kind::TaskKernel { Kind::Kernel } else { this.kind };
+    deserializer.deserialize_struct(name.into(), &[], this)
+});
+
+impl<'t> Visitor<'t> for Fields<'t> {
+    type Value = Record;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("named fields in parentheses")
+    }
+
+    fn visit_map<A: MapAccess<'t>>(self, mut map: A) -> Result<Record, A::Error> {
+        let Self { source, kind, mut place } = self;
+        let mut fields = Vec::new();
+        while let Some(name) = map.next_key_seed(Identifier)? {
+            let (key, at) = (name.parse().unwrap_or(Key::Unknown), source.place_of(name));
+            let list = |of| List { source, of, place: at };
+            let node = match key {
+                Key::Host | Key::Steps | Key::Commands => map.next_value_seed(list(None))?,
+                Key::Queues => map.next_value_seed(list(Some(Kind::Queue)))?,
+                Key::Threads => map.next_value_seed(list(Some(Kind::Thread)))?,
+                Key::Faults => map.next_value_seed(list(Some(Kind::Fault)))?,
+                Key::Kernels => map.next_value_seed(list(Some(Kind::TaskKernel)))?,
+                Key::Priority | Key::Order | Key::Flush | Key::On | Key::Category => {
+                    word(map.next_value()?)
+                }
+                Key::Unknown => map.next_value::<IgnoredAny>().map(|_| Node::Other)?,
+                _ => map.next_value_seed(Any)?,
+            };
+            // A record without a name in front has no better place than its first field.
+            if fields.is_empty() && kind as u8 > Kind::Scenario as u8 && kind != Kind::Unknown {
+                place = at;
+            }
+            fields.push(Field { key, place: at, node });
+        }
+        Ok(Record { kind, place, fields })
+    }
+}
+
+/// A value that may be a bare word, whose spelling serde would not pass on.
+fn word(raw: &RawValue) -> Node {
+    let text = raw.trim().get_ron();
+    let text = text.strip_prefix("Some(").and_then(|rest| rest.strip_suffix(')')).unwrap_or(text);
+    match text.starts_with('"').then(|| ron::from_str::<String>(text)) {
+        Some(Ok(quoted)) => Node::Text(quoted.into()),
+        _ => Node::Bare(text.trim().into()),
+    }
+}
+
+/// A list of records of one kind, or of steps.
+#[derive(Clone, Copy)]
+struct List<'t> {
+    source: &'t Source,
+    of: Option<Kind>,
+    place: Place,
+}
+
+seed!(List<'t> => Node, |this, deserializer| deserializer.deserialize_seq(this));
+
+impl<'t> Visitor<'t> for List<'t> {
+    type Value = Node;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a list in square brackets")
+    }
+
+    fn visit_seq<A: SeqAccess<'t>>(self, mut list: A) -> Result<Node, A::Error> {
+        let Self { source, of, place } = self;
+        let mut records = Vec::new();
+        while let Some(record) = match of {
+            Some(kind) => list.next_element_seed(Fields { source, kind, place })?,
+            None => list.next_element_seed(Step(source))?,
+        } {
+            records.push(record);
+        }
+        Ok(Node::Records(records.into()))
+    }
+}
+
+struct Step<'t>(&'t Source);
+
+seed!(Step<'t> => Record, |this, deserializer| deserializer.deserialize_enum("Step", &[], this));
+
+impl<'t> Visitor<'t> for Step<'t> {
+    type Value = Record;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a step, such as Kernel(..)")
+    }
+
+    fn visit_enum<A: EnumAccess<'t>>(self, step: A) -> Result<Record, A::Error> {
+        let (name, fields) = step.variant_seed(Identifier)?;
+        let kind = name.parse().ok().filter(|&kind: &Kind| (kind as usize) < Kind::steps().len());
+        let (kind, place) = (kind.unwrap_or(Kind::Unknown), self.0.place_of(name));
+        fields.struct_variant(&[], Fields { source: self.0, kind, place })
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Any;
+
+seed!(Any => Node, |this, deserializer| deserializer.deserialize_any(this));
+
+macro_rules! visit_bare {
+    ($($method:ident: $type:ty),*) => {$(
+        fn $method<E>(self, value: $type) -> Result<Node, E> {
+            Ok(Node::Bare(value.to_compact_string()))
+        }
+    )*};
+}
+
+impl<'t> Visitor<'t> for Any {
+    type Value = Node;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("text in double quotes, a number or a list")
+    }
+
+    visit_bare!(visit_bool: bool, visit_i64: i64, visit_u64: u64, visit_f64: f64);
+
+    fn visit_str<E>(self, text: &str) -> Result<Node, E> {
+        Ok(Node::Text(CompactString::new(text)))
+    }
+
+    fn visit_unit<E>(self) -> Result<Node, E> {
+        Ok(Node::Other)
+    }
+
+    fn visit_none<E>(self) -> Result<Node, E> {
+        Ok(Node::Absent)
+    }
+
+    fn visit_some<D: Deserializer<'t>>(self, deserializer: D) -> Result<Node, D::Error> {
+        self.deserialize(deserializer)
+    }
+
+    fn visit_seq<A: SeqAccess<'t>>(self, mut list: A) -> Result<Node, A::Error> {
+        let Some(first) = list.next_element_seed(self)? else { return Ok(Node::List([].into())) };
+        let mut items = vec![first];
+        while let Some(item) = list.next_element_seed(self)? {
+            items.push(item);
+        }
+        Ok(Node::List(items.into()))
+    }
+
+    fn visit_map<A: MapAccess<'t>>(self, mut map: A) -> Result<Node, A::Error> {
+        let mut entries = Vec::new();
+        while let Some(entry) = map.next_entry_seed(self, self)? {
+            match entry {
+                (Node::Text(name), value) => entries.push((name.into(), value)),
+                (_, value) => entries.push((String::new(), value)),
+            }
+        }
+        Ok(Node::Params(entries.into()))
+    }
+}

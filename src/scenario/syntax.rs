@@ -1,0 +1,221 @@
+//! A scenario as written: records of named fields, each with its place in the file.
+//!
+//! Every kind of record has this one shape. That keeps a step as small as the fields it uses, and
+//! lets unknown names and wrong types be reported together instead of ending the parse.
+
+use std::fmt;
+
+use compact_str::CompactString;
+use strum::{EnumString, IntoStaticStr, VariantArray};
+
+use crate::input::Place;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumString, IntoStaticStr, VariantArray)]
+pub(crate) enum Kind {
+    Kernel,
+    Task,
+    Write,
+    Read,
+    Copy,
+    Fill,
+    Map,
+    Unmap,
+    Marker,
+    Barrier,
+    Work,
+    UserEvent,
+    Signal,
+    Flush,
+    Finish,
+    Wait,
+    Poll,
+    Callback,
+    Timer,
+    Repeat,
+    Graph,
+    // Not steps.
+    Scenario,
+    Queue,
+    Thread,
+    Fault,
+    TaskKernel,
+    Unknown,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumString, IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+pub(crate) enum Key {
+    Name,
+    Queue,
+    Time,
+    After,
+    Label,
+    Share,
+    Size,
+    Groups,
+    GroupSize,
+    GroupTime,
+    LocalMemory,
+    Registers,
+    Priority,
+    Reads,
+    Writes,
+    Operators,
+    Kernels,
+    Blocking,
+    Pageable,
+    CallTime,
+    Latency,
+    Gap,
+    NotBefore,
+    Event,
+    Events,
+    Error,
+    Timeout,
+    Every,
+    On,
+    Steps,
+    Category,
+    Times,
+    Index,
+    Offset,
+    Deadline,
+    Commands,
+    Version,
+    Device,
+    Seed,
+    Flush,
+    Params,
+    Faults,
+    Queues,
+    Host,
+    Threads,
+    Order,
+    Profiling,
+    Count,
+    Legacy,
+    NonBlocking,
+    Command,
+    Hang,
+    #[strum(serialize = "?")]
+    Unknown,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Node {
+    /// In quotes.
+    Text(CompactString),
+    /// A number, `true`, or a word such as `High`.
+    Bare(CompactString),
+    List(Box<[Node]>),
+    Records(Box<[Record]>),
+    Params(Box<[(String, Node)]>),
+    /// `None`, which is as good as leaving the field out.
+    Absent,
+    /// Anything that no field takes.
+    Other,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Field {
+    pub key: Key,
+    pub place: Place,
+    pub node: Node,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Record {
+    pub kind: Kind,
+    pub place: Place,
+    pub fields: Vec<Field>,
+}
+
+impl Kind {
+    pub fn steps() -> &'static [Self] {
+        &Self::VARIANTS[..Self::Scenario as usize]
+    }
+
+    pub fn is_command(self) -> bool {
+        self as u8 <= Self::Barrier as u8
+    }
+
+    /// The fields that it takes, in two parts.
+    pub fn keys(self) -> [&'static [Key]; 2] {
+        use Key::*;
+        const COMMAND: &[Key] = &[
+            Name, Queue, After, Label, Priority, Reads, Writes, Operators, CallTime, Latency, Gap,
+            NotBefore,
+        ];
+        const KERNEL: &[Key] = &[Time, Share, Groups, GroupSize, GroupTime, LocalMemory, Registers];
+        let own: &[Key] = match self {
+            Self::Kernel => return [KERNEL, COMMAND],
+            Self::TaskKernel => return [KERNEL, &[Name, Label, Reads, Writes]],
+            Self::Task => return [&[Kernels], COMMAND],
+            Self::Write | Self::Read | Self::Copy | Self::Fill | Self::Map | Self::Unmap => {
+                return [&[Size, Time, Blocking, Pageable, Share], COMMAND];
+            }
+            Self::Marker | Self::Barrier => COMMAND,
+            Self::Work => &[Time, Label],
+            Self::UserEvent => &[Name, Label],
+            Self::Signal => &[Event, Error],
+            Self::Flush => &[Queue, CallTime, Label],
+            Self::Finish => &[Queue, CallTime, Latency, Label],
+            Self::Wait => &[Events, Timeout, CallTime, Latency, Label],
+            Self::Poll => &[Event, Every, Label],
+            Self::Callback => &[Event, On, Steps],
+            Self::Timer => &[Category, Label, Queue],
+            Self::Repeat => &[Times, Steps, Name, Index, Every, Offset, Deadline],
+            Self::Graph => &[Commands],
+            Self::Scenario => {
+                &[Name, Device, Queues, Host, Threads, Params, Faults, Flush, Seed, Version]
+            }
+            Self::Queue => &[Name, Order, Priority, Profiling, Count, Legacy, NonBlocking],
+            Self::Thread => &[Name, Steps],
+            Self::Fault => &[Command, Hang, Error],
+            Self::Unknown => &[],
+        };
+        [own, &[]]
+    }
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Queue => "a queue",
+            Self::Thread => "a thread",
+            Self::Fault => "a fault",
+            Self::TaskKernel => "a task's kernel",
+            _ => self.into(),
+        })
+    }
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.into())
+    }
+}
+
+impl Record {
+    pub fn get(&self, key: Key) -> Option<&Field> {
+        self.fields.iter().find(|field| field.key == key && !matches!(field.node, Node::Absent))
+    }
+
+    /// The records in a field; none if it is left out.
+    pub fn records(&self, key: Key) -> &[Self] {
+        match self.get(key) {
+            Some(Field { node: Node::Records(records), .. }) => records,
+            _ => &[],
+        }
+    }
+}
+
+impl Field {
+    /// The items of a list. One item will do for a list of one.
+    pub fn items(&self) -> &[Node] {
+        match &self.node {
+            Node::List(items) => items,
+            single => std::slice::from_ref(single),
+        }
+    }
+}

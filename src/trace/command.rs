@@ -1,0 +1,209 @@
+//! One command of a trace, as users see it.
+
+use std::fmt;
+
+use cmdsim_models::{Amount, CommandId, Engine, Kernel};
+use cmdsim_sim::{Duration, Time};
+
+use super::tables::{Record, Why};
+use super::{Event, Status, Trace};
+use crate::program::ThreadId;
+use crate::program::command::{Body, CommandKind, Detail};
+
+/// A command and its timestamps. A stage that it never reached has no time.
+#[derive(Clone, Copy)]
+pub struct Command<'t> {
+    pub(super) trace: &'t Trace,
+    pub(super) id: CommandId,
+}
+
+/// A command's run on the device's tick counter.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Ticks {
+    /// What the counter showed at its start.
+    pub start: u64,
+    /// What the counter showed at its end, which is less than `start` after a wrap.
+    pub end: u64,
+    /// The true number of ticks between them.
+    pub duration: u64,
+}
+
+impl<'t> Command<'t> {
+    /// Its position in enqueue order.
+    pub fn id(&self) -> CommandId {
+        self.id
+    }
+
+    /// Its event.
+    pub fn event(&self) -> Event {
+        self.id.into()
+    }
+
+    /// Its name, with `#i` in a loop. One without a name gets its kind and position: `Kernel@7`.
+    pub fn name(&self) -> String {
+        self.trace.name_of(self.event())
+    }
+
+    /// Its label.
+    pub fn label(&self) -> Option<&'t str> {
+        self.trace.program.label_of(self.record().step)
+    }
+
+    /// What it does.
+    pub fn kind(&self) -> CommandKind {
+        self.record().kind
+    }
+
+    /// The name of its queue.
+    pub fn queue(&self) -> &'t str {
+        &self.trace.program[self.record().queue].name
+    }
+
+    /// The name of the thread that enqueued it.
+    pub fn thread(&self) -> &'t str {
+        self.trace.program.thread_name(self.thread_id())
+    }
+
+    /// Its own priority, or else its queue's.
+    pub fn priority(&self) -> i32 {
+        self.detail().priority.unwrap_or(self.trace.program[self.record().queue].priority)
+    }
+
+    /// How far it really got, whatever the host has seen.
+    pub fn status(&self) -> Status {
+        self.trace.status(self.event())
+    }
+
+    /// The events in its wait list.
+    pub fn wait_list(&self) -> impl Iterator<Item = Event> + use<'t> {
+        let edges = self.trace.edges.of(self.id);
+        edges.filter(|&(_, why)| why == Why::Listed).map(|(event, _)| event)
+    }
+
+    /// If it failed or was reset: the event where that failure began.
+    pub fn failure_origin(&self) -> Option<Event> {
+        self.trace.failures.get(&self.id).filter(|_| self.status().is_done()).map(|f| f.origin)
+    }
+
+    /// When its enqueue call began.
+    pub fn queued(&self) -> Time {
+        self.record().queued
+    }
+
+    /// When it was handed to the device.
+    pub fn flushed(&self) -> Option<Time> {
+        self.record().flushed.get()
+    }
+
+    /// When it started.
+    pub fn started(&self) -> Option<Time> {
+        self.record().started.get()
+    }
+
+    /// When it ended, well or not.
+    pub fn finished(&self) -> Option<Time> {
+        self.record().finished.get()
+    }
+
+    /// When the host learnt of its end.
+    pub fn completed(&self) -> Option<Time> {
+        self.record().completed.get()
+    }
+
+    /// From its start to its end.
+    pub fn duration(&self) -> Option<Duration> {
+        Some(self.finished()?.since(self.started()?))
+    }
+
+    /// Its start, end and duration in ticks.
+    pub fn ticks(&self) -> Option<Ticks> {
+        let (start, end, counter) = (self.started()?, self.finished()?, self.trace.spec().counter);
+        Some(Ticks {
+            start: counter.reading(start),
+            end: counter.reading(end),
+            duration: counter.ticks_between(start, end),
+        })
+    }
+
+    /// The bytes that it moves, if it is a transfer with a size.
+    pub fn bytes(&self) -> Option<u64> {
+        matches!(self.detail().body, Body::Transfer { in_bytes: true, .. })
+            .then_some(self.record().length.0)
+    }
+
+    pub(crate) fn record(&self) -> &'t Record {
+        &self.trace.records[self.id.index()]
+    }
+
+    pub(crate) fn detail(&self) -> &'t Detail {
+        &self.trace.details[self.record().detail]
+    }
+
+    pub(crate) fn thread_id(&self) -> ThreadId {
+        self.trace.program[self.record().step].thread
+    }
+
+    /// What reports group it under: its label, its name without the pass, or its kind.
+    pub(crate) fn group(&self) -> &'t str {
+        let name = || self.trace.program.name_of(self.record().step);
+        self.label().or_else(name).unwrap_or_else(|| self.kind().into())
+    }
+
+    pub(crate) fn title(&self) -> String {
+        self.trace.title_of(self.event())
+    }
+
+    pub(crate) fn needs_copy_engine(&self) -> bool {
+        matches!(self.detail().body, Body::Transfer { exclusive: true, .. })
+    }
+
+    pub(crate) fn kernels(&self) -> impl Iterator<Item = Kernel> + use<'t> {
+        self.detail().kernels(self.record().length)
+    }
+
+    pub(crate) fn amount(&self) -> Amount {
+        self.bytes().map_or(Amount::Time(self.record().length.time()), Amount::Bytes)
+    }
+
+    pub(crate) fn engine(&self) -> Option<Engine> {
+        match self.kind().direction() {
+            Some(direction) => Some(self.trace.spec().engine(direction)),
+            None => (!self.kind().is_marker()).then_some(Engine::Compute),
+        }
+    }
+
+    /// How long it would run with the device to itself.
+    pub(crate) fn solo_time(&self) -> Duration {
+        let spec = self.trace.spec();
+        match self.kind().direction() {
+            Some(direction) => spec.transfer_time(direction, self.amount()),
+            None => self.kernels().map(|k| spec.units.solo_time(&k)).max().unwrap_or_default(),
+        }
+    }
+
+    /// When a kernel or transfer ran; to the end of the trace if it was still running.
+    pub(crate) fn busy(&self) -> Option<(Time, Time)> {
+        let start = self.started().filter(|_| !self.kind().is_marker())?;
+        Some((start, self.finished().unwrap_or(self.trace.end)))
+    }
+
+    /// When it left its channel and began to wait for an engine or for units.
+    pub(crate) fn arrived(&self) -> Option<Time> {
+        let record = self.record();
+        let stall = (!self.trace.stalls.is_empty()).then(|| self.trace.stalls.get(&self.id));
+        let until = stall.flatten().map_or(record.released, |stall| stall.until);
+        (record.is_released && until != Time::MAX).then_some(until)
+    }
+}
+
+impl fmt::Debug for Command<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Command")
+            .field("name", &self.name())
+            .field("status", &self.status())
+            .field("started", &self.started())
+            .field("finished", &self.finished())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,304 @@
+//! The record of a run. Every report, chart and check reads this and nothing else.
+
+mod command;
+mod graph;
+mod status;
+pub(crate) mod tables;
+
+use std::ops::Index;
+use std::sync::{Arc, OnceLock};
+
+use cmdsim_models::spec::{Flush, OutOfOrder, Spec};
+use cmdsim_models::{CommandId, QueueId, Wave};
+use cmdsim_sim::{Duration, Time};
+use foldhash::HashMap;
+
+pub use command::{Command, Ticks};
+pub use status::{Outcome, Status, StatusChange};
+pub use tables::Event;
+
+use crate::device::Device;
+use crate::input::Diagnostic;
+use crate::program::command::Details;
+use crate::program::{Instance, Program, StepId, ThreadId};
+use tables::{
+    Binding, CallbackRecord, Edges, Failure, Firing, FlushRecord, Order, Owner, PassId, PassRecord,
+    Placed, Record, Stall, State, ThreadLog, TimerTotals, UserId, UserRecord,
+};
+
+/// What happened in one run.
+///
+/// ```
+/// let scenario: cmdsim::Scenario = r#"Scenario(host: [
+///     Write(name: "upload", size: "10MB"),
+///     Kernel(name: "blur", time: "250us"),
+/// ])"#.parse()?;
+/// let trace = scenario.run()?;
+/// assert_eq!(trace.makespan().as_ns(), 1_250_000);
+/// let blur = trace.command("blur").unwrap();
+/// assert_eq!(blur.started().unwrap().to_string(), "1 ms");
+/// # Ok::<(), cmdsim::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Trace {
+    pub(crate) program: Arc<Program>,
+    pub(crate) device: Device,
+    pub(crate) seed: u64,
+    pub(crate) outcome: Outcome,
+    pub(crate) end: Time,
+    pub(crate) deadlock: Option<Deadlock>,
+    pub(crate) records: Vec<Record>,
+    pub(crate) details: Details,
+    pub(crate) users: Vec<UserRecord>,
+    pub(crate) edges: Edges,
+    pub(crate) failures: HashMap<CommandId, Failure>,
+    pub(crate) threads: Vec<ThreadLog>,
+    pub(crate) flushes: Vec<FlushRecord>,
+    pub(crate) stalls: HashMap<CommandId, Stall>,
+    /// In order of start. Unless the trace is detailed, only of commands that have several.
+    pub(crate) waves: Vec<Wave>,
+    pub(crate) passes: Vec<PassRecord>,
+    /// For each command, if the program has timed loops.
+    pub(crate) pass_of: Vec<Option<PassId>>,
+    pub(crate) callbacks: Vec<CallbackRecord>,
+    pub(crate) firings: Vec<Firing>,
+    pub(crate) timers: Option<TimerTotals>,
+    pub(crate) detailed: Option<Detailed>,
+    /// For each command and each user event, how often its step had run before.
+    ordinals: OnceLock<[Vec<u32>; 2]>,
+}
+
+/// What is recorded only when a chart or a check asks.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Detailed {
+    pub placed: Vec<Placed>,
+    pub bindings: Vec<Binding>,
+    pub order: Vec<(ThreadId, StepId, Order)>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Deadlock {
+    pub report: Diagnostic,
+    /// The events of the chain, in order.
+    pub chain: Vec<Event>,
+}
+
+impl Trace {
+    pub(crate) fn new(program: Arc<Program>, device: Device, seed: u64, detailed: bool) -> Self {
+        Self {
+            details: program.details.clone(),
+            threads: vec![ThreadLog::default(); program.threads.len() + 1],
+            program,
+            device,
+            seed,
+            outcome: Outcome::Stopped,
+            end: Time::ZERO,
+            deadlock: None,
+            records: Vec::new(),
+            users: Vec::new(),
+            edges: Edges::default(),
+            failures: HashMap::default(),
+            flushes: Vec::new(),
+            stalls: HashMap::default(),
+            waves: Vec::new(),
+            passes: Vec::new(),
+            pass_of: Vec::new(),
+            callbacks: Vec::new(),
+            firings: Vec::new(),
+            timers: None,
+            detailed: detailed.then(Detailed::default),
+            ordinals: OnceLock::new(),
+        }
+    }
+
+    /// The scenario's name.
+    pub fn name(&self) -> &str {
+        &self.program.name
+    }
+
+    /// The device that it ran on.
+    pub fn device(&self) -> &Device {
+        &self.device
+    }
+
+    /// How the run ended.
+    pub fn outcome(&self) -> Outcome {
+        self.outcome
+    }
+
+    /// For a deadlock: who waits for what, where, and what would fix it.
+    pub fn deadlock(&self) -> Option<&Diagnostic> {
+        self.deadlock.as_ref().map(|deadlock| &deadlock.report)
+    }
+
+    /// The time at which host and device were both done, or at which the run stalled or was cut off.
+    pub fn makespan(&self) -> Duration {
+        self.end.elapsed()
+    }
+
+    /// From the first start to the last end of a kernel or transfer.
+    pub fn device_span(&self) -> Duration {
+        self.device_window().map_or(Duration::ZERO, |(start, end)| end.since(start))
+    }
+
+    pub(crate) fn device_window(&self) -> Option<(Time, Time)> {
+        let runs = self.commands().filter_map(|command| command.busy());
+        runs.reduce(|all, one| (all.0.min(one.0), all.1.max(one.1)))
+    }
+
+    /// Every command, in enqueue order.
+    pub fn commands(
+        &self,
+    ) -> impl ExactSizeIterator<Item = Command<'_>> + DoubleEndedIterator + Clone {
+        (0..self.records.len() as u32).map(|id| self.at(CommandId(id)))
+    }
+
+    /// The command of this name, such as `blur` or `encode#3`.
+    pub fn command(&self, name: &str) -> Option<Command<'_>> {
+        let stem = name.split('#').next();
+        self.commands().find(|command| {
+            let written = self.program.name_of(command.record().step);
+            (written.is_none() || written == stem) && command.name() == name
+        })
+    }
+
+    /// The command behind an event of this run; `None` for a user event.
+    pub fn command_of(&self, event: Event) -> Option<Command<'_>> {
+        event.command().filter(|id| id.index() < self.records.len()).map(|id| self.at(id))
+    }
+
+    /// Every status change in order of time. A stage that was never reached has none.
+    pub fn status_changes(&self) -> Vec<StatusChange> {
+        let mut changes = Vec::new();
+        for (id, user) in (0..).map(UserId).zip(&self.users) {
+            changes.push(self.change(id.into(), Status::Flushed, user.created));
+            changes
+                .extend(user.signal.map(|s| self.change(id.into(), self.status(id.into()), s.at)));
+        }
+        for command in self.commands() {
+            let stages = [
+                (Status::Queued, Some(command.queued())),
+                (Status::Flushed, command.flushed()),
+                (Status::Started, command.started()),
+                (command.status(), command.finished()),
+            ];
+            let reached = stages.into_iter().filter_map(|(status, time)| Some((status, time?)));
+            changes
+                .extend(reached.map(|(status, time)| self.change(command.event(), status, time)));
+        }
+        changes.sort_by_key(|change| change.time);
+        changes
+    }
+
+    pub(crate) fn change(&self, event: Event, status: Status, time: Time) -> StatusChange {
+        StatusChange { event, status, time, device_ns: self.spec().counter.clock_ns(time) }
+    }
+
+    pub(crate) fn at(&self, id: CommandId) -> Command<'_> {
+        Command { trace: self, id }
+    }
+
+    pub(crate) fn spec(&self) -> &Spec {
+        &self.device.spec
+    }
+
+    /// The scenario's policy replaces the device's, and an explicit change replaces both.
+    pub(crate) fn flush_policy(&self) -> Flush {
+        let is_set = self.device.overrides.iter().any(|(key, _)| key == "flush");
+        self.program.flush.filter(|_| !is_set).unwrap_or(self.spec().flush)
+    }
+
+    /// Whether a queue runs in order on this device.
+    pub(crate) fn is_in_order(&self, queue: QueueId) -> bool {
+        !self.program[queue].out_of_order || self.spec().driver.out_of_order != OutOfOrder::Native
+    }
+
+    pub(crate) fn status(&self, event: Event) -> Status {
+        match event.owner() {
+            Owner::Command(id) => match self[id].state {
+                State::Queued => Status::Queued,
+                State::Flushed => Status::Flushed,
+                State::Started => Status::Started,
+                State::Finished => Status::Finished,
+                State::Failed | State::Refused => Status::Failed(self.failures[&id].code),
+                State::Reset => Status::Reset,
+            },
+            Owner::User(id) => match self[id].signal {
+                Some(signal) => signal.error.map_or(Status::Finished, Status::Failed),
+                None => Status::Flushed,
+            },
+        }
+    }
+
+    pub(crate) fn end_of(&self, event: Event) -> Option<Time> {
+        match event.owner() {
+            Owner::Command(id) => self[id].finished.get(),
+            Owner::User(id) => self[id].signal.map(|signal| signal.at),
+        }
+    }
+
+    pub(crate) fn step_of(&self, event: Event) -> StepId {
+        match event.owner() {
+            Owner::Command(id) => self[id].step,
+            Owner::User(id) => self[id].step,
+        }
+    }
+
+    pub(crate) fn instance(&self, event: Event) -> Instance {
+        let step = self.step_of(event);
+        if !self.program[step].looped {
+            return Instance { step, ordinal: 0 };
+        }
+        let [commands, users] = self.ordinals.get_or_init(|| {
+            let mut runs = vec![0; self.program.sites.len()];
+            let mut next = |step: StepId| {
+                runs[step.index()] += 1;
+                runs[step.index()] - 1
+            };
+            let commands = self.records.iter().map(|record| next(record.step)).collect();
+            [commands, self.users.iter().map(|user| next(user.step)).collect()]
+        });
+        let ordinal = match event.owner() {
+            Owner::Command(id) => commands[id.index()],
+            Owner::User(id) => users[id.0 as usize],
+        };
+        Instance { step, ordinal }
+    }
+
+    /// What a person would call an event: its label where it has one, or else its name.
+    pub(crate) fn title_of(&self, event: Event) -> String {
+        self.program
+            .label_of(self.step_of(event))
+            .map_or_else(|| self.name_of(event), str::to_owned)
+    }
+
+    /// What reports call an event: its own name, or else its kind and position.
+    pub(crate) fn name_of(&self, event: Event) -> String {
+        self.program.instance_name(self.instance(event)).unwrap_or_else(|| match event.owner() {
+            Owner::Command(id) => format!("{}@{}", self[id].kind, id.0),
+            Owner::User(id) => format!("UserEvent@{}", id.0),
+        })
+    }
+}
+
+#[doc(hidden)]
+impl Index<CommandId> for Trace {
+    type Output = Record;
+    fn index(&self, id: CommandId) -> &Record {
+        &self.records[id.index()]
+    }
+}
+
+#[doc(hidden)]
+impl std::ops::IndexMut<CommandId> for Trace {
+    fn index_mut(&mut self, id: CommandId) -> &mut Record {
+        &mut self.records[id.index()]
+    }
+}
+
+impl Index<UserId> for Trace {
+    type Output = UserRecord;
+    fn index(&self, id: UserId) -> &UserRecord {
+        &self.users[id.0 as usize]
+    }
+}
