@@ -1,5 +1,6 @@
 //! The command line: the only code that prints or picks an exit status. Not a stable API.
 
+mod check;
 mod devices;
 mod load;
 mod output;
@@ -32,6 +33,7 @@ Exit status: 0 ran to its end; 1 a deadlock or a finding; 2 bad input or usage."
 #[derive(Debug, Subcommand)]
 enum Command {
     Run(run::Run),
+    Check(check::Check),
     Devices(devices::Devices),
     /// Print a completion script for a shell
     #[command(after_help = "Example:\n  source <(cmdsim completions bash)")]
@@ -61,6 +63,7 @@ pub fn main() -> ExitCode {
 fn execute(command: Command) -> Result<Verdict, Error> {
     match command {
         Command::Run(run) => run.execute(),
+        Command::Check(check) => Ok(check.execute()),
         Command::Devices(devices) => devices.execute(),
         Command::Completions { shell } => {
             let mut script = Vec::new();

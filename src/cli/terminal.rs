@@ -7,9 +7,16 @@ use crate::input::{Diagnostic, Error, ErrorKind, Severity, printable};
 
 /// Prints a result. A reader that has gone away, such as `head`, is no fault.
 pub(super) fn print(text: impl Display) -> Result<(), Error> {
-    let text = text.to_string();
-    let mut out = io::stdout().lock();
-    match writeln!(out, "{}", text.trim_end_matches('\n')).and_then(|()| out.flush()) {
+    send(text.to_string().trim_end_matches('\n'))
+}
+
+pub(super) fn print_finding(diagnostic: &Diagnostic, severity: Severity) -> Result<(), Error> {
+    send(&(diagnostic.render(severity, true) + "\n"))
+}
+
+fn send(text: &str) -> Result<(), Error> {
+    let mut out = anstream::stdout().lock();
+    match writeln!(out, "{text}").and_then(|()| out.flush()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
             Err(Error::of(ErrorKind::Io, format!("cannot write to standard output: {error}")))
         }

@@ -25,11 +25,11 @@ impl Trace {
         let mut csv = csv::Writer::from_writer(out);
         csv.write_record(
             "name,label,kind,queue,thread,status,queued_ns,flushed_ns,started_ns,finished_ns,completed_ns,\
-             start_ticks,end_ticks,ticks,error,bytes"
+             start_ticks,end_ticks,ticks,error,bytes,slot"
                 .split(','),
         )?;
         let counter = self.spec().counter;
-        for command in self.commands() {
+        for (command, slot) in self.commands().zip(self.driver_slots()) {
             let (status, ticks, name) = (command.status(), command.ticks(), command.name());
             let texts = [
                 &name,
@@ -53,6 +53,7 @@ impl Trace {
                 (ticks.map(|ticks| ticks.end), ticks.map(|ticks| ticks.duration)),
                 matches!(status, Status::Failed(_) | Status::Reset).then(|| status.opencl_code()),
                 command.bytes(),
+                slot,
             ))?;
         }
         csv.flush()

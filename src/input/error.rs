@@ -89,9 +89,7 @@ impl Error {
 
     /// The same, saying what was being done.
     pub(crate) fn within(mut self, context: &str) -> Self {
-        for diagnostic in &mut self.diagnostics {
-            diagnostic.message = format!("{context}: {}", diagnostic.message);
-        }
+        self.diagnostics = self.diagnostics.into_iter().map(|d| d.within(context)).collect();
         self
     }
 
@@ -118,6 +116,10 @@ impl Error {
 impl Diagnostic {
     pub(crate) fn new(message: String) -> Self {
         Self { message, help: None, excerpt: None }
+    }
+
+    pub(crate) fn within(self, context: &str) -> Self {
+        Self { message: format!("{context}: {}", self.message), ..self }
     }
 
     /// What is wrong.

@@ -10,6 +10,9 @@ use foldhash::HashMap;
 use super::value::{Bytes, Count, Pass, Priority, Span, Value};
 use crate::input::Fault;
 
+/// As in CM.
+pub(crate) const TASK_KERNEL_LIMIT: usize = 16;
+
 /// What a command does.
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, strum::Display, strum::IntoStaticStr,

@@ -209,7 +209,7 @@ impl Cursor {
                 self.indices.push(0);
                 return Ok(None);
             }
-            Step::Dropped => return Ok(None),
+            Step::Faulty => unreachable!("a faulty program was run"),
         }))
     }
 

@@ -149,8 +149,8 @@ pub(crate) enum Step {
         queue: Value<QueueId>,
     },
     Repeat(Box<Repeat>),
-    /// A step that a what-if has taken out.
-    Dropped,
+    /// Holds the place of a step that did not compile. No such program runs.
+    Faulty,
 }
 
 /// A host call that flushes, waits or polls.

@@ -20,7 +20,11 @@ pub(super) struct Flushing {
 }
 
 impl Runtime<'_> {
-    pub(super) fn window(&self) -> Option<u32> {
+    pub fn oldest_unretired(&self, queue: QueueId) -> Option<CommandId> {
+        self.queues[queue.index()].unretired
+    }
+
+    pub fn window(&self) -> Option<u32> {
         match self.flush_policy {
             Flush::Window(size) => Some(size),
             Flush::Eager | Flush::OnDemand => None,

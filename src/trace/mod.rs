@@ -4,6 +4,7 @@ mod command;
 mod graph;
 mod status;
 pub(crate) mod tables;
+mod tasks;
 
 use std::ops::Index;
 use std::sync::{Arc, OnceLock};
@@ -16,6 +17,7 @@ use foldhash::HashMap;
 pub use command::{Command, Ticks};
 pub use status::{Outcome, Status, StatusChange};
 pub use tables::Event;
+pub use tasks::{KernelInfo, Placement};
 
 use crate::device::Device;
 use crate::input::Diagnostic;

@@ -6,13 +6,10 @@ use cmdsim_sim::Duration;
 use super::Compiler;
 use crate::program::command::{
     Access, Body, BodyPlan, BufferPlan, CommandKind, CommandStep, DemandPlan, Detail, DetailId,
-    DetailPlan, Extras, LengthPlan, ReplayPlan,
+    DetailPlan, Extras, LengthPlan, ReplayPlan, TASK_KERNEL_LIMIT,
 };
 use crate::program::value::{Bytes, Count, Pass, Span, Value};
 use crate::scenario::syntax::{Key, Kind, Record};
-
-/// As in CM.
-const TASK_KERNEL_LIMIT: usize = 16;
 
 const NO_LENGTH: LengthPlan = LengthPlan::Time(Span::Fixed(Duration::ZERO));
 

@@ -42,7 +42,7 @@ impl<'r> Compiler<'r> {
         }
     }
 
-    /// Reports a missing field, unless a misspelt one already stands for it.
+    /// Reports a missing field, unless one that was reported as unknown may be meant for it.
     pub(super) fn require<'f>(
         &mut self,
         record: &'f Record,
@@ -50,10 +50,8 @@ impl<'r> Compiler<'r> {
         example: &str,
     ) -> Option<&'f Field> {
         let field = record.get(key);
-        let is_misspelt = |field: &Field| {
-            field.key == Key::Unknown || nearest(self.word_at(field.place), [key.into()]).is_some()
-        };
-        if field.is_none() && !record.fields.iter().any(is_misspelt) {
+        let is_foreign = |field: &Field| !record.kind.keys().iter().any(|keys| keys.contains(&field.key));
+        if field.is_none() && !record.fields.iter().any(is_foreign) {
             self.report(
                 record
                     .place

@@ -23,7 +23,10 @@ impl Compiler<'_> {
             let entry = self.entries[id.index()];
             let step =
                 (self.faults.len() <= FAULT_LIMIT).then(|| self.step(entry.record, entry.end));
-            let step = step.flatten().unwrap_or(Step::Dropped);
+            let step = step.flatten().unwrap_or_else(|| {
+                assert!(!self.faults.is_empty(), "{id:?} was dropped without a reason");
+                Step::Faulty
+            });
             let runs =
                 matches!(&step, Step::Repeat(r) if matches!(r.times, Value::Constant(Count(1..))));
             self.program.steps.push(step);

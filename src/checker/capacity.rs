@@ -1,0 +1,108 @@
+//! Copy engines and in-flight windows: never over capacity, and never idle in vain.
+
+use cmdsim_models::Engine;
+use cmdsim_models::spec::{Arbitration, Flush, PolicyName};
+use cmdsim_sim::{Duration, Time};
+
+use super::{Checker, Invariant};
+use crate::trace::Command;
+
+/// Lower goes first.
+pub(super) type Rank = (i128, Time, u32);
+
+impl Checker<'_> {
+    /// A command's place under the device's policy, for the policies that can be told from a trace.
+    pub(super) fn rank(&self, command: Command<'_>, duration: Duration) -> Option<Rank> {
+        let trace = self.trace;
+        let pass = |id: crate::trace::tables::PassId| trace.passes[id.0 as usize];
+        let first = match self.spec.policy {
+            _ if trace.device.policy.is_some() => return None,
+            PolicyName::Priority => -i128::from(command.priority()),
+            PolicyName::Fifo => 0,
+            PolicyName::Shortest => duration.as_ps().into(),
+            PolicyName::Edf => {
+                let own = trace.pass_of.get(command.id().index()).copied().flatten().map(pass);
+                let deadline = std::iter::successors(own, |inner| inner.outer.map(pass))
+                    .find_map(|pass| pass.deadline);
+                deadline.unwrap_or(Time::MAX).elapsed().as_ps().into()
+            }
+            PolicyName::CriticalPath | PolicyName::Random => return None,
+        };
+        Some((first, command.arrived()?, command.id().0))
+    }
+
+    pub(super) fn copy_engines(&mut self) {
+        let trace = self.trace;
+        for engine in [Engine::Write, Engine::Read, Engine::Local] {
+            let on_engine = |c: &Command<'_>| {
+                c.needs_copy_engine() && c.engine() == Some(engine) && c.arrived().is_some()
+            };
+            let mut transfers: Vec<_> = trace.commands().filter(on_engine).collect();
+            let span =
+                |c: &Command<'_>| (c.record().started.or_never(), c.record().finished.or_never());
+            transfers.sort_by_key(span);
+            // For each transfer, the earliest arrival among it and those after it.
+            let mut earliest: Vec<Time> = transfers.iter().filter_map(Command::arrived).collect();
+            for position in (1..earliest.len()).rev() {
+                earliest[position - 1] = earliest[position - 1].min(earliest[position]);
+            }
+            let mut free_at = Time::ZERO;
+            for (position, &transfer) in transfers.iter().enumerate() {
+                let (start, end) = span(&transfer);
+                self.expect_of(
+                    transfer,
+                    start >= free_at,
+                    Invariant::Capacity,
+                    "shares its copy engine",
+                );
+                let is_prompt = start <= free_at.max(earliest[position]);
+                self.expect_of(
+                    transfer,
+                    is_prompt,
+                    Invariant::NoIdling,
+                    "waited for an idle copy engine",
+                );
+                free_at = free_at.max(end);
+                if self.spec.link.arbitration == Arbitration::Policy {
+                    self.check_turn(transfer, &transfers[position + 1..]);
+                }
+            }
+        }
+    }
+
+    fn check_turn(&mut self, chosen: Command<'_>, later: &[Command<'_>]) {
+        // Looking only so far ahead keeps the check linear.
+        const COMPARED: usize = 64;
+        let Some((start, rank)) = chosen.started().zip(self.rank(chosen, chosen.solo_time()))
+        else {
+            return;
+        };
+        let was_passed_over = |other: &Command<'_>| {
+            other.started() != Some(start)
+                && self.rank(*other, other.solo_time()).is_some_and(|r| r.1 < start && r < rank)
+        };
+        let is_fair = !later.iter().take(COMPARED).any(was_passed_over);
+        self.expect_of(chosen, is_fair, Invariant::DispatchOrder, "took a copy engine out of turn");
+    }
+
+    pub(super) fn windows(&mut self) {
+        let Flush::Window(size) = self.trace.flush_policy() else { return };
+        // Retirement is in order, so a flush needs the one `size` before it retired.
+        let mut retired = vec![Vec::new(); self.trace.program.queues.len()];
+        for command in self.trace.commands() {
+            let Some(flushed) = command.flushed() else { continue };
+            let earlier: &mut Vec<Time> = &mut retired[command.record().queue.index()];
+            let has_room = earlier
+                .len()
+                .checked_sub(size as usize)
+                .is_none_or(|oldest| earlier[oldest] <= flushed);
+            earlier.push(command.record().completed.or_never());
+            self.expect_of(
+                command,
+                has_room,
+                Invariant::Capacity,
+                "was flushed into a full window",
+            );
+        }
+    }
+}

@@ -1,0 +1,149 @@
+//! The checker can fail: each invariant catches a trace that has been tampered with.
+
+use cmdsim_models::CommandId;
+use cmdsim_sim::{Duration, Time};
+
+use super::{Invariant, verify};
+use crate::scenario::Scenario;
+use crate::trace::tables::{Stamp, State};
+use crate::trace::{Outcome, Trace};
+
+fn us(us: u64) -> Time {
+    Duration::from_us(us).into()
+}
+
+/// Moves a command's whole run.
+fn shift(trace: &mut Trace, id: u32, start: u64, end: u64) {
+    let record = &mut trace.records[id as usize];
+    (record.started, record.finished, record.completed) =
+        (us(start).into(), us(end).into(), us(end).into());
+    for wave in trace.waves.iter_mut().filter(|wave| wave.command == CommandId(id)) {
+        (wave.start, wave.end) = (us(start), us(end));
+    }
+    trace.end = trace.end.max(us(end));
+}
+
+#[track_caller]
+fn caught(invariant: Invariant, fields: &str, corrupt: impl FnOnce(&mut Trace)) {
+    let scenario: Scenario = format!("Scenario({fields})").parse().unwrap();
+    let mut trace = scenario.with_details().run().unwrap();
+    assert_eq!(verify(&scenario, &trace), []);
+    corrupt(&mut trace);
+    let violations = verify(&scenario, &trace);
+    assert!(violations.iter().any(|violation| violation.invariant == invariant), "{violations:?}");
+}
+
+fn unordered(steps: &str) -> String {
+    format!(r#"queues: [(name: "q", order: OutOfOrder)], host: [{steps}]"#)
+}
+
+const TWO_KERNELS: &str = r#"Kernel(name: "a", time: "2us"), Kernel(time: "2us")"#;
+const TWO_WRITES: &str = r#"Write(time: "2us"), Write(time: "2us")"#;
+
+#[test]
+fn stages() {
+    caught(Invariant::Stages, &unordered(TWO_KERNELS), |trace| {
+        trace.records[0].flushed = us(1).into()
+    });
+    caught(Invariant::Stages, &unordered(TWO_KERNELS), |trace| {
+        trace.records[0].state = State::Started
+    });
+    caught(Invariant::Stages, &unordered(TWO_KERNELS), |trace| shift(trace, 1, 2, 3));
+}
+
+#[test]
+fn wait_lists() {
+    let steps = unordered(r#"Write(name: "a", time: "2us"), Kernel(time: "2us", after: "a")"#);
+    caught(Invariant::WaitLists, &steps, |trace| shift(trace, 1, 1, 3));
+    caught(Invariant::WaitLists, &steps, |trace| trace.edges = Default::default());
+    let waits =
+        unordered(r#"Write(name: "a", time: "2us"), Wait(events: "a"), Kernel(time: "2us")"#);
+    caught(Invariant::WaitLists, &waits, |trace| trace.records[1].queued = us(1));
+}
+
+#[test]
+fn queue_order_barriers_and_the_legacy_queue() {
+    caught(Invariant::QueueOrder, r#"host: [Write(time: "2us"), Kernel(time: "2us")]"#, |t| {
+        shift(t, 1, 1, 3)
+    });
+    caught(
+        Invariant::QueueOrder,
+        &unordered(r#"Write(time: "2us"), Barrier(), Kernel(time: "2us")"#),
+        |t| shift(t, 2, 1, 3),
+    );
+    let legacy = r#"queues: [(name: "a", legacy: true), (name: "b")],
+        host: [Write(queue: "a", time: "2us"), Kernel(queue: "b", time: "2us")]"#;
+    caught(Invariant::QueueOrder, legacy, |trace| shift(trace, 1, 1, 3));
+}
+
+#[test]
+fn capacity_of_units_engines_and_windows() {
+    caught(Invariant::Capacity, &unordered(TWO_KERNELS), |trace| shift(trace, 1, 1, 3));
+    caught(Invariant::Capacity, &unordered(TWO_WRITES), |trace| shift(trace, 1, 1, 3));
+    caught(
+        Invariant::Capacity,
+        &unordered(r#"Kernel(groups: 16, group_size: 2048, group_time: "1us")"#),
+        |trace| {
+            trace.detailed.as_mut().unwrap().placed[1].unit.0 = 0;
+        },
+    );
+    let windowed = format!("flush: Window(1), {}", unordered(TWO_KERNELS));
+    caught(Invariant::Capacity, &windowed, |trace| trace.records[1].flushed = us(1).into());
+}
+
+#[test]
+fn idling() {
+    caught(Invariant::NoIdling, &unordered(TWO_KERNELS), |trace| shift(trace, 1, 3, 5));
+    caught(Invariant::NoIdling, &unordered(TWO_WRITES), |trace| shift(trace, 1, 3, 5));
+    caught(Invariant::NoIdling, &unordered(TWO_KERNELS), |trace| trace.records[1].released = us(2));
+}
+
+#[test]
+fn dispatch_order() {
+    for kind in ["Kernel", "Write"] {
+        let steps = format!(r#"{kind}(time: "2us"), {kind}(time: "2us"), {kind}(time: "2us")"#);
+        caught(Invariant::DispatchOrder, &unordered(&steps), |trace| {
+            shift(trace, 1, 4, 6);
+            shift(trace, 2, 2, 4);
+        });
+    }
+}
+
+#[test]
+fn callbacks() {
+    let steps = unordered(&format!(r#"{TWO_KERNELS}, Callback(event: "a", steps: [])"#));
+    caught(Invariant::Callbacks, &steps, |trace| trace.firings.clear());
+    caught(Invariant::Callbacks, &steps, |trace| trace.firings.push(trace.firings[0]));
+    caught(Invariant::Callbacks, &steps, |trace| trace.firings[0].at = us(1));
+}
+
+#[test]
+fn failures() {
+    let steps =
+        r#"Kernel(name: "a", time: "2us"), Write(time: "2us", after: "a"), Read(time: "2us")"#;
+    let fields = format!(r#"faults: [(command: "a", error: -5)], {}"#, unordered(steps));
+    caught(Invariant::Failures, &fields, |trace| {
+        trace.records[1].state = State::Finished;
+        shift(trace, 1, 2, 4);
+    });
+    caught(Invariant::Failures, &fields, |trace| {
+        (trace.records[2].state, trace.records[2].started) = (State::Failed, Stamp::NEVER);
+        trace.failures.insert(CommandId(2), trace.failures[&CommandId(1)]);
+    });
+}
+
+#[test]
+fn ticks() {
+    caught(Invariant::Ticks, &unordered(TWO_KERNELS), |trace| {
+        trace.device.spec.counter.frequency += 1_000_000
+    });
+}
+
+#[test]
+fn deadlock() {
+    let stuck = unordered(r#"UserEvent(name: "u"), Kernel(time: "2us", after: "u")"#);
+    caught(Invariant::Deadlock, &stuck, |trace| {
+        (trace.outcome, trace.deadlock) = (Outcome::Finished, None)
+    });
+    caught(Invariant::Deadlock, &unordered(TWO_KERNELS), |trace| trace.outcome = Outcome::Deadlock);
+}

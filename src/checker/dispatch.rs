@@ -1,0 +1,210 @@
+//! The compute units, instant by instant: capacity, idleness and the order of dispatch.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use cmdsim_models::{CommandId, Demand, Share, Wave};
+use cmdsim_sim::Time;
+
+use super::capacity::Rank;
+use super::{Checker, Invariant};
+use crate::program::Injected;
+use crate::trace::tables::Placed;
+
+const MILLION: u64 = 1_000_000;
+
+/// One kernel of a command.
+type KernelId = (CommandId, u8);
+
+#[derive(Default)]
+struct Instant<'a> {
+    arrivals: Vec<(KernelId, Demand, Option<Rank>)>,
+    starts: Vec<(&'a Wave, &'a [Placed])>,
+    frees: Vec<(&'a Wave, &'a [Placed])>,
+}
+
+struct Waiting {
+    demand: Demand,
+    rank: Option<Rank>,
+    /// Groups yet to start, or 1 for a share.
+    left: u32,
+}
+
+/// What is in use: threads, groups, memory and registers of each unit, and millionths of all.
+struct Load {
+    units: Vec<[u64; 4]>,
+    shared: u64,
+}
+
+impl Checker<'_> {
+    pub(super) fn compute_units(&mut self) {
+        let trace = self.trace;
+        let Some(detailed) = &trace.detailed else {
+            return self.expect(false, Invariant::Capacity, || {
+                "unchecked: run the scenario with details".to_owned()
+            });
+        };
+        let mut load = Load { units: vec![[0; 4]; self.spec.units.count as usize], shared: 0 };
+        let mut waiting = BTreeMap::<KernelId, Waiting>::new();
+        let mut by_rank = BTreeSet::new();
+        for (now, instant) in
+            self.instants(&detailed.placed).into_iter().filter(|(now, _)| *now <= trace.end)
+        {
+            for (id, demand, rank) in instant.arrivals {
+                let left = if let Demand::Groups(grid) = demand { grid.groups } else { 1 };
+                waiting.insert(id, Waiting { demand, rank, left });
+                by_rank.insert((rank, id));
+            }
+            let mut worst_started = None;
+            for &(wave, placed) in &instant.starts {
+                let id = (wave.command, wave.kernel);
+                self.apply(&mut load, wave, placed, u64::wrapping_add);
+                let Some(kernel) = waiting.get_mut(&id) else {
+                    self.expect_of(
+                        trace.at(id.0),
+                        false,
+                        Invariant::Stages,
+                        "ran groups that it did not have",
+                    );
+                    continue;
+                };
+                worst_started = worst_started.max(Some((kernel.rank, id)));
+                kernel.left = kernel.left.saturating_sub(wave.groups.max(1));
+                if kernel.left == 0 || self.hangs(id.0) {
+                    by_rank.remove(&(kernel.rank, id));
+                    waiting.remove(&id);
+                }
+            }
+            instant
+                .frees
+                .iter()
+                .for_each(|(wave, placed)| self.apply(&mut load, wave, placed, u64::wrapping_sub));
+            let is_within = self.room(&load, [0; 4], 0).all(|fits| fits);
+            self.expect(is_within, Invariant::Capacity, || {
+                format!("a compute unit is over capacity at {now}")
+            });
+
+            let Some(&(rank, front)) = by_rank.first() else { continue };
+            let is_stuck = match rank {
+                Some(_) => !self.fits(&load, waiting[&front].demand),
+                // Whichever the policy put first, that one does not fit.
+                None => waiting.values().any(|kernel| !self.fits(&load, kernel.demand)),
+            };
+            self.expect_of(
+                trace.at(front.0),
+                is_stuck,
+                Invariant::NoIdling,
+                &format!("waits at {now} though it fits"),
+            );
+            let was_overtaken =
+                rank.is_some_and(|rank| rank.1 < now) && worst_started > Some((rank, front));
+            self.expect_of(
+                trace.at(front.0),
+                !was_overtaken,
+                Invariant::DispatchOrder,
+                &format!("was overtaken at {now}"),
+            );
+        }
+        for (id, _) in waiting.keys() {
+            self.expect_of(
+                trace.at(*id),
+                !trace[*id].state.is_done(),
+                Invariant::Stages,
+                "ended with groups left",
+            );
+        }
+    }
+
+    fn hangs(&self, id: CommandId) -> bool {
+        self.trace.program.faults.get(&self.trace.instance(id.into())) == Some(&Injected::Hang)
+    }
+
+    fn demand(&self, wave: &Wave) -> Option<Demand> {
+        self.trace.at(wave.command).kernels().nth(wave.kernel.into()).map(|kernel| kernel.demand)
+    }
+
+    fn instants<'a>(&self, mut placed: &'a [Placed]) -> BTreeMap<Time, Instant<'a>>
+    where
+        Self: 'a,
+    {
+        let mut instants = BTreeMap::<Time, Instant<'_>>::new();
+        for command in self.trace.commands() {
+            let kernels =
+                command.kernels().take(if self.hangs(command.id()) { 1 } else { usize::MAX });
+            for (position, kernel) in
+                (0..).zip(kernels).filter(|(_, k)| k.demand != Demand::Share(Share::NONE))
+            {
+                let Some(arrived) = command.arrived() else { break };
+                let rank = self.rank(command, self.spec.units.solo_time(&kernel));
+                instants.entry(arrived).or_default().arrivals.push((
+                    (command.id(), position),
+                    kernel.demand,
+                    rank,
+                ));
+            }
+        }
+        for (index, wave) in (0..).zip(&self.trace.waves) {
+            let own;
+            (own, placed) =
+                placed.split_at(placed.iter().take_while(|spot| spot.wave == index).count());
+            let freed = match self.demand(wave) {
+                Some(Demand::Groups(_)) => wave.end + self.spec.units.turnaround,
+                Some(Demand::Share(Share::NONE)) | None => continue,
+                Some(Demand::Share(_)) => wave.end,
+            };
+            instants.entry(wave.start).or_default().starts.push((wave, own));
+            instants.entry(freed).or_default().frees.push((wave, own));
+        }
+        instants
+    }
+
+    fn need(&self, grid: cmdsim_models::Grid) -> [u64; 4] {
+        let threads = u64::from(grid.group_size).next_multiple_of(self.spec.units.warp.into());
+        [
+            threads,
+            1,
+            u64::from(grid.local_memory) + u64::from(self.spec.units.reserve),
+            threads * u64::from(grid.registers),
+        ]
+    }
+
+    fn apply(&self, load: &mut Load, wave: &Wave, placed: &[Placed], change: fn(u64, u64) -> u64) {
+        match self.demand(wave) {
+            Some(Demand::Share(share)) => load.shared = change(load.shared, share.0.into()),
+            Some(Demand::Groups(grid)) => {
+                for spot in placed {
+                    for (used, need) in
+                        load.units[spot.unit.0 as usize].iter_mut().zip(self.need(grid))
+                    {
+                        *used = change(*used, need * u64::from(spot.groups));
+                    }
+                }
+            }
+            None => {}
+        }
+    }
+
+    /// For each unit, whether it could take this much more.
+    fn room<'a>(
+        &self,
+        load: &'a Load,
+        need: [u64; 4],
+        share: u64,
+    ) -> impl Iterator<Item = bool> + use<'a> {
+        let units = self.spec.units;
+        let capacity =
+            [units.threads, units.groups, units.local_memory, units.registers].map(u64::from);
+        let left = MILLION.checked_sub(load.shared + share);
+        load.units.iter().map(move |used| {
+            left.is_some_and(|left| {
+                (0..4).all(|r| (used[r] + need[r]) * MILLION <= capacity[r] * left)
+            })
+        })
+    }
+
+    fn fits(&self, load: &Load, demand: Demand) -> bool {
+        match demand {
+            Demand::Share(share) => self.room(load, [0; 4], share.0.into()).all(|fits| fits),
+            Demand::Groups(grid) => self.room(load, self.need(grid), 0).any(|fits| fits),
+        }
+    }
+}

@@ -1,0 +1,380 @@
+//! Random scenarios and devices, over every kind of step and every policy.
+
+use cmdsim_sim::{Duration, stream};
+use rand::{Rng, RngExt};
+
+use crate::scenario::syntax::{Key, Kind, Node, Record};
+
+/// How much of the format a generated scenario uses.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Coverage {
+    /// Everything, on a random device. Some scenarios deadlock, and some commands fail.
+    #[default]
+    Everything,
+    /// What any OpenCL runtime must run to its end: one thread, no failures, the `ideal` device.
+    Portable,
+}
+
+/// A name that later steps can use.
+#[derive(Clone, Debug)]
+struct Known {
+    name: String,
+    kind: Kind,
+    looped: bool,
+}
+
+pub(super) struct Generator<R> {
+    rng: R,
+    coverage: Coverage,
+    queues: u32,
+    names: u32,
+    /// What the current thread or callback can name bare.
+    known: Vec<Known>,
+    /// What other threads have made.
+    foreign: Vec<Known>,
+    /// User events of the current block that nothing signals yet.
+    unset: Vec<String>,
+    /// Whether an enclosing block has a user event still unset, so that a wait might hang.
+    is_gated: bool,
+    loops: u32,
+    in_callback: bool,
+}
+
+/// A scenario, and the changes to its device.
+pub(super) fn generate(seed: u64, coverage: Coverage) -> (Record, Vec<(&'static str, String)>) {
+    let mut generator = Generator {
+        rng: stream(seed, 0, 0),
+        coverage,
+        queues: 0,
+        names: 0,
+        known: Vec::new(),
+        foreign: Vec::new(),
+        unset: Vec::new(),
+        is_gated: false,
+        loops: 0,
+        in_callback: false,
+    };
+    let scenario = generator.scenario(seed);
+    (scenario, if generator.is_wild() { generator.device() } else { Vec::new() })
+}
+
+impl<R: Rng> Generator<R> {
+    fn is_wild(&self) -> bool {
+        self.coverage == Coverage::Everything
+    }
+
+    fn chance(&mut self, percent: u32) -> bool {
+        self.below(100) < percent
+    }
+
+    /// A chance of something that only the simulator can run.
+    fn wild(&mut self, percent: u32) -> bool {
+        self.is_wild() && self.chance(percent)
+    }
+
+    fn below(&mut self, bound: u32) -> u32 {
+        self.rng.random_range(0..bound)
+    }
+
+    fn pick<T: Clone>(&mut self, items: &[T]) -> T {
+        items[self.below(items.len() as u32) as usize].clone()
+    }
+
+    /// From few values, so that ties are common.
+    fn time(&mut self) -> Node {
+        match self.below(12) {
+            0 if self.is_wild() => self
+                .pick(&[
+                    "uniform(1us, 9us)",
+                    "normal(4us, 3us)",
+                    "exponential(3us)",
+                    "choice(1us, 5us)",
+                ])
+                .into(),
+            1 if self.loops > 0 => "{(i + 1) * unit}".into(),
+            _ => Duration::from_us(self.pick(&[0, 1, 1, 2, 2, 3, 5, 10])).into(),
+        }
+    }
+
+    fn scenario(&mut self, seed: u64) -> Record {
+        self.queues = 1 + self.below(4);
+        let legacy = self.wild(20).then(|| self.below(self.queues));
+        let queues = (0..self.queues).map(|id| {
+            let (is_legacy, queue) =
+                (legacy == Some(id), Record::new(Kind::Queue).with(Key::Name, format!("q{id}")));
+            queue
+                .with(Key::Order, (!is_legacy && self.chance(30)).then(|| Node::bare("OutOfOrder")))
+                .with(Key::Priority, self.wild(30).then(|| self.pick(&[-1, 1, 2])))
+                .with(Key::Legacy, is_legacy.then_some(true))
+                .with(
+                    Key::NonBlocking,
+                    (legacy.is_some() && !is_legacy && self.chance(30)).then_some(true),
+                )
+        });
+        let mut scenario = Record::new(Kind::Scenario)
+            .with(Key::Queues, queues.collect::<Vec<_>>())
+            .with(Key::Seed, Node::bare(seed))
+            .with(Key::Params, Node::Params([("unit".to_owned(), "1us".into())].into()));
+        scenario.set(Key::Host, self.thread(24));
+        let threads = (0..if self.wild(35) { 1 + self.below(2) } else { 0 }).map(|id| {
+            Record::new(Kind::Thread)
+                .with(Key::Name, format!("t{id}"))
+                .with(Key::Steps, self.thread(8))
+        });
+        let threads: Vec<_> = threads.collect();
+        scenario.set(Key::Threads, (!threads.is_empty()).then_some(threads));
+        let mut victims = self.foreign.clone();
+        victims.retain(|known| {
+            known.kind.is_command() && !matches!(known.kind, Kind::Marker | Kind::Barrier)
+        });
+        if !victims.is_empty() && self.wild(30) {
+            let (victim, hangs) = (self.pick(&victims), self.chance(50));
+            let fault = Record::new(Kind::Fault)
+                .with(
+                    Key::Command,
+                    format!("{}{}", victim.name, if victim.looped { "#0" } else { "" }),
+                )
+                .with(Key::Hang, hangs.then_some(true))
+                .with(Key::Error, (!hangs).then_some(-5));
+            scenario.set(Key::Faults, vec![fault]);
+        }
+        scenario
+    }
+
+    fn thread(&mut self, most: u32) -> Vec<Record> {
+        let steps = self.block(most);
+        self.foreign.append(&mut self.known);
+        steps
+    }
+
+    fn block(&mut self, most: u32) -> Vec<Record> {
+        let outer = std::mem::take(&mut self.unset);
+        let was_gated = self.is_gated;
+        self.is_gated |= !outer.is_empty();
+        let mut steps = Vec::new();
+        for _ in 0..=self.below(most) {
+            self.step(&mut steps);
+        }
+        self.signal_all(&mut steps);
+        (self.unset, self.is_gated) = (outer, was_gated);
+        steps
+    }
+
+    fn signal_all(&mut self, steps: &mut Vec<Record>) {
+        while !self.unset.is_empty() {
+            let signal = self.signal();
+            steps.extend((!self.wild(2)).then_some(signal));
+        }
+    }
+
+    fn signal(&mut self) -> Record {
+        let position = self.below(self.unset.len() as u32) as usize;
+        Record::new(Kind::Signal)
+            .with(Key::Event, self.unset.remove(position))
+            .with(Key::Error, self.wild(15).then_some(-42))
+    }
+
+    fn declare(&mut self, kind: Kind) -> Record {
+        self.names += 1;
+        let name = format!("{}{}", if kind == Kind::UserEvent { 'u' } else { 'c' }, self.names);
+        self.known.push(Known { name: name.clone(), kind, looped: self.loops > 0 });
+        Record::new(kind).with(Key::Name, name)
+    }
+
+    fn reference(&mut self) -> Option<String> {
+        if !self.foreign.is_empty() && self.chance(30) {
+            let known = self.pick(&self.foreign.clone());
+            return Some(if known.looped { known.name + "#0" } else { known.name });
+        }
+        let recent = self.known[self.known.len().saturating_sub(6)..].to_vec();
+        let known = (!recent.is_empty()).then(|| self.pick(&recent))?;
+        Some(if known.looped && self.loops > 0 && self.wild(20) {
+            known.name + "#{min(i, 1) - 1}"
+        } else {
+            known.name
+        })
+    }
+
+    fn queue(&mut self) -> String {
+        match self.below(self.queues) {
+            _ if self.loops > 0 && self.chance(20) => format!("q{{i % {}}}", self.queues),
+            id => format!("q{id}"),
+        }
+    }
+
+    fn step(&mut self, steps: &mut Vec<Record>) {
+        let step = match self.below(100) {
+            0..50 => self.command(),
+            50..58 => Record::new(Kind::Work).with(Key::Time, self.time()),
+            58..64 => {
+                let event = self.declare(Kind::UserEvent);
+                self.unset.extend(self.known.last().map(|known| known.name.clone()));
+                event
+            }
+            64..69 if !self.unset.is_empty() => self.signal(),
+            69..73 => {
+                Record::new(Kind::Flush).with(Key::Queue, self.chance(70).then(|| self.queue()))
+            }
+            73..84 if !self.in_callback && (!self.is_gated || self.wild(10)) => {
+                if !self.wild(10) {
+                    self.signal_all(steps);
+                }
+                self.wait()
+            }
+            84..90 => match self.reference() {
+                Some(event) if !self.in_callback || self.wild(20) => self.callback(event),
+                _ => self.command(),
+            },
+            90..95 if self.loops < 2 => self.repeat(),
+            95..97 => {
+                let mut commands: Vec<_> = (0..=self.below(4)).map(|_| self.command()).collect();
+                commands.reverse();
+                Record::new(Kind::Graph).with(Key::Commands, commands)
+            }
+            97.. if !self.in_callback && self.is_wild() => {
+                let category =
+                    self.pick(&["None", "IO", "Kernel", "Copy", "Driver", "CopyAsync", "Compute"]);
+                Record::new(Kind::Timer).with(Key::Category, Node::bare(category))
+            }
+            _ => self.command(),
+        };
+        steps.push(step);
+    }
+
+    fn wait(&mut self) -> Record {
+        match (self.below(10), self.reference()) {
+            (0..5, Some(event)) => Record::new(Kind::Wait)
+                .with(Key::Events, Vec::from_iter(std::iter::once(event).chain(self.reference())))
+                .with(Key::Timeout, self.wild(30).then(|| self.time())),
+            (5, Some(event)) => {
+                Record::new(Kind::Poll).with(Key::Event, event).with(Key::Every, "2us")
+            }
+            _ => Record::new(Kind::Finish).with(Key::Queue, self.chance(60).then(|| self.queue())),
+        }
+    }
+
+    fn callback(&mut self, event: String) -> Record {
+        let (outside, was_inside) =
+            (self.known.len(), std::mem::replace(&mut self.in_callback, true));
+        let mut steps = if self.is_wild() { self.block(3) } else { Vec::new() };
+        if !self.unset.is_empty() && self.wild(25) {
+            steps.push(self.signal());
+        }
+        self.known.truncate(outside);
+        self.in_callback = was_inside;
+        let on = Node::bare(self.pick(&["Flushed", "Started", "Finished", "Finished"]));
+        Record::new(Kind::Callback)
+            .with(Key::Event, event)
+            .with(Key::On, on)
+            .with(Key::Steps, steps)
+    }
+
+    fn repeat(&mut self) -> Record {
+        let timed = self.wild(40);
+        let repeat = Record::new(Kind::Repeat)
+            .with(Key::Times, 1 + self.below(3))
+            .with(
+                Key::Every,
+                (timed && self.chance(80)).then(|| self.pick(&["2us", "7us", "20us"])),
+            )
+            .with(Key::Offset, (timed && self.chance(30)).then_some("3us"))
+            .with(
+                Key::Deadline,
+                (timed && self.chance(80)).then(|| self.pick(&["1us", "5us", "15us"])),
+            );
+        self.loops += 1;
+        let steps = self.block(5);
+        self.loops -= 1;
+        repeat.with(Key::Steps, steps)
+    }
+
+    fn command(&mut self) -> Record {
+        use Kind::{Barrier, Copy, Fill, Kernel, Map, Marker, Read, Task, Unmap, Write};
+        let kinds = [
+            Kernel, Kernel, Kernel, Kernel, Kernel, Write, Read, Copy, Fill, Marker, Marker,
+            Barrier, Task, Map, Unmap,
+        ];
+        let kind = self.pick(&kinds[..if self.is_wild() { kinds.len() } else { 12 }]);
+        let after: Vec<_> =
+            (0..self.pick(&[0, 0, 1, 1, 2])).filter_map(|_| self.reference()).collect();
+        let mut command = self.declare(kind).with(Key::Queue, self.queue()).with(Key::After, after);
+        command.set(Key::Priority, self.wild(15).then(|| self.pick(&[-2, 0, 3])));
+        if self.wild(6) {
+            let key = self.pick(&[Key::CallTime, Key::Latency, Key::Gap, Key::NotBefore]);
+            command.set(key, self.time());
+        }
+        match kind {
+            Kernel => self.kernel(command),
+            Task => {
+                let kernels: Vec<_> = (0..=self.below(3))
+                    .map(|_| self.kernel(Record::new(Kind::TaskKernel)))
+                    .collect();
+                command.with(Key::Kernels, kernels)
+            }
+            Marker | Barrier => command,
+            _ if self.wild(40) => command.with(Key::Time, self.time()),
+            _ => {
+                let blocks = !self.in_callback && self.unset.is_empty() && self.wild(15);
+                command
+                    .with(Key::Size, self.pick(&["10kB", "20kB", "50kB"]))
+                    .with(self.pick(&[Key::Blocking, Key::Pageable]), blocks.then_some(true))
+            }
+        }
+    }
+
+    fn kernel(&mut self, kernel: Record) -> Record {
+        if !self.wild(45) {
+            return kernel
+                .with(Key::Time, self.time())
+                .with(Key::Share, Node::bare(self.pick(&[0.0, 0.25, 0.3, 0.5, 1.0])));
+        }
+        kernel
+            .with(Key::Groups, self.pick(&[1, 2, 3, 5, 9, 40]))
+            .with(Key::GroupSize, self.pick(&[1, 33, 256, 768, 1024]))
+            .with(Key::GroupTime, self.time())
+            .with(Key::LocalMemory, self.chance(30).then(|| self.pick(&["8KiB", "100KiB"])))
+            .with(Key::Registers, self.chance(20).then(|| self.pick(&[16, 64])))
+    }
+
+    fn device(&mut self) -> Vec<(&'static str, String)> {
+        const YES: &[&str] = &["true"];
+        const DELAYS: &[&str] = &["500ns", "1us", "2us"];
+        const CHOICES: &[(&str, u32, &[&str])] = &[
+            ("flush", 55, &["OnDemand", "OnDemand", "Window(1)", "Window(2)", "Window(4)"]),
+            ("policy", 60, &["fifo", "edf", "critical-path", "shortest", "random"]),
+            ("placement", 40, &["round-robin", "first-fit"]),
+            ("channels", 40, &["1", "2", "3"]),
+            ("backlog", 15, &["1", "3"]),
+            ("watchdog", 70, &["20us"]),
+            ("units.count", 90, &["1", "2", "3"]),
+            ("units.reserve", 20, &["1KiB"]),
+            ("link.engines", 30, &["1"]),
+            ("link.duplex", 30, &["0.5", "0.9"]),
+            ("link.arbitration", 25, &["sticky"]),
+            ("counter.frequency", 40, &["12MHz", "19.2MHz"]),
+            ("counter.bits", 30, &["8", "32"]),
+            ("counter.start", 30, &["250", "4294967000"]),
+            ("driver.out_of_order", 10, &["in-order"]),
+            ("driver.parks_commands", 12, YES),
+            ("driver.parked_poll", 40, &["8us"]),
+            ("driver.waits_on_host", 6, YES),
+            ("driver.transfers_on_host", 6, YES),
+            ("driver.lazy_status", 10, YES),
+            ("driver.inherits_error", 20, YES),
+            ("driver.refuses_failed_waits", 15, YES),
+            ("driver.loses_context", 10, YES),
+        ];
+        let delays = cmdsim_models::spec::FIELDS.iter().map(|field| field.key).filter(|key| {
+            key.starts_with("calls.")
+                || key.starts_with("latency.")
+                || key.ends_with(".turnaround")
+                || key.ends_with(".setup")
+        });
+        let percent = self.pick(&[0, 0, 20, 70]);
+        let choices = CHOICES.iter().copied().chain(delays.map(|key| (key, percent, DELAYS)));
+        let drawn =
+            choices.map(|(key, percent, values)| (self.chance(percent), key, self.pick(values)));
+        drawn.filter(|draw| draw.0).map(|(_, key, value)| (key, value.to_owned())).collect()
+    }
+}

@@ -1,0 +1,106 @@
+//! Checks a trace against its scenario with bookkeeping of its own, sharing no logic with the runtime.
+
+mod callbacks;
+mod capacity;
+#[cfg(test)]
+mod corrupted;
+mod dispatch;
+pub(crate) mod generate;
+pub(crate) mod happens_before;
+mod ordering;
+pub(crate) mod prerequisites;
+mod progress;
+pub(crate) mod property;
+
+use std::fmt;
+
+use cmdsim_models::spec::Spec;
+
+use crate::scenario::Scenario;
+use crate::trace::{Command, Trace};
+use prerequisites::Prerequisites;
+
+/// A rule that every trace must obey.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Invariant {
+    /// A command's stages come in order, agree with its status, and it runs for its time.
+    Stages,
+    /// Nothing starts before the end of what its wait list names, or of what the host waited for.
+    WaitLists,
+    /// Nothing overtakes in an in-order queue, or passes a barrier or the legacy queue.
+    QueueOrder,
+    /// No engine, unit or in-flight window holds more than it can.
+    Capacity,
+    /// Nothing is idle while a command waits that could run on it.
+    NoIdling,
+    /// Waiting commands go in the policy's order.
+    DispatchOrder,
+    /// Each callback runs exactly once, when its event gets there.
+    Callbacks,
+    /// A failure reaches exactly its dependants.
+    Failures,
+    /// Ticks agree with times.
+    Ticks,
+    /// A deadlock is reported exactly when work is stuck.
+    Deadlock,
+}
+
+/// A broken invariant.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Violation {
+    /// Which one.
+    pub invariant: Invariant,
+    /// Where and how.
+    pub message: String,
+}
+
+impl fmt::Display for Violation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}: {}", self.invariant, self.message)
+    }
+}
+
+impl std::error::Error for Violation {}
+
+/// Every violation in a trace of `scenario`; none for a correct run.
+///
+/// The checks on compute units need a run [with details](Scenario::with_details), and report a
+/// violation without them.
+pub fn verify(scenario: &Scenario, trace: &Trace) -> Vec<Violation> {
+    let mut checker = Checker { trace, spec: &scenario.device().spec, violations: Vec::new() };
+    let prerequisites = Prerequisites::of(trace);
+    checker.stages();
+    checker.wait_lists(scenario);
+    checker.order(&prerequisites);
+    checker.failures(&prerequisites);
+    checker.ticks();
+    checker.copy_engines();
+    checker.windows();
+    checker.compute_units();
+    checker.releases(&prerequisites);
+    checker.callbacks();
+    checker.outcome();
+    checker.violations
+}
+
+struct Checker<'a> {
+    trace: &'a Trace,
+    /// The scenario's, not the trace's own copy.
+    spec: &'a Spec,
+    violations: Vec<Violation>,
+}
+
+impl Checker<'_> {
+    fn expect(&mut self, holds: bool, invariant: Invariant, message: impl FnOnce() -> String) {
+        const MOST: usize = 1_000;
+        if !holds && self.violations.len() < MOST {
+            self.violations.push(Violation { invariant, message: message() });
+        }
+    }
+
+    fn expect_of(&mut self, command: Command<'_>, holds: bool, invariant: Invariant, fault: &str) {
+        self.expect(holds, invariant, || format!("{} {fault}: {command:?}", command.name()));
+    }
+}

@@ -1,0 +1,66 @@
+//! What each command must follow, worked out from the rules alone.
+
+use cmdsim_models::CommandId;
+
+use crate::program::command::CommandKind;
+use crate::trace::tables::{State, Why};
+use crate::trace::{Event, Trace};
+
+/// For each command. What another entry implies may be left out, which keeps the size linear.
+pub(crate) struct Prerequisites(Vec<Vec<(Event, Why)>>);
+
+#[derive(Clone, Default)]
+struct Queue {
+    /// Commands that no later one of the queue follows yet.
+    open: Vec<CommandId>,
+    barrier: Option<CommandId>,
+    since_legacy: Vec<CommandId>,
+}
+
+impl Prerequisites {
+    pub fn of(trace: &Trace) -> Self {
+        let mut queues = vec![Queue::default(); trace.program.queues.len()];
+        let mut legacy = None;
+        let all = trace.commands().map(|command| {
+            let mut before: Vec<_> =
+                command.wait_list().map(|event| (event, Why::Listed)).collect();
+            let (id, record) = (command.id(), command.record());
+            if record.state == State::Refused {
+                return before;
+            }
+            let (in_order, sweeps) =
+                (trace.is_in_order(record.queue), record.kind.is_marker() && before.is_empty());
+            let mut follow = |earlier: &mut dyn Iterator<Item = CommandId>, why| {
+                before.extend(earlier.map(|earlier| (earlier.into(), why)));
+            };
+            let description = &trace.program[record.queue];
+            if description.legacy {
+                follow(
+                    &mut queues.iter_mut().flat_map(|queue| queue.since_legacy.drain(..)),
+                    Why::Legacy,
+                );
+                legacy = Some(id);
+            }
+            let queue = &mut queues[record.queue.index()];
+            if !description.legacy && !description.non_blocking {
+                follow(&mut legacy.into_iter(), Why::Legacy);
+                queue.since_legacy.push(id);
+            }
+            if in_order || sweeps {
+                follow(&mut queue.open.drain(..), Why::Order);
+            }
+            queue.open.push(id);
+            if !in_order {
+                follow(&mut queue.barrier.into_iter(), Why::Barrier);
+                queue.barrier =
+                    if record.kind == CommandKind::Barrier { Some(id) } else { queue.barrier };
+            }
+            before
+        });
+        Self(all.collect())
+    }
+
+    pub fn get(&self, command: CommandId) -> &[(Event, Why)] {
+        &self.0[command.index()]
+    }
+}

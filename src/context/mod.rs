@@ -1,0 +1,372 @@
+//! The step-by-step API: host code that drives the runtime one call at a time.
+
+pub(crate) mod cm;
+mod error;
+pub(crate) mod opencl;
+mod operation;
+
+use std::fmt;
+use std::sync::Arc;
+
+use cmdsim_models::QueueId;
+use cmdsim_models::spec::OutOfOrder;
+use cmdsim_sim::{Duration, Time};
+use foldhash::HashMap;
+
+pub use error::CallError;
+pub use operation::{KernelSpec, Operation, QueueOptions};
+
+use crate::device::Device;
+use crate::input::Place;
+use crate::program::op::{Cost, Op, Stage, TimerCategory};
+use crate::program::{Program, Site, StepId, Thread, ThreadId};
+use crate::runtime::{Runtime, Stop};
+use crate::trace::tables::Owner;
+use crate::trace::{Event, Status, StatusChange, Trace};
+
+type Callback = Box<dyn FnOnce(&mut Context, Event, Status)>;
+
+/// A host thread's view of a simulated device, in the manner of OpenCL host code.
+///
+/// Virtual time passes only inside calls.
+///
+/// ```
+/// use cmdsim::opencl::Profiling;
+/// use cmdsim::{Context, Device, Duration, Operation, QueueOptions};
+///
+/// let mut context = Context::new(Device::default());
+/// let queue = context.create_queue(QueueOptions::new("main"))?;
+/// let upload = context.enqueue(queue, Operation::write(10_000_000))?;
+/// let blur = context.enqueue(queue, Operation::kernel(Duration::from_us(250)).after([upload]))?;
+/// context.wait(&[blur])?;
+/// assert_eq!(context.profiling(blur, Profiling::Start)?, 1_000_000);
+/// # Ok::<(), cmdsim::CallError>(())
+/// ```
+pub struct Context {
+    runtime: Runtime<'static>,
+    /// The thread that calls are made on: main, or the callback thread inside a callback.
+    thread: ThreadId,
+    /// Whether main's call is over, and it only waits for callbacks to be.
+    main_is_ready: bool,
+    closures: Vec<Option<Callback>>,
+    /// Reference counts other than the usual 1.
+    references: HashMap<Event, u32>,
+    /// What has stopped the context for good.
+    halted: Option<CallError>,
+    cm: cm::Observed,
+}
+
+impl Context {
+    /// A context with no queues, at time zero.
+    pub fn new(device: Device) -> Self {
+        let main = Thread { name: "main".to_owned(), steps: 0..0 };
+        let program =
+            Program { name: "context".to_owned(), threads: vec![main], ..Program::default() };
+        Self {
+            runtime: Runtime::new(Arc::new(program), device, 0, true),
+            thread: ThreadId::MAIN,
+            main_is_ready: false,
+            closures: Vec::new(),
+            references: HashMap::default(),
+            halted: None,
+            cm: cm::Observed::default(),
+        }
+    }
+
+    /// The host's clock.
+    pub fn now(&self) -> Time {
+        self.runtime.now()
+    }
+
+    /// Tells `observer` of every status change from now on, as it happens.
+    pub fn observe(&mut self, observer: impl FnMut(&StatusChange) + 'static) {
+        self.runtime.observer = Some(Box::new(observer));
+    }
+
+    /// Makes a queue.
+    pub fn create_queue(
+        &mut self,
+        QueueOptions(queue): QueueOptions,
+    ) -> Result<QueueId, CallError> {
+        let trace = &mut self.runtime.trace;
+        let is_refused = queue.out_of_order
+            && (queue.legacy || trace.spec().driver.out_of_order == OutOfOrder::Refused);
+        if is_refused || queue.legacy && trace.program.queues.iter().any(|other| other.legacy) {
+            return Err(CallError::InvalidQueueProperties);
+        }
+        let id = Arc::make_mut(&mut trace.program).add_queue(queue);
+        self.runtime.adopt_queues();
+        Ok(id)
+    }
+
+    /// Enqueues a command. Only a blocking one can report a failure in its wait list.
+    pub fn enqueue(&mut self, queue: QueueId, operation: Operation) -> Result<Event, CallError> {
+        self.check_queue(queue)?;
+        operation
+            .after
+            .iter()
+            .try_for_each(|&event| self.check_event(event))
+            .map_err(|_| CallError::InvalidWaitList)?;
+        if self.runtime.refusal(&operation.after).is_some() {
+            return Err(CallError::FailedEventInWaitList);
+        }
+        if operation.blocking {
+            self.check_may_block()?;
+        }
+        let command = operation.prepare(queue, &mut self.runtime.trace)?;
+        let step = self.add_site(&operation.name, &operation.label);
+        let event = self
+            .call(step, Op::Enqueue(command), &operation.after)?
+            .expect("an enqueue makes an event");
+        operation.bind(event, &mut self.runtime.trace);
+        self.note_pump(queue);
+        if operation.blocking { self.outcome(&[event]).map(|()| event) } else { Ok(event) }
+    }
+
+    /// Makes an event that the host completes.
+    pub fn create_user_event(&mut self, name: &str) -> Result<Event, CallError> {
+        let step = self.add_site(name, "");
+        Ok(self.call(step, Op::UserEvent, &[])?.expect("the call makes an event"))
+    }
+
+    /// Completes a user event with 0, or fails it with a negative code.
+    pub fn signal(&mut self, event: Event, code: i32) -> Result<(), CallError> {
+        self.check_event(event)?;
+        match event.owner() {
+            Owner::Command(_) => Err(CallError::InvalidEvent),
+            Owner::User(_) if code > 0 => Err(CallError::InvalidValue),
+            Owner::User(user) if self.runtime.trace[user].signal.is_some() => {
+                Err(CallError::InvalidOperation)
+            }
+            Owner::User(_) => {
+                self.plain_call(Op::Signal { error: (code < 0).then_some(code) }, &[event])
+            }
+        }
+    }
+
+    /// Hands a queue's commands to the device, without waiting for them.
+    pub fn flush(&mut self, queue: QueueId) -> Result<(), CallError> {
+        self.check_queue(queue)?;
+        self.plain_call(Op::Flush { queue: Some(queue), cost: Cost::default() }, &[])?;
+        self.note_pump(queue);
+        Ok(())
+    }
+
+    /// Flushes a queue and waits for all its commands, however they end.
+    pub fn finish(&mut self, queue: QueueId) -> Result<(), CallError> {
+        self.check_queue(queue).and(self.check_may_block())?;
+        self.plain_call(Op::Finish { queue: Some(queue), cost: Cost::default() }, &[])
+    }
+
+    /// Flushes the events' queues and waits for all the events to end.
+    pub fn wait(&mut self, events: &[Event]) -> Result<(), CallError> {
+        self.wait_until(events, None)
+    }
+
+    /// The same for at most `timeout`. Timing out cancels nothing.
+    pub fn wait_timeout(&mut self, events: &[Event], timeout: Duration) -> Result<(), CallError> {
+        self.wait_until(events, Some(timeout))
+    }
+
+    fn wait_until(&mut self, events: &[Event], timeout: Option<Duration>) -> Result<(), CallError> {
+        events.first().ok_or(CallError::InvalidValue)?;
+        events.iter().try_for_each(|&event| self.check_event(event)).and(self.check_may_block())?;
+        self.plain_call(Op::Wait { timeout, cost: Cost::default() }, events)?;
+        if self.runtime.timed_out(self.thread) {
+            Err(CallError::TimedOut)
+        } else {
+            self.outcome(events)
+        }
+    }
+
+    /// The host computes, or sleeps, for this long.
+    pub fn work(&mut self, time: Duration) -> Result<(), CallError> {
+        self.plain_call(Op::Work(time), &[])
+    }
+
+    /// An event's status as OpenCL reports it. This neither flushes nor takes time.
+    pub fn status(&mut self, event: Event) -> Result<Status, CallError> {
+        self.check_event(event)?;
+        self.runtime.look(self.thread);
+        self.drive()?;
+        let (status, is_lazy) =
+            (self.trace().status(event), self.trace().spec().driver.lazy_status);
+        if status.is_done() {
+            self.runtime.learn_of(event);
+        }
+        Ok(if is_lazy && event.command().is_some() && !status.is_done() {
+            Status::Queued
+        } else {
+            status
+        })
+    }
+
+    /// Runs `callback` once, when the event reaches or passes `stage`, or fails.
+    ///
+    /// It is given the stage that it was registered for, or the failure. It may make any call that
+    /// does not block. Registering flushes nothing.
+    pub fn on(
+        &mut self,
+        event: Event,
+        stage: Stage,
+        callback: impl FnOnce(&mut Self, Event, Status) + 'static,
+    ) -> Result<(), CallError> {
+        self.check_event(event).and(self.halted.clone().map_or(Ok(()), Err))?;
+        self.closures.push(Some(Box::new(callback)));
+        self.plain_call(Op::Callback { on: stage }, &[event])
+    }
+
+    /// Switches the Parboil timer, whose markers go in `queue`. A label names a sub-timer.
+    pub fn switch_timer(
+        &mut self,
+        queue: QueueId,
+        category: TimerCategory,
+        label: Option<&str>,
+    ) -> Result<(), CallError> {
+        self.check_queue(queue).and(self.check_may_block())?;
+        let step = self.add_site("", label.unwrap_or_default());
+        self.call(step, Op::Timer { category, queue }, &[]).map(drop)
+    }
+
+    /// Adds a reference to an event, and returns how many it now has.
+    pub fn retain(&mut self, event: Event) -> Result<u32, CallError> {
+        self.check_event(event)?;
+        let count = self.references.entry(event).or_insert(1);
+        *count += 1;
+        Ok(*count)
+    }
+
+    /// Gives up a reference, and returns how many are left. With none the handle is invalid, but the
+    /// command goes on.
+    pub fn release(&mut self, event: Event) -> Result<u32, CallError> {
+        self.check_event(event)?;
+        let count = self.references.entry(event).or_insert(1);
+        *count -= 1;
+        let left = *count;
+        self.destroy_released();
+        Ok(left)
+    }
+
+    /// Ends the host program, drains every queue, and gives the record of the run.
+    pub fn into_trace(mut self) -> Trace {
+        if self.halted.is_none() {
+            self.runtime.end_thread(ThreadId::MAIN);
+            // This ends when nothing is left to happen, which it takes for a deadlock.
+            _ = self.pass_time();
+            self.destroy_released();
+        }
+        let stop =
+            if self.halted == Some(CallError::TimeLimit) { Stop::Horizon } else { Stop::Quiet };
+        self.runtime.into_trace(stop)
+    }
+
+    fn trace(&self) -> &Trace {
+        &self.runtime.trace
+    }
+
+    fn check_queue(&self, queue: QueueId) -> Result<(), CallError> {
+        self.trace().program.queues.get(queue.index()).map(drop).ok_or(CallError::InvalidQueue)
+    }
+
+    fn check_event(&self, event: Event) -> Result<(), CallError> {
+        let exists = match event.owner() {
+            Owner::Command(id) => id.index() < self.trace().records.len(),
+            Owner::User(id) => (id.0 as usize) < self.trace().users.len(),
+        };
+        (exists && self.references.get(&event) != Some(&0))
+            .then_some(())
+            .ok_or(CallError::InvalidEvent)
+    }
+
+    fn check_may_block(&self) -> Result<(), CallError> {
+        (self.thread == ThreadId::MAIN).then_some(()).ok_or(CallError::InvalidOperation)
+    }
+
+    fn outcome(&self, events: &[Event]) -> Result<(), CallError> {
+        let all_finished =
+            events.iter().all(|&event| self.trace().status(event) == Status::Finished);
+        all_finished.then_some(()).ok_or(CallError::FailedEventInWaitList)
+    }
+
+    fn add_site(&mut self, name: &str, label: &str) -> StepId {
+        let program = Arc::make_mut(&mut self.runtime.trace.program);
+        let (name, label) = (program.add_text(name), program.add_text(label));
+        program.sites.push(Site {
+            name,
+            label,
+            place: Place::NOWHERE,
+            thread: self.thread,
+            looped: false,
+            indexed: false,
+        });
+        StepId(program.sites.len() as u32 - 1)
+    }
+
+    fn plain_call(&mut self, op: Op, events: &[Event]) -> Result<(), CallError> {
+        let step = self.add_site("", "");
+        self.call(step, op, events).map(drop)
+    }
+
+    /// Returns the event that the thread made last.
+    fn call(&mut self, step: StepId, op: Op, events: &[Event]) -> Result<Option<Event>, CallError> {
+        self.halted.clone().map_or(Ok(()), Err)?;
+        self.runtime.call(self.thread, step, op, events);
+        self.drive()?;
+        self.destroy_released();
+        Ok(self.runtime.made_by(self.thread))
+    }
+
+    fn drive(&mut self) -> Result<(), CallError> {
+        let error = match self.pass_time() {
+            Ok(()) => return Ok(()),
+            Err(Stop::Horizon) => CallError::TimeLimit,
+            Err(_) => CallError::Deadlock(Box::new(self.runtime.diagnose().report)),
+        };
+        Err(self.halted.get_or_insert(error).clone())
+    }
+
+    /// Runs until the calling thread's call is over, and any callbacks that are due have run.
+    fn pass_time(&mut self) -> Result<(), Stop> {
+        let caller = self.thread;
+        loop {
+            match self.runtime.advance() {
+                Stop::Needs(ThreadId::MAIN)
+                    if caller == ThreadId::MAIN && !self.runtime.has_callbacks_due() =>
+                {
+                    return Ok(());
+                }
+                Stop::Needs(ThreadId::MAIN) => {
+                    self.runtime.suspend(ThreadId::MAIN);
+                    self.main_is_ready = true;
+                }
+                Stop::Needs(thread) if thread == caller => return Ok(()),
+                Stop::Needs(thread) => self.run_callback(thread),
+                stop => return Err(stop),
+            }
+        }
+    }
+
+    fn run_callback(&mut self, thread: ThreadId) {
+        let Some(firing) = self.runtime.take_callback() else {
+            if std::mem::take(&mut self.main_is_ready) {
+                self.runtime.make_runnable(ThreadId::MAIN);
+            }
+            return;
+        };
+        let position = firing.callback.0 as usize;
+        let (event, closure) =
+            (self.trace().callbacks[position].event, self.closures[position].take());
+        self.thread = thread;
+        closure.expect("a callback runs once")(self, event, firing.status);
+        self.thread = ThreadId::MAIN;
+    }
+}
+
+impl fmt::Debug for Context {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Context")
+            .field("device", &self.trace().device.name())
+            .field("now", &self.now())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,269 @@
+//! What to enqueue, and on what kind of queue.
+
+use cmdsim_models::{Demand, Grid, Kernel, QueueId, Share};
+use cmdsim_sim::Duration;
+
+use super::CallError;
+use crate::program::command::{Access, Body, CommandKind, Detail, Length, TASK_KERNEL_LIMIT};
+use crate::program::op::Enqueue;
+use crate::program::{Injected, Queue, check_fit};
+use crate::trace::tables::Binding;
+use crate::trace::{Event, Trace};
+
+/// The settings of a new queue. It is in order, of normal priority and profiled, unless changed.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct QueueOptions(pub(super) Queue);
+
+impl QueueOptions {
+    /// A queue that reports call by this name.
+    pub fn new(name: impl Into<String>) -> Self {
+        Self(Queue::named(name))
+    }
+
+    /// Only wait lists, markers and barriers order its commands.
+    pub fn out_of_order(self) -> Self {
+        Self(Queue { out_of_order: true, ..self.0 })
+    }
+
+    /// Higher is more urgent.
+    pub fn priority(self, priority: i32) -> Self {
+        Self(Queue { priority, ..self.0 })
+    }
+
+    /// Its events refuse profiling queries.
+    pub fn without_profiling(self) -> Self {
+        Self(Queue { profiling: false, ..self.0 })
+    }
+
+    /// CUDA's default stream, which serialises with every blocking queue.
+    pub fn legacy(self) -> Self {
+        Self(Queue { legacy: true, ..self.0 })
+    }
+
+    /// It is not serialised with the legacy queue.
+    pub fn non_blocking(self) -> Self {
+        Self(Queue { non_blocking: true, ..self.0 })
+    }
+}
+
+/// One kernel. A [`Duration`] converts to one that takes the whole device for that long.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct KernelSpec {
+    name: Option<String>,
+    time: Duration,
+    /// `None` for a share out of range, which the enqueue reports.
+    demand: Option<Demand>,
+    buffers: Vec<(String, Access)>,
+}
+
+impl KernelSpec {
+    /// Runs for `time` on a share of the device, from 0 to 1.
+    pub fn share(time: Duration, share: f64) -> Self {
+        Self { name: None, time, demand: Share::new(share).map(Demand::Share), buffers: Vec::new() }
+    }
+
+    /// Work-groups of `group_size` threads, each running for `group_time`.
+    pub fn groups(groups: u32, group_size: u32, group_time: Duration) -> Self {
+        let grid = Grid { groups, group_size, local_memory: 0, registers: 0 };
+        Self {
+            demand: (groups > 0 && group_size > 0).then_some(Demand::Groups(grid)),
+            ..group_time.into()
+        }
+    }
+
+    /// What each work-group needs: bytes of local memory, and registers for each thread.
+    pub fn resources(mut self, local_memory: u32, registers: u32) -> Self {
+        self.demand = match self.demand {
+            Some(Demand::Groups(grid)) => {
+                Some(Demand::Groups(Grid { local_memory, registers, ..grid }))
+            }
+            _ => None,
+        };
+        self
+    }
+
+    /// Its name within a task.
+    pub fn name(self, name: impl Into<String>) -> Self {
+        Self { name: Some(name.into()), ..self }
+    }
+
+    /// Binds a buffer that it reads.
+    pub fn reads(mut self, buffer: impl Into<String>) -> Self {
+        self.buffers.push((buffer.into(), Access::Read));
+        self
+    }
+
+    /// Binds a buffer that it writes.
+    pub fn writes(mut self, buffer: impl Into<String>) -> Self {
+        self.buffers.push((buffer.into(), Access::Write));
+        self
+    }
+}
+
+impl From<Duration> for KernelSpec {
+    fn from(time: Duration) -> Self {
+        Self::share(time, 1.0)
+    }
+}
+
+/// A command to [enqueue](crate::Context::enqueue).
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Operation {
+    kind: CommandKind,
+    kernels: Vec<KernelSpec>,
+    bytes: u64,
+    priority: Option<i32>,
+    fault: Option<Injected>,
+    pub(super) name: String,
+    pub(super) label: String,
+    pub(super) after: Vec<Event>,
+    pub(super) blocking: bool,
+}
+
+macro_rules! transfers {
+    ($($(#[$doc:meta])* $method:ident: $kind:ident,)*) => {$(
+        $(#[$doc])*
+        pub fn $method(bytes: u64) -> Self {
+            Self { bytes, ..Self::new(CommandKind::$kind) }
+        }
+    )*};
+}
+
+impl Operation {
+    fn new(kind: CommandKind) -> Self {
+        Self {
+            kind,
+            kernels: Vec::new(),
+            bytes: 0,
+            priority: None,
+            fault: None,
+            name: String::new(),
+            label: String::new(),
+            after: Vec::new(),
+            blocking: false,
+        }
+    }
+
+    /// One kernel.
+    pub fn kernel(kernel: impl Into<KernelSpec>) -> Self {
+        Self { kernels: vec![kernel.into()], ..Self::new(CommandKind::Kernel) }
+    }
+
+    /// CM's task: 1 to 16 concurrent kernels under one event.
+    pub fn task(kernels: impl IntoIterator<Item = KernelSpec>) -> Self {
+        Self { kernels: kernels.into_iter().collect(), ..Self::new(CommandKind::Task) }
+    }
+
+    transfers! {
+        /// A transfer from host to device.
+        write: Write,
+        /// A transfer from device to host.
+        read: Read,
+        /// A copy within the device.
+        copy: Copy,
+        /// A fill within the device.
+        fill: Fill,
+        /// Mapping a buffer for the host.
+        map: Map,
+        /// Giving a mapped buffer back.
+        unmap: Unmap,
+    }
+
+    /// Ends after its wait list, or without one after all earlier commands of its queue.
+    pub fn marker() -> Self {
+        Self::new(CommandKind::Marker)
+    }
+
+    /// A marker that also holds back all later commands of its queue.
+    pub fn barrier() -> Self {
+        Self::new(CommandKind::Barrier)
+    }
+
+    /// What reports call it.
+    pub fn name(self, name: impl Into<String>) -> Self {
+        Self { name: name.into(), ..self }
+    }
+
+    /// What reports group it under.
+    pub fn label(self, label: impl Into<String>) -> Self {
+        Self { label: label.into(), ..self }
+    }
+
+    /// Adds to its wait list.
+    pub fn after(mut self, events: impl IntoIterator<Item = Event>) -> Self {
+        self.after.extend(events);
+        self
+    }
+
+    /// In place of its queue's priority.
+    pub fn priority(self, priority: i32) -> Self {
+        Self { priority: Some(priority), ..self }
+    }
+
+    /// The enqueue returns only when the command has ended, as for pageable memory too.
+    pub fn blocking(self) -> Self {
+        Self { blocking: true, ..self }
+    }
+
+    /// It hangs, until the watchdog resets it.
+    pub fn hanging(self) -> Self {
+        Self { fault: Some(Injected::Hang), ..self }
+    }
+
+    /// It runs, and then fails with this negative code.
+    pub fn failing(self, code: i32) -> Self {
+        Self { fault: Some(Injected::Error(code)), ..self }
+    }
+
+    pub(super) fn prepare(&self, queue: QueueId, trace: &mut Trace) -> Result<Enqueue, CallError> {
+        let kernels = self.kernels.iter().map(|spec| {
+            let kernel =
+                Kernel { time: spec.time, demand: spec.demand.ok_or(CallError::InvalidValue)? };
+            check_fit(trace.spec(), &kernel).map(|_| kernel).map_err(CallError::InvalidWorkGroup)
+        });
+        let (body, length) = match (self.kind, &kernels.collect::<Result<Vec<_>, _>>()?[..]) {
+            _ if matches!(self.fault, Some(Injected::Error(0..))) => {
+                return Err(CallError::InvalidValue);
+            }
+            (kind, _) if kind.is_marker() && self.fault.is_some() => {
+                return Err(CallError::InvalidValue);
+            }
+            (CommandKind::Kernel, [kernel]) => (Body::Kernel(kernel.demand), kernel.time.as_ps()),
+            (CommandKind::Task, []) => return Err(CallError::InvalidValue),
+            (CommandKind::Task, kernels) if kernels.len() > TASK_KERNEL_LIMIT => {
+                return Err(CallError::TooManyKernels);
+            }
+            (CommandKind::Task, kernels) => {
+                let names = self
+                    .kernels
+                    .iter()
+                    .enumerate()
+                    .map(|(n, spec)| spec.name.clone().unwrap_or_else(|| format!("kernel{n}")));
+                (Body::Task(kernels.into(), names.collect()), 0)
+            }
+            (kind, _) if kind.is_marker() => (Body::Marker, 0),
+            _ => (Body::Transfer { in_bytes: true, exclusive: true }, self.bytes),
+        };
+        let detail = trace.details.intern(Detail {
+            body,
+            priority: self.priority,
+            blocking: self.blocking,
+            replay: None,
+        });
+        Ok(Enqueue { kind: self.kind, queue, length: Length(length), detail, fault: self.fault })
+    }
+
+    pub(super) fn bind(&self, event: Event, trace: &mut Trace) {
+        let (Some(command), Some(detailed)) = (event.command(), &mut trace.detailed) else {
+            return;
+        };
+        for (position, spec) in (0..).zip(&self.kernels) {
+            let binding =
+                |(buffer, access)| Binding { command, buffer, access, kernel: Some(position) };
+            detailed.bindings.extend(spec.buffers.iter().cloned().map(binding));
+        }
+    }
+}

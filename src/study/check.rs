@@ -1,0 +1,166 @@
+//! What a lucky run hides: races, missing flushes and events that nothing signals.
+
+use crate::checker::happens_before::{HappensBefore, Race};
+use crate::input::{Diagnostic, Error, Fault, count, shorten};
+use crate::program::command::Access;
+use crate::scenario::Scenario;
+use crate::trace::tables::{Binding, UserId};
+use crate::trace::{Outcome, Trace};
+
+/// Findings of one kind beyond this many would only repeat the point.
+const MOST_OF_A_KIND: usize = 20;
+
+/// Something that [`Scenario::check`] found.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Finding {
+    /// What sort of thing it is.
+    pub kind: FindingKind,
+    /// What, where, and the fix.
+    pub diagnostic: Diagnostic,
+}
+
+/// The sorts of [`Finding`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum FindingKind {
+    /// The program hangs as it is; an endless poll is one way.
+    Deadlock,
+    /// It hangs on a driver that flushes only on demand.
+    MissingFlush,
+    /// Two commands use one buffer, one of them writing, and nothing orders them.
+    Race,
+    /// A user event is never signalled.
+    NeverSignalled,
+    /// A note: a wait that something else already implies.
+    RedundantWait,
+    /// A note: a queue is held up only by a channel that it shares.
+    SharedChannel,
+}
+
+impl FindingKind {
+    /// Whether it is a fault, and not just a note.
+    pub fn is_fault(self) -> bool {
+        !matches!(self, Self::RedundantWait | Self::SharedChannel)
+    }
+}
+
+impl Scenario {
+    /// Looks for what could go wrong on another day or another driver. Faults come first.
+    pub fn check(&self) -> Result<Vec<Finding>, Error> {
+        let trace = self.with_details().run()?;
+        let mut findings = Vec::new();
+        if let Some(report) = trace.deadlock() {
+            findings.push(Finding { kind: FindingKind::Deadlock, diagnostic: report.clone() });
+        } else if trace.flush_policy() == cmdsim_models::spec::Flush::Eager {
+            let mut lazy = self.device().clone();
+            lazy.set("flush", "OnDemand")?;
+            findings.extend(self.with_device(lazy).run()?.deadlock().map(|report| Finding {
+                kind: FindingKind::MissingFlush,
+                diagnostic: report.clone().within("on a driver that does not flush eagerly"),
+            }));
+        }
+        let order =
+            HappensBefore::new(&trace, trace.detailed.as_ref().expect("details were asked for"));
+        let mut add = |kind, faults: &mut dyn Iterator<Item = Fault>| {
+            let diagnostics =
+                faults.take(MOST_OF_A_KIND).map(|fault| self.program.source.locate(&fault));
+            findings.extend(diagnostics.map(|diagnostic| Finding { kind, diagnostic }));
+        };
+        add(FindingKind::Race, &mut order.races().into_iter().map(|found| race(&trace, found)));
+        add(FindingKind::NeverSignalled, &mut never_signalled(&trace));
+        add(
+            FindingKind::RedundantWait,
+            &mut order.redundant_waits().into_iter().map(|(step, event)| {
+                let name = shorten(&trace.name_of(event), 60);
+                let fault = self.program[step]
+                    .place
+                    .fault(format!("redundant wait: {name} is already sure to have ended"));
+                fault.help("queue order or another wait implies this one, so it can go")
+            }),
+        );
+        add(FindingKind::SharedChannel, &mut shared_channel(&trace).into_iter());
+        Ok(findings)
+    }
+}
+
+fn race(trace: &Trace, Race(a, b): Race<'_>) -> Fault {
+    let (first, second) = if a.command <= b.command { (a, b) } else { (b, a) };
+    let name = |binding: &Binding| shorten(&trace.at(binding.command).name(), 60);
+    let verb = |binding: &Binding| if binding.access == Access::Write { "writes" } else { "reads" };
+    let (buffer, place) =
+        (shorten(&first.buffer, 60), trace.program[trace[second.command].step].place);
+    if first.command == second.command {
+        let message = format!(
+            "race on {buffer:?}: two kernels of the task {} use it at once, and one writes it",
+            name(first)
+        );
+        return place.fault(message).help("put them in separate tasks");
+    }
+    let message = format!(
+        "race on {buffer:?}: {} {} it and {} {} it, and nothing orders them",
+        name(second),
+        verb(second),
+        name(first),
+        verb(first),
+    );
+    let (earlier, later) =
+        (trace.instance(first.command.into()), trace.instance(second.command.into()));
+    place.fault(message).help(
+        match (trace.program.name_of(earlier.step), later.ordinal.checked_sub(earlier.ordinal)) {
+            (Some(name), Some(back @ 1..)) => {
+                format!("add \"{name}#{{i - {back}}}\" to its `after`, or use more buffers")
+            }
+            (Some(name), _) => {
+                format!("add {name:?} to its `after`, or put both in one in-order queue")
+            }
+            (None, _) => "name the earlier command, and add it to this one's `after`".to_owned(),
+        },
+    )
+}
+
+fn never_signalled(trace: &Trace) -> impl Iterator<Item = Fault> {
+    // After a stall, an event may be unset only because its Signal was not reached.
+    let ran_to_its_end = matches!(trace.outcome, Outcome::Finished | Outcome::Failed);
+    let mut steps = foldhash::HashSet::default();
+    let unset = (0..).map(UserId).zip(&trace.users).filter(move |(_, user)| {
+        ran_to_its_end && user.signal.is_none() && steps.insert(user.step)
+    });
+    unset.map(|(id, user)| {
+        let name = shorten(&trace.name_of(id.into()), 60);
+        let fault = trace.program[user.step]
+            .place
+            .fault(format!("the user event {name} is never signalled"));
+        fault.help(
+            "add a Signal for it, or remove it: anything that waits for it would wait for ever",
+        )
+    })
+}
+
+fn shared_channel(trace: &Trace) -> Option<Fault> {
+    let held =
+        trace.stalls.iter().filter(|(id, stall)| trace[**id].queue != trace[stall.behind].queue);
+    let held = held.filter_map(|(&id, stall)| {
+        Some((
+            trace.at(id).arrived()?.since(trace[id].released),
+            std::cmp::Reverse(id),
+            stall.behind,
+        ))
+    });
+    let held: Vec<_> = held.filter(|(time, ..)| !time.is_zero()).collect();
+    let &(time, std::cmp::Reverse(id), behind) = held.iter().max()?;
+    let (command, blocker) = (trace.at(id), trace.at(behind));
+    let message = format!(
+        "queue {:?} is held up only by a channel that it shares with {:?}: {} waits {time} behind {} ({} in all)",
+        command.queue(),
+        blocker.queue(),
+        command.name(),
+        blocker.name(),
+        count(held.len(), "such command"),
+    );
+    let help = format!(
+        "use at most {}, or enqueue across the queues in turn",
+        count(trace.spec().channels?, "queue")
+    );
+    Some(trace.program[command.record().step].place.fault(message).help(help))
+}

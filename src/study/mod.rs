@@ -1,0 +1,3 @@
+//! Everything that simulates more than once.
+
+pub(crate) mod check;

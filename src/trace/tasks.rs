@@ -1,0 +1,110 @@
+//! What a command can be asked beyond its times: its kernels, their placement and its driver slot.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeSet, BinaryHeap};
+
+use cmdsim_models::Demand;
+use cmdsim_models::spec::Flush;
+use cmdsim_sim::Time;
+
+use super::{Command, Trace};
+use crate::program::command::{Access, Body};
+
+/// One kernel of a command.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct KernelInfo {
+    /// Its own name in a task, or else the command's.
+    pub name: String,
+    /// Threads in a group (width, height) and groups (width, height); zeros for a share.
+    pub thread_space: [u32; 4],
+    /// The buffers that it reads, if the run recorded [details](crate::Scenario::with_details).
+    pub reads: Vec<String>,
+    /// The buffers that it writes, likewise.
+    pub writes: Vec<String>,
+}
+
+/// Work-groups of one kernel that started together on one compute unit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Placement {
+    /// The unit, from 0.
+    pub unit: u32,
+    /// How many groups.
+    pub groups: u32,
+    /// When they started.
+    pub start: Time,
+}
+
+impl Command<'_> {
+    /// Where and when its groups ran, if the run recorded [details](crate::Scenario::with_details).
+    pub fn placements(&self) -> Vec<Placement> {
+        let placed = self.trace.detailed.iter().flat_map(|detailed| &detailed.placed);
+        let own = placed
+            .map(|spot| (spot, self.trace.waves[spot.wave as usize]))
+            .filter(|(_, wave)| wave.command == self.id);
+        own.map(|(spot, wave)| Placement {
+            unit: spot.unit.0,
+            groups: spot.groups,
+            start: wave.start,
+        })
+        .collect()
+    }
+
+    /// Its kernels; none for a transfer or marker.
+    pub fn kernel_info(&self) -> Vec<KernelInfo> {
+        let bindings = self.trace.detailed.iter().flat_map(|detailed| &detailed.bindings);
+        let bindings: Vec<_> = bindings.filter(|binding| binding.command == self.id).collect();
+        let info = (0..).zip(self.kernels()).map(|(position, kernel)| {
+            let buffers = |access| {
+                let own = bindings
+                    .iter()
+                    .filter(|b| b.access == access && b.kernel.is_none_or(|k| k == position));
+                own.map(|binding| binding.buffer.clone()).collect()
+            };
+            KernelInfo {
+                name: match &self.detail().body {
+                    Body::Task(_, names) => names[usize::from(position)].clone(),
+                    _ => self.name(),
+                },
+                thread_space: match kernel.demand {
+                    Demand::Groups(grid) => [grid.group_size, 1, grid.groups, 1],
+                    Demand::Share(_) => [0; 4],
+                },
+                reads: buffers(Access::Read),
+                writes: buffers(Access::Write),
+            }
+        });
+        info.collect()
+    }
+}
+
+impl Trace {
+    /// For each command, the driver slot that it took when it was flushed into a window.
+    ///
+    /// Slots belong to the device, which has a window's worth for each queue and deals out the next
+    /// free one in turn.
+    pub fn driver_slots(&self) -> Vec<Option<u32>> {
+        let mut slots = vec![None; self.records.len()];
+        let Flush::Window(size) = self.flush_policy() else { return slots };
+        let total =
+            size.saturating_mul(self.program.queues.len() as u32).min(self.records.len() as u32);
+        let mut flushed: Vec<_> =
+            self.commands().filter_map(|c| Some((c.flushed()?, c.id()))).collect();
+        flushed.sort_unstable();
+        let (mut free, mut taken, mut turn) = (BTreeSet::from_iter(0..total), BinaryHeap::new(), 0);
+        for (now, id) in flushed {
+            while let Some(&Reverse((_, slot))) =
+                taken.peek().filter(|Reverse((retired, _))| *retired <= now)
+            {
+                free.insert(slot);
+                taken.pop();
+            }
+            let Some(&slot) = free.range(turn..).chain(&free).next() else { continue };
+            free.remove(&slot);
+            taken.push(Reverse((self[id].completed.or_never(), slot)));
+            (slots[id.index()], turn) = (Some(slot), slot + 1);
+        }
+        slots
+    }
+}

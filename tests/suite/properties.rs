@@ -1,0 +1,103 @@
+use std::collections::BTreeSet;
+
+use cmdsim::testing::{Case, Coverage, for_all, invariants_hold};
+use cmdsim::{CommandKind, Duration, Outcome, Scenario};
+
+use crate::support::*;
+
+#[test]
+fn the_invariants_hold_on_generated_scenarios() {
+    for_all(0..20_000, Coverage::Everything, invariants_hold).unwrap();
+}
+
+#[test]
+fn they_hold_for_a_run_that_is_cut_off_too() {
+    let cut =
+        |scenario: &Scenario| invariants_hold(&scenario.with_time_limit(Duration::from_us(6)));
+    for_all(20_000..23_000, Coverage::Everything, cut).unwrap();
+}
+
+#[test]
+fn portable_scenarios_always_finish() {
+    let finishes = |scenario: &Scenario| match scenario.run().unwrap().outcome() {
+        Outcome::Finished => Ok(()),
+        outcome => Err(outcome.to_string()),
+    };
+    for_all(0..2_000, Coverage::Portable, finishes).unwrap();
+}
+
+#[test]
+fn the_generator_reaches_every_step_policy_and_outcome() {
+    let cases: Vec<_> = (0..1_000).map(|seed| Case::generate(seed, Coverage::Everything)).collect();
+    let text: String = cases.iter().map(Case::to_string).collect();
+    let steps = "Kernel Task Write Read Copy Fill Map Unmap Marker Barrier Work UserEvent Signal Flush Finish Wait Poll Callback Timer Repeat Graph";
+    let rest = "OnDemand Window( =fifo =edf =critical-path =shortest =random =round-robin =first-fit deadline: hang: legacy: timeout: {i #{";
+    for part in
+        steps.split(' ').map(|step| format!(" {step}(")).chain(rest.split(' ').map(String::from))
+    {
+        assert!(text.contains(&part), "{part}");
+    }
+    let outcomes: Vec<_> =
+        cases.iter().map(|case| case.scenario().unwrap().run().unwrap().outcome()).collect();
+    let share = |outcome| outcomes.iter().filter(|&&other| other == outcome).count();
+    let shares = [Outcome::Finished, Outcome::Failed, Outcome::Deadlock].map(share);
+    assert!(shares[0] > 400 && shares[1] > 100 && shares[2] > 50, "{shares:?}");
+}
+
+#[test]
+fn a_failure_shrinks_to_a_small_file_that_still_fails() {
+    let has_no_fill = |scenario: &Scenario| match scenario
+        .run()
+        .unwrap()
+        .commands()
+        .any(|c| c.kind() == CommandKind::Fill)
+    {
+        true => Err("a fill".to_owned()),
+        false => Ok(()),
+    };
+    let file = for_all(0..100, Coverage::Everything, has_no_fill).unwrap_err().to_string();
+    assert!(file.lines().count() < 16, "{file}");
+    assert!(has_no_fill(&file.parse().unwrap()).is_err());
+}
+
+#[test]
+fn a_run_repeats_itself_and_its_observer_hears_exactly_its_changes() {
+    let repeats = |scenario: &Scenario| {
+        let mut heard = Vec::new();
+        let (first, second) =
+            (scenario.run_observed(|change| heard.push(*change)).unwrap(), scenario.run().unwrap());
+        assert_eq!(
+            (runs(&first), first.summary().to_json()),
+            (runs(&second), second.summary().to_json())
+        );
+        let set = |changes: &[cmdsim::StatusChange]| {
+            changes
+                .iter()
+                .map(|c| (c.event, c.status.opencl_code(), c.time))
+                .collect::<BTreeSet<_>>()
+        };
+        assert_eq!(
+            (heard.len(), set(&heard)),
+            (second.status_changes().len(), set(&second.status_changes()))
+        );
+        scenario.check().map(drop).map_err(|error| error.to_string())
+    };
+    for_all(0..2_000, Coverage::Everything, repeats).unwrap();
+}
+
+#[test]
+fn no_finished_run_beats_its_lower_bounds() {
+    let is_bounded = |scenario: &Scenario| {
+        let summary = json(&scenario.run().unwrap().summary().to_json());
+        for bound in summary["lower_bounds"]
+            .as_object()
+            .unwrap()
+            .values()
+            .filter(|_| summary["status"] == "finished")
+        {
+            assert!(bound.as_f64() <= summary["makespan_ns"].as_f64(), "{summary}");
+        }
+        Ok(())
+    };
+    for_all(0..3_000, Coverage::Everything, is_bounded).unwrap();
+}
