@@ -16,8 +16,12 @@ mod runtime;
 mod scenario;
 mod study;
 mod trace;
+mod whatif;
 
+pub use analysis::compare::Comparison;
+pub use analysis::path::{Part, Segment};
 pub use analysis::response::{Pass, TimedLoop};
+pub use analysis::timeline::Timeline;
 pub use analysis::{Summary, TimerReport};
 #[cfg(feature = "charts")]
 pub use chart::Chart;
@@ -30,9 +34,11 @@ pub use program::command::CommandKind;
 pub use program::op::{Stage, TimerCategory};
 pub use scenario::Scenario;
 pub use study::check::{Finding, FindingKind};
+pub use study::explain::{Explanation, Suggestion};
 pub use trace::{
     Command, Event, KernelInfo, Outcome, Placement, Status, StatusChange, Ticks, Trace,
 };
+pub use whatif::WhatIf;
 
 /// Scheduling policies of your own; see [`Device::set_policy`].
 pub mod policy {

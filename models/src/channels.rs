@@ -20,17 +20,21 @@ impl Spec {
 #[derive(Debug)]
 pub(crate) struct Channels {
     lanes: Vec<VecDeque<CommandId>>,
+    /// How many of the lanes hold a command.
+    pub occupied: u32,
     /// Commands that are done with waiting but not yet at the head; `None` for a cancelled one.
     held: HashMap<CommandId, Option<Job>>,
 }
 
 impl Channels {
     pub fn new(count: u32) -> Self {
-        Self { lanes: vec![VecDeque::new(); count as usize], held: HashMap::default() }
+        Self { lanes: vec![VecDeque::new(); count as usize], occupied: 0, held: HashMap::default() }
     }
 
     pub fn submit(&mut self, channel: u32, command: CommandId) {
-        self.lanes[channel as usize].push_back(command);
+        let lane = &mut self.lanes[channel as usize];
+        self.occupied += u32::from(lane.is_empty());
+        lane.push_back(command);
     }
 
     pub fn head(&self, channel: u32) -> Option<CommandId> {
@@ -65,5 +69,6 @@ impl Channels {
                 leave(job, Some(command));
             }
         }
+        self.occupied -= u32::from(lane.is_empty());
     }
 }

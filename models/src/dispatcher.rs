@@ -95,8 +95,12 @@ impl Dispatcher {
                 Demand::Share(_) => return,
                 Demand::Groups(grid) => {
                     let mut groups = self.spare.pop().unwrap_or_default();
-                    let count =
-                        self.pool.reserve_groups(&grid, grid.groups - dispatched, &mut groups);
+                    let count = self.pool.reserve_groups(
+                        &grid,
+                        grid.groups - dispatched,
+                        front.ready < sink.now(),
+                        &mut groups,
+                    );
                     if count == 0 {
                         return self.spare.push(groups);
                     }
@@ -135,7 +139,14 @@ impl Dispatcher {
             sink.notify(Notice::Started(command, behind));
         }
         let start = sink.now();
-        let end = Hang::end(hang, start, kernel.time);
+        let is_crowded = |(_, groups): &(u32, Reservation)| {
+            self.spec.crowd.is_some_and(|most| groups.counts.iter().any(|&(_, count)| count > most))
+        };
+        let delay = groups
+            .as_ref()
+            .filter(|groups| is_crowded(groups))
+            .map(|_| self.spec.crowd_delay.min(kernel.time));
+        let end = Hang::end(hang, start, kernel.time + delay.unwrap_or_default());
         if self.log_placement || in_task.is_some() || !(first && last) {
             let kernel = in_task.unwrap_or(0);
             sink.notify(Notice::Wave(Wave { command, kernel, start, end, groups: count, behind }));

@@ -88,6 +88,11 @@ impl Gpu {
         })
     }
 
+    /// How many channels hold a waiting command.
+    pub fn occupied_channels(&self) -> u32 {
+        self.channels.occupied
+    }
+
     /// Starts all that can start now.
     pub fn dispatch(&mut self, sink: &mut impl Sink) {
         self.engines.dispatcher.dispatch(sink);

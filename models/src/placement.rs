@@ -43,6 +43,31 @@ fn most_room(room: &mut [u32], groups: u32) {
     }
 }
 
+/// Places `groups` in the order in which room frees up as a wave ends.
+///
+/// Measured groups of a wave end within a fraction of a microsecond, in no fixed order but clumped by
+/// unit. Here the units start freeing at evenly spread moments within one step, and each takes a
+/// step to free all its room.
+pub(crate) fn place_as_freed(room: &mut [u32], groups: u32) {
+    const STEP: u64 = 1 << 16;
+    /// A step over the golden ratio, which spreads the first few units as evenly as all of them.
+    const STRIDE: u64 = 40_503;
+    let freed = |unit: usize, room: u32, by: u32| {
+        let since = u64::from(by).saturating_sub(unit as u64 * STRIDE % STEP);
+        (since.min(STEP) * u64::from(room)).div_ceil(STEP) as u32
+    };
+    let total =
+        |by| room.iter().enumerate().map(|(unit, &room)| freed(unit, room, by)).sum::<u32>();
+    let by = least(2 * STEP as u32, |by| total(by) >= groups);
+    let mut left = groups - total(by - 1);
+    for (unit, slot) in room.iter_mut().enumerate() {
+        let before = freed(unit, *slot, by - 1);
+        let extra = left.min(freed(unit, *slot, by) - before);
+        left -= extra;
+        *slot = before + extra;
+    }
+}
+
 fn round_robin(room: &mut [u32], groups: u64, turn: &mut usize) {
     let within = |rounds: u32| room.iter().map(|&r| u64::from(r.min(rounds))).sum::<u64>();
     let rounds = least(room.iter().copied().max().unwrap_or(0), |r| within(r) >= groups);
@@ -80,6 +105,18 @@ mod tests {
             }
         }
         placed
+    }
+
+    #[test]
+    fn placing_as_room_frees_up_fills_some_units_and_leaves_others_empty() {
+        for (groups, placed) in [(172, 172), (9_999, 528)] {
+            let mut room = [4; 132];
+            place_as_freed(&mut room, groups);
+            assert_eq!(room.iter().sum::<u32>(), placed);
+            // A third of an H100's room was seen to leave 30 to 52 of its units empty.
+            let empty = room.iter().filter(|&&groups| groups == 0).count();
+            assert!(if placed == 172 { (30..=52).contains(&empty) } else { empty == 0 }, "{empty}");
+        }
     }
 
     #[test]

@@ -1,6 +1,6 @@
 //! The compute units, and what is reserved on them.
 
-use crate::placement::place;
+use crate::placement::{place, place_as_freed};
 use crate::spec::{Placement, Units};
 use crate::{Grid, Share};
 
@@ -106,7 +106,13 @@ impl Pool {
     }
 
     /// Places as many of `groups` as fit into `reservation`, and returns how many that is.
-    pub fn reserve_groups(&mut self, grid: &Grid, groups: u32, into: &mut Reservation) -> u32 {
+    pub fn reserve_groups(
+        &mut self,
+        grid: &Grid,
+        groups: u32,
+        has_waited: bool,
+        into: &mut Reservation,
+    ) -> u32 {
         let need = self.spec.footprint(grid);
         let capacity = self.beside(self.shared);
         // Neighbouring units are mostly loaded alike, which spares the divisions.
@@ -118,7 +124,11 @@ impl Pool {
             }
             known.1
         }));
-        place(self.rule, &mut self.room, groups, &mut self.turn);
+        if has_waited && self.spec.staggered && self.room.iter().sum::<u32>() > groups {
+            place_as_freed(&mut self.room, groups);
+        } else {
+            place(self.rule, &mut self.room, groups, &mut self.turn);
+        }
 
         into.need = need;
         into.counts.clear();

@@ -1,11 +1,16 @@
 //! What a trace means. These modules read the trace and never simulate.
 
+pub(crate) mod compare;
+pub(crate) mod delay;
+pub(crate) mod diagnosis;
 mod intervals;
 mod overlap;
 mod parboil;
+pub(crate) mod path;
 pub(crate) mod report;
 pub(crate) mod response;
 mod summary;
+pub(crate) mod timeline;
 mod warnings;
 
 pub use parboil::TimerReport;

@@ -1,5 +1,7 @@
 //! Charts as SVG and PNG, drawn with no system font or library.
 
+mod comparison;
+mod critical_path;
 mod distribution;
 mod frame;
 mod lanes;
@@ -13,6 +15,7 @@ use std::ops::{Bound, RangeBounds};
 
 use cmdsim_sim::{Duration, Time};
 
+use crate::analysis::compare::{Comparison, Score};
 use crate::input::Error;
 use crate::trace::Trace;
 use scene::Scene;
@@ -56,6 +59,32 @@ impl Chart {
                 Err(Error::input("the unit view needs a run made with `Scenario::with_details`"))
             }
         }
+    }
+
+    /// The timeline with its [critical path](Trace::critical_path) marked.
+    pub fn critical_path(trace: &Trace, window: impl RangeBounds<Duration>) -> Self {
+        let (from, to) = bounds(&window);
+        Self(critical_path::draw(trace, from, to))
+    }
+
+    /// Both timelines of a comparison on one axis.
+    pub fn comparison(comparison: &Comparison, window: impl RangeBounds<Duration>) -> Self {
+        let (from, to) = bounds(&window);
+        Self(comparison::timelines(comparison, from, to))
+    }
+
+    /// A run above the same run after a what-if.
+    pub fn before_and_after(
+        before: &Trace,
+        after: &Trace,
+        window: impl RangeBounds<Duration>,
+    ) -> Self {
+        let (from, to) = bounds(&window);
+        Self(comparison::before_and_after(before, after, from, to))
+    }
+
+    pub(crate) fn predicted_against_measured(title: &str, scores: &[Score]) -> Self {
+        Self(comparison::scatter(title, scores))
     }
 
     /// The distribution of response times of each timed loop.

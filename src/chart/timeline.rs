@@ -75,14 +75,18 @@ pub(super) fn legend() -> Vec<(Symbol, String)> {
     entries.map(|(symbol, name)| (symbol, name.to_owned())).into()
 }
 
+/// The times to show, which are never an empty range.
+pub(super) fn window(from: Option<Time>, to: Option<Time>, end: Time) -> (Time, Time) {
+    let (from, to) = (from.unwrap_or_default(), to.unwrap_or(end));
+    (from, if to > from { to } else { from + Duration::from_us(1) })
+}
+
 /// A figure with a trace's heading and window, and no lanes yet.
 pub(super) fn blank(trace: &Trace, from: Option<Time>, to: Option<Time>) -> Figure {
     let makespan = trace.makespan();
     // A deadlock lasts for ever, which a little room after it suggests.
     let after =
         if trace.outcome == Outcome::Deadlock { makespan.scaled(0.15) } else { Duration::ZERO };
-    let from = from.unwrap_or_default();
-    let to = to.unwrap_or(trace.end + after);
     let mut facts = format!(
         "{} on {}, makespan {makespan}",
         count(trace.records.len(), "command"),
@@ -101,7 +105,7 @@ pub(super) fn blank(trace: &Trace, from: Option<Time>, to: Option<Time>) -> Figu
         captions: std::iter::once(facts)
             .chain(trace.deadlock().map(|d| d.message().replacen('d', "D", 1)))
             .collect(),
-        window: (from, if to > from { to } else { from + Duration::from_us(1) }),
+        window: window(from, to, trace.end + after),
         cut,
         legend: legend(),
         ..Figure::default()

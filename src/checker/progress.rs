@@ -36,7 +36,13 @@ impl Checker<'_> {
             }
             let launch =
                 replay.latency.unwrap_or(latency.kernel.max(latency.transfer).max(latency.marker));
-            let gap = replay.gap.unwrap_or(latency.gap.max(latency.handover).max(latency.signal));
+            let gap = replay.gap.unwrap_or(
+                (latency.gap
+                    + latency.cross_queue
+                    + latency.scan.times(self.spec.channels.unwrap_or(0).into()))
+                .max(latency.handover)
+                .max(latency.signal),
+            );
             let latest = (record.flushed.or_never() + launch)
                 .max(ready + gap)
                 .max(replay.not_before.unwrap_or_default());

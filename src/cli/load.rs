@@ -7,7 +7,7 @@ use cmdsim_sim::Duration;
 
 use super::output::time;
 use crate::device::Device;
-use crate::input::{Error, Source, decode, read_limited};
+use crate::input::{Error, Source, Stream};
 use crate::scenario::{Choices, Scenario};
 
 #[derive(Clone, Debug, clap::Args)]
@@ -35,18 +35,20 @@ pub(super) fn pair(text: &str) -> Result<(String, String), &'static str> {
     Ok((key.trim().to_owned(), value.to_owned()))
 }
 
+pub(super) fn open(path: &Path) -> Result<Stream, Error> {
+    if path == Path::new("-") {
+        Stream::new("stdin".to_owned(), std::io::stdin(), 0)
+    } else {
+        Stream::open(path)
+    }
+}
+
 impl Options {
     pub fn load(&self, path: &Path) -> Result<Scenario, Error> {
-        let source = if path == Path::new("-") {
-            let name = "stdin".to_owned();
-            Source { text: decode(&name, read_limited(&name, std::io::stdin(), 0)?)?, name }
-        } else {
-            Source::read(path)?
-        };
-        self.compile(source)
+        self.compile(open(path)?.into_source()?)
     }
 
-    fn compile(&self, source: Source) -> Result<Scenario, Error> {
+    pub fn compile(&self, source: Source) -> Result<Scenario, Error> {
         let device = self.device.as_ref().map(Device::load).transpose()?;
         let choices = Choices { params: self.param.clone(), device, seed: self.seed };
         let scenario = Scenario::compile(&Arc::new(source), choices)?;

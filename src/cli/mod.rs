@@ -1,7 +1,9 @@
 //! The command line: the only code that prints or picks an exit status. Not a stable API.
 
 mod check;
+mod compare;
 mod devices;
+mod explain;
 mod load;
 mod output;
 mod run;
@@ -33,6 +35,8 @@ Exit status: 0 ran to its end; 1 a deadlock or a finding; 2 bad input or usage."
 #[derive(Debug, Subcommand)]
 enum Command {
     Run(run::Run),
+    Explain(explain::Explain),
+    Compare(compare::Compare),
     Check(check::Check),
     Devices(devices::Devices),
     /// Print a completion script for a shell
@@ -63,6 +67,8 @@ pub fn main() -> ExitCode {
 fn execute(command: Command) -> Result<Verdict, Error> {
     match command {
         Command::Run(run) => run.execute(),
+        Command::Explain(explain) => explain.execute(),
+        Command::Compare(compare) => compare.execute(),
         Command::Check(check) => Ok(check.execute()),
         Command::Devices(devices) => devices.execute(),
         Command::Completions { shell } => {

@@ -1,19 +1,12 @@
 //! CSV: a row for each command, status change or pass.
 
-use std::borrow::Cow;
 use std::io::{self, Write};
 
 use cmdsim_sim::Time;
 
 use crate::analysis::report::Ns;
+use crate::input::inert;
 use crate::trace::{Status, Trace};
-
-/// Text that a spreadsheet will not take for a formula: such text gets an apostrophe in front.
-pub(crate) fn inert(text: &str) -> Cow<'_, str> {
-    let is_formula =
-        text.trim_start_matches(['\'', ' ']).starts_with(['=', '+', '-', '@', '\t', '\r']);
-    if is_formula { format!("'{text}").into() } else { text.into() }
-}
 
 fn ns(time: Option<Time>) -> Option<Ns> {
     time.map(Ns::from)
@@ -25,7 +18,7 @@ impl Trace {
         let mut csv = csv::Writer::from_writer(out);
         csv.write_record(
             "name,label,kind,queue,thread,status,queued_ns,flushed_ns,started_ns,finished_ns,completed_ns,\
-             start_ticks,end_ticks,ticks,error,bytes,slot"
+             start_ticks,end_ticks,ticks,error,bytes,slot,makespan_ns"
                 .split(','),
         )?;
         let counter = self.spec().counter;
@@ -54,6 +47,7 @@ impl Trace {
                 matches!(status, Status::Failed(_) | Status::Reset).then(|| status.opencl_code()),
                 command.bytes(),
                 slot,
+                Ns(self.makespan()),
             ))?;
         }
         csv.flush()

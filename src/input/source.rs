@@ -1,13 +1,12 @@
 //! A file's text, and faults found at places in it.
 
-use std::fs::File;
 use std::ops::Range;
 use std::path::Path;
 
 use ron::error::SpannedError;
 
 use super::error::Excerpt;
-use super::{Diagnostic, Error, ErrorKind, decode, read_limited};
+use super::{Diagnostic, Error, ErrorKind, Stream};
 
 /// The byte offset of a step or field name in its file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -50,10 +49,7 @@ pub(crate) struct Source {
 
 impl Source {
     pub fn read(path: &Path) -> Result<Self, Error> {
-        let name = path.display().to_string();
-        let file = File::open(path).map_err(|error| Error::reading(&name, &error))?;
-        let size = file.metadata().map_or(0, |metadata| metadata.len());
-        Ok(Self { text: decode(&name, read_limited(&name, file, size)?)?, name })
+        Stream::open(path)?.into_source()
     }
 
     /// The place of a slice of this text.

@@ -1,35 +1,13 @@
 //! Bytes to text, and users' text made safe to show.
 
 use std::borrow::Cow;
-use std::io::Read;
 
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use super::Error;
 
-/// The largest scenario, device or CSV file, in bytes.
-const FILE_LIMIT: u64 = 1 << 30;
-
-/// Reads to the end, unless that is more than [`FILE_LIMIT`] away.
-pub(crate) fn read_limited(name: &str, reader: impl Read, size: u64) -> Result<Vec<u8>, Error> {
-    let mut bytes = Vec::new();
-    if size <= FILE_LIMIT {
-        bytes.reserve_exact(size as usize);
-        reader
-            .take(FILE_LIMIT + 1)
-            .read_to_end(&mut bytes)
-            .map_err(|e| Error::reading(name, &e))?;
-    }
-    if size.max(bytes.len() as u64) > FILE_LIMIT {
-        return Err(Error::limit(format!(
-            "{name} is over the limit of 1 GiB; write repeated commands as a Repeat"
-        )));
-    }
-    Ok(bytes)
-}
-
 /// UTF-8, or whatever a byte-order mark says.
-pub(crate) fn decode(name: &str, bytes: Vec<u8>) -> Result<String, Error> {
+pub(super) fn decode(name: &str, bytes: Vec<u8>) -> Result<String, Error> {
     let advice = "save it as UTF-8";
     let text = match encoding_rs::Encoding::for_bom(&bytes) {
         Some((encoding, mark)) => encoding
@@ -109,4 +87,16 @@ pub(crate) fn count(number: impl TryInto<u64>, noun: &str) -> String {
         _ => "s",
     };
     format!("{} {noun}{plural}", groups.collect::<Vec<_>>().join(",")).trim_end().to_owned()
+}
+
+/// Text that a spreadsheet will not take for a formula: such text gets an apostrophe in front.
+pub(crate) fn inert(text: &str) -> Cow<'_, str> {
+    let is_formula =
+        text.trim_start_matches(['\'', ' ']).starts_with(['=', '+', '-', '@', '\t', '\r']);
+    if is_formula { format!("'{text}").into() } else { text.into() }
+}
+
+/// The text that [`inert`] was given.
+pub(super) fn original(cell: &str) -> &str {
+    cell.strip_prefix('\'').filter(|rest| inert(rest).len() > rest.len()).unwrap_or(cell)
 }

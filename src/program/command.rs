@@ -15,9 +15,20 @@ pub(crate) const TASK_KERNEL_LIMIT: usize = 16;
 
 /// What a command does.
 #[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, strum::Display, strum::IntoStaticStr,
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    strum::Display,
+    strum::IntoStaticStr,
+    strum::EnumString,
 )]
 #[non_exhaustive]
+#[strum(ascii_case_insensitive)]
 pub enum CommandKind {
     /// One kernel.
     Kernel,

@@ -79,6 +79,13 @@ impl Cursor {
         captured.map_or(tally.runs[step.index()], |&(_, runs)| runs)
     }
 
+    fn is_in_last_pass(&self) -> bool {
+        self.frames
+            .iter()
+            .zip(&self.indices)
+            .all(|(frame, index)| index + 1 == u64::from(frame.times))
+    }
+
     /// The next call, or `None` at the end. Details that vary by pass are added to `details`.
     pub fn next(
         &mut self,
@@ -185,6 +192,10 @@ impl Cursor {
             Step::UserEvent => Op::UserEvent,
             Step::Signal { .. } if self.named.is_empty() => return Ok(None),
             Step::Signal { error, .. } => Op::Signal { error: error.map(|code| code.0) },
+            Step::Sync(sync) if sync.only_in_last_pass && !self.is_in_last_pass() => Op::Flush {
+                queue: None,
+                cost: Cost { call_time: Some(Duration::ZERO), latency: None },
+            },
             Step::Sync(sync) => {
                 let op = program.sync(sync, pass)?;
                 if let Op::Finish { queue: Some(queue), .. } = op {

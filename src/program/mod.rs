@@ -68,8 +68,9 @@ pub(crate) struct Program {
     /// Kept only where a reference computes the name itself.
     pub step_ids: HashMap<String, StepId>,
     pub faults: HashMap<Instance, Injected>,
-    /// A what-if's factor on host work and call costs.
-    pub host_scale: Option<f64>,
+    /// What-ifs' factors on the host's work and on its calls.
+    pub work_scale: Option<f64>,
+    pub call_scale: Option<f64>,
     /// The parameters and what-ifs that were given, for reports to repeat.
     pub params: Vec<(String, String)>,
     pub what_ifs: Vec<String>,
@@ -161,6 +162,8 @@ pub(crate) struct SyncStep {
     pub queue: Option<Value<QueueId>>,
     pub events: Range<u32>,
     pub replay: ReplayPlan,
+    /// Whether a what-if keeps the wait only in the last pass of its loops.
+    pub only_in_last_pass: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -198,6 +201,18 @@ pub(crate) enum Reference {
     Pass(StepId, Box<Template>),
     /// The name itself depends on the pass.
     Computed(Box<Template>),
+}
+
+impl Reference {
+    /// The step that it names, unless that depends on the pass.
+    pub fn step(&self) -> Option<StepId> {
+        match self {
+            Self::Latest(step) | Self::Pass(step, _) | Self::Exact(Instance { step, .. }) => {
+                Some(*step)
+            }
+            Self::Computed(_) => None,
+        }
+    }
 }
 
 /// A fault that the scenario asks for.

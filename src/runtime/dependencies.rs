@@ -354,7 +354,13 @@ impl Runtime<'_> {
         let (from, to) = (self.trace[before].kind, record.kind);
         match (from.crosses_link(), to.crosses_link()) {
             _ if to.is_marker() => Duration::ZERO,
-            (false, false) => latency.gap,
+            (false, false) => {
+                let crosses = self.trace[before].queue != record.queue;
+                let others = self.gpu.occupied_channels().saturating_sub(1);
+                latency.gap
+                    + latency.cross_queue.times(crosses.into())
+                    + latency.scan.times(others.into())
+            }
             (true, true) if from.direction() == to.direction() => Duration::ZERO,
             _ => latency.handover,
         }

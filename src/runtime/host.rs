@@ -154,7 +154,7 @@ impl Runtime<'_> {
         match op {
             Op::Enqueue(command) => self.plan_enqueue(id, command),
             Op::Work(time) => {
-                let end = now + self.host_time(time);
+                let end = now + time.scaled(self.trace.program.work_scale.unwrap_or(1.0));
                 self.add_span(id, now, end, Activity::Work, None);
                 return self.sleep_until(id, end);
             }
@@ -212,10 +212,6 @@ impl Runtime<'_> {
         queue: Option<QueueId>,
     ) -> impl Iterator<Item = QueueId> + use<> {
         queue.map_or(0..self.queues.len() as u32, |queue| queue.0..queue.0 + 1).map(QueueId)
-    }
-
-    fn host_time(&self, time: Duration) -> Duration {
-        self.trace.program.host_scale.map_or(time, |factor| time.scaled(factor))
     }
 
     pub(super) fn call_cost(&self, kind: CommandKind) -> Duration {
@@ -276,7 +272,10 @@ impl Runtime<'_> {
             let Some(action) = self.threads[id.index()].actions.pop() else { return true };
             match action {
                 Action::Handover(op) => self.await_handover(id, op),
-                Action::Spend(time) => self.sleep_until(id, self.now() + self.host_time(time)),
+                Action::Spend(time) => self.sleep_until(
+                    id,
+                    self.now() + time.scaled(self.trace.program.call_scale.unwrap_or(1.0)),
+                ),
                 Action::Room(queue) => self.await_room(id, queue),
                 Action::Enqueue(command) => self.enqueue_for(id, &command),
                 Action::Return => {

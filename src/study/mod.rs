@@ -1,3 +1,5 @@
 //! Everything that simulates more than once.
 
+pub(crate) mod accuracy;
 pub(crate) mod check;
+pub(crate) mod explain;

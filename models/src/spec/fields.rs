@@ -82,7 +82,9 @@ fields! {
     latency.transfer: Plain, "from flush to the earliest start of a Write or Read";
     latency.marker: Plain, "from flush to the earliest end of a marker";
     latency.gap: Plain, "from a prerequisite's end to the start of a kernel, Copy or Fill";
-    latency.handover: Plain, "the same, between a copy engine of the link and any other engine";
+    latency.cross_queue: Plain, "added to the gap when the prerequisite is in another queue";
+    latency.scan: Plain, "added to the gap for each other channel with a waiting command, since channels are polled in turn";
+    latency.handover: Plain, "the gap between a copy engine of the link and any other engine";
     latency.signal: Plain, "from a user event's signal to the start of what waits for it";
     latency.wake: Plain, "from a command's end to the return of a host that waits for it";
     units.count: Count(1, 4096), "compute units (SMs, CUs or subslices)";
@@ -93,6 +95,9 @@ fields! {
     units.local_memory: MEMORY, "local (shared) memory of a unit";
     units.reserve: MEMORY, "local memory that each group takes beyond what it asks";
     units.turnaround: Plain, "from a group's end until its room can be used again";
+    units.staggered: Plain, "a wave's groups end one by one, so a waiting kernel takes room as it frees up, not by `placement`";
+    units.crowd: Optional(Count(1, 1 << 16)), "groups of a wave that a unit starts at once";
+    units.crowd_delay: Plain, "how much later the rest start; at most one group time";
     link.engines: Count(1, 2), "copy engines on the link: one each way, or one for both";
     link.write: RATE, "host to device";
     link.read: RATE, "device to host";

@@ -69,6 +69,8 @@ pub struct Latency {
     pub transfer: Duration,
     pub marker: Duration,
     pub gap: Duration,
+    pub cross_queue: Duration,
+    pub scan: Duration,
     pub handover: Duration,
     pub signal: Duration,
     pub wake: Duration,
@@ -86,6 +88,9 @@ pub struct Units {
     pub local_memory: u32,
     pub reserve: u32,
     pub turnaround: Duration,
+    pub staggered: bool,
+    pub crowd: Option<u32>,
+    pub crowd_delay: Duration,
 }
 
 /// The link to the host, and its copy engines.
@@ -196,6 +201,9 @@ impl Default for Spec {
                 local_memory: 228 << 10,
                 reserve: 0,
                 turnaround: Duration::ZERO,
+                staggered: false,
+                crowd: None,
+                crowd_delay: Duration::ZERO,
             },
             link: Link {
                 engines: 2,

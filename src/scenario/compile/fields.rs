@@ -50,7 +50,8 @@ impl<'r> Compiler<'r> {
         example: &str,
     ) -> Option<&'f Field> {
         let field = record.get(key);
-        let is_foreign = |field: &Field| !record.kind.keys().iter().any(|keys| keys.contains(&field.key));
+        let is_foreign =
+            |field: &Field| !record.kind.keys().iter().any(|keys| keys.contains(&field.key));
         if field.is_none() && !record.fields.iter().any(is_foreign) {
             self.report(
                 record

@@ -123,11 +123,7 @@ impl Compiler<'_> {
     fn signal(&mut self, record: &Record) -> Option<Step> {
         let error = self.constant(record, Key::Error);
         let event = self.one_event(record)?;
-        let target = match self.program.references(&event).first() {
-            Some(Reference::Latest(step) | Reference::Pass(step, _)) => Some(*step),
-            Some(Reference::Exact(instance)) => Some(instance.step),
-            _ => None,
-        };
+        let target = self.program.references(&event).first().and_then(Reference::step);
         if let Some(kind) = target
             .map(|step| self.entries[step.index()].record.kind)
             .filter(|kind| kind.is_command())
@@ -141,7 +137,13 @@ impl Compiler<'_> {
 
     fn sync(&mut self, record: &Record, call: SyncCall, events: std::ops::Range<u32>) -> Step {
         let replay = self.replay(record).map_or_else(ReplayPlan::default, |replay| *replay);
-        Step::Sync(Box::new(SyncStep { call, queue: self.named_queue(record), events, replay }))
+        Step::Sync(Box::new(SyncStep {
+            call,
+            queue: self.named_queue(record),
+            events,
+            replay,
+            only_in_last_pass: false,
+        }))
     }
 
     fn repeat(&mut self, record: &Record, end: StepId) -> Option<Step> {

@@ -1,0 +1,193 @@
+//! How far one timeline is from another.
+
+use std::cmp::Reverse;
+use std::fmt;
+
+use cmdsim_sim::Duration;
+use foldhash::HashMap;
+use serde::Serialize;
+
+use super::report::{Ns, json, table};
+use super::timeline::Timeline;
+use crate::input::{Error, count, shorten};
+use crate::program::command::CommandKind;
+
+const DIFFERENCES_SHOWN: usize = 5;
+
+/// A timeline set against a reference, command by command by name. `Display` gives the report.
+///
+/// ```no_run
+/// use cmdsim::{Comparison, Scenario, Timeline};
+///
+/// let predicted = Timeline::from(&Scenario::load("blur.ron")?.run()?);
+/// let comparison = Comparison::new(predicted, Timeline::load("measured.csv")?)?;
+/// assert!(comparison.makespan_error() < 0.01);
+/// # Ok::<(), cmdsim::Error>(())
+/// ```
+#[derive(Clone, Debug, Serialize)]
+pub struct Comparison {
+    #[serde(skip)]
+    pub(crate) timelines: [Timeline; 2],
+    #[serde(flatten)]
+    pub(crate) score: Score,
+    matched: usize,
+    unmatched: usize,
+    differences: Vec<Difference>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct Score {
+    pub name: String,
+    pub makespan_ns: Ns,
+    pub reference_makespan_ns: Ns,
+    pub makespan_error_pct: f64,
+    pub end_error_pct: f64,
+}
+
+#[derive(Clone, Debug, Serialize)]
+struct Difference {
+    name: String,
+    label: Option<String>,
+    finished_ns: Ns,
+    reference_finished_ns: Ns,
+}
+
+impl Comparison {
+    /// Errors are relative to `reference`. Timelines with no command in common are refused.
+    pub fn new(timeline: Timeline, reference: Timeline) -> Result<Self, Error> {
+        let ends: HashMap<&str, _> = reference
+            .items
+            .iter()
+            .filter(|item| item.kind.is_some())
+            .map(|item| (item.name.as_str(), item.run))
+            .collect();
+        let commands = || timeline.items.iter().filter(|item| item.kind.is_some());
+        let matched = commands().filter(|item| ends.contains_key(item.name.as_str())).count();
+        let unmatched = (commands().count() + ends.len()).saturating_sub(2 * matched);
+        if matched == 0 && unmatched > 0
+            || reference.makespan.is_zero() && !timeline.makespan.is_zero()
+        {
+            let cause = if matched == 0 {
+                "have no command name in common"
+            } else {
+                "cannot be compared: the second takes no time"
+            };
+            return Err(Error::input(format!(
+                "{} and {} {cause}; compare runs of one program",
+                timeline.name, reference.name
+            )));
+        }
+        let pairs = timeline.runs().filter_map(|(item, kind, (_, end))| {
+            Some((item, kind, end.elapsed(), (*ends.get(item.name.as_str())?)?.1.elapsed()))
+        });
+        let mut pairs: Vec<_> = pairs.collect();
+        let kernels = pairs
+            .iter()
+            .filter(|(_, kind, ..)| matches!(kind, CommandKind::Kernel | CommandKind::Task));
+        let errors: Vec<f64> = kernels
+            .map(|&(.., ours, theirs)| ours.abs_diff(theirs).fraction_of(reference.makespan))
+            .collect();
+        pairs.retain(|(.., ours, theirs)| ours != theirs);
+        pairs.sort_by_key(|&(.., ours, theirs)| Reverse(ours.abs_diff(theirs)));
+        let differences =
+            pairs.iter().take(DIFFERENCES_SHOWN).map(|&(item, _, ours, theirs)| Difference {
+                name: item.name.clone(),
+                label: item.label.clone(),
+                finished_ns: Ns(ours),
+                reference_finished_ns: Ns(theirs),
+            });
+        let score = Score {
+            name: timeline.name.clone(),
+            makespan_ns: Ns(timeline.makespan),
+            reference_makespan_ns: Ns(reference.makespan),
+            makespan_error_pct: 100.0
+                * timeline.makespan.abs_diff(reference.makespan).fraction_of(reference.makespan),
+            end_error_pct: 100.0 * errors.iter().fold(0.0, |sum, error| sum + error)
+                / errors.len().max(1) as f64,
+        };
+        Ok(Self {
+            score,
+            matched,
+            unmatched,
+            differences: differences.collect(),
+            timelines: [timeline, reference],
+        })
+    }
+
+    /// The difference in makespan, as a fraction of the reference's.
+    pub fn makespan_error(&self) -> f64 {
+        self.score.makespan_error_pct / 100.0
+    }
+
+    /// The mean difference in a kernel's end, as a fraction of the reference's makespan.
+    pub fn end_error(&self) -> f64 {
+        self.score.end_error_pct / 100.0
+    }
+
+    /// What `cmdsim compare --json` prints.
+    pub fn to_json(&self) -> String {
+        json(self)
+    }
+}
+
+impl Score {
+    /// The name up to its first hyphen.
+    pub fn family(&self) -> &str {
+        self.name.split('-').next().unwrap_or_default()
+    }
+}
+
+fn signed(ours: Duration, theirs: Duration) -> String {
+    format!("{}{}", if ours < theirs { '-' } else { '+' }, ours.abs_diff(theirs))
+}
+
+impl fmt::Display for Comparison {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Score {
+            makespan_ns: Ns(ours),
+            reference_makespan_ns: Ns(theirs),
+            makespan_error_pct,
+            end_error_pct,
+            ..
+        } = self.score;
+        let [name, reference] =
+            self.timelines.each_ref().map(|timeline| shorten(&timeline.name, 80));
+        writeln!(f, "{name} against {reference}")?;
+        writeln!(f, "Makespan error {makespan_error_pct:.2}%: {ours} against {theirs}")?;
+        writeln!(
+            f,
+            "End error {end_error_pct:.2}%, over the kernels among {}",
+            count(self.matched, "command")
+        )?;
+        if self.unmatched > 0 {
+            writeln!(
+                f,
+                "warning: {} in only one of the two, and left out",
+                count(self.unmatched, "command")
+            )?;
+        }
+        if self.differences.is_empty() {
+            return Ok(());
+        }
+        let mut rows =
+            vec![["command", "ends at", "against", "difference", ""].map(String::from).to_vec()];
+        rows.extend(self.differences.iter().map(
+            |Difference {
+                 name,
+                 label,
+                 finished_ns: Ns(ours),
+                 reference_finished_ns: Ns(theirs),
+             }| {
+                vec![
+                    shorten(name, 32),
+                    ours.to_string(),
+                    theirs.to_string(),
+                    signed(*ours, *theirs),
+                    shorten(label.as_deref().unwrap_or_default(), 40),
+                ]
+            },
+        ));
+        writeln!(f, "\nLargest differences")?;
+        table(f, "lrrrl", &rows)
+    }
+}

@@ -1,0 +1,138 @@
+//! Where one command's time went between its enqueue and its start.
+
+use std::fmt;
+
+use cmdsim_models::Engine;
+use serde::Serialize;
+
+use super::report::{Ns, bar, percent, table};
+use crate::input::{printable, shorten};
+use crate::trace::tables::{Flusher, Why};
+use crate::trace::{Command, Event};
+
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct Delay {
+    name: String,
+    status: String,
+    queued_ns: Ns,
+    started_ns: Option<Ns>,
+    finished_ns: Option<Ns>,
+    /// In order, and adding up to the whole delay.
+    waits: Vec<Wait>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+struct Wait {
+    reason: &'static str,
+    duration_ns: Ns,
+    behind: Option<String>,
+}
+
+impl Delay {
+    pub fn of(trace: &crate::trace::Trace, command: Command<'_>) -> Self {
+        let record = command.record();
+        let end = command.started().or(command.finished()).unwrap_or(trace.end);
+        let flushed = record.flushed.or_never();
+        let flush =
+            trace.flushes.iter().find(|flush| flush.at == flushed && flush.queue == record.queue);
+        let retired = flush.and_then(|flush| {
+            if let Flusher::Retired(id) = flush.by { Some(id.into()) } else { None }
+        });
+        let mut earlier = trace
+            .commands()
+            .take(command.id().index())
+            .filter(|other| other.record().queue == record.queue);
+        let predecessor = earlier
+            .next_back()
+            .filter(|_| trace.is_in_order(record.queue))
+            .map(|other| (other.event(), Why::Order));
+        let binding = (record.cause != command.event()).then_some((record.cause, Why::Order));
+        let ends =
+            |&(event, _): &(Event, Why)| trace.end_of(event).unwrap_or(cmdsim_sim::Time::MAX);
+        let last = binding
+            .into_iter()
+            .chain(predecessor)
+            .chain(trace.edges.of(command.id()))
+            .max_by_key(ends);
+        let reason = match last.map(|(_, why)| why) {
+            Some(Why::Listed) => "waiting for its wait list",
+            Some(Why::Barrier) => "waiting for a barrier",
+            Some(Why::Legacy) => "waiting for the legacy queue's order",
+            _ => "waiting for its turn in the queue",
+        };
+        let released = if record.is_released { record.released } else { end };
+        let resource = if command.engine() == Some(Engine::Compute) {
+            "waiting for units"
+        } else {
+            "waiting for an engine"
+        };
+        let stages = [
+            ("the enqueue call", record.returned.or_never().min(flushed), None),
+            ("waiting for a flush", flushed, retired),
+            (
+                reason,
+                last.as_ref().map(ends).unwrap_or_default().min(released),
+                last.map(|(event, _)| event),
+            ),
+            (if record.why == Why::NotBefore { "not_before" } else { "latency" }, released, None),
+            (
+                "waiting for a channel",
+                command.arrived().unwrap_or(end),
+                trace.stalls.get(&command.id()).map(|stall| stall.behind.into()),
+            ),
+            (resource, end, record.behind.get().map(Event::from)),
+        ];
+        let mut reached = command.queued();
+        let waits =
+            stages.into_iter().filter_map(|(reason, until, behind): (_, cmdsim_sim::Time, _)| {
+                let time = until.min(end).since(reached);
+                reached = reached + time;
+                (!time.is_zero()).then(|| Wait {
+                    reason,
+                    duration_ns: Ns(time),
+                    behind: behind.map(|event| trace.name_of(event)),
+                })
+            });
+        Self {
+            waits: waits.collect(),
+            name: command.name(),
+            status: command.status().to_string(),
+            queued_ns: command.queued().into(),
+            started_ns: command.started().map(Into::into),
+            finished_ns: command.finished().map(Into::into),
+        }
+    }
+}
+
+impl fmt::Display for Delay {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (name, queued) = (printable(&self.name), self.queued_ns.0);
+        let total = self.waits.iter().map(|wait| wait.duration_ns.0).sum();
+        match self.started_ns {
+            Some(Ns(start)) if start == queued => {
+                writeln!(f, "{name} started as soon as it was enqueued, at {queued}")?
+            }
+            Some(Ns(start)) => writeln!(
+                f,
+                "{name} was enqueued at {queued} and started {total} later, at {start}"
+            )?,
+            None => {
+                writeln!(f, "{name} was enqueued at {queued} and never started ({})", self.status)?
+            }
+        }
+        let rows = self.waits.iter().map(|Wait { reason, duration_ns: Ns(time), behind }| {
+            let behind = behind
+                .as_ref()
+                .map(|name| format!("behind {}", shorten(name, 40)))
+                .unwrap_or_default();
+            vec![
+                (*reason).to_owned(),
+                bar(time.fraction_of(total)),
+                percent(time.fraction_of(total)),
+                time.to_string(),
+                behind,
+            ]
+        });
+        table(f, "llrrl", &rows.collect::<Vec<_>>())
+    }
+}

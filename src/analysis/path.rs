@@ -1,0 +1,384 @@
+//! The critical path: from the end of a run back to its start, through what really released each step.
+
+use cmdsim_models::{CommandId, Engine, Wave};
+use cmdsim_sim::{Duration, Time};
+use foldhash::HashMap;
+use serde::Serialize;
+
+use crate::program::{StepId, ThreadId};
+use crate::trace::tables::{Activity, Blocked, Flusher, HostSpan, Owner, State, Why};
+use crate::trace::{Event, Status, Trace};
+
+/// What a stretch of the critical path was spent on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Part {
+    /// The host computes.
+    #[strum(to_string = "host work")]
+    HostWork,
+    /// The host is in an API call.
+    #[strum(to_string = "call overhead")]
+    CallOverhead,
+    /// Between a cause and its effect: a launch, the gap between commands, a wake-up.
+    #[strum(to_string = "latency")]
+    Latency,
+    /// A kernel runs.
+    #[strum(to_string = "kernels")]
+    Kernels,
+    /// A transfer runs.
+    #[strum(to_string = "transfers")]
+    Transfers,
+    /// A command is still with the host.
+    #[strum(to_string = "waiting for a flush")]
+    FlushWait,
+    /// A command is behind another in its hardware channel.
+    #[strum(to_string = "waiting for a channel")]
+    ChannelWait,
+    /// A transfer waits for its copy engine.
+    #[strum(to_string = "waiting for an engine")]
+    EngineWait,
+    /// A kernel waits for room on the compute units.
+    #[strum(to_string = "waiting for units")]
+    UnitWait,
+    /// A set time has not come: a loop's release, a timeout or a `not_before`.
+    #[strum(to_string = "waiting for the clock")]
+    ClockWait,
+}
+
+/// A stretch of the critical path.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Segment<'t> {
+    /// When it begins, which is when the one before ends.
+    pub start: Time,
+    /// When it ends.
+    pub end: Time,
+    /// What it counts as. While a command on the path waits for a resource, that is the wait.
+    pub part: Part,
+    /// What was going on: the same as `part`, or what held the resource.
+    pub activity: Part,
+    /// What reports group it under.
+    pub label: &'t str,
+    /// The command that runs, or whose latency this is.
+    pub command: Option<CommandId>,
+    /// The host's wait that it ends, if it is a wake-up.
+    pub(crate) sync: Option<StepId>,
+}
+
+impl Segment<'_> {
+    /// Its length.
+    pub fn duration(&self) -> Duration {
+        self.end.since(self.start)
+    }
+}
+
+/// Whose doing the instant that the walk has reached is.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum At {
+    Host(ThreadId),
+    Command(CommandId),
+    FlushOf(CommandId),
+}
+
+pub(super) struct Walker<'t> {
+    trace: &'t Trace,
+    waves: HashMap<CommandId, Vec<&'t Wave>>,
+    /// Each thread's commands.
+    calls: Vec<Vec<CommandId>>,
+    now: Time,
+    floor: Time,
+    /// Commands on the path that are waiting: since when, and for what. Innermost last.
+    holds: Vec<(CommandId, Time, Part)>,
+    /// The wait that the walk has just passed.
+    sync: Option<StepId>,
+    segments: Vec<Segment<'t>>,
+}
+
+impl Trace {
+    /// The chain of causes that set the makespan. It is contiguous from 0 to the end of the run.
+    pub fn critical_path(&self) -> Vec<Segment<'_>> {
+        let mut walker = Walker::new(self);
+        walker.walk(walker.last(), Time::ZERO, self.end)
+    }
+}
+
+impl<'t> Walker<'t> {
+    pub fn new(trace: &'t Trace) -> Self {
+        let mut waves = HashMap::<_, Vec<_>>::default();
+        trace.waves.iter().for_each(|wave| waves.entry(wave.command).or_default().push(wave));
+        waves.values_mut().for_each(|own| own.sort_by_key(|wave| (wave.end, wave.start)));
+        let mut calls = vec![Vec::new(); trace.threads.len()];
+        trace.commands().for_each(|command| calls[command.thread_id().index()].push(command.id()));
+        Self {
+            trace,
+            waves,
+            calls,
+            now: Time::ZERO,
+            floor: Time::ZERO,
+            holds: Vec::new(),
+            sync: None,
+            segments: Vec::new(),
+        }
+    }
+
+    /// What was last at work in the run.
+    pub fn last(&self) -> At {
+        let trace = self.trace;
+        let command = trace
+            .commands()
+            .rfind(|c| c.finished() == Some(trace.end) || c.status() == Status::Started);
+        let thread = (0..)
+            .map(ThreadId)
+            .zip(&trace.threads)
+            .find(|(_, log)| log.end.is_none_or(|end| end == trace.end));
+        command.map_or(At::Host(thread.map_or(ThreadId::MAIN, |(id, _)| id)), |command| {
+            At::Command(command.id())
+        })
+    }
+
+    /// The causes of what `at` did at `end`, back to `floor`, earliest first.
+    pub fn walk(&mut self, mut at: At, floor: Time, end: Time) -> Vec<Segment<'t>> {
+        (self.now, self.floor, self.sync) = (end, floor, None);
+        self.holds.clear();
+        let (mut stalled, most) = (
+            0,
+            4 * (self.trace.records.len() + self.trace.firings.len() + self.trace.threads.len()),
+        );
+        while self.now > floor {
+            let before = self.now;
+            at = match at {
+                At::Host(thread) => self.host(thread),
+                At::Command(id) => self.command(id),
+                At::FlushOf(id) => self.flush(id),
+            };
+            stalled = if self.now == before { stalled + 1 } else { 0 };
+            assert!(stalled <= most, "the causes at {before:?} form a loop through {at:?}");
+        }
+        self.segments.reverse();
+        std::mem::take(&mut self.segments)
+    }
+
+    /// Moves back to `start`, booking the time in between.
+    fn back_to(&mut self, start: Time, activity: Part, label: &'t str, command: Option<CommandId>) {
+        while self.now > start.max(self.floor) {
+            while self.holds.pop_if(|(_, since, _)| *since >= self.now).is_some() {}
+            let hold = self.holds.last().copied();
+            let from = start.max(self.floor).max(hold.map_or(Time::ZERO, |(_, since, _)| since));
+            let part = hold
+                .filter(|(waiter, ..)| Some(*waiter) != command)
+                .map_or(activity, |(.., part)| part);
+            let sync = self.sync.take();
+            self.segments.push(Segment {
+                start: from,
+                end: self.now,
+                part,
+                activity,
+                label,
+                command,
+                sync,
+            });
+            self.now = from;
+        }
+    }
+
+    fn event(&self, event: Event) -> At {
+        match event.owner() {
+            Owner::Command(id) => At::Command(id),
+            Owner::User(id) => At::Host(
+                self.trace[id]
+                    .signal
+                    .map_or(self.trace.program[self.trace[id].step].thread, |signal| signal.by),
+            ),
+        }
+    }
+
+    fn command(&mut self, id: CommandId) -> At {
+        let (trace, command) = (self.trace, self.trace.at(id));
+        let record = command.record();
+        let is_kernel = command.engine() == Some(Engine::Compute);
+        let (activity, wait) = if is_kernel {
+            (Part::Kernels, Part::UnitWait)
+        } else {
+            (Part::Transfers, Part::EngineWait)
+        };
+        let mut behind = record.behind.get();
+        if let Some(started) = command.started().filter(|&started| started < self.now) {
+            let (start, end, blocker) =
+                self.wave_before(id).map_or((started, record.finished.or_never(), behind), |w| {
+                    (w.start, w.end, w.behind)
+                });
+            self.back_to(end, Part::Latency, "between waves", Some(id));
+            self.back_to(start, activity, command.group(), Some(id));
+            match blocker {
+                Some(blocker) if blocker != id => behind = Some(blocker),
+                _ if start > started => return At::Command(id),
+                _ => {}
+            }
+        }
+        if let Some(arrived) = command.arrived().filter(|&arrived| arrived < self.now) {
+            if let Some(behind) = behind {
+                self.holds.push((id, arrived, wait));
+                return At::Command(behind);
+            }
+            self.back_to(arrived, wait, command.group(), None);
+        }
+        if let Some(stall) = trace.stalls.get(&id).filter(|_| record.released < self.now) {
+            self.holds.push((id, record.released, Part::ChannelWait));
+            return At::Command(stall.behind);
+        }
+        self.cause(id)
+    }
+
+    /// The wave that ended last by now, or else one that was running.
+    fn wave_before(&self, id: CommandId) -> Option<&'t Wave> {
+        let waves = self.waves.get(&id)?;
+        let (ended, running) = waves.split_at(waves.partition_point(|wave| wave.end <= self.now));
+        let has_begun = |wave: &&&Wave| wave.start < self.now;
+        let turnaround = self.trace.spec().units.turnaround;
+        let freed_now = ended
+            .iter()
+            .rev()
+            .take_while(|wave| wave.end + turnaround >= self.now)
+            .filter(has_begun)
+            .last();
+        freed_now.or(running.iter().find(has_begun)).or(ended.iter().rfind(has_begun)).copied()
+    }
+
+    fn cause(&mut self, id: CommandId) -> At {
+        let (trace, record) = (self.trace, &self.trace[id]);
+        let end = trace.end_of(record.cause).map_or(self.now, |end| end.min(self.now));
+        match record.why {
+            // It failed as it was enqueued.
+            _ if record.state == State::Refused => At::Host(trace.at(id).thread_id()),
+            Why::Launch | Why::NotBefore if !record.is_released => {
+                At::Host(trace.at(id).thread_id())
+            }
+            _ if !record.is_released && end < self.now => At::Host(trace.at(id).thread_id()),
+            Why::NotBefore => {
+                self.back_to(Time::ZERO, Part::ClockWait, "launched before the recording", None);
+                At::Host(ThreadId::MAIN)
+            }
+            Why::Launch => {
+                self.back_to(record.flushed.or_never(), Part::Latency, "launch", Some(id));
+                At::FlushOf(id)
+            }
+            Why::Listed | Why::Order | Why::Barrier | Why::Legacy => {
+                self.back_to(end, Part::Latency, "between commands", Some(id));
+                self.event(record.cause)
+            }
+        }
+    }
+
+    fn flush(&mut self, id: CommandId) -> At {
+        let (flushes, record) = (&self.trace.flushes, &self.trace[id]);
+        let of_now = flushes[flushes.partition_point(|flush| flush.at < self.now)..]
+            .iter()
+            .take_while(|flush| flush.at == self.now);
+        let Some(flush) = of_now
+            .into_iter()
+            .find(|flush| flush.queue == record.queue)
+            .filter(|_| record.queued < self.now)
+        else {
+            return At::Host(self.trace.at(id).thread_id());
+        };
+        self.holds.push((id, record.returned.or_never(), Part::FlushWait));
+        match flush.by {
+            Flusher::Thread(thread) => At::Host(thread),
+            Flusher::Retired(command) => At::Command(command),
+        }
+    }
+
+    fn host(&mut self, thread: ThreadId) -> At {
+        let spans = &self.trace.threads[thread.index()].spans;
+        let span = spans[..spans.partition_point(|span| span.start < self.now)].last();
+        match span {
+            Some(span) if span.end >= self.now => self.span(thread, span),
+            _ => {
+                self.call(thread, span.map_or(Time::ZERO, |span| span.end));
+                At::Host(thread)
+            }
+        }
+    }
+
+    fn call(&mut self, thread: ThreadId, floor: Time) {
+        let (trace, calls) = (self.trace, &self.calls[thread.index()]);
+        let latest = calls[..calls.partition_point(|&id| trace[id].queued < self.now)]
+            .last()
+            .map(|&id| &trace[id]);
+        match latest {
+            Some(record) if record.returned.or_never() >= self.now => {
+                self.back_to(
+                    record.queued.max(floor),
+                    Part::CallOverhead,
+                    record.kind.into(),
+                    None,
+                );
+            }
+            _ => self.back_to(
+                latest.map_or(floor, |r| r.returned.or_never().max(floor)),
+                Part::CallOverhead,
+                "other calls",
+                None,
+            ),
+        }
+    }
+
+    fn span(&mut self, thread: ThreadId, span: &HostSpan) -> At {
+        let trace = self.trace;
+        match (span.activity, span.cause.filter(|_| span.end == self.now)) {
+            (Activity::Work, _) => self.back_to(
+                span.start,
+                Part::HostWork,
+                trace.program.label_of(span.step).unwrap_or("Work"),
+                None,
+            ),
+            (Activity::Sleep, _) => {
+                // A release is fixed from the loop's start, whatever the passes before it did.
+                let first = trace.passes.iter().rfind(|pass| {
+                    pass.step == span.step && pass.index == 0 && pass.release < self.now
+                });
+                let start = first.map_or(span.start, |first| first.release.min(span.start));
+                self.back_to(
+                    start,
+                    Part::ClockWait,
+                    trace.program.name_of(span.step).unwrap_or("period"),
+                    None,
+                );
+            }
+            (Activity::TimedOut, _) => self.back_to(span.start, Part::ClockWait, "timeout", None),
+            (Activity::Idle(position), Some(event)) => {
+                let firing = trace.firings[position as usize];
+                return match (firing.by, event.command()) {
+                    (Some(caller), _) if caller != thread => At::Host(caller),
+                    (None, Some(id))
+                        if firing.status == Status::Flushed
+                            && trace[id].flushed.get().is_some() =>
+                    {
+                        At::FlushOf(id)
+                    }
+                    _ => self.event(event),
+                };
+            }
+            (Activity::Blocked(Blocked::Handover), Some(event)) => {
+                return At::Host(trace.program[trace.step_of(event)].thread);
+            }
+            (Activity::Blocked(call), Some(event)) => {
+                self.sync =
+                    (call != Blocked::Backlog && event.command().is_some()).then_some(span.step);
+                let label = if call == Blocked::Poll {
+                    "polling"
+                } else if self.sync.is_some() {
+                    "wake-up"
+                } else {
+                    "hand-over"
+                };
+                self.back_to(trace.end_of(event).unwrap_or(self.now), Part::Latency, label, None);
+                return self.event(event);
+            }
+            // A poll that refills a window, or a wait that never ended.
+            _ => self.back_to(span.start, Part::Latency, "waiting", None),
+        }
+        At::Host(thread)
+    }
+}

@@ -1,0 +1,130 @@
+//! When each command ran, from a simulation or a measurement, in the one form that can be compared.
+
+use std::path::Path;
+
+use cmdsim_sim::{Duration, Time};
+
+use crate::input::table::Table;
+use crate::input::{Error, Source};
+use crate::program::command::CommandKind;
+use crate::trace::Trace;
+
+/// The commands of a run and their times: from a [`Trace`], a result CSV or a measured CSV.
+#[derive(Clone, Debug)]
+pub struct Timeline {
+    pub(crate) name: String,
+    pub(crate) is_measured: bool,
+    pub(crate) makespan: Duration,
+    pub(crate) items: Vec<Item>,
+}
+
+/// A command, or in a measurement any step.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Item {
+    pub name: String,
+    pub label: Option<String>,
+    /// `None` for a step that is no command.
+    pub kind: Option<CommandKind>,
+    pub queue: Option<String>,
+    /// The host's call and its return.
+    pub call: Option<(Time, Time)>,
+    pub run: Option<(Time, Time)>,
+}
+
+impl Timeline {
+    /// Reads a CSV that `run` or `measure` wrote.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self, Error> {
+        Self::parse(&Source::read(path.as_ref())?)
+    }
+
+    pub(crate) fn parse(source: &Source) -> Result<Self, Error> {
+        let table = Table::new(source, &["name", "kind", "started_ns", "finished_ns"])?;
+        let [name, label, kind, queue] =
+            ["name", "label", "kind", "queue"].map(|name| table.column(name));
+        let times =
+            ["call_ns", "return_ns", "started_ns", "finished_ns", "completed_ns", "makespan_ns"]
+                .map(|name| table.column(name));
+        let (mut items, mut end, mut commands) = (Vec::new(), Time::ZERO, 0);
+        let mut names = foldhash::HashSet::default();
+        for row in table.rows() {
+            let row = row?;
+            let mut values = [None; 6];
+            for (value, column) in values.iter_mut().zip(times) {
+                *value = row.time(column)?;
+            }
+            let [called, returned, started, finished, ..] = values;
+            let (text, kind) = (row.text(kind), row.text(kind).parse::<CommandKind>().ok());
+            if started.zip(finished).is_some_and(|(start, end)| end < start) {
+                return Err(
+                    row.error(row.text(times[3]), "finished_ns is before started_ns".to_owned())
+                );
+            }
+            if kind.is_none() && (finished.is_some() || text.is_empty()) {
+                return Err(row.error(text, format!("{text:?} is not a kind of command, such as Kernel; remove rows that are not steps")));
+            }
+            let name = match (row.text(name), kind) {
+                ("", Some(kind)) => format!("{kind}@{commands}"),
+                (name, _) => name.to_owned(),
+            };
+            if kind.is_some() && !names.insert(name.clone()) {
+                return Err(
+                    row.error(&name, format!("{name:?} has two rows; a file holds one run"))
+                );
+            }
+            commands += usize::from(kind.is_some());
+            end = values.into_iter().flatten().fold(end, Time::max);
+            let [label, queue] = [label, queue]
+                .map(|column| Some(row.text(column).to_owned()).filter(|text| !text.is_empty()));
+            items.push(Item {
+                name,
+                label,
+                kind,
+                queue,
+                call: called.zip(returned),
+                run: started.zip(finished),
+            });
+        }
+        Ok(Self {
+            name: source.name.clone(),
+            is_measured: times[0].is_some(),
+            makespan: end.elapsed(),
+            items,
+        })
+    }
+
+    /// When host and device were both done.
+    pub fn makespan(&self) -> Duration {
+        self.makespan
+    }
+
+    pub(crate) fn runs(&self) -> impl Iterator<Item = (&Item, CommandKind, (Time, Time))> {
+        self.items
+            .iter()
+            .filter_map(|item| Some((item, item.kind.filter(|kind| !kind.is_marker())?, item.run?)))
+    }
+
+    pub(crate) fn device_span(&self) -> Duration {
+        let (first, last) =
+            (self.runs().map(|(.., run)| run.0).min(), self.runs().map(|(.., run)| run.1).max());
+        last.unwrap_or_default().since(first.unwrap_or_default())
+    }
+}
+
+impl From<&Trace> for Timeline {
+    fn from(trace: &Trace) -> Self {
+        let items = trace.commands().map(|command| Item {
+            name: command.name(),
+            label: command.label().map(str::to_owned),
+            kind: Some(command.kind()),
+            queue: Some(command.queue().to_owned()),
+            call: command.record().returned.get().map(|returned| (command.queued(), returned)),
+            run: command.started().zip(command.finished()),
+        });
+        Self {
+            name: trace.name().to_owned(),
+            is_measured: false,
+            makespan: trace.makespan(),
+            items: items.collect(),
+        }
+    }
+}

@@ -1,0 +1,99 @@
+//! `cmdsim compare`.
+
+use std::path::{Path, PathBuf};
+
+use super::load::{Options, open};
+use super::output::{Format, Output, Zoom, write_charts};
+use super::run::verdict;
+use super::{Verdict, terminal};
+use crate::analysis::compare::Comparison;
+use crate::analysis::report::json;
+use crate::analysis::timeline::Timeline;
+use crate::chart::Chart;
+use crate::input::{Content, Error};
+use crate::study::accuracy::{Accuracy, read_folder};
+
+/// Set a prediction against a measurement, or any two runs against each other
+#[derive(Debug, clap::Args)]
+#[command(after_help = "\
+Examples:
+  cmdsim compare blur.ron measured.csv -o both.svg
+  cmdsim compare trace.json trace.json        the replay against its own recording
+  cmdsim compare measurements/ --device my-gpu.ron -o accuracy.svg")]
+pub(super) struct Compare {
+    /// A scenario, a profiler trace, a result CSV or a measured CSV; or a folder of NAME.ron with NAME.csv
+    a: PathBuf,
+    /// The reference, unless only A is a measurement
+    b: Option<PathBuf>,
+    /// In a folder, leave out the scenarios whose names start with FAMILY-
+    #[arg(long, value_name = "FAMILY", conflicts_with = "b")]
+    except: Vec<String>,
+    /// Draw both timelines, or for a folder predicted against measured (.svg, .png)
+    #[arg(short, long, value_name = "PATH")]
+    output: Vec<PathBuf>,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    options: Options,
+    #[command(flatten)]
+    zoom: Zoom,
+}
+
+impl Compare {
+    pub fn execute(self) -> Result<Verdict, Error> {
+        let outputs = Output::all(&self.output, &Format::CHARTS, &[])?;
+        match &self.b {
+            Some(b) => self.pair(b, &outputs),
+            None if self.a.is_file() => {
+                Err(Error::input("compare needs a second file, or one folder"))
+            }
+            None => self.folder(&outputs),
+        }
+    }
+
+    fn pair(&self, b: &Path, outputs: &[Output]) -> Result<Verdict, Error> {
+        let mut worst = Verdict::Fine;
+        let mut read = |path: &Path| {
+            let stream = open(path)?;
+            if stream.content() == Content::Csv {
+                return Timeline::parse(&stream.into_source()?);
+            }
+            let trace = self.options.compile(stream.into_source()?)?.run()?;
+            worst = worst.max(verdict(&trace));
+            Ok(Timeline::from(&trace))
+        };
+        let (a, b) = (read(&self.a)?, read(b)?);
+        let comparison = if a.is_measured && !b.is_measured {
+            Comparison::new(b, a)
+        } else {
+            Comparison::new(a, b)
+        }?;
+        let window = self
+            .zoom
+            .window(comparison.timelines[0].makespan.max(comparison.timelines[1].makespan))?;
+        write_charts(outputs, || Ok(Chart::comparison(&comparison, window)))?;
+        terminal::print(if self.json { comparison.to_json() } else { comparison.to_string() })
+            .map(|()| worst)
+    }
+
+    fn folder(&self, outputs: &[Output]) -> Result<Verdict, Error> {
+        let measurements = read_folder(&self.a, |path| self.options.load(path))?;
+        let mut scores = measurements
+            .iter()
+            .map(|measured| measured.score(&measured.scenario))
+            .collect::<Result<Vec<_>, _>>()?;
+        scores.retain(|score| !self.except.iter().any(|family| family == score.family()));
+        if scores.is_empty() {
+            return Err(Error::input("--except leaves no scenario to compare"));
+        }
+        let accuracy = Accuracy::new(scores);
+        let title =
+            format!("Predicted against measured on {}", measurements[0].scenario.device().name());
+        write_charts(outputs, || {
+            Ok(Chart::predicted_against_measured(&title, &accuracy.scenarios))
+        })?;
+        terminal::print(if self.json { json(&accuracy) } else { accuracy.to_string() })
+            .map(|()| Verdict::Fine)
+    }
+}

@@ -1,0 +1,76 @@
+//! `cmdsim explain`.
+
+use std::path::PathBuf;
+
+use cmdsim_models::nearest;
+
+use super::load::Options;
+use super::output::{Format, Output, Zoom, write_charts};
+use super::run::verdict;
+use super::{Verdict, terminal};
+use crate::analysis::delay::Delay;
+use crate::analysis::report::json;
+use crate::chart::Chart;
+use crate::input::Error;
+use crate::trace::{Command, Trace};
+
+/// Say why a run took as long as it did, and what would help most
+#[derive(Debug, clap::Args)]
+#[command(
+    after_help = "Examples:\n  cmdsim explain trace.json.gz -o path.svg\n  cmdsim explain blur.ron --command fft"
+)]
+pub(super) struct Explain {
+    /// A scenario or a profiler trace; - for standard input
+    file: PathBuf,
+    /// Say instead where this command's time went between its enqueue and its start
+    #[arg(long, value_name = "NAME")]
+    command: Option<String>,
+    /// Draw the timeline with the critical path marked (.svg, .png)
+    #[arg(short, long, value_name = "PATH")]
+    output: Vec<PathBuf>,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    options: Options,
+    #[command(flatten)]
+    zoom: Zoom,
+}
+
+impl Explain {
+    pub fn execute(self) -> Result<Verdict, Error> {
+        let outputs = Output::all(&self.output, &Format::CHARTS, &[&self.file])?;
+        let scenario = self.options.load(&self.file)?;
+        let finish = |trace: &Trace, report: String| {
+            let window = self.zoom.window(trace.makespan())?;
+            write_charts(&outputs, || Ok(Chart::critical_path(trace, window)))?;
+            terminal::print(report).map(|()| verdict(trace))
+        };
+        if let Some(name) = &self.command {
+            let trace = scenario.run()?;
+            let delay = Delay::of(&trace, find(&trace, name)?);
+            return finish(&trace, if self.json { json(&delay) } else { delay.to_string() });
+        }
+        let explanation = scenario.explain()?;
+        finish(
+            explanation.trace(),
+            if self.json { explanation.to_json() } else { explanation.to_string() },
+        )
+    }
+}
+
+fn find<'t>(trace: &'t Trace, name: &str) -> Result<Command<'t>, Error> {
+    trace.command(name).ok_or_else(|| {
+        let names: Vec<_> = trace.commands().take(100_000).map(|command| command.name()).collect();
+        let is_its_group = |command: &Command<'_>| {
+            command.group().contains(name.split('#').next().unwrap_or(name))
+        };
+        let meant = trace.commands().find(is_its_group).map(|command| command.name());
+        let meant =
+            meant.or_else(|| nearest(name, names.iter().map(String::as_str)).map(str::to_owned));
+        let advice = meant.map_or("`cmdsim run -o FILE.csv` lists them".to_owned(), |meant| {
+            format!("did you mean {meant:?}?")
+        });
+        Error::input(format!("no command {name:?}; {advice}"))
+    })
+}

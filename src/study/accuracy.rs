@@ -1,0 +1,130 @@
+//! Many scenarios against their measurements, by family.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+
+use crate::analysis::compare::{Comparison, Score};
+use crate::analysis::report::table;
+use crate::analysis::timeline::Timeline;
+use crate::input::{Error, shorten};
+use crate::scenario::Scenario;
+
+/// A scenario and what it took on real hardware.
+#[derive(Clone, Debug)]
+pub(crate) struct Measurement {
+    pub scenario: Scenario,
+    pub timeline: Timeline,
+}
+
+impl Measurement {
+    pub fn score(&self, scenario: &Scenario) -> Result<Score, Error> {
+        let comparison = Comparison::new((&scenario.run()?).into(), self.timeline.clone())?;
+        Ok(Score { name: self.timeline.name.clone(), ..comparison.score })
+    }
+}
+
+/// Every `NAME.ron` that has a `NAME.csv` beside it, by name. Either may be gzipped.
+pub(crate) fn read_folder(
+    folder: &Path,
+    load: impl Fn(&Path) -> Result<Scenario, Error>,
+) -> Result<Vec<Measurement>, Error> {
+    let unreadable = |error| Error::reading(&folder.display().to_string(), &error);
+    let mut files = BTreeMap::<String, [Option<PathBuf>; 2]>::new();
+    for entry in std::fs::read_dir(folder).map_err(unreadable)? {
+        let path = entry.map_err(unreadable)?.path();
+        let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        match name.trim_end_matches(".gz").rsplit_once('.') {
+            Some((stem, "ron")) => files.entry(stem.to_owned()).or_default()[0] = Some(path),
+            Some((stem, "csv")) => files.entry(stem.to_owned()).or_default()[1] = Some(path),
+            _ => {}
+        }
+    }
+    let pairs = files.into_iter().filter_map(|(name, [ron, csv])| Some((name, ron?, csv?)));
+    let measurements = pairs.map(|(name, ron, csv)| {
+        Ok(Measurement {
+            scenario: load(&ron)?,
+            timeline: Timeline { name, ..Timeline::load(csv)? },
+        })
+    });
+    match measurements.collect::<Result<Vec<_>, Error>>()? {
+        none if none.is_empty() => Err(Error::input(format!(
+            "{} holds no NAME.ron with a NAME.csv beside it",
+            folder.display()
+        ))),
+        measurements => Ok(measurements),
+    }
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct Accuracy {
+    #[serde(flatten)]
+    pub all: Figures,
+    families: BTreeMap<String, Figures>,
+    pub scenarios: Vec<Score>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct Figures {
+    count: usize,
+    pub mean_makespan_error_pct: f64,
+    pub max_makespan_error_pct: f64,
+    pub mean_end_error_pct: f64,
+    worst: String,
+}
+
+impl Figures {
+    fn of(scores: &[&Score]) -> Self {
+        let mean = |error: fn(&Score) -> f64| {
+            scores.iter().map(|score| error(score)).sum::<f64>() / scores.len().max(1) as f64
+        };
+        let worst =
+            scores.iter().max_by(|a, b| a.makespan_error_pct.total_cmp(&b.makespan_error_pct));
+        Self {
+            count: scores.len(),
+            mean_makespan_error_pct: mean(|score| score.makespan_error_pct),
+            max_makespan_error_pct: worst.map_or(0.0, |score| score.makespan_error_pct),
+            mean_end_error_pct: mean(|score| score.end_error_pct),
+            worst: worst.map(|score| score.name.clone()).unwrap_or_default(),
+        }
+    }
+}
+
+impl Accuracy {
+    pub fn new(scenarios: Vec<Score>) -> Self {
+        let mut families = BTreeMap::<&str, Vec<&Score>>::new();
+        scenarios.iter().for_each(|score| families.entry(score.family()).or_default().push(score));
+        let families = families
+            .into_iter()
+            .map(|(name, scores)| (name.to_owned(), Figures::of(&scores)))
+            .collect();
+        Self { all: Figures::of(&scenarios.iter().collect::<Vec<_>>()), families, scenarios }
+    }
+}
+
+impl fmt::Display for Accuracy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut rows = vec![
+            ["family", "scenarios", "makespan error", "end error", "worst makespan", ""]
+                .map(String::from)
+                .to_vec(),
+        ];
+        let families = self.families.iter().map(|(name, figures)| (name.as_str(), figures));
+        rows.extend(families.chain([("all", &self.all)]).map(|(name, figures)| {
+            let errors = [
+                figures.mean_makespan_error_pct,
+                figures.mean_end_error_pct,
+                figures.max_makespan_error_pct,
+            ];
+            [
+                &[shorten(name, 32), figures.count.to_string()],
+                &errors.map(|error| format!("{error:.2}%"))[..],
+                &[shorten(&figures.worst, 32)],
+            ]
+            .concat()
+        }));
+        table(f, "lrrrrl", &rows)
+    }
+}
