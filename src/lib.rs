@@ -10,6 +10,8 @@ pub mod cli;
 mod context;
 mod device;
 mod export;
+#[cfg(feature = "import")]
+mod import;
 mod input;
 mod program;
 mod runtime;
@@ -29,6 +31,8 @@ pub use cmdsim_models::{CommandId, QueueId};
 pub use cmdsim_sim::{Duration, Time};
 pub use context::{CallError, Context, KernelSpec, Operation, QueueOptions};
 pub use device::Device;
+#[cfg(feature = "import")]
+pub use import::{Import, ImportOptions};
 pub use input::{Diagnostic, Error, ErrorKind};
 pub use program::command::CommandKind;
 pub use program::op::{Stage, TimerCategory};

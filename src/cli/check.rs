@@ -12,7 +12,7 @@ use crate::input::{Error, Severity, count, printable};
     after_help = "Examples:\n  cmdsim check scenarios/*.ron\n  cmdsim check pipeline.ron --param depth=2"
 )]
 pub(super) struct Check {
-    /// Scenarios; - for standard input
+    /// Scenarios or profiler traces; - for standard input
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
     #[command(flatten)]

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::load::{Options, open};
+use super::load::{Loaded, Options, open};
 use super::output::{Format, Output, Zoom, write_charts};
 use super::run::verdict;
 use super::{Verdict, terminal};
@@ -10,8 +10,9 @@ use crate::analysis::compare::Comparison;
 use crate::analysis::report::json;
 use crate::analysis::timeline::Timeline;
 use crate::chart::Chart;
-use crate::input::{Content, Error};
+use crate::input::{Content, Error, Stream};
 use crate::study::accuracy::{Accuracy, read_folder};
+use crate::whatif::WhatIf;
 
 /// Set a prediction against a measurement, or any two runs against each other
 #[derive(Debug, clap::Args)]
@@ -53,17 +54,24 @@ impl Compare {
     }
 
     fn pair(&self, b: &Path, outputs: &[Output]) -> Result<Verdict, Error> {
+        let (a, b, what_ifs) = (open(&self.a)?, open(b)?, self.options.what_ifs()?);
+        let is_trace = |stream: &Stream| !matches!(stream.content(), Content::Ron | Content::Csv);
+        // A trace stands for its recording, but against a trace, or with what-ifs, the first is replayed.
+        let replays_first = is_trace(&b) || !what_ifs.is_empty();
         let mut worst = Verdict::Fine;
-        let mut read = |path: &Path| {
-            let stream = open(path)?;
+        let mut read = |stream: Stream, what_ifs: &[WhatIf], replays: bool| {
             if stream.content() == Content::Csv {
                 return Timeline::parse(&stream.into_source()?);
             }
-            let trace = self.options.compile(stream.into_source()?)?.run()?;
+            let Loaded { scenario, replay } = self.options.read(stream)?;
+            if let Some(replay) = replay.filter(|_| !replays) {
+                return Ok(replay.recording);
+            }
+            let trace = scenario.with_what_ifs(what_ifs)?.run()?;
             worst = worst.max(verdict(&trace));
             Ok(Timeline::from(&trace))
         };
-        let (a, b) = (read(&self.a)?, read(b)?);
+        let (a, b) = (read(a, &what_ifs, replays_first)?, read(b, &[], false)?);
         let comparison = if a.is_measured && !b.is_measured {
             Comparison::new(b, a)
         } else {

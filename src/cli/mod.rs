@@ -4,6 +4,7 @@ mod check;
 mod compare;
 mod devices;
 mod explain;
+mod import;
 mod load;
 mod output;
 mod run;
@@ -38,6 +39,7 @@ enum Command {
     Explain(explain::Explain),
     Compare(compare::Compare),
     Check(check::Check),
+    Import(import::Import),
     Devices(devices::Devices),
     /// Print a completion script for a shell
     #[command(after_help = "Example:\n  source <(cmdsim completions bash)")]
@@ -69,6 +71,7 @@ fn execute(command: Command) -> Result<Verdict, Error> {
         Command::Run(run) => run.execute(),
         Command::Explain(explain) => explain.execute(),
         Command::Compare(compare) => compare.execute(),
+        Command::Import(import) => import.execute(),
         Command::Check(check) => Ok(check.execute()),
         Command::Devices(devices) => devices.execute(),
         Command::Completions { shell } => {

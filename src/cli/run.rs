@@ -2,11 +2,16 @@
 
 use std::path::PathBuf;
 
-use super::load::Options;
+use serde::Serialize;
+
+use super::load::{Loaded, Options, Replay, open};
 use super::output::{Format, Output, Zoom, write_charts};
 use super::{Verdict, terminal};
+use crate::analysis::Summary;
+use crate::analysis::report::json;
 use crate::chart::Chart;
 use crate::input::{Error, Severity};
+use crate::study::prediction::Prediction;
 use crate::trace::Trace;
 
 const FORMATS: [Format; 5] = [Format::Svg, Format::Png, Format::Csv, Format::Json, Format::Dot];
@@ -33,6 +38,9 @@ pub(super) struct Run {
     /// Write the release, deadline and response time of every pass to this CSV file
     #[arg(long, value_name = "PATH")]
     passes: Option<PathBuf>,
+    /// Rank the what-ifs one by one instead of combining them; the outputs show the best
+    #[arg(long)]
+    each: bool,
     #[command(flatten)]
     options: Options,
     #[command(flatten)]
@@ -59,15 +67,29 @@ impl Run {
         let outputs = Output::all(&self.output, &FORMATS, &inputs)?;
         let table = |path: &Option<PathBuf>| Output::all(path.as_slice(), &[Format::Csv], &inputs);
         let (events, passes) = (table(&self.events)?, table(&self.passes)?);
-        let scenario = self.options.load(&self.file)?;
+        let what_ifs = self.options.what_ifs()?;
+        if self.each && what_ifs.is_empty() {
+            return Err(Error::input("--each ranks what-ifs; give some, such as --drop-syncs"));
+        }
+        let Loaded { scenario, replay } = self.options.read(open(&self.file)?)?;
         let scenario = if self.view == View::Units { scenario.with_details() } else { scenario };
-        let trace = scenario.run()?;
+        let prediction = (!what_ifs.is_empty())
+            .then(|| Prediction::new(&scenario, &what_ifs, self.each))
+            .transpose()?;
+        let trace = match &prediction {
+            Some(prediction) => &prediction.after,
+            None => &scenario.run()?,
+        };
 
-        let window = self.zoom.window(trace.makespan())?;
+        let before = prediction.as_ref().map(|prediction| &prediction.before);
+        let window = self.zoom.window(trace.makespan().max(before.unwrap_or(trace).makespan()))?;
         write_charts(&outputs, || match self.view {
-            View::Timeline => Ok(Chart::timeline(&trace, window)),
-            View::Units => Chart::units(&trace, window),
-            View::Response => Chart::response_times(&trace),
+            View::Timeline => Ok(before.map_or_else(
+                || Chart::timeline(trace, window),
+                |before| Chart::before_and_after(before, trace, window),
+            )),
+            View::Units => Chart::units(trace, window),
+            View::Response => Chart::response_times(trace),
         })?;
         for output in &outputs {
             match output.format {
@@ -80,9 +102,26 @@ impl Run {
         events.iter().try_for_each(|output| output.write(|out| trace.write_events_csv(out)))?;
         passes.iter().try_for_each(|output| output.write(|out| trace.write_passes_csv(out)))?;
         let summary = trace.summary();
-        terminal::print(if self.json { summary.to_json() } else { summary.to_string() })?;
-        Ok(verdict(&trace))
+        terminal::print(match &prediction {
+            _ if self.json => json(&Report { summary, prediction: prediction.as_ref(), replay }),
+            Some(prediction) => format!(
+                "{prediction}\nAfter{}, {summary}",
+                if self.each { " the best" } else { "" }
+            ),
+            None => summary.to_string(),
+        })?;
+        Ok(verdict(trace))
     }
+}
+
+#[derive(Serialize)]
+struct Report<'a> {
+    #[serde(flatten)]
+    summary: Summary,
+    #[serde(flatten)]
+    prediction: Option<&'a Prediction>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    replay: Option<Replay>,
 }
 
 /// Reports a deadlock, if there was one.

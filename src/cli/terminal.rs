@@ -2,8 +2,12 @@
 
 use std::fmt::Display;
 use std::io::{self, Write};
+use std::sync::atomic::Ordering;
+use std::sync::mpsc;
 
-use crate::input::{Diagnostic, Error, ErrorKind, Severity, printable};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+
+use crate::input::{Diagnostic, Error, ErrorKind, Severity, Stream, printable};
 
 /// Prints a result. A reader that has gone away, such as `head`, is no fault.
 pub(super) fn print(text: impl Display) -> Result<(), Error> {
@@ -39,4 +43,39 @@ pub(super) fn diagnose(diagnostic: &Diagnostic, severity: Severity) {
 
 pub(super) fn note(text: &str) {
     tell(&printable(text));
+}
+
+pub(super) fn paragraph(lead: &str, text: &str) {
+    let mut lines = String::new();
+    _ = crate::analysis::report::paragraph(&mut lines, lead, &printable(text));
+    tell(lines.trim_end());
+}
+
+/// A bar that shows only on a terminal, and leaves nothing behind.
+pub(super) fn progress(length: u64, counts: &str) -> ProgressBar {
+    let style = ProgressStyle::with_template(&format!("{{bar:32}} {counts}, {{eta}} left {{msg}}"))
+        .expect("the template is valid");
+    ProgressBar::new(length).with_style(style).with_finish(ProgressFinish::AndClear)
+}
+
+/// Shows how far `read` has got through a large file.
+pub(super) fn while_reading<T>(stream: Stream, read: impl FnOnce(Stream) -> T) -> T {
+    const LARGE: u64 = 4 << 20;
+    if stream.size < LARGE {
+        return read(stream);
+    }
+    let (bar, position) =
+        (progress(stream.size, "{bytes} of {total_bytes}"), stream.progress.clone());
+    let (working, done) = mpsc::channel::<()>();
+    std::thread::scope(|scope| {
+        scope.spawn(move || {
+            while done.recv_timeout(std::time::Duration::from_millis(100))
+                == Err(mpsc::RecvTimeoutError::Timeout)
+            {
+                bar.set_position(position.load(Ordering::Relaxed));
+            }
+        });
+        let _working = working;
+        read(stream)
+    })
 }

@@ -1,0 +1,38 @@
+//! `cmdsim import`.
+
+use std::path::PathBuf;
+
+use super::load::{TracePart, open};
+use super::output::{Format, Output};
+use super::{Verdict, terminal};
+use crate::input::Error;
+
+/// Turn a profiler trace into a scenario that you can read and edit
+#[derive(Debug, clap::Args)]
+#[command(
+    after_help = "Examples:\n  cmdsim import trace.json.gz -o step.ron --range 'ProfilerStep#3'\n  cmdsim import report.sqlite --gpu 1 -o gpu1.ron"
+)]
+pub(super) struct Import {
+    /// A PyTorch profiler trace or an Nsight Systems SQLite export, plain or gzipped
+    trace: PathBuf,
+    /// The scenario to write (.ron); by default it is printed
+    #[arg(short, long, value_name = "PATH")]
+    output: Option<PathBuf>,
+    #[command(flatten)]
+    part: TracePart,
+}
+
+impl Import {
+    pub fn execute(self) -> Result<Verdict, Error> {
+        let output = self
+            .output
+            .map(|path| Output::new(&path, &[Format::Ron], &[&self.trace]))
+            .transpose()?;
+        let (scenario, _) = self.part.import(open(&self.trace)?)?;
+        match output {
+            Some(output) => output.write(|out| out.write_all(scenario.text().as_bytes()))?,
+            None => terminal::print(scenario.text())?,
+        }
+        Ok(Verdict::Fine)
+    }
+}

@@ -1,0 +1,261 @@
+//! PyTorch profiler traces, CUDA and ROCm, from the 2021 schema on.
+
+use std::borrow::Cow;
+
+use cmdsim_sim::stable_hash;
+use cmdsim_sim::units::Decimal;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use super::json::{Events, Stop, Walker, first};
+use super::recording::{
+    Activity, Correlation, Nanos, Note, Process, Recording, Span, Stream, SyncRecord, Thread,
+};
+use crate::input::{self, Error};
+use crate::program::command::CommandKind;
+
+/// A trace is of one process, whatever its `pid` fields say.
+const PROCESS: Process = Process(0);
+/// Operators outnumber GPU calls by far. Beyond this many they are left to a second pass.
+const OPERATORS_KEPT: usize = 500_000;
+
+/// Every field is raw, since each has had several types over the years.
+type Raw<'t> = Option<&'t RawValue>;
+
+#[derive(Deserialize)]
+struct Event<'t> {
+    #[serde(borrow)]
+    ph: Raw<'t>,
+    cat: Raw<'t>,
+    name: Raw<'t>,
+    pid: Raw<'t>,
+    tid: Raw<'t>,
+    ts: Raw<'t>,
+    dur: Raw<'t>,
+    args: Option<Args<'t>>,
+}
+
+#[derive(Default, Deserialize)]
+struct Args<'t> {
+    #[serde(borrow)]
+    correlation: Raw<'t>,
+    device: Raw<'t>,
+    stream: Raw<'t>,
+    wait_on_stream: Raw<'t>,
+    wait_on_cuda_event_record_corr_id: Raw<'t>,
+}
+
+fn text(raw: Raw<'_>) -> Option<Cow<'_, str>> {
+    let raw = raw?.get();
+    match raw.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
+        Some(inner) if inner.contains('\\') => {
+            Some(serde_json::from_str::<String>(raw).map_or(inner.into(), Cow::Owned))
+        }
+        inner => Some(inner.unwrap_or(raw).into()),
+    }
+}
+
+/// `7`, `"7"` or `"stream 7"`. A negative id means none.
+fn id(raw: Raw<'_>) -> Option<i64> {
+    let text = text(raw)?;
+    let digits = text.rsplit(' ').next()?;
+    digits.strip_suffix(".0").unwrap_or(digits).parse().ok().filter(|&id| id >= 0)
+}
+
+/// Microseconds, read as text: epoch times with decimals have too many digits for a float.
+fn nanos(raw: Raw<'_>) -> Option<Nanos> {
+    let text = text(raw)?;
+    let (micros, _) = Decimal::read(&text).filter(|(_, rest)| rest.is_empty())?;
+    micros.times(1_000)?.try_into().ok().filter(|&ns| ns < Nanos::MAX / 4)
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Category {
+    Kernel,
+    Memcpy,
+    Memset,
+    Call,
+    Sync,
+    Operator,
+    Range,
+}
+
+struct Reader<'r> {
+    recording: &'r mut Recording,
+    /// In a second pass: the sorted calls whose operators are wanted.
+    launches: Option<Vec<(Thread, Nanos)>>,
+    dropped_operators: bool,
+}
+
+/// Reads a trace; `again` opens it anew, if that can be done.
+pub(super) fn read(
+    stream: input::Stream,
+    again: impl FnOnce() -> Option<input::Stream>,
+) -> Result<Recording, Error> {
+    let (name, mut recording) = (stream.name.clone(), Recording::default());
+    let mut reader = Reader { recording: &mut recording, launches: None, dropped_operators: false };
+    let note = match reader.walk(stream) {
+        Ok(()) => None,
+        Err(Stop::Truncated) => {
+            Some("warning: the trace is truncated; the events that are whole were read")
+        }
+        Err(Stop::NoEvents) => {
+            return Err(Error::input(format!(
+                "{name} is JSON, but has no list of `traceEvents`; give a trace that torch.profiler exported"
+            )));
+        }
+        Err(Stop::TooLarge) => {
+            return Err(Error::limit(format!(
+                "{name} is over the limit of 16 GiB unpacked, or 256 MiB for one value; record fewer steps"
+            )));
+        }
+    };
+    reader.recording.notes.lines.extend(note.map(str::to_owned));
+    if reader.dropped_operators {
+        let mut launches: Vec<_> =
+            reader.recording.calls.iter().map(|(call, _)| (call.thread, call.start)).collect();
+        launches.sort_unstable();
+        (reader.launches, reader.recording.operators) = (Some(launches), Vec::new());
+        if again().map(|stream| reader.walk(stream)).is_none() {
+            recording.notes.lines.push(
+                "skipped the operators, which are too many for one pass; give a file, not a pipe"
+                    .to_owned(),
+            );
+        }
+    }
+    Ok(recording)
+}
+
+impl Events for Reader<'_> {
+    fn event(&mut self, bytes: &[u8]) -> serde_json::Result<usize> {
+        let (event, length) = first::<Event<'_>>(bytes)?;
+        if let Some(category) =
+            self.category(&event).filter(|&c| self.launches.is_none() || c == Category::Operator)
+            && self.add(category, event).is_none()
+        {
+            self.damaged(false);
+        }
+        Ok(length)
+    }
+
+    fn damaged(&mut self, was_repaired: bool) {
+        self.recording.notes.add(
+            if was_repaired { Note::BadText } else { Note::Malformed },
+            usize::from(self.launches.is_none()),
+        );
+    }
+}
+
+impl Reader<'_> {
+    fn walk(&mut self, stream: input::Stream) -> Result<(), Stop> {
+        let mut decoder = encoding_rs_io::DecodeReaderBytesBuilder::new();
+        Walker::new(decoder.utf8_passthru(true).strip_bom(true).build(stream.into_reader()))
+            .walk(self)
+    }
+
+    fn category(&mut self, event: &Event<'_>) -> Option<Category> {
+        text(event.ph).filter(|phase| phase == "X")?;
+        Some(match &*text(event.cat)? {
+            "kernel" | "Kernel" => Category::Kernel,
+            "gpu_memcpy" | "Memcpy" => Category::Memcpy,
+            "gpu_memset" | "Memset" => Category::Memset,
+            "cuda_runtime" | "cuda_driver" | "Runtime" => Category::Call,
+            "cuda_sync" => Category::Sync,
+            "cpu_op" | "Operator" => Category::Operator,
+            "user_annotation" => Category::Range,
+            other => {
+                self.recording.has_counters |= other == "cuda_profiler_range";
+                return None;
+            }
+        })
+    }
+
+    /// `None` for an event that lacks what its category needs.
+    fn add(&mut self, category: Category, event: Event<'_>) -> Option<()> {
+        let (start, title, args) =
+            (nanos(event.ts)?, text(event.name)?, event.args.unwrap_or_default());
+        let end = start + nanos(event.dur)?;
+        let thread = || {
+            Thread(
+                PROCESS,
+                id(event.tid).unwrap_or_else(|| {
+                    stable_hash(text(event.tid).unwrap_or_default().bytes()) as i64
+                }),
+            )
+        };
+        let correlation = |raw| id(raw).map(|id| Correlation(PROCESS, id));
+        let recording = &mut *self.recording;
+        let mut span = || Span { name: recording.intern(&title), thread: thread(), start, end };
+        let kind = match category {
+            Category::Kernel => CommandKind::Kernel,
+            Category::Memset => CommandKind::Fill,
+            Category::Memcpy
+                if title.contains("HtoD")
+                    || title.contains("HtoA")
+                    || title.contains("HostToDevice") =>
+            {
+                CommandKind::Write
+            }
+            Category::Memcpy
+                if title.contains("DtoH")
+                    || title.contains("AtoH")
+                    || title.contains("DeviceToHost") =>
+            {
+                CommandKind::Read
+            }
+            Category::Memcpy => CommandKind::Copy,
+            Category::Call => {
+                let call = span();
+                recording.calls.push((call, correlation(args.correlation)));
+                return Some(());
+            }
+            Category::Sync => {
+                let source = id(args.wait_on_stream)
+                    .map(Stream)
+                    .zip(correlation(args.wait_on_cuda_event_record_corr_id));
+                recording.syncs.insert(
+                    correlation(args.correlation)?,
+                    SyncRecord { stream: id(args.stream).map(Stream), source },
+                );
+                return Some(());
+            }
+            // The old schema lists annotations among the operators.
+            Category::Operator | Category::Range
+                if self.launches.is_none()
+                    && (category == Category::Range || title.starts_with("ProfilerStep")) =>
+            {
+                let range = span();
+                recording.ranges.push(range);
+                return Some(());
+            }
+            Category::Operator | Category::Range => {
+                let is_wanted = match &self.launches {
+                    Some(calls) => calls
+                        .get(calls.partition_point(|&call| call < (thread(), start)))
+                        .is_some_and(|&call| call <= (thread(), end)),
+                    None => !self.dropped_operators,
+                };
+                let operator = is_wanted.then(span);
+                recording.operators.extend(operator);
+                self.dropped_operators |= recording.operators.len() > OPERATORS_KEPT;
+                return Some(());
+            }
+        };
+        let (device, stream) = (
+            id(args.device).or(id(event.pid)).unwrap_or(0),
+            Stream(id(args.stream).or(id(event.tid))?),
+        );
+        let (name, correlation) = (recording.intern(&title), correlation(args.correlation));
+        recording.activities.push(Activity {
+            kind,
+            name,
+            start,
+            end,
+            process: PROCESS,
+            device,
+            stream,
+            correlation,
+        });
+        Some(())
+    }
+}

@@ -1,0 +1,120 @@
+//! Profiler traces as scenarios. An import is a program, not a recording: it has host work, calls
+//! and waits, so that it can be run again under other conditions.
+
+mod emit;
+mod json;
+mod kineto;
+mod nsight;
+mod program;
+mod recording;
+mod select;
+mod timing;
+mod waits;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use cmdsim_sim::Duration;
+
+use crate::analysis::timeline::Timeline;
+use crate::input::{Content, Error, Source, Stream, count};
+use crate::scenario::{Choices, Scenario};
+
+/// Which part of a profiler trace to import.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct ImportOptions {
+    /// An annotated range, such as `ProfilerStep#3`; by default the whole trace.
+    pub range: Option<String>,
+    /// A device's id; by default the busiest.
+    pub gpu: Option<u32>,
+}
+
+/// A PyTorch profiler trace or an Nsight Systems SQLite export, as a scenario.
+///
+/// ```no_run
+/// use cmdsim::{Import, ImportOptions, WhatIf};
+///
+/// let import = Import::load("trace.json.gz", &ImportOptions::default())?;
+/// let without_syncs = import.scenario().with_what_if(&WhatIf::drop_syncs())?;
+/// println!("{}", without_syncs.run()?.makespan());
+/// # Ok::<(), cmdsim::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Import {
+    scenario: Scenario,
+    recording: Timeline,
+    notes: Vec<String>,
+}
+
+impl Import {
+    /// Reads a trace, plain or gzipped. The file is never modified.
+    pub fn load(path: impl AsRef<Path>, options: &ImportOptions) -> Result<Self, Error> {
+        Self::read(Stream::open(path.as_ref())?, options)
+    }
+
+    pub(crate) fn read(stream: Stream, options: &ImportOptions) -> Result<Self, Error> {
+        let file = stream.name.clone();
+        let mut recording = match stream.content() {
+            Content::Json => kineto::read(stream, || {
+                Path::new(&file).is_file().then(|| Stream::open(Path::new(&file)).ok()).flatten()
+            })?,
+            Content::Sqlite => nsight::read(stream)?,
+            Content::NsysReport => {
+                return Err(Error::input(format!(
+                    "{file} is an Nsight Systems report; first run `nsys export --type sqlite {file}`"
+                )));
+            }
+            Content::Ron | Content::Csv => {
+                return Err(Error::input(format!(
+                    "{file} is not a profiler trace; give PyTorch's .json or .json.gz, or Nsight Systems' .sqlite"
+                )));
+            }
+        };
+        let range_start = select::select(&mut recording, &file, options)?;
+        let mut program = program::Program::new(&mut recording);
+        let typical = timing::Typical::of(&program);
+        waits::infer(&mut program, &mut recording, typical);
+
+        let base = Path::new(&file).file_name().unwrap_or_default().to_string_lossy();
+        let name = [".gz", ".json", ".sqlite", ".pt.trace"]
+            .iter()
+            .fold(&*base, |name, ending| name.trim_end_matches(ending));
+        let mut emitter = emit::Emitter::new(&program, &recording, typical, range_start);
+        let (text, timeline) = (emitter.scenario(name).to_string(), emitter.timeline(name));
+        if timeline.makespan > Duration::LIMIT {
+            return Err(Error::limit(format!(
+                "{file} spans more than 100 days, so some timestamp in it is wrong; pick a part with --range"
+            )));
+        }
+        let unexplained = (!emitter.unexplained.is_empty()).then(|| {
+            let (delays, total) = (count(emitter.unexplained.len(), "long delay"), emitter.unexplained.iter().copied().sum::<Duration>());
+            format!("warning: nothing in the trace explains {delays}, {total} in all; they stay as latency, which no what-if shrinks")
+        });
+        // Going through the text makes the written scenario, by construction, the one that was run.
+        let scenario = Scenario::compile(
+            &Arc::new(Source { name: format!("{name}.ron"), text }),
+            Choices::default(),
+        )?;
+        Ok(Self {
+            scenario,
+            recording: timeline,
+            notes: recording.notes.into_lines().into_iter().chain(unexplained).collect(),
+        })
+    }
+
+    /// The recovered program. Its [text](Scenario::text) can be saved and edited.
+    pub fn scenario(&self) -> &Scenario {
+        &self.scenario
+    }
+
+    /// The times that the profiler saw, to [compare](crate::Comparison) a replay with.
+    pub fn recording(&self) -> &Timeline {
+        &self.recording
+    }
+
+    /// What was picked, inferred, repaired or skipped.
+    pub fn notes(&self) -> &[String] {
+        &self.notes
+    }
+}

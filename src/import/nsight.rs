@@ -1,0 +1,232 @@
+//! Nsight Systems SQLite exports, whose tables and columns come and go between versions.
+
+use std::io::{self, Read};
+
+use foldhash::HashMap;
+use rusqlite::types::ValueRef;
+use rusqlite::{Connection, OpenFlags, Row};
+
+use super::json::SIZE_LIMIT;
+use super::recording::{
+    Activity, Correlation, Nanos, Note, Process, Recording, Span, Stream, SyncRecord, Thread,
+};
+use crate::input::{self, Error};
+use crate::program::command::CommandKind;
+
+/// How Nsight writes "none".
+const NONE: i64 = u32::MAX as i64;
+
+/// Reads from a private copy, so that SQLite can never touch the user's file or its folder.
+pub(super) fn read(stream: input::Stream) -> Result<Recording, Error> {
+    let name = stream.name.clone();
+    let unreadable = |error: io::Error| Error::reading(&name, &error);
+    let mut copy = tempfile::NamedTempFile::new().map_err(unreadable)?;
+    if io::copy(&mut stream.into_reader().take(SIZE_LIMIT + 1), &mut copy).map_err(unreadable)?
+        > SIZE_LIMIT
+    {
+        return Err(Error::limit(format!(
+            "{name} is over the limit of 16 GiB unpacked; record a shorter run"
+        )));
+    }
+    let read = || {
+        let database = Connection::open_with_flags(copy.path(), OpenFlags::SQLITE_OPEN_READ_ONLY)?;
+        let mut recording = Recording::default();
+        let export = Export::new(&database)?;
+        export.activities(&mut recording)?;
+        export.host(&mut recording)?;
+        export.syncs(&mut recording)?;
+        Ok(recording)
+    };
+    read().map_err(|error: rusqlite::Error| {
+        Error::input(format!("{name} is damaged or truncated ({error}); export it again with `nsys export --type sqlite`"))
+    })
+}
+
+struct Export<'d> {
+    database: &'d Connection,
+    strings: HashMap<i64, String>,
+}
+
+fn number(row: &Row<'_>, column: &str) -> Option<i64> {
+    row.get(column).ok()
+}
+
+fn id(row: &Row<'_>, column: &str) -> Option<i64> {
+    number(row, column).filter(|&id| id != NONE && id >= 0)
+}
+
+fn times(row: &Row<'_>) -> Option<(Nanos, Nanos)> {
+    let is_sane = |&(start, end): &(Nanos, Nanos)| {
+        -Nanos::MAX / 4 < start && start <= end && end < Nanos::MAX / 4
+    };
+    number(row, "start").zip(number(row, "end")).filter(is_sane)
+}
+
+/// Correlation ids repeat between processes.
+fn owner(row: &Row<'_>) -> Thread {
+    let global = number(row, "globalTid").or(number(row, "globalPid")).unwrap_or(0);
+    Thread(Process(global >> 24), global & 0xff_ffff)
+}
+
+fn correlation(row: &Row<'_>) -> Option<Correlation> {
+    id(row, "correlationId").map(|id| Correlation(owner(row).0, id))
+}
+
+fn text(row: &Row<'_>, column: &str) -> Option<String> {
+    row.get_ref(column).ok().and_then(|value| {
+        if let ValueRef::Text(bytes) = value {
+            Some(String::from_utf8_lossy(bytes).into())
+        } else {
+            None
+        }
+    })
+}
+
+impl<'d> Export<'d> {
+    fn new(database: &'d Connection) -> rusqlite::Result<Self> {
+        let mut strings = HashMap::default();
+        let export = Self { database, strings: HashMap::default() };
+        export.each("StringIds", |row| {
+            strings.insert(number(row, "id")?, text(row, "value")?);
+            Some(())
+        })?;
+        Ok(Self { strings, ..export })
+    }
+
+    /// Passes each row of a table, if it exists, and returns how many could not be read.
+    fn each(
+        &self,
+        table: &str,
+        mut take: impl FnMut(&Row<'_>) -> Option<()>,
+    ) -> rusqlite::Result<usize> {
+        // Only real tables: a view in a crafted file could run for ever.
+        if !self
+            .database
+            .prepare("SELECT 1 FROM sqlite_master WHERE type = 'table' AND name = ?1")?
+            .exists([table])?
+        {
+            return Ok(0);
+        }
+        let mut statement = self.database.prepare(&format!("SELECT * FROM {table}"))?;
+        statement.query_map([], |row| Ok(usize::from(take(row).is_none())))?.sum()
+    }
+
+    fn string(&self, row: &Row<'_>, column: &str) -> Option<&str> {
+        self.strings.get(&number(row, column)?).map(String::as_str)
+    }
+
+    fn activities(&self, recording: &mut Recording) -> rusqlite::Result<()> {
+        for (table, kind) in [
+            ("KERNEL", CommandKind::Kernel),
+            ("MEMCPY", CommandKind::Copy),
+            ("MEMSET", CommandKind::Fill),
+            ("GRAPH_TRACE", CommandKind::Kernel),
+        ] {
+            let skipped = self.each(&format!("CUPTI_ACTIVITY_KIND_{table}"), |row| {
+                let (start, end) = times(row)?;
+                // Memory kind 0 is pageable.
+                let host =
+                    |column| if number(row, column) == Some(0) { "Pageable" } else { "Pinned" };
+                let (kind, name) = match (table, number(row, "copyKind")) {
+                    ("KERNEL", _) => (
+                        kind,
+                        self.string(row, "demangledName")
+                            .or(self.string(row, "shortName"))
+                            .unwrap_or("kernel")
+                            .to_owned(),
+                    ),
+                    ("GRAPH_TRACE", _) => (kind, "CUDA graph".to_owned()),
+                    ("MEMSET", _) => (kind, "Memset (Device)".to_owned()),
+                    (_, Some(1 | 3 | 11)) => {
+                        (CommandKind::Write, format!("Memcpy HtoD ({} -> Device)", host("srcKind")))
+                    }
+                    (_, Some(2 | 4 | 12)) => {
+                        (CommandKind::Read, format!("Memcpy DtoH (Device -> {})", host("dstKind")))
+                    }
+                    _ => (kind, "Memcpy DtoD (Device -> Device)".to_owned()),
+                };
+                let (device, stream) =
+                    (id(row, "deviceId").unwrap_or(0), Stream(number(row, "streamId")?));
+                let (name, process, correlation) =
+                    (recording.intern(&name), owner(row).0, correlation(row));
+                recording.activities.push(Activity {
+                    kind,
+                    name,
+                    start,
+                    end,
+                    process,
+                    device,
+                    stream,
+                    correlation,
+                });
+                Some(())
+            })?;
+            recording.notes.add(Note::Malformed, skipped);
+        }
+        Ok(())
+    }
+
+    fn host(&self, recording: &mut Recording) -> rusqlite::Result<()> {
+        for table in ["CUPTI_ACTIVITY_KIND_RUNTIME", "CUPTI_ACTIVITY_KIND_DRIVER"] {
+            let skipped = self.each(table, |row| {
+                let ((start, end), name) =
+                    (times(row)?, self.string(row, "nameId").unwrap_or("call"));
+                let is_version = |suffix: &str| suffix.bytes().all(|byte| byte.is_ascii_digit());
+                let name = recording.intern(
+                    name.rsplit_once("_v")
+                        .filter(|(_, suffix)| is_version(suffix))
+                        .map_or(name, |(name, _)| name),
+                );
+                recording
+                    .calls
+                    .push((Span { name, thread: owner(row), start, end }, correlation(row)));
+                Some(())
+            })?;
+            recording.notes.add(Note::Malformed, skipped);
+        }
+        // A mark has no end, and is no range.
+        self.each("NVTX_EVENTS", |row| {
+            let ((start, end), name) = (
+                times(row)?,
+                text(row, "text").or_else(|| self.string(row, "textId").map(str::to_owned))?,
+            );
+            // PyTorch appends ", op_id = 7" and the like.
+            let name = name
+                .split_once(", ")
+                .filter(|(_, rest)| rest.contains(" = "))
+                .map_or(&*name, |(name, _)| name);
+            let span = Span { name: recording.intern(name), thread: owner(row), start, end };
+            recording.operators.push(span);
+            recording.ranges.push(span);
+            Some(())
+        })?;
+        Ok(())
+    }
+
+    /// `syncType` is not trusted: it has meant different things. The call's name decides.
+    fn syncs(&self, recording: &mut Recording) -> rusqlite::Result<()> {
+        // Event ids are reused, so a wait means the latest record before it.
+        let mut records = std::collections::BTreeMap::new();
+        self.each("CUPTI_ACTIVITY_KIND_CUDA_EVENT", |row| {
+            records.insert(
+                (owner(row).0, id(row, "eventId")?, correlation(row)?),
+                Stream(id(row, "streamId")?),
+            );
+            Some(())
+        })?;
+        self.each("CUPTI_ACTIVITY_KIND_SYNCHRONIZATION", |row| {
+            let (call, process) = (correlation(row)?, owner(row).0);
+            let earlier = id(row, "eventId").and_then(|event| {
+                records
+                    .range((process, event, Correlation(process, 0))..(process, event, call))
+                    .next_back()
+            });
+            let source = earlier.map(|(&(.., record), &stream)| (stream, record));
+            recording
+                .syncs
+                .insert(call, SyncRecord { stream: id(row, "streamId").map(Stream), source });
+            Some(())
+        })?;
+        Ok(())
+    }
+}

@@ -1,0 +1,147 @@
+//! What a profiler saw, in one form for all profilers.
+
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
+
+use crate::input::count;
+use crate::program::command::CommandKind;
+
+/// Nanoseconds on the profiler's clock, whose epoch times are too large for [`crate::Time`].
+pub(super) type Nanos = i64;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) struct Name(u32);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) struct Process(pub i64);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) struct Thread(pub Process, pub i64);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) struct Stream(pub i64);
+
+/// What ties a call to the GPU work that it launched.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) struct Correlation(pub Process, pub i64);
+
+/// A kernel, copy or memset.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Activity {
+    pub kind: CommandKind,
+    pub name: Name,
+    pub start: Nanos,
+    pub end: Nanos,
+    pub process: Process,
+    pub device: i64,
+    pub stream: Stream,
+    pub correlation: Option<Correlation>,
+}
+
+/// Something that a host thread did: an API call, an operator or an annotated range.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Span {
+    pub name: Name,
+    pub thread: Thread,
+    pub start: Nanos,
+    pub end: Nanos,
+}
+
+/// What the profiler noted of a wait, where it noted anything.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct SyncRecord {
+    /// The stream that waits, or that the host waits for.
+    pub stream: Option<Stream>,
+    /// The stream that the event was recorded in, and the call that recorded it.
+    pub source: Option<(Stream, Correlation)>,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Recording {
+    pub activities: Vec<Activity>,
+    pub calls: Vec<(Span, Option<Correlation>)>,
+    pub syncs: HashMap<Correlation, SyncRecord>,
+    pub operators: Vec<Span>,
+    pub ranges: Vec<Span>,
+    /// Whether the profiler was collecting counters, which replaces kernel times.
+    pub has_counters: bool,
+    pub notes: Notes,
+    names: Vec<String>,
+    ids: HashMap<String, Name>,
+}
+
+impl Recording {
+    pub fn intern(&mut self, text: &str) -> Name {
+        self.ids.get(text).copied().unwrap_or_else(|| {
+            let name = Name(self.names.len() as u32);
+            self.names.push(text.to_owned());
+            self.ids.insert(text.to_owned(), name);
+            name
+        })
+    }
+
+    pub fn text(&self, name: Name) -> &str {
+        &self.names[name.0 as usize]
+    }
+}
+
+/// What the importer did that the user should know of.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Note {
+    Malformed,
+    ZeroTimestamp,
+    DuplicateCall,
+    IdleThread,
+    BadText,
+    BeforeLaunch,
+    Overlong,
+    StreamWait,
+    Contention,
+    SyncTarget,
+    BlockedCall,
+    Handover,
+    MissingLaunch,
+    RecordedWait,
+    Prelaunched,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Notes {
+    counts: BTreeMap<Note, usize>,
+    pub lines: Vec<String>,
+}
+
+impl Notes {
+    pub fn add(&mut self, note: Note, times: usize) {
+        if times > 0 {
+            *self.counts.entry(note).or_default() += times;
+        }
+    }
+
+    pub fn into_lines(self) -> Vec<String> {
+        let described = self.counts.into_iter().map(|(note, times)| {
+            let (verb, noun, rest) = match note {
+                Note::Malformed => ("skipped", "malformed event", ""),
+                Note::ZeroTimestamp => ("skipped", "event", " with a zero timestamp"),
+                Note::DuplicateCall => ("skipped", "call", " listed twice or nested in another"),
+                Note::IdleThread => ("skipped", "thread", " that launched nothing"),
+                Note::BadText => ("repaired", "event", " with invalid text"),
+                Note::BeforeLaunch => ("repaired", "command", " that started before the launch"),
+                Note::Overlong => ("repaired", "duration", " that ran far past the next command"),
+                Note::StreamWait => ("inferred", "cross-stream wait", ""),
+                Note::Contention => ("inferred", "start", " held up by another stream's work"),
+                Note::SyncTarget => ("inferred", "sync target", ""),
+                Note::BlockedCall => ("inferred", "wait", " inside a launch, poll or other call"),
+                Note::Handover => ("inferred", "hand-over", " between threads"),
+                Note::MissingLaunch => ("inferred", "launch call", " missing from the trace"),
+                Note::RecordedWait => ("found", "recorded cross-stream wait", ""),
+                Note::Prelaunched => {
+                    ("found", "command", " launched before the start, pinned with not_before")
+                }
+            };
+            format!("{verb} {}{rest}", count(times, noun))
+        });
+        self.lines.into_iter().chain(described).collect()
+    }
+}

@@ -1,0 +1,102 @@
+//! Splits each command's delay into launch latency and the gap after its prerequisites.
+//!
+//! A recording shows only the one that was binding. The other gets the trace's typical value, so that
+//! it comes into play, and no more, when a what-if changes which one binds.
+
+use super::program::{Call, Command, CommandIndex, Program};
+use super::recording::Nanos;
+
+/// Medians over the trace.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Typical {
+    /// A launch call.
+    pub call: Nanos,
+    /// From the return of a launch to the start, on an idle stream; it may be negative.
+    after_return: Nanos,
+    /// From end to start, on a busy stream.
+    gap: Nanos,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Delays {
+    pub latency: Nanos,
+    pub gap: Nanos,
+}
+
+fn median(mut values: Vec<Nanos>, otherwise: Nanos, most: Nanos) -> Nanos {
+    values.sort_unstable();
+    values.get(values.len() / 2).map_or(otherwise, |&value| value.min(most))
+}
+
+impl Program {
+    /// When the last of a command's prerequisites ended.
+    fn ready(&self, Command { predecessor, after, .. }: &Command) -> Option<Nanos> {
+        predecessor.iter().chain(after).map(|&other| self[other].end).max()
+    }
+
+    /// When the launch proper began, after any wait inside its call.
+    pub fn launch_start(&self, call: &Call) -> Nanos {
+        call.wait
+            .and_then(|wait| wait.cause)
+            .map_or(call.span.start, |cause| self[cause].end.clamp(call.span.start, call.span.end))
+    }
+}
+
+impl Typical {
+    pub fn of(program: &Program) -> Self {
+        const CLEARLY: Nanos = 20_000;
+        let (mut calls, mut returns, mut gaps) = (Vec::new(), Vec::new(), Vec::new());
+        for command in &program.commands {
+            let Some(call) = command.call.map(|call| &program.calls[call.0]) else { continue };
+            let (start, ready) =
+                (command.activity.start, program.ready(command).unwrap_or(Nanos::MIN));
+            if ready > call.span.end + CLEARLY {
+                gaps.push(start - ready);
+            }
+            if call.commands.len() == 1 && !command.activity.kind.crosses_link() {
+                calls.push(call.span.end - call.span.start);
+                returns.extend((ready < call.span.start).then_some(start - call.span.end));
+            }
+        }
+        Self {
+            call: median(calls, 5_000, 5 * CLEARLY),
+            after_return: median(returns, 2_000, CLEARLY),
+            gap: median(gaps, 1_000, CLEARLY).max(0),
+        }
+    }
+
+    /// The latency that a launch would have shown on an idle stream.
+    fn latency(&self, program: &Program, call: &Call) -> Nanos {
+        let length = call.span.end - program.launch_start(call);
+        // A call that blocks, or launches a whole graph, goes on long after its first command is under way.
+        let own =
+            if call.blocks || call.commands.len() > 1 { length.min(self.call) } else { length };
+        (own + self.after_return).max(0)
+    }
+
+    /// When a command would have started, by its launch and the prerequisites known so far.
+    pub fn expected_start(&self, program: &Program, command: CommandIndex, call: &Call) -> Nanos {
+        let launched = program.launch_start(call) + self.latency(program, call);
+        program
+            .ready(&program.commands[command.0])
+            .map_or(launched, |ready| launched.max(ready + self.gap))
+    }
+
+    pub fn delays(&self, program: &Program, index: CommandIndex, call: &Call) -> Delays {
+        let command = &program.commands[index.0];
+        let (launch, usual) = (program.launch_start(call), self.latency(program, call));
+        let latency = (command.activity.start - launch).max(0);
+        let Some(ready) = program.ready(command) else { return Delays { latency, gap: self.gap } };
+        let gap = command.activity.start - ready;
+        let follows_in_graph = command
+            .predecessor
+            .iter()
+            .chain(&command.after)
+            .any(|other| program.commands[other.0].call == command.call);
+        if follows_in_graph || ready + self.gap >= launch + usual {
+            Delays { latency: latency.min(usual), gap }
+        } else {
+            Delays { latency, gap: gap.min(self.gap) }
+        }
+    }
+}

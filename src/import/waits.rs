@@ -1,0 +1,325 @@
+//! Who waited for whom: the host for the device, streams for each other, and threads for threads.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use foldhash::HashMap;
+
+use super::program::{Call, CallIndex, CommandIndex, Program, Role, Scope, UNRECORDED, Wait};
+use super::recording::{Correlation, Nanos, Note, Recording, Stream, Thread};
+use super::timing::Typical;
+
+/// An effect follows its cause within this long.
+pub(super) const PROMPT: Nanos = 30_000;
+/// How far the host's and the device's clocks may disagree.
+const SKEW: Nanos = 2_000;
+/// Drivers block a launch only with hundreds of commands pending.
+const FULL_QUEUE: usize = 256;
+
+#[derive(Default)]
+struct ThreadState {
+    launched: Option<CommandIndex>,
+    /// Its last launch before its latest event record.
+    marked: Option<CommandIndex>,
+    /// Stream waits that the next launch may be subject to, where their stream is unknown.
+    pending: Vec<Source>,
+    /// The start of an unbroken run of queries, and its length.
+    polling: Option<(Nanos, usize)>,
+}
+
+#[derive(Clone, Copy)]
+struct Source {
+    command: CommandIndex,
+    is_recorded: bool,
+}
+
+/// The state of the program as its calls are gone through in order.
+struct Sweep<'a> {
+    program: &'a mut Program,
+    recording: &'a mut Recording,
+    typical: Typical,
+    /// Every command launched so far, by its end.
+    ends: BTreeSet<(Nanos, CommandIndex)>,
+    /// Each stream's commands so far.
+    streams: BTreeMap<Stream, Vec<CommandIndex>>,
+    pending: HashMap<Stream, Vec<Source>>,
+    threads: HashMap<Thread, ThreadState>,
+    records: HashMap<Correlation, CallIndex>,
+    /// Commands that an event was recorded after, by their end.
+    marked: BTreeSet<(Nanos, CommandIndex)>,
+}
+
+pub(super) fn infer(program: &mut Program, recording: &mut Recording, typical: Typical) {
+    let (calls, prelaunched) =
+        (program.calls.len(), program.commands.iter().take_while(|c| c.call.is_none()).count());
+    let mut sweep = Sweep {
+        program,
+        recording,
+        typical,
+        ends: BTreeSet::new(),
+        streams: BTreeMap::new(),
+        pending: HashMap::default(),
+        threads: HashMap::default(),
+        records: HashMap::default(),
+        marked: BTreeSet::new(),
+    };
+    (0..prelaunched).map(CommandIndex).for_each(|command| sweep.add(command));
+    (0..calls).map(CallIndex).for_each(|call| sweep.call(call));
+    hand_overs(program, recording);
+}
+
+impl Sweep<'_> {
+    fn add(&mut self, command: CommandIndex) {
+        self.ends.insert((self.program[command].end, command));
+        self.streams.entry(self.program[command].stream).or_default().push(command);
+    }
+
+    /// What was launched and had ended by `time`, latest first.
+    fn ended_by(&self, time: Nanos) -> impl Iterator<Item = CommandIndex> {
+        self.ends.range(..(time + 1, CommandIndex(0))).rev().map(|&(_, command)| command)
+    }
+
+    fn call(&mut self, index: CallIndex) {
+        let call = self.program.calls[index.0].clone();
+        let thread = self.threads.entry(call.span.thread).or_default();
+        let polling = thread.polling.take();
+        let wait = match call.role {
+            _ if !call.commands.is_empty() => return self.launch(index, &call),
+            Role::Record => {
+                thread.marked = thread.launched;
+                self.marked
+                    .extend(thread.marked.map(|command| (self.program[command].end, command)));
+                self.records.extend(call.correlation.map(|correlation| (correlation, index)));
+                None
+            }
+            Role::StreamWait => return self.stream_wait(&call),
+            Role::DeviceSync => Some(Wait {
+                scope: Scope::Device,
+                cause: self.ended_by(call.span.end + SKEW).next(),
+            }),
+            Role::StreamSync => self.stream_sync(&call),
+            Role::EventSync => self.event_sync(&call),
+            Role::Query => self.poll(index, polling),
+            Role::Free => self
+                .blocked(call.span.start, call.span.end, Nanos::MAX)
+                .filter(|_| self.is_idle_by(call.span.end)),
+            Role::Other => {
+                thread.polling = polling;
+                None
+            }
+        };
+        let is_implicit = matches!(call.role, Role::Query | Role::Free);
+        self.recording.notes.add(Note::BlockedCall, usize::from(is_implicit && wait.is_some()));
+        self.program.calls[index.0].wait = wait;
+    }
+
+    fn is_idle_by(&self, time: Nanos) -> bool {
+        self.ends.last().is_none_or(|&(end, _)| end <= time + SKEW)
+    }
+
+    /// A wait for the command that ended last between `start` and `end`, if that was `within` of the end.
+    fn blocked(&self, start: Nanos, end: Nanos, within: Nanos) -> Option<Wait> {
+        let cause = self
+            .ended_by(end)
+            .next()
+            .filter(|&c| self.program[c].end > start && end - self.program[c].end <= within)?;
+        Some(Wait { scope: Scope::Command, cause: Some(cause) })
+    }
+
+    /// The last query of a busy loop stands for the whole loop, if a recorded event ended it.
+    fn poll(&mut self, index: CallIndex, polling: Option<(Nanos, usize)>) -> Option<Wait> {
+        const LOOP: usize = 4;
+        let span = self.program.calls[index.0].span;
+        let (since, queries) =
+            polling.map_or((span.start, 1), |(since, queries)| (since, queries + 1));
+        self.threads.entry(span.thread).or_default().polling = Some((since, queries));
+        let later = self.program.calls[index.0 + 1..]
+            .iter()
+            .take(64)
+            .find(|call| call.span.thread == span.thread);
+        let is_last = later.is_none_or(|call| call.role != Role::Query);
+        let period = (span.end - since) / queries as Nanos;
+        let wait = self
+            .blocked(since, span.end, 2 * period + PROMPT)
+            .filter(|_| is_last && queries >= LOOP)?;
+        self.program.calls[index.0].span.start = since;
+        Some(wait)
+    }
+
+    fn stream_sync(&mut self, call: &Call) -> Option<Wait> {
+        let recorded =
+            call.correlation.and_then(|correlation| self.recording.syncs.get(&correlation)?.stream);
+        let tail = |stream: Stream| {
+            self.streams
+                .get(&stream)?
+                .last()
+                .copied()
+                .filter(|&c| self.program[c].end <= call.span.end + SKEW)
+        };
+        let cause = match recorded {
+            Some(stream) => tail(stream),
+            None => {
+                let latest = self
+                    .streams
+                    .keys()
+                    .filter_map(|&stream| tail(stream))
+                    .max_by_key(|&c| self.program[c].end);
+                let own = self.threads[&call.span.thread]
+                    .launched
+                    .and_then(|command| tail(self.program[command].stream));
+                // The thread's own stream, unless another's end explains the return much better.
+                let explains = |&c: &CommandIndex| {
+                    self.program[c].end
+                        > own.map_or(Nanos::MIN, |own| {
+                            self.program[own].end.max(call.span.start) + PROMPT
+                        })
+                };
+                latest.filter(explains).or(own)
+            }
+        }?;
+        self.recording
+            .notes
+            .add(Note::SyncTarget, usize::from(recorded.is_none() && self.streams.len() > 1));
+        Some(Wait { scope: Scope::Stream(self.program[cause].stream), cause: Some(cause) })
+    }
+
+    /// The last command in the event's stream when the event was recorded, if the profiler says.
+    fn recorded_source(&self, call: &Call) -> Option<CommandIndex> {
+        let (stream, record) = self.recording.syncs.get(&call.correlation?)?.source?;
+        let (commands, record) = (self.streams.get(&stream)?, *self.records.get(&record)?);
+        commands[..commands
+            .partition_point(|command| self.program.commands[command.0].call < Some(record))]
+            .last()
+            .copied()
+    }
+
+    fn event_sync(&mut self, call: &Call) -> Option<Wait> {
+        let recorded = self
+            .recorded_source(call)
+            .filter(|&command| self.program[command].end <= call.span.end + SKEW);
+        let marked = self
+            .marked
+            .range(..(call.span.end + 1, CommandIndex(0)))
+            .next_back()
+            .map(|&(_, command)| command);
+        let prompt = marked.filter(|&command| self.program[command].end >= call.span.end - PROMPT);
+        let blocked = self
+            .blocked(call.span.start + PROMPT, call.span.end, Nanos::MAX)
+            .and_then(|wait| wait.cause);
+        let cause = recorded.or(prompt).or(blocked).or(marked)?;
+        self.recording.notes.add(Note::SyncTarget, usize::from(recorded.is_none()));
+        Some(Wait { scope: Scope::Command, cause: Some(cause) })
+    }
+
+    /// Without a record, the event is taken to be the one that this thread recorded last.
+    fn stream_wait(&mut self, call: &Call) {
+        let recorded = self.recorded_source(call);
+        let stream =
+            call.correlation.and_then(|correlation| self.recording.syncs.get(&correlation)?.stream);
+        let thread = self.threads.entry(call.span.thread).or_default();
+        let source = recorded
+            .or(thread.marked)
+            .map(|command| Source { command, is_recorded: recorded.is_some() });
+        stream
+            .map_or(&mut thread.pending, |stream| self.pending.entry(stream).or_default())
+            .extend(source);
+    }
+
+    fn launch(&mut self, index: CallIndex, call: &Call) {
+        let first = call.commands[0];
+        let (activity, span) = (self.program[first], call.span);
+        let predecessor = self.program.commands[first.0].predecessor;
+        let is_synchronous = !self.recording.text(span.name).contains("Async")
+            || self.recording.text(activity.name).contains("Pageable");
+        let may_block = activity.kind.crosses_link() && is_synchronous && call.commands.len() == 1;
+        let blocks = may_block && activity.end <= span.end + SKEW;
+        let wait = if blocks {
+            None
+        } else if may_block {
+            // A staged upload waits for its stream, and returns before its last bytes have gone.
+            let cause = predecessor
+                .filter(|&p| (span.start + PROMPT..=span.end).contains(&self.program[p].end));
+            cause.map(|_| Wait { scope: Scope::Stream(activity.stream), cause })
+        } else {
+            let is_slow = span.end - span.start > 3 * self.typical.call + PROMPT;
+            let is_full =
+                || self.ends.range((span.start, CommandIndex(0))..).nth(FULL_QUEUE).is_some();
+            self.blocked(span.start, span.end, Nanos::MAX).filter(|_| is_slow && is_full())
+        };
+        self.recording.notes.add(Note::BlockedCall, usize::from(wait.is_some()));
+        (self.program.calls[index.0].blocks, self.program.calls[index.0].wait) = (blocks, wait);
+
+        let thread = self.threads.entry(span.thread).or_default();
+        let mut sources = std::mem::take(&mut thread.pending);
+        thread.launched = call.commands.last().copied();
+        for &command in &call.commands {
+            sources.extend(self.pending.remove(&self.program[command].stream).unwrap_or_default());
+            self.add_dependencies(command, index, std::mem::take(&mut sources));
+            self.add(command);
+        }
+    }
+
+    fn add_dependencies(&mut self, command: CommandIndex, call: CallIndex, sources: Vec<Source>) {
+        let activity = self.program[command];
+        let had_wait = !sources.is_empty();
+        for Source { command: source, is_recorded } in sources {
+            // A guess that the recorded times contradict is dropped.
+            let fits = self.program[source].stream != activity.stream
+                && self.program[source].end <= activity.start + if is_recorded { SKEW } else { 0 };
+            if fits && !self.program.commands[command.0].after.contains(&source) {
+                self.program.commands[command.0].after.push(source);
+                self.recording
+                    .notes
+                    .add(if is_recorded { Note::RecordedWait } else { Note::StreamWait }, 1);
+            }
+        }
+        // A start that nothing else explains, just after another stream's end, was waiting for that.
+        let explained =
+            self.typical.expected_start(self.program, command, &self.program.calls[call.0]);
+        let is_other = |&other: &CommandIndex| self.program[other].stream != activity.stream;
+        let cause = self.ended_by(activity.start).take(8).find(is_other).filter(|&other| {
+            let end = self.program[other].end;
+            end > explained + if had_wait { 0 } else { SKEW }
+                && activity.start - end <= PROMPT.max((activity.start - explained) / 10)
+        });
+        if let Some(cause) = cause {
+            self.program.commands[command.0].after.push(cause);
+            self.recording.notes.add(if had_wait { Note::StreamWait } else { Note::Contention }, 1);
+        }
+    }
+}
+
+/// Threads that feed one stream take turns: one that was silent while another made calls waited for it.
+fn hand_overs(program: &mut Program, recording: &mut Recording) {
+    let mut users = BTreeMap::<Stream, BTreeSet<Thread>>::new();
+    for call in program.calls.iter().filter(|call| call.span.thread != UNRECORDED) {
+        for &command in &call.commands {
+            users.entry(program[command].stream).or_default().insert(call.span.thread);
+        }
+    }
+    let mut partners = HashMap::<Thread, BTreeSet<Thread>>::default();
+    for (thread, threads) in
+        users.values().flat_map(|threads| threads.iter().map(move |thread| (thread, threads)))
+    {
+        partners
+            .entry(*thread)
+            .or_default()
+            .extend(threads.iter().filter(|other| *other != thread));
+    }
+    let mut latest = HashMap::<Thread, (Nanos, CallIndex)>::default();
+    for (index, call) in
+        (0..).map(CallIndex).zip(&mut program.calls).filter(|(_, call)| call.is_step())
+    {
+        let own = latest.insert(call.span.thread, (call.span.end, index));
+        let theirs = partners
+            .get(&call.span.thread)
+            .into_iter()
+            .flatten()
+            .filter_map(|other| latest.get(other).copied());
+        call.follows = theirs
+            .filter(|&(end, _)| end <= call.span.start)
+            .max()
+            .filter(|&other| Some(other) > own)
+            .map(|(_, other)| other);
+        recording.notes.add(Note::Handover, usize::from(call.follows.is_some()));
+    }
+}
