@@ -43,6 +43,10 @@ impl Device {
         Ok(Self { origin: Some(spec.name.clone()), spec, ..Self::default() })
     }
 
+    pub(crate) fn from_spec(spec: Spec) -> Self {
+        Self { spec, ..Self::default() }
+    }
+
     /// Looks for a file from `folder`; `missing` puts a failure to find anything in its place.
     pub(crate) fn find(
         name: &str,

@@ -10,6 +10,8 @@ pub mod cli;
 mod context;
 mod device;
 mod export;
+#[cfg(feature = "hardware")]
+pub mod hardware;
 #[cfg(feature = "import")]
 mod import;
 mod input;
@@ -63,5 +65,5 @@ pub mod opencl {
 pub mod testing {
     pub use crate::checker::generate::Coverage;
     pub use crate::checker::property::{Case, Counterexample, for_all, invariants_hold};
-    pub use crate::checker::{Invariant, Violation, verify};
+    pub use crate::checker::{Invariant, Violation, verify, verify_measured};
 }

@@ -16,8 +16,12 @@ use std::fmt;
 
 use cmdsim_models::spec::Spec;
 
+use crate::analysis::timeline::Timeline;
+use crate::input::Error;
 use crate::scenario::Scenario;
-use crate::trace::{Command, Trace};
+use crate::trace::tables::Stamp;
+use crate::trace::{Command, Status, Trace};
+use cmdsim_sim::Time;
 use prerequisites::Prerequisites;
 
 /// A rule that every trace must obey.
@@ -83,6 +87,35 @@ pub fn verify(scenario: &Scenario, trace: &Trace) -> Vec<Violation> {
     checker.callbacks();
     checker.outcome();
     checker.violations
+}
+
+/// The ordering invariants on a measured run: wait lists, queue order, barriers and the legacy queue.
+///
+/// Every command that finishes in the simulator must have run in the measurement too.
+pub fn verify_measured(scenario: &Scenario, measured: &Timeline) -> Result<Vec<Violation>, Error> {
+    let simulated = scenario.run()?;
+    let runs: foldhash::HashMap<&str, _> =
+        measured.items.iter().map(|item| (item.name.as_str(), item.run)).collect();
+    let mut trace = simulated.clone();
+    for (record, command) in trace.records.iter_mut().zip(simulated.commands()) {
+        let run = runs.get(command.name().as_str()).copied().flatten();
+        (record.started, record.finished) =
+            run.map_or((Stamp::NEVER, Stamp::NEVER), |(start, end)| (start.into(), end.into()));
+    }
+    // A signal's call lies on the host's clock, which is only roughly aligned with the device's.
+    trace
+        .users
+        .iter_mut()
+        .flat_map(|user| &mut user.signal)
+        .for_each(|signal| signal.at = Time::ZERO);
+    let mut checker =
+        Checker { trace: &trace, spec: &scenario.device().spec, violations: Vec::new() };
+    checker.order(&Prerequisites::of(&trace));
+    for command in trace.commands() {
+        let agrees = command.finished().is_some() == (command.status() == Status::Finished);
+        checker.expect_of(command, agrees, Invariant::Stages, "did not end as in the simulator");
+    }
+    Ok(checker.violations)
 }
 
 struct Checker<'a> {

@@ -2,11 +2,13 @@
 
 use cmdsim_models::spec::{PRESETS, Preset};
 
+use super::hardware::BACKENDS;
 use super::load::pair;
 use super::{Verdict, terminal};
 use crate::analysis::report::table;
 use crate::device::Device;
-use crate::input::Error;
+use crate::hardware::Hardware;
+use crate::input::{Error, count, printable};
 
 /// List the device presets and the hardware found, or print one device as RON
 #[derive(Debug, clap::Args)]
@@ -48,5 +50,21 @@ fn list() -> String {
         .map(|preset| vec![preset.name.to_owned(), preset.summary.to_owned()])
         .collect();
     _ = table(&mut text, "ll", &rows);
+    text += "\nHardware, for measure and calibrate\n";
+    let rows = BACKENDS.into_iter().flat_map(|backend| match Hardware::find(backend) {
+        Ok(found) => (0..)
+            .zip(found)
+            .map(|(number, gpu)| {
+                vec![
+                    format!("{backend} {number}"),
+                    format!("{}, {}", printable(gpu.name()), count(gpu.spec.units.count, "unit")),
+                ]
+            })
+            .collect(),
+        Err(error) => {
+            vec![vec![backend.to_string(), format!("none: {}", error.diagnostics()[0].message())]]
+        }
+    });
+    _ = table(&mut text, "ll", &rows.collect::<Vec<_>>());
     text
 }

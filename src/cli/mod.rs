@@ -4,6 +4,7 @@ mod check;
 mod compare;
 mod devices;
 mod explain;
+mod hardware;
 mod import;
 mod load;
 mod output;
@@ -40,6 +41,8 @@ enum Command {
     Compare(compare::Compare),
     Check(check::Check),
     Import(import::Import),
+    Measure(hardware::Measure),
+    Calibrate(hardware::Calibrate),
     Devices(devices::Devices),
     /// Print a completion script for a shell
     #[command(after_help = "Example:\n  source <(cmdsim completions bash)")]
@@ -72,6 +75,8 @@ fn execute(command: Command) -> Result<Verdict, Error> {
         Command::Explain(explain) => explain.execute(),
         Command::Compare(compare) => compare.execute(),
         Command::Import(import) => import.execute(),
+        Command::Measure(measure) => measure.execute(),
+        Command::Calibrate(calibrate) => calibrate.execute(),
         Command::Check(check) => Ok(check.execute()),
         Command::Devices(devices) => devices.execute(),
         Command::Completions { shell } => {

@@ -1,6 +1,8 @@
 //! Everything that simulates more than once.
 
 pub(crate) mod accuracy;
+#[cfg(feature = "hardware")]
+pub(crate) mod calibrate;
 pub(crate) mod check;
 pub(crate) mod explain;
 pub(crate) mod prediction;

@@ -1,0 +1,459 @@
+//! The CUDA back end, on the driver API, which is loaded at run time.
+#![allow(unsafe_code, reason = "the driver is a C library")]
+
+use std::ffi::{CStr, c_void};
+use std::ptr::null_mut;
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
+use std::sync::{Arc, mpsc};
+use std::time::Instant;
+
+use cmdsim_models::spec::Spec;
+use cmdsim_models::{Direction, QueueId};
+use cmdsim_sim::{Duration, Time};
+use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUfunction_attribute, CUresult};
+
+use super::plan::{Call, Command, Plan, Session, StepIndex, Work, grid, lacking};
+use super::{Gpu, failure, since};
+use crate::input::Error;
+use crate::program::command::CommandKind;
+use crate::program::op::Stage;
+
+const PTX: &str = concat!(include_str!("spin.ptx"), "\0");
+const LARGEST_GROUP: u32 = 1024;
+/// After this long a run's user events are all set, so that nothing can leave the device waiting.
+const PATIENCE: std::time::Duration = std::time::Duration::from_secs(30);
+
+/// Calls the driver, naming the function in any error.
+macro_rules! cuda {
+    ($function:ident($($argument:expr),*)) => {
+        // SAFETY: every handle and pointer passed here is owned by the caller and outlives its use.
+        match unsafe { sys::$function($($argument),*) } {
+            CUresult::CUDA_SUCCESS => Ok(()),
+            error => Err(failure(format!("CUDA's {} failed with {error:?}", stringify!($function)))),
+        }
+    };
+}
+
+/// Calls a driver function whose first argument is its result.
+macro_rules! made {
+    ($empty:expr, $function:ident($($argument:expr),*)) => {{
+        let mut result = $empty;
+        cuda!($function(&raw mut result $(, $argument)*)).map(|()| result)
+    }};
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Cuda(sys::CUdevice);
+
+pub(super) fn find() -> Result<Vec<Cuda>, Error> {
+    // SAFETY: loading the driver runs only its own initialisers.
+    if !unsafe { sys::is_culib_present() } {
+        return Err(failure(
+            "CUDA needs NVIDIA's driver, and its library libcuda was not found".to_owned(),
+        ));
+    }
+    cuda!(cuInit(0)).map_err(|error| error.within("NVIDIA's driver found no usable GPU"))?;
+    (0..made!(0, cuDeviceGetCount())?)
+        .map(|ordinal| made!(0, cuDeviceGet(ordinal)).map(Cuda))
+        .collect()
+}
+
+impl Cuda {
+    fn attribute(self, attribute: Attribute) -> Result<u32, Error> {
+        made!(0, cuDeviceGetAttribute(attribute, self.0)).map(i32::unsigned_abs)
+    }
+}
+
+impl Gpu for Cuda {
+    fn describe(&self) -> Result<Spec, Error> {
+        let mut name = [0u8; 256];
+        cuda!(cuDeviceGetName(name.as_mut_ptr().cast(), 255, self.0))?;
+        let name =
+            CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into_owned();
+        let mut spec = Spec { name, ..Spec::default() };
+        let units = &mut spec.units;
+        for (field, attribute) in [
+            (&mut units.count, Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
+            (&mut units.threads, Attribute::CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR),
+            (&mut units.warp, Attribute::CU_DEVICE_ATTRIBUTE_WARP_SIZE),
+            (&mut units.groups, Attribute::CU_DEVICE_ATTRIBUTE_MAX_BLOCKS_PER_MULTIPROCESSOR),
+            (&mut units.registers, Attribute::CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_MULTIPROCESSOR),
+            (
+                &mut units.local_memory,
+                Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR,
+            ),
+            (&mut units.reserve, Attribute::CU_DEVICE_ATTRIBUTE_RESERVED_SHARED_MEMORY_PER_BLOCK),
+        ] {
+            *field = self.attribute(attribute)?;
+        }
+        Ok(spec)
+    }
+
+    fn open<'p>(&self, plan: &'p Plan<'p>) -> Result<Box<dyn Session + 'p>, Error> {
+        let most_memory =
+            self.attribute(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?;
+        let queues = plan
+            .scenario
+            .program
+            .queues
+            .iter()
+            .filter(|queue| queue.out_of_order)
+            .map(|queue| (queue.place, "an out-of-order queue"));
+        let steps = plan.steps.iter().filter_map(|step| match &step.call {
+            Call::Callback(..) => Some((step.place, "a Callback")),
+            Call::Enqueue(Command { work: Work::Kernel(demand, _), .. }) => {
+                let grid = grid(*demand, 1, 1);
+                (grid.group_size > LARGEST_GROUP || grid.local_memory > most_memory)
+                    .then_some((step.place, "a group this large"))
+            }
+            _ => None,
+        });
+        if let Some((place, what)) = queues.chain(steps).next() {
+            return Err(plan.refuse(lacking(place, "the CUDA back end", what)));
+        }
+        // A real stream can be stuck in a channel behind one that waits for a user event.
+        let channels = std::env::var("CUDA_DEVICE_MAX_CONNECTIONS")
+            .ok()
+            .filter(|count| matches!(count.parse(), Ok(1..=32u32)));
+        plan.check_it_ends(&[("channels", channels.as_deref().unwrap_or("8"))])?;
+        let mut session = Streams::empty(plan, *self)?;
+        session.set_up(most_memory)?;
+        Ok(Box::new(session))
+    }
+}
+
+/// Pinned host memory, which the device can read and write too.
+#[derive(Clone, Copy)]
+struct Pinned(*mut c_void);
+
+// SAFETY: it is shared between threads only as atomics.
+unsafe impl Send for Pinned {}
+
+impl Pinned {
+    fn word(&self, index: usize) -> &AtomicU32 {
+        // SAFETY: the session allocates a word for each step, and frees them after its last use.
+        unsafe { AtomicU32::from_ptr(self.0.cast::<u32>().add(index)) }
+    }
+
+    fn on_device(self) -> Result<sys::CUdeviceptr, Error> {
+        made!(0, cuMemHostGetDevicePointer_v2(self.0, 0))
+    }
+}
+
+struct Watchdog {
+    stop: mpsc::Sender<()>,
+    thread: std::thread::JoinHandle<()>,
+}
+
+struct Streams<'p> {
+    plan: &'p Plan<'p>,
+    module: sys::CUmodule,
+    spin: sys::CUfunction,
+    clock: sys::CUfunction,
+    groups_that_fill: u32,
+    streams: Vec<sys::CUstream>,
+    /// For each step; null where it needs none.
+    events: Vec<sys::CUevent>,
+    /// A word for each user event, the device's clock, and a buffer for each direction.
+    pinned: Vec<Pinned>,
+    gates: sys::CUdeviceptr,
+    /// Each kernel's stamps, and two buffers.
+    memory: Vec<sys::CUdeviceptr>,
+    start: Instant,
+    /// The device's clock at `start`.
+    origin: u64,
+    watchdog: Option<Watchdog>,
+    gave_up: Arc<AtomicBool>,
+}
+
+const GATES: usize = 0;
+const CLOCK: usize = 1;
+const STAMPS: usize = 0;
+
+impl<'p> Streams<'p> {
+    fn empty(plan: &'p Plan<'p>, device: Cuda) -> Result<Self, Error> {
+        let units = device.describe()?.units;
+        // The context is kept for the life of the process, since making one takes a second.
+        let context = made!(null_mut(), cuDevicePrimaryCtxRetain(device.0))?;
+        cuda!(cuCtxSetCurrent(context))?;
+        Ok(Self {
+            plan,
+            module: null_mut(),
+            spin: null_mut(),
+            clock: null_mut(),
+            groups_that_fill: units.count * (units.threads / 512),
+            streams: Vec::new(),
+            events: Vec::new(),
+            pinned: Vec::new(),
+            gates: 0,
+            memory: Vec::new(),
+            start: Instant::now(),
+            origin: 0,
+            watchdog: None,
+            gave_up: Arc::default(),
+        })
+    }
+
+    /// Whatever is made before a failure is freed on drop.
+    fn set_up(&mut self, most_memory: u32) -> Result<(), Error> {
+        self.module = made!(null_mut(), cuModuleLoadData(PTX.as_ptr().cast()))?;
+        self.spin = made!(null_mut(), cuModuleGetFunction(self.module, c"spin".as_ptr()))?;
+        self.clock = made!(null_mut(), cuModuleGetFunction(self.module, c"tell_time".as_ptr()))?;
+        cuda!(cuFuncSetAttribute(
+            self.spin,
+            CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+            most_memory as i32
+        ))?;
+        // One split of cache and shared memory for all, since a unit must drain to change it.
+        cuda!(cuFuncSetAttribute(
+            self.spin,
+            CUfunction_attribute::CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT,
+            100
+        ))?;
+        let queues = &self.plan.scenario.program.queues;
+        let (lowest, has_legacy) = (
+            queues.iter().map(|queue| queue.priority).min().unwrap_or(0),
+            queues.iter().any(|queue| queue.legacy),
+        );
+        for queue in queues {
+            // In CUDA 0 is the least urgent, and lower numbers are more so.
+            let (flags, priority) = (
+                u32::from(queue.non_blocking || !has_legacy),
+                lowest.saturating_sub(queue.priority),
+            );
+            self.streams.push(if queue.legacy {
+                null_mut()
+            } else {
+                made!(null_mut(), cuStreamCreateWithPriority(flags, priority))?
+            });
+        }
+        for step in &self.plan.steps {
+            let needs_event = matches!(&step.call, Call::Enqueue(command) if step.is_named || command.kind.is_marker());
+            let flags = sys::CUevent_flags::CU_EVENT_DISABLE_TIMING as u32;
+            self.events.push(if needs_event {
+                made!(null_mut(), cuEventCreate(flags))?
+            } else {
+                null_mut()
+            });
+        }
+        let (steps, buffer) = (self.plan.steps.len().max(1), self.plan.buffer_size());
+        for bytes in [4 * steps, 8, buffer, buffer] {
+            self.pinned.push(Pinned(made!(
+                null_mut(),
+                cuMemHostAlloc(bytes, sys::CU_MEMHOSTALLOC_DEVICEMAP)
+            )?));
+        }
+        self.gates = self.pinned[GATES].on_device()?;
+        for bytes in [16 * steps, buffer, buffer] {
+            self.memory.push(made!(0, cuMemAlloc_v2(bytes))?);
+        }
+        Ok(())
+    }
+
+    fn launch(
+        function: sys::CUfunction,
+        shape: [u32; 3],
+        stream: sys::CUstream,
+        mut arguments: [u64; 2],
+    ) -> Result<(), Error> {
+        let [groups, group_size, memory] = shape;
+        let mut pointers =
+            arguments.each_mut().map(|argument| std::ptr::from_mut(argument).cast::<c_void>());
+        cuda!(cuLaunchKernel(
+            function,
+            groups,
+            1,
+            1,
+            group_size,
+            1,
+            1,
+            memory,
+            stream,
+            pointers.as_mut_ptr(),
+            null_mut()
+        ))
+    }
+
+    /// A kernel keeps writing its clock to host memory; the freshest reading gives the offset.
+    fn align_clocks(&mut self) -> Result<(), Error> {
+        const LISTENING_NS: u64 = 200_000;
+        // SAFETY: these eight pinned bytes are aligned, and live as long as the session.
+        let reading = unsafe { AtomicU64::from_ptr(self.pinned[CLOCK].0.cast()) };
+        reading.store(0, Ordering::SeqCst);
+        Self::launch(
+            self.clock,
+            [1, 1, 0],
+            self.streams[0],
+            [self.pinned[CLOCK].on_device()?, LISTENING_NS],
+        )?;
+        let (base, mut origin, mut first) = (Instant::now(), 0, None);
+        while base.elapsed() < PATIENCE {
+            let (device, host) = (reading.load(Ordering::SeqCst), since(base).elapsed().as_ns());
+            origin = origin.max(device.saturating_sub(host));
+            if device != 0 && host - *first.get_or_insert(host) > LISTENING_NS {
+                break;
+            }
+        }
+        cuda!(cuCtxSynchronize())?;
+        self.start = Instant::now();
+        self.origin = origin + self.start.duration_since(base).as_nanos() as u64;
+        Ok(())
+    }
+
+    fn stop_watchdog(&mut self) {
+        if let Some(Watchdog { stop, thread }) = self.watchdog.take() {
+            drop(stop);
+            _ = thread.join();
+        }
+    }
+
+    fn is_user_event(&self, step: StepIndex) -> bool {
+        matches!(self.plan.steps[step.0].call, Call::UserEvent)
+    }
+}
+
+impl Session for Streams<'_> {
+    fn begin(&mut self) -> Result<(), Error> {
+        let (gates, steps, gave_up) =
+            (self.pinned[GATES], self.plan.steps.len(), self.gave_up.clone());
+        (0..steps).for_each(|step| gates.word(step).store(0, Ordering::SeqCst));
+        cuda!(cuMemsetD8_v2(self.memory[STAMPS], 0, 16 * steps.max(1)))?;
+        cuda!(cuCtxSynchronize())?;
+        let (stop, stopped) = mpsc::channel();
+        let thread = std::thread::spawn(move || {
+            gave_up.store(
+                stopped.recv_timeout(PATIENCE) == Err(mpsc::RecvTimeoutError::Timeout),
+                Ordering::SeqCst,
+            );
+            (0..steps).for_each(|step| gates.word(step).store(1, Ordering::SeqCst));
+        });
+        self.watchdog = Some(Watchdog { stop, thread });
+        self.align_clocks()
+    }
+
+    fn now(&self) -> Time {
+        since(self.start)
+    }
+
+    fn enqueue(&mut self, step: StepIndex, command: &Command) -> Result<(), Error> {
+        let stream = self.streams[command.queue.index()];
+        for &earlier in &command.after {
+            if self.is_user_event(earlier) {
+                let at_least = sys::CUstreamWaitValue_flags::CU_STREAM_WAIT_VALUE_GEQ as u32;
+                cuda!(cuStreamWaitValue32_v2(
+                    stream,
+                    self.gates + 4 * earlier.0 as u64,
+                    1,
+                    at_least
+                ))?;
+            } else {
+                cuda!(cuStreamWaitEvent(stream, self.events[earlier.0], 0))?;
+            }
+        }
+        let (&[.., upload, download], &[stamps, first, second]) =
+            (&self.pinned[..], &self.memory[..])
+        else {
+            unreachable!("it is set up")
+        };
+        match (command.work, command.kind.direction()) {
+            (Work::Kernel(demand, time), _) => {
+                let grid = grid(demand, 512, self.groups_that_fill);
+                Self::launch(
+                    self.spin,
+                    [grid.groups, grid.group_size, grid.local_memory],
+                    stream,
+                    [stamps + 16 * step.0 as u64, time.as_ns()],
+                )
+            }
+            (Work::Bytes(bytes), Some(Direction::Write)) => {
+                cuda!(cuMemcpyHtoDAsync_v2(first, upload.0, bytes as usize, stream))
+            }
+            (Work::Bytes(bytes), Some(Direction::Read)) => {
+                cuda!(cuMemcpyDtoHAsync_v2(download.0, second, bytes as usize, stream))
+            }
+            (Work::Bytes(bytes), _) if command.kind == CommandKind::Fill => {
+                cuda!(cuMemsetD8Async(first, 0, bytes as usize, stream))
+            }
+            (Work::Bytes(bytes), _) => {
+                cuda!(cuMemcpyDtoDAsync_v2(second, first, bytes as usize, stream))
+            }
+            (Work::Nothing, _) => Ok(()),
+        }?;
+        if !self.events[step.0].is_null() {
+            cuda!(cuEventRecord(self.events[step.0], stream))?;
+        }
+        if command.blocking { self.finish(command.queue) } else { Ok(()) }
+    }
+
+    fn create_user_event(&mut self, _: StepIndex) -> Result<(), Error> {
+        Ok(())
+    }
+
+    fn signal(&mut self, event: StepIndex) -> Result<(), Error> {
+        self.pinned[GATES].word(event.0).store(1, Ordering::SeqCst);
+        Ok(())
+    }
+
+    fn flush(&mut self, _: QueueId) -> Result<(), Error> {
+        Ok(())
+    }
+
+    fn finish(&mut self, queue: QueueId) -> Result<(), Error> {
+        cuda!(cuStreamSynchronize(self.streams[queue.index()]))
+    }
+
+    /// With one thread, a user event that is waited for has been set: anything else was refused.
+    fn wait(&mut self, event: StepIndex) -> Result<(), Error> {
+        if self.is_user_event(event) {
+            Ok(())
+        } else {
+            cuda!(cuEventSynchronize(self.events[event.0]))
+        }
+    }
+
+    fn is_done(&mut self, event: StepIndex) -> Result<bool, Error> {
+        // SAFETY: the event belongs to this session.
+        Ok(self.is_user_event(event)
+            || unsafe { sys::cuEventQuery(self.events[event.0]) } != CUresult::CUDA_ERROR_NOT_READY)
+    }
+
+    fn add_callback(&mut self, _: StepIndex, _: Stage) -> Result<(), Error> {
+        unreachable!("a plan with callbacks is refused")
+    }
+
+    fn end(&mut self) -> Result<Vec<Option<(Time, Time)>>, Error> {
+        self.stop_watchdog();
+        if self.gave_up.load(Ordering::SeqCst) {
+            return Err(failure(
+                "the run hung on the device, and its user events were set to free it".to_owned(),
+            ));
+        }
+        let mut stamps = vec![[0u64; 2]; self.plan.steps.len()];
+        cuda!(cuMemcpyDtoH_v2(stamps.as_mut_ptr().cast(), self.memory[STAMPS], 16 * stamps.len()))?;
+        let time = |ns: u64| Time::from(Duration::from_ns(ns.saturating_sub(self.origin)));
+        Ok(stamps
+            .into_iter()
+            .map(|[start, end]| (end != 0).then(|| (time(!start), time(end))))
+            .collect())
+    }
+}
+
+impl Drop for Streams<'_> {
+    fn drop(&mut self) {
+        self.stop_watchdog();
+        _ = cuda!(cuCtxSynchronize());
+        self.events
+            .iter()
+            .filter(|event| !event.is_null())
+            .for_each(|&event| _ = cuda!(cuEventDestroy_v2(event)));
+        self.streams
+            .iter()
+            .filter(|stream| !stream.is_null())
+            .for_each(|&stream| _ = cuda!(cuStreamDestroy_v2(stream)));
+        self.pinned.iter().for_each(|pinned| _ = cuda!(cuMemFreeHost(pinned.0)));
+        self.memory.iter().for_each(|&memory| _ = cuda!(cuMemFree_v2(memory)));
+        if !self.module.is_null() {
+            _ = cuda!(cuModuleUnload(self.module));
+        }
+    }
+}

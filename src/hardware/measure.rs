@@ -1,0 +1,183 @@
+//! Running a plan several times, and keeping the median run.
+
+use std::fmt;
+use std::io::{self, Write};
+
+use cmdsim_models::QueueId;
+use cmdsim_sim::{Duration, Time};
+
+use super::Gpu;
+use super::plan::{Call, Plan, Session, StepIndex};
+use crate::analysis::report::{Ns, percentile};
+use crate::analysis::timeline::{Item, Timeline};
+use crate::input::{Error, count, inert, printable};
+use crate::scenario::Scenario;
+
+const WARM_UPS: usize = 3;
+
+/// What a scenario took on real hardware. `Display` gives the median and the spread.
+#[derive(Clone, Debug)]
+pub struct Measurement {
+    timeline: Timeline,
+    /// For each row, the step's kind and its own name.
+    steps: Vec<(&'static str, String)>,
+    makespans: Vec<Duration>,
+}
+
+pub(crate) fn measure(
+    gpu: &dyn Gpu,
+    scenario: &Scenario,
+    runs: usize,
+) -> Result<Measurement, Error> {
+    let plan = Plan::new(scenario)?;
+    let mut session = gpu.open(&plan)?;
+    let mut timelines = (0..WARM_UPS + runs.max(1))
+        .map(|_| execute(&plan, &mut *session))
+        .collect::<Result<Vec<_>, _>>()?
+        .split_off(WARM_UPS);
+    timelines.sort_by_key(|timeline| timeline.makespan);
+    let makespans = timelines.iter().map(|timeline| timeline.makespan).collect();
+    let timeline = timelines.swap_remove(timelines.len() / 2);
+    let mut steps: Vec<_> =
+        plan.steps.iter().map(|step| (step.call.kind(), step.name.clone())).collect();
+    steps.resize(timeline.items.len(), ("Finish", String::new()));
+    Ok(Measurement { timeline, steps, makespans })
+}
+
+fn execute(plan: &Plan<'_>, session: &mut dyn Session) -> Result<Timeline, Error> {
+    let all = 0..plan.scenario.program.queues.len() as u32;
+    let queues = |queue: Option<QueueId>| {
+        queue.map_or(all.clone(), |queue| queue.0..queue.0 + 1).map(QueueId)
+    };
+    let mut calls: Vec<(Time, Time)> = Vec::with_capacity(plan.steps.len() + 1);
+    session.begin()?;
+    for (index, step) in (0..).map(StepIndex).zip(&plan.steps) {
+        let called = session.now();
+        match step.call {
+            Call::Enqueue(ref command) => session.enqueue(index, command),
+            Call::Work(time) => session.pause_until(called + time),
+            Call::Release(first, offset) => {
+                session.pause_until(calls.get(first.0).map_or(called, |call| call.0) + offset)
+            }
+            Call::UserEvent => session.create_user_event(index),
+            Call::Signal(event) => session.signal(event),
+            Call::Flush(queue) => queues(queue).try_for_each(|queue| session.flush(queue)),
+            Call::Finish(queue) => {
+                queues(queue)
+                    .filter(|_| queue.is_none())
+                    .try_for_each(|queue| session.flush(queue))?;
+                queues(queue).try_for_each(|queue| session.finish(queue))
+            }
+            Call::Wait(ref events) => events.iter().try_for_each(|&event| session.wait(event)),
+            Call::Poll(event, every) => poll(session, event, called, every),
+            Call::Callback(event, stage) => session.add_callback(event, stage),
+        }?;
+        calls.push((called, session.now()));
+    }
+    let drain = session.now();
+    queues(None).try_for_each(|queue| session.flush(queue))?;
+    queues(None).try_for_each(|queue| session.finish(queue))?;
+    // Where no call waited for the last commands, which may have no stamps, the drain is a row too.
+    calls.extend((!is_drained(plan)).then(|| (drain, session.now())));
+
+    let runs = session.end()?.into_iter().chain([None]);
+    let mut commands = 0..;
+    let items = calls.into_iter().zip(runs).enumerate().map(|(index, (call, run))| {
+        let mut item = Item { call: Some(call), run, ..Item::default() };
+        if let Some((name, Call::Enqueue(command))) =
+            plan.steps.get(index).map(|step| (&step.name, &step.call))
+        {
+            let position = commands.next().unwrap_or(0u32);
+            item.name =
+                if name.is_empty() { format!("{}@{position}", command.kind) } else { name.clone() };
+            item.kind = Some(command.kind);
+        }
+        item
+    });
+    let items: Vec<_> = items.collect();
+    let end = items
+        .iter()
+        .flat_map(|item| [item.call, item.run])
+        .flatten()
+        .map(|(_, end)| end)
+        .max()
+        .unwrap_or_default();
+    Ok(Timeline {
+        name: plan.scenario.name().to_owned(),
+        is_measured: true,
+        makespan: end.elapsed(),
+        items,
+    })
+}
+
+fn poll(
+    session: &mut dyn Session,
+    event: StepIndex,
+    mut look: Time,
+    every: Duration,
+) -> Result<(), Error> {
+    while !session.is_done(event)? {
+        look = look + every;
+        session.pause_until(look)?;
+    }
+    Ok(())
+}
+
+/// Whether every queue's last command is a kernel, which stamps its end, or has been waited for.
+fn is_drained(plan: &Plan<'_>) -> bool {
+    let mut open = foldhash::HashMap::default();
+    for (index, step) in (0..).map(StepIndex).zip(&plan.steps) {
+        match &step.call {
+            Call::Enqueue(command)
+                if command.blocking || command.kind == crate::CommandKind::Kernel =>
+            {
+                _ = open.remove(&command.queue)
+            }
+            Call::Enqueue(command) if !command.kind.is_marker() => {
+                _ = open.insert(command.queue, index)
+            }
+            Call::Finish(queue) => {
+                open.retain(|other, _| queue.is_some_and(|queue| queue != *other))
+            }
+            Call::Wait(events) => open.retain(|_, last| !events.contains(last)),
+            _ => {}
+        }
+    }
+    open.is_empty()
+}
+
+impl Measurement {
+    /// The run with the median makespan.
+    pub fn timeline(&self) -> &Timeline {
+        &self.timeline
+    }
+
+    /// Writes that run with a row for each step, as [`Timeline::load`] reads it.
+    pub fn write_csv(&self, out: impl Write) -> io::Result<()> {
+        let mut csv = csv::Writer::from_writer(out);
+        csv.write_record(["name", "kind", "call_ns", "return_ns", "started_ns", "finished_ns"])?;
+        let halves = |span: Option<(Time, Time)>| {
+            [span.map(|span| Ns::from(span.0)), span.map(|span| Ns::from(span.1))]
+        };
+        for ((kind, name), item) in self.steps.iter().zip(&self.timeline.items) {
+            csv.serialize((inert(name), kind, halves(item.call), halves(item.run)))?;
+        }
+        csv.flush()
+    }
+}
+
+impl fmt::Display for Measurement {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let ([low, high], median) =
+            ([0.25, 0.75].map(|p| percentile(&self.makespans, p)), self.timeline.makespan);
+        let (name, runs, spread) = (
+            printable(&self.timeline.name),
+            count(self.makespans.len(), "run"),
+            100.0 * (high - low).fraction_of(median),
+        );
+        write!(
+            f,
+            "{name}: median makespan {median} of {runs}; quartiles {low} to {high}, a spread of {spread:.2}%"
+        )
+    }
+}

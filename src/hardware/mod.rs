@@ -1,0 +1,101 @@
+//! Real devices. Their drivers are loaded at run time, so building needs no SDK.
+
+mod cuda;
+pub(crate) mod measure;
+mod opencl;
+pub(crate) mod plan;
+
+use std::fmt;
+use std::time::Instant;
+
+use cmdsim_models::spec::Spec;
+use cmdsim_sim::{Duration, Time};
+
+use crate::input::{Error, ErrorKind};
+use crate::scenario::Scenario;
+pub use crate::study::calibrate::Calibration;
+pub use measure::Measurement;
+use plan::{Plan, Session};
+
+/// An API through which real hardware is reached.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumString)]
+#[strum(serialize_all = "lowercase", ascii_case_insensitive)]
+#[non_exhaustive]
+pub enum Backend {
+    /// NVIDIA's driver API. Work-groups stamp their own start and end.
+    Cuda,
+    /// Any vendor's OpenCL, with event profiling.
+    OpenCl,
+}
+
+pub(crate) trait Gpu {
+    /// What the driver says of itself; all timing is left at zero.
+    fn describe(&self) -> Result<Spec, Error>;
+    /// The fields of that description that are only lower bounds or guesses.
+    fn guessed_fields(&self) -> &'static [&'static str] {
+        &[]
+    }
+    /// Refuses a plan that it cannot run, before touching the device.
+    fn open<'p>(&self, plan: &'p Plan<'p>) -> Result<Box<dyn Session + 'p>, Error>;
+}
+
+/// A real device.
+///
+/// ```no_run
+/// use cmdsim::Scenario;
+/// use cmdsim::hardware::{Backend, Hardware};
+///
+/// let gpu = Hardware::find(Backend::Cuda)?.remove(0);
+/// println!("{}", gpu.measure(&Scenario::load("blur.ron")?, 21)?);
+/// # Ok::<(), cmdsim::Error>(())
+/// ```
+pub struct Hardware {
+    backend: Backend,
+    pub(crate) spec: Spec,
+    pub(crate) gpu: Box<dyn Gpu>,
+}
+
+impl Hardware {
+    /// A back end's devices, GPUs first. Where there is none, the error says what is missing.
+    pub fn find(backend: Backend) -> Result<Vec<Self>, Error> {
+        let gpus: Vec<Box<dyn Gpu>> = match backend {
+            Backend::Cuda => cuda::find()?.into_iter().map(|gpu| Box::new(gpu) as _).collect(),
+            Backend::OpenCl => opencl::find()?.into_iter().map(|gpu| Box::new(gpu) as _).collect(),
+        };
+        if gpus.is_empty() {
+            return Err(failure(format!("the {backend} driver found no device")));
+        }
+        gpus.into_iter().map(|gpu| Ok(Self { backend, spec: gpu.describe()?, gpu })).collect()
+    }
+
+    /// What its driver calls it.
+    pub fn name(&self) -> &str {
+        &self.spec.name
+    }
+
+    /// How it is reached.
+    pub fn backend(&self) -> Backend {
+        self.backend
+    }
+
+    /// Warms up, runs the scenario `runs` times and keeps the median run.
+    ///
+    /// A scenario that could deadlock, or that needs what the back end lacks, is refused first.
+    pub fn measure(&self, scenario: &Scenario, runs: usize) -> Result<Measurement, Error> {
+        measure::measure(&*self.gpu, scenario, runs)
+    }
+}
+
+impl fmt::Debug for Hardware {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} through {}", self.name(), self.backend)
+    }
+}
+
+fn failure(message: String) -> Error {
+    Error::of(ErrorKind::Hardware, message)
+}
+
+fn since(start: Instant) -> Time {
+    Duration::from_ns(start.elapsed().as_nanos() as u64).into()
+}

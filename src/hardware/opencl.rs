@@ -1,0 +1,406 @@
+//! The OpenCL back end, with event profiling for its timestamps. The loader is found at run time.
+#![allow(unsafe_code, reason = "the driver is a C library")]
+
+use std::ffi::c_void;
+use std::ptr::null_mut;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Instant;
+
+use cmdsim_models::spec::{Flush, Spec};
+use cmdsim_models::{Demand, Direction, Grid, QueueId};
+use cmdsim_sim::{Duration, Time};
+use opencl3::command_queue::{
+    CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE, CL_QUEUE_PROFILING_ENABLE, CommandQueue,
+};
+use opencl3::context::Context;
+use opencl3::device::{CL_DEVICE_TYPE_ALL, CL_DEVICE_TYPE_GPU, Device};
+use opencl3::error_codes::ClError;
+use opencl3::event::{self, Event};
+use opencl3::kernel::Kernel;
+use opencl3::memory::{
+    Buffer, CL_MAP_READ, CL_MAP_WRITE, CL_MEM_ALLOC_HOST_PTR, CL_MEM_READ_WRITE, ClMem,
+};
+use opencl3::program::Program;
+use opencl3::types::cl_event;
+
+use super::plan::{Command, Plan, Session, StepIndex, Work, grid, lacking};
+use super::{Gpu, failure, since};
+use crate::input::Error;
+use crate::program::command::CommandKind;
+use crate::program::op::Stage;
+use crate::trace::Status;
+
+fn refused(error: impl Into<ClError>) -> Error {
+    failure(format!("an OpenCL call failed with {}", error.into()))
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct OpenCl(Device);
+
+/// GPUs first.
+pub(super) fn find() -> Result<Vec<OpenCl>, Error> {
+    let platforms = opencl3::platform::get_platforms().unwrap_or_default();
+    let ids = platforms
+        .iter()
+        .flat_map(|platform| platform.get_devices(CL_DEVICE_TYPE_ALL).unwrap_or_default());
+    let mut devices: Vec<_> = ids.map(|id| OpenCl(Device::new(id))).collect();
+    devices.sort_by_key(|device| {
+        !device.0.dev_type().is_ok_and(|kind| kind & CL_DEVICE_TYPE_GPU != 0)
+    });
+    if devices.is_empty() {
+        return Err(failure("OpenCL needs the loader libOpenCL and a vendor's driver (or PoCL), and found no device".to_owned()));
+    }
+    Ok(devices)
+}
+
+impl OpenCl {
+    fn is_nvidia(self) -> bool {
+        self.0.vendor().is_ok_and(|vendor| vendor.contains("NVIDIA"))
+    }
+}
+
+impl Gpu for OpenCl {
+    /// OpenCL does not say how many groups a unit holds, so calibration fits that.
+    fn describe(&self) -> Result<Spec, Error> {
+        let mut spec = Spec { name: self.0.name().map_err(refused)?, ..Spec::default() };
+        let largest = self.0.max_work_group_size().map_err(refused)? as u32;
+        spec.units.count = self.0.max_compute_units().map_err(refused)?.min(4096);
+        spec.units.local_memory = self.0.local_mem_size().map_err(refused)?.min(1 << 30) as u32;
+        spec.units.threads = largest;
+        Ok(spec)
+    }
+
+    fn guessed_fields(&self) -> &'static [&'static str] {
+        &["units.threads", "units.groups", "units.local_memory"]
+    }
+
+    fn open<'p>(&self, plan: &'p Plan<'p>) -> Result<Box<dyn Session + 'p>, Error> {
+        let (units, program) = (self.describe()?.units, &plan.scenario.program);
+        let queues = program.queues.iter().filter(|queue| queue.legacy || queue.priority != 0);
+        let too_large = plan.commands().filter(|(_, command)| {
+            matches!(command.work, Work::Kernel(Demand::Groups(grid), _) if grid.group_size > units.threads || grid.local_memory >= units.local_memory)
+        });
+        let lacks = queues.map(|queue| (queue.place, "queue priorities or a legacy queue"));
+        if let Some((place, what)) =
+            lacks.chain(too_large.map(|(step, _)| (step.place, "a group this large"))).next()
+        {
+            return Err(plan.refuse(lacking(place, "the OpenCL back end", what)));
+        }
+        plan.check_it_ends(&[("driver.out_of_order", "in-order")])?;
+
+        let context = Context::from_device(&self.0).map_err(refused)?;
+        let options = if self.is_nvidia() { "-DHAS_GLOBAL_TIMER" } else { "" };
+        let built =
+            Program::create_and_build_from_source(&context, include_str!("spin.cl"), options);
+        let built =
+            built.map_err(|log| failure(format!("the OpenCL kernel did not build: {log}")))?;
+        let queues = program.queues.iter().map(|queue| {
+            let order = if queue.out_of_order { CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE } else { 0 };
+            #[allow(deprecated, reason = "it works on every version of OpenCL")]
+            CommandQueue::create_default(&context, CL_QUEUE_PROFILING_ENABLE | order)
+                .map_err(refused)
+        });
+        // SAFETY: no host pointer is given.
+        let buffer = |flags| {
+            unsafe { Buffer::create(&context, flags, plan.buffer_size(), null_mut()) }
+                .map_err(refused)
+        };
+        let pinned = CL_MEM_READ_WRITE | CL_MEM_ALLOC_HOST_PTR;
+        let mut session = Queues {
+            plan,
+            queues: queues.collect::<Result<_, _>>()?,
+            kernel: Kernel::create(&built, "spin").map_err(refused)?,
+            buffers: [buffer(CL_MEM_READ_WRITE)?, buffer(CL_MEM_READ_WRITE)?],
+            pinned: [buffer(pinned)?, buffer(pinned)?],
+            mapped: [null_mut(); 2],
+            context,
+            units,
+            is_eager: program.flush.unwrap_or(plan.scenario.device().spec.flush) == Flush::Eager,
+            steps_per_ns: 1.0,
+            events: Vec::new(),
+            calls: Vec::new(),
+            callbacks: Vec::new(),
+            start: Instant::now(),
+        };
+        session.map_pinned()?;
+        if !self.is_nvidia() {
+            session.time_the_spin()?;
+        }
+        Ok(Box::new(session))
+    }
+}
+
+struct Queues<'p> {
+    plan: &'p Plan<'p>,
+    events: Vec<Option<Event>>,
+    queues: Vec<CommandQueue>,
+    kernel: Kernel,
+    buffers: [Buffer<u8>; 2],
+    pinned: [Buffer<u8>; 2],
+    mapped: [*mut c_void; 2],
+    context: Context,
+    units: cmdsim_models::spec::Units,
+    is_eager: bool,
+    steps_per_ns: f64,
+    /// When each command's enqueue began.
+    calls: Vec<(StepIndex, Time)>,
+    /// How often each callback has run.
+    callbacks: Vec<Arc<AtomicUsize>>,
+    start: Instant,
+}
+
+extern "C" fn count_call(_: cl_event, _: i32, counter: *mut c_void) {
+    // SAFETY: `add_callback` leaks a reference to the counter for the driver to use.
+    unsafe { &*counter.cast::<AtomicUsize>() }.fetch_add(1, Ordering::SeqCst);
+}
+
+impl Queues<'_> {
+    fn map_pinned(&mut self) -> Result<(), Error> {
+        for (buffer, pointer) in self.pinned.iter().zip(&mut self.mapped) {
+            // SAFETY: the whole buffer is mapped, and it stays so until the session is dropped.
+            unsafe {
+                self.queues[0].enqueue_map_buffer(
+                    buffer,
+                    1,
+                    CL_MAP_READ | CL_MAP_WRITE,
+                    0,
+                    self.plan.buffer_size(),
+                    pointer,
+                    &[],
+                )
+            }
+            .map_err(refused)?;
+        }
+        Ok(())
+    }
+
+    fn time_the_spin(&mut self) -> Result<(), Error> {
+        const STEPS: u64 = 500_000;
+        let mut fastest = u64::MAX;
+        for _ in 0..5 {
+            let event = self
+                .launch(
+                    QueueId(0),
+                    Grid { groups: 1, group_size: 1, local_memory: 0, registers: 0 },
+                    STEPS,
+                    &[],
+                )
+                .map_err(refused)?;
+            event.wait().map_err(refused)?;
+            fastest = fastest.min(
+                event
+                    .profiling_command_end()
+                    .map_err(refused)?
+                    .saturating_sub(event.profiling_command_start().map_err(refused)?),
+            );
+        }
+        self.steps_per_ns = STEPS as f64 / fastest.max(1) as f64;
+        Ok(())
+    }
+
+    fn launch(
+        &self,
+        queue: QueueId,
+        grid: Grid,
+        length: u64,
+        after: &[cl_event],
+    ) -> Result<Event, ClError> {
+        let (local, global) =
+            (grid.group_size as usize, grid.groups as usize * grid.group_size as usize);
+        // SAFETY: the arguments match the kernel's three, and the sizes are read during the call.
+        unsafe {
+            self.kernel.set_arg(0, &length)?;
+            self.kernel.set_arg_local_buffer(1, grid.local_memory.max(1) as usize)?;
+            self.kernel.set_arg(2, &self.buffers[0].get())?;
+            self.queues[queue.index()].enqueue_nd_range_kernel(
+                self.kernel.get(),
+                1,
+                std::ptr::null(),
+                &raw const global,
+                &raw const local,
+                after,
+            )
+        }
+    }
+
+    fn transfer(
+        &mut self,
+        command: &Command,
+        bytes: usize,
+        after: &[cl_event],
+    ) -> Result<Event, ClError> {
+        let (queue, [first, second], blocking) =
+            (&self.queues[command.queue.index()], &mut self.buffers, command.blocking.into());
+        // SAFETY: every buffer is as large as the plan's largest transfer, and outlives the queues' work.
+        unsafe {
+            let host =
+                |side: usize| std::slice::from_raw_parts_mut(self.mapped[side].cast::<u8>(), bytes);
+            match command.kind.direction() {
+                Some(Direction::Write) => {
+                    queue.enqueue_write_buffer(first, blocking, 0, host(0), after)
+                }
+                Some(Direction::Read) => {
+                    queue.enqueue_read_buffer(second, blocking, 0, host(1), after)
+                }
+                _ if command.kind == CommandKind::Fill => {
+                    queue.enqueue_fill_buffer(first, &[0u8], 0, bytes, after)
+                }
+                _ => queue.enqueue_copy_buffer(first, second, 0, 0, bytes, after),
+            }
+        }
+    }
+
+    fn event(&self, step: StepIndex) -> &Event {
+        self.events[step.0].as_ref().expect("a plan names only earlier events")
+    }
+
+    /// Callbacks run on the driver's own threads, perhaps a little after their event has ended.
+    fn check_callbacks(&self) -> Result<(), Error> {
+        let deadline = Instant::now() + std::time::Duration::from_secs(5);
+        while self.callbacks.iter().any(|count| count.load(Ordering::SeqCst) == 0)
+            && Instant::now() < deadline
+        {
+            std::thread::yield_now();
+        }
+        let wrong = self
+            .callbacks
+            .iter()
+            .map(|count| count.load(Ordering::SeqCst))
+            .find(|&count| count != 1);
+        wrong.map_or(Ok(()), |count| {
+            Err(failure(format!("the driver ran a callback {count} times")))
+        })
+    }
+}
+
+impl Session for Queues<'_> {
+    fn begin(&mut self) -> Result<(), Error> {
+        self.events = self.plan.steps.iter().map(|_| None).collect();
+        (self.calls, self.callbacks, self.start) =
+            (Vec::with_capacity(self.events.len()), Vec::new(), Instant::now());
+        Ok(())
+    }
+
+    fn now(&self) -> Time {
+        since(self.start)
+    }
+
+    fn enqueue(&mut self, step: StepIndex, command: &Command) -> Result<(), Error> {
+        let after: Vec<cl_event> =
+            command.after.iter().map(|&earlier| self.event(earlier).get()).collect();
+        self.calls.push((step, self.now()));
+        let queue = &self.queues[command.queue.index()];
+        let event = match command.work {
+            Work::Kernel(demand, time) => {
+                let grid = grid(demand, self.units.threads.min(1024), self.units.count);
+                self.launch(
+                    command.queue,
+                    grid,
+                    (time.as_ns_f64() * self.steps_per_ns) as u64,
+                    &after,
+                )
+            }
+            Work::Bytes(bytes) => self.transfer(command, bytes as usize, &after),
+            // SAFETY: the listed events are this session's.
+            Work::Nothing if command.kind == CommandKind::Barrier => unsafe {
+                queue.enqueue_barrier_with_wait_list(&after)
+            },
+            // SAFETY: likewise.
+            Work::Nothing => unsafe { queue.enqueue_marker_with_wait_list(&after) },
+        };
+        self.events[step.0] = Some(event.map_err(refused)?);
+        if self.is_eager {
+            self.flush(command.queue)?;
+        }
+        if command.blocking { self.wait(step) } else { Ok(()) }
+    }
+
+    fn create_user_event(&mut self, step: StepIndex) -> Result<(), Error> {
+        self.events[step.0] =
+            Some(Event::new(event::create_user_event(self.context.get()).map_err(refused)?));
+        Ok(())
+    }
+
+    fn signal(&mut self, user: StepIndex) -> Result<(), Error> {
+        event::set_user_event_status(self.event(user).get(), 0).map_err(refused)
+    }
+
+    fn flush(&mut self, queue: QueueId) -> Result<(), Error> {
+        self.queues[queue.index()].flush().map_err(refused)
+    }
+
+    fn finish(&mut self, queue: QueueId) -> Result<(), Error> {
+        self.queues[queue.index()].finish().map_err(refused)
+    }
+
+    fn wait(&mut self, event: StepIndex) -> Result<(), Error> {
+        self.event(event).wait().map_err(refused)
+    }
+
+    fn is_done(&mut self, event: StepIndex) -> Result<bool, Error> {
+        self.event(event).command_execution_status().map(|status| status.0 <= 0).map_err(refused)
+    }
+
+    fn add_callback(&mut self, event: StepIndex, stage: Stage) -> Result<(), Error> {
+        let counter = Arc::new(AtomicUsize::new(0));
+        self.callbacks.push(counter.clone());
+        // The driver may call at any time, or twice if it is faulty, so its reference is never taken back.
+        let leaked = Arc::into_raw(counter).cast_mut().cast();
+        self.event(event)
+            .set_callback(Status::from(stage).opencl_code(), count_call, leaked)
+            .map_err(refused)
+    }
+
+    /// A command is stamped as queued during its call, which bounds the offset between the clocks.
+    fn end(&mut self) -> Result<Vec<Option<(Time, Time)>>, Error> {
+        let (mut stamps, mut offset) = (vec![None; self.events.len()], i128::MIN);
+        for &(step, called) in &self.calls {
+            let event = self.event(step);
+            let status = event.command_execution_status().map_err(refused)?.0;
+            if status != 0 {
+                return Err(failure(format!(
+                    "a {} ended with status {status}",
+                    self.plan.steps[step.0].call.kind()
+                )));
+            }
+            // Some drivers leave markers unstamped.
+            let stamp =
+                |stamp: Result<u64, ClError>| stamp.ok().filter(|&ns| ns != 0).map(i128::from);
+            offset = stamp(event.profiling_command_queued())
+                .map_or(offset, |queued| offset.max(i128::from(called.elapsed().as_ns()) - queued));
+            stamps[step.0] =
+                stamp(event.profiling_command_start()).zip(stamp(event.profiling_command_end()));
+        }
+        self.check_callbacks()?;
+        let time =
+            |ns: i128| Time::from(Duration::from_ns(ns.saturating_add(offset).max(0) as u64));
+        Ok(stamps
+            .into_iter()
+            .map(|run| run.map(|(start, end)| (time(start), time(end.max(start)))))
+            .collect())
+    }
+}
+
+impl Drop for Queues<'_> {
+    /// After a failure in mid-run, nothing may be left waiting for a user event or using the buffers.
+    fn drop(&mut self) {
+        let is_user = |(step, _): &(&super::plan::PlanStep, _)| {
+            matches!(step.call, super::plan::Call::UserEvent)
+        };
+        for user in
+            self.plan.steps.iter().zip(&self.events).filter(is_user).flat_map(|(_, event)| event)
+        {
+            _ = event::set_user_event_status(user.get(), 0);
+        }
+        self.queues.iter().for_each(|queue| _ = queue.flush());
+        self.queues.iter().for_each(|queue| _ = queue.finish());
+        for (buffer, pointer) in
+            self.pinned.iter().zip(self.mapped).filter(|(_, pointer)| !pointer.is_null())
+        {
+            // SAFETY: this pointer came from mapping this buffer, and is not used again.
+            _ = unsafe { self.queues[0].enqueue_unmap_mem_object(buffer.get(), pointer, &[]) }
+                .map(|event| event.wait());
+        }
+    }
+}

@@ -1,0 +1,200 @@
+//! Fitting a device model to measurements, and testing it on others.
+
+mod observe;
+mod probes;
+mod search;
+#[cfg(test)]
+mod simulated;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::Path;
+
+use cmdsim_models::spec::{Spec, Units};
+
+use super::accuracy::{Accuracy, Measurement, read_folder};
+use crate::device::Device;
+use crate::hardware::measure::measure;
+use crate::hardware::{Gpu, Hardware};
+use crate::input::{Error, count, printable};
+use crate::scenario::Scenario;
+
+const RUNS: usize = 15;
+/// Of a folder, every so many measurements are kept from the fit, to test it on.
+const HOLD_OUT_EVERY: usize = 4;
+const GEOMETRY: [&str; 7] = [
+    "units.count",
+    "units.threads",
+    "units.warp",
+    "units.groups",
+    "units.registers",
+    "units.local_memory",
+    "units.reserve",
+];
+
+/// A fitted device, and how well it predicts scenarios that it was not fitted to.
+///
+/// ```no_run
+/// use cmdsim::hardware::{Backend, Calibration, Hardware};
+///
+/// let calibration = Calibration::measure(&Hardware::find(Backend::Cuda)?[0], |_, _| {})?;
+/// std::fs::write("my-gpu.ron", calibration.to_ron())?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Calibration {
+    device: Device,
+    /// Where each field's value came from; the rest are assumed.
+    sources: BTreeMap<&'static str, String>,
+    origin: String,
+    held_out: Accuracy,
+}
+
+impl Calibration {
+    /// Queries a real device, runs probes on it and fits. `progress` is told steps done and in all.
+    pub fn measure(hardware: &Hardware, progress: impl FnMut(usize, usize)) -> Result<Self, Error> {
+        Self::probe(&*hardware.gpu, &format!("{hardware:?}"), RUNS, progress)
+    }
+
+    fn probe(
+        gpu: &dyn Gpu,
+        what: &str,
+        runs: usize,
+        mut progress: impl FnMut(usize, usize),
+    ) -> Result<Self, Error> {
+        let spec = gpu.describe()?;
+        let (probes, trials) = (probes::probes(&spec.units)?, probes::trials(&spec.units)?);
+        let total = probes.len() + trials.len();
+        let measured = probes.iter().chain(&trials).enumerate().map(|(done, scenario)| {
+            progress(done, total + search::STEPS.len());
+            Ok(Measurement {
+                scenario: scenario.clone(),
+                timeline: measure(gpu, scenario, runs)?.timeline().clone(),
+            })
+        });
+        let measured = measured.collect::<Result<Vec<_>, Error>>()?;
+        let (fitted, held_out) = measured.split_at(probes.len());
+        let origin = format!("{what}, fitted to {}", count(fitted.len(), "probe"));
+        let fit =
+            Fit { spec, geometry: "reported by the driver", guessed: gpu.guessed_fields(), origin };
+        fit.run(fitted, held_out, |round| progress(total + round, total + search::STEPS.len()))
+    }
+
+    /// Fits to each `NAME.ron` with its measured `NAME.csv`, but for every fourth, which tests the fit.
+    ///
+    /// The compute units are taken from the scenarios' device, and nothing else is.
+    pub fn from_folder(
+        folder: impl AsRef<Path>,
+        mut progress: impl FnMut(usize, usize),
+    ) -> Result<Self, Error> {
+        let all = read_folder(folder.as_ref(), |path| Scenario::load(path))?;
+        if all.len() < HOLD_OUT_EVERY {
+            return Err(Error::input(format!(
+                "a fit needs at least {HOLD_OUT_EVERY} measured scenarios, and there are {}",
+                all.len()
+            )));
+        }
+        let (named, ideal) = (&all[0].scenario.device().spec, Spec::default());
+        let Units { turnaround, staggered, crowd, crowd_delay, .. } = ideal.units;
+        let spec = Spec {
+            name: named.name.clone(),
+            units: Units { turnaround, staggered, crowd, crowd_delay, ..named.units },
+            ..ideal
+        };
+        let (mut fitted, mut held_out) = (Vec::new(), Vec::new());
+        for (position, measurement) in (1..).zip(all) {
+            if position % HOLD_OUT_EVERY == 0 { &mut held_out } else { &mut fitted }
+                .push(measurement);
+        }
+        let origin =
+            format!("{}, fitted to {}", spec.name, count(fitted.len(), "measured scenario"));
+        Fit { spec, geometry: "as published for the scenarios' device", guessed: &[], origin }.run(
+            &fitted,
+            &held_out,
+            |round| progress(round, search::STEPS.len()),
+        )
+    }
+
+    /// The fitted device.
+    pub fn device(&self) -> &Device {
+        &self.device
+    }
+
+    /// The mean makespan error on the scenarios held out, as a fraction.
+    pub fn held_out_error(&self) -> f64 {
+        self.held_out.all.mean_makespan_error_pct / 100.0
+    }
+
+    /// A device file that says where each number came from.
+    pub fn to_ron(&self) -> String {
+        let heading: String = self.to_string().lines().map(|line| format!("// {line}\n")).collect();
+        heading
+            + &self.device.spec.to_ron(|field| {
+                self.sources.get(field.key).cloned().unwrap_or_else(|| "assumed".to_owned())
+            })
+    }
+}
+
+impl fmt::Display for Calibration {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let all = &self.held_out.all;
+        writeln!(f, "{}.", printable(&self.origin))?;
+        write!(
+            f,
+            "On {} that it was not fitted to: makespan error {:.2}% (worst {:.2}%), end error {:.2}%.",
+            count(self.held_out.scenarios.len(), "scenario"),
+            all.mean_makespan_error_pct,
+            all.max_makespan_error_pct,
+            all.mean_end_error_pct
+        )
+    }
+}
+
+struct Fit {
+    spec: Spec,
+    /// Where the units' limits come from.
+    geometry: &'static str,
+    guessed: &'static [&'static str],
+    origin: String,
+}
+
+impl Fit {
+    fn run(
+        self,
+        fitted: &[Measurement],
+        held_out: &[Measurement],
+        mut progress: impl FnMut(usize),
+    ) -> Result<Calibration, Error> {
+        let is_reported = |key: &&str| self.guessed.is_empty() || *key == "units.count";
+        let mut sources: BTreeMap<_, _> = GEOMETRY
+            .into_iter()
+            .chain(["name"])
+            .filter(is_reported)
+            .map(|key| (key, self.geometry.to_owned()))
+            .collect();
+        let (mut device, mut samples) = (Device::from_spec(self.spec), observe::Samples::default());
+        fitted.iter().try_for_each(|measurement| samples.add(measurement))?;
+        for (key, value, samples) in samples.figures() {
+            device.set(key, &value)?;
+            sources.insert(key, format!("measured, from {}", count(samples, "sample")));
+        }
+        let mut search = search::Search::new(device, fitted, self.guessed);
+        for (round, step) in search::STEPS.into_iter().enumerate() {
+            progress(round);
+            search.round(step);
+        }
+        let (device, informed) = search.finish();
+        sources
+            .extend(informed.into_iter().map(|key| (key, "fitted to the measurements".to_owned())));
+        let device = Device::from_spec(device.spec);
+        let scores = held_out
+            .iter()
+            .map(|measured| measured.score(&measured.scenario.with_device(device.clone())));
+        Ok(Calibration {
+            held_out: Accuracy::new(scores.collect::<Result<_, _>>()?),
+            device,
+            sources,
+            origin: self.origin,
+        })
+    }
+}

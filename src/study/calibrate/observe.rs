@@ -1,0 +1,153 @@
+//! The figures that can be read straight off measurements, with no model in between.
+
+use std::collections::BTreeMap;
+
+use cmdsim_sim::{Duration, Time};
+
+use crate::hardware::plan::{Call, Command, Plan, Work};
+use crate::input::Error;
+use crate::program::command::CommandKind;
+use crate::study::accuracy::Measurement;
+
+/// A wait that ends this long after its call has surely blocked, and one this long before has not.
+const CLEARLY: Duration = Duration::from_us(6);
+/// A driver's backlog is never this small.
+const LEAST_BACKLOG: usize = 64;
+
+/// For each field: its samples in nanoseconds, a list for each scenario.
+#[derive(Default)]
+pub(super) struct Samples(BTreeMap<&'static str, Vec<Vec<f64>>>);
+
+/// When a queue's work ends, as far as kernel stamps tell.
+#[derive(Clone, Default)]
+struct Queue {
+    end: Option<Time>,
+    kernel_ends: Vec<Time>,
+}
+
+impl Samples {
+    pub fn add(&mut self, measurement: &Measurement) -> Result<(), Error> {
+        let (plan, rows) = (Plan::new(&measurement.scenario)?, &measurement.timeline.items);
+        let is_call =
+            |(step, row): (&crate::hardware::plan::PlanStep, &crate::analysis::timeline::Item)| {
+                row.call.is_some() && row.kind.is_some() == matches!(step.call, Call::Enqueue(_))
+            };
+        if rows.len() < plan.steps.len() || !plan.steps.iter().zip(rows).all(is_call) {
+            return Err(Error::input(format!(
+                "{}.csv is not a measurement of its scenario, with a row for each step; make it with `cmdsim measure`",
+                measurement.timeline.name
+            )));
+        }
+        let mut own = BTreeMap::<&str, Vec<f64>>::new();
+        let mut queues = vec![
+            Queue { end: Some(Time::ZERO), ..Queue::default() };
+            measurement.scenario.program.queues.len()
+        ];
+        let is_alone = queues.len() == 1;
+        for (index, (step, row)) in plan.steps.iter().zip(rows).enumerate() {
+            let (called, returned) = row.call.unwrap_or_default();
+            // The time between calls counts towards the earlier one.
+            let next =
+                rows.get(index + 1).and_then(|next| next.call).map_or(returned, |(next, _)| next);
+            let mut note = |key, time: Duration| own.entry(key).or_default().push(time.as_ns_f64());
+            match &step.call {
+                Call::Enqueue(command) => {
+                    let queue = &mut queues[command.queue.index()];
+                    if let Some(key) = cost_key(&plan, command)
+                        .filter(|_| !step.is_named || command.kind.is_marker())
+                    {
+                        note(key, next.since(called));
+                    }
+                    let Some((start, end)) =
+                        row.run.filter(|_| command.kind == CommandKind::Kernel)
+                    else {
+                        queue.end = queue.end.filter(|_| {
+                            matches!(command.work, Work::Nothing) && command.after.is_empty()
+                        });
+                        continue;
+                    };
+                    match queue.end.filter(|_| is_alone && command.after.is_empty()) {
+                        Some(idle) if idle <= called => note("latency.kernel", start.since(next)),
+                        Some(busy) if busy > next + CLEARLY => {
+                            note("latency.gap", start.since(busy))
+                        }
+                        _ => {}
+                    }
+                    let ended = |by: Time| queue.kernel_ends.partition_point(|&end| end <= by);
+                    let unfinished = queue.kernel_ends.len() - ended(called);
+                    if unfinished >= LEAST_BACKLOG
+                        && ended(returned) > ended(called)
+                        && returned.since(called) > CLEARLY.times(2)
+                    {
+                        note("backlog", Duration::from_ns(unfinished as u64));
+                    }
+                    queue.end = Some(end);
+                    queue.kernel_ends.push(end);
+                }
+                Call::Finish(queue) if is_alone || queue.is_some() => match queues
+                    [queue.map_or(0, |queue| queue.index())]
+                .end
+                {
+                    Some(end) if end + CLEARLY < called => note("calls.sync", next.since(called)),
+                    Some(end) if end > called + CLEARLY => note("latency.wake", next.since(end)),
+                    _ => {}
+                },
+                Call::Signal(_) => note("calls.signal", next.since(called)),
+                Call::Flush(_) => note("calls.flush", next.since(called)),
+                _ => {}
+            }
+        }
+        // A blocked call can also be a stray slow one; a full queue blocks again and again.
+        own.retain(|key, samples| *key != "backlog" || samples.len() >= LEAST_BACKLOG);
+        own.into_iter().for_each(|(key, samples)| self.0.entry(key).or_default().push(samples));
+        Ok(())
+    }
+
+    /// Each field's value, and the number of samples behind it.
+    pub fn figures(&self) -> Vec<(&'static str, String, usize)> {
+        let kernel = self.0.get("calls.kernel").map_or(0.0, |samples| typical(samples));
+        let figures = self.0.iter().map(|(&key, samples)| {
+            let value = match key {
+                "backlog" => median(&samples.concat()).to_string(),
+                _ => {
+                    let own =
+                        typical(samples) - if key.ends_with("dependency") { kernel } else { 0.0 };
+                    Duration::from_ns_f64((own / 10.0).round() * 10.0).exact()
+                }
+            };
+            (key, value, samples.iter().map(Vec::len).sum())
+        });
+        figures.collect()
+    }
+}
+
+fn cost_key(plan: &Plan<'_>, command: &Command) -> Option<&'static str> {
+    Some(match (command.kind, &command.after[..]) {
+        _ if command.blocking => return None,
+        (CommandKind::Kernel, []) => "calls.kernel",
+        (CommandKind::Kernel, [event]) if matches!(plan.steps[event.0].call, Call::UserEvent) => {
+            "calls.user_dependency"
+        }
+        (CommandKind::Kernel, [_]) => "calls.dependency",
+        (kind, []) if kind.is_marker() => "calls.marker",
+        (kind, []) if kind.crosses_link() => "calls.transfer",
+        (_, []) => "calls.copy",
+        _ => return None,
+    })
+}
+
+fn median(samples: &[f64]) -> f64 {
+    let mut sorted = samples.to_vec();
+    sorted.sort_by(f64::total_cmp);
+    sorted[sorted.len() / 2]
+}
+
+/// A mean, since costs add up, but without calls that blocked, and with no long scenario outvoting the rest.
+fn typical(scenarios: &[Vec<f64>]) -> f64 {
+    const MOST_VOTES: usize = 100;
+    let votes: Vec<f64> =
+        scenarios.iter().flat_map(|samples| samples.iter().copied().take(MOST_VOTES)).collect();
+    let limit = 3.0 * median(&votes);
+    let kept: Vec<f64> = votes.into_iter().filter(|&sample| sample <= limit).collect();
+    kept.iter().sum::<f64>() / kept.len() as f64
+}

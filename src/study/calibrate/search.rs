@@ -1,0 +1,199 @@
+//! The figures that show only in their effects, found by simulating until the measurements are met.
+
+use cmdsim_sim::Duration;
+use cmdsim_sim::units::{BANDWIDTH, SIZE};
+use rayon::prelude::*;
+
+use crate::device::Device;
+use crate::program::Step;
+use crate::program::command::CommandKind;
+use crate::study::accuracy::Measurement;
+
+/// What a field can affect, so that other scenarios need not be run for it.
+#[derive(Clone, Copy, PartialEq)]
+enum Affects {
+    Link,
+    Copies,
+    Kernels,
+}
+
+#[derive(Clone, Copy)]
+enum Range {
+    /// In nanoseconds, from this first guess.
+    Time(f64),
+    /// In bytes a second, likewise.
+    Rate(f64),
+    Fraction,
+    /// The simplest first.
+    Choice(&'static [&'static str]),
+    /// Multiples of what the driver reports.
+    Multiple,
+}
+
+const FIELDS: &[(&str, Affects, Range)] = &[
+    ("units.groups", Affects::Kernels, Range::Choice(&["32", "1", "2", "4", "8", "16", "64"])),
+    ("units.threads", Affects::Kernels, Range::Multiple),
+    ("units.local_memory", Affects::Kernels, Range::Multiple),
+    ("channels", Affects::Kernels, Range::Choice(&["None", "1", "2", "4", "8", "16", "32"])),
+    ("link.write", Affects::Link, Range::Rate(2e10)),
+    ("link.read", Affects::Link, Range::Rate(2e10)),
+    ("link.engines", Affects::Link, Range::Choice(&["2", "1"])),
+    ("link.arbitration", Affects::Link, Range::Choice(&["policy", "sticky"])),
+    ("link.duplex", Affects::Link, Range::Fraction),
+    ("link.setup", Affects::Link, Range::Time(2e3)),
+    ("latency.handover", Affects::Link, Range::Time(2e3)),
+    ("latency.transfer", Affects::Link, Range::Time(2e3)),
+    ("copy.bandwidth", Affects::Copies, Range::Rate(4e11)),
+    ("copy.setup", Affects::Copies, Range::Time(1e3)),
+    ("units.turnaround", Affects::Kernels, Range::Time(500.0)),
+    ("units.crowd", Affects::Kernels, Range::Choice(&["None", "20"])),
+    ("units.crowd_delay", Affects::Kernels, Range::Time(1e4)),
+    ("units.staggered", Affects::Kernels, Range::Choice(&["false", "true"])),
+    ("latency.scan", Affects::Kernels, Range::Time(200.0)),
+    (
+        "latency.cross_queue",
+        Affects::Kernels,
+        Range::Choice(&["0s", "10ns", "200ns", "1us", "5us", "20us"]),
+    ),
+    ("latency.signal", Affects::Kernels, Range::Time(4e3)),
+];
+
+/// The factors that a number is tried larger and smaller by, round after round.
+pub(super) const STEPS: [f64; 10] = [2.0, 1.4, 1.2, 1.1, 1.3, 1.05, 1.02, 1.1, 1.007, 1.002];
+
+impl Range {
+    fn text(self, value: f64) -> String {
+        let digits = |kept: i32| {
+            let unit = 10f64.powi((libm::log10(value.max(1.0)) as i32 + 1 - kept).max(0));
+            ((value / unit).round() * unit) as u64
+        };
+        match self {
+            Self::Time(_) => Duration::from_ns(digits(3)).exact(),
+            Self::Rate(_) => BANDWIDTH.exact(digits(4)),
+            _ => format!("{:.3}", value.min(1.0)),
+        }
+    }
+}
+
+pub(super) struct Search<'m> {
+    pub device: Device,
+    measurements: &'m [Measurement],
+    /// The fields being searched, each with its present number.
+    fields: Vec<(&'static str, Affects, Range, f64)>,
+    reported: Device,
+    /// The fields that made any difference to the measurements.
+    pub informed: Vec<&'static str>,
+}
+
+impl<'m> Search<'m> {
+    /// Of the unit's limits, only those in `guessed` are searched.
+    pub fn new(reported: Device, measurements: &'m [Measurement], guessed: &[&str]) -> Self {
+        let is_known = |key: &str| {
+            ["units.groups", "units.threads", "units.local_memory"].contains(&key)
+                && !guessed.contains(&key)
+        };
+        let mut device = reported.clone();
+        let fields =
+            FIELDS.iter().filter(|(key, ..)| !is_known(key)).map(|&(key, affects, range)| {
+                let value = match range {
+                    Range::Time(first) | Range::Rate(first) => first,
+                    _ => return (key, affects, range, 1.0),
+                };
+                device.set(key, &range.text(value)).expect("first guesses are valid");
+                (key, affects, range, value)
+            });
+        Self { fields: fields.collect(), device, measurements, reported, informed: Vec::new() }
+    }
+
+    /// The logarithm lets many small errors outweigh a few scenarios whose order came out otherwise.
+    fn loss(&self, device: &Device, affects: Affects) -> f64 {
+        const NOISE_PCT: f64 = 0.3;
+        const LONGEST: u64 = 1_000;
+        let is_affected = |kind: CommandKind| match affects {
+            Affects::Link => kind.crosses_link(),
+            Affects::Copies => kind.direction().is_some() && !kind.crosses_link(),
+            Affects::Kernels => true,
+        };
+        let affected = self.measurements.par_iter().filter(|measured| {
+            let program = &measured.scenario.program;
+            program.size.commands <= LONGEST
+                && program
+                    .steps
+                    .iter()
+                    .any(|step| matches!(step, Step::Command(command) if is_affected(command.kind)))
+        });
+        let losses = affected.map(|measured| {
+            match measured.score(&measured.scenario.with_device(device.clone())) {
+                Ok(score) => {
+                    libm::log1p((score.makespan_error_pct + score.end_error_pct) / NOISE_PCT)
+                }
+                Err(_) => 100.0,
+            }
+        });
+        // Summed in order, so that the result does not depend on the number of threads.
+        losses.collect::<Vec<_>>().iter().sum()
+    }
+
+    /// Goes once over every field.
+    pub fn round(&mut self, step: f64) {
+        const MOST_MOVES: usize = 8;
+        let mut known: Option<(Affects, f64)> = None;
+        for position in 0..self.fields.len() {
+            let (key, affects, range, value) = self.fields[position];
+            let mut best = known
+                .filter(|(of, _)| *of == affects)
+                .map_or_else(|| self.loss(&self.device, affects), |(_, loss)| loss);
+            let mut attempt = |search: &mut Self, text: &str| {
+                let mut device = search.device.clone();
+                if device.set(key, text).is_err() || device.spec == search.device.spec {
+                    return false;
+                }
+                let loss = search.loss(&device, affects);
+                if loss != best && !search.informed.contains(&key) {
+                    search.informed.push(key);
+                }
+                (loss < best).then(|| (best, search.device) = (loss, device)).is_some()
+            };
+            match range {
+                Range::Choice(_) | Range::Multiple if step < 1.15 => {}
+                Range::Choice(choices) => {
+                    choices.iter().for_each(|choice| _ = attempt(self, choice))
+                }
+                Range::Multiple => {
+                    let reported = self.reported.get(key).unwrap_or_default();
+                    let (base, unit) = SIZE
+                        .parse(&reported)
+                        .map_or((reported.parse().unwrap_or(1), ""), |bytes| (bytes, "B"));
+                    [2, 3, 4, 6, 8, 9, 10].into_iter().for_each(|halves| {
+                        _ = attempt(self, &format!("{}{unit}", base * halves / 2))
+                    });
+                }
+                _ => {
+                    for factor in [step, 1.0 / step] {
+                        let tries = std::iter::successors(Some(value * factor), |value| {
+                            Some(value * factor)
+                        })
+                        .take(MOST_MOVES);
+                        if let Some(moved) =
+                            tries.take_while(|&next| attempt(self, &range.text(next))).last()
+                        {
+                            self.fields[position].3 = moved;
+                            break;
+                        }
+                    }
+                }
+            }
+            known = Some((affects, best));
+        }
+    }
+
+    /// Puts back what no measurement said anything about.
+    pub fn finish(mut self) -> (Device, Vec<&'static str>) {
+        for (key, ..) in self.fields.iter().filter(|(key, ..)| !self.informed.contains(key)) {
+            self.device
+                .set(key, &self.reported.get(key).unwrap_or_default())
+                .expect("a device's own values are valid");
+        }
+        (self.device, self.informed)
+    }
+}

@@ -1,0 +1,172 @@
+//! Calibration against a simulated device, whose figures it must recover.
+
+use cmdsim_models::spec::Spec;
+use cmdsim_models::{Demand, Direction, QueueId};
+use cmdsim_sim::units::{BANDWIDTH, TIME};
+use cmdsim_sim::{Duration, Time};
+
+use super::Calibration;
+use crate::hardware::Gpu;
+use crate::hardware::plan::{Command, Plan, Session, StepIndex, Work};
+use crate::{CallError, Context, Device, Error, Event, KernelSpec, Operation, QueueOptions, Stage};
+
+struct Simulated(Device);
+
+struct Run<'p> {
+    device: Device,
+    plan: &'p Plan<'p>,
+    context: Context,
+    events: Vec<Option<Event>>,
+}
+
+impl Gpu for Simulated {
+    fn describe(&self) -> Result<Spec, Error> {
+        let mut spec = Spec::default();
+        spec.units.count = self.0.spec.units.count;
+        Ok(spec)
+    }
+
+    fn open<'p>(&self, plan: &'p Plan<'p>) -> Result<Box<dyn Session + 'p>, Error> {
+        Ok(Box::new(Run {
+            device: self.0.clone(),
+            plan,
+            context: Context::new(self.0.clone()),
+            events: Vec::new(),
+        }))
+    }
+}
+
+fn done<T>(result: Result<T, CallError>) -> Result<T, Error> {
+    Ok(result.unwrap())
+}
+
+impl Session for Run<'_> {
+    fn begin(&mut self) -> Result<(), Error> {
+        (self.context, self.events) =
+            (Context::new(self.device.clone()), vec![None; self.plan.steps.len()]);
+        self.plan.scenario.program.queues.iter().try_for_each(|queue| {
+            done(self.context.create_queue(QueueOptions::new(&queue.name)).map(drop))
+        })
+    }
+
+    fn now(&self) -> Time {
+        self.context.now()
+    }
+
+    fn pause_until(&mut self, time: Time) -> Result<(), Error> {
+        done(self.context.work(time.since(self.now())))
+    }
+
+    fn enqueue(&mut self, step: StepIndex, command: &Command) -> Result<(), Error> {
+        let operation = match (command.work, command.kind.direction()) {
+            (Work::Kernel(Demand::Groups(grid), time), _) => Operation::kernel(
+                KernelSpec::groups(grid.groups, grid.group_size, time)
+                    .resources(grid.local_memory, 0),
+            ),
+            (Work::Bytes(bytes), Some(Direction::Write)) => Operation::write(bytes),
+            (Work::Bytes(bytes), Some(Direction::Read)) => Operation::read(bytes),
+            (Work::Bytes(bytes), _) => Operation::copy(bytes),
+            _ => Operation::marker(),
+        };
+        let operation =
+            operation.after(command.after.iter().filter_map(|earlier| self.events[earlier.0]));
+        done(
+            self.context
+                .enqueue(command.queue, operation)
+                .map(|event| self.events[step.0] = Some(event)),
+        )
+    }
+
+    fn create_user_event(&mut self, step: StepIndex) -> Result<(), Error> {
+        done(self.context.create_user_event("").map(|event| self.events[step.0] = Some(event)))
+    }
+
+    fn signal(&mut self, event: StepIndex) -> Result<(), Error> {
+        done(self.context.signal(self.events[event.0].unwrap(), 0))
+    }
+
+    fn flush(&mut self, queue: QueueId) -> Result<(), Error> {
+        done(self.context.flush(queue))
+    }
+
+    fn finish(&mut self, queue: QueueId) -> Result<(), Error> {
+        done(self.context.finish(queue))
+    }
+
+    fn wait(&mut self, _: StepIndex) -> Result<(), Error> {
+        unreachable!("no probe waits for an event")
+    }
+
+    fn is_done(&mut self, _: StepIndex) -> Result<bool, Error> {
+        unreachable!("no probe polls")
+    }
+
+    fn add_callback(&mut self, _: StepIndex, _: Stage) -> Result<(), Error> {
+        unreachable!("no probe has a callback")
+    }
+
+    /// Like CUDA, it tells only of kernels.
+    fn end(&mut self) -> Result<Vec<Option<(Time, Time)>>, Error> {
+        let trace =
+            std::mem::replace(&mut self.context, Context::new(Device::default())).into_trace();
+        let kernels = self.events.iter().map(|event| {
+            trace
+                .command_of((*event)?)
+                .filter(|command| command.kind() == crate::CommandKind::Kernel)
+        });
+        Ok(kernels.map(|kernel| kernel?.busy()).collect())
+    }
+}
+
+#[test]
+fn calibration_recovers_a_simulated_device() {
+    let truth = Device::parse(
+        r#"Device(channels: 4, backlog: 300,
+            calls: (kernel: "5us", transfer: "3us", copy: "4us", marker: "500ns", dependency: "700ns", user_dependency: "2us", signal: "200ns", sync: "1us"),
+            latency: (kernel: "6us", transfer: "4us", gap: "2.5us", handover: "7us", signal: "9us", wake: "3us"),
+            units: (count: 20, turnaround: "1us"),
+            link: (write: "24GB/s", read: "13GB/s", duplex: 0.8, setup: "5us", arbitration: "sticky"), copy: (bandwidth: "300GB/s", setup: "2us"))"#,
+    )
+    .unwrap();
+    let calibration =
+        Calibration::probe(&Simulated(truth.clone()), "simulated", 1, |_, _| {}).unwrap();
+    let (found, text) = (calibration.device(), calibration.to_ron());
+    for key in [
+        "channels",
+        "backlog",
+        "link.arbitration",
+        "link.engines",
+        "units.staggered",
+        "latency.kernel",
+        "latency.gap",
+        "latency.wake",
+    ] {
+        assert_eq!(found.get(key), truth.get(key), "{key} in {text}");
+    }
+    assert_eq!(found.spec.calls, truth.spec.calls);
+    let number = |text: String| {
+        TIME.parse(&text)
+            .or(BANDWIDTH.parse(&text))
+            .map_or_else(|_| text.parse().unwrap(), |number| number as f64)
+    };
+    // The overheads around a copy show only in sums, so each alone is less sure.
+    let closely = [
+        "link.write",
+        "link.read",
+        "link.duplex",
+        "copy.bandwidth",
+        "latency.signal",
+        "units.turnaround",
+    ]
+    .map(|key| (key, 0.02));
+    for (key, tolerance) in closely.into_iter().chain(
+        ["link.setup", "latency.handover", "latency.transfer", "copy.setup"].map(|key| (key, 0.15)),
+    ) {
+        let ratio = number(found.get(key).unwrap()) / number(truth.get(key).unwrap());
+        assert!((ratio - 1.0).abs() <= tolerance, "{key} is off by {ratio} in {text}");
+    }
+    assert!(
+        found.spec.latency.scan < Duration::from_ns(20) && calibration.held_out_error() < 0.005,
+        "{text}"
+    );
+}
