@@ -41,6 +41,8 @@ pub use program::op::{Stage, TimerCategory};
 pub use scenario::Scenario;
 pub use study::check::{Finding, FindingKind};
 pub use study::explain::{Explanation, Suggestion};
+pub use study::sweep::Sweep;
+pub use study::sweep::results::SweepResults;
 pub use trace::{
     Command, Event, KernelInfo, Outcome, Placement, Status, StatusChange, Ticks, Trace,
 };

@@ -1,7 +1,6 @@
 //! What-ifs: edits to a program that stand for a change to the real one.
 
 use std::fmt;
-use std::sync::Arc;
 
 use cmdsim_models::QueueId;
 use cmdsim_sim::Duration;
@@ -122,29 +121,27 @@ impl fmt::Display for WhatIf {
 impl Scenario {
     /// The same after a change. A pattern that matches nothing is an error.
     pub fn with_what_if(&self, what_if: &WhatIf) -> Result<Self, Error> {
-        let matches = what_if.matches(&self.program);
-        if matches.as_ref().is_some_and(|matches| !matches.contains(&true)) {
+        if what_if.matches(&self.program).is_some_and(|matches| !matches.contains(&true)) {
             return Err(Error::input(format!(
                 "{what_if} matches no command; {}",
                 self.program.commonest_names()
             )));
         }
-        let is_match = |step: StepId| matches.as_ref().is_some_and(|matches| matches[step.index()]);
-        Ok(self.edited(|program| {
+        let what_if = what_if.clone();
+        Ok(self.edited(move |program| {
+            let matches = what_if.matches(program).unwrap_or_default();
             program.what_ifs.push(what_if.to_string());
             match what_if.0 {
-                Change::Scale(_, factor) => program.scale(factor, |step, _| is_match(step)),
+                Change::Scale(_, factor) => program.scale(factor, |step, _| matches[step.index()]),
                 Change::ScaleHost(factor) => program.scale_host(factor, factor),
                 Change::DropSyncs => program.drop_syncs(),
-                Change::Overlap(_) => program.move_aside(is_match),
+                Change::Overlap(_) => program.move_aside(|step| matches[step.index()]),
             }
         }))
     }
 
-    pub(crate) fn edited(&self, edit: impl FnOnce(&mut Program)) -> Self {
-        let mut changed = self.clone();
-        edit(Arc::make_mut(&mut changed.program));
-        changed
+    pub(crate) fn with_what_ifs(&self, what_ifs: &[WhatIf]) -> Result<Self, Error> {
+        what_ifs.iter().try_fold(self.clone(), |scenario, what_if| scenario.with_what_if(what_if))
     }
 }
 

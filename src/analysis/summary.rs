@@ -121,13 +121,11 @@ impl Trace {
         let pairs = |pairs: &[(String, String)]| {
             pairs.iter().map(|(k, v)| (k.clone(), v.as_str().into())).collect()
         };
-        let has_failed =
-            |command: &Command<'_>| matches!(command.status(), Status::Failed(_) | Status::Reset);
         Summary {
             name: self.name().to_owned(),
             outcome: self.outcome,
             commands: self.records.len(),
-            failed_commands: self.failures.keys().map(|&id| self.at(id)).filter(has_failed).count(),
+            failed_commands: self.failed_commands(),
             makespan_ns: Ns(makespan),
             device_span_ns: Ns(self.device_span()),
             version: env!("CARGO_PKG_VERSION"),

@@ -8,6 +8,7 @@ mod lanes;
 mod plot;
 mod scene;
 mod style;
+mod sweep;
 mod timeline;
 mod units;
 
@@ -17,6 +18,7 @@ use cmdsim_sim::{Duration, Time};
 
 use crate::analysis::compare::{Comparison, Score};
 use crate::input::Error;
+use crate::study::sweep::results::SweepResults;
 use crate::trace::Trace;
 use scene::Scene;
 
@@ -81,6 +83,11 @@ impl Chart {
     ) -> Self {
         let (from, to) = bounds(&window);
         Self(comparison::before_and_after(before, after, from, to))
+    }
+
+    /// A sweep's makespans: as a distribution, lines or a heat map, whichever suits its axes.
+    pub fn sweep(title: &str, results: &SweepResults) -> Self {
+        Self(sweep::draw(&sweep::Grid::new(title, results)))
     }
 
     pub(crate) fn predicted_against_measured(title: &str, scores: &[Score]) -> Self {

@@ -9,6 +9,8 @@ mod import;
 mod load;
 mod output;
 mod run;
+mod slurm;
+mod sweep;
 mod terminal;
 
 use std::process::ExitCode;
@@ -41,6 +43,8 @@ enum Command {
     Compare(compare::Compare),
     Check(check::Check),
     Import(import::Import),
+    Sweep(sweep::Sweep),
+    Merge(sweep::Merge),
     Measure(hardware::Measure),
     Calibrate(hardware::Calibrate),
     Devices(devices::Devices),
@@ -77,6 +81,8 @@ fn execute(command: Command) -> Result<Verdict, Error> {
         Command::Import(import) => import.execute(),
         Command::Measure(measure) => measure.execute(),
         Command::Calibrate(calibrate) => calibrate.execute(),
+        Command::Sweep(sweep) => sweep.execute(),
+        Command::Merge(merge) => merge.execute(),
         Command::Check(check) => Ok(check.execute()),
         Command::Devices(devices) => devices.execute(),
         Command::Completions { shell } => {

@@ -34,6 +34,7 @@ pub(super) struct Emitter<'a> {
     concurrent: BTreeSet<CommandIndex>,
     /// Delays that no call, stream or wait accounts for.
     pub unexplained: Vec<Duration>,
+    pub first_was_held: bool,
 }
 
 /// One thread's steps, and how far into the recording they reach.
@@ -85,7 +86,15 @@ impl<'a> Emitter<'a> {
                 free_at = free_at.max(program[transfer].end);
             }
         }
-        Self { program, recording, typical, origin, concurrent, unexplained: Vec::new() }
+        Self {
+            program,
+            recording,
+            typical,
+            origin,
+            concurrent,
+            unexplained: Vec::new(),
+            first_was_held: false,
+        }
     }
 
     fn name(&self, command: CommandIndex) -> String {
@@ -191,6 +200,16 @@ impl<'a> Emitter<'a> {
                 false => 0,
             };
             let excess = gap.max(latency - (call.span.end - launch));
+            // Before anything has run, only work from before the recording can have held a command up.
+            let is_held = index.0 == 0
+                && excess > 10 * UNEXPLAINED
+                && program
+                    .commands
+                    .iter()
+                    .all(|other| other.activity.start >= program[index].start);
+            let (latency, excess) =
+                if is_held { (cost.min(latency), 0) } else { (latency, excess) };
+            self.first_was_held |= is_held;
             self.unexplained.extend((excess > UNEXPLAINED).then(|| span(excess)));
             let command = &program.commands[index.0];
             let gap = format!("{}{}", if gap < 0 { "-" } else { "" }, span(gap.abs()).exact());
@@ -203,6 +222,7 @@ impl<'a> Emitter<'a> {
                 .with(Key::Blocking, call.blocks.then_some(true))
                 .with(Key::CallTime, span(cost))
                 .with(Key::Latency, span(latency))
+                .with(Key::NotBefore, is_held.then(|| span(command.activity.start - self.origin)))
                 .with(
                     Key::Gap,
                     (command.predecessor.is_some() || !command.after.is_empty()).then_some(gap),

@@ -91,6 +91,7 @@ impl Import {
             let (delays, total) = (count(emitter.unexplained.len(), "long delay"), emitter.unexplained.iter().copied().sum::<Duration>());
             format!("warning: nothing in the trace explains {delays}, {total} in all; they stay as latency, which no what-if shrinks")
         });
+        let held = emitter.first_was_held.then(|| "inferred that the first command waited for unrecorded earlier work, and pinned it with not_before".to_owned());
         // Going through the text makes the written scenario, by construction, the one that was run.
         let scenario = Scenario::compile(
             &Arc::new(Source { name: format!("{name}.ron"), text }),
@@ -99,7 +100,13 @@ impl Import {
         Ok(Self {
             scenario,
             recording: timeline,
-            notes: recording.notes.into_lines().into_iter().chain(unexplained).collect(),
+            notes: recording
+                .notes
+                .into_lines()
+                .into_iter()
+                .chain(held)
+                .chain(unexplained)
+                .collect(),
         })
     }
 

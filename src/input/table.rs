@@ -34,12 +34,10 @@ impl<'s> Table<'s> {
                     .next()
                     .and_then(Result::ok)
                     .unwrap_or_default();
-                let columns: Vec<_> = header
-                    .iter()
-                    .map(|name| name.trim().to_lowercase().replace(' ', "_"))
-                    .collect();
-                if required.iter().all(|name| columns.iter().any(|column| column == name)) {
-                    return Ok(Self { source, columns, offset, separator });
+                let columns: Vec<_> = header.iter().map(|name| name.trim().to_owned()).collect();
+                let table = Self { source, columns, offset, separator };
+                if required.iter().all(|name| table.column(name).is_some()) {
+                    return Ok(table);
                 }
             }
             offset += line.len();
@@ -52,7 +50,15 @@ impl<'s> Table<'s> {
     }
 
     pub fn column(&self, name: &str) -> Option<usize> {
-        self.columns.iter().position(|column| column == name)
+        self.columns.iter().position(|column| column == name).or_else(|| {
+            self.columns
+                .iter()
+                .position(|column| column.replace(' ', "_").eq_ignore_ascii_case(name))
+        })
+    }
+
+    pub fn heading(&self, column: usize) -> &str {
+        &self.columns[column]
     }
 
     /// Without blank rows, and without repeats of the header.

@@ -74,6 +74,7 @@ pub(crate) struct Program {
     /// The parameters and what-ifs that were given, for reports to repeat.
     pub params: Vec<(String, String)>,
     pub what_ifs: Vec<String>,
+    pub declared_params: Vec<String>,
     pub size: census::Size,
     pub texts: String,
 }

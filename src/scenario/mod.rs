@@ -31,7 +31,18 @@ use syntax::Key;
 pub struct Scenario {
     pub(crate) program: Arc<Program>,
     pub(crate) settings: Settings,
-    pub(crate) choices: Choices,
+    choices: Choices,
+    edits: Vec<Edit>,
+}
+
+/// A change to the compiled program, kept so that it can be made again after a parameter changes.
+#[derive(Clone)]
+struct Edit(Arc<dyn Fn(&mut Program) + Send + Sync>);
+
+impl std::fmt::Debug for Edit {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("Edit")
+    }
 }
 
 /// What the user has chosen in place of the file's own values.
@@ -65,7 +76,7 @@ impl Scenario {
         let (mut program, device) = Error::both(program, device)?;
         program.params.clone_from(&choices.params);
         let settings = Settings { device, seed, ..Settings::default() };
-        Ok(Self { program: Arc::new(program), settings, choices })
+        Ok(Self { program: Arc::new(program), settings, choices, edits: Vec::new() })
     }
 
     /// Its `name`, or else its file's.
@@ -85,13 +96,31 @@ impl Scenario {
 
     /// The same with another value for one of its `params`.
     pub fn with_param(&self, name: &str, value: impl ToString) -> Result<Self, Error> {
+        self.with_params(&[(name.to_owned(), value.to_string())])
+    }
+
+    pub(crate) fn with_params(&self, params: &[(String, String)]) -> Result<Self, Error> {
+        if params.is_empty() {
+            return Ok(self.clone());
+        }
         let mut choices = self.choices.clone();
-        choices.params.retain(|(known, _)| known != name);
-        choices.params.push((name.to_owned(), value.to_string()));
+        choices.params.retain(|(known, _)| params.iter().all(|(name, _)| name != known));
+        choices.params.extend_from_slice(params);
         let mut changed = Self::compile(&self.program.source, choices)?;
         (changed.settings.until, changed.settings.detailed) =
             (self.settings.until, self.settings.detailed);
-        Ok(changed)
+        Ok(self
+            .edits
+            .iter()
+            .cloned()
+            .fold(changed, |changed, Edit(edit)| changed.edited(move |program| edit(program))))
+    }
+
+    pub(crate) fn edited(&self, edit: impl Fn(&mut Program) + Send + Sync + 'static) -> Self {
+        let mut changed = self.clone();
+        edit(Arc::make_mut(&mut changed.program));
+        changed.edits.push(Edit(Arc::new(edit)));
+        changed
     }
 
     /// The same on another device.

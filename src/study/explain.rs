@@ -77,7 +77,7 @@ fn path_of<S: serde::Serializer>(trace: &Trace, serializer: S) -> Result<S::Ok, 
     }))
 }
 
-type Trial<'a> = (String, Box<dyn Fn() -> Result<Scenario, Error> + Send + Sync + 'a>);
+type Trial<'a> = (String, Box<dyn FnOnce() -> Result<Scenario, Error> + Send + 'a>);
 
 impl Scenario {
     /// Runs it, and then a few changed versions of it.
@@ -122,7 +122,7 @@ impl Scenario {
     fn trials(&self, trace: &Trace, path: &[Segment<'_>]) -> Vec<Trial<'_>> {
         let mut trials: Vec<Trial<'_>> = Vec::new();
         let mut edit = |change: String, edit: Box<dyn Fn(&mut Program) + Send + Sync>| {
-            trials.push((change, Box::new(move || Ok(self.edited(&edit)))));
+            trials.push((change, Box::new(move || Ok(self.edited(edit)))));
         };
         let activities = Breakdown::new(
             path.iter().map(|segment| (segment.activity, segment.label, segment.duration())),

@@ -6,3 +6,4 @@ pub(crate) mod calibrate;
 pub(crate) mod check;
 pub(crate) mod explain;
 pub(crate) mod prediction;
+pub(crate) mod sweep;

@@ -56,14 +56,10 @@ fn speedup(before: &Trace, after: &Trace) -> Option<f64> {
 }
 
 impl Scenario {
-    pub(crate) fn with_what_ifs(&self, what_ifs: &[WhatIf]) -> Result<Self, Error> {
-        what_ifs.iter().try_fold(self.clone(), |scenario, what_if| scenario.with_what_if(what_if))
-    }
-
     /// The same with the host rescaled so that the run takes `makespan`, and the factor that does it.
     pub(crate) fn with_host_rescaled_to(&self, makespan: Duration) -> Result<(Self, f64), Error> {
         const SLOWEST: f64 = 16.0;
-        let scaled = |factor: f64| self.edited(|program| program.scale_host(factor, factor));
+        let scaled = |factor: f64| self.edited(move |program| program.scale_host(factor, factor));
         let (least, most) = (scaled(0.0).run()?.makespan(), scaled(SLOWEST).run()?.makespan());
         if !(least..=most).contains(&makespan) {
             let bound = if makespan < least {

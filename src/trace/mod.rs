@@ -143,6 +143,10 @@ impl Trace {
         self.device_window().map_or(Duration::ZERO, |(start, end)| end.since(start))
     }
 
+    pub(crate) fn failed_commands(&self) -> usize {
+        self.failures.keys().filter(|&&id| self[id].state.is_done()).count()
+    }
+
     pub(crate) fn device_window(&self) -> Option<(Time, Time)> {
         let runs = self.commands().filter_map(|command| command.busy());
         runs.reduce(|all, one| (all.0.min(one.0), all.1.max(one.1)))

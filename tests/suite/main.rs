@@ -1,18 +1,23 @@
-//! Tests through the public API and the command line. Names cite the rules of docs/semantics.md.
+//! Tests through the public API and the command line.
 
+mod accuracy;
 mod bad_input;
 mod beignet;
 mod cm;
 mod command_line;
+mod compatibility;
 mod cuda;
 mod device;
 mod examples;
 mod field_reports;
+mod manual;
 mod observers;
 mod opencl;
 mod outputs;
 mod parboil;
 mod properties;
 mod published;
+mod replay;
 mod studies;
 mod support;
+mod sweeps;

@@ -71,6 +71,7 @@ impl Compiler<'_> {
                     .source
                     .error(vec![field.place.fault(format!("{name:?} is over 64 KiB long"))]));
             }
+            self.program.declared_params.push(name.clone());
             self.params.push((name.clone(), value.map_or("1".to_owned(), Into::into)));
         }
         Ok(())

@@ -26,6 +26,8 @@ enum Range {
     Fraction,
     /// The simplest first.
     Choice(&'static [&'static str]),
+    /// One that could hide the effect of other fields, and so is left until they are near.
+    LateChoice(&'static [&'static str]),
     /// Multiples of what the driver reports.
     Multiple,
 }
@@ -37,9 +39,9 @@ const FIELDS: &[(&str, Affects, Range)] = &[
     ("channels", Affects::Kernels, Range::Choice(&["None", "1", "2", "4", "8", "16", "32"])),
     ("link.write", Affects::Link, Range::Rate(2e10)),
     ("link.read", Affects::Link, Range::Rate(2e10)),
-    ("link.engines", Affects::Link, Range::Choice(&["2", "1"])),
     ("link.arbitration", Affects::Link, Range::Choice(&["policy", "sticky"])),
     ("link.duplex", Affects::Link, Range::Fraction),
+    ("link.engines", Affects::Link, Range::LateChoice(&["2", "1"])),
     ("link.setup", Affects::Link, Range::Time(2e3)),
     ("latency.handover", Affects::Link, Range::Time(2e3)),
     ("latency.transfer", Affects::Link, Range::Time(2e3)),
@@ -156,7 +158,8 @@ impl<'m> Search<'m> {
             };
             match range {
                 Range::Choice(_) | Range::Multiple if step < 1.15 => {}
-                Range::Choice(choices) => {
+                Range::LateChoice(_) if step > 1.01 => {}
+                Range::Choice(choices) | Range::LateChoice(choices) => {
                     choices.iter().for_each(|choice| _ = attempt(self, choice))
                 }
                 Range::Multiple => {

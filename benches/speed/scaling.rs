@@ -1,0 +1,142 @@
+//! How time and memory grow with a run's length and shape, and how sweeps use cores.
+
+use std::process::Command;
+
+use cmdsim::{Scenario, Sweep};
+
+use crate::best_of;
+
+/// Has the benchmark run one loop in a process of its own, whose peak memory is then that loop's.
+pub const PEAK_FLAG: &str = "--peak";
+
+fn parse(fields: &str, steps: &str) -> Scenario {
+    format!("Scenario({fields} host: [{steps}])").parse().expect("the scenario is valid")
+}
+
+/// The host runs far ahead, so all commands are pending at once: the worst case for memory.
+fn long_loop(commands: u64) -> Scenario {
+    let pass = r#"Write(name: "w", queue: "q0", size: "10kB"), Kernel(queue: "q1", time: "1us", after: "w")"#;
+    parse(
+        r#"queues: [(name: "q", count: 2)],"#,
+        &format!("Repeat(times: {}, steps: [{pass}])", commands / 2),
+    )
+}
+
+fn seconds(scenario: &Scenario) -> f64 {
+    best_of(3, || scenario.run().expect("it runs").makespan()).0
+}
+
+pub fn print_peak(commands: u64) {
+    std::hint::black_box(long_loop(commands).run().expect("it runs").summary());
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    println!(
+        "{}",
+        status
+            .lines()
+            .find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next())
+            .unwrap_or_default()
+    );
+}
+
+pub fn memory() {
+    const COMMANDS: u64 = 10_000_000;
+    let peak_kib = |commands: u64| -> Option<u64> {
+        let output = Command::new(std::env::current_exe().ok()?)
+            .args([PEAK_FLAG, &commands.to_string()])
+            .output()
+            .ok()?;
+        String::from_utf8_lossy(&output.stdout).trim().parse().ok()
+    };
+    match peak_kib(COMMANDS).zip(peak_kib(0)) {
+        Some((full, empty)) => println!(
+            "  {:.1} bytes a command at the peak, summary included",
+            (full - empty) as f64 * 1024.0 / COMMANDS as f64
+        ),
+        None => println!("  not measured: this needs Linux's /proc"),
+    }
+}
+
+pub fn length() {
+    let [short, long] = [1_000_000, 10_000_000].map(|commands| seconds(&long_loop(commands)));
+    println!(
+        "  1 million commands {short:.3} s, 10 million {long:.3} s, ratio {:.1}",
+        long / short
+    );
+}
+
+/// Each shape at a hundredth of its size, repeated, and at full size: the same number of commands.
+pub fn shapes() {
+    const UNORDERED: &str = r#"queues: [(name: "q", order: OutOfOrder)],"#;
+    let looped = |size: u64, before: &str, pass: &str, after: &str| {
+        format!(
+            "Repeat(times: {}, steps: [{before} Repeat(times: {size}, steps: [{pass}]), {after} Finish()])",
+            1_000_000 / size
+        )
+    };
+    let queues = |size: u64| {
+        parse(
+            &format!(r#"queues: [(name: "q", count: {size})],"#),
+            &looped(
+                1_000_000,
+                "",
+                &format!(r#"Kernel(queue: "q{{i % {size}}}", time: "1us")"#),
+                "",
+            ),
+        )
+    };
+    let gated = |size| {
+        parse(
+            UNORDERED,
+            &looped(
+                size,
+                r#"UserEvent(name: "u"),"#,
+                r#"Kernel(time: "1us", after: "u")"#,
+                r#"Signal(event: "u"),"#,
+            ),
+        )
+    };
+    let ready = |size| parse(UNORDERED, &looped(size, "", r#"Kernel(time: "1us")"#, ""));
+    let chain = |size| {
+        parse(UNORDERED, &looped(size, "", r#"Kernel(name: "k", time: "1us", after: "k")"#, ""))
+    };
+    type Shape<'a> = (&'a str, u64, &'a dyn Fn(u64) -> Scenario);
+    let shapes: [Shape<'_>; 4] = [
+        ("queues", 1_000, &queues),
+        ("waiting on one user event", 100_000, &gated),
+        ("ready in one queue", 100_000, &ready),
+        ("deep in a chain", 1_000_000, &chain),
+    ];
+    for (name, size, make) in shapes {
+        let (small, large) = (seconds(&make(size / 100)), seconds(&make(size)));
+        println!(
+            "  {size} {name}: {:.0} ns a command, {:.2} times as much as with {}",
+            large * 1e3,
+            large / small,
+            size / 100
+        );
+    }
+    let waves = |groups: u32, size: u32| {
+        seconds(&parse(
+            "",
+            &format!(
+                r#"Repeat(times: 50, steps: [Kernel(groups: {groups}, group_size: {size}, group_time: "1us")])"#
+            ),
+        ))
+    };
+    println!(
+        "  a million groups cost {:.2} times as much as 31,250 in as many waves",
+        waves(1_000_000, 64) / waves(31_250, 2048)
+    );
+}
+
+pub fn sweep() {
+    let sweep = Sweep::new(&long_loop(20_000)).seeds(400).expect("it is within the limit");
+    let [one, two] = [1, 2].map(|threads| {
+        let pool = rayon::ThreadPoolBuilder::new()
+            .num_threads(threads)
+            .build()
+            .expect("threads can start");
+        best_of(3, || pool.install(|| sweep.run())).0
+    });
+    println!("  two threads are {:.2} times as fast as one", one / two);
+}

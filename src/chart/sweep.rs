@@ -1,0 +1,208 @@
+//! A sweep as a distribution, as lines or as a heat map, whichever suits its axes.
+
+use std::collections::BTreeMap;
+
+use cmdsim_sim::Duration;
+use foldhash::HashMap;
+use plotters::style::RGBColor;
+use plotters::style::text_anchor::HPos;
+
+use super::distribution::{self, Sample};
+use super::frame::{Symbol, time_unit};
+use super::plot::{Plot, Scale};
+use super::scene::{Colour, Scene};
+use super::style::{self, BODY, INK, SERIES, SILVER};
+use crate::study::sweep::report::Variant;
+use crate::study::sweep::results::SweepResults;
+
+/// With more values than this on both axes, lines would tangle.
+const MOST_LINES: usize = 6;
+/// Beyond this an axis is thinned, since its cells would be too small to see.
+const MOST_VALUES: usize = 100;
+
+/// A sweep's results, reduced to what a chart needs.
+pub(super) struct Grid {
+    title: String,
+    captions: Vec<String>,
+    /// Each axis's name and values; at most two.
+    axes: Vec<(String, Vec<String>)>,
+    cells: Vec<Cell>,
+}
+
+struct Cell {
+    /// Its position on each axis.
+    at: [usize; 2],
+    /// `None` where some run did not finish.
+    mean: Option<Duration>,
+    margin: Option<Duration>,
+    sorted: Vec<Duration>,
+}
+
+impl Grid {
+    /// With more than two axes, each cell is the best over the others.
+    pub(super) fn new(title: &str, results: &SweepResults) -> Self {
+        let variants = results.variants();
+        let mut axes = Vec::new();
+        for (column, name) in results.axes.iter().enumerate() {
+            let mut positions = HashMap::<&str, usize>::default();
+            let mut values = Vec::new();
+            for value in variants.iter().map(|variant| &variant.values[column]) {
+                positions.entry(value).or_insert_with(|| {
+                    values.push(value.clone());
+                    values.len() - 1
+                });
+            }
+            axes.extend((values.len() > 1).then_some((column, positions, (name.clone(), values))));
+        }
+        let hidden: Vec<_> = axes.drain(axes.len().min(2)..).map(|(.., (name, _))| name).collect();
+        let mut best = BTreeMap::<[usize; 2], &Variant<'_>>::new();
+        for variant in &variants {
+            let at = [0, 1].map(|axis| {
+                axes.get(axis)
+                    .map_or(0, |(column, positions, _)| positions[variant.values[*column].as_str()])
+            });
+            let known = best.entry(at).or_insert(variant);
+            *known = std::cmp::min_by_key(*known, variant, |variant| variant.rank());
+        }
+        let cell = |(at, variant): (_, &Variant<'_>)| Cell {
+            at,
+            mean: variant.mean().filter(|_| variant.unfinished == 0),
+            margin: variant.margin(),
+            sorted: variant.sorted.clone(),
+        };
+        let note = (!hidden.is_empty())
+            .then(|| format!("Each point is the best over {}.", hidden.join(", ")));
+        Self {
+            title: title.to_owned(),
+            captions: results.describe_best(&variants).into_iter().chain(note).collect(),
+            cells: best.into_iter().map(cell).collect(),
+            axes: axes.into_iter().map(|(.., axis)| axis).collect(),
+        }
+    }
+}
+
+pub(super) fn draw(grid: &Grid) -> Scene {
+    match &grid.axes[..] {
+        [] => {
+            let sample = |cell: &Cell| Sample {
+                name: "makespan".to_owned(),
+                sorted: cell.sorted.clone(),
+                deadline: None,
+            };
+            distribution::draw(
+                &grid.title,
+                grid.captions.clone(),
+                ("Makespan", "Runs"),
+                &grid.cells.iter().map(sample).collect::<Vec<_>>(),
+            )
+        }
+        [first, second] if first.1.len().min(second.1.len()) > MOST_LINES => heat_map(grid),
+        [first, second] if second.1.len() > first.1.len() => lines(grid, 1),
+        _ => lines(grid, 0),
+    }
+}
+
+fn lines(grid: &Grid, along: usize) -> Scene {
+    let highest = grid
+        .cells
+        .iter()
+        .filter_map(|cell| Some(cell.mean? + cell.margin.unwrap_or_default()))
+        .max()
+        .unwrap_or_default();
+    let (unit, ps) = time_unit(highest);
+    let value = |time: Duration| time.as_ps() as f64 / ps;
+    let has_margins = grid.cells.iter().any(|cell| cell.margin.is_some());
+    let title = if has_margins {
+        format!("Mean makespan ({unit}), with its 95% confidence interval")
+    } else {
+        format!("Makespan ({unit})")
+    };
+    let (name, values) = &grid.axes[along];
+    let mut plot = Plot::new(
+        &grid.title,
+        &grid.captions,
+        Scale::named(name, values),
+        Scale::linear(title, 0.0, value(highest)),
+    );
+    let (other, mut legend) = (grid.axes.get(1 - along), Vec::new());
+    for (series, colour) in
+        SERIES.into_iter().enumerate().take(other.map_or(1, |(_, values)| values.len()))
+    {
+        let mut cells: Vec<_> =
+            grid.cells.iter().filter(|cell| cell.at[1 - along] == series).collect();
+        cells.sort_by_key(|cell| cell.at[along]);
+        for unbroken in cells.split(|cell| cell.mean.is_none()) {
+            plot.curve(
+                unbroken.iter().filter_map(|cell| Some((cell.at[along] as f64, value(cell.mean?)))),
+                2.0,
+                colour,
+            );
+        }
+        for cell in cells.iter().filter(|_| values.len() <= MOST_VALUES) {
+            let x = cell.at[along] as f64;
+            if let Some((mean, margin)) = cell.mean.zip(cell.margin) {
+                plot.curve([(x, value(mean - margin)), (x, value(mean + margin))], 1.25, colour);
+            }
+            let at = plot.at((x, cell.mean.map_or(f64::MAX, value)));
+            plot.scene
+                .symbol(if cell.mean.is_some() { Symbol::Disc(colour) } else { Symbol::Cross }, at);
+        }
+        legend
+            .extend(other.map(|(name, values)| {
+                (Symbol::Disc(colour), format!("{name}={}", values[series]))
+            }));
+    }
+    legend.extend(
+        grid.cells
+            .iter()
+            .any(|cell| cell.mean.is_none())
+            .then(|| (Symbol::Cross, "did not finish".to_owned())),
+    );
+    plot.finish(&legend)
+}
+
+/// From light for the shortest to dark for the longest, in one hue, so that it reads in grey too.
+fn shade(fraction: f64) -> Colour {
+    let mix = |light: f64, dark: f64| (light + (dark - light) * fraction) as u8;
+    RGBColor(mix(236.0, 8.0), mix(244.0, 60.0), mix(252.0, 120.0))
+}
+
+fn heat_map(grid: &Grid) -> Scene {
+    let means = || grid.cells.iter().filter_map(|cell| cell.mean);
+    let (least, most) = (means().min().unwrap_or_default(), means().max().unwrap_or_default());
+    let (unit, ps) = time_unit(most);
+    let [x, y] = [0, 1].map(|axis| Scale::named(&grid.axes[axis].0, &grid.axes[axis].1));
+    let strides = [0, 1].map(|axis| grid.axes[axis].1.len().div_ceil(MOST_VALUES));
+    let captions = [&grid.captions[..], &[format!("Makespan in {unit}")]].concat();
+    let mut plot = Plot::new(&grid.title, &captions, x, y);
+    let mut best = None;
+    for cell in grid
+        .cells
+        .iter()
+        .filter(|cell| cell.at[0] % strides[0] == 0 && cell.at[1] % strides[1] == 0)
+    {
+        let [x, y] = cell.at.map(|position| position as f64 - 0.5);
+        let (from, to) = (plot.at((x, y + strides[1] as f64)), plot.at((x + strides[0] as f64, y)));
+        let colour =
+            cell.mean.map_or(SILVER, |mean| shade((mean - least).fraction_of(most - least)));
+        plot.scene.rect(from, to, colour);
+        let text = cell.mean.map_or("-".to_owned(), |mean| {
+            let number = mean.as_ps() as f64 / ps;
+            format!("{number:.*}", usize::from(number < 100.0) + usize::from(number < 10.0))
+        });
+        if to.1 - from.1 >= 15.0 && BODY.width(&text) < to.0 - from.0 - 2.0 {
+            plot.scene.text(
+                ((from.0 + to.0) / 2.0, (from.1 + to.1) / 2.0),
+                HPos::Center,
+                &text,
+                style::on(colour),
+            );
+        }
+        best = best.or((cell.mean == Some(least)).then_some((from, to)));
+    }
+    best.into_iter().for_each(|(from, to)| plot.scene.outline(from, to, 1.75, INK));
+    let scale = [0.0, 0.25, 0.5, 0.75, 1.0].map(|fraction| {
+        (Symbol::Bar(shade(fraction)), (least + (most - least).scaled(fraction)).to_string())
+    });
+    plot.finish(&[&scale[..], &[(Symbol::Outline, "shortest".to_owned())]].concat())
+}

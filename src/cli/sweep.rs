@@ -1,0 +1,171 @@
+//! `cmdsim sweep` and `cmdsim merge`.
+
+use std::path::{Path, PathBuf};
+
+use super::load::{Options, pair};
+use super::output::{Format, Output, write_charts};
+use super::{Verdict, slurm, terminal};
+use crate::chart::Chart;
+use crate::input::{Error, Source, count};
+use crate::study::sweep::journal::Journal;
+use crate::study::sweep::results::SweepResults;
+use crate::study::sweep::{self, Shard};
+
+const FORMATS: [Format; 3] = [Format::Csv, Format::Svg, Format::Png];
+
+/// Run a scenario or trace over a grid of parameters, devices, what-if factors and seeds
+#[derive(Debug, clap::Args)]
+#[command(after_help = "\
+Examples:
+  cmdsim sweep chunks.ron --vary chunks=1,2,4,8 --vary queues=1..4 -o chunks.csv -o chunks.svg
+  cmdsim sweep tasks.ron --vary policy=fifo,edf --seeds 1000 -o tasks.csv --slurm 16
+  cmdsim sweep trace.json --vary 'scale:gemm=1,0.5,0.25' -o gemm.csv
+
+Run the same command again to resume a sweep that was interrupted.")]
+pub(super) struct Sweep {
+    /// A scenario or a profiler trace
+    file: PathBuf,
+    /// An axis: a parameter, a device field, device, seed, scale-host, scale:REGEX or drop-syncs
+    #[arg(long, value_name = "KEY=V1,V2", value_parser = pair)]
+    vary: Vec<(String, String)>,
+    /// Run each variant with this many seeds
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    seeds: Option<u32>,
+    /// Write the table (.csv) or a chart (.svg, .png)
+    #[arg(short, long, value_name = "PATH")]
+    output: Vec<PathBuf>,
+    /// Run only every Nth point, from the Ith; `cmdsim merge` joins the shards
+    #[arg(long, value_name = "I/N")]
+    shard: Option<Shard>,
+    /// Submit it to Slurm as an array of N shards, and a job that merges them
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    slurm: Option<u32>,
+    /// Pass this to sbatch, such as --sbatch=--partition=short
+    #[arg(long, value_name = "OPTION", requires = "slurm", allow_hyphen_values = true)]
+    sbatch: Vec<String>,
+    /// How many threads to use; by default every core
+    #[arg(short, long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=4096))]
+    jobs: Option<u16>,
+    #[command(flatten)]
+    options: Options,
+}
+
+/// Splits at commas outside parentheses, and spells out ranges of whole numbers such as `1..8`.
+fn values(list: &str) -> impl Iterator<Item = String> {
+    let mut depth = 0;
+    let items = list.split(move |c| {
+        depth += i32::from(c == '(') - i32::from(c == ')');
+        c == ',' && depth == 0
+    });
+    items.map(str::trim).flat_map(|item| {
+        let range = item.split_once("..").and_then(|(low, high)| {
+            Some(low.parse::<i64>().ok()?..=high.trim_start_matches('=').parse().ok()?)
+        });
+        let single = range.is_none().then(|| item.to_owned());
+        range.into_iter().flatten().map(|number| number.to_string()).chain(single)
+    })
+}
+
+impl Sweep {
+    pub fn execute(self) -> Result<Verdict, Error> {
+        let mut outputs = Output::all(&self.output, &FORMATS, &[&self.file])?;
+        let table = outputs
+            .iter()
+            .find(|output| output.format == Format::Csv)
+            .map(|output| output.path.clone());
+        if self.seeds.is_some() && self.vary.iter().any(|(key, _)| key == "seed") {
+            return Err(Error::input("give --seeds or --vary seed=.., not both"));
+        }
+        let scenario = self.options.load(&self.file)?;
+        let sweep = sweep::Sweep::new(&scenario).seeds(self.seeds.unwrap_or(1) as usize)?;
+        let sweep =
+            self.vary.iter().try_fold(sweep, |sweep, (key, list)| sweep.vary(key, values(list)))?;
+        let needs_table = || Error::input("shards need a table to write; add -o results.csv");
+        let table = match (self.slurm, self.shard) {
+            (Some(_), None) if self.file == Path::new("-") => {
+                return Err(Error::input("Slurm's jobs cannot read standard input; name a file"));
+            }
+            (Some(shards), None) => {
+                let shards = (shards as usize).min(sweep.points());
+                return slurm::submit(
+                    shards,
+                    &table.ok_or_else(needs_table)?,
+                    &self.output,
+                    &self.sbatch,
+                )
+                .map(|()| Verdict::Fine);
+            }
+            // This is one of the array's jobs.
+            (Some(_), Some(shard)) => {
+                let path = slurm::shard_path(&table.ok_or_else(needs_table)?, shard.index);
+                outputs = vec![Output::new(&path, &FORMATS, &[])?];
+                Some(path)
+            }
+            (None, Some(_)) => Some(table.ok_or_else(needs_table)?),
+            (None, None) => table,
+        };
+        let threads =
+            rayon::ThreadPoolBuilder::new().num_threads(self.jobs.unwrap_or(0).into()).build();
+        let threads = threads.map_err(|error| {
+            Error::input(format!("cannot start the threads ({error}); lower --jobs"))
+        })?;
+        let mut journal =
+            table.map(|table| Journal::open(&table, &sweep, self.shard)).transpose()?;
+        let results = threads.install(|| {
+            let Some(journal) = &mut journal else { return Ok(sweep.run()) };
+            if journal.resumed() > 0 {
+                terminal::note(&format!(
+                    "resuming after {}",
+                    count(journal.resumed(), "finished run")
+                ));
+            }
+            let bar =
+                terminal::progress(journal.pending.len() as u64, "{human_pos} of {human_len} runs");
+            journal.complete(&sweep, || bar.inc(1))
+        })?;
+        write(&results, scenario.name(), &outputs, self.shard)?;
+        journal.map(Journal::remove).transpose()?;
+        terminal::print(results).map(|()| Verdict::Fine)
+    }
+}
+
+fn write(
+    results: &SweepResults,
+    title: &str,
+    outputs: &[Output],
+    shard: Option<Shard>,
+) -> Result<(), Error> {
+    let mut tables = outputs.iter().filter(|output| output.format == Format::Csv);
+    tables.try_for_each(|output| output.write(|out| results.write_shard(out, shard)))?;
+    write_charts(outputs, || Ok(Chart::sweep(title, results)))
+}
+
+/// Join a sweep's shards into the table that one run would have written
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Example:\n  cmdsim merge shards/*.csv -o results.csv -o results.svg")]
+pub(super) struct Merge {
+    /// The shards' tables, in any order
+    #[arg(required = true, value_name = "SHARD")]
+    shards: Vec<PathBuf>,
+    /// Write the table (.csv) or a chart (.svg, .png)
+    #[arg(short, long, value_name = "PATH")]
+    output: Vec<PathBuf>,
+}
+
+impl Merge {
+    pub fn execute(self) -> Result<Verdict, Error> {
+        let inputs: Vec<&Path> = self.shards.iter().map(PathBuf::as_path).collect();
+        let outputs = Output::all(&self.output, &FORMATS, &inputs)?;
+        let results = SweepResults::merge(
+            &inputs.iter().map(|path| Source::read(path)).collect::<Result<Vec<_>, _>>()?,
+        )?;
+        let title = self
+            .output
+            .first()
+            .and_then(|path| path.file_stem())
+            .unwrap_or_default()
+            .to_string_lossy();
+        write(&results, &title, &outputs, None)?;
+        terminal::print(results).map(|()| Verdict::Fine)
+    }
+}

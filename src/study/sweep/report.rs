@@ -1,0 +1,143 @@
+//! A sweep's statistics over seeds, and its best point.
+
+use std::fmt;
+
+use cmdsim_sim::Duration;
+
+use super::results::SweepResults;
+use crate::analysis::report::{percentile, table};
+use crate::input::{count, shorten};
+
+const ROWS_SHOWN: usize = 40;
+
+/// One combination of values, over all its seeds.
+pub(crate) struct Variant<'r> {
+    pub values: &'r [String],
+    /// The makespans of the runs that reached their end, ascending.
+    pub sorted: Vec<Duration>,
+    pub unfinished: usize,
+    pub misses: u64,
+}
+
+impl Variant<'_> {
+    pub fn mean(&self) -> Option<Duration> {
+        let total: u128 = self.sorted.iter().map(|time| u128::from(time.as_ps())).sum();
+        total.checked_div(self.sorted.len() as u128).map(|ps| Duration::from_ps(ps as u64))
+    }
+
+    /// Half the width of the 95% confidence interval of the mean, by Student's t.
+    pub fn margin(&self) -> Option<Duration> {
+        const FEW: [f64; 6] = [12.706, 4.303, 3.182, 2.776, 2.571, 2.447];
+        let (mean, freedom) = (self.mean()?.as_ns_f64(), self.sorted.len() - 1);
+        // Beyond the table, the first terms of the Cornish-Fisher series are right to 0.01.
+        let series = 1.96 + 2.372 / freedom as f64 + 2.823 / (freedom * freedom) as f64;
+        let t = FEW.get(freedom.checked_sub(1)?).copied().unwrap_or(series);
+        let variance =
+            self.sorted.iter().map(|time| (time.as_ns_f64() - mean).powi(2)).sum::<f64>()
+                / freedom as f64;
+        Some(Duration::from_ns_f64(t * (variance / self.sorted.len() as f64).sqrt()))
+    }
+
+    /// Lower is better: no stalls, then the fewest missed deadlines, then the shortest mean.
+    pub fn rank(&self) -> (bool, u64, Duration) {
+        (self.unfinished > 0, self.misses, self.mean().unwrap_or(Duration::LIMIT))
+    }
+}
+
+impl SweepResults {
+    pub(crate) fn variants(&self) -> Vec<Variant<'_>> {
+        let variants = self.rows.chunk_by(|a, b| a.values == b.values).map(|rows| {
+            let ended =
+                rows.iter().filter(|row| matches!(row.figure("status"), "finished" | "failed"));
+            let mut sorted: Vec<Duration> = ended
+                .filter_map(|row| format!("{}ns", row.figure("makespan_ns")).parse().ok())
+                .collect();
+            sorted.sort_unstable();
+            let misses = rows
+                .iter()
+                .filter_map(|row| row.figure("deadline_misses").parse::<u64>().ok())
+                .fold(0, u64::saturating_add);
+            Variant {
+                values: &rows[0].values,
+                unfinished: rows.len() - sorted.len(),
+                misses,
+                sorted,
+            }
+        });
+        variants.collect()
+    }
+
+    pub(crate) fn describe_best(&self, variants: &[Variant<'_>]) -> Option<String> {
+        let best = variants
+            .iter()
+            .min_by_key(|variant| variant.rank())
+            .filter(|best| best.unfinished == 0 && !self.axes.is_empty())?;
+        let values: Vec<_> = self
+            .axes
+            .iter()
+            .zip(best.values)
+            .map(|(key, value)| shorten(&format!("{key}={value}"), 60))
+            .collect();
+        let misses = variants
+            .iter()
+            .any(|variant| variant.misses > 0)
+            .then(|| format!(" and the fewest missed deadlines ({})", best.misses));
+        Some(format!(
+            "Best: {}, with a {}makespan of {}{}",
+            values.join(", "),
+            if best.sorted.len() > 1 { "mean " } else { "" },
+            best.mean()?,
+            misses.unwrap_or_default()
+        ))
+    }
+}
+
+impl fmt::Display for SweepResults {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut variants = self.variants();
+        let (best, total) = (self.describe_best(&variants), variants.len());
+        let has_seeds = self.rows.len() > total;
+        let (any_misses, any_unfinished) =
+            (variants.iter().any(|v| v.misses > 0), variants.iter().any(|v| v.unfinished > 0));
+        if total > ROWS_SHOWN {
+            variants.sort_by_key(Variant::rank);
+            variants.truncate(ROWS_SHOWN / 2);
+        }
+        let cells = |values: &[String],
+                     figures: [String; 5],
+                     misses: String,
+                     unfinished: String|
+         -> Vec<String> {
+            let values = values.iter().map(|value| shorten(value, 24));
+            let figures = figures.into_iter().take(if has_seeds { 5 } else { 1 });
+            values
+                .chain(figures)
+                .chain(any_misses.then_some(misses))
+                .chain(any_unfinished.then_some(unfinished))
+                .collect()
+        };
+        let headings =
+            [if has_seeds { "mean makespan" } else { "makespan" }, "95% CI", "p5", "median", "p95"]
+                .map(String::from);
+        let mut rows =
+            vec![cells(&self.axes, headings, "misses".to_owned(), "did not finish".to_owned())];
+        rows.extend(variants.iter().map(|variant| {
+            let text = |time: Option<Duration>, sign: &str| {
+                time.map_or("-".to_owned(), |time| format!("{sign}{time}"))
+            };
+            let [low, median, high] = [0.05, 0.5, 0.95]
+                .map(|p| text(variant.mean().map(|_| percentile(&variant.sorted, p)), ""));
+            let figures =
+                [text(variant.mean(), ""), text(variant.margin(), "±"), low, median, high];
+            cells(variant.values, figures, count(variant.misses, ""), count(variant.unfinished, ""))
+        }));
+        let shown = if total > ROWS_SHOWN {
+            format!("; the best {}", variants.len())
+        } else {
+            String::new()
+        };
+        writeln!(f, "{} of {}{shown}", count(self.rows.len(), "run"), count(total, "variant"))?;
+        table(f, &"r".repeat(rows[0].len()), &rows)?;
+        best.map_or(Ok(()), |best| writeln!(f, "{best}"))
+    }
+}

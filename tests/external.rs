@@ -1,0 +1,135 @@
+//! Tests that need PoCL, Slurm or the public profiler traces. Each fails if its need is not met, so
+//! they are left out of `cargo test`; `.ci/run` sets them up and runs them.
+
+#[allow(dead_code, reason = "only part of it is needed here")]
+#[path = "suite/support.rs"]
+mod support;
+
+use std::time::{Duration, Instant};
+
+use cmdsim::hardware::{Backend, Hardware};
+use cmdsim::testing::{Case, Coverage, Invariant, verify_measured};
+use cmdsim::{Scenario, Timeline};
+use support::*;
+
+fn pocl() -> Hardware {
+    let devices = Hardware::find(Backend::OpenCl).unwrap();
+    devices
+        .into_iter()
+        .find(|device| ["pthread", "cpu"].iter().any(|name| device.name().starts_with(name)))
+        .expect("PoCL is installed")
+}
+
+/// Measuring itself fails unless every command ends well and every callback runs once.
+#[test]
+fn pocl_orders_generated_scenarios_as_the_simulator_does() {
+    let (device, mut commands) = (pocl(), 0);
+    for seed in 0..300 {
+        let case = Case::generate(seed, Coverage::Portable);
+        let scenario = case.scenario().unwrap();
+        let measured =
+            device.measure(&scenario, 1).unwrap_or_else(|error| panic!("{error}\n{case}"));
+        assert_eq!(verify_measured(&scenario, measured.timeline()).unwrap(), [], "{case}");
+        commands += scenario.run().unwrap().commands().len();
+    }
+    assert!(commands > 2_000, "{commands}");
+}
+
+#[test]
+fn pocl_times_that_break_a_wait_list_are_caught() {
+    let queues = r#"Scenario(queues: [(name: "q", order: OutOfOrder)], host: [UserEvent(name: "u"), Kernel(name: "a", time: "50us", after: "u"),"#;
+    let program = |list: &str| {
+        format!(r#"{queues} Fill(name: "b", size: "1kB", after: [{list}]), Work(time: "50ms"), Signal(event: "u")])"#).parse::<Scenario>().unwrap()
+    };
+    let unordered = pocl().measure(&program(""), 3).unwrap();
+    assert_eq!(
+        verify_measured(&program(r#""a""#), unordered.timeline()).unwrap()[0].invariant,
+        Invariant::WaitLists
+    );
+}
+
+#[test]
+fn pocl_is_listed_and_measured_from_the_command_line() {
+    let folder = Folder::new().with("s.ron", r#"Scenario(host: [Write(size: "1MB"), Kernel(name: "k", groups: 1, group_size: 1, group_time: "20ms"), Finish()])"#);
+    assert_has(&folder.ok("devices"), &[pocl().name()]);
+    assert_has(
+        &folder.ok("measure s.ron --backend opencl --runs 5 -o m.csv"),
+        &["median makespan", "of 5 runs", "spread"],
+    );
+    assert_eq!(folder.read("m.csv").lines().count(), 4);
+    assert_eq!(
+        verify_measured(
+            &Scenario::load(folder.path("s.ron")).unwrap(),
+            &Timeline::load(folder.path("m.csv")).unwrap()
+        )
+        .unwrap(),
+        []
+    );
+    assert_has(
+        &folder.refused("measure @scenarios/priorities.ron --backend opencl -o m.csv"),
+        &["cannot run queue priorities"],
+    );
+}
+
+#[test]
+fn slurm_array_gives_the_bytes_of_a_local_run() {
+    // The name would run a command if it reached the job's shell unquoted.
+    let folder = Folder::new().with(
+        "it's$(touch${IFS}x).ron",
+        std::fs::read(root().join("scenarios/jitter.ron")).unwrap(),
+    );
+    let sweep = "sweep it's$(touch${IFS}x).ron --vary flush=Eager,Window(2) --seeds 20";
+    folder.ok(&format!("{sweep} -o local.csv"));
+    assert_has(
+        &folder.ok(&format!("{sweep} -o out/cluster.csv --slurm 3 --sbatch=--time=5")),
+        &["Submitted 3 shards"],
+    );
+    let deadline = Instant::now() + Duration::from_secs(240);
+    while !folder.path("out/cluster.csv").exists() {
+        assert!(
+            Instant::now() < deadline,
+            "{:?}",
+            std::fs::read_to_string(folder.path("out/cluster.shards/merge.log"))
+        );
+        std::thread::sleep(Duration::from_millis(200));
+    }
+    assert_eq!(folder.read("out/cluster.csv"), folder.read("local.csv"));
+    assert!(folder.path("out/cluster.shards/2.csv").exists() && !folder.path("x").exists());
+}
+
+/// Device spans in microseconds, as computed from each file apart from cmdsim.
+#[test]
+fn public_traces_replay_within_one_percent() {
+    let traces =
+        std::env::var("CMDSIM_TRACES").expect("CMDSIM_TRACES names the folder of public traces");
+    let folder = Folder::new();
+    for (file, span) in [
+        ("kineto/hta_event_sync.json", 263.0),
+        ("kineto/hta_event_sync_multi_stream.json", 19_506.0),
+        ("kineto/hta_alexnet.json", 12_920_244.0),
+        ("kineto/hta_negative_queue.json", 1_231_461.0),
+        ("kineto/hta_ns_resolution.json", 480_029.179),
+        ("kineto/hta_mi250_minitoy.json", 8_911.887),
+        ("kineto/kineto_2021_resnet50_w4.json", 801_550.0),
+        ("kineto/tl_b200_eager.json", 84_487.178),
+        ("kineto/tl_h100_bert_small.json", 3_907.825),
+        ("kineto/tl_vllm_piecewise_graph.json", 156_466.417),
+        ("nsys/pipit_cloverleaf.sqlite", 342_407.81),
+        ("nsys/trixi_profile.sqlite", 2.272),
+        ("nsys/nsysai_mfu_before.sqlite", 299_877.006),
+    ] {
+        let report = json(&folder.ok(&format!("run {traces}/{file}.gz --json")));
+        assert!(
+            (report["device_span_ns"].as_f64().unwrap() / 1e3 / span - 1.0).abs() < 0.01,
+            "{file}"
+        );
+        assert!(report["replay"]["end_error_pct"].as_f64().unwrap() < 1.0, "{file}");
+        let faster = json(&folder.ok(&format!("run {traces}/{file}.gz --json --scale .=0.5 --scale-host 0.5 --drop-syncs --overlap ^[wk]1?0$")));
+        assert!(faster["speedup"].as_f64().unwrap() > 1.0, "{file}");
+        assert_has(&folder.ok(&format!("explain {traces}/{file}.gz")), &["Critical path"]);
+    }
+    assert_has(
+        &folder.refused(&format!("run {traces}/kineto/hta_cupti_range.json.gz")),
+        &["nothing to replay", "counter mode"],
+    );
+}

@@ -1,0 +1,139 @@
+use crate::support::*;
+
+const SCENARIO: &str = r#"Scenario(params: {"n": 2, "t": "exponential(1ms)"}, queues: [(name: "a"), (name: "b")], host: [
+    Repeat(times: "{n}", steps: [Write(name: "w", queue: "a", size: "10MB"), Kernel(name: "k", queue: "b", time: "{t}", after: "w")]), Wait(events: "k")])"#;
+const GRID: &str =
+    "sweep s.ron --vary n=1..3 --vary device=ideal,tx2 --vary flush=Eager,OnDemand --seeds 5";
+
+fn folder() -> Folder {
+    Folder::new().with("s.ron", SCENARIO)
+}
+
+fn column(csv: &str, name: &str) -> Vec<String> {
+    let mut reader = csv::Reader::from_reader(csv.as_bytes());
+    let position = reader.headers().unwrap().iter().position(|column| column == name).unwrap();
+    reader.records().map(|record| record.unwrap()[position].to_owned()).collect()
+}
+
+#[test]
+fn each_kind_of_axis_gives_the_makespans_worked_out_by_hand() {
+    let folder = folder();
+    for (axis, makespans) in [
+        ("n=1,3", [3, 7]),
+        ("t=1ms,choice(3ms,3ms)", [3, 7]),
+        ("link.write=10GB/s,2GB/s", [5, 12]),
+        ("scale:^k$=1,2", [5, 9]),
+    ] {
+        folder.ok(&format!("sweep s.ron --param t=2ms --vary {axis} -o out.csv"));
+        assert_eq!(
+            column(&folder.read("out.csv"), "makespan_ns"),
+            makespans.map(|ms| format!("{ms}000000")),
+            "{axis}"
+        );
+    }
+}
+
+#[test]
+fn a_row_is_what_run_gives_and_a_deadlock_is_a_row() {
+    let folder = folder();
+    assert_has(
+        &folder.ok(&format!("{GRID} -o out.csv")),
+        &["60 runs of 12 variants", "did not finish", "Best: n=1"],
+    );
+    let (csv, single) = (
+        folder.read("out.csv"),
+        json(&folder.ok("run s.ron --param n=3 --device tx2 --seed 4 --json")),
+    );
+    for key in ["status", "commands", "makespan_ns", "device_span_ns", "seed", "device", "version"]
+    {
+        assert_eq!(column(&csv, key)[54], single[key].to_string().trim_matches('"'), "{key}");
+    }
+    assert_eq!(column(&csv, "status").iter().filter(|status| *status == "deadlock").count(), 30);
+}
+
+#[test]
+fn statistics_match_the_textbook() {
+    let folder = folder();
+    let table = folder.ok("sweep s.ron --seeds 10 -o out.csv");
+    let values: Vec<f64> = column(&folder.read("out.csv"), "makespan_ns")
+        .iter()
+        .map(|ns| ns.parse().unwrap())
+        .collect();
+    let mean = values.iter().sum::<f64>() / 10.0;
+    let error = (values.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / 90.0).sqrt();
+    assert_has(&table, &[&cmdsim::Duration::from_ns_f64(mean).to_string()]);
+    let margin: cmdsim::Duration =
+        table.split('±').nth(1).unwrap().split("  ").next().unwrap().parse().unwrap();
+    assert!(
+        (margin.as_ns_f64() / error - 2.262).abs() < 0.01,
+        "Student's t for 9 degrees of freedom"
+    );
+}
+
+#[test]
+fn threads_and_shards_change_no_byte_and_a_missing_shard_is_named() {
+    let folder = folder();
+    let table = folder.ok(&format!("{GRID} -j 1 -o one.csv"));
+    folder.ok(&format!("{GRID} -j 7 -o many.csv"));
+    (0..3).for_each(|shard| _ = folder.ok(&format!("{GRID} --shard {shard}/3 -o {shard}.csv")));
+    assert_eq!(folder.ok("merge 2.csv 0.csv 1.csv 0.csv -o merged.csv"), table);
+    assert_eq!(
+        [folder.read("many.csv"), folder.read("merged.csv")],
+        [folder.read("one.csv"), folder.read("one.csv")]
+    );
+    assert_has(&folder.refused("merge 0.csv 2.csv -o x.csv"), &["missing or incomplete: 1/3"]);
+    folder.ok(&format!("{GRID} --seed 9 --shard 1/3 -o other.csv"));
+    assert_has(&folder.refused("merge 0.csv other.csv 2.csv -o x.csv"), &["different sweeps"]);
+}
+
+#[test]
+fn a_killed_sweep_resumes_with_nothing_lost_or_doubled_but_not_over_changed_inputs() {
+    let (folder, sweep) = (folder(), "sweep s.ron --param n=4000 --seeds 200 -j 1 -o out.csv");
+    let mut child = folder.command(sweep).spawn().unwrap();
+    while std::fs::read_to_string(folder.path("out.csv.partial"))
+        .unwrap_or_default()
+        .lines()
+        .count()
+        < 4
+    {
+        assert!(child.try_wait().unwrap().is_none(), "it ended before it could be killed");
+    }
+    child.kill().and_then(|()| child.wait()).unwrap();
+    assert!(!folder.path("out.csv").exists());
+    let torn = folder.read("out.csv.partial") + "{\"point\":199,\"val";
+    let folder =
+        folder.with("out.csv.partial", torn).with("s.ron", SCENARIO.replace("10MB", "11MB"));
+    assert_has(&folder.refused(sweep), &["inputs have changed", "delete out.csv.partial"]);
+
+    let folder = folder.with("s.ron", SCENARIO);
+    assert_has(&folder.cmdsim(sweep).err, &["resuming after"]);
+    folder.ok(&sweep.replace("out.csv", "fresh.csv"));
+    assert_eq!(folder.read("out.csv"), folder.read("fresh.csv"));
+    assert!(!folder.path("out.csv.partial").exists());
+}
+
+#[test]
+fn the_chart_suits_the_axes() {
+    let folder = folder();
+    for (axes, words) in [
+        ("--seeds 9", "Runs done within it"),
+        ("--vary n=1..4 --seeds 3", "confidence interval"),
+        ("--vary n=1..8 --vary units.count=1..8", "shortest"),
+    ] {
+        folder.ok(&format!("sweep s.ron {axes} -o out.svg"));
+        assert_has(&folder.read("out.svg"), &[words]);
+    }
+}
+
+#[test]
+fn faults_are_found_before_any_run() {
+    for (flags, advice) in [
+        ("--vary polcy=edf", r#"did you mean "policy"?"#),
+        ("--vary n=1,-2", "n=-2"),
+        ("--vary n=1 --vary n=2", "varied twice"),
+        ("--vary n=1..99999999999", "10,000,000 points"),
+        ("--shard 3/3", "I from 0"),
+    ] {
+        assert_has(&folder().refused(&format!("sweep s.ron {flags} -o out.csv")), &[advice]);
+    }
+}
