@@ -17,7 +17,7 @@ use crate::program::command::CommandKind;
 /// A trace is of one process, whatever its `pid` fields say.
 const PROCESS: Process = Process(0);
 /// Operators outnumber GPU calls by far. Beyond this many they are left to a second pass.
-const OPERATORS_KEPT: usize = 500_000;
+const OPERATORS_KEPT: usize = 2_000_000;
 
 /// Every field is raw, since each has had several types over the years.
 type Raw<'t> = Option<&'t RawValue>;

@@ -230,6 +230,7 @@ impl Program {
         Text(start, self.texts.len() as u32)
     }
 
+    #[inline]
     pub fn text(&self, Text(start, end): Text) -> Option<&str> {
         (start < end).then(|| &self.texts[start as usize..end as usize])
     }

@@ -152,7 +152,10 @@ impl Runtime<'_> {
             ..WaitPlan::new(target, call)
         };
         match op {
-            Op::Enqueue(command) => self.plan_enqueue(id, command),
+            Op::Enqueue(command) => {
+                self.look(id);
+                self.plan_enqueue(id, command);
+            }
             Op::Work(time) => {
                 let end = now + time.scaled(self.trace.program.work_scale.unwrap_or(1.0));
                 self.add_span(id, now, end, Activity::Work, None);
@@ -252,7 +255,14 @@ impl Runtime<'_> {
         if before < cost {
             actions.push(Action::Spend(cost - before));
         }
+        let is_plain = actions.is_empty() && !has_backlog && !spec.driver.waits_on_host;
+        if is_plain && before.is_zero() {
+            return self.enqueue_for(id, &command);
+        }
         actions.push(Action::Enqueue(command));
+        if is_plain {
+            return self.spend(id, before);
+        }
         if !before.is_zero() {
             actions.push(Action::Spend(before));
         }
@@ -272,10 +282,7 @@ impl Runtime<'_> {
             let Some(action) = self.threads[id.index()].actions.pop() else { return true };
             match action {
                 Action::Handover(op) => self.await_handover(id, op),
-                Action::Spend(time) => self.sleep_until(
-                    id,
-                    self.now() + time.scaled(self.trace.program.call_scale.unwrap_or(1.0)),
-                ),
+                Action::Spend(time) => self.spend(id, time),
                 Action::Room(queue) => self.await_room(id, queue),
                 Action::Enqueue(command) => self.enqueue_for(id, &command),
                 Action::Return => {
@@ -294,6 +301,13 @@ impl Runtime<'_> {
             self.settle();
         }
         false
+    }
+
+    fn spend(&mut self, id: ThreadId, time: Duration) {
+        self.sleep_until(
+            id,
+            self.now() + time.scaled(self.trace.program.call_scale.unwrap_or(1.0)),
+        );
     }
 
     fn enqueue_for(&mut self, id: ThreadId, command: &Enqueue) {

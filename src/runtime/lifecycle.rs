@@ -12,8 +12,14 @@ use crate::trace::{Event, Status};
 
 impl Runtime<'_> {
     /// Draws every consequence of what has happened at this instant.
-    #[inline]
+    #[inline(always)]
     pub(super) fn settle(&mut self) {
+        if !self.agenda.consequences.is_empty() {
+            self.draw_consequences();
+        }
+    }
+
+    fn draw_consequences(&mut self) {
         while let Some(consequence) = self.agenda.consequences.pop_front() {
             match consequence {
                 Consequence::Started(id, behind) => self.start(id, behind),

@@ -277,7 +277,11 @@ impl Runtime<'_> {
     }
 
     /// Ends the first wait whose timeout fell due at this instant, and says whether there was one.
+    #[inline]
     pub(super) fn expire_timeouts(&mut self) -> bool {
+        if self.expiring.is_empty() {
+            return false;
+        }
         let now = self.now();
         self.expiring.sort_unstable_by(|a, b| b.cmp(a));
         while let Some((id, number)) = self.expiring.pop() {

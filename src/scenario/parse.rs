@@ -5,6 +5,7 @@ use std::fmt;
 use cmdsim_models::Identifier;
 use compact_str::{CompactString, ToCompactString};
 use ron::value::RawValue;
+use serde::Deserialize;
 use serde::de::{
     DeserializeSeed, Deserializer, EnumAccess, IgnoredAny, MapAccess, SeqAccess, VariantAccess,
     Visitor,
@@ -62,8 +63,9 @@ impl<'t> Visitor<'t> for Fields<'t> {
     }
 
     fn visit_map<A: MapAccess<'t>>(self, mut map: A) -> Result<Record, A::Error> {
-        let Self { source, kind, mut place } = self;
-        let mut fields = Vec::new();
+        let Self { source, kind, place } = self;
+        let mut record = Record::at(kind, place);
+        record.fields.reserve_exact(5);
         while let Some(name) = map.next_key_seed(Identifier)? {
             let (key, at) = (name.parse().unwrap_or(Key::Unknown), source.place_of(name));
             let list = |of| List { source, of, place: at };
@@ -77,15 +79,18 @@ impl<'t> Visitor<'t> for Fields<'t> {
                     word(map.next_value()?)
                 }
                 Key::Unknown => map.next_value::<IgnoredAny>().map(|_| Node::Other)?,
-                _ => map.next_value_seed(Any)?,
+                _ => map.next_value_seed(Foreseen(&source.text[at.0 as usize + name.len()..]))?,
             };
             // A record without a name in front has no better place than its first field.
-            if fields.is_empty() && kind as u8 > Kind::Scenario as u8 && kind != Kind::Unknown {
-                place = at;
+            if record.fields.is_empty()
+                && kind as u8 > Kind::Scenario as u8
+                && kind != Kind::Unknown
+            {
+                record.place = at;
             }
-            fields.push(Field { key, place: at, node });
+            record.push(Field { key, place: at, node });
         }
-        Ok(Record { kind, place, fields })
+        Ok(record)
     }
 }
 
@@ -148,6 +153,50 @@ impl<'t> Visitor<'t> for Step<'t> {
     }
 }
 
+/// A value, with the text from the end of its field's name on. Telling its type from that text is
+/// much cheaper than having `ron` try each type in turn.
+struct Foreseen<'t>(&'t str);
+
+seed!(Foreseen<'t> => Node, |this, deserializer| {
+    let value = this.0.strip_prefix(':').unwrap_or_default().trim_ascii_start();
+    let number = &value[..value.bytes().take_while(|byte| byte.is_ascii_digit() || *byte == b'.').count()];
+    match value.as_bytes() {
+        [b'"', ..] => deserializer.deserialize_str(Any),
+        [b'[', b'"', ..] => deserializer.deserialize_seq(ListOfText),
+        [b'0'..=b'9', ..] if value[number.len()..].starts_with([',', ')']) => {
+            f64::deserialize(deserializer).map(|_| Node::Bare(number.into()))
+        }
+        _ => deserializer.deserialize_any(Any),
+    }
+});
+
+/// A list whose first item is known to be text.
+struct ListOfText;
+
+seed!(ListOfText => Node, |_this, deserializer| deserializer.deserialize_str(Any));
+
+impl<'t> Visitor<'t> for ListOfText {
+    type Value = Node;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        Any.expecting(f)
+    }
+
+    fn visit_seq<A: SeqAccess<'t>>(self, mut list: A) -> Result<Node, A::Error> {
+        rest_of_list(list.next_element_seed(self)?, list)
+    }
+}
+
+fn rest_of_list<'t, A: SeqAccess<'t>>(first: Option<Node>, mut list: A) -> Result<Node, A::Error> {
+    let Some(first) = first else { return Ok(Node::List([].into())) };
+    let Some(second) = list.next_element_seed(Any)? else { return Ok(Node::List([first].into())) };
+    let mut items = vec![first, second];
+    while let Some(item) = list.next_element_seed(Any)? {
+        items.push(item);
+    }
+    Ok(Node::List(items.into()))
+}
+
 #[derive(Clone, Copy)]
 struct Any;
 
@@ -187,12 +236,7 @@ impl<'t> Visitor<'t> for Any {
     }
 
     fn visit_seq<A: SeqAccess<'t>>(self, mut list: A) -> Result<Node, A::Error> {
-        let Some(first) = list.next_element_seed(self)? else { return Ok(Node::List([].into())) };
-        let mut items = vec![first];
-        while let Some(item) = list.next_element_seed(self)? {
-            items.push(item);
-        }
-        Ok(Node::List(items.into()))
+        rest_of_list(list.next_element_seed(self)?, list)
     }
 
     fn visit_map<A: MapAccess<'t>>(self, mut map: A) -> Result<Node, A::Error> {

@@ -10,7 +10,7 @@ use crate::input::Place;
 
 impl Record {
     pub fn new(kind: Kind) -> Self {
-        Self { kind, place: Place::NOWHERE, fields: Vec::new() }
+        Self::at(kind, Place::NOWHERE)
     }
 
     pub fn with(mut self, key: Key, node: impl Into<Node>) -> Self {
@@ -23,7 +23,7 @@ impl Record {
         match node.into() {
             Node::Absent => {}
             Node::List(items) if items.is_empty() => {}
-            node => self.fields.push(Field { key, place: Place::NOWHERE, node }),
+            node => self.push(Field { key, place: Place::NOWHERE, node }),
         }
     }
 

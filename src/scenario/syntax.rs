@@ -128,6 +128,8 @@ pub(crate) struct Record {
     pub kind: Kind,
     pub place: Place,
     pub fields: Vec<Field>,
+    /// A bit for each key that has a value, since most look-ups are for one that has none.
+    present: u64,
 }
 
 impl Kind {
@@ -139,8 +141,30 @@ impl Kind {
         self as u8 <= Self::Barrier as u8
     }
 
+    pub fn takes(self, key: Key) -> bool {
+        /// A bit for each key, for each kind.
+        const MASKS: [u64; Kind::VARIANTS.len()] = {
+            let (mut masks, mut kind) = ([0; Kind::VARIANTS.len()], 0);
+            while kind < masks.len() {
+                let ([own, shared], mut position) = (Kind::VARIANTS[kind].keys(), 0);
+                while position < own.len() + shared.len() {
+                    let key = if position < own.len() {
+                        own[position]
+                    } else {
+                        shared[position - own.len()]
+                    };
+                    masks[kind] |= 1 << key as u8;
+                    position += 1;
+                }
+                kind += 1;
+            }
+            masks
+        };
+        MASKS[self as usize] >> key as u8 & 1 == 1
+    }
+
     /// The fields that it takes, in two parts.
-    pub fn keys(self) -> [&'static [Key]; 2] {
+    pub const fn keys(self) -> [&'static [Key]; 2] {
         use Key::*;
         const COMMAND: &[Key] = &[
             Name, Queue, After, Label, Priority, Reads, Writes, Operators, CallTime, Latency, Gap,
@@ -197,7 +221,20 @@ impl fmt::Display for Key {
 }
 
 impl Record {
+    pub fn at(kind: Kind, place: Place) -> Self {
+        Self { kind, place, fields: Vec::new(), present: 0 }
+    }
+
+    pub fn push(&mut self, field: Field) {
+        self.present |= 1 << field.key as u8;
+        self.fields.push(field);
+    }
+
+    #[inline]
     pub fn get(&self, key: Key) -> Option<&Field> {
+        if self.present >> key as u8 & 1 == 0 {
+            return None;
+        }
         self.fields.iter().find(|field| field.key == key && !matches!(field.node, Node::Absent))
     }
 

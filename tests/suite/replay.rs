@@ -262,7 +262,7 @@ fn old_spellings_and_other_encodings_read_alike() {
 #[test]
 fn operators_are_found_however_many_there_are() {
     let idle = r#"{"ph": "X", "cat": "cpu_op", "name": "idle", "tid": 1, "ts": 5, "dur": 1},"#
-        .repeat(500_001);
+        .repeat(2_000_001);
     let text = kineto(&format!("{FIRST}; cpu_op aten::addmm 1 0 8 0")).replacen(
         '[',
         &format!("[{idle}"),

@@ -19,10 +19,10 @@ impl<'r> Compiler<'r> {
     }
 
     pub(super) fn check_keys(&mut self, record: &Record) {
-        let [own, shared] = record.kind.keys();
         let mut seen = 0u64;
         for field in &record.fields {
-            let message = if !own.contains(&field.key) && !shared.contains(&field.key) {
+            let message = if !record.kind.takes(field.key) {
+                let [own, shared] = record.kind.keys();
                 let known = || own.iter().chain(shared).map(|key| key.into());
                 let (kind, name) = (record.kind, self.word_at(field.place));
                 match nearest(name, known()) {
@@ -50,9 +50,7 @@ impl<'r> Compiler<'r> {
         example: &str,
     ) -> Option<&'f Field> {
         let field = record.get(key);
-        let is_foreign =
-            |field: &Field| !record.kind.keys().iter().any(|keys| keys.contains(&field.key));
-        if field.is_none() && !record.fields.iter().any(is_foreign) {
+        if field.is_none() && record.fields.iter().all(|other| record.kind.takes(other.key)) {
             self.report(
                 record
                     .place

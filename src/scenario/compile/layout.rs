@@ -8,6 +8,7 @@ use crate::program::{Site, StepId, Text, Thread, ThreadId};
 use crate::scenario::syntax::{Key, Kind, Record};
 
 const NESTING_LIMIT: u32 = 32;
+const RECENT: u32 = 16;
 const THREAD_LIMIT: usize = 10_000;
 
 #[derive(Clone, Copy, Debug)]
@@ -134,7 +135,15 @@ impl<'r> Compiler<'r> {
     }
 
     pub(super) fn find(&mut self, place: Place, name: &str) -> Option<StepId> {
-        if let Some(&step) = self.names.get(name) {
+        // Most names are of a step just before, which is at hand while the table is cold.
+        let recent = (self.current.0.saturating_sub(RECENT)..self.current.0).rev().map(StepId);
+        let is_it = |&step: &StepId| {
+            let ends_alike = |known: &&str| known.as_bytes().last() == name.as_bytes().last();
+            self.program.name_of(step).filter(ends_alike) == Some(name)
+                && self.entries[step.index()].record.kind != Kind::Repeat
+        };
+        if let Some(step) = recent.into_iter().find(is_it).or_else(|| self.names.get(name).copied())
+        {
             return Some(step);
         }
         let program = &self.program;
