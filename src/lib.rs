@@ -1,6 +1,30 @@
 //! A deterministic discrete-event simulator of a GPU command engine.
+//!
+//! Given a host program and a device, cmdsim says when each command runs and why it waited. Kernel
+//! times are inputs; everything between them is predicted.
+//!
+//! ```
+//! let scenario: cmdsim::Scenario = r#"Scenario(device: "h100", host: [Kernel(time: "1ms"), Finish()])"#.parse()?;
+//! let trace = scenario.run()?;
+//! println!("{}", trace.summary());
+//! # Ok::<(), cmdsim::Error>(())
+//! ```
+//!
+//! - [`Scenario`] runs a RON file, and [`Context`] takes one call at a time. Both give a [`Trace`].
+//! - [`Device`] is the modelled GPU, with a [`policy`] of your own if you like.
+//! - [`WhatIf`], [`Sweep`], [`Scenario::explain`] and [`Scenario::check`] run variants of a scenario.
+//! - [`testing`] generates scenarios and checks traces.
+//!
+//! The features `charts`, `import` and `hardware` add pictures, profiler traces and real devices.
+//! The default, `cli`, adds the command and all three.
+#![cfg_attr(
+    not(feature = "cli"),
+    allow(dead_code, reason = "some internals serve only the features")
+)]
 
 mod analysis;
+#[cfg(feature = "hardware")]
+mod backends;
 #[cfg(feature = "charts")]
 mod chart;
 mod checker;
@@ -10,8 +34,6 @@ pub mod cli;
 mod context;
 mod device;
 mod export;
-#[cfg(feature = "hardware")]
-pub mod hardware;
 #[cfg(feature = "import")]
 mod import;
 mod input;
@@ -30,6 +52,7 @@ pub use analysis::{Summary, TimerReport};
 #[cfg(feature = "charts")]
 pub use chart::Chart;
 pub use cmdsim_models::{CommandId, QueueId};
+pub use cmdsim_sim::units::UnitError;
 pub use cmdsim_sim::{Duration, Time};
 pub use context::{CallError, Context, KernelSpec, Operation, QueueOptions};
 pub use device::Device;
@@ -48,19 +71,34 @@ pub use trace::{
 };
 pub use whatif::WhatIf;
 
-/// Scheduling policies of your own; see [`Device::set_policy`].
-pub mod policy {
-    pub use cmdsim_models::policy::{Candidate, Policy, Ranked};
-}
-
 /// Intel CM's view of a [`Context`]'s events.
 pub mod cm {
     pub use crate::context::cm::{CmEvent, DEFAULT_TIMEOUT, Timestamp};
 }
 
+/// Measuring scenarios on real devices, and fitting a [`Device`] to them.
+#[cfg(feature = "hardware")]
+pub mod hardware {
+    pub use crate::backends::measure::Measurement;
+    pub use crate::backends::{Backend, Hardware};
+    pub use crate::study::calibrate::Calibration;
+}
+
 /// OpenCL's numbers for command types and profiling queries.
 pub mod opencl {
     pub use crate::context::opencl::{CommandType, Profiling};
+}
+
+/// Scheduling policies of your own.
+///
+/// ```
+/// use cmdsim::policy::Ranked;
+///
+/// let mut device = cmdsim::Device::default();
+/// device.set_policy(|| Ranked::new(|command| std::cmp::Reverse(command.duration)));
+/// ```
+pub mod policy {
+    pub use cmdsim_models::policy::{Candidate, Policy, Ranked};
 }
 
 /// A generator of scenarios and an independent checker of traces, for property tests.

@@ -135,7 +135,7 @@ impl Scenario {
                 Change::Scale(_, factor) => program.scale(factor, |step, _| matches[step.index()]),
                 Change::ScaleHost(factor) => program.scale_host(factor, factor),
                 Change::DropSyncs => program.drop_syncs(),
-                Change::Overlap(_) => program.move_aside(|step| matches[step.index()]),
+                Change::Overlap(_) => program.move_aside(|step, _| matches[step.index()]),
             }
         }))
     }
@@ -185,7 +185,10 @@ impl Program {
             .collect::<Vec<_>>()
         {
             listed if listed.is_empty() => "give the commands a `name` or a `label`".to_owned(),
-            listed => format!("the most common names are {}", listed.join(", ")),
+            listed => format!(
+                "a pattern matches a step in all its passes, and the most common names are {}",
+                listed.join(", ")
+            ),
         }
     }
 
@@ -266,11 +269,11 @@ impl Program {
         }
     }
 
-    fn move_aside(&mut self, is_match: impl Fn(StepId) -> bool) {
+    pub fn move_aside(&mut self, is_match: impl Fn(StepId, &CommandStep) -> bool) {
         let mut queues = std::collections::BTreeSet::new();
         for (id, step) in (0..).map(StepId).zip(&mut self.steps) {
             if let Step::Command(command) = step
-                && is_match(id)
+                && is_match(id, command)
             {
                 command.extras.get_or_insert_default().aside = true;
                 self.sites[id.index()].indexed = true;

@@ -9,10 +9,6 @@ mod traces;
 
 use std::time::Instant;
 
-/// The command's allocator, for cmdsim and for its Rust peers alike.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 /// The least time of a few tries, in seconds, which a busy machine disturbs least.
 fn best_of<T>(tries: usize, mut work: impl FnMut() -> T) -> (f64, T) {
     let timed = (0..tries).map(|_| {

@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use serde::Serialize;
 
 use super::report::{Ns, json, table};
-use super::timeline::Timeline;
+use super::timeline::{Item, Timeline};
 use crate::input::{Error, count, shorten};
 use crate::program::command::CommandKind;
 
@@ -31,6 +31,10 @@ pub struct Comparison {
     #[serde(flatten)]
     pub(crate) score: Score,
     matched: usize,
+    /// Those that the end error is over.
+    kernels: usize,
+    /// Kernels that ended in only one of the two.
+    unfinished: usize,
     unmatched: usize,
     differences: Vec<Difference>,
 }
@@ -105,8 +109,16 @@ impl Comparison {
             end_error_pct: 100.0 * errors.iter().fold(0.0, |sum, error| sum + error)
                 / errors.len().max(1) as f64,
         };
+        let is_kernel =
+            |item: &&Item| matches!(item.kind, Some(CommandKind::Kernel | CommandKind::Task));
+        let differs = |item: &&Item| {
+            ends.get(item.name.as_str()).is_some_and(|run| run.is_some() != item.run.is_some())
+        };
+        let unfinished = commands().filter(is_kernel).filter(differs).count();
         Ok(Self {
             score,
+            kernels: errors.len(),
+            unfinished,
             matched,
             unmatched,
             differences: differences.collect(),
@@ -154,11 +166,19 @@ impl fmt::Display for Comparison {
             self.timelines.each_ref().map(|timeline| shorten(&timeline.name, 80));
         writeln!(f, "{name} against {reference}")?;
         writeln!(f, "Makespan error {makespan_error_pct:.2}%: {ours} against {theirs}")?;
-        writeln!(
-            f,
-            "End error {end_error_pct:.2}%, over the kernels among {}",
-            count(self.matched, "command")
-        )?;
+        match self.kernels {
+            0 => writeln!(f, "No end error, since no kernel ended in both"),
+            kernels => {
+                writeln!(f, "End error {end_error_pct:.2}%, over {}", count(kernels, "kernel"))
+            }
+        }?;
+        if self.unfinished > 0 {
+            writeln!(
+                f,
+                "warning: {} ended in only one of the two; was a run cut off?",
+                count(self.unfinished, "kernel")
+            )?;
+        }
         if self.unmatched > 0 {
             writeln!(
                 f,

@@ -14,6 +14,7 @@ use crate::trace::{Command, Event};
 pub(crate) struct Delay {
     name: String,
     status: String,
+    failure_origin: Option<String>,
     queued_ns: Ns,
     started_ns: Option<Ns>,
     finished_ns: Option<Ns>,
@@ -97,6 +98,7 @@ impl Delay {
             waits: waits.collect(),
             name: command.name(),
             status: command.status().to_string(),
+            failure_origin: command.failure_origin().map(|origin| trace.name_of(origin)),
             queued_ns: command.queued().into(),
             started_ns: command.started().map(Into::into),
             finished_ns: command.finished().map(Into::into),
@@ -117,7 +119,10 @@ impl fmt::Display for Delay {
                 "{name} was enqueued at {queued} and started {total} later, at {start}"
             )?,
             None => {
-                writeln!(f, "{name} was enqueued at {queued} and never started ({})", self.status)?
+                let origin = self.failure_origin.as_deref().map(printable);
+                let cause = origin.map(|name| format!(" because of {name}")).unwrap_or_default();
+                let status = &self.status;
+                writeln!(f, "{name} was enqueued at {queued} and never started ({status}{cause})")?
             }
         }
         let rows = self.waits.iter().map(|Wait { reason, duration_ns: Ns(time), behind }| {

@@ -13,6 +13,7 @@ use super::path::{At, Part, Segment, Walker};
 use super::report::{Ns, bar, percent, table};
 use crate::input::{count, shorten};
 use crate::trace::Trace;
+use crate::trace::tables::State;
 
 /// Time by part, and within each part by label; both largest first.
 #[derive(Clone, Debug, Serialize)]
@@ -141,6 +142,15 @@ pub(crate) fn headline(trace: &Trace, path: &[Segment<'_>]) -> String {
             })
             .unwrap_or_default()
     };
+    let hung = share(&|s| {
+        s.activity != Part::Latency && s.command.is_some_and(|id| trace[id].state == State::Reset)
+    });
+    if hung >= NOTABLE {
+        return format!(
+            "Bound by a hang: {} of the run waits for the watchdog to reset a hung command.",
+            percent(hung)
+        );
+    }
     if part(Part::ChannelWait) >= NOTABLE {
         let (queues, channels) = (trace.program.queues.len(), trace.spec().channels.unwrap_or(0));
         return format!(
@@ -208,6 +218,8 @@ pub(crate) fn headline(trace: &Trace, path: &[Segment<'_>]) -> String {
             Some(id) => format!(
                 "The GPU is full ({} {}), so they run one after another and more streams will not help. Make the kernels faster or smaller.",
                 shorten(&trace.at(id).title(), 40), occupancy(trace, id)),
+            None if transfers >= NOTABLE => format!("Copies take another {}, in turn with them: overlap the two on separate streams.", percent(transfers)),
+            None if trace.commands().filter(|command| command.kernels().next().is_some()).count() == 1 => "Only a faster kernel will help.".to_owned(),
             None if gaps + launches >= NOTABLE => format!("Make them faster, or fuse them: launches and gaps take {}.", percent(gaps + launches)),
             None => "They wait for each other in turn. Make them faster, or run independent ones on separate streams.".to_owned(),
         };

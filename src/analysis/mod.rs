@@ -11,7 +11,7 @@ pub(crate) mod report;
 pub(crate) mod response;
 mod summary;
 pub(crate) mod timeline;
-mod warnings;
+pub(crate) mod warnings;
 
 pub use parboil::TimerReport;
 pub use summary::Summary;

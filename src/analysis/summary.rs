@@ -24,7 +24,7 @@ const LONGEST_SHOWN: usize = 3;
 #[derive(Clone, Debug, Serialize)]
 pub struct Summary {
     name: String,
-    #[serde(rename = "status", serialize_with = "as_text")]
+    #[serde(rename = "status")]
     outcome: Outcome,
     commands: usize,
     failed_commands: usize,
@@ -82,10 +82,6 @@ struct Longest {
     kind: &'static str,
     queue: String,
     duration_ns: Ns,
-}
-
-fn as_text<S: serde::Serializer>(outcome: &Outcome, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.collect_str(outcome)
 }
 
 impl Trace {

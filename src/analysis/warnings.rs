@@ -4,8 +4,11 @@ use crate::input::{count, shorten};
 use crate::trace::tables::Activity;
 use crate::trace::{Command, Outcome, Status, Trace};
 
-pub(super) fn warnings(trace: &Trace) -> Vec<String> {
-    [failures(trace), timeouts(trace), counter(trace), unused_faults(trace)].concat()
+pub(crate) fn warnings(trace: &Trace) -> Vec<String> {
+    let cut = (trace.outcome == Outcome::Stopped)
+        .then(|| format!("the run was stopped at {}, before its end", trace.end));
+    [Vec::from_iter(cut), failures(trace), timeouts(trace), counter(trace), unused_faults(trace)]
+        .concat()
 }
 
 fn name(command: Command<'_>) -> String {

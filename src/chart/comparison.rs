@@ -55,9 +55,10 @@ pub(super) fn timelines(comparison: &Comparison, from: Option<Time>, to: Option<
             ));
         }
         let title = format!(
-            "{}: {}",
+            "{}: {} ({})",
             if timeline.is_measured { "Measured" } else { "Simulated" },
-            timeline.makespan
+            timeline.makespan,
+            timeline.name
         );
         figure
             .sections

@@ -193,15 +193,6 @@ impl Figure {
             y += 2.0;
         }
         painter.time_axis(top + 20.0, y);
-        for (section, y) in headings {
-            let title = HEADING.fit(&section.title, WIDTH / 2.0).unwrap_or_default();
-            painter.scene.rect(
-                (MARGIN, y + 2.0),
-                (MARGIN + HEADING.width(&title) + 4.0, y + 19.0),
-                WHITE,
-            );
-            painter.scene.text((MARGIN, y + 11.0), HPos::Left, &title, HEADING);
-        }
         for (packed, y) in &placed {
             painter.lane(packed, *y, gutter);
             if packed.lane.height.is_some() {
@@ -224,6 +215,15 @@ impl Figure {
         if let Some((time, colour)) = self.cut.filter(|&(time, _)| axis.shows(time, time)) {
             painter.scene.dashed(axis.x(time), top + 20.0, y, colour);
             painter.note(Symbol::Dashes(colour));
+        }
+        for (section, y) in headings {
+            let title = HEADING.fit(&section.title, WIDTH / 2.0).unwrap_or_default();
+            painter.scene.rect(
+                (MARGIN, y + 2.0),
+                (MARGIN + HEADING.width(&title) + 4.0, y + 19.0),
+                WHITE,
+            );
+            painter.scene.text((MARGIN, y + 11.0), HPos::Left, &title, HEADING);
         }
         painter.finish()
     }

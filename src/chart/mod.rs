@@ -114,3 +114,39 @@ impl Chart {
         self.0.to_png()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::Chart;
+    use crate::testing::{Coverage, for_all};
+
+    #[test]
+    fn labels_never_collide_or_leave_the_picture() {
+        let is_tidy = |scenario: &crate::Scenario| {
+            let trace = scenario.run().unwrap();
+            let charts = [
+                Ok(Chart::critical_path(&trace, ..)),
+                Chart::units(&trace, ..),
+                Chart::response_times(&trace),
+            ];
+            for Chart(scene) in charts.into_iter().flatten() {
+                let boxes: Vec<_> = scene.text_boxes().collect();
+                for (position, &(text, [left, top, right, bottom])) in boxes.iter().enumerate() {
+                    assert!(
+                        left >= 0.0 && top >= 0.0 && right <= scene.width && bottom <= scene.height,
+                        "{text} is cut off"
+                    );
+                    for &(other, edges) in &boxes[..position] {
+                        let is_apart = right <= edges[0]
+                            || edges[2] <= left
+                            || bottom <= edges[1]
+                            || edges[3] <= top;
+                        assert!(is_apart, "{text} collides with {other}");
+                    }
+                }
+            }
+            Ok(())
+        };
+        for_all(0..400, Coverage::Everything, is_tidy).unwrap();
+    }
+}

@@ -75,6 +75,9 @@ impl Font {
     /// The text, cut to fit; `None` if too little of it would be left to mean anything.
     pub fn fit(self, text: &str, room: f64) -> Option<String> {
         const LEAST: usize = 6;
+        if text.len() < 400 && self.width(&printable(text)) <= room {
+            return Some(printable(text).into_owned());
+        }
         let most = (room / (0.3 * self.size)) as usize;
         let candidates =
             (LEAST.min(most)..=most.min(160)).rev().map(|columns| shorten(text, columns));

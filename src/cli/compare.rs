@@ -20,7 +20,9 @@ use crate::whatif::WhatIf;
 Examples:
   cmdsim compare blur.ron measured.csv -o both.svg
   cmdsim compare trace.json trace.json        the replay against its own recording
-  cmdsim compare measurements/ --device my-gpu.ron -o accuracy.svg")]
+  cmdsim compare measurements/ --device my-gpu.ron -o accuracy.svg
+
+What-ifs change only A. All other options change each side that is simulated.")]
 pub(super) struct Compare {
     /// A scenario, a profiler trace, a result CSV or a measured CSV; or a folder of NAME.ron with NAME.csv
     a: PathBuf,

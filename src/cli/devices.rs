@@ -6,8 +6,8 @@ use super::hardware::BACKENDS;
 use super::load::pair;
 use super::{Verdict, terminal};
 use crate::analysis::report::table;
+use crate::backends::Hardware;
 use crate::device::Device;
-use crate::hardware::Hardware;
 use crate::input::{Error, count, printable};
 
 /// List the device presets and the hardware found, or print one device as RON

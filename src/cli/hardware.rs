@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use super::load::Options;
 use super::output::{Format, Output};
 use super::{Verdict, terminal};
-use crate::hardware::plan::Plan;
-use crate::hardware::{Backend, Hardware};
+use crate::backends::plan::Plan;
+use crate::backends::{Backend, Hardware};
 use crate::input::{Error, ErrorKind};
 use crate::study::calibrate::Calibration;
 

@@ -133,6 +133,10 @@ impl Runtime<'_> {
             let fix = format!("have {maker_name} enqueue {name} before it waits");
             return Link::to(Party::Thread(maker), clause).fix(waiting, fix);
         }
+        let by_callback = format!("waits for {name}, which is enqueued");
+        if let Some(link) = self.callback_link(missing.step, &by_callback) {
+            return link;
+        }
         Link::root(format!("which waits for {name}, which {maker_name} never enqueued"))
             .fix(waiting, "name a command, and a pass, that really runs".to_owned())
     }
@@ -226,7 +230,7 @@ impl Runtime<'_> {
                 let clause = format!("which is signalled only later by {signaller}");
                 return Link::to(Party::Thread(thread), clause).fix(signal, fix);
             }
-            if let Some(link) = self.callback_link(signal) {
+            if let Some(link) = self.callback_link(signal, "is signalled") {
                 return link;
             }
         }
@@ -234,22 +238,22 @@ impl Runtime<'_> {
             .fix(made, format!("add Signal(event: {name:?}) before the wait"))
     }
 
-    /// Why the callback that holds `signal` has not run, if one was registered.
-    fn callback_link(&self, signal: StepId) -> Option<Link> {
+    /// Why the callback that holds the step `inner` has not run, if one was registered.
+    fn callback_link(&self, inner: StepId, deed: &str) -> Option<Link> {
         let fired: HashSet<u32> =
             self.trace.firings.iter().map(|firing| firing.callback.0).collect();
-        let holds_signal = |step: StepId| matches!(self.trace.program.steps[step.index()], Step::Callback { end, .. } if (step..end).contains(&signal));
+        let holds_it = |step: StepId| matches!(self.trace.program.steps[step.index()], Step::Callback { end, .. } if (step..end).contains(&inner));
         let mut callbacks = (0..).map(CallbackId).zip(&self.trace.callbacks);
         let (id, callback) =
-            callbacks.find(|(id, c)| !fired.contains(&id.0) && holds_signal(c.step))?;
+            callbacks.find(|(id, c)| !fired.contains(&id.0) && holds_it(c.step))?;
         let party = Party::Event(callback.event);
-        let clause = format!("which is signalled by a callback on {}", self.party_name(party));
+        let clause = format!("which {deed} by a callback on {}", self.party_name(party));
         Some(if self.callbacks.unnoticed.contains(&id) {
             Link::root(format!("{clause}, which this driver runs only when a host call looks"))
                 .fix(callback.step, "wait for the callback's own event first".to_owned())
         } else {
             Link::to(party, clause)
-                .fix(signal, "signal it from a step that does not depend on it".to_owned())
+                .fix(inner, "move this to a step that does not wait for its own effect".to_owned())
         })
     }
 }

@@ -4,8 +4,8 @@ use crate::checker::happens_before::{HappensBefore, Race};
 use crate::input::{Diagnostic, Error, Fault, count, shorten};
 use crate::program::command::Access;
 use crate::scenario::Scenario;
+use crate::trace::Trace;
 use crate::trace::tables::{Binding, UserId};
-use crate::trace::{Outcome, Trace};
 
 /// Findings of one kind beyond this many would only repeat the point.
 const MOST_OF_A_KIND: usize = 20;
@@ -121,7 +121,7 @@ fn race(trace: &Trace, Race(a, b): Race<'_>) -> Fault {
 
 fn never_signalled(trace: &Trace) -> impl Iterator<Item = Fault> {
     // After a stall, an event may be unset only because its Signal was not reached.
-    let ran_to_its_end = matches!(trace.outcome, Outcome::Finished | Outcome::Failed);
+    let ran_to_its_end = trace.reached_its_end();
     let mut steps = foldhash::HashSet::default();
     let unset = (0..).map(UserId).zip(&trace.users).filter(move |(_, user)| {
         ran_to_its_end && user.signal.is_none() && steps.insert(user.step)

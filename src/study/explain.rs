@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::fmt;
 
+use cmdsim_models::Direction;
 use cmdsim_models::spec::{Flush, Latency};
 use cmdsim_sim::Duration;
 use rayon::prelude::*;
@@ -11,10 +12,11 @@ use serde::Serialize;
 use crate::analysis::diagnosis::{Breakdown, headline, idle_causes};
 use crate::analysis::path::{Part, Segment};
 use crate::analysis::report::{Ns, json, paragraph, percent, table};
+use crate::analysis::warnings::warnings;
 use crate::input::{Error, count, shorten};
 use crate::program::{Program, StepId};
 use crate::scenario::Scenario;
-use crate::trace::{Outcome, Trace};
+use crate::trace::Trace;
 use crate::whatif::WhatIf;
 
 const SUGGESTIONS_SHOWN: usize = 5;
@@ -36,6 +38,7 @@ pub struct Explanation {
     status: String,
     makespan_ns: Ns,
     headline: String,
+    warnings: Vec<String>,
     parts: Breakdown,
     idle_ns: Ns,
     idle: Breakdown,
@@ -84,12 +87,13 @@ impl Scenario {
     pub fn explain(&self) -> Result<Explanation, Error> {
         let trace = self.run()?;
         let path = trace.critical_path();
-        let ran_to_its_end =
-            |trace: &Trace| matches!(trace.outcome, Outcome::Finished | Outcome::Failed);
-        let trials = if ran_to_its_end(&trace) { self.trials(&trace, &path) } else { Vec::new() };
+        let trials = if trace.reached_its_end() { self.trials(&trace, &path) } else { Vec::new() };
         let simulated = trials.into_par_iter().filter_map(|(change, make)| {
-            let makespan =
-                make().and_then(|changed| changed.run()).ok().filter(ran_to_its_end)?.makespan();
+            let makespan = make()
+                .and_then(|changed| changed.run())
+                .ok()
+                .filter(Trace::reached_its_end)?
+                .makespan();
             let gain = trace.makespan() - makespan;
             (gain.fraction_of(trace.makespan()) >= LEAST_GAIN).then_some(Suggestion {
                 change,
@@ -111,6 +115,7 @@ impl Scenario {
             parts: Breakdown::new(
                 path.iter().map(|segment| (segment.part, segment.label, segment.duration())),
             ),
+            warnings: warnings(&trace),
             idle_ns: Ns(idle.total()),
             idle,
             suggestions,
@@ -149,6 +154,15 @@ impl Scenario {
             edit(
                 "a link twice as fast".to_owned(),
                 Box::new(|p| p.scale(0.5, |_, command| command.kind.crosses_link())),
+            );
+        }
+        if activities.of(Part::Transfers).is_some() && !kernels.is_empty() {
+            let uploads = |program: &mut Program| {
+                program.move_aside(|_, command| command.kind.direction() == Some(Direction::Write))
+            };
+            edit(
+                "uploads on a stream of their own, with buffers enough (--overlap)".to_owned(),
+                Box::new(uploads),
             );
         }
         if activities.of(Part::HostWork).is_some() {
@@ -256,6 +270,7 @@ impl fmt::Display for Explanation {
             count(self.trace.records.len(), "command")
         )?;
         paragraph(f, "", &crate::input::printable(&self.headline))?;
+        self.warnings.iter().try_for_each(|warning| paragraph(f, "warning: ", warning))?;
         if !makespan.is_zero() {
             writeln!(f, "\nCritical path")?;
             self.parts.write(f, makespan)?;

@@ -26,6 +26,7 @@ pub(crate) struct Prediction {
 
 #[derive(Clone, Copy, Debug, Serialize)]
 struct Figures {
+    status: Outcome,
     makespan_ns: Ns,
     device_span_ns: Ns,
 }
@@ -44,14 +45,17 @@ struct Change {
 
 impl From<&Trace> for Figures {
     fn from(trace: &Trace) -> Self {
-        Self { makespan_ns: Ns(trace.makespan()), device_span_ns: Ns(trace.device_span()) }
+        Self {
+            status: trace.outcome,
+            makespan_ns: Ns(trace.makespan()),
+            device_span_ns: Ns(trace.device_span()),
+        }
     }
 }
 
 /// A run that stalls or is cut off has no length to compare.
 fn speedup(before: &Trace, after: &Trace) -> Option<f64> {
-    let is_whole = |trace: &Trace| matches!(trace.outcome, Outcome::Finished | Outcome::Failed);
-    (is_whole(before) && is_whole(after) && !after.makespan().is_zero())
+    (before.reached_its_end() && after.reached_its_end() && !after.makespan().is_zero())
         .then(|| before.makespan().fraction_of(after.makespan()))
 }
 
@@ -101,7 +105,12 @@ impl Prediction {
                 let commands =
                     before.commands().filter(|command| matches[command.record().step.index()]);
                 commands.fold((0, Duration::ZERO), |(count, time), command| {
-                    (count + 1, time + command.duration().unwrap_or_default())
+                    (
+                        count + 1,
+                        time + command
+                            .busy()
+                            .map_or(Duration::ZERO, |(start, end)| end.since(start)),
+                    )
                 })
             });
             let alone = rank_each.then(|| scenario.with_what_if(what_if)?.run()).transpose()?;
@@ -133,7 +142,10 @@ impl Prediction {
 impl fmt::Display for Prediction {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let row = |name: &str, figures: Figures, speedup: Option<f64>| {
-            let speedup = speedup.map(|speedup| format!("{speedup:.2}×")).unwrap_or_default();
+            let speedup = match figures.status {
+                Outcome::Deadlock | Outcome::Stopped => figures.status.to_string(),
+                _ => speedup.map(|speedup| format!("{speedup:.2}×")).unwrap_or_default(),
+            };
             vec![
                 printable(name).into_owned(),
                 figures.makespan_ns.0.to_string(),

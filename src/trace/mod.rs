@@ -143,6 +143,10 @@ impl Trace {
         self.device_window().map_or(Duration::ZERO, |(start, end)| end.since(start))
     }
 
+    pub(crate) fn reached_its_end(&self) -> bool {
+        matches!(self.outcome, Outcome::Finished | Outcome::Failed)
+    }
+
     pub(crate) fn failed_commands(&self) -> usize {
         self.failures.keys().filter(|&&id| self[id].state.is_done()).count()
     }

@@ -212,6 +212,19 @@ fn suggestions_are_simulated_and_idle_time_has_its_causes() {
 }
 
 #[test]
+fn explain_sees_a_missed_overlap_a_hang_and_a_cut() {
+    let report = Folder::new().ok("explain @tests/data/pytorch/mlp-serial.json.gz");
+    assert_has(&report, &["overlap the two", "each simulated -40% to 11."]);
+    let hung = scenario(
+        r#"device: "cm-gen9", faults: [(command: "a", hang: true)]"#,
+        r#"Kernel(name: "a", time: "1ms")"#,
+        &[],
+    );
+    assert_has(&hung.explain().unwrap().to_string(), &["Bound by a hang", "a hung and was reset"]);
+    assert_has(&hung.with_time_limit(us(5)).explain().unwrap().to_string(), &["stopped at 5 µs"]);
+}
+
+#[test]
 fn one_commands_delay_is_split_by_cause() {
     let text = r#"Scenario(flush: OnDemand, queues: [(name: "a"), (name: "b")], host: [Kernel(name: "hog", queue: "a", time: "9us"),
         Write(name: "w", queue: "b", time: "3us"), Kernel(name: "k", queue: "b", time: "1us"), Work(time: "2us"), Flush()])"#;

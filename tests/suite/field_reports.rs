@@ -26,6 +26,12 @@ fn opencl_docs_1067_cl_34_a_user_event_set_by_an_unflushed_markers_callback() {
 }
 
 #[test]
+fn a_command_that_an_unflushed_callback_would_enqueue() {
+    let before = r#"Marker(name: "m"), Callback(event: "m", steps: [Marker(name: "b")])"#;
+    needs_a_flush(before, r#"Wait(events: "b")"#, "b, which is enqueued by a callback on m");
+}
+
+#[test]
 fn chipstar_1542_polling_an_unflushed_marker() {
     needs_a_flush(r#"Marker(name: "m")"#, r#"Poll(event: "m", every: "1ns")"#, "main polls m");
 }

@@ -152,6 +152,11 @@ impl Compiler<'_> {
         let times = self.value(record, Key::Times);
         // Its timing may use its own index.
         let index = self.literal(record, Key::Index).unwrap_or("i");
+        if self.params.iter().any(|(name, _)| name == index) {
+            self.report(record.place.fault(format!(
+                "this loop's index would hide the parameter {index:?}; rename one, or set `index`"
+            )));
+        }
         self.indices.push(index.to_owned());
         let (every, offset) = (self.period(record), self.span(record, Key::Offset));
         let deadline = self.span(record, Key::Deadline);

@@ -13,9 +13,9 @@ use std::path::Path;
 use cmdsim_models::spec::{Spec, Units};
 
 use super::accuracy::{Accuracy, Measurement, read_folder};
+use crate::backends::measure::measure;
+use crate::backends::{Gpu, Hardware};
 use crate::device::Device;
-use crate::hardware::measure::measure;
-use crate::hardware::{Gpu, Hardware};
 use crate::input::{Error, count, printable};
 use crate::scenario::Scenario;
 

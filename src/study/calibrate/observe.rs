@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use cmdsim_sim::{Duration, Time};
 
-use crate::hardware::plan::{Call, Command, Plan, Work};
+use crate::backends::plan::{Call, Command, Plan, Work};
 use crate::input::Error;
 use crate::program::command::CommandKind;
 use crate::study::accuracy::Measurement;
@@ -29,7 +29,7 @@ impl Samples {
     pub fn add(&mut self, measurement: &Measurement) -> Result<(), Error> {
         let (plan, rows) = (Plan::new(&measurement.scenario)?, &measurement.timeline.items);
         let is_call =
-            |(step, row): (&crate::hardware::plan::PlanStep, &crate::analysis::timeline::Item)| {
+            |(step, row): (&crate::backends::plan::PlanStep, &crate::analysis::timeline::Item)| {
                 row.call.is_some() && row.kind.is_some() == matches!(step.call, Call::Enqueue(_))
             };
         if rows.len() < plan.steps.len() || !plan.steps.iter().zip(rows).all(is_call) {

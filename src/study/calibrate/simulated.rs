@@ -6,8 +6,8 @@ use cmdsim_sim::units::{BANDWIDTH, TIME};
 use cmdsim_sim::{Duration, Time};
 
 use super::Calibration;
-use crate::hardware::Gpu;
-use crate::hardware::plan::{Command, Plan, Session, StepIndex, Work};
+use crate::backends::Gpu;
+use crate::backends::plan::{Command, Plan, Session, StepIndex, Work};
 use crate::{CallError, Context, Device, Error, Event, KernelSpec, Operation, QueueOptions, Stage};
 
 struct Simulated(Device);

@@ -98,7 +98,7 @@ impl Sweep {
         let mut seen = foldhash::HashSet::default();
         if values.is_empty() || values.iter().any(|value| value.is_empty() || !seen.insert(value)) {
             return Err(Error::input(format!(
-                "{key} needs a list of different values, none of them empty"
+                "{key} needs a list of different values, none of them empty; a range goes upwards, as in 1..8"
             )));
         }
         let params = &self.scenario.program.declared_params;

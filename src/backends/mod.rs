@@ -13,8 +13,7 @@ use cmdsim_sim::{Duration, Time};
 
 use crate::input::{Error, ErrorKind};
 use crate::scenario::Scenario;
-pub use crate::study::calibrate::Calibration;
-pub use measure::Measurement;
+use measure::Measurement;
 use plan::{Plan, Session};
 
 /// An API through which real hardware is reached.
