@@ -74,7 +74,7 @@ impl Segment<'_> {
 }
 
 /// Whose doing the instant that the walk has reached is.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum At {
     Host(ThreadId),
     Command(CommandId),
@@ -141,19 +141,19 @@ impl<'t> Walker<'t> {
     pub fn walk(&mut self, mut at: At, floor: Time, end: Time) -> Vec<Segment<'t>> {
         (self.now, self.floor, self.sync) = (end, floor, None);
         self.holds.clear();
-        let (mut stalled, most) = (
-            0,
-            4 * (self.trace.records.len() + self.trace.firings.len() + self.trace.threads.len()),
-        );
+        // Steps that take no time can release each other, as a poll does that refills a window.
+        // Coming round again in one instant, the walk leaves through the host's own time.
+        let mut visits = HashMap::default();
         while self.now > floor {
-            let before = self.now;
+            let is_circling = visits.insert(at, self.now) == Some(self.now);
             at = match at {
-                At::Host(thread) => self.host(thread),
+                At::Host(thread) => self.host(thread, is_circling),
+                At::Command(id) | At::FlushOf(id) if is_circling => {
+                    At::Host(self.trace.at(id).thread_id())
+                }
                 At::Command(id) => self.command(id),
                 At::FlushOf(id) => self.flush(id),
             };
-            stalled = if self.now == before { stalled + 1 } else { 0 };
-            assert!(stalled <= most, "the causes at {before:?} form a loop through {at:?}");
         }
         self.segments.reverse();
         std::mem::take(&mut self.segments)
@@ -289,11 +289,11 @@ impl<'t> Walker<'t> {
         }
     }
 
-    fn host(&mut self, thread: ThreadId) -> At {
+    fn host(&mut self, thread: ThreadId, is_circling: bool) -> At {
         let spans = &self.trace.threads[thread.index()].spans;
         let span = spans[..spans.partition_point(|span| span.start < self.now)].last();
         match span {
-            Some(span) if span.end >= self.now => self.span(thread, span),
+            Some(span) if span.end >= self.now => self.span(thread, span, is_circling),
             _ => {
                 self.call(thread, span.map_or(Time::ZERO, |span| span.end));
                 At::Host(thread)
@@ -324,9 +324,9 @@ impl<'t> Walker<'t> {
         }
     }
 
-    fn span(&mut self, thread: ThreadId, span: &HostSpan) -> At {
+    fn span(&mut self, thread: ThreadId, span: &HostSpan, is_circling: bool) -> At {
         let trace = self.trace;
-        match (span.activity, span.cause.filter(|_| span.end == self.now)) {
+        match (span.activity, span.cause.filter(|_| span.end == self.now && !is_circling)) {
             (Activity::Work, _) => self.back_to(
                 span.start,
                 Part::HostWork,

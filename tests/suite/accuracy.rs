@@ -125,7 +125,7 @@ fn the_critical_path_is_contiguous_and_its_parts_add_up_to_the_makespan() {
         assert_eq!(parts.sum::<u64>(), trace.makespan().as_ns());
         Ok(())
     };
-    for_all(0..5_000, Coverage::Everything, adds_up).unwrap();
+    for_all(0..20_000, Coverage::Everything, adds_up).unwrap();
 }
 
 #[test]

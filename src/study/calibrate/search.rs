@@ -60,6 +60,12 @@ const FIELDS: &[(&str, Affects, Range)] = &[
     ("latency.signal", Affects::Kernels, Range::Time(4e3)),
 ];
 
+/// A lone copy shows its setup only in sums with these latencies. Moving them together by these
+/// amounts keeps the sums, which no move of one field does.
+const TRADE: [(&str, f64); 3] =
+    [("link.setup", 1.0), ("latency.transfer", -1.0), ("latency.handover", -0.5)];
+const MOST_MOVES: usize = 8;
+
 /// The factors that a number is tried larger and smaller by, round after round.
 pub(super) const STEPS: [f64; 10] = [2.0, 1.4, 1.2, 1.1, 1.3, 1.05, 1.02, 1.1, 1.007, 1.002];
 
@@ -138,7 +144,6 @@ impl<'m> Search<'m> {
 
     /// Goes once over every field.
     pub fn round(&mut self, step: f64) {
-        const MOST_MOVES: usize = 8;
         let mut known: Option<(Affects, f64)> = None;
         for position in 0..self.fields.len() {
             let (key, affects, range, value) = self.fields[position];
@@ -188,6 +193,29 @@ impl<'m> Search<'m> {
             }
             known = Some((affects, best));
         }
+        let mut best = self.loss(&self.device, Affects::Link);
+        for factor in [step, 1.0 / step] {
+            for _ in 0..MOST_MOVES {
+                let Some(loss) = self.trade(factor, best) else { break };
+                best = loss;
+            }
+        }
+    }
+
+    /// Moves the fields of [`TRADE`], if that gives a loss under `best`.
+    fn trade(&mut self, factor: f64, best: f64) -> Option<f64> {
+        let (mut device, mut fields) = (self.device.clone(), self.fields.clone());
+        // In proportion to the sum, so that a setup that has shrunk to nothing can grow back.
+        let sum = device.spec.link.setup + device.spec.latency.transfer;
+        let shift = sum.as_ns() as f64 * (factor - 1.0) / 2.0;
+        for (key, weight) in TRADE {
+            let (.., range, value) = fields.iter_mut().find(|field| field.0 == key)?;
+            *value = Some(*value + shift * weight).filter(|moved| *moved > 0.0)?;
+            device.set(key, &range.text(*value)).ok()?;
+        }
+        let loss = Some(self.loss(&device, Affects::Link)).filter(|loss| *loss < best)?;
+        (self.device, self.fields) = (device, fields);
+        Some(loss)
     }
 
     /// Puts back what no measurement said anything about.
