@@ -82,6 +82,7 @@ impl Stream {
             }
             Some('{' | '[') => Content::Json,
             _ if text.contains("Scenario(") || text.contains("host:") => Content::Ron,
+            _ if self.name.to_lowercase().ends_with(".json") => Content::Json,
             _ if lowered.contains("_ns") || self.name.to_lowercase().ends_with(".csv") => {
                 Content::Csv
             }

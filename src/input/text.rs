@@ -24,6 +24,7 @@ pub(super) fn decode(name: &str, bytes: Vec<u8>) -> Result<String, Error> {
         text if text.bytes().take(2).any(|byte| byte == 0) => Err(Error::input(format!(
             "{name} is binary, or UTF-16 without a byte-order mark; {advice}"
         ))),
+        text if !text.contains('\n') => Ok(text.replace('\r', "\n")),
         text => Ok(text),
     }
 }

@@ -181,6 +181,7 @@ fn files_as_editors_save_them_are_ordinary_input() {
     };
     for bytes in [
         text.into(),
+        text.replace('\n', "\r").into_bytes(),
         format!("\u{feff}{crlf}").into_bytes(),
         utf16(u16::to_le_bytes),
         utf16(u16::to_be_bytes),

@@ -1,0 +1,130 @@
+//! Feeds damaged copies of sample files to a reader, and simulates and reports on whatever it accepts:
+//! `cargo run --example fuzz scenario 300 scenarios/*.ron`. The other readers are `device`, `csv` and
+//! `trace`; samples are plain text. It keeps one input for each place that panics, and any that hangs.
+
+use std::collections::BTreeSet;
+use std::error::Error;
+use std::path::Path;
+use std::sync::mpsc::{RecvTimeoutError, channel};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+use std::{fs, io, panic, thread};
+
+use cmdsim::{Chart, Comparison, Device, Import, ImportOptions, Scenario, Timeline};
+use rand::RngExt;
+use rand::seq::IndexedRandom;
+use regex::Regex;
+
+type Reader = fn(&Path) -> Result<(), cmdsim::Error>;
+
+const PATIENCE: Duration = Duration::from_secs(120);
+const NUMBERS: &str = "0 1 -1 2 7 0.5 1e-9 1e300 NaN inf 255 65536 2147483648 4294967295 4294967296 \
+    9223372036854775807 -9223372036854775808 18446744073709551615 18446744073709551616";
+const MARKS: &str = "{ } ( ) [ ] \" \\ # % / * - + , . : é 図 \u{202e} \u{0} \u{1b}";
+const WORKLOAD: &str = include_str!("../scenarios/blur.ron");
+
+fn report(scenario: &Scenario) -> Result<(), cmdsim::Error> {
+    let trace = scenario.run()?;
+    let summary = trace.summary();
+    _ = (summary.to_string(), summary.to_json());
+    if trace.commands().len() <= 200 {
+        _ = (
+            trace.write_csv(io::sink()),
+            trace.write_perfetto(io::sink()),
+            trace.write_dot(io::sink()),
+        );
+        _ = (
+            Chart::timeline(&trace, ..).to_svg(),
+            scenario.explain()?.to_string(),
+            scenario.check()?,
+        );
+    }
+    Ok(())
+}
+
+fn reader(name: &str) -> Option<Reader> {
+    Some(match name {
+        "scenario" => |path| report(&Scenario::load(path)?),
+        "device" => |path| report(&WORKLOAD.parse::<Scenario>()?.with_device(Device::load(path)?)),
+        "trace" => |path| report(Import::load(path, &ImportOptions::default())?.scenario()),
+        "csv" => |path| {
+            let comparison = Comparison::new(Timeline::load(path)?, Timeline::load(path)?)?;
+            _ = (comparison.to_string(), Chart::comparison(&comparison, ..).to_svg());
+            Ok(())
+        },
+        _ => return None,
+    })
+}
+
+/// Most changes swap a number or a word for another, so that the file still parses.
+fn damage(samples: &[Vec<&str>], rng: &mut impl RngExt) -> Option<String> {
+    let is_number = |token: &&str| token.starts_with(|c: char| c.is_ascii_digit());
+    let is_word = |token: &&str| token.starts_with(char::is_alphabetic);
+    let [numbers, marks] = [NUMBERS, MARKS].map(|list| list.split(' ').collect::<Vec<_>>());
+    let mut tokens = samples.choose(rng)?.clone();
+    for _ in 0..rng.random_range(1..=4 + tokens.len() / 2_000) {
+        let at = rng.random_range(0..tokens.len().max(1));
+        let stretch = at..tokens.len().min(at + rng.random_range(1..30));
+        match rng.random_range(0..16) {
+            0 => _ = tokens.drain(stretch),
+            1 => _ = tokens.splice(at..at, tokens[stretch].to_vec()),
+            2 => tokens.insert(at, marks.choose(rng)?),
+            3..7 => {
+                let word = tokens.iter().skip(rng.random_range(0..=at)).copied().find(is_word)?;
+                *tokens[at..].iter_mut().find(|token| is_word(token))? = word;
+            }
+            _ => *tokens[at..].iter_mut().find(|token| is_number(token))? = numbers.choose(rng)?,
+        }
+    }
+    Some(tokens.concat())
+}
+
+fn main() -> Result<(), Box<dyn Error>> {
+    let arguments: Vec<String> = std::env::args().skip(1).collect();
+    let [name, seconds, files @ ..] = &arguments[..] else {
+        return Err("usage: fuzz READER SECONDS SAMPLE...".into());
+    };
+    let read = reader(name).ok_or("the readers are scenario, device, csv and trace")?;
+    let texts = files.iter().map(fs::read_to_string).collect::<Result<Vec<_>, _>>()?;
+    let token = Regex::new(r"(?s)[0-9][0-9.]*|[A-Za-z_]+|\s+|.")?;
+    let samples: Vec<Vec<&str>> = texts
+        .iter()
+        .map(|text| token.find_iter(text).map(|found| found.as_str()).collect())
+        .collect();
+
+    let folder = tempfile::tempdir()?.keep();
+    let (input, places) = (folder.join("input"), Arc::new(Mutex::new(BTreeSet::new())));
+    let (current, seen) = (input.clone(), places.clone());
+    panic::set_hook(Box::new(move |info| {
+        if let Ok(mut seen) = seen.lock()
+            && seen.insert(info.location().map(ToString::to_string))
+        {
+            let kept = current.with_extension(seen.len().to_string());
+            eprintln!("{}: {info} {:?}", kept.display(), fs::copy(&current, &kept).err());
+        }
+    }));
+    let ((alive, beats), current) = (channel(), input.clone());
+    thread::spawn(move || {
+        let silence = std::iter::repeat_with(|| beats.recv_timeout(PATIENCE)).find_map(Result::err);
+        if silence == Some(RecvTimeoutError::Timeout) {
+            eprintln!("{} hangs", current.display());
+            std::process::exit(1);
+        }
+    });
+
+    let end = Instant::now() + Duration::from_secs(seconds.parse()?);
+    let mut rng = cmdsim_sim::stream(std::process::id().into(), 0, 0);
+    let (mut tried, mut accepted) = (0, 0);
+    while Instant::now() < end {
+        let Some(text) = damage(&samples, &mut rng) else { continue };
+        fs::write(&input, text)?;
+        let outcome = panic::catch_unwind(|| read(&input).map_err(|error| error.to_string()));
+        (tried, accepted) = (tried + 1, accepted + u64::from(matches!(outcome, Ok(Ok(())))));
+        alive.send(())?;
+    }
+    println!("{name}: {tried} inputs, {accepted} of them accepted");
+    if places.lock().is_ok_and(|places| places.is_empty()) {
+        return Ok(fs::remove_dir_all(folder)?);
+    }
+    Err("some inputs panicked".into())
+}
