@@ -24,6 +24,14 @@ const MARKS: &str = "{ } ( ) [ ] \" \\ # % / * - + , . : é 図 \u{202e} \u{0} \
 const WORKLOAD: &str = include_str!("../scenarios/blur.ron");
 
 fn report(scenario: &Scenario) -> Result<(), cmdsim::Error> {
+    // A valid scenario can take minutes, so it is run further and further while that stays quick.
+    for ns in (5..=15).step_by(2).map(|digits| 10u64.pow(digits)) {
+        let start = Instant::now();
+        scenario.with_time_limit(cmdsim::Duration::from_ns(ns)).run()?;
+        if start.elapsed() > Duration::from_millis(10) {
+            return Ok(());
+        }
+    }
     let trace = scenario.run()?;
     let summary = trace.summary();
     _ = (summary.to_string(), summary.to_json());

@@ -124,7 +124,9 @@ fn public_traces_replay_within_one_percent() {
             "{file}"
         );
         assert!(report["replay"]["end_error_pct"].as_f64().unwrap() < 1.0, "{file}");
-        let faster = json(&folder.ok(&format!("run {traces}/{file}.gz --json --scale .=0.5 --scale-host 0.5 --drop-syncs --overlap ^[wk]1?0$")));
+        let faster = json(&folder.ok(&format!(
+            "run {traces}/{file}.gz --json --scale .=0.5 --scale-host 0.5 --drop-syncs"
+        )));
         assert!(faster["speedup"].as_f64().unwrap() > 1.0, "{file}");
         assert_has(&folder.ok(&format!("explain {traces}/{file}.gz")), &["Critical path"]);
     }

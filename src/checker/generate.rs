@@ -189,7 +189,8 @@ impl<R: Rng> Generator<R> {
         }
         let recent = self.known[self.known.len().saturating_sub(6)..].to_vec();
         let known = (!recent.is_empty()).then(|| self.pick(&recent))?;
-        Some(if known.looped && self.loops > 0 && self.wild(20) {
+        // A loop's callbacks may fire in any order, so one cannot count on an earlier pass.
+        Some(if known.looped && self.loops > 0 && !self.in_callback && self.wild(20) {
             known.name + "#{min(i, 1) - 1}"
         } else {
             known.name
@@ -263,7 +264,10 @@ impl<R: Rng> Generator<R> {
         }
         self.known.truncate(outside);
         self.in_callback = was_inside;
-        let on = Node::bare(self.pick(&["Flushed", "Started", "Finished", "Finished"]));
+        // PoCL never calls back for a status that a user event skips.
+        let stages = ["Finished", "Finished", "Flushed", "Started"];
+        let is_skipped = !self.is_wild() && event.starts_with('u');
+        let on = Node::bare(self.pick(&stages[..if is_skipped { 1 } else { 4 }]));
         Record::new(Kind::Callback)
             .with(Key::Event, event)
             .with(Key::On, on)
