@@ -18,6 +18,7 @@ use regex::Regex;
 type Reader = fn(&Path) -> Result<(), cmdsim::Error>;
 
 const PATIENCE: Duration = Duration::from_secs(120);
+const QUICK: Duration = Duration::from_millis(10);
 const NUMBERS: &str = "0 1 -1 2 7 0.5 1e-9 1e300 NaN inf 255 65536 2147483648 4294967295 4294967296 \
     9223372036854775807 -9223372036854775808 18446744073709551615 18446744073709551616";
 const MARKS: &str = "{ } ( ) [ ] \" \\ # % / * - + , . : é 図 \u{202e} \u{0} \u{1b}";
@@ -28,14 +29,15 @@ fn report(scenario: &Scenario) -> Result<(), cmdsim::Error> {
     for ns in (5..=15).step_by(2).map(|digits| 10u64.pow(digits)) {
         let start = Instant::now();
         scenario.with_time_limit(cmdsim::Duration::from_ns(ns)).run()?;
-        if start.elapsed() > Duration::from_millis(10) {
+        if start.elapsed() > QUICK {
             return Ok(());
         }
     }
+    let start = Instant::now();
     let trace = scenario.run()?;
     let summary = trace.summary();
     _ = (summary.to_string(), summary.to_json());
-    if trace.commands().len() <= 200 {
+    if trace.commands().len() <= 200 && start.elapsed() < QUICK {
         _ = (
             trace.write_csv(io::sink()),
             trace.write_perfetto(io::sink()),

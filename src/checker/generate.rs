@@ -300,8 +300,10 @@ impl<R: Rng> Generator<R> {
             Barrier, Task, Map, Unmap,
         ];
         let kind = self.pick(&kinds[..if self.is_wild() { kinds.len() } else { 12 }]);
-        let after: Vec<_> =
-            (0..self.pick(&[0, 0, 1, 1, 2])).filter_map(|_| self.reference()).collect();
+        // PoCL lets a barrier with a wait list overtake an earlier barrier.
+        let listed =
+            if kind == Barrier && !self.is_wild() { 0 } else { self.pick(&[0, 0, 1, 1, 2]) };
+        let after: Vec<_> = (0..listed).filter_map(|_| self.reference()).collect();
         let mut command = self.declare(kind).with(Key::Queue, self.queue()).with(Key::After, after);
         command.set(Key::Priority, self.wild(15).then(|| self.pick(&[-2, 0, 3])));
         if self.wild(6) {
