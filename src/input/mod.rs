@@ -6,8 +6,11 @@ mod stream;
 pub(crate) mod table;
 mod text;
 
+#[cfg(feature = "cli")]
 pub(crate) use error::Severity;
 pub use error::{Diagnostic, Error, ErrorKind};
 pub(crate) use source::{Fault, Place, Source};
-pub(crate) use stream::{Content, Stream};
+#[cfg(feature = "import")]
+pub(crate) use stream::Content;
+pub(crate) use stream::Stream;
 pub(crate) use text::{count, inert, printable, shorten};
