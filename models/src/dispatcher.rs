@@ -2,13 +2,13 @@
 
 use cmdsim_sim::{Duration, Time};
 use foldhash::HashMap;
+use slab::Slab;
 
 use crate::job::Due;
 use crate::policy::{Candidate, Policy};
-use crate::slab::Slab;
 use crate::spec::{Spec, Units};
 use crate::units::{Pool, Reservation};
-use crate::{Alarm, CommandId, Demand, Hang, Job, Kernel, Notice, Share, Sink, Wave};
+use crate::{Alarm, CommandId, Demand, Hang, Job, Kernel, Notice, Share, Sink, Wave, WaveId};
 
 #[derive(Clone, Copy, Debug)]
 struct Active {
@@ -28,9 +28,17 @@ struct Task {
 
 #[derive(Debug)]
 struct Resident {
-    command: CommandId,
+    origin: Origin,
     kernel_slot: u32,
     groups: Reservation,
+}
+
+/// Whose a wave is, and where it was reported, if it was.
+#[derive(Clone, Copy, Debug)]
+struct Origin {
+    command: CommandId,
+    in_task: Option<u8>,
+    report: Option<WaveId>,
 }
 
 pub(crate) struct Dispatcher {
@@ -42,7 +50,10 @@ pub(crate) struct Dispatcher {
     tasks: HashMap<CommandId, Task>,
     /// Reservations whose buffers can be used again.
     spare: Vec<Reservation>,
-    last_freed: Option<(CommandId, Time)>,
+    last_freed: Option<(Origin, Time)>,
+    reported: u32,
+    /// How many waves of work-groups have started.
+    pub started: u64,
     /// Whether anything has happened that could let the front kernel go on.
     changed: bool,
     log_placement: bool,
@@ -59,6 +70,8 @@ impl Dispatcher {
             tasks: HashMap::default(),
             spare: Vec::new(),
             last_freed: None,
+            reported: 0,
+            started: 0,
             changed: false,
             log_placement,
         }
@@ -73,7 +86,7 @@ impl Dispatcher {
         for (position, &kernel) in (0..).zip(kernels) {
             let in_task = (kernels.len() > 1).then_some(position);
             let active = Active { command: job.id, kernel, in_task, dispatched: 0, hang: job.hang };
-            let slot = self.kernels.insert(active);
+            let slot = self.kernels.insert(active) as u32;
             if kernel.demand == Demand::Share(Share::NONE) {
                 self.start_wave(slot, None, None, sink);
             } else {
@@ -89,7 +102,7 @@ impl Dispatcher {
             return;
         }
         while let Some(front) = self.ready.peek() {
-            let Active { kernel, dispatched, .. } = self.kernels[front.slot];
+            let Active { kernel, dispatched, .. } = self.kernels[front.slot as usize];
             let groups = match kernel.demand {
                 Demand::Share(share) if self.pool.reserve_share(share) => None,
                 Demand::Share(_) => return,
@@ -109,7 +122,7 @@ impl Dispatcher {
             };
             let now = sink.now();
             let behind = self.last_freed.filter(|&(_, at)| at == now && front.ready < now);
-            if !self.start_wave(front.slot, groups, behind.map(|(command, _)| command), sink) {
+            if !self.start_wave(front.slot, groups, behind.map(|(by, _)| by.command), sink) {
                 return;
             }
             self.ready.pop();
@@ -124,9 +137,9 @@ impl Dispatcher {
         behind: Option<CommandId>,
         sink: &mut impl Sink,
     ) -> bool {
-        let Active { command, kernel, in_task, dispatched, hang } = self.kernels[slot];
+        let Active { command, kernel, in_task, dispatched, hang } = self.kernels[slot as usize];
         let count = groups.as_ref().map_or(0, |(count, _)| *count);
-        self.kernels[slot].dispatched += count;
+        self.kernels[slot as usize].dispatched += count;
         let last = match kernel.demand {
             Demand::Groups(grid) => hang.is_some() || dispatched + count == grid.groups,
             Demand::Share(_) => true,
@@ -147,20 +160,27 @@ impl Dispatcher {
             .filter(|groups| is_crowded(groups))
             .map(|_| self.spec.crowd_delay.min(kernel.time));
         let end = Hang::end(hang, start, kernel.time + delay.unwrap_or_default());
-        if self.log_placement || in_task.is_some() || !(first && last) {
+        self.started += u64::from(groups.is_some());
+        let report = (self.log_placement || in_task.is_some() || !(first && last)).then(|| {
             let kernel = in_task.unwrap_or(0);
-            sink.notify(Notice::Wave(Wave { command, kernel, start, end, groups: count, behind }));
-        }
+            self.report(Wave { command, kernel, start, end, groups: count, behind }, sink)
+        });
         if let Some((_, groups)) = groups.as_ref().filter(|_| self.log_placement) {
-            for &(unit, count) in &groups.counts {
-                sink.notify(Notice::Placed(unit, count));
+            for run in groups.counts.chunk_by(|a, b| a.0.0 + 1 == b.0.0 && a.1 == b.1) {
+                sink.notify(Notice::Placed {
+                    first: run[0].0,
+                    units: run.len() as u32,
+                    groups: run[0].1,
+                });
             }
         }
         if end == Time::MAX {
             return last;
         }
-        let wave = groups
-            .map(|(_, groups)| self.waves.insert(Resident { command, kernel_slot: slot, groups }));
+        let origin = Origin { command, in_task, report };
+        let wave = groups.map(|(_, groups)| {
+            self.waves.insert(Resident { origin, kernel_slot: slot, groups }) as u32
+        });
         match wave {
             Some(wave) if last && self.spec.turnaround.is_zero() => {
                 sink.schedule(end, Alarm(Due::KernelEndedAndFreed(wave)));
@@ -177,12 +197,26 @@ impl Dispatcher {
         last
     }
 
+    /// A wave that takes the room of its kernel's last one prolongs that, so memory does not grow with waves.
+    fn report(&mut self, wave: Wave, sink: &mut impl Sink) -> WaveId {
+        if let Some((freed, at)) = self.last_freed.as_mut().filter(|_| !self.log_placement)
+            && (freed.command, freed.in_task.unwrap_or(0), *at)
+                == (wave.command, wave.kernel, wave.start)
+            && let Some(earlier) = freed.report.take()
+        {
+            sink.notify(Notice::Prolonged(earlier, wave.end));
+            return earlier;
+        }
+        sink.notify(Notice::Wave(wave));
+        self.reported += 1;
+        WaveId(self.reported - 1)
+    }
+
     pub fn end_kernel(&mut self, slot: u32, sink: &mut impl Sink) {
-        let Active { command, kernel, in_task, .. } = self.kernels[slot];
-        self.kernels.free(slot);
+        let Active { command, kernel, in_task, .. } = self.kernels.remove(slot as usize);
         if let Demand::Share(share @ Share(1..)) = kernel.demand {
             self.pool.free_share(share);
-            self.freed(command, sink.now());
+            self.freed(Origin { command, in_task, report: None }, sink.now());
         }
         if let Some(task) = in_task.and_then(|_| self.tasks.get_mut(&command)) {
             task.unfinished -= 1;
@@ -196,17 +230,15 @@ impl Dispatcher {
 
     /// Returns the slot of the wave's kernel.
     pub fn free_wave(&mut self, wave: u32, now: Time) -> u32 {
-        let Resident { command, kernel_slot, .. } = self.waves[wave];
-        let groups = std::mem::take(&mut self.waves[wave].groups);
-        self.waves.free(wave);
+        let Resident { origin, kernel_slot, groups } = self.waves.remove(wave as usize);
         self.pool.free_groups(&groups);
         self.spare.push(groups);
-        self.freed(command, now);
+        self.freed(origin, now);
         kernel_slot
     }
 
-    fn freed(&mut self, command: CommandId, now: Time) {
-        self.last_freed = Some((command, now));
+    fn freed(&mut self, by: Origin, now: Time) {
+        self.last_freed = Some((by, now));
         self.changed = true;
     }
 }

@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use cmdsim_sim::{Duration, Time};
+use slab::Slab;
 
 use crate::job::Due;
 use crate::policy::{Candidate, Policy};
-use crate::slab::Slab;
 use crate::spec::{Arbitration, Spec};
 use crate::{
     Alarm, Amount, CommandId, Direction, Engine, Hang, Job, Notice, QueueId, Share, Sink, Transfer,
@@ -95,7 +95,7 @@ impl CopyEngines {
             return;
         }
         let elastic = matches!(transfer.amount, Amount::Bytes(_)) && job.hang.is_none();
-        let slot = self.waiting.insert(Waiting { hang: job.hang, elastic });
+        let slot = self.waiting.insert(Waiting { hang: job.hang, elastic }) as u32;
         let engine = &mut self.engines[spec.engine(transfer.direction) as usize - 1];
         engine.ready.push(job.candidate(sink.now(), time, slot));
         engine.waiting += 1;
@@ -115,8 +115,7 @@ impl CopyEngines {
                 engine.ready.peek().expect("a policy must show a command while it holds one");
             engine.ready.pop();
             engine.waiting -= 1;
-            let Waiting { hang, elastic } = self.waiting[next.slot];
-            self.waiting.free(next.slot);
+            let Waiting { hang, elastic } = self.waiting.remove(next.slot as usize);
             sink.notify(Notice::Started(
                 next.command,
                 engine.previous.filter(|_| next.ready < now),

@@ -93,6 +93,11 @@ impl Gpu {
         self.channels.occupied
     }
 
+    /// How many waves of work-groups have started.
+    pub fn waves_started(&self) -> u64 {
+        self.engines.dispatcher.started
+    }
+
     /// Starts all that can start now.
     pub fn dispatch(&mut self, sink: &mut impl Sink) {
         self.engines.dispatcher.dispatch(sink);

@@ -125,6 +125,11 @@ pub enum Engine {
     Local,
 }
 
+impl Engine {
+    /// Every engine, in the order of its number.
+    pub const ALL: [Self; 4] = [Self::Compute, Self::Write, Self::Read, Self::Local];
+}
+
 /// What a job does.
 #[derive(Clone, Debug)]
 pub enum Work {
@@ -166,6 +171,10 @@ pub struct Job {
     pub hang: Option<Hang>,
 }
 
+/// A [`Wave`]'s position among those reported.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct WaveId(pub u32);
+
 /// Groups of one kernel that started together; a kernel with a share is one wave of no groups.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Wave {
@@ -192,8 +201,17 @@ pub enum Notice {
     Started(CommandId, Option<CommandId>),
     /// A wave has started. Left out when it is the whole job, unless placement is logged.
     Wave(Wave),
-    /// This many groups of the latest wave went to this unit. Only when placement is logged.
-    Placed(UnitId, u32),
+    /// The same kernel has taken this wave's room again, until then. Never when placement is logged.
+    Prolonged(WaveId, Time),
+    /// Where groups of the latest wave went. Only when placement is logged.
+    Placed {
+        /// The first of some neighbouring units.
+        first: UnitId,
+        /// How many they are.
+        units: u32,
+        /// How many groups each of them took.
+        groups: u32,
+    },
     /// A job has ended.
     Ended(CommandId),
 }

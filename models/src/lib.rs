@@ -15,7 +15,6 @@ mod identifier;
 mod job;
 mod placement;
 pub mod policy;
-mod slab;
 pub mod spec;
 mod suggest;
 mod units;
@@ -25,7 +24,7 @@ pub use gpu::Gpu;
 pub use identifier::Identifier;
 pub use job::{
     Alarm, Amount, CommandId, Demand, Direction, Engine, Grid, Hang, Job, Kernel, Notice, QueueId,
-    Share, Sink, Transfer, Wave, Work,
+    Share, Sink, Transfer, Wave, WaveId, Work,
 };
 pub use suggest::{nearest, unknown};
 pub use units::{Footprint, UnitId};

@@ -42,8 +42,8 @@ fn whole_us(time: Duration) -> Duration {
 
 impl TimerReport {
     fn entries(&self, category: TimerCategory) -> impl Iterator<Item = (&str, Duration)> + Clone {
-        let entries = self.totals.entries.iter().filter(move |entry| entry.0 == category);
-        entries.map(|(_, label, time)| (label.as_str(), *time))
+        let entries = self.totals.entries.iter().filter(move |((of, _), _)| *of == category);
+        entries.map(|((_, label), time)| (label.as_str(), *time))
     }
 
     /// A category's time with its sub-timers, in whole microseconds.

@@ -169,15 +169,15 @@ impl<'t> Walker<'t> {
                 .filter(|(waiter, ..)| Some(*waiter) != command)
                 .map_or(activity, |(.., part)| part);
             let sync = self.sync.take();
-            self.segments.push(Segment {
-                start: from,
-                end: self.now,
-                part,
-                activity,
-                label,
-                command,
-                sync,
-            });
+            let segment =
+                Segment { start: from, end: self.now, part, activity, label, command, sync };
+            match self.segments.last_mut().filter(|_| command.is_some()) {
+                // The waves of one kernel make one segment.
+                Some(later) if Segment { start: from, end: self.now, ..*later } == segment => {
+                    later.start = from
+                }
+                _ => self.segments.push(segment),
+            }
             self.now = from;
         }
     }
@@ -208,7 +208,10 @@ impl<'t> Walker<'t> {
                 self.wave_before(id).map_or((started, record.finished.or_never(), behind), |w| {
                     (w.start, w.end, w.behind)
                 });
-            self.back_to(end, Part::Latency, "between waves", Some(id));
+            // The turnaround between a kernel's waves is part of its run, as a profiler shows it.
+            if record.finished.or_never() < self.now {
+                self.back_to(end, Part::Latency, "freeing units", Some(id));
+            }
             self.back_to(start, activity, command.group(), Some(id));
             match blocker {
                 Some(blocker) if blocker != id => behind = Some(blocker),
@@ -242,7 +245,8 @@ impl<'t> Walker<'t> {
             .take_while(|wave| wave.end + turnaround >= self.now)
             .filter(has_begun)
             .last();
-        freed_now.or(running.iter().find(has_begun)).or(ended.iter().rfind(has_begun)).copied()
+        let under_way = || running.iter().find(has_begun).or_else(|| ended.iter().rfind(has_begun));
+        freed_now.or_else(under_way).copied()
     }
 
     fn cause(&mut self, id: CommandId) -> At {
@@ -333,12 +337,9 @@ impl<'t> Walker<'t> {
                 trace.program.label_of(span.step).unwrap_or("Work"),
                 None,
             ),
-            (Activity::Sleep, _) => {
+            (Activity::Sleep(first), _) => {
                 // A release is fixed from the loop's start, whatever the passes before it did.
-                let first = trace.passes.iter().rfind(|pass| {
-                    pass.step == span.step && pass.index == 0 && pass.release < self.now
-                });
-                let start = first.map_or(span.start, |first| first.release.min(span.start));
+                let start = trace.passes[first.0 as usize].release.min(span.start);
                 self.back_to(
                     start,
                     Part::ClockWait,

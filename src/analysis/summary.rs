@@ -17,7 +17,6 @@ use super::warnings::warnings;
 use crate::input::{count, printable, shorten};
 use crate::trace::{Command, Outcome, Status, Trace};
 
-const ENGINES: [Engine; 4] = [Engine::Compute, Engine::Write, Engine::Read, Engine::Local];
 const LONGEST_SHOWN: usize = 3;
 
 /// The figures of a run. `Display` gives what `cmdsim run` prints.
@@ -97,7 +96,7 @@ impl Trace {
         let counts = runs.each_ref().map(Vec::len);
         let busy = runs.map(Intervals::union_and_overlap);
         let engines =
-            ENGINES.into_iter().filter(|&engine| counts[engine as usize] > 0).map(|engine| {
+            Engine::ALL.into_iter().filter(|&engine| counts[engine as usize] > 0).map(|engine| {
                 let time = busy[engine as usize].0.length();
                 EngineUse {
                     name: engine_name(engine, self.spec().link.engines),

@@ -55,7 +55,7 @@ impl Chart {
     /// The work-groups on each compute unit. The run needs [details](crate::Scenario::with_details).
     pub fn units(trace: &Trace, window: impl RangeBounds<Duration>) -> Result<Self, Error> {
         let (from, to) = bounds(&window);
-        match trace.detailed {
+        match trace.placed {
             Some(_) => Ok(Self(units::draw(trace, from, to))),
             None => {
                 Err(Error::input("the unit view needs a run made with `Scenario::with_details`"))

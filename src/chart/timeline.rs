@@ -212,7 +212,7 @@ impl<'a> Lanes<'a> {
                         lane.waits.push((span.start, span.end, HOST_WAITS));
                         lane.marks.push((span.end, Symbol::Cross));
                     }
-                    Activity::Sleep | Activity::Idle(_) => {}
+                    Activity::Sleep(_) | Activity::Idle(_) => {}
                 }
             }
             if thread.end.is_none() && trace.outcome == Outcome::Deadlock {
@@ -360,9 +360,8 @@ impl<'a> Lanes<'a> {
     }
 
     fn engines(&mut self) -> Vec<Lane> {
-        let engines = [Engine::Compute, Engine::Write, Engine::Read, Engine::Local];
         let name = |engine| engine_name(engine, self.trace.spec().link.engines).to_owned();
-        let mut lanes = engines.map(|engine| Lane { name: name(engine), ..Lane::default() });
+        let mut lanes = Engine::ALL.map(|engine| Lane { name: name(engine), ..Lane::default() });
         for position in 0..self.visible.len() {
             let command = self.visible[position];
             if let Some(engine) = command.engine() {

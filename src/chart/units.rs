@@ -1,6 +1,6 @@
 //! The unit-by-time view: which work-groups sat on which compute unit.
 
-use cmdsim_models::{Demand, Wave};
+use cmdsim_models::{Demand, Wave, WaveId};
 use cmdsim_sim::Time;
 use plotters::style::text_anchor::HPos;
 
@@ -41,13 +41,15 @@ struct Panel<'a> {
     slices: Vec<[(Time, f64); SLICES]>,
     /// Blocks are widened to this, and those that it covers left out, to bound the file's size.
     grain: f64,
+    is_crowded: bool,
 }
 
 impl<'a> Panel<'a> {
     fn new(trace: &'a Trace, scene: &'a mut Scene, axis: Axis, top: f64, row: f64) -> Self {
         let count = trace.spec().units.count as usize;
         let visible = trace.waves.iter().filter(|wave| axis.shows(wave.start, wave.end)).count();
-        let grain = if visible * count > 30_000 { (count as f64 / 16.0).max(2.0) } else { 0.5 };
+        let is_crowded = visible * count > 30_000;
+        let grain = if is_crowded { (count as f64 / 16.0).max(2.0) } else { 0.5 };
         Self {
             trace,
             scene,
@@ -56,6 +58,7 @@ impl<'a> Panel<'a> {
             row,
             slices: vec![[(Time::ZERO, 0.0); SLICES]; count],
             grain,
+            is_crowded,
         }
     }
 
@@ -78,25 +81,29 @@ impl<'a> Panel<'a> {
     }
 
     fn draw_waves(&mut self) {
-        let trace = self.trace;
-        let units = &trace.spec().units;
-        let mut placed = trace.detailed.iter().flat_map(|detailed| &detailed.placed).peekable();
-        for (index, wave) in (0..).zip(&trace.waves) {
-            match trace
-                .at(wave.command)
-                .kernels()
-                .nth(wave.kernel.into())
-                .map(|kernel| kernel.demand)
-            {
+        let (trace, mut last_column) = (self.trace, None);
+        let (units, mut placed) =
+            (&trace.spec().units, trace.placed.as_deref().unwrap_or_default());
+        for (index, wave) in (0..).map(WaveId).zip(&trace.waves) {
+            let own;
+            (own, placed) =
+                placed.split_at(placed.iter().take_while(|spot| spot.wave == index).count());
+            let [first, last] =
+                [wave.start, wave.end].map(|time| (self.axis.x(time) / self.grain) as u32);
+            // Of the waves within one grain, the first would cover the others.
+            let is_hidden = self.is_crowded && first == last && last_column == Some(first);
+            if is_hidden || !self.axis.shows(wave.start, wave.end) {
+                continue;
+            }
+            last_column = Some(first);
+            let kernel = trace.at(wave.command).kernels().nth(wave.kernel.into());
+            match kernel.map(|kernel| kernel.demand) {
                 Some(Demand::Groups(grid)) => {
                     let each = units.footprint(&grid).fraction_of(units.capacity());
-                    while let Some(spot) = placed.next_if(|spot| spot.wave == index) {
-                        self.block(
-                            wave,
-                            spot.unit.0 as usize,
-                            each * f64::from(spot.groups),
-                            spot.groups,
-                        );
+                    for spot in own {
+                        spot.units().for_each(|unit| {
+                            self.block(wave, unit, each * f64::from(spot.groups), spot.groups)
+                        });
                     }
                 }
                 Some(Demand::Share(share)) if share.0 > 0 => {
@@ -110,9 +117,7 @@ impl<'a> Panel<'a> {
 
     fn block(&mut self, wave: &Wave, unit: usize, fraction: f64, groups: u32) {
         let end = wave.end.min(self.trace.end);
-        if !self.axis.shows(wave.start, end) {
-            return;
-        }
+
         let (left, right) = (self.axis.x(wave.start), self.axis.x(end));
         let wanted = ((fraction * SLICES as f64) as usize).max(1);
         let slices = &mut self.slices[unit];

@@ -84,7 +84,8 @@ fn capacity_of_units_engines_and_windows() {
         Invariant::Capacity,
         &unordered(r#"Kernel(groups: 16, group_size: 2048, group_time: "1us")"#),
         |trace| {
-            trace.detailed.as_mut().unwrap().placed[1].unit.0 = 0;
+            let spot = &mut trace.placed.as_mut().unwrap()[0];
+            (spot.count, spot.groups) = (8, 2);
         },
     );
     let windowed = format!("flush: Window(1), {}", unordered(TWO_KERNELS));

@@ -38,7 +38,7 @@ struct Load {
 impl Checker<'_> {
     pub(super) fn compute_units(&mut self) {
         let trace = self.trace;
-        let Some(detailed) = &trace.detailed else {
+        let Some(placed) = &trace.placed else {
             return self.expect(false, Invariant::Capacity, || {
                 "unchecked: run the scenario with details".to_owned()
             });
@@ -46,8 +46,7 @@ impl Checker<'_> {
         let mut load = Load { units: vec![[0; 4]; self.spec.units.count as usize], shared: 0 };
         let mut waiting = BTreeMap::<KernelId, Waiting>::new();
         let mut by_rank = BTreeSet::new();
-        for (now, instant) in
-            self.instants(&detailed.placed).into_iter().filter(|(now, _)| *now <= trace.end)
+        for (now, instant) in self.instants(placed).into_iter().filter(|(now, _)| *now <= trace.end)
         {
             for (id, demand, rank) in instant.arrivals {
                 let left = if let Demand::Groups(grid) = demand { grid.groups } else { 1 };
@@ -145,7 +144,7 @@ impl Checker<'_> {
         for (index, wave) in (0..).zip(&self.trace.waves) {
             let own;
             (own, placed) =
-                placed.split_at(placed.iter().take_while(|spot| spot.wave == index).count());
+                placed.split_at(placed.iter().take_while(|spot| spot.wave.0 == index).count());
             let freed = match self.demand(wave) {
                 Some(Demand::Groups(_)) => wave.end + self.spec.units.turnaround,
                 Some(Demand::Share(Share::NONE)) | None => continue,
@@ -171,10 +170,10 @@ impl Checker<'_> {
         match self.demand(wave) {
             Some(Demand::Share(share)) => load.shared = change(load.shared, share.0.into()),
             Some(Demand::Groups(grid)) => {
-                for spot in placed {
-                    for (used, need) in
-                        load.units[spot.unit.0 as usize].iter_mut().zip(self.need(grid))
-                    {
+                for (spot, unit) in
+                    placed.iter().flat_map(|spot| spot.units().map(move |unit| (spot, unit)))
+                {
+                    for (used, need) in load.units[unit].iter_mut().zip(self.need(grid)) {
                         *used = change(*used, need * u64::from(spot.groups));
                     }
                 }

@@ -11,6 +11,8 @@ mod ordering;
 pub(crate) mod prerequisites;
 mod progress;
 pub(crate) mod property;
+pub(crate) mod races;
+mod redundant;
 
 use std::fmt;
 

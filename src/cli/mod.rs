@@ -7,6 +7,7 @@ mod explain;
 mod hardware;
 mod import;
 mod load;
+mod memory;
 mod output;
 mod run;
 mod slurm;
@@ -16,6 +17,8 @@ mod terminal;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
+
+pub use memory::Allocator;
 
 use crate::input::Error;
 

@@ -48,6 +48,9 @@ pub enum CallError {
     /// The clock would pass 100 days. Every later call gives the same error.
     #[error("the run would pass the limit of 100 days of virtual time")]
     TimeLimit,
+    /// Over 100 million waves of work-groups have run. Every later call gives the same error.
+    #[error("the run is over the limit of 100,000,000 waves")]
+    WaveLimit,
 }
 
 impl CallError {
@@ -67,7 +70,8 @@ impl CallError {
             | Self::NoSuchKernel
             | Self::TimedOut
             | Self::Deadlock(_)
-            | Self::TimeLimit => return None,
+            | Self::TimeLimit
+            | Self::WaveLimit => return None,
         })
     }
 

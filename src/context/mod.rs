@@ -22,7 +22,7 @@ use crate::program::op::{Cost, Op, Stage, TimerCategory};
 use crate::program::{Program, Site, StepId, Thread, ThreadId};
 use crate::runtime::{Runtime, Stop};
 use crate::trace::tables::Owner;
-use crate::trace::{Event, Status, StatusChange, Trace};
+use crate::trace::{Event, Level, Status, StatusChange, Trace};
 
 type Callback = Box<dyn FnOnce(&mut Context, Event, Status)>;
 
@@ -63,7 +63,7 @@ impl Context {
         let program =
             Program { name: "context".to_owned(), threads: vec![main], ..Program::default() };
         Self {
-            runtime: Runtime::new(Arc::new(program), device, 0, true),
+            runtime: Runtime::new(Arc::new(program), device, 0, Level::Placement),
             thread: ThreadId::MAIN,
             main_is_ready: false,
             closures: Vec::new(),
@@ -249,14 +249,18 @@ impl Context {
 
     /// Ends the host program, drains every queue, and gives the record of the run.
     pub fn into_trace(mut self) -> Trace {
-        if self.halted.is_none() {
-            self.runtime.end_thread(ThreadId::MAIN);
-            // This ends when nothing is left to happen, which it takes for a deadlock.
-            _ = self.pass_time();
-            self.destroy_released();
-        }
-        let stop =
-            if self.halted == Some(CallError::TimeLimit) { Stop::Horizon } else { Stop::Quiet };
+        let stop = match self.halted {
+            Some(CallError::TimeLimit) => Stop::Horizon,
+            Some(CallError::WaveLimit) => Stop::Waves,
+            Some(_) => Stop::Quiet,
+            None => {
+                self.runtime.end_thread(ThreadId::MAIN);
+                // With main ended, time passes until nothing is left to happen or a limit is met.
+                let stop = self.pass_time().err().unwrap_or(Stop::Quiet);
+                self.destroy_released();
+                stop
+            }
+        };
         self.runtime.into_trace(stop)
     }
 
@@ -320,6 +324,7 @@ impl Context {
         let error = match self.pass_time() {
             Ok(()) => return Ok(()),
             Err(Stop::Horizon) => CallError::TimeLimit,
+            Err(Stop::Waves) => CallError::WaveLimit,
             Err(_) => CallError::Deadlock(Box::new(self.runtime.diagnose().report)),
         };
         Err(self.halted.get_or_insert(error).clone())

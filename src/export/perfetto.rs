@@ -117,7 +117,7 @@ impl Trace {
                     Activity::Work => ("Work".to_owned(), "work"),
                     Activity::Blocked(call) => (format!("{call:?}"), "wait"),
                     Activity::TimedOut => ("Wait (timed out)".to_owned(), "wait"),
-                    Activity::Sleep | Activity::Idle(_) => continue,
+                    Activity::Sleep(_) | Activity::Idle(_) => continue,
                 };
                 let args = span
                     .cause

@@ -8,10 +8,10 @@ use cmdsim_models::{Demand, Footprint, Kernel};
 use super::command::Length;
 use super::value::Value;
 use super::{Program, Step, StepId};
-use crate::input::{Error, ErrorKind, Fault, count};
+use crate::input::{Error, ErrorKind, Fault, Place, count};
 
 const COMMAND_LIMIT: u64 = 50_000_000;
-/// Steps, passes and wait-list entries together.
+/// Steps, passes and the events and queues that calls name, together.
 const STEP_LIMIT: u64 = 250_000_000;
 pub(crate) const WAVE_LIMIT: u64 = 100_000_000;
 
@@ -28,7 +28,7 @@ pub(crate) struct Size {
 
 impl Program {
     /// Fills in [`Program::size`], or refuses a program that is past a limit.
-    pub fn measure(&mut self) -> Result<(), Error> {
+    pub fn take_census(&mut self) -> Result<(), Error> {
         let mut census = Census { program: self, size: Size::default(), runs: Vec::new() };
         let counted = census.count(0..self.steps.len() as u32, 1, &mut Vec::new(), None);
         let Census { mut size, runs, .. } = census;
@@ -36,6 +36,13 @@ impl Program {
         size.gridded = (0..).map(StepId).zip(runs).filter(|&(_, runs)| runs > 0).collect();
         self.size = size;
         Ok(())
+    }
+
+    pub fn too_many_waves(&self, place: Place) -> Error {
+        let fault = place.fault(format!("this is over the limit of {}", count(WAVE_LIMIT, "wave")));
+        self.source
+            .error(vec![fault.help("give long kernels a `time` instead of groups")])
+            .with_kind(ErrorKind::Limit)
     }
 
     /// Refuses what this device cannot run.
@@ -58,10 +65,7 @@ impl Program {
                 }
             }
             if waves > WAVE_LIMIT {
-                let message = format!("this is over the limit of {}", count(WAVE_LIMIT, "wave"));
-                let fault =
-                    place.fault(message).help("give long kernels a `time` instead of groups");
-                return Err(self.source.error(vec![fault]).with_kind(ErrorKind::Limit));
+                return Err(self.too_many_waves(place));
             }
         }
         if faults.is_empty() { Ok(()) } else { Err(self.source.error(faults)) }
@@ -115,7 +119,12 @@ impl Census<'_> {
                         self.runs[id.index()] += weight;
                     }
                 }
-                Step::Sync(sync) => self.size.steps += weight * sync.events.len() as u64,
+                Step::Sync(sync) => {
+                    let names_all = sync.queue.is_none() && sync.events.is_empty();
+                    self.size.steps += weight
+                        * if names_all { program.queues.len() - 1 } else { sync.events.len() }
+                            as u64;
+                }
                 Step::Repeat(repeat) => {
                     let body = id.0 + 1..repeat.end.0;
                     steps.start = body.end;

@@ -4,6 +4,7 @@ use std::fmt::Write;
 
 use cmdsim_models::unknown;
 use cmdsim_sim::units::{Decimal, SIZE, TIME};
+use indexmap::IndexMap;
 
 /// The most operations in one expression, which also bounds the recursion over it.
 const OPERATION_LIMIT: usize = 100;
@@ -44,7 +45,7 @@ pub(crate) enum Expr {
 /// The names that an expression may use.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Scope<'a> {
-    pub params: &'a [(String, String)],
+    pub params: &'a IndexMap<String, String>,
     /// Outermost first.
     pub indices: &'a [String],
 }
@@ -52,8 +53,10 @@ pub(crate) struct Scope<'a> {
 impl Scope<'_> {
     /// The text of a parameter that no index hides.
     pub fn param(&self, name: &str) -> Option<&str> {
-        let found = self.params.iter().find(|(known, _)| known == name);
-        found.filter(|_| !self.indices.iter().any(|index| index == name)).map(|(_, value)| &**value)
+        self.params
+            .get(name)
+            .filter(|_| !self.indices.iter().any(|index| index == name))
+            .map(String::as_str)
     }
 }
 
@@ -270,7 +273,7 @@ impl<'a> Parser<'a> {
             return Ok(Expr::Index(depth));
         }
         let Some(text) = self.scope.param(name) else {
-            let known = params.iter().map(|(name, _)| name).chain(indices).map(String::as_str);
+            let known = params.keys().chain(indices).map(String::as_str);
             return Err(match name {
                 "i" => {
                     "no parameter \"i\"; it is a loop's index, so use it inside a Repeat".to_owned()
@@ -278,7 +281,7 @@ impl<'a> Parser<'a> {
                 _ => unknown("parameter", name, known),
             });
         };
-        let value = Expr::parse(text, Scope { params: &[], indices: &[] });
+        let value = Expr::parse(text, Scope { params: &IndexMap::new(), indices: &[] });
         let value = value.and_then(|expr| expr.evaluate(&[])).map(Expr::Constant);
         value.map_err(|_| format!("the parameter {name:?} is {text:?}, which is not a quantity"))
     }

@@ -7,7 +7,7 @@ use super::Injected;
 use super::command::{CommandKind, DetailId, Length};
 
 /// A stage of a command's life that a callback can wait for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, strum::Display)]
 #[non_exhaustive]
 pub enum Stage {
     /// Handed to the device: OpenCL's `CL_SUBMITTED`.
@@ -19,7 +19,7 @@ pub enum Stage {
 }
 
 /// A Parboil timer.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::IntoStaticStr, strum::VariantArray)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum TimerCategory {
     /// No timer runs. Switching to it waits for the device.

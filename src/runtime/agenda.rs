@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use cmdsim_models::{Alarm, CommandId, Notice, QueueId, Sink, Wave};
+use cmdsim_models::{Alarm, CommandId, Notice, QueueId, Sink, Wave, WaveId};
 use cmdsim_sim::{Calendar, Time};
 use foldhash::HashMap;
 
@@ -60,8 +60,10 @@ impl Sink for Agenda {
                 self.stalls.insert(id, Stall { until: self.now(), behind });
             }
             Notice::Wave(wave) => self.waves.push(wave),
-            Notice::Placed(unit, groups) => {
-                self.placed.push(Placed { wave: self.waves.len() as u32 - 1, unit, groups });
+            Notice::Prolonged(wave, end) => self.waves[wave.0 as usize].end = end,
+            Notice::Placed { first, units, groups } => {
+                let wave = WaveId(self.waves.len() as u32 - 1);
+                self.placed.push(Placed { wave, first, count: units, groups });
             }
         }
     }

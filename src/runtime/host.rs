@@ -70,8 +70,8 @@ pub(super) struct Thread {
     pub blocked_since: Option<Time>,
     /// The open passes of timed loops, outermost first.
     passes: Vec<PassId>,
-    /// When the timed loop at each depth began.
-    loop_starts: Vec<Time>,
+    /// When the timed loop at each depth began, and its first pass.
+    loop_starts: Vec<(Time, PassId)>,
 }
 
 impl Thread {
@@ -412,14 +412,15 @@ impl Runtime<'_> {
     fn release_pass(&mut self, id: ThreadId, Release { index, at, deadline }: Release) {
         let now = self.now();
         let thread = &mut self.threads[id.index()];
-        let depth = thread.passes.len();
+        let (depth, pass) = (thread.passes.len(), PassId(self.trace.passes.len() as u32));
         if index == 0 {
             thread.loop_starts.truncate(depth);
-            thread.loop_starts.push(now);
+            thread.loop_starts.push((now, pass));
         }
-        let release = at.map_or(now, |offset| thread.loop_starts[depth] + offset);
+        let (start, first) = thread.loop_starts[depth];
+        let release = at.map_or(now, |offset| start + offset);
         let outer = thread.passes.last().copied();
-        thread.passes.push(PassId(self.trace.passes.len() as u32));
+        thread.passes.push(pass);
         self.trace.passes.push(PassRecord {
             step: thread.step,
             index,
@@ -428,7 +429,7 @@ impl Runtime<'_> {
             deadline: deadline.map(|deadline| release + deadline),
             steps_done: Stamp::NEVER,
         });
-        self.add_span(id, now, release, Activity::Sleep, None);
+        self.add_span(id, now, release, Activity::Sleep(first), None);
         self.sleep_until(id, release);
     }
 

@@ -32,9 +32,9 @@ use foldhash::HashMap;
 pub(crate) use run::{Settings, simulate};
 
 use crate::device::Device;
-use crate::program::{Injected, Program, StepId, ThreadId};
+use crate::program::{Injected, Program, StepId, ThreadId, WAVE_LIMIT};
 use crate::trace::tables::{Link, Stall};
-use crate::trace::{Event, Outcome, StatusChange, Trace};
+use crate::trace::{Event, Level, Outcome, StatusChange, Trace};
 use agenda::{Agenda, Due};
 
 /// Hears of every status change as it happens.
@@ -49,6 +49,8 @@ pub(crate) enum Stop {
     Quiet,
     /// The next event lies beyond the horizon.
     Horizon,
+    /// More waves have started than [`Runtime::wave_limit`].
+    Waves,
 }
 
 /// A queue's commands form a list in enqueue order, and these are places in it.
@@ -78,6 +80,8 @@ pub(crate) struct Runtime<'o> {
     pub observer: Option<Observer<'o>>,
     /// No event after this is run.
     pub horizon: Time,
+    /// Beside other kernels, a kernel can need many more waves than a program's census counts.
+    pub wave_limit: u64,
     flush_policy: Flush,
     agenda: Agenda,
     gpu: Gpu,
@@ -107,13 +111,14 @@ pub(crate) struct Runtime<'o> {
 }
 
 impl Runtime<'_> {
-    pub fn new(program: Arc<Program>, device: Device, seed: u64, detailed: bool) -> Self {
-        let gpu = Gpu::new(&device.spec, seed, device.policy.as_ref(), detailed);
-        let trace = Trace::new(program, device, seed, detailed);
+    pub fn new(program: Arc<Program>, device: Device, seed: u64, level: Level) -> Self {
+        let gpu = Gpu::new(&device.spec, seed, device.policy.as_ref(), level >= Level::Placement);
+        let trace = Trace::new(program, device, seed, level);
         let scripted = trace.program.threads.len() as u32;
         let mut runtime = Self {
             observer: None,
             horizon: Duration::LIMIT.into(),
+            wave_limit: WAVE_LIMIT,
             flush_policy: trace.flush_policy(),
             agenda: Agenda::default(),
             gpu,
@@ -171,6 +176,9 @@ impl Runtime<'_> {
             if !self.runnable.is_empty() {
                 continue;
             }
+            if self.gpu.waves_started() > self.wave_limit {
+                return Stop::Waves;
+            }
             let now = self.now();
             if self.agenda.calendar.next_time() != Some(now) {
                 if self.expire_timeouts() {
@@ -223,8 +231,8 @@ impl Runtime<'_> {
         }
         self.trace.stalls = std::mem::take(&mut self.agenda.stalls);
         self.trace.waves = std::mem::take(&mut self.agenda.waves);
-        if let Some(detailed) = &mut self.trace.detailed {
-            detailed.placed = std::mem::take(&mut self.agenda.placed);
+        if let Some(placed) = &mut self.trace.placed {
+            *placed = std::mem::take(&mut self.agenda.placed);
         }
         self.trace.outcome = match (self.is_over(), stop) {
             (true, _) if self.trace.failures.is_empty() => Outcome::Finished,
@@ -237,8 +245,8 @@ impl Runtime<'_> {
             self.queues.iter().filter_map(|queue| self.trace[queue.last_done?].finished.get());
         self.trace.end = match self.trace.outcome {
             Outcome::Finished | Outcome::Failed => hosts.chain(queues).max().unwrap_or_default(),
-            Outcome::Deadlock => self.now(),
-            Outcome::Stopped => self.horizon,
+            Outcome::Stopped if stop == Stop::Horizon => self.horizon,
+            Outcome::Deadlock | Outcome::Stopped => self.now(),
         };
         if self.trace.outcome == Outcome::Deadlock {
             self.trace.deadlock = Some(self.diagnose());

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use cmdsim_models::CommandId;
 use cmdsim_models::spec::PolicyName;
+use cmdsim_models::{CommandId, Demand, Kernel};
 use cmdsim_sim::Time;
 use foldhash::{HashMap, HashSet};
 
@@ -14,11 +14,9 @@ use crate::device::Device;
 use crate::input::{Error, ErrorKind, Fault, Place, count};
 use crate::program::command::Access;
 use crate::program::op::{Enqueue, Op};
-use crate::program::{
-    Cursor, Instance, Program, Step, StepId, Tally, ThreadId, WAVE_LIMIT, check_fit,
-};
+use crate::program::{Cursor, Instance, Program, Step, StepId, Tally, ThreadId, check_fit};
 use crate::trace::tables::{Binding, CallbackId};
-use crate::trace::{Outcome, Trace};
+use crate::trace::{Level, Outcome, Status, Trace};
 
 /// All that decides a run, beside the program.
 #[derive(Clone, Debug, Default)]
@@ -26,8 +24,9 @@ pub(crate) struct Settings {
     pub device: Device,
     pub seed: u64,
     pub until: Option<Time>,
-    /// Whether to record placement, buffers and host order.
-    pub detailed: bool,
+    pub level: Level,
+    /// In place of the stated one, which would take a test minutes to reach.
+    pub wave_limit: Option<u64>,
 }
 
 pub(crate) fn simulate(
@@ -35,23 +34,28 @@ pub(crate) fn simulate(
     settings: &Settings,
     observer: Option<Observer<'_>>,
 ) -> Result<Trace, Error> {
-    let Settings { device, seed, until, detailed } = settings;
+    let Settings { device, seed, until, level, wave_limit } = settings;
     program.check_against(&device.spec)?;
-    let mut runtime = Runtime::new(program.clone(), device.clone(), *seed, *detailed);
+    let mut runtime = Runtime::new(program.clone(), device.clone(), *seed, *level);
     if device.policy.is_some() || device.spec.policy == PolicyName::CriticalPath {
-        let mut trial = Settings { until: None, detailed: false, ..settings.clone() };
+        let mut trial = Settings { until: None, level: Level::Times, ..settings.clone() };
         (trial.device.policy, trial.device.spec.policy) = (None, PolicyName::Priority);
         runtime.lookahead = Some(Lookahead::from_trial(&simulate(program, &trial, None)?));
     }
     runtime.observer = observer;
     runtime.horizon = until.unwrap_or(Time::MAX).min(runtime.horizon);
-    runtime.reserve(program.size.commands as usize, program.size.edges as usize).map_err(|_| {
-        let commands = count(program.size.commands, "command");
-        Error::limit(format!(
-            "there is not enough memory for {commands}; each takes about 120 bytes"
-        ))
-    })?;
-
+    runtime.wave_limit = wave_limit.unwrap_or(runtime.wave_limit);
+    // A run that is cut off may need far less.
+    if until.is_none() {
+        runtime.reserve(program.size.commands as usize, program.size.edges as usize).map_err(
+            |_| {
+                let commands = count(program.size.commands, "command");
+                Error::limit(format!(
+                    "there is not enough memory for {commands}; each takes about 120 bytes"
+                ))
+            },
+        )?;
+    }
     let mut driver = Driver::new(program, *seed);
     let stop = loop {
         match runtime.advance() {
@@ -66,7 +70,13 @@ pub(crate) fn simulate(
     let busy =
         runtime.threads.iter().find(|thread| thread.phase == Phase::Sleeping).map(|t| t.step);
     let mut trace = runtime.into_trace(stop);
-    if trace.outcome == Outcome::Stopped && until.is_none() {
+    if stop == Stop::Waves {
+        let running = trace.commands().filter(|command| command.status() == Status::Started);
+        let culprit = running.max_by_key(|command| command.kernels().map(groups).max());
+        return Err(program
+            .too_many_waves(culprit.map_or(Place::NOWHERE, |c| program[c.record().step].place)));
+    }
+    if trace.outcome == Outcome::Stopped && until.is_none_or(|until| until > trace.end) {
         let running = trace.commands().find(|c| !c.status().is_done()).map(|c| c.record().step);
         let place = running.or(busy).map_or(Place::NOWHERE, |step| program[step].place);
         let fault = place.fault("the run would pass the limit of 100 days of virtual time");
@@ -77,6 +87,10 @@ pub(crate) fn simulate(
     }
     driver.bind_buffers(&mut trace);
     Ok(trace)
+}
+
+fn groups(kernel: Kernel) -> u32 {
+    if let Demand::Groups(grid) = kernel.demand { grid.groups } else { 0 }
 }
 
 /// A buffer's name, how it is used, and by which kernel of a task.
@@ -92,7 +106,6 @@ struct Driver<'p> {
     /// The callback that each thread is about to register, once what it names exists.
     registering: Vec<Option<Cursor>>,
     signalled: HashSet<Instance>,
-    waves: u64,
     /// For each step, the buffers of each of its runs.
     buffers: HashMap<StepId, Vec<Vec<Buffer>>>,
 }
@@ -108,7 +121,6 @@ impl<'p> Driver<'p> {
             bodies: HashMap::default(),
             registering: vec![None; program.threads.len() + 1],
             signalled: HashSet::default(),
-            waves: 0,
             buffers: HashMap::default(),
         }
     }
@@ -174,13 +186,7 @@ impl<'p> Driver<'p> {
             .kernels(enqueue.length)
             .filter(|_| extras.detail.is_some())
         {
-            self.waves +=
-                u64::from(check_fit(trace.spec(), &kernel).map_err(|cause| place.fault(cause))?);
-            if self.waves > WAVE_LIMIT {
-                return Err(
-                    place.fault(format!("this is over the limit of {}", count(WAVE_LIMIT, "wave")))
-                );
-            }
+            check_fit(trace.spec(), &kernel).map_err(|cause| place.fault(cause))?;
         }
         if trace.detailed.is_some() && !extras.buffers.is_empty() {
             let indices = &self.cursors[thread.index()].indices;
@@ -206,4 +212,20 @@ impl<'p> Driver<'p> {
             detailed.bindings = bindings;
         }
     }
+}
+
+#[test]
+fn waves_are_counted_as_they_run_and_joined_in_the_trace() {
+    // Alone, the 1,600 groups would be 50 waves of 32; beside the share they are 100 of 16.
+    let text = r#"Scenario(queues: [(name: "a"), (name: "b")], host: [Kernel(queue: "a", time: "1s", share: 0.5),
+        Kernel(queue: "b", groups: 1600, group_size: 1024, group_time: "1us")])"#;
+    let crate::Scenario { program, .. } = text.parse().unwrap();
+    let within = |waves| {
+        simulate(&program, &Settings { wave_limit: Some(waves), ..Settings::default() }, None)
+    };
+    let spans: Vec<_> =
+        within(100).unwrap().waves.iter().map(|wave| wave.end.since(wave.start).as_ns()).collect();
+    assert_eq!(spans, [100_000]);
+    let error = within(99).unwrap_err();
+    assert_eq!((error.kind(), error.diagnostics()[0].location().unwrap().1), (ErrorKind::Limit, 2));
 }

@@ -130,9 +130,6 @@ impl Runtime<'_> {
 
     fn add_to(&mut self, category: TimerCategory, label: String, time: Duration) {
         let entries = &mut self.trace.timers.get_or_insert_default().entries;
-        match entries.iter_mut().find(|entry| entry.0 == category && entry.1 == label) {
-            Some((.., total)) => *total += time,
-            None => entries.push((category, label, time)),
-        }
+        *entries.entry((category, label)).or_default() += time;
     }
 }

@@ -15,7 +15,7 @@ use crate::device::Device;
 use crate::input::{Error, Place, Source};
 use crate::program::Program;
 use crate::runtime::{Settings, simulate};
-use crate::trace::{StatusChange, Trace};
+use crate::trace::{Level, StatusChange, Trace};
 use compile::Compiler;
 use syntax::Key;
 
@@ -107,8 +107,8 @@ impl Scenario {
         choices.params.retain(|(known, _)| params.iter().all(|(name, _)| name != known));
         choices.params.extend_from_slice(params);
         let mut changed = Self::compile(&self.program.source, choices)?;
-        (changed.settings.until, changed.settings.detailed) =
-            (self.settings.until, self.settings.detailed);
+        (changed.settings.until, changed.settings.level) =
+            (self.settings.until, self.settings.level);
         Ok(self
             .edits
             .iter()
@@ -153,7 +153,7 @@ impl Scenario {
     #[must_use]
     pub fn with_details(&self) -> Self {
         let mut changed = self.clone();
-        changed.settings.detailed = true;
+        changed.settings.level = Level::Placement;
         changed
     }
 

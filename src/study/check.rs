@@ -1,11 +1,12 @@
 //! What a lucky run hides: races, missing flushes and events that nothing signals.
 
-use crate::checker::happens_before::{HappensBefore, Race};
+use crate::checker::happens_before::HappensBefore;
+use crate::checker::races::Race;
 use crate::input::{Diagnostic, Error, Fault, count, shorten};
 use crate::program::command::Access;
 use crate::scenario::Scenario;
-use crate::trace::Trace;
 use crate::trace::tables::{Binding, UserId};
+use crate::trace::{Level, Trace};
 
 /// Findings of one kind beyond this many would only repeat the point.
 const MOST_OF_A_KIND: usize = 20;
@@ -48,7 +49,9 @@ impl FindingKind {
 impl Scenario {
     /// Looks for what could go wrong on another day or another driver. Faults come first.
     pub fn check(&self) -> Result<Vec<Finding>, Error> {
-        let trace = self.with_details().run()?;
+        let mut logged = self.clone();
+        logged.settings.level = Level::Order;
+        let trace = logged.run()?;
         let mut findings = Vec::new();
         if let Some(report) = trace.deadlock() {
             findings.push(Finding { kind: FindingKind::Deadlock, diagnostic: report.clone() });

@@ -57,8 +57,10 @@ pub struct Trace {
     pub(crate) threads: Vec<ThreadLog>,
     pub(crate) flushes: Vec<FlushRecord>,
     pub(crate) stalls: HashMap<CommandId, Stall>,
-    /// In order of start. Unless the trace is detailed, only of commands that have several.
+    /// In order of start. Without placement, only of commands that have several, and joined.
     pub(crate) waves: Vec<Wave>,
+    /// At [`Level::Placement`], in order of wave.
+    pub(crate) placed: Option<Vec<Placed>>,
     pub(crate) passes: Vec<PassRecord>,
     /// For each command, if the program has timed loops.
     pub(crate) pass_of: Vec<Option<PassId>>,
@@ -70,10 +72,20 @@ pub struct Trace {
     ordinals: OnceLock<[Vec<u32>; 2]>,
 }
 
-/// What is recorded only when a chart or a check asks.
+/// How much a run records. Each level includes those before it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Level {
+    #[default]
+    Times,
+    /// Buffers, and what each host thread did and learnt.
+    Order,
+    /// Every wave, and the units that it ran on.
+    Placement,
+}
+
+/// What is recorded from [`Level::Order`] on.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Detailed {
-    pub placed: Vec<Placed>,
     pub bindings: Vec<Binding>,
     pub order: Vec<(ThreadId, StepId, Order)>,
 }
@@ -86,7 +98,7 @@ pub(crate) struct Deadlock {
 }
 
 impl Trace {
-    pub(crate) fn new(program: Arc<Program>, device: Device, seed: u64, detailed: bool) -> Self {
+    pub(crate) fn new(program: Arc<Program>, device: Device, seed: u64, level: Level) -> Self {
         Self {
             details: program.details.clone(),
             threads: vec![ThreadLog::default(); program.threads.len() + 1],
@@ -108,7 +120,8 @@ impl Trace {
             callbacks: Vec::new(),
             firings: Vec::new(),
             timers: None,
-            detailed: detailed.then(Detailed::default),
+            detailed: (level >= Level::Order).then(Detailed::default),
+            placed: (level >= Level::Placement).then(Vec::new),
             ordinals: OnceLock::new(),
         }
     }

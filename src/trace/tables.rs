@@ -2,8 +2,9 @@
 
 use std::ops::Range;
 
-use cmdsim_models::{CommandId, QueueId, UnitId};
+use cmdsim_models::{CommandId, QueueId, UnitId, WaveId};
 use cmdsim_sim::{Duration, Time};
+use indexmap::IndexMap;
 
 use super::Status;
 use crate::program::command::{Access, CommandKind, DetailId, Length};
@@ -218,8 +219,8 @@ pub(crate) struct HostSpan {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Activity {
     Work,
-    /// Until the release of a pass.
-    Sleep,
+    /// Until the release of a pass, in the loop whose first pass this is.
+    Sleep(PassId),
     /// The callback thread, until the firing at this position.
     Idle(u32),
     Blocked(Blocked),
@@ -269,12 +270,19 @@ pub(crate) struct Stall {
     pub behind: CommandId,
 }
 
-/// Groups of one wave on one unit.
+/// Neighbouring units that each took as many groups of one wave.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Placed {
-    pub wave: u32,
-    pub unit: UnitId,
+    pub wave: WaveId,
+    pub first: UnitId,
+    pub count: u32,
     pub groups: u32,
+}
+
+impl Placed {
+    pub fn units(&self) -> Range<usize> {
+        self.first.0 as usize..(self.first.0 + self.count) as usize
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -339,6 +347,6 @@ pub(crate) enum Order {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct TimerTotals {
     /// In order of first use. The empty label is the category's own time.
-    pub entries: Vec<(TimerCategory, String, Duration)>,
+    pub entries: IndexMap<(TimerCategory, String), Duration>,
     pub overlap: Duration,
 }

@@ -39,14 +39,16 @@ pub struct Placement {
 impl Command<'_> {
     /// Where and when its groups ran, if the run recorded [details](crate::Scenario::with_details).
     pub fn placements(&self) -> Vec<Placement> {
-        let placed = self.trace.detailed.iter().flat_map(|detailed| &detailed.placed);
+        let placed = self.trace.placed.iter().flatten();
         let own = placed
-            .map(|spot| (spot, self.trace.waves[spot.wave as usize]))
+            .map(|spot| (spot, self.trace.waves[spot.wave.0 as usize]))
             .filter(|(_, wave)| wave.command == self.id);
-        own.map(|(spot, wave)| Placement {
-            unit: spot.unit.0,
-            groups: spot.groups,
-            start: wave.start,
+        own.flat_map(|(spot, wave)| {
+            spot.units().map(move |unit| Placement {
+                unit: unit as u32,
+                groups: spot.groups,
+                start: wave.start,
+            })
         })
         .collect()
     }

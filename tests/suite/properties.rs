@@ -101,3 +101,21 @@ fn no_finished_run_beats_its_lower_bounds() {
     };
     for_all(0..3_000, Coverage::Everything, is_bounded).unwrap();
 }
+
+#[test]
+fn joining_waves_changes_no_time_and_leaves_the_critical_path_whole() {
+    let agrees = |scenario: &Scenario| {
+        let plain: Scenario = scenario.text().parse().unwrap();
+        let (joined, apart) =
+            (plain.with_device(scenario.device().clone()).run().unwrap(), scenario.run().unwrap());
+        assert_eq!(runs(&joined), runs(&apart));
+        let path = joined.critical_path();
+        assert!(path.windows(2).all(|pair| pair[0].end == pair[1].start));
+        assert_eq!(
+            path.iter().map(|segment| segment.duration()).sum::<Duration>(),
+            joined.makespan()
+        );
+        Ok(())
+    };
+    for_all(0..3_000, Coverage::Everything, agrees).unwrap();
+}

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use cmdsim_models::unknown;
 
-use super::Compiler;
+use super::{Compiler, FAULT_LIMIT};
 use crate::input::{Error, count};
 use crate::program::value::{Count, ErrorCode, Priority};
 use crate::program::{Injected, Instance, Queue};
@@ -54,7 +54,7 @@ impl Compiler<'_> {
             if !is_word || !name.starts_with(|c: char| !c.is_numeric()) {
                 let message = "a parameter's name is letters, digits and _, in quotes";
                 self.report(field.place.fault(message).about(name));
-            } else if self.params.iter().any(|(known, _)| known == name) {
+            } else if self.params.contains_key(name) {
                 self.report(
                     field
                         .place
@@ -72,7 +72,10 @@ impl Compiler<'_> {
                     .error(vec![field.place.fault(format!("{name:?} is over 64 KiB long"))]));
             }
             self.program.declared_params.push(name.clone());
-            self.params.push((name.clone(), value.map_or("1".to_owned(), Into::into)));
+            self.params.insert(name.clone(), value.map_or("1".to_owned(), Into::into));
+            if self.faults.len() > FAULT_LIMIT {
+                break;
+            }
         }
         Ok(())
     }

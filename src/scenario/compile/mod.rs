@@ -12,6 +12,7 @@ use std::sync::Arc;
 
 use cmdsim_models::spec::Spec;
 use foldhash::HashMap;
+use indexmap::IndexMap;
 
 use super::syntax::{Key, Record};
 use crate::input::{Error, Fault, Source};
@@ -25,7 +26,7 @@ pub(super) struct Compiler<'r> {
     source: &'r Source,
     program: Program,
     faults: Vec<Fault>,
-    params: Vec<(String, String)>,
+    params: IndexMap<String, String>,
     /// The index of each loop around the current step, outermost first.
     indices: Vec<String>,
     /// Whether the current step is sure to run with every index at 0.
@@ -54,7 +55,7 @@ impl<'r> Compiler<'r> {
             source,
             program: Program { source: source.clone(), ..Program::default() },
             faults: Vec::new(),
-            params: Vec::new(),
+            params: IndexMap::new(),
             indices: Vec::new(),
             first_pass_runs: true,
             varies: false,
@@ -81,10 +82,12 @@ impl<'r> Compiler<'r> {
         self.lay_out(root);
         self.compile_steps();
         for fault in root.records(Key::Faults) {
-            self.read_fault(fault);
+            if self.faults.len() <= FAULT_LIMIT {
+                self.read_fault(fault);
+            }
         }
         if self.faults.is_empty() {
-            self.program.measure()?;
+            self.program.take_census()?;
             return Ok(self.program);
         }
         let program = &self.program;

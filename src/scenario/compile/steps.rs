@@ -1,7 +1,5 @@
 //! The second pass: each host step, checked and typed.
 
-use strum::VariantArray;
-
 use super::{Compiler, FAULT_LIMIT};
 use crate::program::command::ReplayPlan;
 use crate::program::op::{Stage, TimerCategory};
@@ -91,8 +89,15 @@ impl Compiler<'_> {
             }
             Kind::Timer => {
                 self.require(record, Key::Category, "Kernel");
-                let categories: Vec<_> =
-                    TimerCategory::VARIANTS.iter().map(|&c| (c.into(), c)).collect();
+                let categories = [
+                    ("None", TimerCategory::None),
+                    ("IO", TimerCategory::IO),
+                    ("Kernel", TimerCategory::Kernel),
+                    ("Copy", TimerCategory::Copy),
+                    ("Driver", TimerCategory::Driver),
+                    ("CopyAsync", TimerCategory::CopyAsync),
+                    ("Compute", TimerCategory::Compute),
+                ];
                 let queue =
                     self.named_queue(record).unwrap_or(Value::Constant(cmdsim_models::QueueId(0)));
                 Some(Step::Timer {
@@ -152,7 +157,7 @@ impl Compiler<'_> {
         let times = self.value(record, Key::Times);
         // Its timing may use its own index.
         let index = self.literal(record, Key::Index).unwrap_or("i");
-        if self.params.iter().any(|(name, _)| name == index) {
+        if self.params.contains_key(index) {
             self.report(record.place.fault(format!(
                 "this loop's index would hide the parameter {index:?}; rename one, or set `index`"
             )));
