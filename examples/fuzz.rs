@@ -1,6 +1,7 @@
 //! Feeds damaged copies of sample files to a reader, and simulates and reports on whatever it accepts:
-//! `cargo run --example fuzz scenario 300 scenarios/*.ron`. The other readers are `device`, `csv` and
-//! `trace`; samples are plain text. It keeps one input for each place that panics, and any that hangs.
+//! `cargo run --example fuzz scenario 300 scenarios/*.ron`. The other readers are `device`, `csv`,
+//! `trace` and `sqlite`. Samples are plain text, which for `sqlite` is a dump as SQL. It keeps one input
+//! for each place that panics, and any that hangs.
 
 use std::collections::BTreeSet;
 use std::error::Error;
@@ -47,6 +48,7 @@ fn report(scenario: &Scenario) -> Result<(), cmdsim::Error> {
             Chart::timeline(&trace, ..).to_svg(),
             scenario.explain()?.to_string(),
             scenario.check()?,
+            Chart::units(&scenario.with_details().run()?, ..)?.to_svg(),
         );
     }
     Ok(())
@@ -56,7 +58,9 @@ fn reader(name: &str) -> Option<Reader> {
     Some(match name {
         "scenario" => |path| report(&Scenario::load(path)?),
         "device" => |path| report(&WORKLOAD.parse::<Scenario>()?.with_device(Device::load(path)?)),
-        "trace" => |path| report(Import::load(path, &ImportOptions::default())?.scenario()),
+        "trace" | "sqlite" => {
+            |path| report(Import::load(path, &ImportOptions::default())?.scenario())
+        }
         "csv" => |path| {
             let comparison = Comparison::new(Timeline::load(path)?, Timeline::load(path)?)?;
             _ = (comparison.to_string(), Chart::comparison(&comparison, ..).to_svg());
@@ -89,12 +93,27 @@ fn damage(samples: &[Vec<&str>], rng: &mut impl RngExt) -> Option<String> {
     Some(tokens.concat())
 }
 
+/// Runs those lines of `dump` that are still SQL, and half the time damages the file's bytes too.
+fn write_database(path: &Path, dump: &str, rng: &mut impl RngExt) -> Result<(), Box<dyn Error>> {
+    fs::write(path, "")?;
+    let database = rusqlite::Connection::open(path)?;
+    database.execute_batch("PRAGMA synchronous = OFF; PRAGMA page_size = 512; BEGIN")?;
+    dump.lines().for_each(|statement| _ = database.execute_batch(statement));
+    database.execute_batch("COMMIT")?;
+    let mut bytes = fs::read(path)?;
+    for _ in 0..rng.random_range(-4..5).min(bytes.len() as i64) {
+        let at = rng.random_range(0..bytes.len());
+        bytes[at] = rng.random();
+    }
+    Ok(fs::write(path, bytes)?)
+}
+
 fn main() -> Result<(), Box<dyn Error>> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
     let [name, seconds, files @ ..] = &arguments[..] else {
         return Err("usage: fuzz READER SECONDS SAMPLE...".into());
     };
-    let read = reader(name).ok_or("the readers are scenario, device, csv and trace")?;
+    let read = reader(name).ok_or("the readers are scenario, device, csv, trace and sqlite")?;
     let texts = files.iter().map(fs::read_to_string).collect::<Result<Vec<_>, _>>()?;
     let token = Regex::new(r"(?s)[0-9][0-9.]*|[A-Za-z_]+|\s+|.")?;
     let samples: Vec<Vec<&str>> = texts
@@ -127,7 +146,11 @@ fn main() -> Result<(), Box<dyn Error>> {
     let (mut tried, mut accepted) = (0, 0);
     while Instant::now() < end {
         let Some(text) = damage(&samples, &mut rng) else { continue };
-        fs::write(&input, text)?;
+        if name == "sqlite" {
+            write_database(&input, &text, &mut rng)?;
+        } else {
+            fs::write(&input, text)?;
+        }
         let outcome = panic::catch_unwind(|| read(&input).map_err(|error| error.to_string()));
         (tried, accepted) = (tried + 1, accepted + u64::from(matches!(outcome, Ok(Ok(())))));
         alive.send(())?;

@@ -15,7 +15,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         context.enqueue(copy, Operation::write(16 << 20).name("upload").after([camera]))?;
     let groups = KernelSpec::groups(4096, 256, Duration::from_us(40));
     let fft = context.enqueue(compute, Operation::kernel(groups).name("fft").after([upload]))?;
-    context.on(upload, Stage::Finished, |context, _, status| {
+    context.add_callback(upload, Stage::Finished, |context, _, status| {
         println!("upload {status} at {}", context.now())
     })?;
 

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::path::Path;
+use std::str::FromStr;
 use std::sync::Arc;
 
 use cmdsim_models::policy::{Policy, PolicyFactory};
@@ -34,13 +35,6 @@ impl Device {
     /// The preset of this name, or else the device file at this path.
     pub fn load(name_or_path: impl AsRef<Path>) -> Result<Self, Error> {
         Self::find(&name_or_path.as_ref().to_string_lossy(), Path::new(""), &Error::input)
-    }
-
-    /// A device from the text of a device file.
-    pub fn parse(text: &str) -> Result<Self, Error> {
-        let source = Source { name: "<device>".to_owned(), text: text.to_owned() };
-        let spec = read(&source, Path::new(""), 0)?;
-        Ok(Self { origin: Some(spec.name.clone()), spec, ..Self::default() })
     }
 
     pub(crate) fn from_spec(spec: Spec) -> Self {
@@ -102,6 +96,15 @@ impl Device {
     }
 }
 
+/// From the text of a device file.
+impl FromStr for Device {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        Ok(Self::from_spec(read(&Source::of_text("device", text), Path::new(""), 0)?))
+    }
+}
+
 impl fmt::Debug for Device {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.spec.fmt(f)
@@ -123,7 +126,7 @@ fn find(
             "the bases of {name:?} form a loop; end the chain in a preset"
         )));
     }
-    if !path.is_file() {
+    if !path.exists() || path.is_dir() {
         return Err(missing(if name.contains(['.', '/', '\\']) {
             format!(
                 "no device file {}; a path is relative to the file that names it",

@@ -2,14 +2,11 @@
 
 use std::fmt;
 
-use cmdsim_models::QueueId;
-use cmdsim_sim::Duration;
 use regex::Regex;
 
 use crate::input::{Error, shorten};
-use crate::program::command::{Body, CommandStep, Detail, ReplayPlan};
-use crate::program::value::Span;
-use crate::program::{Program, Queue, Reference, Step, StepId, SyncCall, SyncStep, ThreadId};
+use crate::program::command::{Body, CommandStep};
+use crate::program::{Program, StepId};
 use crate::scenario::Scenario;
 
 /// A change whose effect is to be predicted. A pattern is a regular expression, found anywhere in a
@@ -24,24 +21,39 @@ use crate::scenario::Scenario;
 /// # Ok::<(), cmdsim::Error>(())
 /// ```
 #[derive(Clone, Debug)]
-pub struct WhatIf(pub(crate) Change);
+pub struct WhatIf(Change);
 
 #[derive(Clone, Debug)]
-pub(crate) enum Change {
-    Scale(Regex, f64),
+enum Change {
+    Scale(Pattern, f64),
     ScaleHost(f64),
     DropSyncs,
-    Overlap(Regex),
+    Overlap(Pattern),
 }
 
-fn pattern(text: &str) -> Result<Regex, Error> {
-    Regex::new(text).map_err(|error| {
-        let report = error.to_string();
-        let cause = report.rsplit("error: ").next().unwrap_or_default();
-        Error::input(format!(
-            "{text:?} is not a regular expression ({cause}); put \\ before a literal ( [ + or *"
-        ))
-    })
+#[derive(Clone, Debug)]
+struct Pattern(Regex);
+
+impl Pattern {
+    fn new(text: &str) -> Result<Self, Error> {
+        Regex::new(text).map(Self).map_err(|error| {
+            let report = error.to_string();
+            let cause = report.rsplit("error: ").next().unwrap_or_default();
+            Error::input(format!(
+                "{text:?} is not a regular expression ({cause}); put \\ before a literal ( [ + or *"
+            ))
+        })
+    }
+
+    /// A name pasted from a report matches too, brackets and all.
+    fn is_match(&self, title: &str) -> bool {
+        self.0.is_match(title) || title == self.0.as_str()
+    }
+
+    /// For between single quotes in a shell.
+    fn quoted(&self) -> String {
+        self.0.as_str().replace('\'', r"'\''")
+    }
 }
 
 fn checked(factor: f64) -> Result<f64, Error> {
@@ -55,8 +67,8 @@ fn checked(factor: f64) -> Result<f64, Error> {
 
 impl WhatIf {
     /// Matching commands take `factor` times as long.
-    pub fn scale(regex: &str, factor: f64) -> Result<Self, Error> {
-        Ok(Self(Change::Scale(pattern(regex)?, checked(factor)?)))
+    pub fn scale(pattern: &str, factor: f64) -> Result<Self, Error> {
+        Ok(Self(Change::Scale(Pattern::new(pattern)?, checked(factor)?)))
     }
 
     /// The host's work and calls take `factor` times as long.
@@ -70,8 +82,8 @@ impl WhatIf {
     }
 
     /// Matching commands move to a queue of their own. What followed them still waits for them.
-    pub fn overlap(regex: &str) -> Result<Self, Error> {
-        Ok(Self(Change::Overlap(pattern(regex)?)))
+    pub fn overlap(pattern: &str) -> Result<Self, Error> {
+        Ok(Self(Change::Overlap(Pattern::new(pattern)?)))
     }
 
     /// What must be true for the prediction to hold.
@@ -94,15 +106,17 @@ impl WhatIf {
 
     /// The commands that it touches, if it has a pattern.
     pub(crate) fn matches(&self, program: &Program) -> Option<Vec<bool>> {
-        let (Change::Scale(regex, _) | Change::Overlap(regex)) = &self.0 else { return None };
-        Some(
-            program
-                .commands()
-                .map(|(id, command)| {
-                    command.is_some_and(|c| program.titles(id, c).any(|t| regex.is_match(t)))
-                })
-                .collect(),
-        )
+        let (Change::Scale(pattern, _) | Change::Overlap(pattern)) = &self.0 else { return None };
+        let mut matches = vec![false; program.steps.len()];
+        for (id, command) in program.commands() {
+            matches[id.index()] = program.titles(id, command).any(|title| pattern.is_match(title));
+        }
+        Some(matches)
+    }
+
+    /// Whether it takes away an order between commands, on which the program may rely.
+    pub(crate) fn loosens_order(&self) -> bool {
+        matches!(self.0, Change::DropSyncs | Change::Overlap(_))
     }
 }
 
@@ -110,10 +124,10 @@ impl WhatIf {
 impl fmt::Display for WhatIf {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.0 {
-            Change::Scale(regex, factor) => write!(f, "--scale '{regex}={factor}'"),
+            Change::Scale(pattern, factor) => write!(f, "--scale '{}={factor}'", pattern.quoted()),
             Change::ScaleHost(factor) => write!(f, "--scale-host {factor}"),
             Change::DropSyncs => f.write_str("--drop-syncs"),
-            Change::Overlap(regex) => write!(f, "--overlap '{regex}'"),
+            Change::Overlap(pattern) => write!(f, "--overlap '{}'", pattern.quoted()),
         }
     }
 }
@@ -146,12 +160,6 @@ impl Scenario {
 }
 
 impl Program {
-    fn commands(&self) -> impl Iterator<Item = (StepId, Option<&CommandStep>)> {
-        (0..).map(StepId).zip(&self.steps).map(|(id, step)| {
-            (id, if let Step::Command(command) = step { Some(command) } else { None })
-        })
-    }
-
     fn titles<'a>(&'a self, id: StepId, command: &'a CommandStep) -> impl Iterator<Item = &'a str> {
         let kernels = if let Body::Task(_, names) = &self.details[command.detail].body {
             &names[..]
@@ -165,7 +173,7 @@ impl Program {
     fn commonest_names(&self) -> String {
         const LISTED: usize = 12;
         let mut uses = foldhash::HashMap::<String, usize>::default();
-        for (id, command) in self.commands().filter_map(|(id, command)| Some((id, command?))) {
+        for (id, command) in self.commands() {
             let innermost = command
                 .extras
                 .as_ref()
@@ -189,109 +197,6 @@ impl Program {
                 "a pattern matches a step in all its passes, and the most common names are {}",
                 listed.join(", ")
             ),
-        }
-    }
-
-    pub fn scale(&mut self, factor: f64, is_match: impl Fn(StepId, &CommandStep) -> bool) {
-        for (id, step) in (0..).map(StepId).zip(&mut self.steps) {
-            if let Step::Command(command) = step
-                && is_match(id, command)
-            {
-                *command.extras.get_or_insert_default().scale.get_or_insert(1.0) *= factor;
-            }
-        }
-    }
-
-    pub fn scale_host(&mut self, work: f64, calls: f64) {
-        *self.work_scale.get_or_insert(1.0) *= work;
-        *self.call_scale.get_or_insert(1.0) *= calls;
-    }
-
-    /// Whether a step holds the host until the device has done something.
-    pub fn is_sync(&self, id: StepId) -> bool {
-        let is_command = |reference: &Reference| {
-            reference.step().is_none_or(|step| matches!(self.steps[step.index()], Step::Command(_)))
-        };
-        match self.steps.get(id.index()) {
-            Some(Step::Sync(sync)) => {
-                matches!(sync.call, SyncCall::Finish)
-                    || self.references(&sync.events).iter().any(is_command)
-            }
-            Some(Step::Command(command)) => {
-                let varying = command.extras.as_ref().and_then(|extras| extras.detail.as_ref());
-                varying.map_or(self.details[command.detail].blocking, |plan| plan.blocking)
-            }
-            _ => false,
-        }
-    }
-
-    fn drop_syncs(&mut self) {
-        let syncs: Vec<_> =
-            self.commands().map(|(id, _)| id).filter(|&id| self.is_sync(id)).collect();
-        let last = syncs.iter().copied().max_by_key(|&id| (self[id].thread == ThreadId::MAIN, id));
-        for id in syncs {
-            match &mut self.steps[id.index()] {
-                Step::Sync(sync) if Some(id) == last => sync.only_in_last_pass = true,
-                _ if Some(id) == last && !self.sites[id.index()].looped => {}
-                _ => self.drop_sync(id),
-            }
-        }
-    }
-
-    pub fn drop_sync(&mut self, id: StepId) {
-        match &mut self.steps[id.index()] {
-            // The flush that the wait implied stays, or the change would add deadlocks of its own.
-            Step::Sync(sync) => {
-                let replay = ReplayPlan {
-                    call_time: Some(Span::Fixed(Duration::ZERO)),
-                    ..ReplayPlan::default()
-                };
-                **sync = SyncStep {
-                    call: SyncCall::Flush,
-                    queue: None,
-                    events: 0..0,
-                    replay,
-                    only_in_last_pass: false,
-                };
-            }
-            Step::Command(command) => {
-                match command.extras.as_mut().and_then(|extras| extras.detail.as_mut()) {
-                    Some(plan) => plan.blocking = false,
-                    None => {
-                        command.detail = self.details.intern(Detail {
-                            blocking: false,
-                            ..self.details[command.detail].clone()
-                        })
-                    }
-                }
-            }
-            _ => {}
-        }
-    }
-
-    pub fn move_aside(&mut self, is_match: impl Fn(StepId, &CommandStep) -> bool) {
-        let mut queues = std::collections::BTreeSet::new();
-        for (id, step) in (0..).map(StepId).zip(&mut self.steps) {
-            if let Step::Command(command) = step
-                && is_match(id, command)
-            {
-                command.extras.get_or_insert_default().aside = true;
-                self.sites[id.index()].indexed = true;
-                match command.queue {
-                    crate::program::value::Value::Constant(queue) => _ = queues.insert(queue),
-                    _ => queues.extend((0..self.queues.len() as u32).map(QueueId)),
-                }
-            }
-        }
-        for queue in queues {
-            if self[queue].side.is_none() {
-                let side = Queue {
-                    priority: self[queue].priority,
-                    non_blocking: true,
-                    ..Queue::named(format!("{} (aside)", self[queue].name))
-                };
-                self.queues[queue.index()].side = Some(self.add_queue(side));
-            }
         }
     }
 }

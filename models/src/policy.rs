@@ -54,6 +54,9 @@ impl Job {
 /// The engine serves only the command that [`peek`](Policy::peek) shows, and pops it once all its
 /// work has started. A kernel that does not fit therefore blocks those behind it, and running
 /// work-groups are never preempted.
+///
+/// A policy must show only commands that it was given and has not popped, and one whenever it holds
+/// any. A run under one that does not may panic.
 pub trait Policy {
     /// Adds a command that has become ready.
     fn push(&mut self, candidate: Candidate);

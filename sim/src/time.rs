@@ -57,6 +57,11 @@ impl Duration {
         Self::from_ns(us.saturating_mul(1_000))
     }
 
+    /// A span in milliseconds.
+    pub const fn from_ms(ms: u64) -> Self {
+        Self::from_us(ms.saturating_mul(1_000))
+    }
+
     /// The nearest whole number of nanoseconds; zero for a negative figure.
     pub fn from_ns_f64(ns: f64) -> Self {
         Self::from_ns((ns + 0.5) as u64)

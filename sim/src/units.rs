@@ -32,7 +32,7 @@ pub const TIME: Scale = Scale {
 /// Bytes.
 pub const SIZE: Scale = Scale {
     noun: "size",
-    example: "MiB",
+    example: "B",
     units: &[
         ("B", 1),
         ("kB", K),

@@ -16,11 +16,11 @@ const DIFFERENCES_SHOWN: usize = 5;
 
 /// A timeline set against a reference, command by command by name. `Display` gives the report.
 ///
-/// ```no_run
+/// ```
 /// use cmdsim::{Comparison, Scenario, Timeline};
 ///
-/// let predicted = Timeline::from(&Scenario::load("blur.ron")?.run()?);
-/// let comparison = Comparison::new(predicted, Timeline::load("measured.csv")?)?;
+/// let predicted = Timeline::from(&Scenario::load("tests/data/h100/fanout-1.ron.gz")?.run()?);
+/// let comparison = Comparison::new(predicted, Timeline::load("tests/data/h100/fanout-1.csv.gz")?)?;
 /// assert!(comparison.makespan_error() < 0.01);
 /// # Ok::<(), cmdsim::Error>(())
 /// ```
@@ -142,11 +142,9 @@ impl Comparison {
     }
 }
 
-impl Score {
-    /// The name up to its first hyphen.
-    pub fn family(&self) -> &str {
-        self.name.split('-').next().unwrap_or_default()
-    }
+/// A scenario's name up to its first hyphen.
+pub(crate) fn family(name: &str) -> &str {
+    name.split('-').next().unwrap_or_default()
 }
 
 fn signed(ours: Duration, theirs: Duration) -> String {

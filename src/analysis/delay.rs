@@ -3,12 +3,13 @@
 use std::fmt;
 
 use cmdsim_models::Engine;
+use cmdsim_sim::Time;
 use serde::Serialize;
 
 use super::report::{Ns, bar, percent, table};
 use crate::input::{printable, shorten};
 use crate::trace::tables::{Flusher, Why};
-use crate::trace::{Command, Event};
+use crate::trace::{Command, Event, Trace};
 
 #[derive(Clone, Debug, Serialize)]
 pub(crate) struct Delay {
@@ -24,13 +25,40 @@ pub(crate) struct Delay {
 
 #[derive(Clone, Debug, Serialize)]
 struct Wait {
-    reason: &'static str,
+    reason: Reason,
     duration_ns: Ns,
     behind: Option<String>,
 }
 
+#[derive(Clone, Copy, Debug, Serialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+enum Reason {
+    #[strum(to_string = "the enqueue call")]
+    Call,
+    #[strum(to_string = "waiting for a flush")]
+    FlushWait,
+    #[strum(to_string = "waiting for its wait list")]
+    WaitList,
+    #[strum(to_string = "waiting for a barrier")]
+    Barrier,
+    #[strum(to_string = "waiting for the legacy queue's order")]
+    LegacyOrder,
+    #[strum(to_string = "waiting for its turn in the queue")]
+    QueueOrder,
+    #[strum(to_string = "not_before")]
+    NotBefore,
+    #[strum(to_string = "latency")]
+    Latency,
+    #[strum(to_string = "waiting for a channel")]
+    ChannelWait,
+    #[strum(to_string = "waiting for units")]
+    UnitWait,
+    #[strum(to_string = "waiting for an engine")]
+    EngineWait,
+}
+
 impl Delay {
-    pub fn of(trace: &crate::trace::Trace, command: Command<'_>) -> Self {
+    pub fn of(trace: &Trace, command: Command<'_>) -> Self {
         let record = command.record();
         let end = command.started().or(command.finished()).unwrap_or(trace.end);
         let flushed = record.flushed.or_never();
@@ -48,52 +76,54 @@ impl Delay {
             .filter(|_| trace.is_in_order(record.queue))
             .map(|other| (other.event(), Why::Order));
         let binding = (record.cause != command.event()).then_some((record.cause, Why::Order));
-        let ends =
-            |&(event, _): &(Event, Why)| trace.end_of(event).unwrap_or(cmdsim_sim::Time::MAX);
+        let ends = |&(event, _): &(Event, Why)| trace.end_of(event).unwrap_or(Time::MAX);
         let last = binding
             .into_iter()
             .chain(predecessor)
             .chain(trace.edges.of(command.id()))
             .max_by_key(ends);
         let reason = match last.map(|(_, why)| why) {
-            Some(Why::Listed) => "waiting for its wait list",
-            Some(Why::Barrier) => "waiting for a barrier",
-            Some(Why::Legacy) => "waiting for the legacy queue's order",
-            _ => "waiting for its turn in the queue",
+            Some(Why::Listed) => Reason::WaitList,
+            Some(Why::Barrier) => Reason::Barrier,
+            Some(Why::Legacy) => Reason::LegacyOrder,
+            _ => Reason::QueueOrder,
         };
         let released = if record.is_released { record.released } else { end };
         let resource = if command.engine() == Some(Engine::Compute) {
-            "waiting for units"
+            Reason::UnitWait
         } else {
-            "waiting for an engine"
+            Reason::EngineWait
         };
         let stages = [
-            ("the enqueue call", record.returned.or_never().min(flushed), None),
-            ("waiting for a flush", flushed, retired),
+            (Reason::Call, record.returned.or_never().min(flushed), None),
+            (Reason::FlushWait, flushed, retired),
             (
                 reason,
                 last.as_ref().map(ends).unwrap_or_default().min(released),
                 last.map(|(event, _)| event),
             ),
-            (if record.why == Why::NotBefore { "not_before" } else { "latency" }, released, None),
             (
-                "waiting for a channel",
+                if record.why == Why::NotBefore { Reason::NotBefore } else { Reason::Latency },
+                released,
+                None,
+            ),
+            (
+                Reason::ChannelWait,
                 command.arrived().unwrap_or(end),
                 trace.stalls.get(&command.id()).map(|stall| stall.behind.into()),
             ),
             (resource, end, record.behind.get().map(Event::from)),
         ];
         let mut reached = command.queued();
-        let waits =
-            stages.into_iter().filter_map(|(reason, until, behind): (_, cmdsim_sim::Time, _)| {
-                let time = until.min(end).since(reached);
-                reached = reached + time;
-                (!time.is_zero()).then(|| Wait {
-                    reason,
-                    duration_ns: Ns(time),
-                    behind: behind.map(|event| trace.name_of(event)),
-                })
-            });
+        let waits = stages.into_iter().filter_map(|(reason, until, behind): (_, Time, _)| {
+            let time = until.min(end).since(reached);
+            reached = reached + time;
+            (!time.is_zero()).then(|| Wait {
+                reason,
+                duration_ns: Ns(time),
+                behind: behind.map(|event| trace.name_of(event)),
+            })
+        });
         Self {
             waits: waits.collect(),
             name: command.name(),
@@ -131,7 +161,7 @@ impl fmt::Display for Delay {
                 .map(|name| format!("behind {}", shorten(name, 40)))
                 .unwrap_or_default();
             vec![
-                (*reason).to_owned(),
+                reason.to_string(),
                 bar(time.fraction_of(total)),
                 percent(time.fraction_of(total)),
                 time.to_string(),

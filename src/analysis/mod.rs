@@ -1,8 +1,10 @@
 //! What a trace means. These modules read the trace and never simulate.
 
+pub(crate) mod breakdown;
 pub(crate) mod compare;
 pub(crate) mod delay;
-pub(crate) mod diagnosis;
+pub(crate) mod figures;
+pub(crate) mod headline;
 mod intervals;
 mod overlap;
 mod parboil;

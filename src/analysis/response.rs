@@ -1,11 +1,15 @@
 //! Response times of the passes of timed loops.
 
+use std::fmt;
+
 use cmdsim_sim::{Duration, Time};
 use serde::Serialize;
 
-use super::report::{Ns, percentile};
+use super::report::{Ns, percentile, table};
+use crate::input::{count, shorten};
 use crate::program::StepId;
 use crate::trace::Trace;
+use crate::trace::tables::State;
 
 /// One pass of a `Repeat` that has `every`, `offset` or `deadline`.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -19,7 +23,9 @@ pub struct Pass {
     pub deadline: Option<Time>,
     /// When its steps and commands were done; `None` if the run ended first.
     pub done: Option<Time>,
-    /// Whether it was not done by its deadline.
+    /// Whether one of its commands failed or was reset.
+    pub failed: bool,
+    /// Whether it has a deadline, and was late or failed.
     pub missed: bool,
 }
 
@@ -31,7 +37,6 @@ pub struct TimedLoop {
     pub name: String,
     /// In order of release.
     pub passes: Vec<Pass>,
-    pub(crate) step: StepId,
 }
 
 impl Pass {
@@ -43,7 +48,7 @@ impl Pass {
 
 impl TimedLoop {
     /// How many passes missed their deadline.
-    pub fn misses(&self) -> usize {
+    pub fn deadline_misses(&self) -> usize {
         self.passes.iter().filter(|pass| pass.missed).count()
     }
 
@@ -59,28 +64,36 @@ impl Trace {
     pub fn timed_loops(&self) -> Vec<TimedLoop> {
         let mut done: Vec<Time> =
             self.passes.iter().map(|pass| pass.steps_done.or_never()).collect();
+        let mut failed = vec![false; self.passes.len()];
         for (record, pass) in self.records.iter().zip(&self.pass_of) {
             if let Some(pass) = pass {
+                failed[pass.0 as usize] |= record.state > State::Finished;
                 done[pass.0 as usize] = done[pass.0 as usize].max(record.finished.or_never());
             }
         }
         // An inner pass comes after its outer one.
         for (id, pass) in self.passes.iter().enumerate().rev() {
             if let Some(outer) = pass.outer {
+                failed[outer.0 as usize] |= failed[id];
                 done[outer.0 as usize] = done[outer.0 as usize].max(done[id]);
             }
         }
         let mut loops = std::collections::BTreeMap::<StepId, Vec<Pass>>::new();
-        for (pass, done) in
-            self.passes.iter().zip(done).filter(|(pass, _)| pass.release <= self.end)
+        for ((pass, done), failed) in self
+            .passes
+            .iter()
+            .zip(done)
+            .zip(failed)
+            .filter(|((pass, _), _)| pass.release <= self.end)
         {
             loops.entry(pass.step).or_default().push(Pass {
                 index: pass.index,
                 release: pass.release,
                 deadline: pass.deadline,
                 done: (done != Time::MAX).then_some(done),
+                failed,
                 missed: pass.deadline.is_some_and(|deadline| {
-                    done > deadline && (deadline <= self.end || self.deadlock.is_some())
+                    failed || done > deadline && (deadline <= self.end || self.deadlock.is_some())
                 }),
             });
         }
@@ -92,36 +105,66 @@ impl Trace {
                 .unwrap_or(self.program.thread_name(self.program[step].thread));
             let uses = seen.entry(name).and_modify(|uses| *uses += 1).or_insert(1);
             let name = if *uses > 1 { format!("{name} ({uses})") } else { name.to_owned() };
-            TimedLoop { name, passes, step }
+            TimedLoop { name, passes }
         });
         named.collect()
     }
 }
 
 #[derive(Clone, Debug, Serialize)]
-pub(super) struct LoopFigures {
-    pub name: String,
-    pub passes: usize,
-    pub misses: usize,
-    pub p50_ns: Ns,
-    pub p90_ns: Ns,
-    pub p99_ns: Ns,
-    pub max_ns: Ns,
+pub(crate) struct LoopFigures {
+    name: String,
+    passes: usize,
+    deadline_misses: usize,
+    p50_response_ns: Ns,
+    p90_response_ns: Ns,
+    p99_response_ns: Ns,
+    max_response_ns: Ns,
 }
 
-impl From<TimedLoop> for LoopFigures {
-    fn from(timed: TimedLoop) -> Self {
-        let sorted = timed.sorted_responses();
-        let [p50_ns, p90_ns, p99_ns, max_ns] =
-            [0.5, 0.9, 0.99, 1.0].map(|p| Ns(percentile(&sorted, p)));
-        Self {
-            passes: timed.passes.len(),
-            misses: timed.misses(),
-            name: timed.name,
-            p50_ns,
-            p90_ns,
-            p99_ns,
-            max_ns,
+impl LoopFigures {
+    pub fn of(trace: &Trace) -> Vec<Self> {
+        let figures = |timed: TimedLoop| {
+            let sorted = timed.sorted_responses();
+            let at = |fraction| Ns(percentile(&sorted, fraction));
+            Self {
+                passes: timed.passes.len(),
+                deadline_misses: timed.deadline_misses(),
+                name: timed.name,
+                p50_response_ns: at(0.5),
+                p90_response_ns: at(0.9),
+                p99_response_ns: at(0.99),
+                max_response_ns: at(1.0),
+            }
+        };
+        trace.timed_loops().into_iter().map(figures).collect()
+    }
+
+    /// A table under its heading, if there are any loops.
+    pub fn write(f: &mut fmt::Formatter<'_>, loops: &[Self]) -> fmt::Result {
+        const SHOWN: usize = 20;
+        if loops.is_empty() {
+            return Ok(());
         }
+        let mut rows = vec![
+            ["loop", "passes", "median", "p90", "p99", "max", "misses"].map(String::from).to_vec(),
+        ];
+        rows.extend(loops.iter().take(SHOWN).map(|timed| {
+            let times = [
+                timed.p50_response_ns,
+                timed.p90_response_ns,
+                timed.p99_response_ns,
+                timed.max_response_ns,
+            ];
+            let (name, times) = (shorten(&timed.name, 24), times.map(|time| time.0.to_string()));
+            [&[name, count(timed.passes, "")], &times[..], &[count(timed.deadline_misses, "")]]
+                .concat()
+        }));
+        writeln!(
+            f,
+            "\nResponse times{}",
+            if loops.len() > SHOWN { " (all loops are in --json)" } else { "" }
+        )?;
+        table(f, "lrrrrrr", &rows)
     }
 }

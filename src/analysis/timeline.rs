@@ -53,7 +53,7 @@ impl Timeline {
                 *value = row.time(column)?;
             }
             let [called, returned, started, finished, ..] = values;
-            let (text, kind) = (row.text(kind), row.text(kind).parse::<CommandKind>().ok());
+            let (text, kind) = (row.text(kind), CommandKind::named(row.text(kind)));
             if started.zip(finished).is_some_and(|(start, end)| end < start) {
                 return Err(
                     row.error(row.text(times[3]), "finished_ns is before started_ns".to_owned())
@@ -121,7 +121,7 @@ impl From<&Trace> for Timeline {
             run: command.started().zip(command.finished()),
         });
         Self {
-            name: trace.name().to_owned(),
+            name: [&[trace.name().to_owned()], &trace.program.what_ifs[..]].concat().join(" "),
             is_measured: false,
             makespan: trace.makespan(),
             items: items.collect(),

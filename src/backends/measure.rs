@@ -7,10 +7,12 @@ use cmdsim_models::QueueId;
 use cmdsim_sim::{Duration, Time};
 
 use super::Gpu;
-use super::plan::{Call, Plan, Session, StepIndex};
+use super::plan::{Call, Plan, StepIndex};
+use super::session::Session;
 use crate::analysis::report::{Ns, percentile};
 use crate::analysis::timeline::{Item, Timeline};
 use crate::input::{Error, count, inert, printable};
+use crate::program::command::CommandKind;
 use crate::scenario::Scenario;
 
 const WARM_UPS: usize = 3;
@@ -128,9 +130,7 @@ fn is_drained(plan: &Plan<'_>) -> bool {
     let mut open = foldhash::HashMap::default();
     for (index, step) in (0..).map(StepIndex).zip(&plan.steps) {
         match &step.call {
-            Call::Enqueue(command)
-                if command.blocking || command.kind == crate::CommandKind::Kernel =>
-            {
+            Call::Enqueue(command) if command.blocking || command.kind == CommandKind::Kernel => {
                 _ = open.remove(&command.queue)
             }
             Call::Enqueue(command) if !command.kind.is_marker() => {

@@ -4,6 +4,7 @@ mod cuda;
 pub(crate) mod measure;
 mod opencl;
 pub(crate) mod plan;
+pub(crate) mod session;
 
 use std::fmt;
 use std::time::Instant;
@@ -14,11 +15,12 @@ use cmdsim_sim::{Duration, Time};
 use crate::input::{Error, ErrorKind};
 use crate::scenario::Scenario;
 use measure::Measurement;
-use plan::{Plan, Session};
+use plan::Plan;
+use session::Session;
 
 /// An API through which real hardware is reached.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumString)]
-#[strum(serialize_all = "lowercase", ascii_case_insensitive)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::Display)]
+#[strum(serialize_all = "lowercase")]
 #[non_exhaustive]
 pub enum Backend {
     /// NVIDIA's driver API. Work-groups stamp their own start and end.
@@ -86,6 +88,12 @@ impl Hardware {
 }
 
 impl fmt::Debug for Hardware {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl fmt::Display for Hardware {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} through {}", self.name(), self.backend)
     }

@@ -1,7 +1,7 @@
 //! A scenario unrolled into the calls that a real driver gets, checked before any is made.
 
 use cmdsim_models::{Demand, Grid, QueueId};
-use cmdsim_sim::{Duration, Time};
+use cmdsim_sim::Duration;
 use foldhash::HashMap;
 
 use crate::input::{Error, ErrorKind, Fault, Place};
@@ -11,7 +11,7 @@ use crate::program::{Cursor, Instance, Step, Tally, ThreadId};
 use crate::scenario::Scenario;
 
 /// Longer kernels trip display watchdogs, and a run is repeated many times.
-const TIME_LIMIT: Duration = Duration::from_us(10_000_000);
+const TIME_LIMIT: Duration = Duration::from_ms(10_000);
 const STEP_LIMIT: usize = 200_000;
 
 /// A position in [`Plan::steps`]. An event is known by the step that makes it.
@@ -114,9 +114,8 @@ impl<'s> Plan<'s> {
     /// Simulates it with each of these changes to its device, and refuses it if it could hang.
     pub fn check_it_ends(&self, drivers: &[(&str, &str)]) -> Result<(), Error> {
         for change in std::iter::once(None).chain(drivers.iter().map(Some)) {
-            let mut device = self.scenario.device().clone();
-            change.map(|(key, value)| device.set(key, value)).transpose()?;
-            let mut scenario = self.scenario.with_device(device);
+            let changed = change.map(|(key, value)| self.scenario.with_device_field(key, value));
+            let mut scenario = changed.unwrap_or_else(|| Ok(self.scenario.clone()))?;
             scenario.settings.until = None;
             let trace = scenario.run()?;
             if let Some(report) = trace.deadlock() {
@@ -239,27 +238,4 @@ impl<'s> Plan<'s> {
         }
         Ok(())
     }
-}
-
-/// A driver, real or not, with a plan's queues and buffers set up. Times are on the host's clock.
-pub(crate) trait Session {
-    /// Readies it for a run, and starts the clock.
-    fn begin(&mut self) -> Result<(), Error>;
-    fn now(&self) -> Time;
-    fn pause_until(&mut self, time: Time) -> Result<(), Error> {
-        while self.now() < time {
-            std::hint::spin_loop();
-        }
-        Ok(())
-    }
-    fn enqueue(&mut self, step: StepIndex, command: &Command) -> Result<(), Error>;
-    fn create_user_event(&mut self, step: StepIndex) -> Result<(), Error>;
-    fn signal(&mut self, event: StepIndex) -> Result<(), Error>;
-    fn flush(&mut self, queue: QueueId) -> Result<(), Error>;
-    fn finish(&mut self, queue: QueueId) -> Result<(), Error>;
-    fn wait(&mut self, event: StepIndex) -> Result<(), Error>;
-    fn is_done(&mut self, event: StepIndex) -> Result<bool, Error>;
-    fn add_callback(&mut self, event: StepIndex, stage: Stage) -> Result<(), Error>;
-    /// After a run: for each step, the start and end of its command, where the device tells.
-    fn end(&mut self) -> Result<Vec<Option<(Time, Time)>>, Error>;
 }

@@ -5,13 +5,14 @@ use std::collections::BTreeMap;
 use cmdsim_sim::{Duration, Time};
 use foldhash::HashMap;
 
+use super::figure::{Bar, Figure, Label, Lane, Section, fold, window};
 use super::frame::Symbol;
-use super::lanes::{Bar, Figure, Label, Lane, Section};
+use super::legend::{colour_of, legend};
 use super::plot::{Plot, Scale};
 use super::scene::Scene;
 use super::style::{GREY, SERIES, SLATE};
-use super::timeline::{Lanes, blank, colour_of, fold, legend, window};
-use crate::analysis::compare::{Comparison, Score};
+use super::timeline::{Lanes, blank};
+use crate::analysis::compare::{Comparison, Score, family};
 use crate::input::count;
 use crate::trace::Trace;
 
@@ -104,15 +105,17 @@ pub(super) fn scatter(title: &str, scores: &[Score]) -> Scene {
     plot.curve([(low, low), (high, high)], 1.0, GREY);
     let mut legend: Vec<(Symbol, String)> = Vec::new();
     for score in scores {
-        let position =
-            legend.iter().position(|(_, family)| family == score.family()).unwrap_or(legend.len());
+        let position = legend
+            .iter()
+            .position(|(_, known)| known == family(&score.name))
+            .unwrap_or(legend.len());
         let colour = SERIES[position % SERIES.len()];
         let symbol = if position / SERIES.len() == 0 {
             Symbol::Disc(colour)
         } else {
             Symbol::Diamond(colour)
         };
-        legend.extend((position == legend.len()).then(|| (symbol, score.family().to_owned())));
+        legend.extend((position == legend.len()).then(|| (symbol, family(&score.name).to_owned())));
         let at = plot.at(point(score));
         plot.scene.symbol(symbol, at);
     }

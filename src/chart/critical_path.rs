@@ -2,12 +2,13 @@
 
 use cmdsim_sim::Time;
 
+use super::figure::{Bar, Label, Lane};
 use super::frame::Symbol;
-use super::lanes::{Bar, Label, Lane};
+use super::legend::colour_of;
 use super::scene::Scene;
 use super::style::{BLUE, GREY, INK, SILVER, SKY, SLATE, YELLOW};
-use super::timeline::{Lanes, blank, colour_of};
-use crate::analysis::diagnosis::headline;
+use super::timeline::{Lanes, blank};
+use crate::analysis::headline::headline;
 use crate::analysis::path::Part;
 use crate::trace::Trace;
 
@@ -17,13 +18,7 @@ pub(super) fn draw(trace: &Trace, from: Option<Time>, to: Option<Time>) -> Scene
     figure.captions.extend(trace.deadlock().is_none().then(|| headline(trace, &path)));
     let extra =
         [(GREY, "latency"), (YELLOW, "waiting for a resource"), (SILVER, "waiting for the clock")];
-    figure.legend.retain(|(symbol, _)| *symbol != Symbol::Bar(SILVER) || !trace.passes.is_empty());
-    figure.legend.extend(
-        extra[..if trace.passes.is_empty() { 3 } else { 2 }]
-            .iter()
-            .map(|&(colour, name)| (Symbol::Bar(colour), name.to_owned())),
-    );
-
+    figure.legend.extend(extra.map(|(colour, name)| (Symbol::Bar(colour), name.to_owned())));
     let mut running = Lane { name: "runs".to_owned(), ..Lane::default() };
     let mut waiting = Lane { name: "holds up".to_owned(), ..Lane::default() };
     let mut outlined = vec![false; trace.records.len()];

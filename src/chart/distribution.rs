@@ -20,7 +20,7 @@ pub(super) fn response_times(trace: &Trace) -> Scene {
         name: format!(
             "{}: {} of {} missed",
             timed.name,
-            count(timed.misses(), ""),
+            count(timed.deadline_misses(), ""),
             count(timed.passes.len(), "")
         ),
         sorted: timed.sorted_responses(),

@@ -5,8 +5,8 @@ use plotters::coord::ranged1d::Ranged;
 use plotters::coord::types::RangedCoordf64;
 use plotters::style::text_anchor::HPos;
 
-use super::scene::{Colour, Font, Point, Scene};
-use super::style::{BODY, INK, MARGIN, QUIET, TITLE, VERMILION, WHITE};
+use super::scene::{Colour, Point, Scene};
+use super::style::{BODY, INK, MARGIN, QUIET, SLATE, TITLE, VERMILION, WHITE};
 use crate::analysis::report::wrap;
 use crate::input::printable;
 
@@ -92,6 +92,31 @@ impl Scene {
         }
     }
 
+    /// Ends the plotting area with an axis at `y`, leaving out any label that would touch the one before.
+    pub(super) fn x_axis(
+        &mut self,
+        (left, right): (f64, f64),
+        y: f64,
+        ticks: Vec<(f64, String)>,
+        title: &str,
+    ) {
+        const MOST_TICKS: usize = 60;
+        self.rect((left, y - 0.4), (right, y + 0.4), SLATE);
+        let mut reach = 0.0;
+        for (x, label) in &ticks {
+            if ticks.len() <= MOST_TICKS {
+                self.rect((x - 0.4, y), (x + 0.4, y + 4.0), SLATE);
+            }
+            let half = BODY.width(label) / 2.0;
+            if x - half > reach && x + half < self.width {
+                self.text((*x, y + 14.0), HPos::Center, label, BODY);
+                reach = x + half + 8.0;
+            }
+        }
+        self.text(((left + right) / 2.0, y + 32.0), HPos::Center, title, BODY);
+        self.height = y + 46.0;
+    }
+
     /// A line with a head at its last point.
     pub(super) fn arrow(&mut self, mut points: Vec<Point>, colour: Colour) {
         let [.., from, tip] = points[..] else { return };
@@ -109,23 +134,6 @@ impl Scene {
             ],
             colour,
         );
-    }
-
-    /// Labels under an axis, leaving out any that would touch the one before.
-    pub(super) fn labels_along(
-        &mut self,
-        y: f64,
-        labels: impl IntoIterator<Item = (f64, String)>,
-        font: Font,
-    ) {
-        let mut reach = 0.0;
-        for (x, label) in labels {
-            let half = font.width(&label) / 2.0;
-            if x - half > reach && x + half < self.width {
-                self.text((x, y), HPos::Center, &label, font);
-                reach = x + half + 8.0;
-            }
-        }
     }
 }
 

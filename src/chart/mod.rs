@@ -3,8 +3,11 @@
 mod comparison;
 mod critical_path;
 mod distribution;
+mod figure;
 mod frame;
-mod lanes;
+mod legend;
+mod load;
+mod painter;
 mod plot;
 mod scene;
 mod style;
@@ -85,7 +88,7 @@ impl Chart {
         Self(comparison::before_and_after(before, after, from, to))
     }
 
-    /// A sweep's makespans: as a distribution, lines or a heat map, whichever suits its axes.
+    /// A sweep's makespans, or worst responses: as a distribution, lines or a heat map, whichever suits its axes.
     pub fn sweep(title: &str, results: &SweepResults) -> Self {
         Self(sweep::draw(&sweep::Grid::new(title, results)))
     }
@@ -118,7 +121,8 @@ impl Chart {
 #[cfg(test)]
 mod tests {
     use super::Chart;
-    use crate::testing::{Coverage, for_all};
+    use crate::checker::generate::Coverage;
+    use crate::checker::property::for_all;
 
     #[test]
     fn labels_never_collide_or_leave_the_picture() {

@@ -3,8 +3,8 @@
 use plotters::style::text_anchor::HPos;
 
 use super::frame::{Symbol, ticks};
-use super::scene::{Point, Scene};
-use super::style::{BODY, GRID, MARGIN, SLATE};
+use super::scene::{Colour, Point, Scene};
+use super::style::{BODY, GRID, MARGIN};
 
 const WIDTH: f64 = 760.0;
 const HEIGHT: f64 = 380.0;
@@ -68,18 +68,8 @@ impl Plot {
             .iter()
             .map(|(value, label)| (plot.at((*value, 0.0)).0, label.clone()))
             .collect();
-        for &(x, _) in labels.iter().filter(|_| labels.len() <= 60) {
-            plot.scene.rect((x - 0.4, bottom), (x + 0.4, bottom + 4.0), SLATE);
-        }
-        plot.scene.rect((left, bottom - 0.4), (right, bottom + 0.4), SLATE);
-        plot.scene.labels_along(bottom + 15.0, labels, BODY);
-        plot.scene.text(
-            ((left + right) / 2.0, bottom + 34.0),
-            HPos::Center,
-            &fit(&plot.x.title),
-            BODY,
-        );
-        plot.scene.height = bottom + 48.0;
+        let title = fit(&plot.x.title);
+        plot.scene.x_axis((left, right), bottom, labels, &title);
         plot
     }
 
@@ -91,12 +81,7 @@ impl Plot {
         (left + (right - left) * along(&self.x, x), bottom - (bottom - top) * along(&self.y, y))
     }
 
-    pub fn curve(
-        &mut self,
-        points: impl IntoIterator<Item = Point>,
-        width: f64,
-        colour: super::scene::Colour,
-    ) {
+    pub fn curve(&mut self, points: impl IntoIterator<Item = Point>, width: f64, colour: Colour) {
         let mut points: Vec<_> = points.into_iter().map(|point| self.at(point)).collect();
         points.dedup_by(|a, b| (a.0 - b.0).abs() < 0.4 && (a.1 - b.1).abs() < 0.4);
         self.scene.line(points, width, colour);

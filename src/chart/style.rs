@@ -16,6 +16,7 @@ pub(super) const INK: Colour = RGBColor(30, 30, 30);
 pub(super) const SLATE: Colour = RGBColor(92, 98, 108);
 pub(super) const GREY: Colour = RGBColor(150, 154, 160);
 pub(super) const SILVER: Colour = RGBColor(212, 215, 220);
+pub(super) const SAND: Colour = RGBColor(232, 220, 192);
 pub(super) const GRID: Colour = RGBColor(230, 232, 235);
 pub(super) const BAND: Colour = RGBColor(247, 248, 250);
 pub(super) const WHITE: Colour = RGBColor(255, 255, 255);

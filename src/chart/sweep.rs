@@ -23,6 +23,8 @@ const MOST_VALUES: usize = 100;
 /// A sweep's results, reduced to what a chart needs.
 pub(super) struct Grid {
     title: String,
+    /// What is plotted, with a capital.
+    aim: String,
     captions: Vec<String>,
     /// Each axis's name and values; at most two.
     axes: Vec<(String, Vec<String>)>,
@@ -36,6 +38,7 @@ struct Cell {
     mean: Option<Duration>,
     margin: Option<Duration>,
     sorted: Vec<Duration>,
+    misses_a_deadline: bool,
 }
 
 impl Grid {
@@ -48,7 +51,7 @@ impl Grid {
             let mut values = Vec::new();
             for value in variants.iter().map(|variant| &variant.values[column]) {
                 positions.entry(value).or_insert_with(|| {
-                    values.push(value.clone());
+                    values.push(value.to_string());
                     values.len() - 1
                 });
             }
@@ -69,11 +72,13 @@ impl Grid {
             mean: variant.mean().filter(|_| variant.unfinished == 0),
             margin: variant.margin(),
             sorted: variant.sorted.clone(),
+            misses_a_deadline: variant.misses > 0,
         };
         let note = (!hidden.is_empty())
             .then(|| format!("Each point is the best over {}.", hidden.join(", ")));
         Self {
             title: title.to_owned(),
+            aim: results.aim()[..1].to_uppercase() + &results.aim()[1..],
             captions: results.describe_best(&variants).into_iter().chain(note).collect(),
             cells: best.into_iter().map(cell).collect(),
             axes: axes.into_iter().map(|(.., axis)| axis).collect(),
@@ -85,14 +90,14 @@ pub(super) fn draw(grid: &Grid) -> Scene {
     match &grid.axes[..] {
         [] => {
             let sample = |cell: &Cell| Sample {
-                name: "makespan".to_owned(),
+                name: grid.aim.to_lowercase(),
                 sorted: cell.sorted.clone(),
                 deadline: None,
             };
             distribution::draw(
                 &grid.title,
                 grid.captions.clone(),
-                ("Makespan", "Runs"),
+                (&grid.aim, "Runs"),
                 &grid.cells.iter().map(sample).collect::<Vec<_>>(),
             )
         }
@@ -113,9 +118,9 @@ fn lines(grid: &Grid, along: usize) -> Scene {
     let value = |time: Duration| time.as_ps() as f64 / ps;
     let has_margins = grid.cells.iter().any(|cell| cell.margin.is_some());
     let title = if has_margins {
-        format!("Mean makespan ({unit}), with its 95% confidence interval")
+        format!("Mean {} ({unit}), with its 95% confidence interval", grid.aim.to_lowercase())
     } else {
-        format!("Makespan ({unit})")
+        format!("{} ({unit})", grid.aim)
     };
     let (name, values) = &grid.axes[along];
     let mut plot = Plot::new(
@@ -125,27 +130,44 @@ fn lines(grid: &Grid, along: usize) -> Scene {
         Scale::linear(title, 0.0, value(highest)),
     );
     let (other, mut legend) = (grid.axes.get(1 - along), Vec::new());
-    for (series, colour) in
-        SERIES.into_iter().enumerate().take(other.map_or(1, |(_, values)| values.len()))
-    {
+    let series_count = other.map_or(1, |(_, values)| values.len());
+    // A line between names would suggest something in between.
+    let is_ordered = values
+        .iter()
+        .all(|value| value.starts_with(|c: char| c.is_ascii_digit() || c == '-' || c == '.'));
+    for (series, colour) in SERIES.into_iter().enumerate().take(series_count) {
+        // Each series stands a little aside, so that equal ones do not hide each other.
+        let aside = (series as f64 - (series_count - 1) as f64 / 2.0)
+            * (0.012 * values.len() as f64).min(0.6 / series_count as f64);
+        let x = |cell: &Cell| cell.at[along] as f64 + aside;
         let mut cells: Vec<_> =
             grid.cells.iter().filter(|cell| cell.at[1 - along] == series).collect();
         cells.sort_by_key(|cell| cell.at[along]);
-        for unbroken in cells.split(|cell| cell.mean.is_none()) {
+        for unbroken in cells
+            .split(|cell| cell.mean.is_none())
+            .filter(|_| is_ordered || values.len() > MOST_VALUES)
+        {
             plot.curve(
-                unbroken.iter().filter_map(|cell| Some((cell.at[along] as f64, value(cell.mean?)))),
+                unbroken.iter().filter_map(|cell| Some((x(cell), value(cell.mean?)))),
                 2.0,
                 colour,
             );
         }
         for cell in cells.iter().filter(|_| values.len() <= MOST_VALUES) {
-            let x = cell.at[along] as f64;
             if let Some((mean, margin)) = cell.mean.zip(cell.margin) {
-                plot.curve([(x, value(mean - margin)), (x, value(mean + margin))], 1.25, colour);
+                plot.curve(
+                    [(x(cell), value(mean - margin)), (x(cell), value(mean + margin))],
+                    1.25,
+                    colour,
+                );
             }
-            let at = plot.at((x, cell.mean.map_or(f64::MAX, value)));
-            plot.scene
-                .symbol(if cell.mean.is_some() { Symbol::Disc(colour) } else { Symbol::Cross }, at);
+            let symbol = match cell.mean {
+                None => Symbol::Cross,
+                Some(_) if cell.misses_a_deadline => Symbol::Diamond(colour),
+                Some(_) => Symbol::Disc(colour),
+            };
+            let at = plot.at((x(cell), cell.mean.map_or(f64::MAX, value)));
+            plot.scene.symbol(symbol, at);
         }
         legend
             .extend(other.map(|(name, values)| {
@@ -158,6 +180,8 @@ fn lines(grid: &Grid, along: usize) -> Scene {
             .any(|cell| cell.mean.is_none())
             .then(|| (Symbol::Cross, "did not finish".to_owned())),
     );
+    let any_missed = grid.cells.iter().any(|cell| cell.mean.is_some() && cell.misses_a_deadline);
+    legend.extend(any_missed.then(|| (Symbol::Diamond(SILVER), "misses a deadline".to_owned())));
     plot.finish(&legend)
 }
 
@@ -173,7 +197,7 @@ fn heat_map(grid: &Grid) -> Scene {
     let (unit, ps) = time_unit(most);
     let [x, y] = [0, 1].map(|axis| Scale::named(&grid.axes[axis].0, &grid.axes[axis].1));
     let strides = [0, 1].map(|axis| grid.axes[axis].1.len().div_ceil(MOST_VALUES));
-    let captions = [&grid.captions[..], &[format!("Makespan in {unit}")]].concat();
+    let captions = [&grid.captions[..], &[format!("{} in {unit}", grid.aim)]].concat();
     let mut plot = Plot::new(&grid.title, &captions, x, y);
     let mut best = None;
     for cell in grid

@@ -1,85 +1,24 @@
 //! A trace as lanes: host threads, timed loops, user events, queues and engines.
 
-use cmdsim_models::{Direction, Engine};
+use cmdsim_models::Engine;
 use cmdsim_sim::{Duration, Time};
 
+use super::figure::{Arrow, Bar, Figure, Label, Lane, Mark, Section, fold, window};
 use super::frame::Symbol;
-use super::lanes::{Arrow, Bar, Figure, Label, Lane, Section};
+use super::legend::{FLUSHED, HOST_WAITS, QUEUED, STUCK, colour_of, legend};
 use super::scene::Colour;
-use super::style::{
-    BLUE, GREEN, GREY, INK, ORANGE, PINK, SERIES, SILVER, SKY, SLATE, VERMILION, YELLOW,
-};
+use super::style::{INK, SAND, SKY, SLATE, VERMILION, YELLOW};
 use crate::analysis::report::engine_name;
 use crate::input::count;
 use crate::program::ThreadId;
-use crate::program::command::CommandKind;
-use crate::trace::tables::{Activity, UserId, Why};
-use crate::trace::{Command, Outcome, Trace};
+use crate::trace::tables::{Activity, UserId, UserRecord, Why};
+use crate::trace::{Command, Event, Outcome, Trace};
 
 /// Up to this many commands in view get a row each.
 const MOST_ROWS: usize = 26;
-/// Threads, queues and loops beyond this many share a lane.
-const MOST_LANES: usize = 24;
 const MOST_ARROWS: usize = 40;
 /// With more commands in view than this, no bar is wide enough for text.
 const MOST_LABELS: usize = 20_000;
-
-const FLUSHED: Symbol = Symbol::Band(SILVER);
-const QUEUED: Symbol = Symbol::Rule(SLATE);
-const HOST_WAITS: Symbol = Symbol::Rule(SKY);
-const STUCK: Symbol = Symbol::Band(VERMILION);
-
-pub(super) fn colour_of(kind: CommandKind) -> Colour {
-    match kind.direction() {
-        None => BLUE,
-        Some(Direction::Write) => ORANGE,
-        Some(Direction::Read) => GREEN,
-        Some(Direction::Local) => PINK,
-    }
-}
-
-/// In the unit view each kernel has a colour of its own.
-pub(super) fn own_colour(command: Command<'_>) -> Colour {
-    if command.engine() == Some(Engine::Compute) {
-        SERIES[command.id().index() % SERIES.len()]
-    } else {
-        GREY
-    }
-}
-
-pub(super) fn legend() -> Vec<(Symbol, String)> {
-    let entries = [
-        (Symbol::Bar(SLATE), "host work"),
-        (Symbol::Bar(SKY), "call"),
-        (HOST_WAITS, "host waits"),
-        (QUEUED, "queued"),
-        (FLUSHED, "flushed"),
-        (Symbol::Bar(BLUE), "kernel"),
-        (Symbol::Bar(ORANGE), "write"),
-        (Symbol::Bar(GREEN), "read"),
-        (Symbol::Bar(PINK), "copy or fill"),
-        (Symbol::Tick, "marker"),
-        (Symbol::Diamond(YELLOW), "signal"),
-        (Symbol::Arrow, "dependency"),
-        (Symbol::Bar(SILVER), "response time"),
-        (Symbol::Release, "release"),
-        (Symbol::Deadline(INK), "deadline"),
-        (Symbol::Deadline(VERMILION), "deadline missed"),
-        (Symbol::Bar(VERMILION), "failed or hung"),
-        (Symbol::Cross, "failure or timeout"),
-        (STUCK, "stuck"),
-        (Symbol::Dashes(VERMILION), "deadlock"),
-        (Symbol::Dashes(SLATE), "stopped"),
-        (Symbol::Outline, "on the critical path"),
-    ];
-    entries.map(|(symbol, name)| (symbol, name.to_owned())).into()
-}
-
-/// The times to show, which are never an empty range.
-pub(super) fn window(from: Option<Time>, to: Option<Time>, end: Time) -> (Time, Time) {
-    let (from, to) = (from.unwrap_or_default(), to.unwrap_or(end));
-    (from, if to > from { to } else { from + Duration::from_us(1) })
-}
 
 /// A figure with a trace's heading and window, and no lanes yet.
 pub(super) fn blank(trace: &Trace, from: Option<Time>, to: Option<Time>) -> Figure {
@@ -90,7 +29,7 @@ pub(super) fn blank(trace: &Trace, from: Option<Time>, to: Option<Time>) -> Figu
     let mut facts = format!(
         "{} on {}, makespan {makespan}",
         count(trace.records.len(), "command"),
-        trace.device.name()
+        trace.device_title()
     );
     for (key, value) in trace.device.overrides.iter().chain(&trace.program.params) {
         facts += &format!(", {key}={value}");
@@ -210,7 +149,7 @@ impl<'a> Lanes<'a> {
                     Activity::Blocked(_) => lane.waits.push((span.start, span.end, HOST_WAITS)),
                     Activity::TimedOut => {
                         lane.waits.push((span.start, span.end, HOST_WAITS));
-                        lane.marks.push((span.end, Symbol::Cross));
+                        lane.mark(span.end, Symbol::Cross);
                     }
                     Activity::Sleep(_) | Activity::Idle(_) => {}
                 }
@@ -231,13 +170,18 @@ impl<'a> Lanes<'a> {
             for pass in timed.passes {
                 lane.bars.push(Bar::new(
                     (pass.release, pass.done.unwrap_or(self.trace.end)),
-                    SILVER,
+                    SAND,
                     Label::None,
                 ));
-                lane.marks.push((pass.release, Symbol::Release));
-                let colour = if pass.missed { VERMILION } else { INK };
-                lane.marks
-                    .extend(pass.deadline.map(|deadline| (deadline, Symbol::Deadline(colour))));
+                let deadline = pass.deadline.map(|time| {
+                    (time, Symbol::Deadline(if pass.missed { VERMILION } else { INK }))
+                });
+                let marks = std::iter::once((pass.release, Symbol::Release)).chain(deadline);
+                lane.marks.extend(marks.map(|(time, symbol)| Mark {
+                    time,
+                    symbol,
+                    beside: Some(pass.release),
+                }));
             }
             lane
         });
@@ -247,25 +191,27 @@ impl<'a> Lanes<'a> {
     fn user_events(&mut self) -> Vec<Lane> {
         const MOST: usize = 8;
         let (trace, horizon) = (self.trace, self.horizon());
-        let mut lanes = vec![Lane { name: count(trace.users.len(), "event"), ..Lane::default() }];
-        for (id, user) in (0..).map(UserId).zip(&trace.users) {
-            if trace.users.len() <= MOST {
+        // One that is signalled as it is made, like an import's hand-overs, holds nothing up.
+        let is_shown = |user: &UserRecord| {
+            user.signal.is_none_or(|signal| signal.at > user.created || signal.error.is_some())
+        };
+        let users: Vec<_> =
+            (0..).map(UserId).zip(&trace.users).filter(|(_, user)| is_shown(user)).collect();
+        let mut lanes = vec![Lane { name: count(users.len(), "event"), ..Lane::default() }];
+        for &(id, user) in &users {
+            if users.len() <= MOST {
                 lanes.push(Lane { name: trace.name_of(id.into()), ..Lane::default() });
             }
             let Some(lane) = lanes.last_mut() else { break };
-            lane.anchors.extend(
-                (trace.users.len() <= MOST_ARROWS).then_some(crate::trace::Event::from(id)),
-            );
+            lane.anchors.extend((users.len() <= MOST_ARROWS).then_some(Event::from(id)));
             lane.waits.push((
                 user.created,
                 user.signal.map_or(trace.end, |signal| signal.at),
                 FLUSHED,
             ));
             match user.signal {
-                Some(signal) if signal.error.is_some() => {
-                    lane.marks.push((signal.at, Symbol::Cross))
-                }
-                Some(signal) => lane.marks.push((signal.at, Symbol::Diamond(YELLOW))),
+                Some(signal) if signal.error.is_some() => lane.mark(signal.at, Symbol::Cross),
+                Some(signal) => lane.mark(signal.at, Symbol::Diamond(YELLOW)),
                 None => lane.waits.push((
                     trace.end,
                     horizon,
@@ -273,10 +219,10 @@ impl<'a> Lanes<'a> {
                 )),
             }
         }
-        lanes.split_off(usize::from(trace.users.len() <= MOST))
+        lanes.split_off(usize::from(users.len() <= MOST))
     }
 
-    fn is_stuck(&self, event: crate::trace::Event) -> bool {
+    fn is_stuck(&self, event: Event) -> bool {
         self.trace
             .deadlock
             .as_ref()
@@ -308,10 +254,8 @@ impl<'a> Lanes<'a> {
         }
         lane.bars.extend(self.bar(command, label));
         match command.finished() {
-            Some(end) if command.status().opencl_code() < 0 => {
-                lane.marks.push((end, Symbol::Cross))
-            }
-            Some(end) if command.kind().is_marker() => lane.marks.push((end, Symbol::Tick)),
+            Some(end) if command.status().opencl_code() < 0 => lane.mark(end, Symbol::Cross),
+            Some(end) if command.kind().is_marker() => lane.mark(end, Symbol::Tick),
             _ => {}
         }
         lane.anchors.extend((self.visible.len() <= MOST_LABELS).then(|| command.event()));
@@ -394,19 +338,4 @@ impl<'a> Lanes<'a> {
             .find(|arrows| arrows.len() <= MOST_ARROWS);
         self.figure.arrows = few.unwrap_or_default();
     }
-}
-
-pub(super) fn fold(mut lanes: Vec<Lane>, noun: &str) -> Vec<Lane> {
-    if lanes.len() > MOST_LANES {
-        let rest = lanes.split_off(MOST_LANES / 2);
-        let mut shared =
-            Lane { name: count(rest.len(), noun), has_strip: rest[0].has_strip, ..Lane::default() };
-        for lane in rest {
-            shared.bars.extend(lane.bars);
-            shared.waits.extend(lane.waits);
-            shared.marks.extend(lane.marks);
-        }
-        lanes.push(shared);
-    }
-    lanes
 }

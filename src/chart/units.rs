@@ -1,18 +1,19 @@
 //! The unit-by-time view: which work-groups sat on which compute unit.
 
-use cmdsim_models::{Demand, Wave, WaveId};
+use cmdsim_models::{Demand, Engine, Wave, WaveId};
 use cmdsim_sim::Time;
 use plotters::style::text_anchor::HPos;
 
+use super::figure::{Axis, Lane};
 use super::frame::Symbol;
-use super::lanes::{Axis, Lane};
-use super::scene::Scene;
-use super::style::{self, BODY, GRID, SILVER, SLATE};
-use super::timeline::{Lanes, blank, own_colour};
-use crate::trace::Trace;
+use super::scene::{Colour, Font, Scene};
+use super::style::{self, BODY, GREY, GRID, SERIES, SILVER, SLATE};
+use super::timeline::{Lanes, blank};
+use crate::trace::{Command, Trace};
 
 /// A unit's height is dealt out in this many slices.
 const SLICES: usize = 64;
+const MOST_BLOCKS: usize = 30_000;
 
 pub(super) fn draw(trace: &Trace, from: Option<Time>, to: Option<Time>) -> Scene {
     let count = trace.spec().units.count as usize;
@@ -20,12 +21,17 @@ pub(super) fn draw(trace: &Trace, from: Option<Time>, to: Option<Time>) -> Scene
     let mut figure = blank(trace, from, to);
     figure.legend.retain(|(symbol, _)| !matches!(symbol, Symbol::Bar(_)));
     figure.captions.push("Each kernel has a colour. A block's height is the share of its unit that those groups take.".to_owned());
+    let (from, to) = figure.window;
+    let is_crowded = count
+        * trace.waves.iter().filter(|wave| wave.start <= to && wave.end >= from).count()
+        > MOST_BLOCKS;
+    figure.captions.extend(is_crowded.then(|| "These are too many waves to draw, so each column shows one of its own; zoom in to see all.".to_owned()));
     let mut lanes = Lanes::new(trace, &mut figure);
     lanes.colour = own_colour;
     lanes.add_queues();
     lanes.section("Compute units", vec![Lane { height: Some(height), ..Lane::default() }]);
     figure.draw(|scene, axis, top| {
-        let mut panel = Panel::new(trace, scene, *axis, top, height / count as f64);
+        let mut panel = Panel::new(trace, scene, *axis, top, height / count as f64, is_crowded);
         panel.draw_units();
         panel.draw_waves();
     })
@@ -45,10 +51,15 @@ struct Panel<'a> {
 }
 
 impl<'a> Panel<'a> {
-    fn new(trace: &'a Trace, scene: &'a mut Scene, axis: Axis, top: f64, row: f64) -> Self {
+    fn new(
+        trace: &'a Trace,
+        scene: &'a mut Scene,
+        axis: Axis,
+        top: f64,
+        row: f64,
+        is_crowded: bool,
+    ) -> Self {
         let count = trace.spec().units.count as usize;
-        let visible = trace.waves.iter().filter(|wave| axis.shows(wave.start, wave.end)).count();
-        let is_crowded = visible * count > 30_000;
         let grain = if is_crowded { (count as f64 / 16.0).max(2.0) } else { 0.5 };
         Self {
             trace,
@@ -74,7 +85,7 @@ impl<'a> Panel<'a> {
                 (self.axis.right, y + 0.3),
                 if every == 1 { SILVER } else { GRID },
             );
-            let font = super::scene::Font { colour: SLATE, ..BODY };
+            let font = Font { colour: SLATE, ..BODY };
             let middle = (y + self.row / 2.0).max(self.top + 6.0);
             self.scene.text((self.axis.left - 8.0, middle), HPos::Right, &unit.to_string(), font);
         }
@@ -163,5 +174,14 @@ impl<'a> Panel<'a> {
                 }
             }
         }
+    }
+}
+
+/// Each kernel has a colour of its own.
+fn own_colour(command: Command<'_>) -> Colour {
+    if command.engine() == Some(Engine::Compute) {
+        SERIES[command.id().index() % SERIES.len()]
+    } else {
+        GREY
     }
 }

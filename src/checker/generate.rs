@@ -368,7 +368,7 @@ impl<R: Rng> Generator<R> {
             ("driver.parks_commands", 12, YES),
             ("driver.parked_poll", 40, &["8us"]),
             ("driver.waits_on_host", 6, YES),
-            ("driver.transfers_on_host", 6, YES),
+            ("driver.blocking_transfers", 6, YES),
             ("driver.lazy_status", 10, YES),
             ("driver.inherits_error", 20, YES),
             ("driver.refuses_failed_waits", 15, YES),

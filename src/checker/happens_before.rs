@@ -25,7 +25,8 @@ pub(crate) struct HappensBefore<'t> {
 }
 
 impl<'t> HappensBefore<'t> {
-    pub fn new(trace: &'t Trace, detailed: &'t Detailed) -> Self {
+    pub fn new(trace: &'t Trace) -> Self {
+        let detailed = trace.detailed.as_ref().expect("the run recorded its order");
         let mut this = Self {
             trace,
             detailed,

@@ -5,6 +5,7 @@ mod capacity;
 #[cfg(test)]
 mod corrupted;
 mod dispatch;
+mod failures;
 pub(crate) mod generate;
 pub(crate) mod happens_before;
 mod ordering;
@@ -13,17 +14,18 @@ mod progress;
 pub(crate) mod property;
 pub(crate) mod races;
 mod redundant;
+mod stages;
 
 use std::fmt;
 
 use cmdsim_models::spec::Spec;
+use cmdsim_sim::Time;
 
 use crate::analysis::timeline::Timeline;
 use crate::input::Error;
 use crate::scenario::Scenario;
 use crate::trace::tables::Stamp;
 use crate::trace::{Command, Status, Trace};
-use cmdsim_sim::Time;
 use prerequisites::Prerequisites;
 
 /// A rule that every trace must obey.
@@ -74,6 +76,12 @@ impl std::error::Error for Violation {}
 ///
 /// The checks on compute units need a run [with details](Scenario::with_details), and report a
 /// violation without them.
+///
+/// ```
+/// let scenario = cmdsim::Scenario::load("scenarios/work-groups.ron")?.with_details();
+/// assert_eq!(cmdsim::testing::verify(&scenario, &scenario.run()?), []);
+/// # Ok::<(), cmdsim::Error>(())
+/// ```
 pub fn verify(scenario: &Scenario, trace: &Trace) -> Vec<Violation> {
     let mut checker = Checker { trace, spec: &scenario.device().spec, violations: Vec::new() };
     let prerequisites = Prerequisites::of(trace);

@@ -41,11 +41,9 @@ impl Case {
     /// The case on its device, set to record [details](Scenario::with_details).
     pub fn scenario(&self) -> Result<Scenario, Error> {
         let scenario: Scenario = self.scenario.to_string().parse()?;
-        let mut device = scenario.device().clone();
-        for (key, value) in &self.settings {
-            device.set(key, value)?;
-        }
-        Ok(scenario.with_device(device).with_details())
+        self.settings.iter().try_fold(scenario.with_details(), |scenario, (key, value)| {
+            scenario.with_device_field(key, value)
+        })
     }
 
     /// Drops steps, fields and settings for as long as `fails` still holds.

@@ -8,8 +8,9 @@ use petgraph::Direction::{self, Incoming, Outgoing};
 use petgraph::graph::{DiGraph, NodeIndex};
 
 use super::happens_before::HappensBefore;
-use crate::program::ThreadId;
 use crate::program::command::Access;
+use crate::program::{StepId, ThreadId};
+use crate::trace::Trace;
 use crate::trace::tables::{Binding, State};
 
 /// How many of the longest in-order queues get a [`Chain`], beside the main thread.
@@ -18,6 +19,14 @@ const QUEUE_CHAINS: usize = 3;
 /// Two uses of one buffer, at least one a write, that nothing orders.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Race<'t>(pub &'t Binding, pub &'t Binding);
+
+impl Race<'_> {
+    /// The two steps, in file order.
+    pub fn steps(&self, trace: &Trace) -> (StepId, StepId) {
+        let (a, b) = (trace[self.0.command].step, trace[self.1.command].step);
+        (a.min(b), a.max(b))
+    }
+}
 
 /// Where every node stands beside one sequence of nodes. Most orders pass through a long one, and
 /// are then found at once and not by a search along it.
@@ -91,10 +100,7 @@ impl<'t> HappensBefore<'t> {
         }
         let chains = if buffers.is_empty() { Vec::new() } else { self.chains() };
         let mut races = BTreeMap::new();
-        let steps = |a: &Binding, b: &Binding| {
-            let (a, b) = (trace[a.command].step, trace[b.command].step);
-            (a.min(b), a.max(b))
-        };
+        let steps = |a, b| Race(a, b).steps(trace);
         for mut uses in buffers.into_values() {
             // The order of this run agrees with every order that is guaranteed.
             uses.sort_by_key(|b| {

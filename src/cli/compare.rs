@@ -4,7 +4,6 @@ use std::path::{Path, PathBuf};
 
 use super::load::{Loaded, Options, open};
 use super::output::{Format, Output, Zoom, write_charts};
-use super::run::verdict;
 use super::{Verdict, terminal};
 use crate::analysis::compare::Comparison;
 use crate::analysis::report::json;
@@ -70,7 +69,7 @@ impl Compare {
                 return Ok(replay.recording);
             }
             let trace = scenario.with_what_ifs(what_ifs)?.run()?;
-            worst = worst.max(verdict(&trace));
+            worst = worst.max(Verdict::of(&trace));
             Ok(Timeline::from(&trace))
         };
         let (a, b) = (read(a, &what_ifs, replays_first)?, read(b, &[], false)?);
@@ -88,15 +87,11 @@ impl Compare {
     }
 
     fn folder(&self, outputs: &[Output]) -> Result<Verdict, Error> {
-        let measurements = read_folder(&self.a, |path| self.options.load(path))?;
-        let mut scores = measurements
+        let measurements = read_folder(&self.a, &self.except, |path| self.options.load(path))?;
+        let scores = measurements
             .iter()
             .map(|measured| measured.score(&measured.scenario))
             .collect::<Result<Vec<_>, _>>()?;
-        scores.retain(|score| !self.except.iter().any(|family| family == score.family()));
-        if scores.is_empty() {
-            return Err(Error::input("--except leaves no scenario to compare"));
-        }
         let accuracy = Accuracy::new(scores);
         let title =
             format!("Predicted against measured on {}", measurements[0].scenario.device().name());

@@ -6,7 +6,6 @@ use cmdsim_models::nearest;
 
 use super::load::Options;
 use super::output::{Format, Output, Zoom, write_charts};
-use super::run::verdict;
 use super::{Verdict, terminal};
 use crate::analysis::delay::Delay;
 use crate::analysis::report::json;
@@ -44,7 +43,7 @@ impl Explain {
         let finish = |trace: &Trace, report: String| {
             let window = self.zoom.window(trace.makespan())?;
             write_charts(&outputs, || Ok(Chart::critical_path(trace, window)))?;
-            terminal::print(report).map(|()| verdict(trace))
+            terminal::print(report).map(|()| Verdict::of(trace))
         };
         if let Some(name) = &self.command {
             let trace = scenario.run()?;

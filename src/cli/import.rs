@@ -2,8 +2,9 @@
 
 use std::path::PathBuf;
 
-use super::load::{TracePart, open};
+use super::load::open;
 use super::output::{Format, Output};
+use super::replay::TracePart;
 use super::{Verdict, terminal};
 use crate::input::Error;
 

@@ -3,26 +3,24 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use cmdsim_models::spec::FIELDS;
 use cmdsim_sim::Duration;
-use serde::Serialize;
 
 use super::output::time;
+use super::replay::{Replay, TracePart};
 use super::terminal;
-use crate::analysis::compare::Comparison;
-use crate::analysis::report::Ns;
-use crate::analysis::timeline::Timeline;
 use crate::device::Device;
-use crate::import::{Import, ImportOptions};
-use crate::input::{Content, Error, Stream, count};
+use crate::input::{Content, Error, Source, Stream};
 use crate::scenario::{Choices, Scenario};
 use crate::whatif::WhatIf;
 
+/// What takes the place of a scenario's own values.
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Simulation")]
-pub(super) struct Options {
+pub(super) struct Variant {
     /// A preset or a device file, in place of the scenario's
     #[arg(long, value_name = "DEVICE")]
-    pub device: Option<String>,
+    device: Option<String>,
     /// Change one field of the device, such as policy=edf or counter.bits=32
     #[arg(long, value_name = "KEY=VALUE", value_parser = pair)]
     set: Vec<(String, String)>,
@@ -32,6 +30,12 @@ pub(super) struct Options {
     /// The seed of all draws, in place of the scenario's
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
+}
+
+#[derive(Clone, Debug, clap::Args)]
+pub(super) struct Options {
+    #[command(flatten)]
+    variant: Variant,
     /// Stop at this virtual time, such as 20ms
     #[arg(long, value_name = "TIME", value_parser = time, allow_hyphen_values = true)]
     until: Option<Duration>,
@@ -61,34 +65,10 @@ struct WhatIfs {
     overlap: Vec<String>,
 }
 
-#[derive(Clone, Debug, clap::Args)]
-#[command(next_help_heading = "Profiler traces")]
-pub(super) struct TracePart {
-    /// Replay only this annotated range, such as 'ProfilerStep#3'
-    #[arg(long, value_name = "NAME")]
-    range: Option<String>,
-    /// Replay this device, and not the busiest
-    #[arg(long, value_name = "N")]
-    gpu: Option<u32>,
-}
-
 /// A scenario before its what-ifs.
 pub(super) struct Loaded {
     pub scenario: Scenario,
     pub replay: Option<Replay>,
-}
-
-/// How far an import can be trusted.
-#[derive(Serialize)]
-pub(super) struct Replay {
-    notes: Vec<String>,
-    recorded_device_span_ns: Ns,
-    device_span_error_pct: f64,
-    end_error_pct: f64,
-    #[serde(skip)]
-    pub recording: Timeline,
-    #[serde(skip)]
-    host_share: f64,
 }
 
 pub(super) fn pair(text: &str) -> Result<(String, String), &'static str> {
@@ -104,33 +84,52 @@ pub(super) fn open(path: &Path) -> Result<Stream, Error> {
     }
 }
 
-impl TracePart {
-    /// Imports a trace, replays it once, and says how that went.
-    pub fn import(&self, stream: Stream) -> Result<(Scenario, Replay), Error> {
-        let options = ImportOptions { range: self.range.clone(), gpu: self.gpu };
-        let import = terminal::while_reading(stream, |stream| Import::read(stream, &options))?;
-        let (trace, recording) = (import.scenario().run()?, import.recording().clone());
-        let span = recording.device_span();
-        let replay = Replay {
-            notes: import.notes().to_vec(),
-            recorded_device_span_ns: Ns(span),
-            device_span_error_pct: 100.0 * trace.device_span().abs_diff(span).fraction_of(span),
-            end_error_pct: 100.0 * Comparison::new((&trace).into(), recording.clone())?.end_error(),
-            host_share: trace.host_share(),
-            recording,
-        };
-        let [commands, streams, threads] = [
-            (trace.records.len(), "command"),
-            (trace.program.queues.len(), "stream"),
-            (trace.program.threads.len(), "thread"),
-        ]
-        .map(|(number, noun)| count(number, noun));
-        terminal::note(&format!(
-            "imported {commands} on {streams} from {threads}; replay error {:.2}% in device span, {:.2}% in ends",
-            replay.device_span_error_pct, replay.end_error_pct
-        ));
-        replay.notes.iter().for_each(|note| terminal::paragraph("  ", note));
-        Ok((import.scenario().clone(), replay))
+impl Variant {
+    fn changes_the_device(&self) -> bool {
+        self.device.is_some() || !self.set.is_empty()
+    }
+
+    pub fn compile(&self, source: &Arc<Source>) -> Result<Scenario, Error> {
+        let device = self.device.as_ref().map(Device::load).transpose()?;
+        let own = Choices { device, seed: self.seed, ..Choices::default() };
+        let scenario =
+            Scenario::compile(source, Choices { params: self.param.clone(), ..own.clone() });
+        let scenario = scenario.map_err(|error| {
+            // If the file is fine by itself, the fault is in the flags.
+            let Some(Ok(plain)) = (!self.param.is_empty()).then(|| Scenario::compile(source, own))
+            else {
+                return error;
+            };
+            let is_field = |key: &String| {
+                !plain.program.declared_params.contains(key)
+                    && FIELDS.iter().any(|field| field.key == key)
+            };
+            match self.param.iter().find(|(key, _)| is_field(key)) {
+                Some((key, value)) => {
+                    Error::input(format!("{key} is a field of the device; use --set {key}={value}"))
+                }
+                None => error.within(
+                    &self
+                        .param
+                        .iter()
+                        .map(|(key, value)| format!("--param {key}={value}"))
+                        .collect::<Vec<_>>()
+                        .join(" "),
+                ),
+            }
+        })?;
+        self.set.iter().try_fold(scenario, |scenario, (key, value)| {
+            scenario.with_device_field(key, value).map_err(|error| {
+                if scenario.program.declared_params.contains(key)
+                    && scenario.device().get(key).is_none()
+                {
+                    return Error::input(format!(
+                        "{key} is a parameter of the scenario; use --param {key}={value}"
+                    ));
+                }
+                error.within(&format!("--set {key}={value}"))
+            })
+        })
     }
 }
 
@@ -158,45 +157,39 @@ impl Options {
     }
 
     pub fn read(&self, stream: Stream) -> Result<Loaded, Error> {
-        let device = self.device.as_ref().map(Device::load).transpose()?;
-        let choices = Choices { params: self.param.clone(), device, seed: self.seed };
-        let (scenario, replay) = match stream.content() {
+        let (variant, name) = (&self.variant, stream.name.clone());
+        let (mut scenario, replay) = match stream.content() {
             Content::Csv => {
                 return Err(Error::input(format!(
-                    "{} is a table of results, which only `cmdsim compare` reads; give a scenario or a trace",
-                    stream.name
+                    "{name} is a table of results, which only `cmdsim compare` reads; give a scenario or a trace"
                 )));
             }
             Content::Ron => {
-                if self.part.range.is_some() || self.part.gpu.is_some() {
+                if self.part.is_given() {
                     terminal::note(&format!(
-                        "warning: --range and --gpu do nothing to {}, which is a scenario",
-                        stream.name
+                        "warning: --range and --gpu do nothing to {name}, which is a scenario"
                     ));
                 }
-                (Scenario::compile(&Arc::new(stream.into_source()?), choices)?, None)
+                (variant.compile(&stream.into_source()?.into())?, None)
             }
             Content::Json | Content::Sqlite | Content::NsysReport => {
                 let (scenario, replay) = self.part.import(stream)?;
-                let is_unchanged =
-                    choices.params.is_empty() && choices.device.is_none() && choices.seed.is_none();
+                let is_changed = variant.changes_the_device()
+                    || !variant.param.is_empty()
+                    || variant.seed.is_some();
                 (
-                    if is_unchanged {
-                        scenario
-                    } else {
-                        Scenario::compile(&scenario.program.source, choices)?
-                    },
+                    if is_changed { variant.compile(&scenario.program.source)? } else { scenario },
                     Some(replay),
                 )
             }
         };
-        let mut device = scenario.device().clone();
-        for (key, value) in &self.set {
-            device
-                .set(key, value)
-                .map_err(|error| error.within(&format!("--set {key}={value}")))?;
+        if variant.changes_the_device() && scenario.program.is_replay() {
+            terminal::paragraph(
+                "  ",
+                "warning: replayed commands keep their recorded times, so a device's speeds and costs change nothing; \
+                 use a what-if, such as --scale HtoD=0.5 for a faster link",
+            );
         }
-        let mut scenario = scenario.with_device(device);
         if let Some(makespan) = self.unprofiled {
             let factor;
             (scenario, factor) = scenario

@@ -1,5 +1,6 @@
 //! The command line: the only code that prints or picks an exit status. Not a stable API.
 
+mod calibrate;
 mod check;
 mod compare;
 mod devices;
@@ -7,8 +8,11 @@ mod explain;
 mod hardware;
 mod import;
 mod load;
+mod measure;
 mod memory;
+mod merge;
 mod output;
+mod replay;
 mod run;
 mod slurm;
 mod sweep;
@@ -20,7 +24,8 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 pub use memory::Allocator;
 
-use crate::input::Error;
+use crate::input::{Error, Severity};
+use crate::trace::Trace;
 
 /// Simulates a GPU command engine: when each command runs, why it waited, and what a change gains.
 #[derive(Debug, Parser)]
@@ -47,9 +52,9 @@ enum Command {
     Check(check::Check),
     Import(import::Import),
     Sweep(sweep::Sweep),
-    Merge(sweep::Merge),
-    Measure(hardware::Measure),
-    Calibrate(hardware::Calibrate),
+    Merge(merge::Merge),
+    Measure(measure::Measure),
+    Calibrate(calibrate::Calibrate),
     Devices(devices::Devices),
     /// Print a completion script for a shell
     #[command(after_help = "Example:\n  source <(cmdsim completions bash)")]
@@ -65,6 +70,17 @@ enum Verdict {
     /// A deadlock, or a finding of `check`.
     Trouble = 1,
     BadInput = 2,
+}
+
+impl Verdict {
+    /// Reports a deadlock, if there was one.
+    fn of(trace: &Trace) -> Self {
+        trace.deadlock().map_or(Self::Fine, |report| {
+            terminal::note("");
+            terminal::diagnose(report, Severity::Error);
+            Self::Trouble
+        })
+    }
 }
 
 /// Runs the command line of this process.

@@ -4,15 +4,15 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
-use super::load::{Loaded, Options, Replay, open};
+use super::load::{Loaded, Options, open};
 use super::output::{Format, Output, Zoom, write_charts};
+use super::replay::Replay;
 use super::{Verdict, terminal};
 use crate::analysis::Summary;
 use crate::analysis::report::json;
 use crate::chart::Chart;
-use crate::input::{Error, Severity};
+use crate::input::Error;
 use crate::study::prediction::Prediction;
-use crate::trace::Trace;
 
 const FORMATS: [Format; 5] = [Format::Svg, Format::Png, Format::Csv, Format::Json, Format::Dot];
 
@@ -110,7 +110,9 @@ impl Run {
         }
         events.iter().try_for_each(|output| output.write(|out| trace.write_events_csv(out)))?;
         passes.iter().try_for_each(|output| output.write(|out| trace.write_passes_csv(out)))?;
-        let summary = trace.summary();
+        let mut summary = trace.summary();
+        // On the terminal they have been shown already.
+        summary.warnings.extend(replay.iter().filter(|_| self.json).flat_map(Replay::warnings));
         terminal::print(match &prediction {
             _ if self.json => json(&Report { summary, prediction: prediction.as_ref(), replay }),
             Some(prediction) => format!(
@@ -119,7 +121,7 @@ impl Run {
             ),
             None => summary.to_string(),
         })?;
-        Ok(verdict(trace))
+        Ok(Verdict::of(trace))
     }
 }
 
@@ -131,13 +133,4 @@ struct Report<'a> {
     prediction: Option<&'a Prediction>,
     #[serde(skip_serializing_if = "Option::is_none")]
     replay: Option<Replay>,
-}
-
-/// Reports a deadlock, if there was one.
-pub(super) fn verdict(trace: &Trace) -> Verdict {
-    trace.deadlock().map_or(Verdict::Fine, |report| {
-        terminal::note("");
-        terminal::diagnose(report, Severity::Error);
-        Verdict::Trouble
-    })
 }

@@ -1,4 +1,4 @@
-//! `cmdsim sweep` and `cmdsim merge`.
+//! `cmdsim sweep`.
 
 use std::path::{Path, PathBuf};
 
@@ -6,12 +6,12 @@ use super::load::{Options, pair};
 use super::output::{Format, Output, write_charts};
 use super::{Verdict, slurm, terminal};
 use crate::chart::Chart;
-use crate::input::{Error, Source, count};
+use crate::input::{Error, count};
 use crate::study::sweep::journal::Journal;
 use crate::study::sweep::results::SweepResults;
 use crate::study::sweep::{self, Shard};
 
-const FORMATS: [Format; 3] = [Format::Csv, Format::Svg, Format::Png];
+pub(super) const FORMATS: [Format; 3] = [Format::Csv, Format::Svg, Format::Png];
 
 /// Run a scenario or trace over a grid of parameters, devices, what-if factors and seeds
 #[derive(Debug, clap::Args)]
@@ -21,11 +21,12 @@ Examples:
   cmdsim sweep tasks.ron --vary policy=fifo,edf --seeds 1000 -o tasks.csv --slurm 16
   cmdsim sweep trace.json --vary 'scale:gemm=1,0.5,0.25' -o gemm.csv
 
-Run the same command again to resume a sweep that was interrupted.")]
+Run the same command again to resume a sweep that was interrupted. A point that deadlocks is a row,
+and the exit status is still 0.")]
 pub(super) struct Sweep {
     /// A scenario or a profiler trace
     file: PathBuf,
-    /// An axis: a parameter, a device field, device, seed, scale-host, scale:REGEX or drop-syncs
+    /// An axis: a parameter, a device field, device, seed, scale:REGEX, scale-host, drop-syncs or overlap:REGEX
     #[arg(long, value_name = "KEY=V1,V2", value_parser = pair)]
     vary: Vec<(String, String)>,
     /// Run each variant with this many seeds
@@ -76,6 +77,16 @@ impl Sweep {
         if self.seeds.is_some() && self.vary.iter().any(|(key, _)| key == "seed") {
             return Err(Error::input("give --seeds or --vary seed=.., not both"));
         }
+        let is_bad_range = |value: &String| value.contains("..") && !value.contains(['/', '\\']);
+        if let Some((key, range)) = self
+            .vary
+            .iter()
+            .find_map(|(key, list)| Some((key, values(list).take(1 << 16).find(is_bad_range)?)))
+        {
+            return Err(Error::input(format!(
+                "--vary {key}={range}: a range is of whole numbers, with no step, as in 1..8; list other values with commas"
+            )));
+        }
         let scenario = self.options.load(&self.file)?;
         let sweep = sweep::Sweep::new(&scenario).seeds(self.seeds.unwrap_or(1) as usize)?;
         let sweep =
@@ -125,11 +136,17 @@ impl Sweep {
         })?;
         write(&results, scenario.name(), &outputs, self.shard)?;
         journal.map(Journal::remove).transpose()?;
-        terminal::print(results).map(|()| Verdict::Fine)
+        // The statistics of one shard would pass for the whole sweep's.
+        let runs = count(results.rows.len(), "run");
+        let report = self.shard.map_or_else(
+            || results.to_string(),
+            |shard| format!("Shard {shard}: {runs}; `cmdsim merge` joins the shards"),
+        );
+        terminal::print(report).map(|()| Verdict::Fine)
     }
 }
 
-fn write(
+pub(super) fn write(
     results: &SweepResults,
     title: &str,
     outputs: &[Output],
@@ -138,34 +155,4 @@ fn write(
     let mut tables = outputs.iter().filter(|output| output.format == Format::Csv);
     tables.try_for_each(|output| output.write(|out| results.write_shard(out, shard)))?;
     write_charts(outputs, || Ok(Chart::sweep(title, results)))
-}
-
-/// Join a sweep's shards into the table that one run would have written
-#[derive(Debug, clap::Args)]
-#[command(after_help = "Example:\n  cmdsim merge shards/*.csv -o results.csv -o results.svg")]
-pub(super) struct Merge {
-    /// The shards' tables, in any order
-    #[arg(required = true, value_name = "SHARD")]
-    shards: Vec<PathBuf>,
-    /// Write the table (.csv) or a chart (.svg, .png)
-    #[arg(short, long, value_name = "PATH")]
-    output: Vec<PathBuf>,
-}
-
-impl Merge {
-    pub fn execute(self) -> Result<Verdict, Error> {
-        let inputs: Vec<&Path> = self.shards.iter().map(PathBuf::as_path).collect();
-        let outputs = Output::all(&self.output, &FORMATS, &inputs)?;
-        let results = SweepResults::merge(
-            &inputs.iter().map(|path| Source::read(path)).collect::<Result<Vec<_>, _>>()?,
-        )?;
-        let title = self
-            .output
-            .first()
-            .and_then(|path| path.file_stem())
-            .unwrap_or_default()
-            .to_string_lossy();
-        write(&results, &title, &outputs, None)?;
-        terminal::print(results).map(|()| Verdict::Fine)
-    }
 }

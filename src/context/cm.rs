@@ -5,13 +5,14 @@ use cmdsim_sim::{Duration, Time};
 use foldhash::HashMap;
 
 use super::{CallError, Context};
+use crate::program::op::{Cost, Op};
 use crate::trace::{Command, Event, KernelInfo, Status};
 
 /// How long `GetStatus` waits for a task in flight.
 const STATUS_WAIT: Duration = Duration::from_us(10);
 
 /// The default limit of `WaitForTaskFinished`.
-pub const DEFAULT_TIMEOUT: Duration = Duration::from_us(2_000_000);
+pub const DEFAULT_TIMEOUT: Duration = Duration::from_ms(2_000);
 
 #[derive(Default)]
 pub(super) struct Observed {
@@ -43,7 +44,7 @@ pub enum Timestamp {
 ///
 /// let mut context = Context::new(Device::load("cm-gen9")?);
 /// let queue = context.create_queue(QueueOptions::new("render"))?;
-/// let task = context.enqueue(queue, Operation::task([Duration::from_us(1000).into()]))?;
+/// let task = context.enqueue(queue, Operation::task([Duration::from_ms(1).into()]))?;
 /// let mut event = context.cm_event(task)?;
 /// assert_eq!(event.cached_status(), Status::Flushed);
 /// event.wait(cm::DEFAULT_TIMEOUT)?;
@@ -72,7 +73,7 @@ impl Context {
         let in_flight =
             self.runtime.window().map_or(left.len(), |size| left.len().min(size as usize));
         let timeout = Some(DEFAULT_TIMEOUT.times(in_flight as u64));
-        self.plain_call(crate::program::op::Op::Wait { timeout, cost: Default::default() }, &left)?;
+        self.plain_call(Op::Wait { timeout, cost: Cost::default() }, &left)?;
         if self.runtime.timed_out(self.thread) { Err(CallError::TimedOut) } else { Ok(()) }
     }
 

@@ -205,7 +205,7 @@ impl Context {
     ///
     /// It is given the stage that it was registered for, or the failure. It may make any call that
     /// does not block. Registering flushes nothing.
-    pub fn on(
+    pub fn add_callback(
         &mut self,
         event: Event,
         stage: Stage,

@@ -83,6 +83,7 @@ impl Trace {
             "done_ns",
             "response_ns",
             "missed",
+            "failed",
         ])?;
         for timed in self.timed_loops() {
             for pass in &timed.passes {
@@ -93,6 +94,7 @@ impl Trace {
                     times,
                     pass.response().map(Ns),
                     pass.missed,
+                    pass.failed,
                 ))?;
             }
         }

@@ -9,13 +9,13 @@ use super::recording::{Nanos, Recording, Stream, Thread};
 use super::timing::{Delays, Typical};
 use super::waits::PROMPT;
 use crate::analysis::timeline::{Item, Timeline};
-use crate::program::command::CommandKind;
+use crate::program::command::{CommandKind, Replay};
 use crate::scenario::syntax::{Key, Kind, Record};
 
 /// The cost and wake-up of a sync, where the recording hides them behind waiting or the lack of it.
 const USUAL_SYNC: Nanos = 3_000;
 /// A delay beyond this is reported, since a what-if will not shrink it.
-const UNEXPLAINED: Nanos = 100_000;
+const UNEXPLAINED: Nanos = Replay::LONGEST_USUAL_DELAY.as_ns() as Nanos;
 
 fn span(ns: Nanos) -> Duration {
     Duration::from_ns(ns.max(0) as u64)

@@ -55,7 +55,8 @@ impl<R: Read> Walker<R> {
             return Err(Stop::TooLarge);
         }
         // What was read before a broken gzip stream ended is kept.
-        _ = self.reader.by_ref().take(CHUNK.max(before) as u64).read_to_end(&mut self.buffer);
+        let wanted = CHUNK.max(before).min(VALUE_LIMIT + 1 - before);
+        _ = self.reader.by_ref().take(wanted as u64).read_to_end(&mut self.buffer);
         self.total += (self.buffer.len() - before) as u64;
         if self.buffer.len() > before { Ok(()) } else { Err(Stop::Truncated) }
     }

@@ -101,7 +101,7 @@ pub(super) fn read(
         }
         Err(Stop::NoEvents) => {
             return Err(Error::input(format!(
-                "{name} is JSON, but has no list of `traceEvents`; give a trace that torch.profiler exported"
+                "{name} is JSON, but has no list of `traceEvents`; give a trace that torch.profiler exported, or a scenario in RON, such as Scenario(host: [..])"
             )));
         }
         Err(Stop::TooLarge) => {

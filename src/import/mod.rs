@@ -20,24 +20,34 @@ use crate::analysis::timeline::Timeline;
 use crate::input::{Content, Error, Source, Stream, count};
 use crate::scenario::{Choices, Scenario};
 
-/// Which part of a profiler trace to import.
+/// Which part of a profiler trace to import: all that the busiest device did, unless changed.
 #[derive(Clone, Debug, Default)]
-#[non_exhaustive]
+#[must_use]
 pub struct ImportOptions {
-    /// An annotated range, such as `ProfilerStep#3`; by default the whole trace.
-    pub range: Option<String>,
-    /// A device's id; by default the busiest.
-    pub gpu: Option<u32>,
+    pub(crate) range: Option<String>,
+    pub(crate) gpu: Option<u32>,
+}
+
+impl ImportOptions {
+    /// Only this annotated range, such as `ProfilerStep#3`.
+    pub fn range(self, name: impl Into<String>) -> Self {
+        Self { range: Some(name.into()), ..self }
+    }
+
+    /// The device with this id.
+    pub fn gpu(self, id: u32) -> Self {
+        Self { gpu: Some(id), ..self }
+    }
 }
 
 /// A PyTorch profiler trace or an Nsight Systems SQLite export, as a scenario.
 ///
-/// ```no_run
+/// ```
 /// use cmdsim::{Import, ImportOptions, WhatIf};
 ///
-/// let import = Import::load("trace.json.gz", &ImportOptions::default())?;
-/// let without_syncs = import.scenario().with_what_if(&WhatIf::drop_syncs())?;
-/// println!("{}", without_syncs.run()?.makespan());
+/// let import = Import::load("tests/data/pytorch/mlp-serial.json.gz", &ImportOptions::default())?;
+/// let overlapped = import.scenario().with_what_if(&WhatIf::overlap("HtoD")?)?;
+/// assert!(overlapped.run()?.makespan() < import.recording().makespan());
 /// # Ok::<(), cmdsim::Error>(())
 /// ```
 #[derive(Clone, Debug)]
@@ -77,9 +87,12 @@ impl Import {
         waits::infer(&mut program, &mut recording, typical);
 
         let base = Path::new(&file).file_name().unwrap_or_default().to_string_lossy();
-        let name = [".gz", ".json", ".sqlite", ".pt.trace"]
-            .iter()
-            .fold(&*base, |name, ending| name.trim_end_matches(ending));
+        let name = [".gz", ".json", ".sqlite", ".pt.trace"].iter().fold(&*base, |name, ending| {
+            let parts = name.split_at_checked(name.len().saturating_sub(ending.len()));
+            parts
+                .filter(|(_, last)| last.eq_ignore_ascii_case(ending))
+                .map_or(name, |(stem, _)| stem)
+        });
         let mut emitter = emit::Emitter::new(&program, &recording, typical, range_start);
         let (text, timeline) = (emitter.scenario(name).to_string(), emitter.timeline(name));
         if timeline.makespan > Duration::LIMIT {

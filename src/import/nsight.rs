@@ -5,31 +5,36 @@ use std::io::{self, Read};
 use foldhash::HashMap;
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, OpenFlags, Row};
+use tempfile::NamedTempFile;
 
 use super::json::SIZE_LIMIT;
 use super::recording::{
     Activity, Correlation, Nanos, Note, Process, Recording, Span, Stream, SyncRecord, Thread,
 };
-use crate::input::{self, Error};
+use crate::input::{self, Error, ErrorKind};
 use crate::program::command::CommandKind;
 
 /// How Nsight writes "none".
 const NONE: i64 = u32::MAX as i64;
 
-/// Reads from a private copy, so that SQLite can never touch the user's file or its folder.
+/// SQLite reads only files, so any other stream is copied to one. Opened as immutable, a file and
+/// its folder are never touched.
 pub(super) fn read(stream: input::Stream) -> Result<Recording, Error> {
     let name = stream.name.clone();
-    let unreadable = |error: io::Error| Error::reading(&name, &error);
-    let mut copy = tempfile::NamedTempFile::new().map_err(unreadable)?;
-    if io::copy(&mut stream.into_reader().take(SIZE_LIMIT + 1), &mut copy).map_err(unreadable)?
-        > SIZE_LIMIT
-    {
-        return Err(Error::limit(format!(
-            "{name} is over the limit of 16 GiB unpacked; record a shorter run"
-        )));
-    }
+    let (path, copy) = match stream.plain_file.as_ref().and_then(|path| path.to_str()) {
+        Some(path) => (path.to_owned(), None),
+        None => {
+            let copy = unpack(stream)?;
+            (copy.path().to_string_lossy().into_owned(), Some(copy))
+        }
+    };
     let read = || {
-        let database = Connection::open_with_flags(copy.path(), OpenFlags::SQLITE_OPEN_READ_ONLY)?;
+        let escaped =
+            path.replace('%', "%25").replace('?', "%3f").replace('#', "%23").replace('/', "%2f");
+        let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI;
+        let database = Connection::open_with_flags(format!("file:{escaped}?immutable=1"), flags)?;
+        // An open file needs no name on Unix, and without one an interrupt leaves nothing behind.
+        let _kept = copy.filter(|_| !cfg!(unix));
         let mut recording = Recording::default();
         let export = Export::new(&database)?;
         export.activities(&mut recording)?;
@@ -40,6 +45,31 @@ pub(super) fn read(stream: input::Stream) -> Result<Recording, Error> {
     read().map_err(|error: rusqlite::Error| {
         Error::input(format!("{name} is damaged or truncated ({error}); export it again with `nsys export --type sqlite`"))
     })
+}
+
+fn unpack(stream: input::Stream) -> Result<NamedTempFile, Error> {
+    let name = stream.name.clone();
+    let failed = |error: io::Error| match error.kind() {
+        io::ErrorKind::UnexpectedEof | io::ErrorKind::InvalidInput | io::ErrorKind::InvalidData => {
+            Error::reading(&name, &error)
+        }
+        _ => Error::of(
+            ErrorKind::Io,
+            format!(
+                "cannot unpack {name} into {}: {error}; make room there, or set TMPDIR",
+                std::env::temp_dir().display()
+            ),
+        ),
+    };
+    let mut copy = NamedTempFile::new().map_err(failed)?;
+    if io::copy(&mut stream.into_reader().take(SIZE_LIMIT + 1), &mut copy).map_err(failed)?
+        > SIZE_LIMIT
+    {
+        return Err(Error::limit(format!(
+            "{name} is over the limit of 16 GiB unpacked; record a shorter run"
+        )));
+    }
+    Ok(copy)
 }
 
 struct Export<'d> {

@@ -130,13 +130,11 @@ fn pick_range(recording: &mut Recording, wanted: Option<&str>) -> Result<Option<
         .filter(|range| seen.insert(range.name))
         .map(|range| recording.text(range.name))
         .collect();
-    let mut others: Vec<_> = names
-        .iter()
-        .filter(|name| Some(**name) != wanted)
-        .take(LISTED + 1)
-        .map(|name| format!("{:?}", shorten(name, 40)))
-        .collect();
-    others.iter_mut().skip(LISTED).for_each(|last| "...".clone_into(last));
+    let mut unlisted = names.iter().filter(|name| Some(**name) != wanted);
+    let mut others: Vec<_> =
+        unlisted.by_ref().take(LISTED).map(|name| format!("{:?}", shorten(name, 80))).collect();
+    others.sort();
+    others.extend(unlisted.next().map(|_| "...".to_owned()));
     let others = if others.is_empty() {
         String::new()
     } else {
@@ -155,19 +153,22 @@ fn pick_range(recording: &mut Recording, wanted: Option<&str>) -> Result<Option<
     };
     let numbered =
         wanted.rsplit_once('#').and_then(|(name, index)| Some((called(name), index.parse().ok()?)));
-    let containing =
-        ranges.iter().filter(|range| recording.text(range.name).contains(wanted)).collect();
+    let holds = |name: &str| {
+        let is_cut_number =
+            |rest: &str| wanted.ends_with(char::is_numeric) && rest.starts_with(char::is_numeric);
+        name.split_once(wanted.trim_end_matches('…')).is_some_and(|(_, rest)| !is_cut_number(rest))
+    };
+    let containing = ranges.iter().filter(|range| holds(recording.text(range.name))).collect();
     let mut choices =
         [Some((called(wanted), 0)), numbered, Some((containing, 0))].into_iter().flatten();
-    let Some((range, index, of)) = choices
-        .find_map(|(found, index): (_, usize)| Some((**found.get(index)?, index, found.len())))
+    let Some((range, index)) =
+        choices.find_map(|(found, index): (_, usize)| Some((**found.get(index)?, index)))
     else {
         return Err(Error::input(unknown("range", wanted, names.iter().copied())));
     };
-    let which = if of > 1 {
-        format!(" (number {index} of {of} that match, from 0; NAME#N picks another)")
-    } else {
-        String::new()
+    let which = match called(recording.text(range.name)).len() {
+        1 => String::new(),
+        of => format!(" (number {index} of {of} so called, from 0; NAME#N picks another)"),
     };
     let line =
         format!("picked the range {:?}{which}{others}", shorten(recording.text(range.name), 60));

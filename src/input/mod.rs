@@ -3,6 +3,7 @@
 mod error;
 mod source;
 mod stream;
+mod syntax;
 pub(crate) mod table;
 mod text;
 

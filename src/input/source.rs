@@ -3,8 +3,6 @@
 use std::ops::Range;
 use std::path::Path;
 
-use ron::error::SpannedError;
-
 use super::error::Excerpt;
 use super::{Diagnostic, Error, ErrorKind, Stream};
 
@@ -50,6 +48,11 @@ pub(crate) struct Source {
 impl Source {
     pub fn read(path: &Path) -> Result<Self, Error> {
         Stream::open(path)?.into_source()
+    }
+
+    /// For text that came from no file.
+    pub fn of_text(name: &str, text: &str) -> Self {
+        Self { name: name.to_owned(), text: text.trim_start_matches('\u{feff}').to_owned() }
     }
 
     /// The place of a slice of this text.
@@ -121,54 +124,5 @@ impl Source {
             span: from..from + span.len().min(kept),
         };
         Diagnostic { excerpt: Some(excerpt), ..Diagnostic::new(message) }
-    }
-
-    /// A fault of syntax, in words that need no knowledge of RON's grammar.
-    pub fn syntax_error(&self, error: &SpannedError, root: &str) -> Error {
-        use ron::Error as Ron;
-        let position = error.span.end;
-        let line: usize =
-            self.text.split_inclusive('\n').take(position.line - 1).map(str::len).sum();
-        let column = self.text[line..].char_indices().nth(position.col - 1);
-        let offset = column.map_or(self.text.len(), |(column, _)| line + column);
-        let rest = &self.text[offset..];
-        let next = rest.chars().next();
-        let (message, help) = match &error.code {
-            _ if self.text.trim().is_empty() => {
-                ("the file is empty".to_owned(), format!("it should hold `{root}( .. )`"))
-            }
-            Ron::ExceededRecursionLimit => {
-                ("this is nested too deeply".to_owned(), "steps may nest 32 deep".to_owned())
-            }
-            code @ (Ron::ExpectedNamedStructLike(_) | Ron::ExpectedDifferentStructName { .. }) => (
-                code.to_string(),
-                format!("the file is `{root}( .. )`, and entries are written `(name: \"x\", ..)`"),
-            ),
-            code => {
-                let help = match (code, next) {
-                    (_, None) => "the file ends early; close every quote, bracket and parenthesis",
-                    (_, Some('“' | '”' | '‘' | '’' | '\'')) => {
-                        "text goes in straight double quotes"
-                    }
-                    (_, Some('#' | ';')) => {
-                        "comments start with //, and items are separated by commas"
-                    }
-                    (Ron::ExpectedStructLike, _) => "every step has parentheses, as in `Finish()`",
-                    (Ron::ExpectedIdentifier | Ron::ExpectedMapColon, _) => {
-                        "arguments are named, as in `Work(time: \"1ms\")`"
-                    }
-                    (Ron::InvalidEscape(_), _) => "write a backslash twice, or use / in a path",
-                    (Ron::ExpectedArray, _) => "a list goes in square brackets",
-                    _ if self.text[..offset].ends_with(|c: char| c.is_ascii_digit()) => {
-                        "a quantity with a unit goes in quotes, as in \"250us\""
-                    }
-                    _ => "check the commas, quotes and brackets here and just before",
-                };
-                (code.to_string(), help.to_owned())
-            }
-        };
-        let span = offset..offset + next.map_or(0, char::len_utf8);
-        let diagnostic = Diagnostic { help: Some(help), ..self.diagnostic(span, message) };
-        Error::new(ErrorKind::Input, vec![diagnostic])
     }
 }

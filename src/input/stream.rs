@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Cursor, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -34,7 +34,9 @@ pub(crate) struct Stream {
     pub size: u64,
     /// How many of those have been read.
     pub progress: Arc<AtomicU64>,
-    pub head: Vec<u8>,
+    /// The file, if it holds these very bytes and can be opened again.
+    pub plain_file: Option<PathBuf>,
+    head: Vec<u8>,
     rest: Box<dyn Read + Send>,
 }
 
@@ -46,12 +48,43 @@ impl<R: Read> Read for Counted<R> {
     }
 }
 
+/// A format that is often given by mistake, and what to do instead.
+fn foreign(head: &[u8]) -> Option<(&'static str, &'static str)> {
+    const UNPACK: &str = "unpack it first, since only gzip is read as it is";
+    Some(match head {
+        [b'P', b'K', 3, 4, ..] => {
+            ("a zip archive or a workbook", "unpack it first, or save the sheet as CSV")
+        }
+        [0xfd, b'7', b'z', b'X', b'Z', ..] => ("compressed with xz", UNPACK),
+        [0x28, 0xb5, 0x2f, 0xfd, ..] => ("compressed with zstd", UNPACK),
+        [b'B', b'Z', b'h', b'1'..=b'9', ..] => ("compressed with bzip2", UNPACK),
+        [0x1f, 0x8b, ..] => ("gzipped twice", "unpack it once"),
+        [0x89, b'P', b'N', b'G', ..]
+        | [b'%', b'P', b'D', b'F', ..]
+        | [b'<', b's', b'v', b'g', ..] => ("a picture", "give the scenario or trace itself"),
+        [b'{', b'\\', b'r', b't', b'f', ..] => ("rich text", "save it as plain text"),
+        _ if head.starts_with(b"version https://git-lfs") => {
+            ("a Git LFS pointer", "fetch the file with `git lfs pull`")
+        }
+        _ if head.get(257..263).is_some_and(|magic| matches!(magic, b"ustar\0" | b"ustar "))
+            && head.contains(&0) =>
+        {
+            ("a tar archive", UNPACK)
+        }
+        _ => return None,
+    })
+}
+
 impl Stream {
     pub fn open(path: &Path) -> Result<Self, Error> {
         let name = path.display().to_string();
         let file = File::open(path).map_err(|error| Error::reading(&name, &error))?;
         let size = file.metadata().map_or(0, |metadata| metadata.len());
-        Self::new(name, file, size)
+        let mut magic = [0; 2];
+        let is_plain = path.is_file()
+            && File::open(path).and_then(|mut file| file.read_exact(&mut magic)).is_ok()
+            && magic != GZIP;
+        Ok(Self { plain_file: is_plain.then(|| path.to_owned()), ..Self::new(name, file, size)? })
     }
 
     pub fn new(name: String, reader: impl Read + Send + 'static, size: u64) -> Result<Self, Error> {
@@ -65,28 +98,37 @@ impl Stream {
         // A fault after some content is met again, and judged, by whatever reads on.
         match rest.by_ref().take(HEAD).read_to_end(&mut head) {
             Err(error) if head.is_empty() => Err(Error::reading(&name, &error)),
-            _ => Ok(Self { name, size, progress, head, rest }),
+            _ => match foreign(&head) {
+                Some((format, advice)) => {
+                    Err(Error::input(format!("{name} is {format}; {advice}")))
+                }
+                None => Ok(Self { name, size, progress, plain_file: None, head, rest }),
+            },
         }
     }
 
     pub fn content(&self) -> Content {
         let (text, ..) = encoding_rs::UTF_8.decode(&self.head);
-        let lowered = text.to_lowercase();
-        match text.trim_start().chars().next() {
-            _ if self.head.starts_with(b"SQLite format 3\0") => Content::Sqlite,
-            _ if text.starts_with("NVIDIA Tegra Profiler")
-                || self.name.ends_with(".nsys-rep")
-                || self.name.ends_with(".qdrep") =>
-            {
-                Content::NsysReport
-            }
-            Some('{' | '[') => Content::Json,
-            _ if text.contains("Scenario(") || text.contains("host:") => Content::Ron,
-            _ if self.name.to_lowercase().ends_with(".json") => Content::Json,
-            _ if lowered.contains("_ns") || self.name.to_lowercase().ends_with(".csv") => {
-                Content::Csv
-            }
-            _ => Content::Ron,
+        let (text, name) = (text.trim_start(), self.name.to_lowercase());
+        let has_ending = |ending| name.trim_end_matches(".gz").ends_with(ending);
+        let begins = |starts: &[&str]| starts.iter().any(|start| text.starts_with(start));
+        if self.head.starts_with(b"SQLite format 3\0") {
+            Content::Sqlite
+        } else if begins(&["NVIDIA Tegra Profiler"])
+            || has_ending(".nsys-rep")
+            || has_ending(".qdrep")
+        {
+            Content::NsysReport
+        } else if begins(&["{", "["]) {
+            Content::Json
+        } else if begins(&["Scenario(", "(", "//", "/*", "#!["]) || has_ending(".ron") {
+            Content::Ron
+        } else if has_ending(".json") {
+            Content::Json
+        } else if has_ending(".csv") || text.to_lowercase().contains("_ns") {
+            Content::Csv
+        } else {
+            Content::Ron
         }
     }
 

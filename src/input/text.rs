@@ -48,8 +48,11 @@ pub(crate) fn printable(text: &str) -> Cow<'_, str> {
 pub(crate) fn shorten(text: &str, width: usize) -> String {
     let text = printable(text);
     let is_signature = text.contains("::") || text.starts_with("void ");
-    let text =
-        if text.width() > width && is_signature { function_name(&text).into() } else { text };
+    let text = if text.width() > width && is_signature {
+        function_name(&text, width).into()
+    } else {
+        text
+    };
     if text.width() <= width {
         return text.into_owned();
     }
@@ -61,8 +64,10 @@ pub(crate) fn shorten(text: &str, width: usize) -> String {
     text.chars().take_while(fits).chain(['…']).collect()
 }
 
-/// `void ns::gemm<float>(int)` as `gemm`.
-fn function_name(signature: &str) -> String {
+/// `void ns::gemm<ns::tile>(int)` as `gemm`, or with room to spare as `gemm<tile>`, since often
+/// only its template arguments tell a kernel from the next.
+fn function_name(signature: &str, width: usize) -> String {
+    const SPARE: usize = 12;
     let mut depth = 0u32;
     let outside_brackets = |&c: &char| {
         let was_outside = depth == 0;
@@ -75,7 +80,19 @@ fn function_name(signature: &str) -> String {
     };
     let bare: String = signature.chars().filter(outside_brackets).collect();
     let name = bare.trim().rsplit([' ', ':']).next().filter(|name| !name.is_empty());
-    name.unwrap_or(signature).to_owned()
+    let Some(name) = name else { return signature.to_owned() };
+    let arguments =
+        signature.split_once(&format!("{name}<")).filter(|_| name.width() + SPARE <= width);
+    let Some((_, arguments)) = arguments else { return name.to_owned() };
+    let arguments = arguments.replace("(anonymous namespace)::", "");
+    let arguments =
+        arguments.rsplit_once(">(").map_or(arguments.trim_end_matches('>'), |(inner, _)| inner);
+    let mut pieces: Vec<&str> = arguments.split("::").collect();
+    let last = pieces.pop().unwrap_or_default();
+    let unqualified = pieces
+        .iter()
+        .map(|piece| piece.trim_end_matches(|c: char| c.is_alphanumeric() || c == '_'));
+    format!("{name}<{}{last}>", unqualified.collect::<String>().trim_start())
 }
 
 /// `1 command`, `1,200 commands`.

@@ -15,20 +15,9 @@ pub(crate) const TASK_KERNEL_LIMIT: usize = 16;
 
 /// What a command does.
 #[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Hash,
-    strum::Display,
-    strum::IntoStaticStr,
-    strum::EnumString,
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, strum::Display, strum::IntoStaticStr,
 )]
 #[non_exhaustive]
-#[strum(ascii_case_insensitive)]
 pub enum CommandKind {
     /// One kernel.
     Kernel,
@@ -53,6 +42,13 @@ pub enum CommandKind {
 }
 
 impl CommandKind {
+    /// In any case.
+    pub(crate) fn named(name: &str) -> Option<Self> {
+        use CommandKind::{Barrier, Copy, Fill, Kernel, Map, Marker, Read, Task, Unmap, Write};
+        let kinds = [Kernel, Task, Write, Read, Copy, Fill, Map, Unmap, Marker, Barrier];
+        kinds.into_iter().find(|&kind| <&str>::from(kind).eq_ignore_ascii_case(name))
+    }
+
     pub(crate) fn direction(self) -> Option<Direction> {
         match self {
             Self::Write | Self::Unmap => Some(Direction::Write),
@@ -104,6 +100,11 @@ pub(crate) struct Replay {
     /// A negative gap: how long before its predecessor's end the command may start.
     pub overlap: Option<Duration>,
     pub not_before: Option<Time>,
+}
+
+impl Replay {
+    /// A recorded delay beyond this is a wait for something that the profiler did not see.
+    pub const LONGEST_USUAL_DELAY: Duration = Duration::from_us(100);
 }
 
 impl Detail {

@@ -295,7 +295,9 @@ impl StepId {
         match text.trim().parse::<i64>().map(|pass| (pass, u32::try_from(pass))) {
             Ok((_, Ok(ordinal))) => Ok(Some(Instance { step: self, ordinal })),
             Ok((..0, _)) => Ok(None),
-            _ => Err(format!("a pass is a whole number, as in \"name#3\", not {text:?}")),
+            _ => Err(format!(
+                "a pass is a whole number, as in \"name#3\" or \"name#{{i - 1}}\", not {text:?}"
+            )),
         }
     }
 }

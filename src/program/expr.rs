@@ -278,6 +278,7 @@ impl<'a> Parser<'a> {
                 "i" => {
                     "no parameter \"i\"; it is a loop's index, so use it inside a Repeat".to_owned()
                 }
+                "s" => "an expression has no rates; write a size over a size, times a time, as in {1GB / 10GB * 1s}".to_owned(),
                 _ => unknown("parameter", name, known),
             });
         };

@@ -3,6 +3,7 @@
 mod census;
 pub(crate) mod command;
 mod cursor;
+mod edit;
 pub(crate) mod expr;
 pub(crate) mod op;
 pub(crate) mod value;
@@ -247,6 +248,20 @@ impl Program {
     pub fn instance_name(&self, Instance { step, ordinal }: Instance) -> Option<String> {
         let name = self.name_of(step)?;
         Some(if self[step].looped { format!("{name}#{ordinal}") } else { name.to_owned() })
+    }
+
+    /// Whether every command has timing of its own, as in an import.
+    pub fn is_replay(&self) -> bool {
+        let mut commands = self.commands().peekable();
+        commands.peek().is_some()
+            && commands.all(|(_, command)| self.details[command.detail].replay.is_some())
+    }
+
+    pub fn commands(&self) -> impl Iterator<Item = (StepId, &CommandStep)> {
+        (0..).map(StepId).zip(&self.steps).filter_map(|(id, step)| match step {
+            Step::Command(command) => Some((id, command)),
+            _ => None,
+        })
     }
 
     pub fn callback_thread(&self) -> ThreadId {

@@ -4,7 +4,7 @@ use cmdsim_models::Share;
 use cmdsim_sim::units::SIZE;
 use cmdsim_sim::{Distribution, Duration, stream};
 
-use super::expr::{Expr, Scope};
+use super::expr::{Dimension, Expr, Quantity, Scope};
 use crate::input::{Fault, Place};
 
 /// Text with `{..}` parts that need a loop's index. Parameters are already filled in.
@@ -36,7 +36,18 @@ impl Template {
             literal.push_str(before);
             rest = after;
             let fault = |cause| place.fault(format!("in {{{inner}}}: {cause}")).about(inner);
+            let has_unit = |expr: &Expr| {
+                let value = expr.evaluate(&vec![1; scope.indices.len()]);
+                value.is_ok_and(|Quantity(_, dimension)| dimension != Dimension::Number)
+            };
             match (Expr::parse(inner, scope), scope.param(inner.trim())) {
+                (Ok(expr), _)
+                    if !whole
+                        && after.trim_start().starts_with(char::is_alphabetic)
+                        && has_unit(&expr) =>
+                {
+                    return Err(fault("this already has a unit; drop the one after it".to_owned()));
+                }
                 (Ok(expr), _) if expr.uses_an_index() => {
                     parts.push((std::mem::take(&mut literal), Some(expr)));
                 }

@@ -1,110 +1,16 @@
-//! Host threads: each call becomes a few actions, any of which may take time or block.
+//! Host calls: each becomes a few actions, any of which may take time or block.
 
-use std::cmp::Reverse;
-
-use cmdsim_models::spec::Flush;
-use cmdsim_models::{CommandId, QueueId};
-use cmdsim_sim::{Duration, Time};
+use cmdsim_models::QueueId;
+use cmdsim_sim::Duration;
 
 use super::Runtime;
-use super::agenda::Due;
-use super::wait::{Target, Wait, WaitPlan};
-use crate::program::command::CommandKind;
-use crate::program::op::{Enqueue, Op, Release, TimerCategory};
+use super::thread::{Action, Phase, Thread};
+use super::wait::{Target, WaitPlan};
+use crate::program::op::{Cost, Op};
 use crate::program::{Instance, StepId, ThreadId};
 use crate::trace::tables::Owner;
-use crate::trace::tables::{
-    Activity, Blocked, Flusher, HostSpan, Order, PassId, PassRecord, Signal, Stamp, UserId,
-    UserRecord,
-};
+use crate::trace::tables::{Activity, Blocked, Flusher, Order, Signal, UserId, UserRecord};
 use crate::trace::{Event, Status};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Phase {
-    Runnable,
-    /// Until a time in the calendar.
-    Sleeping,
-    /// Until something happens.
-    Blocked,
-    /// The callback thread, with nothing to run.
-    Resting,
-    Ended,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(super) enum Action {
-    /// Waits for other threads to create the events that the call names.
-    Handover(Op),
-    Spend(Duration),
-    /// Waits for room in a queue's backlog.
-    Room(QueueId),
-    Enqueue(Enqueue),
-    /// The enqueue call returns.
-    Return,
-    Signal(Option<i32>),
-    Begin(WaitPlan),
-    Await,
-    /// The wait has returned.
-    Observe,
-    CheckTimer(TimerCategory),
-    OpenTimer(TimerCategory, QueueId),
-    /// The marker just enqueued belongs to the timers.
-    TagMarker(TimerCategory),
-}
-
-#[derive(Debug)]
-pub(super) struct Thread {
-    pub phase: Phase,
-    /// The rest of the current call, last action first.
-    pub actions: Vec<Action>,
-    pub step: StepId,
-    pub called: Time,
-    /// The events that the call names.
-    pub events: Vec<Event>,
-    /// Those that another thread has yet to create.
-    pub missing: Vec<Instance>,
-    /// The event that its latest call made.
-    pub made: Option<Event>,
-    pub wait: Wait,
-    /// Since when the top action has been blocked.
-    pub blocked_since: Option<Time>,
-    /// The open passes of timed loops, outermost first.
-    passes: Vec<PassId>,
-    /// When the timed loop at each depth began, and its first pass.
-    loop_starts: Vec<(Time, PassId)>,
-}
-
-impl Thread {
-    pub fn new(is_scripted: bool) -> Self {
-        Self {
-            phase: if is_scripted { Phase::Runnable } else { Phase::Resting },
-            actions: Vec::new(),
-            step: StepId(0),
-            called: Time::ZERO,
-            events: Vec::new(),
-            missing: Vec::new(),
-            made: None,
-            wait: Wait::default(),
-            blocked_since: None,
-            passes: Vec::new(),
-            loop_starts: Vec::new(),
-        }
-    }
-
-    pub fn is_at_rest(&self) -> bool {
-        matches!(self.phase, Phase::Resting | Phase::Ended)
-    }
-
-    /// The call that it is blocked in.
-    pub fn blocked_in(&self) -> Option<Blocked> {
-        match self.actions.last()? {
-            Action::Handover(_) => Some(Blocked::Handover),
-            Action::Room(_) => Some(Blocked::Backlog),
-            Action::Await => Some(self.wait.call),
-            _ => None,
-        }
-    }
-}
 
 impl Runtime<'_> {
     /// Starts a call that names events by the steps that made them.
@@ -146,7 +52,7 @@ impl Runtime<'_> {
                 .extend(events.iter().map(|&event| (id, *step, Order::SawCreated(event))));
         }
         let calls = &self.trace.spec().calls;
-        let waiting = |target, call, cost: crate::program::op::Cost| WaitPlan {
+        let waiting = |target, call, cost: Cost| WaitPlan {
             cost: cost.call_time.unwrap_or(calls.sync),
             latency: cost.latency,
             ..WaitPlan::new(target, call)
@@ -162,12 +68,7 @@ impl Runtime<'_> {
                 return self.sleep_until(id, end);
             }
             Op::Release(release) => return self.release_pass(id, release),
-            Op::EndPass => {
-                if let Some(pass) = self.threads[id.index()].passes.pop() {
-                    self.trace.passes[pass.0 as usize].steps_done = now.into();
-                }
-                return;
-            }
+            Op::EndPass => return self.end_pass(id),
             Op::UserEvent => self.create_user_event(id),
             Op::Signal { error } => {
                 self.plan(id, [Action::Spend(calls.signal), Action::Signal(error)])
@@ -217,65 +118,6 @@ impl Runtime<'_> {
         queue.map_or(0..self.queues.len() as u32, |queue| queue.0..queue.0 + 1).map(QueueId)
     }
 
-    pub(super) fn call_cost(&self, kind: CommandKind) -> Duration {
-        let calls = &self.trace.spec().calls;
-        match kind {
-            CommandKind::Kernel | CommandKind::Task => calls.kernel,
-            CommandKind::Copy | CommandKind::Fill => calls.copy,
-            CommandKind::Marker | CommandKind::Barrier => calls.marker,
-            _ => calls.transfer,
-        }
-    }
-
-    pub(super) fn plan_enqueue(&mut self, id: ThreadId, command: Enqueue) {
-        let (spec, detail) = (self.trace.spec(), &self.trace.details[command.detail]);
-        let (call_time, latency) =
-            detail.replay.as_ref().map_or((None, None), |r| (r.call_time, r.latency));
-        let cost = call_time.unwrap_or_else(|| {
-            let each = |event: &Event| match event.owner() {
-                Owner::Command(_) => spec.calls.dependency,
-                Owner::User(_) => spec.calls.user_dependency,
-            };
-            self.call_cost(command.kind) + self.threads[id.index()].events.iter().map(each).sum()
-        });
-        // A command can start before its call returns.
-        let before = latency.map_or(cost, |latency| latency.min(cost));
-        let blocks =
-            detail.blocking || spec.driver.transfers_on_host && command.kind.crosses_link();
-        let has_backlog = spec.backlog.is_some() && self.window().is_none();
-
-        // Last action first.
-        let actions = &mut self.threads[id.index()].actions;
-        if blocks || before < cost {
-            actions.push(Action::Return);
-        }
-        if blocks {
-            actions.push(Action::Begin(WaitPlan::new(Target::Made, Blocked::Enqueue)));
-        }
-        if before < cost {
-            actions.push(Action::Spend(cost - before));
-        }
-        let is_plain = actions.is_empty() && !has_backlog && !spec.driver.waits_on_host;
-        if is_plain && before.is_zero() {
-            return self.enqueue_for(id, &command);
-        }
-        actions.push(Action::Enqueue(command));
-        if is_plain {
-            return self.spend(id, before);
-        }
-        if !before.is_zero() {
-            actions.push(Action::Spend(before));
-        }
-        if has_backlog {
-            actions.push(Action::Room(command.queue));
-        }
-        if spec.driver.waits_on_host {
-            let target =
-                if command.kind.is_marker() { Target::Flushed } else { Target::Prerequisites };
-            actions.push(Action::Begin(WaitPlan::new(target, Blocked::Enqueue)));
-        }
-    }
-
     /// Runs a thread's actions, and says whether it needs its next call.
     pub(super) fn resume(&mut self, id: ThreadId) -> bool {
         while self.threads[id.index()].phase == Phase::Runnable {
@@ -303,35 +145,11 @@ impl Runtime<'_> {
         false
     }
 
-    fn spend(&mut self, id: ThreadId, time: Duration) {
+    pub(super) fn spend(&mut self, id: ThreadId, time: Duration) {
         self.sleep_until(
             id,
             self.now() + time.scaled(self.trace.program.call_scale.unwrap_or(1.0)),
         );
-    }
-
-    fn enqueue_for(&mut self, id: ThreadId, command: &Enqueue) {
-        let thread = &mut self.threads[id.index()];
-        let (step, called, events) =
-            (thread.step, thread.called, std::mem::take(&mut thread.events));
-        let returns_later =
-            matches!(thread.actions.last(), Some(Action::Spend(_) | Action::Begin(_)));
-        if self.trace.program.size.has_timed_loops {
-            self.trace.pass_of.push(thread.passes.last().copied());
-        }
-        let new = self.enqueue(step, command, called, &events);
-        self.threads[id.index()].events = events;
-        if !returns_later {
-            self.trace[new].returned = self.now().into();
-        }
-        let instance = self.created(id, new.into());
-        if let Some(lookahead) = &mut self.lookahead {
-            lookahead.add(instance);
-        }
-        if self.flush_policy != Flush::OnDemand || self.draining.is_some() {
-            let is_queued = self.queues[command.queue.index()].tail == Some(new);
-            self.flush(command.queue, (!is_queued).then_some(Flusher::Thread(id)));
-        }
     }
 
     fn create_user_event(&mut self, id: ThreadId) {
@@ -343,7 +161,7 @@ impl Runtime<'_> {
         self.announce(event, Status::Flushed, created);
     }
 
-    fn created(&mut self, id: ThreadId, event: Event) -> Instance {
+    pub(super) fn created(&mut self, id: ThreadId, event: Event) -> Instance {
         let thread = &mut self.threads[id.index()];
         let step = thread.step;
         thread.made = Some(event);
@@ -375,24 +193,6 @@ impl Runtime<'_> {
         self.begin(id, op);
     }
 
-    fn await_room(&mut self, id: ThreadId, queue: QueueId) {
-        if self
-            .trace
-            .spec()
-            .backlog
-            .is_some_and(|most| self.queues[queue.index()].unfinished >= most)
-        {
-            self.watch_queue(id, queue);
-            self.block(id, Action::Room(queue));
-            // A driver with a full buffer has to flush it.
-            return self.flush(queue, Some(Flusher::Thread(id)));
-        }
-        if let Some(since) = self.threads[id.index()].blocked_since.take() {
-            let cause = self.queues[queue.index()].last_done.map(CommandId::into);
-            self.add_span(id, since, self.now(), Activity::Blocked(Blocked::Backlog), cause);
-        }
-    }
-
     fn signal(&mut self, id: ThreadId, error: Option<i32>) {
         let event = self.threads[id.index()].events[0];
         let Owner::User(user) = event.owner() else {
@@ -406,138 +206,6 @@ impl Runtime<'_> {
         let is_callback = id == self.trace.program.callback_thread();
         if self.unpark(Flusher::Thread(id)) && !is_callback {
             self.plan(id, [Action::Begin(WaitPlan::new(Target::Flushed, Blocked::Enqueue))]);
-        }
-    }
-
-    fn release_pass(&mut self, id: ThreadId, Release { index, at, deadline }: Release) {
-        let now = self.now();
-        let thread = &mut self.threads[id.index()];
-        let (depth, pass) = (thread.passes.len(), PassId(self.trace.passes.len() as u32));
-        if index == 0 {
-            thread.loop_starts.truncate(depth);
-            thread.loop_starts.push((now, pass));
-        }
-        let (start, first) = thread.loop_starts[depth];
-        let release = at.map_or(now, |offset| start + offset);
-        let outer = thread.passes.last().copied();
-        thread.passes.push(pass);
-        self.trace.passes.push(PassRecord {
-            step: thread.step,
-            index,
-            outer,
-            release,
-            deadline: deadline.map(|deadline| release + deadline),
-            steps_done: Stamp::NEVER,
-        });
-        self.add_span(id, now, release, Activity::Sleep(first), None);
-        self.sleep_until(id, release);
-    }
-
-    /// Ends a scripted thread. After the last, every queue is flushed and drained.
-    pub fn end_thread(&mut self, id: ThreadId) {
-        let now = self.now();
-        self.threads[id.index()].phase = Phase::Ended;
-        self.trace.threads[id.index()].end = Some(now);
-        self.scripted_threads -= 1;
-        if self.scripted_threads == 0 {
-            self.draining = Some(now);
-            self.look(id);
-            for queue in self.queues_of(None) {
-                self.flush(queue, Some(Flusher::Thread(id)));
-                self.retire(queue, None);
-            }
-            self.settle();
-        }
-    }
-
-    pub(super) fn rest(&mut self, id: ThreadId) {
-        self.threads[id.index()].phase = Phase::Resting;
-        self.trace.threads[id.index()].end = Some(self.now());
-    }
-
-    /// Sets a thread aside, to be taken up again by [`Runtime::make_runnable`].
-    pub fn suspend(&mut self, id: ThreadId) {
-        self.threads[id.index()].phase = Phase::Sleeping;
-    }
-
-    pub(super) fn rouse_callback_thread(&mut self) {
-        let id = self.trace.program.callback_thread();
-        if self.threads[id.index()].phase == Phase::Resting {
-            self.make_runnable(id);
-        }
-    }
-
-    pub fn make_runnable(&mut self, id: ThreadId) {
-        self.threads[id.index()].phase = Phase::Runnable;
-        if self.current != Some(id) {
-            self.runnable.push(Reverse(id));
-        }
-    }
-
-    /// Has a blocked thread look again at what it waits for. Waking it in vain does no harm.
-    pub(super) fn wake(&mut self, id: ThreadId) {
-        if self.threads[id.index()].phase == Phase::Blocked {
-            self.make_runnable(id);
-        }
-    }
-
-    /// Blocks a thread, to try `action` again when it is woken.
-    pub(super) fn block(&mut self, id: ThreadId, action: Action) {
-        let (now, thread) = (self.agenda.calendar.now(), &mut self.threads[id.index()]);
-        thread.phase = Phase::Blocked;
-        thread.blocked_since.get_or_insert(now);
-        thread.actions.push(action);
-    }
-
-    pub(super) fn sleep_until(&mut self, id: ThreadId, time: Time) {
-        if time > self.now() {
-            self.threads[id.index()].phase = Phase::Sleeping;
-            self.agenda.calendar.schedule(time, Due::Wake(id));
-        }
-    }
-
-    pub(super) fn add_span(
-        &mut self,
-        id: ThreadId,
-        start: Time,
-        end: Time,
-        activity: Activity,
-        cause: Option<Event>,
-    ) {
-        if start < end || activity == Activity::TimedOut {
-            let step = self.threads[id.index()].step;
-            self.trace.threads[id.index()].spans.push(HostSpan {
-                start,
-                end,
-                step,
-                activity,
-                cause,
-            });
-        }
-    }
-
-    #[inline]
-    pub(super) fn log(&mut self, id: ThreadId, entry: Order) {
-        if let Some(detailed) = &mut self.trace.detailed {
-            detailed.order.push((id, self.threads[id.index()].step, entry));
-        }
-    }
-
-    /// Records the waits that a deadlock or the horizon cut off.
-    pub(super) fn close_threads(&mut self) {
-        let end = self.trace.end;
-        for id in (0..self.threads.len() as u32).map(ThreadId) {
-            let thread = &self.threads[id.index()];
-            if let (Some(since), Some(call)) = (thread.blocked_since, thread.blocked_in()) {
-                self.add_span(id, since, end, Activity::Blocked(call), None);
-            }
-            let log = &mut self.trace.threads[id.index()];
-            if let Some(last) = log.spans.last_mut() {
-                last.end = last.end.min(end);
-            }
-            if self.threads[id.index()].phase == Phase::Resting {
-                log.end.get_or_insert_default();
-            }
         }
     }
 }

@@ -84,14 +84,6 @@ impl Runtime<'_> {
         if self.injected.is_empty() { None } else { self.injected.get(&id).copied() }
     }
 
-    /// The deadline of the innermost pass around a command that has one.
-    fn deadline_of(&self, id: CommandId) -> Option<Time> {
-        let pass = |id: crate::trace::tables::PassId| &self.trace.passes[id.0 as usize];
-        let innermost = self.trace.pass_of.get(id.index())?.map(pass);
-        std::iter::successors(innermost, |inner| inner.outer.map(pass))
-            .find_map(|pass| pass.deadline)
-    }
-
     fn start(&mut self, id: CommandId, behind: Option<CommandId>) {
         let now = self.now();
         let record = &mut self.trace[id];

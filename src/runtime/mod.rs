@@ -10,13 +10,18 @@
 mod agenda;
 mod callbacks;
 mod dependencies;
+mod enqueue;
+mod failure;
 mod flush;
 mod host;
 mod instances;
 mod lifecycle;
 mod lookahead;
+mod order;
+mod passes;
 mod run;
 mod stall;
+mod thread;
 mod timers;
 mod wait;
 
@@ -89,13 +94,14 @@ pub(crate) struct Runtime<'o> {
     /// For each command, the one after it in its queue.
     next: Vec<Link>,
     dependencies: dependencies::Dependencies,
+    ordering: order::Ordering,
     flushing: flush::Flushing,
     injected: HashMap<CommandId, Injected>,
     instances: instances::Instances,
     lookahead: Option<lookahead::Lookahead>,
     callbacks: callbacks::Callbacks,
     timers: timers::Timers,
-    threads: Vec<host::Thread>,
+    threads: Vec<thread::Thread>,
     current: Option<ThreadId>,
     runnable: BinaryHeap<Reverse<ThreadId>>,
     /// Threads to wake when an event ends.
@@ -125,13 +131,14 @@ impl Runtime<'_> {
             queues: Vec::new(),
             next: Vec::new(),
             dependencies: dependencies::Dependencies::default(),
+            ordering: order::Ordering::default(),
             flushing: flush::Flushing::default(),
             injected: HashMap::default(),
             instances: instances::Instances::new(trace.program.sites.len()),
             lookahead: None,
             callbacks: callbacks::Callbacks::default(),
             timers: timers::Timers::default(),
-            threads: (0..=scripted).map(|id| host::Thread::new(id < scripted)).collect(),
+            threads: (0..=scripted).map(|id| thread::Thread::new(id < scripted)).collect(),
             current: None,
             runnable: (0..scripted).map(|id| Reverse(ThreadId(id))).collect(),
             watchers: HashMap::default(),
@@ -150,7 +157,7 @@ impl Runtime<'_> {
         for queue in
             (self.queues.len()..self.trace.program.queues.len()).map(|id| QueueId(id as u32))
         {
-            self.dependencies.has_legacy |= self.trace.program[queue].legacy;
+            self.ordering.has_legacy |= self.trace.program[queue].legacy;
             self.queues.push(QueueState {
                 in_order: self.trace.is_in_order(queue),
                 ..QueueState::default()
@@ -220,7 +227,7 @@ impl Runtime<'_> {
 
     /// Whether every thread has ended and every command is done.
     fn is_over(&self) -> bool {
-        self.threads.iter().all(host::Thread::is_at_rest)
+        self.threads.iter().all(thread::Thread::is_at_rest)
             && self.queues.iter().all(|queue| queue.oldest.is_none())
     }
 

@@ -7,8 +7,8 @@ use cmdsim_models::{CommandId, Demand, Kernel};
 use cmdsim_sim::Time;
 use foldhash::{HashMap, HashSet};
 
-use super::host::Phase;
 use super::lookahead::Lookahead;
+use super::thread::Phase;
 use super::{Observer, Runtime, Stop};
 use crate::device::Device;
 use crate::input::{Error, ErrorKind, Fault, Place, count};

@@ -4,7 +4,7 @@ use cmdsim_models::CommandId;
 use foldhash::HashSet;
 
 use super::Runtime;
-use super::host::Action;
+use super::thread::Action;
 use super::wait::Goal;
 use crate::input::{count, shorten};
 use crate::program::{Instance, Reference, Step, StepId, ThreadId};

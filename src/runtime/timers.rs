@@ -6,7 +6,7 @@ use cmdsim_models::{CommandId, QueueId};
 use cmdsim_sim::{Duration, Time};
 
 use super::Runtime;
-use super::host::Action;
+use super::thread::Action;
 use super::wait::{Target, WaitPlan};
 use crate::program::command::{CommandKind, Detail, Length};
 use crate::program::op::{Enqueue, TimerCategory};

@@ -5,7 +5,7 @@ use cmdsim_sim::{Duration, Time};
 
 use super::Runtime;
 use super::agenda::Due;
-use super::host::{Action, Phase, Thread};
+use super::thread::{Action, Phase, Thread};
 use crate::program::ThreadId;
 use crate::trace::Event;
 use crate::trace::tables::{Activity, Blocked, Flusher, Order, State};

@@ -21,10 +21,10 @@ use syntax::Key;
 
 /// A checked host program, with the device and seed to run it on. Cloning it is cheap.
 ///
-/// ```no_run
-/// let scenario = cmdsim::Scenario::load("scenarios/overlap.ron")?;
-/// let trace = scenario.run()?;
-/// println!("{}", trace.summary());
+/// ```
+/// let scenario = cmdsim::Scenario::load("scenarios/chunks.ron")?;
+/// let (whole, split) = (scenario.with_param("chunks", 1)?, scenario.with_param("chunks", 16)?);
+/// assert!(split.run()?.makespan() < whole.run()?.makespan());
 /// # Ok::<(), cmdsim::Error>(())
 /// ```
 #[derive(Clone, Debug)]
@@ -50,11 +50,13 @@ impl std::fmt::Debug for Edit {
 pub(crate) struct Choices {
     pub params: Vec<(String, String)>,
     pub device: Option<Device>,
+    /// Changes to the device, whichever it is.
+    pub fields: Vec<(String, String)>,
     pub seed: Option<u64>,
 }
 
 impl Scenario {
-    /// Reads and checks a scenario file. The error lists every fault in it.
+    /// Reads and checks a scenario file; [`str::parse`] takes its text. The error lists every fault in it.
     pub fn load(path: impl AsRef<Path>) -> Result<Self, Error> {
         Self::compile(&Arc::new(Source::read(path.as_ref())?), Choices::default())
     }
@@ -73,7 +75,8 @@ impl Scenario {
             (None, None) => Ok(Device::default()),
         };
         let program = compiler.finish(&root, device.as_ref().ok().map(|device| &device.spec));
-        let (mut program, device) = Error::both(program, device)?;
+        let (mut program, mut device) = Error::both(program, device)?;
+        choices.fields.iter().try_for_each(|(key, value)| device.set(key, value).map(drop))?;
         program.params.clone_from(&choices.params);
         let settings = Settings { device, seed, ..Settings::default() };
         Ok(Self { program: Arc::new(program), settings, choices, edits: Vec::new() })
@@ -128,7 +131,16 @@ impl Scenario {
     pub fn with_device(&self, device: Device) -> Self {
         let mut changed = self.clone();
         (changed.choices.device, changed.settings.device) = (Some(device.clone()), device);
+        changed.choices.fields.clear();
         changed
+    }
+
+    /// The same with one field of its device changed, as by [`Device::set`].
+    pub fn with_device_field(&self, key: &str, value: &str) -> Result<Self, Error> {
+        let mut changed = self.clone();
+        changed.settings.device.set(key, value)?;
+        changed.choices.fields.push((key.to_owned(), value.to_owned()));
+        Ok(changed)
     }
 
     /// The same with other draws.
@@ -172,7 +184,6 @@ impl FromStr for Scenario {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self, Error> {
-        let text = text.trim_start_matches('\u{feff}').to_owned();
-        Self::compile(&Arc::new(Source { name: "scenario".to_owned(), text }), Choices::default())
+        Self::compile(&Arc::new(Source::of_text("scenario", text)), Choices::default())
     }
 }

@@ -70,6 +70,7 @@ impl<'t> Visitor<'t> for Fields<'t> {
             let (key, at) = (name.parse().unwrap_or(Key::Unknown), source.place_of(name));
             let list = |of| List { source, of, place: at };
             let node = match key {
+                _ if !kind.takes(key) => map.next_value::<IgnoredAny>().map(|_| Node::Other)?,
                 Key::Host | Key::Steps | Key::Commands => map.next_value_seed(list(None))?,
                 Key::Queues => map.next_value_seed(list(Some(Kind::Queue)))?,
                 Key::Threads => map.next_value_seed(list(Some(Kind::Thread)))?,
@@ -78,7 +79,6 @@ impl<'t> Visitor<'t> for Fields<'t> {
                 Key::Priority | Key::Order | Key::Flush | Key::On | Key::Category => {
                     word(map.next_value()?)
                 }
-                Key::Unknown => map.next_value::<IgnoredAny>().map(|_| Node::Other)?,
                 _ => map.next_value_seed(Foreseen(&source.text[at.0 as usize + name.len()..]))?,
             };
             // A record without a name in front has no better place than its first field.

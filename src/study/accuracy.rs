@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use crate::analysis::compare::{Comparison, Score};
+use crate::analysis::compare::{Comparison, Score, family};
 use crate::analysis::report::table;
 use crate::analysis::timeline::Timeline;
 use crate::input::{Error, shorten};
@@ -14,23 +14,24 @@ use crate::scenario::Scenario;
 
 /// A scenario and what it took on real hardware.
 #[derive(Clone, Debug)]
-pub(crate) struct Measurement {
+pub(crate) struct Measured {
     pub scenario: Scenario,
     pub timeline: Timeline,
 }
 
-impl Measurement {
+impl Measured {
     pub fn score(&self, scenario: &Scenario) -> Result<Score, Error> {
         let comparison = Comparison::new((&scenario.run()?).into(), self.timeline.clone())?;
         Ok(Score { name: self.timeline.name.clone(), ..comparison.score })
     }
 }
 
-/// Every `NAME.ron` that has a `NAME.csv` beside it, by name. Either may be gzipped.
+/// Every `NAME.ron` that has a `NAME.csv` beside it, by name, but for some families. Either may be gzipped.
 pub(crate) fn read_folder(
     folder: &Path,
+    except: &[String],
     load: impl Fn(&Path) -> Result<Scenario, Error>,
-) -> Result<Vec<Measurement>, Error> {
+) -> Result<Vec<Measured>, Error> {
     let unreadable = |error| Error::reading(&folder.display().to_string(), &error);
     let mut files = BTreeMap::<String, [Option<PathBuf>; 2]>::new();
     for entry in std::fs::read_dir(folder).map_err(unreadable)? {
@@ -43,16 +44,15 @@ pub(crate) fn read_folder(
         }
     }
     let pairs = files.into_iter().filter_map(|(name, [ron, csv])| Some((name, ron?, csv?)));
-    let measurements = pairs.map(|(name, ron, csv)| {
-        Ok(Measurement {
-            scenario: load(&ron)?,
-            timeline: Timeline { name, ..Timeline::load(csv)? },
-        })
+    let wanted = pairs.filter(|(name, ..)| !except.iter().any(|left_out| left_out == family(name)));
+    let measurements = wanted.map(|(name, ron, csv)| {
+        Ok(Measured { scenario: load(&ron)?, timeline: Timeline { name, ..Timeline::load(csv)? } })
     });
     match measurements.collect::<Result<Vec<_>, Error>>()? {
         none if none.is_empty() => Err(Error::input(format!(
-            "{} holds no NAME.ron with a NAME.csv beside it",
-            folder.display()
+            "{} holds no NAME.ron with a NAME.csv beside it{}",
+            folder.display(),
+            if except.is_empty() { "" } else { " that --except leaves in" }
         ))),
         measurements => Ok(measurements),
     }
@@ -61,13 +61,13 @@ pub(crate) fn read_folder(
 #[derive(Clone, Debug, Serialize)]
 pub(crate) struct Accuracy {
     #[serde(flatten)]
-    pub all: Figures,
-    families: BTreeMap<String, Figures>,
+    pub all: Errors,
+    families: BTreeMap<String, Errors>,
     pub scenarios: Vec<Score>,
 }
 
 #[derive(Clone, Debug, Serialize)]
-pub(crate) struct Figures {
+pub(crate) struct Errors {
     count: usize,
     pub mean_makespan_error_pct: f64,
     pub max_makespan_error_pct: f64,
@@ -75,7 +75,7 @@ pub(crate) struct Figures {
     worst: String,
 }
 
-impl Figures {
+impl Errors {
     fn of(scores: &[&Score]) -> Self {
         let mean = |error: fn(&Score) -> f64| {
             scores.iter().map(|score| error(score)).sum::<f64>() / scores.len().max(1) as f64
@@ -95,12 +95,14 @@ impl Figures {
 impl Accuracy {
     pub fn new(scenarios: Vec<Score>) -> Self {
         let mut families = BTreeMap::<&str, Vec<&Score>>::new();
-        scenarios.iter().for_each(|score| families.entry(score.family()).or_default().push(score));
+        scenarios
+            .iter()
+            .for_each(|score| families.entry(family(&score.name)).or_default().push(score));
         let families = families
             .into_iter()
-            .map(|(name, scores)| (name.to_owned(), Figures::of(&scores)))
+            .map(|(name, scores)| (name.to_owned(), Errors::of(&scores)))
             .collect();
-        Self { all: Figures::of(&scenarios.iter().collect::<Vec<_>>()), families, scenarios }
+        Self { all: Errors::of(&scenarios.iter().collect::<Vec<_>>()), families, scenarios }
     }
 }
 

@@ -48,23 +48,28 @@ impl FindingKind {
 
 impl Scenario {
     /// Looks for what could go wrong on another day or another driver. Faults come first.
+    ///
+    /// ```
+    /// let scenario: cmdsim::Scenario = r#"Scenario(queues: [(name: "a"), (name: "b")], host: [
+    ///     Write(queue: "a", size: "1MB", writes: "frame"),
+    ///     Kernel(queue: "b", time: "1ms", reads: "frame"),
+    /// ])"#.parse()?;
+    /// assert_eq!(scenario.check()?[0].kind, cmdsim::FindingKind::Race);
+    /// # Ok::<(), cmdsim::Error>(())
+    /// ```
     pub fn check(&self) -> Result<Vec<Finding>, Error> {
-        let mut logged = self.clone();
-        logged.settings.level = Level::Order;
-        let trace = logged.run()?;
+        let trace = self.run_in_order()?;
         let mut findings = Vec::new();
         if let Some(report) = trace.deadlock() {
             findings.push(Finding { kind: FindingKind::Deadlock, diagnostic: report.clone() });
         } else if trace.flush_policy() == cmdsim_models::spec::Flush::Eager {
-            let mut lazy = self.device().clone();
-            lazy.set("flush", "OnDemand")?;
-            findings.extend(self.with_device(lazy).run()?.deadlock().map(|report| Finding {
+            let lazy = self.with_device_field("flush", "OnDemand")?;
+            findings.extend(lazy.run()?.deadlock().map(|report| Finding {
                 kind: FindingKind::MissingFlush,
                 diagnostic: report.clone().within("on a driver that does not flush eagerly"),
             }));
         }
-        let order =
-            HappensBefore::new(&trace, trace.detailed.as_ref().expect("details were asked for"));
+        let order = HappensBefore::new(&trace);
         let mut add = |kind, faults: &mut dyn Iterator<Item = Fault>| {
             let diagnostics =
                 faults.take(MOST_OF_A_KIND).map(|fault| self.program.source.locate(&fault));
@@ -84,6 +89,28 @@ impl Scenario {
         );
         add(FindingKind::SharedChannel, &mut shared_channel(&trace).into_iter());
         Ok(findings)
+    }
+
+    fn run_in_order(&self) -> Result<Trace, Error> {
+        let mut logged = self.clone();
+        logged.settings.level = Level::Order;
+        logged.run()
+    }
+
+    /// A race between two steps that `original`, of which this is an edit, does not have.
+    pub(crate) fn new_race(&self, original: &Self) -> Result<Option<String>, Error> {
+        let mut extras = self.program.commands().filter_map(|(_, command)| command.extras.as_ref());
+        if extras.all(|extras| extras.buffers.is_empty()) {
+            return Ok(None);
+        }
+        let (before, after) = (original.run_in_order()?, self.run_in_order()?);
+        let known: foldhash::HashSet<_> =
+            HappensBefore::new(&before).races().iter().map(|found| found.steps(&before)).collect();
+        let new = HappensBefore::new(&after)
+            .races()
+            .into_iter()
+            .find(|found| !known.contains(&found.steps(&after)));
+        Ok(new.map(|found| race(&after, found).message))
     }
 }
 

@@ -1,26 +1,26 @@
 //! Why a run took as long as it did, and which changes would help, each found by simulating it.
 
-use std::cmp::Reverse;
 use std::fmt;
 
-use cmdsim_models::Direction;
-use cmdsim_models::spec::{Flush, Latency};
 use cmdsim_sim::Duration;
 use rayon::prelude::*;
 use serde::Serialize;
 
-use crate::analysis::diagnosis::{Breakdown, headline, idle_causes};
-use crate::analysis::path::{Part, Segment};
+use super::trials::{Trial, trials};
+use crate::analysis::breakdown::{Breakdown, idle_causes};
+use crate::analysis::figures::Figures;
+use crate::analysis::headline::headline;
 use crate::analysis::report::{Ns, json, paragraph, percent, table};
+use crate::analysis::response::LoopFigures;
 use crate::analysis::warnings::warnings;
-use crate::input::{Error, count, shorten};
-use crate::program::{Program, StepId};
+use crate::input::{Error, count, printable, shorten};
 use crate::scenario::Scenario;
 use crate::trace::Trace;
-use crate::whatif::WhatIf;
 
 const SUGGESTIONS_SHOWN: usize = 5;
-/// A gain below this share of the makespan is within the model's own error.
+/// Longer ones, as for a C++ kernel, are only in the JSON.
+const LONGEST_FLAGS: usize = 40;
+/// A gain below this share is within the model's own error.
 const LEAST_GAIN: f64 = 0.005;
 
 /// What `cmdsim explain` says of a run. `Display` gives the report.
@@ -35,13 +35,14 @@ const LEAST_GAIN: f64 = 0.005;
 #[derive(Clone, Debug, Serialize)]
 pub struct Explanation {
     name: String,
-    status: String,
-    makespan_ns: Ns,
+    #[serde(flatten)]
+    figures: Figures,
     headline: String,
     warnings: Vec<String>,
     parts: Breakdown,
     idle_ns: Ns,
     idle: Breakdown,
+    loops: Vec<LoopFigures>,
     suggestions: Vec<Suggestion>,
     #[serde(rename = "critical_path", serialize_with = "path_of")]
     trace: Trace,
@@ -51,7 +52,10 @@ pub struct Explanation {
 #[derive(Clone, Debug, Serialize)]
 pub struct Suggestion {
     change: String,
-    makespan_ns: Ns,
+    /// The options that repeat it, if any do.
+    flags: Option<String>,
+    #[serde(flatten)]
+    figures: Figures,
     gain_ns: Ns,
 }
 
@@ -80,35 +84,23 @@ fn path_of<S: serde::Serializer>(trace: &Trace, serializer: S) -> Result<S::Ok, 
     }))
 }
 
-type Trial<'a> = (String, Box<dyn FnOnce() -> Result<Scenario, Error> + Send + 'a>);
-
 impl Scenario {
     /// Runs it, and then a few changed versions of it.
     pub fn explain(&self) -> Result<Explanation, Error> {
         let trace = self.run()?;
         let path = trace.critical_path();
-        let trials = if trace.reached_its_end() { self.trials(&trace, &path) } else { Vec::new() };
-        let simulated = trials.into_par_iter().filter_map(|(change, make)| {
-            let makespan = make()
-                .and_then(|changed| changed.run())
-                .ok()
-                .filter(Trace::reached_its_end)?
-                .makespan();
-            let gain = trace.makespan() - makespan;
-            (gain.fraction_of(trace.makespan()) >= LEAST_GAIN).then_some(Suggestion {
-                change,
-                makespan_ns: Ns(makespan),
-                gain_ns: Ns(gain),
-            })
-        });
-        let mut suggestions: Vec<_> = simulated.collect();
-        suggestions.sort_by_key(|suggestion| Reverse(suggestion.gain_ns));
+        let figures = Figures::from(&trace);
+        let trials = if trace.reached_its_end() { trials(self, &trace, &path) } else { Vec::new() };
+        let mut suggestions: Vec<_> =
+            trials.into_par_iter().filter_map(|trial| self.suggest(trial, figures)).collect();
+        suggestions
+            .sort_by_key(|Suggestion { figures, .. }| (figures.deadline_misses, figures.aim()));
         suggestions.truncate(SUGGESTIONS_SHOWN);
         let idle = idle_causes(&trace);
         Ok(Explanation {
             name: trace.name().to_owned(),
-            status: trace.outcome.to_string(),
-            makespan_ns: Ns(trace.makespan()),
+            figures,
+            loops: LoopFigures::of(&trace),
             headline: trace
                 .deadlock()
                 .map_or_else(|| headline(&trace, &path), |report| report.message().to_owned()),
@@ -123,118 +115,20 @@ impl Scenario {
         })
     }
 
-    /// The changes that bear on what is on the critical path.
-    fn trials(&self, trace: &Trace, path: &[Segment<'_>]) -> Vec<Trial<'_>> {
-        let mut trials: Vec<Trial<'_>> = Vec::new();
-        let mut edit = |change: String, edit: Box<dyn Fn(&mut Program) + Send + Sync>| {
-            trials.push((change, Box::new(move || Ok(self.edited(edit)))));
-        };
-        let activities = Breakdown::new(
-            path.iter().map(|segment| (segment.activity, segment.label, segment.duration())),
-        );
-        let kernels = activities.of(Part::Kernels).map_or(&[][..], |total| &total.labels);
-        for group in kernels.iter().take(2) {
-            let steps: foldhash::HashSet<StepId> = trace
-                .commands()
-                .filter(|c| c.group() == group.label)
-                .map(|c| c.record().step)
-                .collect();
-            edit(
-                format!("{} twice as fast", shorten(&group.label, 48)),
-                Box::new(move |p| p.scale(0.5, |step, _| steps.contains(&step))),
-            );
-        }
-        if kernels.len() > 1 {
-            edit(
-                "every kernel twice as fast".to_owned(),
-                Box::new(|p| p.scale(0.5, |_, command| command.kind.direction().is_none())),
-            );
-        }
-        if activities.of(Part::Transfers).is_some() {
-            edit(
-                "a link twice as fast".to_owned(),
-                Box::new(|p| p.scale(0.5, |_, command| command.kind.crosses_link())),
-            );
-        }
-        if activities.of(Part::Transfers).is_some() && !kernels.is_empty() {
-            let uploads = |program: &mut Program| {
-                program.move_aside(|_, command| command.kind.direction() == Some(Direction::Write))
-            };
-            edit(
-                "uploads on a stream of their own, with buffers enough (--overlap)".to_owned(),
-                Box::new(uploads),
-            );
-        }
-        if activities.of(Part::HostWork).is_some() {
-            edit("host work twice as fast".to_owned(), Box::new(|p| p.scale_host(0.5, 1.0)));
-        }
-        let mut syncs: Vec<StepId> = path
-            .iter()
-            .filter_map(|segment| segment.sync)
-            .filter(|&step| self.program.is_sync(step))
-            .collect();
-        syncs.sort_unstable();
-        let mut syncs: Vec<_> =
-            syncs.chunk_by(PartialEq::eq).map(|same| (Reverse(same.len()), same[0])).collect();
-        syncs.sort_unstable();
-        for &(_, step) in syncs.iter().take(2) {
-            edit(
-                format!("no sync {}", self.program.whereabouts(step)),
-                Box::new(move |p| p.drop_sync(step)),
-            );
-        }
-        if syncs.len() > 2 {
-            trials.push((
-                "no sync but the last (--drop-syncs)".to_owned(),
-                Box::new(|| self.with_what_if(&WhatIf::drop_syncs())),
-            ));
-        }
-        trials.push((
-            "launches free, as with a CUDA graph".to_owned(),
-            Box::new(|| {
-                let mut free = self.edited(|program| program.scale_host(1.0, 0.0));
-                let latency = &mut free.settings.device.spec.latency;
-                *latency = Latency {
-                    kernel: Duration::ZERO,
-                    transfer: Duration::ZERO,
-                    marker: Duration::ZERO,
-                    ..*latency
-                };
-                Ok(free)
-            }),
-        ));
-        let mut set = |change: String, key: &'static str, value: String| {
-            trials.push((
-                format!("{change} (--set {key}={value})"),
-                Box::new(move || {
-                    Ok(self.with_device(self.device().clone().set(key, &value)?.clone()))
-                }),
-            ));
-        };
-        let queues = trace.program.queues.len();
-        if !trace.stalls.is_empty()
-            && trace.spec().channels.is_some_and(|channels| (channels as usize) < queues)
-        {
-            set("a channel for each queue".to_owned(), "channels", queues.min(4096).to_string());
-        }
-        if trace.flush_policy() != Flush::Eager {
-            set("flush at every enqueue".to_owned(), "flush", "Eager".to_owned());
-        }
-        trials
-    }
-}
-
-impl Program {
-    /// `at line 12`, or for an imported call `in cudaStreamSynchronize`.
-    fn whereabouts(&self, step: StepId) -> String {
-        let line = self
-            .source
-            .locate(&self[step].place.fault(""))
-            .location()
-            .map_or(0, |(_, line, _)| line);
-        self.label_of(step).map_or(format!("at line {line}"), |label| {
-            format!("in {} (line {line})", shorten(label, 32))
-        })
+    /// A trial counts if it ends, gains something, and brings about no race.
+    fn suggest(
+        &self,
+        Trial { change, flags, loosens_order, make }: Trial<'_>,
+        before: Figures,
+    ) -> Option<Suggestion> {
+        let changed = make().ok()?;
+        let figures = Figures::from(&changed.run().ok().filter(Trace::reached_its_end)?);
+        let helps = figures.deadline_misses < before.deadline_misses
+            || figures.deadline_misses == before.deadline_misses
+                && (before.aim() - figures.aim()).fraction_of(before.aim()) >= LEAST_GAIN;
+        let gain_ns = Ns(before.makespan_ns.0 - figures.makespan_ns.0);
+        (helps && (!loosens_order || changed.new_race(self).ok()?.is_none()))
+            .then_some(Suggestion { change, flags, figures, gain_ns })
     }
 }
 
@@ -244,7 +138,8 @@ impl Explanation {
         &self.headline
     }
 
-    /// The changes that help most, best first.
+    /// The changes that help most, best first: by missed deadlines and worst response if there are
+    /// timed loops, or else by makespan.
     pub fn suggestions(&self) -> &[Suggestion] {
         &self.suggestions
     }
@@ -262,14 +157,14 @@ impl Explanation {
 
 impl fmt::Display for Explanation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (makespan, idle) = (self.makespan_ns.0, self.idle_ns.0);
-        let (name, device) = (shorten(&self.name, 60), shorten(self.trace.device.name(), 40));
+        let (makespan, idle) = (self.figures.makespan_ns.0, self.idle_ns.0);
+        let (name, device) = (shorten(&self.name, 60), shorten(self.trace.device_title(), 40));
         writeln!(
             f,
             "{name} on {device}: {} in {makespan}",
             count(self.trace.records.len(), "command")
         )?;
-        paragraph(f, "", &crate::input::printable(&self.headline))?;
+        paragraph(f, "", &printable(&self.headline))?;
         self.warnings.iter().try_for_each(|warning| paragraph(f, "warning: ", warning))?;
         if !makespan.is_zero() {
             writeln!(f, "\nCritical path")?;
@@ -283,18 +178,34 @@ impl fmt::Display for Explanation {
             )?;
             self.idle.write(f, makespan)?;
         }
+        LoopFigures::write(f, &self.loops)?;
+        let (is_timed, before) = (self.figures.max_response_ns.is_some(), self.figures.aim());
         if !self.suggestions.is_empty() {
-            writeln!(f, "\nWhat would help most, each simulated")?;
+            writeln!(
+                f,
+                "\nWhat would help{} most, each simulated",
+                if is_timed { " the worst response" } else { "" }
+            )?;
         }
-        let rows = self.suggestions.iter().map(
-            |Suggestion { change, makespan_ns: Ns(after), gain_ns: Ns(gain) }| {
-                vec![
-                    format!("-{}", percent(gain.fraction_of(makespan))),
-                    format!("to {after}"),
-                    change.clone(),
-                ]
-            },
-        );
-        table(f, "rll", &rows.collect::<Vec<_>>())
+        let rows = self.suggestions.iter().map(|Suggestion { change, flags, figures, .. }| {
+            let (after, misses) = (figures.aim(), figures.deadline_misses);
+            let flags = flags.as_ref().filter(|flags| flags.len() <= LONGEST_FLAGS);
+            vec![
+                format!(
+                    "{}{}",
+                    if after > before { '+' } else { '-' },
+                    percent(before.abs_diff(after).fraction_of(before))
+                ),
+                format!("to {after}"),
+                if self.figures.deadline_misses > 0 {
+                    count(misses, "miss")
+                } else {
+                    String::new()
+                },
+                printable(&flags.map_or(change.clone(), |flags| format!("{change} ({flags})")))
+                    .into_owned(),
+            ]
+        });
+        table(f, "rlrl", &rows.collect::<Vec<_>>())
     }
 }

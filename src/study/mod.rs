@@ -7,3 +7,5 @@ pub(crate) mod check;
 pub(crate) mod explain;
 pub(crate) mod prediction;
 pub(crate) mod sweep;
+mod trials;
+mod unprofiled;

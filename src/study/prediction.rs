@@ -5,7 +5,7 @@ use std::fmt;
 use cmdsim_sim::Duration;
 use serde::Serialize;
 
-use crate::analysis::path::Part;
+use crate::analysis::figures::Figures;
 use crate::analysis::report::{Ns, paragraph, percent, table};
 use crate::input::{Error, count, printable};
 use crate::scenario::Scenario;
@@ -24,13 +24,6 @@ pub(crate) struct Prediction {
     changes: Vec<Change>,
 }
 
-#[derive(Clone, Copy, Debug, Serialize)]
-struct Figures {
-    status: Outcome,
-    makespan_ns: Ns,
-    device_span_ns: Ns,
-}
-
 #[derive(Clone, Debug, Serialize)]
 struct Change {
     what_if: String,
@@ -40,60 +33,16 @@ struct Change {
     /// With this change alone, if they are ranked.
     #[serde(flatten)]
     alone: Option<Figures>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     speedup: Option<f64>,
-}
-
-impl From<&Trace> for Figures {
-    fn from(trace: &Trace) -> Self {
-        Self {
-            status: trace.outcome,
-            makespan_ns: Ns(trace.makespan()),
-            device_span_ns: Ns(trace.device_span()),
-        }
-    }
+    /// One that it would bring about, going by the commands' `reads` and `writes`.
+    race: Option<String>,
 }
 
 /// A run that stalls or is cut off has no length to compare.
 fn speedup(before: &Trace, after: &Trace) -> Option<f64> {
     (before.reached_its_end() && after.reached_its_end() && !after.makespan().is_zero())
         .then(|| before.makespan().fraction_of(after.makespan()))
-}
-
-impl Scenario {
-    /// The same with the host rescaled so that the run takes `makespan`, and the factor that does it.
-    pub(crate) fn with_host_rescaled_to(&self, makespan: Duration) -> Result<(Self, f64), Error> {
-        const SLOWEST: f64 = 16.0;
-        let scaled = |factor: f64| self.edited(move |program| program.scale_host(factor, factor));
-        let (least, most) = (scaled(0.0).run()?.makespan(), scaled(SLOWEST).run()?.makespan());
-        if !(least..=most).contains(&makespan) {
-            let bound = if makespan < least {
-                format!("even a free host needs {least}")
-            } else {
-                format!("a host {SLOWEST} times slower needs only {most}")
-            };
-            return Err(Error::input(format!(
-                "no host speed gives {makespan}: {bound}; give the time of the same steps as the trace covers"
-            )));
-        }
-        let (mut low, mut high) = (0.0, SLOWEST);
-        for _ in 0..20 {
-            let middle = (low + high) / 2.0;
-            *if scaled(middle).run()?.makespan() < makespan { &mut low } else { &mut high } =
-                middle;
-        }
-        Ok((scaled(high), high))
-    }
-}
-
-impl Trace {
-    /// The share of the critical path that is the host's.
-    pub(crate) fn host_share(&self) -> f64 {
-        let on_host = self
-            .critical_path()
-            .into_iter()
-            .filter(|s| matches!(s.activity, Part::HostWork | Part::CallOverhead));
-        on_host.map(|segment| segment.duration()).sum::<Duration>().fraction_of(self.makespan())
-    }
 }
 
 impl Prediction {
@@ -119,6 +68,11 @@ impl Prediction {
                 matched_commands: matched.map(|(count, _)| count),
                 matched_ns: matched.map(|(_, time)| Ns(time)),
                 assumes: what_if.assumption(),
+                race: if what_if.loosens_order() {
+                    scenario.with_what_if(what_if)?.new_race(scenario)?
+                } else {
+                    None
+                },
                 alone: alone.as_ref().map(Figures::from),
                 speedup: alone.as_ref().and_then(|after| speedup(&before, after)),
             });
@@ -146,16 +100,25 @@ impl fmt::Display for Prediction {
                 Outcome::Deadlock | Outcome::Stopped => figures.status.to_string(),
                 _ => speedup.map(|speedup| format!("{speedup:.2}×")).unwrap_or_default(),
             };
-            vec![
+            let mut cells = vec![
                 printable(name).into_owned(),
                 figures.makespan_ns.0.to_string(),
                 figures.device_span_ns.0.to_string(),
                 speedup,
-            ]
+            ];
+            cells.extend(
+                figures
+                    .max_response_ns
+                    .into_iter()
+                    .flat_map(|Ns(worst)| [worst.to_string(), count(figures.deadline_misses, "")]),
+            );
+            cells
         };
+        let headings = ["", "makespan", "device span", "speed-up", "worst response", "misses"];
+        let before = row("before", self.baseline, None);
         let mut rows = vec![
-            ["", "makespan", "device span", "speed-up"].map(String::from).to_vec(),
-            row("before", self.baseline, None),
+            headings[..before.len()].iter().map(|&heading| heading.to_owned()).collect(),
+            before,
         ];
         rows.extend(
             self.changes
@@ -164,8 +127,8 @@ impl fmt::Display for Prediction {
         );
         rows.extend((rows.len() == 2).then(|| row("after", (&self.after).into(), self.speedup)));
         writeln!(f, "What if")?;
-        table(f, "lrrr", &rows)?;
-        for Change { what_if, matched_commands, matched_ns, assumes, .. } in &self.changes {
+        table(f, "lrrrrr", &rows)?;
+        for Change { what_if, matched_commands, matched_ns, assumes, race, .. } in &self.changes {
             let matched = matched_commands.zip(*matched_ns).map(|(commands, Ns(time))| {
                 format!(
                     " matches {}, {time} ({} of the makespan). It",
@@ -182,6 +145,9 @@ impl fmt::Display for Prediction {
                     matched.unwrap_or_default()
                 ),
             )?;
+            if let Some(race) = race {
+                paragraph(f, "    warning: ", &format!("it makes a {}", printable(race)))?;
+            }
         }
         Ok(())
     }

@@ -136,6 +136,12 @@ impl Trace {
         &self.device
     }
 
+    /// What reports say that it ran on. A replay's steps bring their own figures.
+    pub(crate) fn device_title(&self) -> &str {
+        let is_replay = self.program.is_replay() && self.device.origin() == "ideal";
+        if is_replay { "its recorded timing" } else { self.device.name() }
+    }
+
     /// How the run ended.
     pub fn outcome(&self) -> Outcome {
         self.outcome

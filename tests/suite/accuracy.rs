@@ -229,9 +229,9 @@ fn one_commands_delay_is_split_by_cause() {
     let text = r#"Scenario(flush: OnDemand, queues: [(name: "a"), (name: "b")], host: [Kernel(name: "hog", queue: "a", time: "9us"),
         Write(name: "w", queue: "b", time: "3us"), Kernel(name: "k", queue: "b", time: "1us"), Work(time: "2us"), Flush()])"#;
     let folder = Folder::new().with("s.ron", text);
-    let expected = r#"[{"reason": "waiting for a flush", "duration_ns": 2000, "behind": null},
-        {"reason": "waiting for its turn in the queue", "duration_ns": 3000, "behind": "w"},
-        {"reason": "waiting for units", "duration_ns": 6000, "behind": "hog"}]"#;
+    let expected = r#"[{"reason": "flush_wait", "duration_ns": 2000, "behind": null},
+        {"reason": "queue_order", "duration_ns": 3000, "behind": "w"},
+        {"reason": "unit_wait", "duration_ns": 6000, "behind": "hog"}]"#;
     assert_eq!(json(&folder.ok("explain s.ron --command k --json"))["waits"], json(expected));
     assert_has(&folder.refused("explain s.ron --command hgo"), &[r#"did you mean "hog"?"#]);
 }

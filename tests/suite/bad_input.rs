@@ -162,7 +162,7 @@ fn faulty_devices() {
         ("version: 3", "upgrade"),
     ] {
         assert_has(
-            &Device::parse(&format!("Device({fields})")).unwrap_err().to_string(),
+            &str::parse::<Device>(&format!("Device({fields})")).unwrap_err().to_string(),
             &[advice, ":1:"],
         );
     }
@@ -192,4 +192,62 @@ fn files_as_editors_save_them_are_ordinary_input() {
         &Folder::new().with("s.ron", b"Scenario(\nname: \"caf\xe9\")").refused("run s.ron"),
         &["s.ron:2", "save it as UTF-8"],
     );
+}
+
+#[test]
+fn habits_from_other_languages_and_apis() {
+    for (step, advice) in [
+        (r#"Kernel(time: "1ms", threads: 256)"#, "did you mean `group_size`?"),
+        (r#"Kernel(duration: "1ms", stream: "q")"#, "did you mean `queue`?"),
+        (r#"Memcpy(size: "1MB")"#, "use Write (to the device)"),
+        (r#"Write(size: "1MB", blocking: True)"#, "lower case: true"),
+        ("Write(size: 1024)", r#""1024B""#),
+        ("Kernel(time: '1ms')", "straight double quotes"),
+        (r#"Kernel(time = "1ms")"#, "write a colon"),
+        ("# a comment\n", "comments start with //"),
+        ("\u{a0}Finish()", "an unusual space, U+00A0"),
+        (r#"Work(time: "{t}ms")"#, "already has a unit"),
+        ("Repeat(times: n, steps: [])", r#"around a parameter: "{n}""#),
+        (r#"Repeat(times: 2, steps: [Marker(name: "k", after: "k#i-1")])"#, "name#{i - 1}"),
+        (r#"Work(time: "{1GB / 10GB/s}")"#, "no rates"),
+    ] {
+        assert_has(
+            &error(&format!(r#"Scenario(params: {{"t": "2ms", "n": 2}}, host: [{step}])"#))
+                .to_string(),
+            &[advice],
+        );
+    }
+    assert_has(&error("# title\nScenario()").to_string(), &["comments start with //"]);
+    let device = |fields| format!("Device({fields})").parse::<Device>().unwrap_err().to_string();
+    assert_has(&device(r#"link.write: "1GB/s""#), &["write `link: (write: ..)`"]);
+    assert_has(&device(r#"link: (bandwidth: "1GB/s")"#), &["choose from link.engines, link.write"]);
+}
+
+#[test]
+fn a_flag_at_fault_is_named() {
+    let folder =
+        Folder::new().with("s.ron", r#"Scenario(params: {"t": "1ms"}, host: [Work(time: "{t}")])"#);
+    for (arguments, advice) in [
+        ("run s.ron --set t=3ms", "use --param t=3ms"),
+        ("run s.ron --param policy=edf", "use --set policy=edf"),
+        ("run s.ron --param t=15", "--param t=15: the time"),
+        ("sweep s.ron --vary t=1..9..2", "with no step"),
+    ] {
+        assert_has(&folder.refused(arguments), &[advice]);
+    }
+}
+
+#[test]
+fn a_file_is_told_by_its_start_and_not_by_the_text_in_it() {
+    let comment = "// see makespan_ns\n".repeat(300);
+    let folder = Folder::new()
+        .with("s", comment + r#"Scenario(host: [Kernel(label: "host: Scenario(", time: "1us")])"#);
+    folder.ok("run s -o r.csv");
+    assert_has(&folder.ok("compare s r.csv"), &["Makespan error 0.00%"]);
+    let tar = [&[b'x'; 257][..], b"ustar\0"].concat();
+    for (bytes, format) in
+        [(&b"PK\x03\x04"[..], "a zip archive"), (b"\x89PNG", "a picture"), (&tar, "a tar archive")]
+    {
+        assert_has(&Folder::new().with("t.json", bytes).refused("run t.json"), &[format]);
+    }
 }

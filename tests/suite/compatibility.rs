@@ -1,5 +1,9 @@
 //! Version 1 files, frozen with their results. Never edit them: later releases must still read them.
 
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+
 use crate::support::*;
 
 fn frozen(name: &str) -> String {
@@ -48,5 +52,86 @@ fn stored_shards_merge_and_the_sweep_repeats() {
     folder.ok("merge @tests/data/v1/shard-0.csv @tests/data/v1/shard-1.csv -o merged.csv");
     assert_same_columns(&folder.read("merged.csv"), &frozen("sweep.csv"), &[]);
     folder.ok("sweep @tests/data/v1/scenario.ron --vary passes=2,3 --vary policy=fifo,random --seeds 2 -o sweep.csv");
-    assert_same_columns(&folder.read("sweep.csv"), &frozen("sweep.csv"), &["version", "inputs"]);
+    assert_same_columns(
+        &folder.read("sweep.csv"),
+        &frozen("sweep.csv"),
+        &["version", "inputs_hash"],
+    );
+}
+
+fn keys(prefix: &str, value: &Value, names: &mut BTreeSet<String>) {
+    match value {
+        Value::Array(items) => items.iter().for_each(|item| keys(prefix, item, names)),
+        Value::Object(entries) => {
+            for (key, value) in entries {
+                names.insert(format!("{prefix}.{key}"));
+                // These are keyed by the user's own words.
+                if !["overrides", "params"].contains(&key.as_str()) {
+                    let mut inner =
+                        value.as_object().into_iter().flat_map(|families| families.values());
+                    keys(
+                        &format!("{prefix}.{key}"),
+                        inner.next().filter(|_| key == "families").unwrap_or(value),
+                        names,
+                    );
+                }
+            }
+        }
+        _ => {}
+    }
+}
+
+#[test]
+fn every_flag_key_and_column_is_still_there() {
+    let (folder, mut names) = (Folder::new(), BTreeSet::new());
+    for command in
+        "run explain compare check import sweep merge measure calibrate devices completions"
+            .split(' ')
+    {
+        let help = folder.ok(&format!("{command} -h"));
+        let options = help.lines().filter(|line| {
+            line.trim_start().starts_with('-')
+                && line.starts_with("  ")
+                && !line.starts_with("        ")
+        });
+        let flags = options.flat_map(|line| {
+            line.split([' ', ','])
+                .filter(|word| !word.is_empty())
+                .take_while(|word| word.starts_with('-'))
+        });
+        names.extend(flags.map(|flag| format!("{command} {flag}")));
+    }
+    let (scenario, trace) =
+        ("@tests/data/v1/scenario.ron", "@tests/data/pytorch/mlp-serial.json.gz");
+    for (report, arguments) in [
+        ("run", format!("run {scenario} --passes passes.csv --events events.csv")),
+        ("run", format!("run {trace} --overlap HtoD --each")),
+        ("explain", format!("explain {scenario}")),
+        ("explain", format!("explain {trace}")),
+        ("explain --command", "explain @scenarios/blur.ron --command fft".to_owned()),
+        (
+            "compare",
+            "compare @tests/data/h100/dag-1.ron.gz @tests/data/h100/dag-1.csv.gz".to_owned(),
+        ),
+        ("compare FOLDER", "compare @tests/data/h100".to_owned()),
+    ] {
+        keys(
+            &format!("{report} --json "),
+            &json(&folder.ok(&format!("{arguments} --json"))),
+            &mut names,
+        );
+    }
+    for table in ["passes", "events"] {
+        let text = folder.read(&format!("{table}.csv"));
+        names.extend(
+            text.lines().next().unwrap().split(',').map(|column| format!("run --{table} {column}")),
+        );
+    }
+    let kept = frozen("names.txt");
+    let lost: Vec<_> = kept.lines().filter(|name| !names.contains(*name)).collect();
+    assert!(
+        kept.lines().count() > 250 && lost.is_empty(),
+        "lost {lost:?}; there are now:\n{}",
+        Vec::from_iter(names).join("\n")
+    );
 }

@@ -1,6 +1,7 @@
 //! Tests through the public API and the command line.
 
 mod accuracy;
+mod advice;
 mod bad_input;
 mod beignet;
 mod cm;
@@ -10,6 +11,7 @@ mod cuda;
 mod device;
 mod examples;
 mod field_reports;
+mod layers;
 mod manual;
 mod observers;
 mod opencl;
@@ -18,6 +20,7 @@ mod parboil;
 mod properties;
 mod published;
 mod replay;
+mod scale;
 mod studies;
 mod support;
 mod sweeps;

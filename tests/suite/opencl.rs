@@ -13,7 +13,9 @@ pub type Log = Rc<RefCell<Vec<(&'static str, i32)>>>;
 pub fn listen(context: &mut Context, log: &Log, event: Event, stage: Stage, name: &'static str) {
     let log = log.clone();
     context
-        .on(event, stage, move |_, _, status| log.borrow_mut().push((name, status.opencl_code())))
+        .add_callback(event, stage, move |_, _, status| {
+            log.borrow_mut().push((name, status.opencl_code()))
+        })
         .unwrap();
 }
 
@@ -70,7 +72,7 @@ fn cl_2_cl_7_cl_8_cl_16_cl_20_cl_29_each_misuse_has_its_code() {
     let inside = Rc::new(RefCell::new(0));
     let shared = inside.clone();
     context
-        .on(user, Stage::Finished, move |context, _, _| {
+        .add_callback(user, Stage::Finished, move |context, _, _| {
             *shared.borrow_mut() = code(context.finish(queue))
         })
         .unwrap();
@@ -217,7 +219,7 @@ fn cl_29_a_callback_may_enqueue_and_means_the_pass_that_registered_it() {
     let (mut context, queue) = context("ideal");
     let first = context.enqueue(queue, kernel(2).name("first")).unwrap();
     context
-        .on(first, Stage::Finished, move |context, _, _| {
+        .add_callback(first, Stage::Finished, move |context, _, _| {
             _ = context.enqueue(queue, kernel(3).name("chained"))
         })
         .unwrap();

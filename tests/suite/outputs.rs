@@ -40,7 +40,7 @@ fn the_summary_has_the_figures_worked_out_by_hand() {
     );
     assert_eq!(
         summary["engines"][1],
-        json(r#"{"name": "write", "commands": 2, "busy_ns": 2000000, "busy_fraction": 0.5}"#)
+        json(r#"{"name": "write", "commands": 2, "busy_ns": 2000000, "busy_pct": 50.0}"#)
     );
     let full =
         r#"Kernel(name: "x", queue: "a", time: "2us"), Kernel(name: "y", queue: "b", time: "1us")"#;

@@ -326,6 +326,9 @@ fn nsight_joins_by_process_and_follows_recorded_events() {
     );
     assert_eq!(json(&folder.ok("run t.sqlite --gpu 0 --json"))["makespan_ns"], 3_000);
     assert_eq!(std::fs::read(folder.path("t.sqlite")).unwrap(), bytes);
+    let odd = Folder::new().with("a?b#%41.SQLITE", &bytes);
+    assert_eq!(json(&odd.ok("run a?b#%41.SQLITE --json"))["name"], "a?b#%41");
+    assert_eq!(std::fs::read_dir(odd.path("")).unwrap().count(), 1);
     assert_has(
         &folder.with("cut.sqlite", &bytes[..bytes.len() / 2]).refused("run cut.sqlite"),
         &["damaged or truncated"],

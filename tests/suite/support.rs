@@ -23,11 +23,10 @@ pub fn scenario(fields: &str, steps: &str, settings: &[&str]) -> Scenario {
 
 #[track_caller]
 pub fn changed(scenario: &Scenario, settings: &[&str]) -> Scenario {
-    let mut device = scenario.device().clone();
-    for (key, value) in settings.iter().filter_map(|setting| setting.split_once('=')) {
-        device.set(key, value).unwrap();
-    }
-    scenario.with_device(device)
+    let fields = settings.iter().filter_map(|setting| setting.split_once('='));
+    fields.fold(scenario.clone(), |scenario, (key, value)| {
+        scenario.with_device_field(key, value).unwrap()
+    })
 }
 
 /// Runs a scenario, and has the independent checker go over the trace.

@@ -137,3 +137,13 @@ fn faults_are_found_before_any_run() {
         assert_has(&folder().refused(&format!("sweep s.ron {flags} -o out.csv")), &[advice]);
     }
 }
+
+#[test]
+fn a_parameter_can_name_the_device() {
+    let text = r#"Scenario(params: {"d": "ideal"}, device: "{d}", host: [Write(size: "10MB")])"#;
+    let folder =
+        Folder::new().with("s.ron", text).with("slow.ron", r#"Device(link: (write: "1GB/s"))"#);
+    folder.ok("sweep s.ron --vary d=ideal,slow.ron --set link.setup=1ms -o out.csv");
+    assert_eq!(column(&folder.read("out.csv"), "makespan_ns"), ["2000000", "11000000"]);
+    assert_eq!(column(&folder.read("out.csv"), "params"), ["d=ideal", "d=slow.ron"]);
+}

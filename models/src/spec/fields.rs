@@ -8,7 +8,7 @@ use cmdsim_sim::units::{BANDWIDTH, FREQUENCY, SIZE, Scale, TIME};
 use strum::VariantArray;
 
 use super::{Flush, Spec};
-use crate::{Share, unknown};
+use crate::{Share, nearest, unknown};
 
 /// One settable field of a device.
 pub struct Field {
@@ -64,7 +64,7 @@ fields! {
     driver.parks_commands: Plain, "a command behind an unset user event is not flushed, and runs inside the signalling call";
     driver.parked_poll: Plain, "how often a host that waits for a parked command looks at it";
     driver.waits_on_host: Plain, "an enqueue blocks until its wait list has finished";
-    driver.transfers_on_host: Plain, "every Write and Read blocks";
+    driver.blocking_transfers: Plain, "every Write and Read blocks";
     driver.lazy_status: Plain, "statuses change, and callbacks run, only when a host call looks";
     driver.inherits_error: Plain, "dependants of a failure get its code, not -14";
     driver.refuses_failed_waits: Plain, "an enqueue that lists a failed event is refused with -14";
@@ -125,6 +125,18 @@ impl Spec {
             return (field.set)(self, value.trim()).map_err(|cause| format!("{key}: {cause}"));
         }
         let keys = || FIELDS.iter().map(|field| field.key);
+        if let Some((group, field)) = key.split_once('.')
+            && let within =
+                keys().filter(|known| known.split_once('.').is_some_and(|(of, _)| of == group))
+            && within.clone().next().is_some()
+        {
+            let meant = nearest(field, within.clone().map(|known| &known[group.len() + 1..]));
+            let advice = meant.map_or_else(
+                || format!("choose from {}", within.collect::<Vec<_>>().join(", ")),
+                |meant| format!("did you mean \"{group}.{meant}\"?"),
+            );
+            return Err(format!("no device field {key:?}; {advice}"));
+        }
         let related = |known: &&str| known.split('.').any(|part| part == key);
         match keys().filter(related).collect::<Vec<_>>() {
             near if near.is_empty() => Err(unknown("device field", key, keys())),

@@ -39,7 +39,7 @@ pub struct Driver {
     pub parks_commands: bool,
     pub parked_poll: Duration,
     pub waits_on_host: bool,
-    pub transfers_on_host: bool,
+    pub blocking_transfers: bool,
     pub lazy_status: bool,
     pub inherits_error: bool,
     pub refuses_failed_waits: bool,

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use cmdsim_models::{QueueId, nearest, unknown};
 use cmdsim_sim::{Distribution, stable_hash};
 
-use super::Compiler;
+use super::{Compiler, synonyms};
 use crate::input::{Fault, Place};
 use crate::program::expr::Scope;
 use crate::program::value::{FromText, Span, Template, Value};
@@ -25,7 +25,7 @@ impl<'r> Compiler<'r> {
                 let [own, shared] = record.kind.keys();
                 let known = || own.iter().chain(shared).map(|key| key.into());
                 let (kind, name) = (record.kind, self.word_at(field.place));
-                match nearest(name, known()) {
+                match synonyms::field(kind, name).or_else(|| nearest(name, known())) {
                     Some(meant) => format!("{kind} has no field `{name}`; did you mean `{meant}`?"),
                     None => {
                         let all = known().collect::<Vec<&str>>().join(", ");
@@ -61,10 +61,23 @@ impl<'r> Compiler<'r> {
     }
 
     pub(super) fn scalar<'f>(&mut self, field: &Field, node: &'f Node) -> Option<&'f str> {
+        // The parser does not keep a bare word.
+        let word = || {
+            let value = self.source.text[field.place.0 as usize..].split_once(':');
+            value.map_or("", |(_, value)| self.word_at(self.source.place_of(value.trim_start())))
+        };
         let advice = match node {
             Node::Text(text) | Node::Bare(text) => return Some(text),
-            Node::List(_) => "one value, not a list",
-            _ => "a number, or text in double quotes",
+            Node::List(_) => "one value, not a list".to_owned(),
+            _ if ["True", "False", "TRUE", "FALSE"].contains(&word()) => {
+                format!("lower case: {}", word().to_lowercase())
+            }
+            _ if self.params.contains_key(word())
+                || self.indices.iter().any(|index| index == word()) =>
+            {
+                format!("quotes and braces around a parameter: \"{{{}}}\"", word())
+            }
+            _ => "a number, or text in double quotes".to_owned(),
         };
         self.report(field.place.fault(format!("`{}` needs {advice}", field.key)));
         None

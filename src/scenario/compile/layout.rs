@@ -2,7 +2,7 @@
 
 use cmdsim_models::unknown;
 
-use super::{Compiler, FAULT_LIMIT};
+use super::{Compiler, FAULT_LIMIT, synonyms};
 use crate::input::{Place, count};
 use crate::program::{Site, StepId, Text, Thread, ThreadId};
 use crate::scenario::syntax::{Key, Kind, Record};
@@ -82,7 +82,12 @@ impl<'r> Compiler<'r> {
         }
         if record.kind == Kind::Unknown {
             let known = Kind::steps().iter().map(|kind| kind.into());
-            self.report(record.place.fault(unknown("step", self.word_at(record.place), known)));
+            let word = self.word_at(record.place);
+            let message = synonyms::step(word).map_or_else(
+                || unknown("step", word, known),
+                |meant| format!("no step {word:?}; use {meant}"),
+            );
+            self.report(record.place.fault(message));
         } else {
             self.check_keys(record);
         }

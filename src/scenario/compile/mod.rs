@@ -7,6 +7,7 @@ mod header;
 mod layout;
 mod references;
 mod steps;
+mod synonyms;
 
 use std::sync::Arc;
 

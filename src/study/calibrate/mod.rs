@@ -12,7 +12,7 @@ use std::path::Path;
 
 use cmdsim_models::spec::{Spec, Units};
 
-use super::accuracy::{Accuracy, Measurement, read_folder};
+use super::accuracy::{Accuracy, Measured, read_folder};
 use crate::backends::measure::measure;
 use crate::backends::{Gpu, Hardware};
 use crate::device::Device;
@@ -53,7 +53,7 @@ pub struct Calibration {
 impl Calibration {
     /// Queries a real device, runs probes on it and fits. `progress` is told steps done and in all.
     pub fn measure(hardware: &Hardware, progress: impl FnMut(usize, usize)) -> Result<Self, Error> {
-        Self::probe(&*hardware.gpu, &format!("{hardware:?}"), RUNS, progress)
+        Self::probe(&*hardware.gpu, &hardware.to_string(), RUNS, progress)
     }
 
     fn probe(
@@ -67,7 +67,7 @@ impl Calibration {
         let total = probes.len() + trials.len();
         let measured = probes.iter().chain(&trials).enumerate().map(|(done, scenario)| {
             progress(done, total + search::STEPS.len());
-            Ok(Measurement {
+            Ok(Measured {
                 scenario: scenario.clone(),
                 timeline: measure(gpu, scenario, runs)?.timeline().clone(),
             })
@@ -87,7 +87,7 @@ impl Calibration {
         folder: impl AsRef<Path>,
         mut progress: impl FnMut(usize, usize),
     ) -> Result<Self, Error> {
-        let all = read_folder(folder.as_ref(), |path| Scenario::load(path))?;
+        let all = read_folder(folder.as_ref(), &[], |path| Scenario::load(path))?;
         if all.len() < HOLD_OUT_EVERY {
             return Err(Error::input(format!(
                 "a fit needs at least {HOLD_OUT_EVERY} measured scenarios, and there are {}",
@@ -161,8 +161,8 @@ struct Fit {
 impl Fit {
     fn run(
         self,
-        fitted: &[Measurement],
-        held_out: &[Measurement],
+        fitted: &[Measured],
+        held_out: &[Measured],
         mut progress: impl FnMut(usize),
     ) -> Result<Calibration, Error> {
         let is_reported = |key: &&str| self.guessed.is_empty() || *key == "units.count";

@@ -4,19 +4,24 @@ use std::collections::BTreeMap;
 
 use cmdsim_sim::{Duration, Time};
 
-use crate::backends::plan::{Call, Command, Plan, Work};
+use crate::analysis::timeline::Item;
+use crate::backends::plan::{Call, Command, Plan, PlanStep, Work};
 use crate::input::Error;
 use crate::program::command::CommandKind;
-use crate::study::accuracy::Measurement;
+use crate::study::accuracy::Measured;
 
 /// A wait that ends this long after its call has surely blocked, and one this long before has not.
 const CLEARLY: Duration = Duration::from_us(6);
 /// A driver's backlog is never this small.
 const LEAST_BACKLOG: usize = 64;
 
-/// For each field: its samples in nanoseconds, a list for each scenario.
 #[derive(Default)]
-pub(super) struct Samples(BTreeMap<&'static str, Vec<Vec<f64>>>);
+pub(super) struct Samples {
+    /// For each field: its samples in nanoseconds, a list for each scenario.
+    times: BTreeMap<&'static str, Vec<Vec<f64>>>,
+    /// How many commands were unfinished whenever a launch blocked.
+    backlogs: Vec<f64>,
+}
 
 /// When a queue's work ends, as far as kernel stamps tell.
 #[derive(Clone, Default)]
@@ -26,19 +31,18 @@ struct Queue {
 }
 
 impl Samples {
-    pub fn add(&mut self, measurement: &Measurement) -> Result<(), Error> {
+    pub fn add(&mut self, measurement: &Measured) -> Result<(), Error> {
         let (plan, rows) = (Plan::new(&measurement.scenario)?, &measurement.timeline.items);
-        let is_call =
-            |(step, row): (&crate::backends::plan::PlanStep, &crate::analysis::timeline::Item)| {
-                row.call.is_some() && row.kind.is_some() == matches!(step.call, Call::Enqueue(_))
-            };
+        let is_call = |(step, row): (&PlanStep, &Item)| {
+            row.call.is_some() && row.kind.is_some() == matches!(step.call, Call::Enqueue(_))
+        };
         if rows.len() < plan.steps.len() || !plan.steps.iter().zip(rows).all(is_call) {
             return Err(Error::input(format!(
                 "{}.csv is not a measurement of its scenario, with a row for each step; make it with `cmdsim measure`",
                 measurement.timeline.name
             )));
         }
-        let mut own = BTreeMap::<&str, Vec<f64>>::new();
+        let (mut own, mut backlogs) = (BTreeMap::<&str, Vec<f64>>::new(), Vec::new());
         let mut queues = vec![
             Queue { end: Some(Time::ZERO), ..Queue::default() };
             measurement.scenario.program.queues.len()
@@ -79,7 +83,7 @@ impl Samples {
                         && ended(returned) > ended(called)
                         && returned.since(called) > CLEARLY.times(2)
                     {
-                        note("backlog", Duration::from_ns(unfinished as u64));
+                        backlogs.push(unfinished as f64);
                     }
                     queue.end = Some(end);
                     queue.kernel_ends.push(end);
@@ -98,26 +102,27 @@ impl Samples {
             }
         }
         // A blocked call can also be a stray slow one; a full queue blocks again and again.
-        own.retain(|key, samples| *key != "backlog" || samples.len() >= LEAST_BACKLOG);
-        own.into_iter().for_each(|(key, samples)| self.0.entry(key).or_default().push(samples));
+        if backlogs.len() >= LEAST_BACKLOG {
+            self.backlogs.extend(backlogs);
+        }
+        own.into_iter().for_each(|(key, samples)| self.times.entry(key).or_default().push(samples));
         Ok(())
     }
 
     /// Each field's value, and the number of samples behind it.
     pub fn figures(&self) -> Vec<(&'static str, String, usize)> {
-        let kernel = self.0.get("calls.kernel").map_or(0.0, |samples| typical(samples));
-        let figures = self.0.iter().map(|(&key, samples)| {
-            let value = match key {
-                "backlog" => median(&samples.concat()).to_string(),
-                _ => {
-                    let own =
-                        typical(samples) - if key.ends_with("dependency") { kernel } else { 0.0 };
-                    Duration::from_ns_f64((own / 10.0).round() * 10.0).exact()
-                }
-            };
-            (key, value, samples.iter().map(Vec::len).sum())
+        let kernel = self.times.get("calls.kernel").map_or(0.0, |samples| typical(samples));
+        let figures = self.times.iter().map(|(&key, samples)| {
+            let own = typical(samples) - if key.ends_with("dependency") { kernel } else { 0.0 };
+            (
+                key,
+                Duration::from_ns_f64((own / 10.0).round() * 10.0).exact(),
+                samples.iter().map(Vec::len).sum(),
+            )
         });
-        figures.collect()
+        let backlog = (!self.backlogs.is_empty())
+            .then(|| ("backlog", median(&self.backlogs).to_string(), self.backlogs.len()));
+        figures.chain(backlog).collect()
     }
 }
 

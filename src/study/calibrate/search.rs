@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use crate::device::Device;
 use crate::program::Step;
 use crate::program::command::CommandKind;
-use crate::study::accuracy::Measurement;
+use crate::study::accuracy::Measured;
 
 /// What a field can affect, so that other scenarios need not be run for it.
 #[derive(Clone, Copy, PartialEq)]
@@ -85,7 +85,7 @@ impl Range {
 
 pub(super) struct Search<'m> {
     pub device: Device,
-    measurements: &'m [Measurement],
+    measurements: &'m [Measured],
     /// The fields being searched, each with its present number.
     fields: Vec<(&'static str, Affects, Range, f64)>,
     reported: Device,
@@ -95,7 +95,7 @@ pub(super) struct Search<'m> {
 
 impl<'m> Search<'m> {
     /// Of the unit's limits, only those in `guessed` are searched.
-    pub fn new(reported: Device, measurements: &'m [Measurement], guessed: &[&str]) -> Self {
+    pub fn new(reported: Device, measurements: &'m [Measured], guessed: &[&str]) -> Self {
         let is_known = |key: &str| {
             ["units.groups", "units.threads", "units.local_memory"].contains(&key)
                 && !guessed.contains(&key)

@@ -7,8 +7,14 @@ use cmdsim_sim::{Duration, Time};
 
 use super::Calibration;
 use crate::backends::Gpu;
-use crate::backends::plan::{Command, Plan, Session, StepIndex, Work};
-use crate::{CallError, Context, Device, Error, Event, KernelSpec, Operation, QueueOptions, Stage};
+use crate::backends::plan::{Command, Plan, StepIndex, Work};
+use crate::backends::session::Session;
+use crate::context::{CallError, Context, KernelSpec, Operation, QueueOptions};
+use crate::device::Device;
+use crate::input::Error;
+use crate::program::command::CommandKind;
+use crate::program::op::Stage;
+use crate::trace::Event;
 
 struct Simulated(Device);
 
@@ -110,9 +116,7 @@ impl Session for Run<'_> {
         let trace =
             std::mem::replace(&mut self.context, Context::new(Device::default())).into_trace();
         let kernels = self.events.iter().map(|event| {
-            trace
-                .command_of((*event)?)
-                .filter(|command| command.kind() == crate::CommandKind::Kernel)
+            trace.command_of((*event)?).filter(|command| command.kind() == CommandKind::Kernel)
         });
         Ok(kernels.map(|kernel| kernel?.busy()).collect())
     }
@@ -120,7 +124,7 @@ impl Session for Run<'_> {
 
 #[test]
 fn calibration_recovers_a_simulated_device() {
-    let truth = Device::parse(
+    let truth = str::parse::<Device>(
         r#"Device(channels: 4, backlog: 300,
             calls: (kernel: "5us", transfer: "3us", copy: "4us", marker: "500ns", dependency: "700ns", user_dependency: "2us", signal: "200ns", sync: "1us"),
             latency: (kernel: "6us", transfer: "4us", gap: "2.5us", handover: "7us", signal: "9us", wake: "3us"),

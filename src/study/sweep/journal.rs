@@ -98,10 +98,11 @@ impl Journal {
             progress();
             Ok(row)
         });
-        let rows = noted
+        let mut rows = noted
             .collect::<io::Result<Vec<_>>>()
             .map_err(|error| unwritable(&self.path, &error))?;
-        Ok(sweep.results([std::mem::take(&mut self.rows), rows].concat()))
+        rows.append(&mut self.rows);
+        Ok(sweep.results(rows))
     }
 
     /// Once the output is safely written.

@@ -3,6 +3,8 @@
 use std::fmt;
 
 use cmdsim_sim::Duration;
+use compact_str::CompactString;
+use foldhash::HashMap;
 
 use super::results::SweepResults;
 use crate::analysis::report::{percentile, table};
@@ -12,8 +14,8 @@ const ROWS_SHOWN: usize = 40;
 
 /// One combination of values, over all its seeds.
 pub(crate) struct Variant<'r> {
-    pub values: &'r [String],
-    /// The makespans of the runs that reached their end, ascending.
+    pub values: &'r [CompactString],
+    /// The [aim](SweepResults::aim) of each of the runs that reached their end, ascending.
     pub sorted: Vec<Duration>,
     pub unfinished: usize,
     pub misses: u64,
@@ -45,13 +47,33 @@ impl Variant<'_> {
 }
 
 impl SweepResults {
+    fn is_timed(&self) -> bool {
+        self.rows.iter().any(|row| !row.figure("max_response_ns").is_empty())
+    }
+
+    /// What variants are judged by. Under timed loops the clock sets the makespan.
+    pub(crate) fn aim(&self) -> &'static str {
+        if self.is_timed() { "worst response" } else { "makespan" }
+    }
+
+    /// Whether variants that differ only on this axis all came out alike.
+    fn is_idle(variants: &[Variant<'_>], axis: usize) -> bool {
+        let mut twins = HashMap::default();
+        let agree = variants.iter().all(|variant| {
+            let outcome = (&variant.sorted, variant.misses, variant.unfinished);
+            *twins.entry((&variant.values[..axis], &variant.values[axis + 1..])).or_insert(outcome)
+                == outcome
+        });
+        agree && twins.len() < variants.len()
+    }
+
     pub(crate) fn variants(&self) -> Vec<Variant<'_>> {
+        let column = if self.is_timed() { "max_response_ns" } else { "makespan_ns" };
         let variants = self.rows.chunk_by(|a, b| a.values == b.values).map(|rows| {
             let ended =
                 rows.iter().filter(|row| matches!(row.figure("status"), "finished" | "failed"));
-            let mut sorted: Vec<Duration> = ended
-                .filter_map(|row| format!("{}ns", row.figure("makespan_ns")).parse().ok())
-                .collect();
+            let mut sorted: Vec<Duration> =
+                ended.filter_map(|row| format!("{}ns", row.figure(column)).parse().ok()).collect();
             sorted.sort_unstable();
             let misses = rows
                 .iter()
@@ -83,9 +105,10 @@ impl SweepResults {
             .any(|variant| variant.misses > 0)
             .then(|| format!(" and the fewest missed deadlines ({})", best.misses));
         Some(format!(
-            "Best: {}, with a {}makespan of {}{}",
+            "Best: {}, with a {}{} of {}{}",
             values.join(", "),
             if best.sorted.len() > 1 { "mean " } else { "" },
+            self.aim(),
             best.mean()?,
             misses.unwrap_or_default()
         ))
@@ -97,13 +120,15 @@ impl fmt::Display for SweepResults {
         let mut variants = self.variants();
         let (best, total) = (self.describe_best(&variants), variants.len());
         let has_seeds = self.rows.len() > total;
+        let idle: Vec<_> =
+            (0..self.axes.len()).filter(|&axis| Self::is_idle(&variants, axis)).collect();
         let (any_misses, any_unfinished) =
             (variants.iter().any(|v| v.misses > 0), variants.iter().any(|v| v.unfinished > 0));
         if total > ROWS_SHOWN {
             variants.sort_by_key(Variant::rank);
             variants.truncate(ROWS_SHOWN / 2);
         }
-        let cells = |values: &[String],
+        let cells = |values: &[CompactString],
                      figures: [String; 5],
                      misses: String,
                      unfinished: String|
@@ -116,11 +141,20 @@ impl fmt::Display for SweepResults {
                 .chain(any_unfinished.then_some(unfinished))
                 .collect()
         };
-        let headings =
-            [if has_seeds { "mean makespan" } else { "makespan" }, "95% CI", "p5", "median", "p95"]
-                .map(String::from);
-        let mut rows =
-            vec![cells(&self.axes, headings, "misses".to_owned(), "did not finish".to_owned())];
+        let headings = [
+            &format!("{}{}", if has_seeds { "mean " } else { "" }, self.aim()),
+            "95% CI",
+            "p5",
+            "median",
+            "p95",
+        ]
+        .map(String::from);
+        let mut rows = vec![cells(
+            &self.axes.iter().map(Into::into).collect::<Vec<_>>(),
+            headings,
+            "misses".to_owned(),
+            "did not finish".to_owned(),
+        )];
         rows.extend(variants.iter().map(|variant| {
             let text = |time: Option<Duration>, sign: &str| {
                 time.map_or("-".to_owned(), |time| format!("{sign}{time}"))
@@ -138,6 +172,14 @@ impl fmt::Display for SweepResults {
         };
         writeln!(f, "{} of {}{shown}", count(self.rows.len(), "run"), count(total, "variant"))?;
         table(f, &"r".repeat(rows[0].len()), &rows)?;
+        for axis in idle {
+            writeln!(
+                f,
+                "warning: {} makes no difference to the {}",
+                shorten(&self.axes[axis], 60),
+                self.aim()
+            )?;
+        }
         best.map_or(Ok(()), |best| writeln!(f, "{best}"))
     }
 }

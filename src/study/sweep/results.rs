@@ -1,16 +1,15 @@
-//! The rows of a sweep: as one tidy CSV, as shards, and merged again.
+//! The rows of a sweep: as one tidy CSV, or as a shard of it.
 
-use std::collections::BTreeSet;
 use std::io::{self, Write};
 
+use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
 
 use super::Shard;
-use crate::input::table::Table;
-use crate::input::{Error, Source, count, inert};
+use crate::input::inert;
 
 /// The columns after `point` and the axes.
-pub(super) const FIGURES: [&str; 14] = [
+pub(super) const FIGURES: [&str; 16] = [
     "seed",
     "status",
     "commands",
@@ -22,18 +21,25 @@ pub(super) const FIGURES: [&str; 14] = [
     "message",
     "device",
     "overrides",
+    "params",
+    "what_ifs",
     "version",
-    "points",
-    "inputs",
+    "total_points",
+    "inputs_hash",
 ];
+
+/// Whether a column of this name is there whatever the axes.
+pub(super) fn is_reserved(column: &str) -> bool {
+    FIGURES.contains(&column) || ["point", "shard"].contains(&column)
+}
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Row {
     pub point: usize,
     /// One for each axis.
-    pub values: Vec<String>,
+    pub values: Box<[CompactString]>,
     /// One for each of [`FIGURES`].
-    pub figures: Vec<String>,
+    pub figures: Box<[CompactString]>,
 }
 
 impl Row {
@@ -55,7 +61,7 @@ pub struct SweepResults {
 
 impl SweepResults {
     pub(super) fn new(axes: Vec<String>, mut rows: Vec<Row>) -> Self {
-        rows.sort_by_key(|row| row.point);
+        rows.sort_unstable_by_key(|row| row.point);
         Self { axes, rows }
     }
 
@@ -82,7 +88,7 @@ impl SweepResults {
                 .filter(|(column, _)| is_kept(column))
                 .map(|(_, cell)| cell);
             let cells = row.values.iter().chain(figures).map(|cell| {
-                if cell.parse::<f64>().is_ok() { cell.clone() } else { inert(cell).into() }
+                if cell.parse::<f64>().is_ok() { cell.to_string() } else { inert(cell).into() }
             });
             csv.write_record(
                 [row.point.to_string()]
@@ -92,82 +98,5 @@ impl SweepResults {
             )?;
         }
         csv.flush()
-    }
-
-    fn read(source: &Source) -> Result<(Self, Option<Shard>), Error> {
-        let table = Table::new(source, &[&["point"][..], &FIGURES].concat())?;
-        let axes = table.column("point").unwrap_or(0) + 1..table.column("seed").unwrap_or(0);
-        let (mut rows, mut shard) = (Vec::new(), None);
-        for row in table.rows() {
-            let row = row?;
-            let cell = |name: &str| row.text(table.column(name));
-            if cell("point").parse::<usize>().is_err()
-                || cell("points").parse::<usize>().is_err()
-                || cell("inputs").len() != "h".len() + 16
-            {
-                return Err(row.error(
-                    "",
-                    "this row is damaged or cut short; run its shard again".to_owned(),
-                ));
-            }
-            shard = shard.or(cell("shard").parse().ok());
-            rows.push(Row {
-                point: cell("point").parse().unwrap_or_default(),
-                values: axes.clone().map(|column| row.text(Some(column)).to_owned()).collect(),
-                figures: FIGURES.map(|name| cell(name).to_owned()).into(),
-            });
-        }
-        Ok((Self::new(axes.map(|column| table.heading(column).to_owned()).collect(), rows), shard))
-    }
-
-    /// Joins shards, given in any order, and names any that is missing.
-    pub(crate) fn merge(sources: &[Source]) -> Result<Self, Error> {
-        let (mut all, mut shards, mut first) =
-            (Self::new(Vec::new(), Vec::new()), 1, None::<(&str, String)>);
-        for source in sources {
-            let (part, shard) = Self::read(source)?;
-            for row in &part.rows {
-                let (name, inputs) =
-                    first.get_or_insert_with(|| (&source.name, row.figure("inputs").to_owned()));
-                if row.figure("inputs") != inputs {
-                    return Err(Error::input(format!(
-                        "{} and {name} are of different sweeps; run them with the same file, options and version",
-                        source.name
-                    )));
-                }
-            }
-            shards = shard.map_or(shards, |shard| shard.count);
-            all = Self::new(part.axes, [all.rows, part.rows].concat());
-        }
-        all.rows.dedup();
-        if let Some(twice) = all.rows.windows(2).find(|pair| pair[0].point == pair[1].point) {
-            return Err(Error::input(format!(
-                "point {} has two different results, so a file was edited; run its shard again",
-                twice[0].point
-            )));
-        }
-        let points = all
-            .rows
-            .first()
-            .and_then(|row| row.figure("points").parse::<usize>().ok())
-            .unwrap_or(1)
-            .min(super::POINT_LIMIT);
-        let is_missing =
-            |point: &usize| all.rows.binary_search_by_key(point, |row| row.point).is_err();
-        let missing: BTreeSet<usize> =
-            (0..points).filter(is_missing).map(|point| point % shards).collect();
-        if missing.is_empty() {
-            return Ok(all);
-        }
-        let listed: Vec<_> = missing
-            .iter()
-            .take(50)
-            .map(|&index| Shard { index, count: shards }.to_string())
-            .collect();
-        Err(Error::input(format!(
-            "{} missing or incomplete: {}; run each with --shard and merge again",
-            count(missing.len(), "shard"),
-            listed.join(", ")
-        )))
     }
 }

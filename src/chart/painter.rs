@@ -1,11 +1,13 @@
-//! Rows of bars and marks over one time axis, however many there are.
+//! Laying out and painting a [`Figure`].
 
 use cmdsim_sim::Time;
 use plotters::style::text_anchor::HPos;
 
+use super::figure::{Arrow, Axis, Bar, Figure, Label, Lane, Mark};
 use super::frame::{Symbol, ticks, time_unit};
+use super::load;
 use super::scene::{Colour, Point, Scene};
-use super::style::{self, BAND, BODY, GRID, HEADING, INK, MARGIN, QUIET, SLATE, VERMILION, WHITE};
+use super::style::{self, BAND, BODY, GRID, HEADING, INK, MARGIN, QUIET, VERMILION, WHITE};
 use crate::trace::Event;
 
 const WIDTH: f64 = 1100.0;
@@ -14,93 +16,6 @@ const STRIP: f64 = 7.0;
 const MOST_ROWS: usize = 8;
 /// A lane with more bars than this shows how busy it is instead.
 const MOST_BARS: usize = 400;
-
-/// Which bar or mark stands for which event.
-pub(super) type Key = Event;
-
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Bar {
-    pub start: Time,
-    pub end: Time,
-    pub colour: Colour,
-    pub label: Label,
-    pub outlined: bool,
-}
-
-/// Where a bar's text comes from. Text is made only for the bars that are drawn.
-#[derive(Clone, Copy, Debug)]
-pub(super) enum Label {
-    None,
-    Duration,
-    /// A position in the figure's own texts.
-    Text(u32),
-}
-
-impl Bar {
-    pub fn new((start, end): (Time, Time), colour: Colour, label: Label) -> Self {
-        Self { start, end, colour, label, outlined: false }
-    }
-}
-
-#[derive(Clone, Debug, Default)]
-pub(super) struct Lane {
-    pub name: String,
-    pub bars: Vec<Bar>,
-    /// Waiting, drawn as bands or rules behind the bars.
-    pub waits: Vec<(Time, Time, Symbol)>,
-    /// Whether the waits get a strip of their own under the bars, which would hide them.
-    pub has_strip: bool,
-    pub marks: Vec<(Time, Symbol)>,
-    /// Events that arrows may start or end at.
-    pub anchors: Vec<Key>,
-    /// For a lane that is drawn by other means.
-    pub height: Option<f64>,
-}
-
-#[derive(Clone, Debug, Default)]
-pub(super) struct Section {
-    pub title: String,
-    pub lanes: Vec<Lane>,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Arrow {
-    pub from: (Key, Time),
-    pub to: (Key, Time),
-}
-
-#[derive(Clone, Debug, Default)]
-pub(super) struct Figure {
-    pub title: String,
-    pub captions: Vec<String>,
-    pub window: (Time, Time),
-    pub sections: Vec<Section>,
-    pub texts: Vec<String>,
-    pub arrows: Vec<Arrow>,
-    /// A dashed line through all lanes.
-    pub cut: Option<(Time, Colour)>,
-    /// Only what is really drawn is shown.
-    pub legend: Vec<(Symbol, String)>,
-}
-
-/// Maps time to x.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Axis {
-    pub window: (Time, Time),
-    pub left: f64,
-    pub right: f64,
-}
-
-impl Axis {
-    pub fn x(&self, time: Time) -> f64 {
-        let (from, to) = self.window;
-        self.left + (self.right - self.left) * time.min(to).since(from).fraction_of(to.since(from))
-    }
-
-    pub fn shows(&self, start: Time, end: Time) -> bool {
-        start <= self.window.1 && end >= self.window.0
-    }
-}
 
 /// A lane's bars in view, each with its row; or none of them, if they are too many to tell apart.
 struct Packed<'a> {
@@ -199,7 +114,7 @@ impl Figure {
                 custom(&mut painter.scene, &axis, *y);
             }
         }
-        let middle = |key: Key| {
+        let middle = |key: Event| {
             let (packed, y) =
                 placed.iter().find(|(packed, _)| packed.lane.anchors.contains(&key))?;
             Some((y + packed.row_height() / 2.0, packed.lane.has_strip))
@@ -210,7 +125,7 @@ impl Figure {
             }
         }
         for (packed, y) in &placed {
-            painter.marks(packed.lane, y + packed.row_height() / 2.0);
+            painter.marks(packed, *y);
         }
         if let Some((time, colour)) = self.cut.filter(|&(time, _)| axis.shows(time, time)) {
             painter.scene.dashed(axis.x(time), top + 20.0, y, colour);
@@ -245,19 +160,8 @@ impl Painter<'_> {
         };
         let ticks: Vec<_> =
             ticks(low, high, 12).into_iter().map(|(value, label)| (x(value), label)).collect();
-        for &(x, _) in &ticks {
-            self.scene.rect((x - 0.4, top), (x + 0.4, bottom), GRID);
-            self.scene.rect((x - 0.4, bottom), (x + 0.4, bottom + 4.0), SLATE);
-        }
-        self.scene.rect((left, bottom - 0.4), (right, bottom + 0.4), SLATE);
-        self.scene.labels_along(bottom + 14.0, ticks, BODY);
-        self.scene.text(
-            ((left + right) / 2.0, bottom + 32.0),
-            HPos::Center,
-            &format!("Time ({unit})"),
-            BODY,
-        );
-        self.scene.height = bottom + 46.0;
+        ticks.iter().for_each(|&(x, _)| self.scene.rect((x - 0.4, top), (x + 0.4, bottom), GRID));
+        self.scene.x_axis((left, right), bottom, ticks, &format!("Time ({unit})"));
     }
 
     fn lane(&mut self, packed: &Packed<'_>, top: f64, gutter: f64) {
@@ -282,7 +186,12 @@ impl Painter<'_> {
             Some(bars) => {
                 bars.iter().for_each(|&(bar, index)| self.bar(bar, top + row * index as f64, row))
             }
-            None => self.load(lane, top + 2.0, top + row - 2.0),
+            None => {
+                let colours =
+                    load::draw(&mut self.scene, self.axis, lane, top + 2.0, top + row - 2.0);
+                colours.into_iter().for_each(|colour| self.note(Symbol::Bar(colour)));
+                self.any_crowded = true;
+            }
         }
     }
 
@@ -345,70 +254,30 @@ impl Painter<'_> {
         }
     }
 
-    /// Stacked areas: the share of each column's time that bars of each colour cover.
-    fn load(&mut self, lane: &Lane, top: f64, bottom: f64) {
-        let Axis { left, right, .. } = self.axis;
-        // Columns hold several bars each, or the picture would be moiré.
-        let visible = || lane.bars.iter().filter(|bar| self.axis.shows(bar.start, bar.end));
-        let columns = (visible().count() / 24).clamp(100, 450);
-        let step = (right - left) / columns as f64;
-        let mut layers: Vec<(Colour, Vec<f64>)> = Vec::new();
-        for bar in visible() {
-            let layer =
-                layers.iter().position(|(colour, _)| *colour == bar.colour).unwrap_or_else(|| {
-                    layers.push((bar.colour, vec![0.0; columns]));
-                    layers.len() - 1
-                });
-            let [from, to] = [bar.start, bar.end].map(|time| (self.axis.x(time) - left) / step);
-            for (column, cover) in
-                layers[layer].1.iter_mut().enumerate().take(to as usize + 1).skip(from as usize)
-            {
-                *cover += (to.min(column as f64 + 1.0) - from.max(column as f64)).max(0.0);
-            }
-        }
-        let totals: Vec<f64> =
-            (0..columns).map(|c| layers.iter().map(|(_, cover)| cover[c]).sum()).collect();
-        // Tallest first, so that each layer is painted over those stacked on it.
-        let mut heights = totals.clone();
-        for (colour, cover) in layers.iter().rev() {
-            let mut points = vec![(left, bottom)];
-            for (column, (height, total)) in heights.iter().zip(&totals).enumerate() {
-                let share = if *height > 1e-9 { (height / total.max(1.0)).max(0.04) } else { 0.0 };
-                let (x, y) = (
-                    left + step * column as f64,
-                    ((bottom - share * (bottom - top)) * 4.0).round() / 4.0,
-                );
-                match &mut points[..] {
-                    [.., before, last] if before.1 == y && last.1 == y => last.0 = x + step,
-                    _ => points.extend([(x, y), (x + step, y)]),
-                }
-            }
-            points.push((right, bottom));
-            self.scene.polygon(points, *colour);
-            self.note(Symbol::Bar(*colour));
-            heights.iter_mut().zip(cover).for_each(|(height, cover)| *height -= cover);
-        }
-        self.any_crowded = true;
-    }
-
-    fn marks(&mut self, lane: &Lane, y: f64) {
+    fn marks(&mut self, packed: &Packed<'_>, top: f64) {
+        const MOST_MARKS: usize = 130;
         let mut marks: Vec<_> =
-            lane.marks.iter().filter(|(time, _)| self.axis.shows(*time, *time)).collect();
+            packed.lane.marks.iter().filter(|mark| self.axis.shows(mark.time, mark.time)).collect();
         let is_alarm =
-            |symbol: Symbol| matches!(symbol, Symbol::Cross | Symbol::Deadline(VERMILION));
+            |mark: &Mark| matches!(mark.symbol, Symbol::Cross | Symbol::Deadline(VERMILION));
         // A crowd of ordinary marks would only blot out the lane.
-        if marks.iter().filter(|(_, symbol)| !is_alarm(*symbol)).count() > 130 {
-            marks.retain(|(_, symbol)| is_alarm(*symbol));
+        if marks.iter().filter(|mark| !is_alarm(mark)).count() > MOST_MARKS {
+            marks.retain(|mark| is_alarm(mark));
         }
-        marks.sort_by_key(|(time, symbol)| (is_alarm(*symbol), *time));
-        let mut last: Option<(f64, Symbol)> = None;
-        for &(time, symbol) in marks {
-            let x = self.axis.x(time);
+        marks.sort_by_key(|mark| (is_alarm(mark), mark.time));
+        let mut last: Option<(Point, Symbol)> = None;
+        for &Mark { time, symbol, beside } in marks {
+            let own = beside
+                .and_then(|start| packed.bars.iter().flatten().find(|(bar, _)| bar.start == start));
+            let row = own.filter(|_| packed.rows <= MOST_ROWS).map_or(0, |&(_, row)| row);
+            let (x, y) = (self.axis.x(time), top + packed.row_height() * (row as f64 + 0.5));
             let spacing = if symbol == Symbol::Cross { 9.0 } else { 3.0 };
-            if last.is_none_or(|(before, drawn)| drawn != symbol || x - before >= spacing) {
+            if last.is_none_or(|(before, drawn)| {
+                drawn != symbol || before.1 != y || x - before.0 >= spacing
+            }) {
                 self.scene.symbol(symbol, (x, y));
                 self.note(symbol);
-                last = Some((x, symbol));
+                last = Some(((x, y), symbol));
             }
         }
     }

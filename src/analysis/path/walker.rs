@@ -1,87 +1,24 @@
-//! The critical path: from the end of a run back to its start, through what really released each step.
+//! The walk from an instant back through what really released each step.
 
 use cmdsim_models::{CommandId, Engine, Wave};
-use cmdsim_sim::{Duration, Time};
+use cmdsim_sim::Time;
 use foldhash::HashMap;
-use serde::Serialize;
 
+use super::{LAUNCH, Part, Segment, UNEXPLAINED};
+use crate::program::command::Replay;
 use crate::program::{StepId, ThreadId};
 use crate::trace::tables::{Activity, Blocked, Flusher, HostSpan, Owner, State, Why};
 use crate::trace::{Event, Status, Trace};
 
-/// What a stretch of the critical path was spent on.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, strum::Display)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum Part {
-    /// The host computes.
-    #[strum(to_string = "host work")]
-    HostWork,
-    /// The host is in an API call.
-    #[strum(to_string = "call overhead")]
-    CallOverhead,
-    /// Between a cause and its effect: a launch, the gap between commands, a wake-up.
-    #[strum(to_string = "latency")]
-    Latency,
-    /// A kernel runs.
-    #[strum(to_string = "kernels")]
-    Kernels,
-    /// A transfer runs.
-    #[strum(to_string = "transfers")]
-    Transfers,
-    /// A command is still with the host.
-    #[strum(to_string = "waiting for a flush")]
-    FlushWait,
-    /// A command is behind another in its hardware channel.
-    #[strum(to_string = "waiting for a channel")]
-    ChannelWait,
-    /// A transfer waits for its copy engine.
-    #[strum(to_string = "waiting for an engine")]
-    EngineWait,
-    /// A kernel waits for room on the compute units.
-    #[strum(to_string = "waiting for units")]
-    UnitWait,
-    /// A set time has not come: a loop's release, a timeout or a `not_before`.
-    #[strum(to_string = "waiting for the clock")]
-    ClockWait,
-}
-
-/// A stretch of the critical path.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Segment<'t> {
-    /// When it begins, which is when the one before ends.
-    pub start: Time,
-    /// When it ends.
-    pub end: Time,
-    /// What it counts as. While a command on the path waits for a resource, that is the wait.
-    pub part: Part,
-    /// What was going on: the same as `part`, or what held the resource.
-    pub activity: Part,
-    /// What reports group it under.
-    pub label: &'t str,
-    /// The command that runs, or whose latency this is.
-    pub command: Option<CommandId>,
-    /// The host's wait that it ends, if it is a wake-up.
-    pub(crate) sync: Option<StepId>,
-}
-
-impl Segment<'_> {
-    /// Its length.
-    pub fn duration(&self) -> Duration {
-        self.end.since(self.start)
-    }
-}
-
 /// Whose doing the instant that the walk has reached is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum At {
+pub(in crate::analysis) enum At {
     Host(ThreadId),
     Command(CommandId),
     FlushOf(CommandId),
 }
 
-pub(super) struct Walker<'t> {
+pub(in crate::analysis) struct Walker<'t> {
     trace: &'t Trace,
     waves: HashMap<CommandId, Vec<&'t Wave>>,
     /// Each thread's commands.
@@ -93,14 +30,6 @@ pub(super) struct Walker<'t> {
     /// The wait that the walk has just passed.
     sync: Option<StepId>,
     segments: Vec<Segment<'t>>,
-}
-
-impl Trace {
-    /// The chain of causes that set the makespan. It is contiguous from 0 to the end of the run.
-    pub fn critical_path(&self) -> Vec<Segment<'_>> {
-        let mut walker = Walker::new(self);
-        walker.walk(walker.last(), Time::ZERO, self.end)
-    }
 }
 
 impl<'t> Walker<'t> {
@@ -264,14 +193,25 @@ impl<'t> Walker<'t> {
                 At::Host(ThreadId::MAIN)
             }
             Why::Launch => {
-                self.back_to(record.flushed.or_never(), Part::Latency, "launch", Some(id));
+                self.latency(id, record.flushed.or_never(), LAUNCH);
                 At::FlushOf(id)
             }
             Why::Listed | Why::Order | Why::Barrier | Why::Legacy => {
-                self.back_to(end, Part::Latency, "between commands", Some(id));
+                self.latency(id, end, "between commands");
                 self.event(record.cause)
             }
         }
+    }
+
+    fn latency(&mut self, id: CommandId, since: Time, label: &'t str) {
+        let is_recorded = self.trace.at(id).detail().replay.is_some();
+        let is_long = self.trace[id].released.since(since) > Replay::LONGEST_USUAL_DELAY;
+        self.back_to(
+            since,
+            Part::Latency,
+            if is_recorded && is_long { UNEXPLAINED } else { label },
+            Some(id),
+        );
     }
 
     fn flush(&mut self, id: CommandId) -> At {

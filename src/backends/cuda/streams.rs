@@ -1,126 +1,25 @@
-//! The CUDA back end, on the driver API, which is loaded at run time.
-#![allow(unsafe_code, reason = "the driver is a C library")]
+//! A plan's streams, events and buffers on a CUDA device.
 
-use std::ffi::{CStr, c_void};
+use super::Cuda;
+use crate::backends::plan::{Call, Command, Plan, StepIndex, Work, grid};
+use crate::backends::session::Session;
+use crate::backends::{Gpu, failure, since};
+use crate::input::Error;
+use crate::program::command::CommandKind;
+use crate::program::op::Stage;
+use cmdsim_models::{Direction, QueueId};
+use cmdsim_sim::{Duration, Time};
+use cudarc::driver::sys::{self, CUfunction_attribute, CUresult};
+use std::ffi::c_void;
 use std::ptr::null_mut;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
 use std::sync::{Arc, mpsc};
 use std::time::Instant;
 
-use cmdsim_models::spec::Spec;
-use cmdsim_models::{Direction, QueueId};
-use cmdsim_sim::{Duration, Time};
-use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUfunction_attribute, CUresult};
-
-use super::plan::{Call, Command, Plan, Session, StepIndex, Work, grid, lacking};
-use super::{Gpu, failure, since};
-use crate::input::Error;
-use crate::program::command::CommandKind;
-use crate::program::op::Stage;
-
 const PTX: &str = concat!(include_str!("spin.ptx"), "\0");
-const LARGEST_GROUP: u32 = 1024;
+
 /// After this long a run's user events are all set, so that nothing can leave the device waiting.
 const PATIENCE: std::time::Duration = std::time::Duration::from_secs(30);
-
-/// Calls the driver, naming the function in any error.
-macro_rules! cuda {
-    ($function:ident($($argument:expr),*)) => {
-        // SAFETY: every handle and pointer passed here is owned by the caller and outlives its use.
-        match unsafe { sys::$function($($argument),*) } {
-            CUresult::CUDA_SUCCESS => Ok(()),
-            error => Err(failure(format!("CUDA's {} failed with {error:?}", stringify!($function)))),
-        }
-    };
-}
-
-/// Calls a driver function whose first argument is its result.
-macro_rules! made {
-    ($empty:expr, $function:ident($($argument:expr),*)) => {{
-        let mut result = $empty;
-        cuda!($function(&raw mut result $(, $argument)*)).map(|()| result)
-    }};
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Cuda(sys::CUdevice);
-
-pub(super) fn find() -> Result<Vec<Cuda>, Error> {
-    // SAFETY: loading the driver runs only its own initialisers.
-    if !unsafe { sys::is_culib_present() } {
-        return Err(failure(
-            "CUDA needs NVIDIA's driver, and its library libcuda was not found".to_owned(),
-        ));
-    }
-    cuda!(cuInit(0)).map_err(|error| error.within("NVIDIA's driver found no usable GPU"))?;
-    (0..made!(0, cuDeviceGetCount())?)
-        .map(|ordinal| made!(0, cuDeviceGet(ordinal)).map(Cuda))
-        .collect()
-}
-
-impl Cuda {
-    fn attribute(self, attribute: Attribute) -> Result<u32, Error> {
-        made!(0, cuDeviceGetAttribute(attribute, self.0)).map(i32::unsigned_abs)
-    }
-}
-
-impl Gpu for Cuda {
-    fn describe(&self) -> Result<Spec, Error> {
-        let mut name = [0u8; 256];
-        cuda!(cuDeviceGetName(name.as_mut_ptr().cast(), 255, self.0))?;
-        let name =
-            CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into_owned();
-        let mut spec = Spec { name, ..Spec::default() };
-        let units = &mut spec.units;
-        for (field, attribute) in [
-            (&mut units.count, Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
-            (&mut units.threads, Attribute::CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR),
-            (&mut units.warp, Attribute::CU_DEVICE_ATTRIBUTE_WARP_SIZE),
-            (&mut units.groups, Attribute::CU_DEVICE_ATTRIBUTE_MAX_BLOCKS_PER_MULTIPROCESSOR),
-            (&mut units.registers, Attribute::CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_MULTIPROCESSOR),
-            (
-                &mut units.local_memory,
-                Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR,
-            ),
-            (&mut units.reserve, Attribute::CU_DEVICE_ATTRIBUTE_RESERVED_SHARED_MEMORY_PER_BLOCK),
-        ] {
-            *field = self.attribute(attribute)?;
-        }
-        Ok(spec)
-    }
-
-    fn open<'p>(&self, plan: &'p Plan<'p>) -> Result<Box<dyn Session + 'p>, Error> {
-        let most_memory =
-            self.attribute(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?;
-        let queues = plan
-            .scenario
-            .program
-            .queues
-            .iter()
-            .filter(|queue| queue.out_of_order)
-            .map(|queue| (queue.place, "an out-of-order queue"));
-        let steps = plan.steps.iter().filter_map(|step| match &step.call {
-            Call::Callback(..) => Some((step.place, "a Callback")),
-            Call::Enqueue(Command { work: Work::Kernel(demand, _), .. }) => {
-                let grid = grid(*demand, 1, 1);
-                (grid.group_size > LARGEST_GROUP || grid.local_memory > most_memory)
-                    .then_some((step.place, "a group this large"))
-            }
-            _ => None,
-        });
-        if let Some((place, what)) = queues.chain(steps).next() {
-            return Err(plan.refuse(lacking(place, "the CUDA back end", what)));
-        }
-        // A real stream can be stuck in a channel behind one that waits for a user event.
-        let channels = std::env::var("CUDA_DEVICE_MAX_CONNECTIONS")
-            .ok()
-            .filter(|count| matches!(count.parse(), Ok(1..=32u32)));
-        plan.check_it_ends(&[("channels", channels.as_deref().unwrap_or("8"))])?;
-        let mut session = Streams::empty(plan, *self)?;
-        session.set_up(most_memory)?;
-        Ok(Box::new(session))
-    }
-}
 
 /// Pinned host memory, which the device can read and write too.
 #[derive(Clone, Copy)]
@@ -145,7 +44,7 @@ struct Watchdog {
     thread: std::thread::JoinHandle<()>,
 }
 
-struct Streams<'p> {
+pub(super) struct Streams<'p> {
     plan: &'p Plan<'p>,
     module: sys::CUmodule,
     spin: sys::CUfunction,
@@ -171,12 +70,12 @@ const CLOCK: usize = 1;
 const STAMPS: usize = 0;
 
 impl<'p> Streams<'p> {
-    fn empty(plan: &'p Plan<'p>, device: Cuda) -> Result<Self, Error> {
+    pub fn new(plan: &'p Plan<'p>, device: Cuda, most_memory: u32) -> Result<Self, Error> {
         let units = device.describe()?.units;
         // The context is kept for the life of the process, since making one takes a second.
         let context = made!(null_mut(), cuDevicePrimaryCtxRetain(device.0))?;
         cuda!(cuCtxSetCurrent(context))?;
-        Ok(Self {
+        let mut streams = Self {
             plan,
             module: null_mut(),
             spin: null_mut(),
@@ -191,7 +90,9 @@ impl<'p> Streams<'p> {
             origin: 0,
             watchdog: None,
             gave_up: Arc::default(),
-        })
+        };
+        streams.set_up(most_memory)?;
+        Ok(streams)
     }
 
     /// Whatever is made before a failure is freed on drop.

@@ -1,20 +1,20 @@
-//! The OpenCL back end, with event profiling for its timestamps. The loader is found at run time.
-#![allow(unsafe_code, reason = "the driver is a C library")]
+//! A plan's queues, events and buffers on an OpenCL device.
 
-use std::ffi::c_void;
-use std::ptr::null_mut;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::Instant;
-
-use cmdsim_models::spec::{Flush, Spec};
-use cmdsim_models::{Demand, Direction, Grid, QueueId};
+use super::{OpenCl, refused};
+use crate::backends::plan::{Call, Command, Plan, PlanStep, StepIndex, Work, grid};
+use crate::backends::session::Session;
+use crate::backends::{failure, since};
+use crate::input::Error;
+use crate::program::command::CommandKind;
+use crate::program::op::Stage;
+use crate::trace::Status;
+use cmdsim_models::spec::{Flush, Units};
+use cmdsim_models::{Direction, Grid, QueueId};
 use cmdsim_sim::{Duration, Time};
 use opencl3::command_queue::{
     CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE, CL_QUEUE_PROFILING_ENABLE, CommandQueue,
 };
 use opencl3::context::Context;
-use opencl3::device::{CL_DEVICE_TYPE_ALL, CL_DEVICE_TYPE_GPU, Device};
 use opencl3::error_codes::ClError;
 use opencl3::event::{self, Event};
 use opencl3::kernel::Kernel;
@@ -23,74 +23,41 @@ use opencl3::memory::{
 };
 use opencl3::program::Program;
 use opencl3::types::cl_event;
+use std::ffi::c_void;
+use std::ptr::null_mut;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Instant;
 
-use super::plan::{Command, Plan, Session, StepIndex, Work, grid, lacking};
-use super::{Gpu, failure, since};
-use crate::input::Error;
-use crate::program::command::CommandKind;
-use crate::program::op::Stage;
-use crate::trace::Status;
-
-fn refused(error: impl Into<ClError>) -> Error {
-    failure(format!("an OpenCL call failed with {}", error.into()))
+pub(super) struct Queues<'p> {
+    plan: &'p Plan<'p>,
+    events: Vec<Option<Event>>,
+    queues: Vec<CommandQueue>,
+    kernel: Kernel,
+    buffers: [Buffer<u8>; 2],
+    pinned: [Buffer<u8>; 2],
+    mapped: [*mut c_void; 2],
+    context: Context,
+    units: Units,
+    is_eager: bool,
+    steps_per_ns: f64,
+    /// When each command's enqueue began.
+    calls: Vec<(StepIndex, Time)>,
+    /// How often each callback has run.
+    callbacks: Vec<Arc<AtomicUsize>>,
+    start: Instant,
 }
 
-#[derive(Clone, Copy, Debug)]
-pub(super) struct OpenCl(Device);
-
-/// GPUs first.
-pub(super) fn find() -> Result<Vec<OpenCl>, Error> {
-    let platforms = opencl3::platform::get_platforms().unwrap_or_default();
-    let ids = platforms
-        .iter()
-        .flat_map(|platform| platform.get_devices(CL_DEVICE_TYPE_ALL).unwrap_or_default());
-    let mut devices: Vec<_> = ids.map(|id| OpenCl(Device::new(id))).collect();
-    devices.sort_by_key(|device| {
-        !device.0.dev_type().is_ok_and(|kind| kind & CL_DEVICE_TYPE_GPU != 0)
-    });
-    if devices.is_empty() {
-        return Err(failure("OpenCL needs the loader libOpenCL and a vendor's driver (or PoCL), and found no device".to_owned()));
-    }
-    Ok(devices)
+extern "C" fn count_call(_: cl_event, _: i32, counter: *mut c_void) {
+    // SAFETY: `add_callback` leaks a reference to the counter for the driver to use.
+    unsafe { &*counter.cast::<AtomicUsize>() }.fetch_add(1, Ordering::SeqCst);
 }
 
-impl OpenCl {
-    fn is_nvidia(self) -> bool {
-        self.0.vendor().is_ok_and(|vendor| vendor.contains("NVIDIA"))
-    }
-}
-
-impl Gpu for OpenCl {
-    /// OpenCL does not say how many groups a unit holds, so calibration fits that.
-    fn describe(&self) -> Result<Spec, Error> {
-        let mut spec = Spec { name: self.0.name().map_err(refused)?, ..Spec::default() };
-        let largest = self.0.max_work_group_size().map_err(refused)? as u32;
-        spec.units.count = self.0.max_compute_units().map_err(refused)?.min(4096);
-        spec.units.local_memory = self.0.local_mem_size().map_err(refused)?.min(1 << 30) as u32;
-        spec.units.threads = largest;
-        Ok(spec)
-    }
-
-    fn guessed_fields(&self) -> &'static [&'static str] {
-        &["units.threads", "units.groups", "units.local_memory"]
-    }
-
-    fn open<'p>(&self, plan: &'p Plan<'p>) -> Result<Box<dyn Session + 'p>, Error> {
-        let (units, program) = (self.describe()?.units, &plan.scenario.program);
-        let queues = program.queues.iter().filter(|queue| queue.legacy || queue.priority != 0);
-        let too_large = plan.commands().filter(|(_, command)| {
-            matches!(command.work, Work::Kernel(Demand::Groups(grid), _) if grid.group_size > units.threads || grid.local_memory >= units.local_memory)
-        });
-        let lacks = queues.map(|queue| (queue.place, "queue priorities or a legacy queue"));
-        if let Some((place, what)) =
-            lacks.chain(too_large.map(|(step, _)| (step.place, "a group this large"))).next()
-        {
-            return Err(plan.refuse(lacking(place, "the OpenCL back end", what)));
-        }
-        plan.check_it_ends(&[("driver.out_of_order", "in-order")])?;
-
-        let context = Context::from_device(&self.0).map_err(refused)?;
-        let options = if self.is_nvidia() { "-DHAS_GLOBAL_TIMER" } else { "" };
+impl<'p> Queues<'p> {
+    pub fn new(plan: &'p Plan<'p>, device: OpenCl, units: Units) -> Result<Self, Error> {
+        let program = &plan.scenario.program;
+        let context = Context::from_device(&device.0).map_err(refused)?;
+        let options = if device.is_nvidia() { "-DHAS_GLOBAL_TIMER" } else { "" };
         let built =
             Program::create_and_build_from_source(&context, include_str!("spin.cl"), options);
         let built =
@@ -107,7 +74,7 @@ impl Gpu for OpenCl {
                 .map_err(refused)
         };
         let pinned = CL_MEM_READ_WRITE | CL_MEM_ALLOC_HOST_PTR;
-        let mut session = Queues {
+        let mut session = Self {
             plan,
             queues: queues.collect::<Result<_, _>>()?,
             kernel: Kernel::create(&built, "spin").map_err(refused)?,
@@ -124,38 +91,12 @@ impl Gpu for OpenCl {
             start: Instant::now(),
         };
         session.map_pinned()?;
-        if !self.is_nvidia() {
+        if !device.is_nvidia() {
             session.time_the_spin()?;
         }
-        Ok(Box::new(session))
+        Ok(session)
     }
-}
 
-struct Queues<'p> {
-    plan: &'p Plan<'p>,
-    events: Vec<Option<Event>>,
-    queues: Vec<CommandQueue>,
-    kernel: Kernel,
-    buffers: [Buffer<u8>; 2],
-    pinned: [Buffer<u8>; 2],
-    mapped: [*mut c_void; 2],
-    context: Context,
-    units: cmdsim_models::spec::Units,
-    is_eager: bool,
-    steps_per_ns: f64,
-    /// When each command's enqueue began.
-    calls: Vec<(StepIndex, Time)>,
-    /// How often each callback has run.
-    callbacks: Vec<Arc<AtomicUsize>>,
-    start: Instant,
-}
-
-extern "C" fn count_call(_: cl_event, _: i32, counter: *mut c_void) {
-    // SAFETY: `add_callback` leaks a reference to the counter for the driver to use.
-    unsafe { &*counter.cast::<AtomicUsize>() }.fetch_add(1, Ordering::SeqCst);
-}
-
-impl Queues<'_> {
     fn map_pinned(&mut self) -> Result<(), Error> {
         for (buffer, pointer) in self.pinned.iter().zip(&mut self.mapped) {
             // SAFETY: the whole buffer is mapped, and it stays so until the session is dropped.
@@ -385,9 +326,7 @@ impl Session for Queues<'_> {
 impl Drop for Queues<'_> {
     /// After a failure in mid-run, nothing may be left waiting for a user event or using the buffers.
     fn drop(&mut self) {
-        let is_user = |(step, _): &(&super::plan::PlanStep, _)| {
-            matches!(step.call, super::plan::Call::UserEvent)
-        };
+        let is_user = |(step, _): &(&PlanStep, _)| matches!(step.call, Call::UserEvent);
         for user in
             self.plan.steps.iter().zip(&self.events).filter(is_user).flat_map(|(_, event)| event)
         {

@@ -1,0 +1,43 @@
+//! The few figures by which variants of a run are compared.
+
+use cmdsim_sim::Duration;
+use serde::Serialize;
+
+use super::report::Ns;
+use super::response::{Pass, TimedLoop};
+use crate::trace::{Outcome, Trace};
+
+#[derive(Clone, Copy, Debug, Serialize)]
+pub(crate) struct Figures {
+    pub status: Outcome,
+    pub makespan_ns: Ns,
+    pub device_span_ns: Ns,
+    pub deadline_misses: usize,
+    /// Over all timed loops, if there are any.
+    pub max_response_ns: Option<Ns>,
+}
+
+impl Figures {
+    /// What a user wants shorter. Under timed loops the clock sets the makespan, so it is the worst response.
+    pub fn aim(&self) -> Duration {
+        self.max_response_ns.unwrap_or(self.makespan_ns).0
+    }
+}
+
+impl From<&Trace> for Figures {
+    fn from(trace: &Trace) -> Self {
+        let loops = trace.timed_loops();
+        Self {
+            status: trace.outcome,
+            makespan_ns: Ns(trace.makespan()),
+            device_span_ns: Ns(trace.device_span()),
+            deadline_misses: loops.iter().map(TimedLoop::deadline_misses).sum(),
+            max_response_ns: loops
+                .iter()
+                .flat_map(|timed| &timed.passes)
+                .filter_map(Pass::response)
+                .max()
+                .map(Ns),
+        }
+    }
+}

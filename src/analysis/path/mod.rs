@@ -1,0 +1,89 @@
+//! The critical path: the chain of causes from the start of a run to its end.
+
+mod walker;
+
+use cmdsim_models::CommandId;
+use cmdsim_sim::{Duration, Time};
+use serde::Serialize;
+
+pub(super) use walker::{At, Walker};
+
+use crate::program::StepId;
+use crate::trace::Trace;
+
+/// The label of the latency from a flush to a start.
+pub(super) const LAUNCH: &str = "launch";
+/// The label of a recorded delay that is far too long to be the driver's.
+pub(super) const UNEXPLAINED: &str = "unexplained delay";
+
+/// What a stretch of the critical path was spent on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Part {
+    /// The host computes.
+    #[strum(to_string = "host work")]
+    HostWork,
+    /// The host is in an API call.
+    #[strum(to_string = "call overhead")]
+    CallOverhead,
+    /// Between a cause and its effect: a launch, the gap between commands, a wake-up.
+    #[strum(to_string = "latency")]
+    Latency,
+    /// A kernel runs.
+    #[strum(to_string = "kernels")]
+    Kernels,
+    /// A transfer runs.
+    #[strum(to_string = "transfers")]
+    Transfers,
+    /// A command is still with the host.
+    #[strum(to_string = "waiting for a flush")]
+    FlushWait,
+    /// A command is behind another in its hardware channel.
+    #[strum(to_string = "waiting for a channel")]
+    ChannelWait,
+    /// A transfer waits for its copy engine.
+    #[strum(to_string = "waiting for an engine")]
+    EngineWait,
+    /// A kernel waits for room on the compute units.
+    #[strum(to_string = "waiting for units")]
+    UnitWait,
+    /// A set time has not come: a loop's release, a timeout or a `not_before`.
+    #[strum(to_string = "waiting for the clock")]
+    ClockWait,
+}
+
+/// A stretch of the critical path.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Segment<'t> {
+    /// When it begins, which is when the one before ends.
+    pub start: Time,
+    /// When it ends.
+    pub end: Time,
+    /// What it counts as. While a command on the path waits for a resource, that is the wait.
+    pub part: Part,
+    /// What was going on: the same as `part`, or what held the resource.
+    pub activity: Part,
+    /// What reports group it under.
+    pub label: &'t str,
+    /// The command that runs, or whose latency this is.
+    pub command: Option<CommandId>,
+    /// The host's wait that it ends, if it is a wake-up.
+    pub(crate) sync: Option<StepId>,
+}
+
+impl Segment<'_> {
+    /// Its length.
+    pub fn duration(&self) -> Duration {
+        self.end.since(self.start)
+    }
+}
+
+impl Trace {
+    /// The chain of causes that set the makespan. It is contiguous from 0 to the end of the run.
+    pub fn critical_path(&self) -> Vec<Segment<'_>> {
+        let mut walker = Walker::new(self);
+        walker.walk(walker.last(), Time::ZERO, self.end)
+    }
+}

@@ -1,0 +1,49 @@
+//! What each colour and symbol of a timeline means.
+
+use super::frame::Symbol;
+use super::scene::Colour;
+use super::style::{BLUE, GREEN, INK, ORANGE, PINK, SAND, SILVER, SKY, SLATE, VERMILION, YELLOW};
+use crate::program::command::CommandKind;
+use cmdsim_models::Direction;
+
+pub(super) const FLUSHED: Symbol = Symbol::Band(SILVER);
+pub(super) const QUEUED: Symbol = Symbol::Rule(SLATE);
+pub(super) const HOST_WAITS: Symbol = Symbol::Rule(SKY);
+pub(super) const STUCK: Symbol = Symbol::Band(VERMILION);
+
+pub(super) fn colour_of(kind: CommandKind) -> Colour {
+    match kind.direction() {
+        None => BLUE,
+        Some(Direction::Write) => ORANGE,
+        Some(Direction::Read) => GREEN,
+        Some(Direction::Local) => PINK,
+    }
+}
+
+pub(super) fn legend() -> Vec<(Symbol, String)> {
+    let entries = [
+        (Symbol::Bar(SLATE), "host work"),
+        (Symbol::Bar(SKY), "call"),
+        (HOST_WAITS, "host waits"),
+        (QUEUED, "queued"),
+        (FLUSHED, "flushed"),
+        (Symbol::Bar(BLUE), "kernel"),
+        (Symbol::Bar(ORANGE), "write"),
+        (Symbol::Bar(GREEN), "read"),
+        (Symbol::Bar(PINK), "copy or fill"),
+        (Symbol::Tick, "marker"),
+        (Symbol::Diamond(YELLOW), "signal"),
+        (Symbol::Arrow, "dependency"),
+        (Symbol::Bar(SAND), "response time"),
+        (Symbol::Release, "release"),
+        (Symbol::Deadline(INK), "deadline"),
+        (Symbol::Deadline(VERMILION), "deadline missed"),
+        (Symbol::Bar(VERMILION), "failed or hung"),
+        (Symbol::Cross, "failure or timeout"),
+        (STUCK, "stuck"),
+        (Symbol::Dashes(VERMILION), "deadlock"),
+        (Symbol::Dashes(SLATE), "stopped"),
+        (Symbol::Outline, "on the critical path"),
+    ];
+    entries.map(|(symbol, name)| (symbol, name.to_owned())).into()
+}

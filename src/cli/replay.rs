@@ -1,0 +1,75 @@
+//! Importing a profiler trace for a command, and telling the user how far to trust it.
+
+use serde::Serialize;
+
+use super::terminal;
+use crate::analysis::compare::Comparison;
+use crate::analysis::report::Ns;
+use crate::analysis::timeline::Timeline;
+use crate::import::{Import, ImportOptions};
+use crate::input::{Error, Stream, count};
+use crate::scenario::Scenario;
+
+#[derive(Clone, Debug, clap::Args)]
+#[command(next_help_heading = "Profiler traces")]
+pub(super) struct TracePart {
+    /// Replay only this annotated range, such as 'ProfilerStep#3'
+    #[arg(long, value_name = "NAME")]
+    range: Option<String>,
+    /// Replay this device, and not the busiest
+    #[arg(long, value_name = "N")]
+    gpu: Option<u32>,
+}
+
+/// How far an import can be trusted.
+#[derive(Serialize)]
+pub(super) struct Replay {
+    notes: Vec<String>,
+    recorded_device_span_ns: Ns,
+    device_span_error_pct: f64,
+    end_error_pct: f64,
+    #[serde(skip)]
+    pub recording: Timeline,
+    #[serde(skip)]
+    pub host_share: f64,
+}
+
+impl Replay {
+    pub fn warnings(&self) -> impl Iterator<Item = String> {
+        self.notes.iter().filter_map(|note| Some(note.strip_prefix("warning: ")?.to_owned()))
+    }
+}
+
+impl TracePart {
+    pub fn is_given(&self) -> bool {
+        self.range.is_some() || self.gpu.is_some()
+    }
+
+    /// Imports a trace, replays it once, and says how that went.
+    pub fn import(&self, stream: Stream) -> Result<(Scenario, Replay), Error> {
+        let options = ImportOptions { range: self.range.clone(), gpu: self.gpu };
+        let import = terminal::while_reading(stream, |stream| Import::read(stream, &options))?;
+        let (trace, recording) = (import.scenario().run()?, import.recording().clone());
+        let span = recording.device_span();
+        let replay = Replay {
+            notes: import.notes().to_vec(),
+            recorded_device_span_ns: Ns(span),
+            device_span_error_pct: 100.0 * trace.device_span().abs_diff(span).fraction_of(span),
+            end_error_pct: 100.0 * Comparison::new((&trace).into(), recording.clone())?.end_error(),
+            host_share: trace.host_share(),
+            recording,
+        };
+        let [commands, streams, threads] = [
+            (trace.records.len(), "command"),
+            (trace.program.queues.len(), "stream"),
+            (trace.program.threads.len(), "thread"),
+        ]
+        .map(|(number, noun)| count(number, noun));
+        terminal::note(&format!(
+            "imported {commands} on {streams} from {threads}; replay error {:.2}% in device span, {:.2}% in ends",
+            replay.device_span_error_pct, replay.end_error_pct
+        ));
+        replay.notes.iter().for_each(|note| terminal::paragraph("  ", note));
+        Ok((import.scenario().clone(), replay))
+    }
+}
