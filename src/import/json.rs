@@ -27,6 +27,9 @@ pub(super) trait Events {
 
 /// The value at the start of `text`, and its length.
 pub(super) fn first<'t, T: Deserialize<'t>>(text: &'t [u8]) -> serde_json::Result<(T, usize)> {
+    // A number cut off after its sign, point or exponent mark would be called invalid, not incomplete.
+    let cut = text.iter().rev().take(2).take_while(|byte| b"+-.eE".contains(byte)).count();
+    let text = &text[..text.len() - cut];
     let mut values = serde_json::Deserializer::from_slice(text).into_iter();
     let value = values.next().unwrap_or_else(|| serde_json::from_slice(b""))?;
     Ok((value, values.byte_offset()))
@@ -144,4 +147,12 @@ fn boundary(text: &[u8]) -> Option<usize> {
         next.starts_with(b"]")
             || next.strip_prefix(b",").is_some_and(|rest| rest.trim_ascii_start().starts_with(b"{"))
     })
+}
+
+#[test]
+fn a_value_cut_anywhere_is_incomplete_and_not_invalid() {
+    let text = r#"{"a": [-1.5e+3, 2E-1, true, null, "é\u00e9\n"]}"#.as_bytes();
+    for length in 0..text.len() {
+        assert!(first::<IgnoredAny>(&text[..length]).unwrap_err().is_eof(), "{length}");
+    }
 }
