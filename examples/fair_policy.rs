@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use cmdsim::policy::{Candidate, Policy};
-use cmdsim::{Duration, Error, QueueId, Scenario};
+use cmdsim::{Duration, Error, QueueId, Scenario, Time};
 
 /// Serves the queue that has had the least time so far.
 #[derive(Default)]
@@ -25,7 +25,7 @@ impl Policy for FairShare {
         self.queues.entry(candidate.queue).or_default().1.push_back(candidate);
     }
 
-    fn peek(&mut self) -> Option<Candidate> {
+    fn peek(&mut self, _now: Time) -> Option<Candidate> {
         self.neediest()?.1.front().copied()
     }
 
@@ -38,7 +38,7 @@ impl Policy for FairShare {
 
 fn with_fair_share(scenario: &Scenario) -> Scenario {
     let mut device = scenario.device().clone();
-    device.set_policy(FairShare::default);
+    device.set_policy("fair-share", FairShare::default);
     scenario.with_device(device)
 }
 

@@ -6,7 +6,7 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use cmdsim_models::policy::{Policy, PolicyFactory};
-use cmdsim_models::spec::{Assignment, DeviceFile, PRESETS, Preset, Spec};
+use cmdsim_models::spec::{Assignment, DeviceFile, FIELDS, PRESETS, Preset, Spec};
 use cmdsim_models::unknown;
 
 use crate::input::{Diagnostic, Error, ErrorKind, Source};
@@ -18,7 +18,7 @@ const BASE_LIMIT: usize = 16;
 ///
 /// ```
 /// let mut device = cmdsim::Device::load("h100")?;
-/// device.set("channels", "32")?;
+/// device.set("channels", 32)?;
 /// assert_eq!(device.get("channels").as_deref(), Some("32"));
 /// # Ok::<(), cmdsim::Error>(())
 /// ```
@@ -28,7 +28,13 @@ pub struct Device {
     /// The preset or path that was asked for; `None` for the default.
     origin: Option<String>,
     pub(crate) overrides: Vec<(String, String)>,
-    pub(crate) policy: Option<PolicyFactory>,
+    pub(crate) policy: Option<OwnPolicy>,
+}
+
+#[derive(Clone)]
+pub(crate) struct OwnPolicy {
+    name: String,
+    pub make: PolicyFactory,
 }
 
 impl Device {
@@ -66,33 +72,56 @@ impl Device {
         self.origin.as_deref().unwrap_or(self.name())
     }
 
-    /// Changes one field, as `--set KEY=VALUE` does.
-    pub fn set(&mut self, key: &str, value: &str) -> Result<&mut Self, Error> {
-        self.spec.set(key, value).map_err(Error::input)?;
+    /// Changes one field, as `--set KEY=VALUE` does. Naming another `policy` replaces one of your own.
+    pub fn set(&mut self, key: &str, value: impl ToString) -> Result<&mut Self, Error> {
+        let value = value.to_string();
+        if key != "policy" || self.policy.as_ref().is_none_or(|own| own.name != value) {
+            self.spec.set(key, &value).map_err(Error::input)?;
+            self.policy.take_if(|_| key == "policy");
+        }
+        Ok(self.note_override(key, value))
+    }
+
+    fn note_override(&mut self, key: &str, value: String) -> &mut Self {
         self.overrides.retain(|(known, _)| known != key);
-        self.overrides.push((key.to_owned(), value.to_owned()));
+        self.overrides.push((key.to_owned(), value));
+        self
+    }
+
+    /// The same with all the changes that were made to `other`.
+    pub(crate) fn changed_like(mut self, other: &Self) -> Result<Self, Error> {
+        self.policy.clone_from(&other.policy);
+        other.overrides.iter().try_for_each(|(key, value)| self.set(key, value).map(drop))?;
         Ok(self)
     }
 
     /// One field's value, in the form that [`set`](Self::set) takes.
     pub fn get(&self, key: &str) -> Option<String> {
-        let field = cmdsim_models::spec::FIELDS.iter().find(|field| field.key == key)?;
-        let value = field.show(&self.spec);
+        if let Some(own) = self.policy.as_ref().filter(|_| key == "policy") {
+            return Some(own.name.clone());
+        }
+        let value = FIELDS.iter().find(|field| field.key == key)?.show(&self.spec);
         Some(ron::from_str(&value).unwrap_or(value))
     }
 
-    /// Schedules with a policy of your own. `make` is called once for each engine of each run.
+    /// Schedules with a [policy](crate::policy) of your own, which `make` gives anew for each engine of
+    /// each run. `name` becomes the field `policy`, in reports and for [`Sweep::vary`](crate::Sweep::vary).
     pub fn set_policy<P: Policy + 'static>(
         &mut self,
+        name: &str,
         make: impl Fn() -> P + Send + Sync + 'static,
     ) -> &mut Self {
-        self.policy = Some(Arc::new(move || Box::new(make())));
-        self
+        self.policy =
+            Some(OwnPolicy { name: name.to_owned(), make: Arc::new(move || Box::new(make())) });
+        self.note_override("policy", name.to_owned())
     }
 
-    /// A device file that states every field.
+    /// A device file that states every field. A file cannot hold a policy of your own, and says so.
     pub fn to_ron(&self) -> String {
-        self.spec.to_ron(|field| field.meaning.to_owned())
+        self.spec.to_ron(|field| match self.policy.as_ref().filter(|_| field.key == "policy") {
+            Some(own) => format!("in place of {:?}, which only Rust can set", own.name),
+            None => field.meaning.to_owned(),
+        })
     }
 }
 
@@ -107,7 +136,10 @@ impl FromStr for Device {
 
 impl fmt::Debug for Device {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.spec.fmt(f)
+        f.debug_struct("Device")
+            .field("spec", &self.spec)
+            .field("overrides", &self.overrides)
+            .finish_non_exhaustive()
     }
 }
 

@@ -44,11 +44,11 @@ mod study;
 mod trace;
 mod whatif;
 
+pub use analysis::Summary;
 pub use analysis::compare::Comparison;
 pub use analysis::path::{Part, Segment};
 pub use analysis::response::{Pass, TimedLoop};
 pub use analysis::timeline::Timeline;
-pub use analysis::{Summary, TimerReport};
 #[cfg(feature = "charts")]
 pub use chart::Chart;
 pub use cmdsim_models::{CommandId, QueueId};
@@ -58,13 +58,14 @@ pub use context::{CallError, Context, KernelSpec, Operation, QueueOptions};
 pub use device::Device;
 #[cfg(feature = "import")]
 pub use import::{Import, ImportOptions};
-pub use input::{Diagnostic, Error, ErrorKind};
+pub use input::{Diagnostic, Error, ErrorKind, Location};
 pub use program::command::CommandKind;
-pub use program::op::{Stage, TimerCategory};
+pub use program::op::Stage;
 pub use scenario::Scenario;
 pub use study::check::{Finding, FindingKind};
 pub use study::explain::{Explanation, Suggestion};
 pub use study::sweep::Sweep;
+pub use study::sweep::point::SweepPoint;
 pub use study::sweep::results::SweepResults;
 pub use trace::{
     Command, Event, KernelInfo, Outcome, Placement, Status, StatusChange, Ticks, Trace,
@@ -76,7 +77,7 @@ pub mod cm {
     pub use crate::context::cm::{CmEvent, DEFAULT_TIMEOUT, Timestamp};
 }
 
-/// Measuring scenarios on real devices, and fitting a [`Device`] to them.
+/// Measuring scenarios on real devices, and fitting a [`Device`] to them. Needs the feature `hardware`.
 #[cfg(feature = "hardware")]
 pub mod hardware {
     pub use crate::backends::measure::Measurement;
@@ -89,13 +90,26 @@ pub mod opencl {
     pub use crate::context::opencl::{CommandType, Profiling};
 }
 
-/// Scheduling policies of your own.
+/// Parboil's timers.
+pub mod parboil {
+    pub use crate::analysis::TimerReport;
+    pub use crate::program::op::TimerCategory;
+}
+
+/// Scheduling policies of your own. One that only ranks is a closure; any other implements [`Policy`](policy::Policy).
 ///
 /// ```
 /// use cmdsim::policy::Ranked;
+/// use cmdsim::{Device, Scenario};
 ///
-/// let mut device = cmdsim::Device::default();
-/// device.set_policy(|| Ranked::new(|command| std::cmp::Reverse(command.duration)));
+/// let scenario: Scenario = r#"Scenario(queues: [(name: "q", order: OutOfOrder)], host: [
+///     Kernel(name: "short", time: "1ms"), Kernel(name: "long", time: "5ms"),
+/// ])"#.parse()?;
+/// let mut device = Device::default();
+/// device.set_policy("longest", || Ranked::new(|command| std::cmp::Reverse(command.duration)));
+/// let trace = scenario.with_device(device).run()?;
+/// assert_eq!(trace.command("short").unwrap().started().unwrap().to_string(), "5 ms");
+/// # Ok::<(), cmdsim::Error>(())
 /// ```
 pub mod policy {
     pub use cmdsim_models::policy::{Candidate, Policy, Ranked};

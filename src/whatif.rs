@@ -87,7 +87,7 @@ impl WhatIf {
     }
 
     /// What must be true for the prediction to hold.
-    pub fn assumption(&self) -> &'static str {
+    pub fn assumption(&self) -> &str {
         match self.0 {
             Change::Scale(..) => {
                 "only the matching commands change, and their launches cost the same"

@@ -1,6 +1,7 @@
 //! Speed and memory, as ratios within one run: `cargo bench`, or `cargo bench -- NAME` for one part.
 
 mod heap;
+mod memory;
 mod on_simcore;
 mod parse;
 mod pipeline;
@@ -22,15 +23,15 @@ fn best_of<T>(tries: usize, mut work: impl FnMut() -> T) -> (f64, T) {
 fn main() {
     let arguments: Vec<String> =
         std::env::args().skip(1).filter(|argument| argument != "--bench").collect();
-    if let [flag, commands] = &arguments[..]
-        && flag == scaling::PEAK_FLAG
+    if let [flag, work @ ..] = &arguments[..]
+        && flag == memory::PEAK_FLAG
     {
-        return scaling::print_peak(commands.parse().expect("a number of commands"));
+        return memory::print_peak(work);
     }
     let parts: [(&str, fn()); 7] = [
         ("pipeline", pipeline::compare),
         ("parse", parse::compare),
-        ("memory", scaling::memory),
+        ("memory", memory::per_command),
         ("length", scaling::length),
         ("shapes", scaling::shapes),
         ("sweep", scaling::sweep),

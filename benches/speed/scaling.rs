@@ -1,20 +1,15 @@
-//! How time and memory grow with a run's length and shape, and how sweeps use cores.
-
-use std::process::Command;
+//! How time grows with a run's length and shape, and how sweeps use cores.
 
 use cmdsim::{Scenario, Sweep};
 
 use crate::best_of;
-
-/// Has the benchmark run one loop in a process of its own, whose peak memory is then that loop's.
-pub const PEAK_FLAG: &str = "--peak";
 
 fn parse(fields: &str, steps: &str) -> Scenario {
     format!("Scenario({fields} host: [{steps}])").parse().expect("the scenario is valid")
 }
 
 /// The host runs far ahead, so all commands are pending at once: the worst case for memory.
-fn long_loop(commands: u64) -> Scenario {
+pub fn long_loop(commands: u64) -> Scenario {
     let pass = r#"Write(name: "w", queue: "q0", size: "10kB"), Kernel(queue: "q1", time: "1us", after: "w")"#;
     parse(
         r#"queues: [(name: "q", count: 2)],"#,
@@ -24,36 +19,6 @@ fn long_loop(commands: u64) -> Scenario {
 
 fn seconds(scenario: &Scenario) -> f64 {
     best_of(3, || scenario.run().expect("it runs").makespan()).0
-}
-
-pub fn print_peak(commands: u64) {
-    std::hint::black_box(long_loop(commands).run().expect("it runs").summary());
-    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-    println!(
-        "{}",
-        status
-            .lines()
-            .find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next())
-            .unwrap_or_default()
-    );
-}
-
-pub fn memory() {
-    const COMMANDS: u64 = 10_000_000;
-    let peak_kib = |commands: u64| -> Option<u64> {
-        let output = Command::new(std::env::current_exe().ok()?)
-            .args([PEAK_FLAG, &commands.to_string()])
-            .output()
-            .ok()?;
-        String::from_utf8_lossy(&output.stdout).trim().parse().ok()
-    };
-    match peak_kib(COMMANDS).zip(peak_kib(0)) {
-        Some((full, empty)) => println!(
-            "  {:.1} bytes a command at the peak, summary included",
-            (full - empty) as f64 * 1024.0 / COMMANDS as f64
-        ),
-        None => println!("  not measured: this needs Linux's /proc"),
-    }
 }
 
 pub fn length() {

@@ -7,6 +7,7 @@ use cmdsim::{Import, ImportOptions};
 use serde_json::Value;
 
 use crate::best_of;
+use crate::memory::peak_bytes;
 
 /// A real training step, repeated with later times and new ids.
 pub fn import() {
@@ -34,12 +35,21 @@ pub fn import() {
     large.extend(b"{}]}");
     let mut file = tempfile::NamedTempFile::new().expect("there is a temporary folder");
     file.write_all(&large).expect("there is room");
-    let (seconds, _) = best_of(3, || {
-        Import::load(file.path(), &ImportOptions::default()).map(drop).expect("it imports")
-    });
-    println!(
-        "  {:.0} MB at {:.0} MB/s",
-        large.len() as f64 / 1e6,
-        large.len() as f64 / 1e6 / seconds
-    );
+    let (megabytes, path) = (large.len() as f64 / 1e6, file.path().to_string_lossy());
+    for (what, range) in [("all of it", ""), ("read whole, one step kept", "ProfilerStep")] {
+        let (seconds, ()) = best_of(3, || load(&path, range));
+        let peak = peak_bytes(&["import", &path, range])
+            .map_or("not measured".to_owned(), |bytes| format!("{} MB", bytes / 1_000_000));
+        println!(
+            "  {megabytes:.0} MB, {what}: {:.0} MB/s, peak memory {peak}",
+            megabytes / seconds
+        );
+    }
+}
+
+/// An empty `range` is the whole trace.
+pub fn load(path: &str, range: &str) {
+    let options = ImportOptions::default();
+    Import::load(path, &if range.is_empty() { options } else { options.range(range) })
+        .expect("it imports");
 }

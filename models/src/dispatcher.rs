@@ -101,8 +101,13 @@ impl Dispatcher {
         if !std::mem::take(&mut self.changed) {
             return;
         }
-        while let Some(front) = self.ready.peek() {
-            let Active { kernel, dispatched, .. } = self.kernels[front.slot as usize];
+        while let Some(front) = self.ready.peek(sink.now()) {
+            let held = self
+                .kernels
+                .get(front.slot as usize)
+                .filter(|active| active.command == front.command);
+            let &Active { kernel, dispatched, .. } =
+                held.expect("a policy must pop the command that it last showed");
             let groups = match kernel.demand {
                 Demand::Share(share) if self.pool.reserve_share(share) => None,
                 Demand::Share(_) => return,

@@ -112,10 +112,13 @@ impl CopyEngines {
                 continue;
             }
             let next =
-                engine.ready.peek().expect("a policy must show a command while it holds one");
+                engine.ready.peek(now).expect("a policy must show a command while it holds one");
             engine.ready.pop();
             engine.waiting -= 1;
-            let Waiting { hang, elastic } = self.waiting.remove(next.slot as usize);
+            let Waiting { hang, elastic } = self
+                .waiting
+                .try_remove(next.slot as usize)
+                .expect("a policy must pop the command that it last showed");
             sink.notify(Notice::Started(
                 next.command,
                 engine.previous.filter(|_| next.ready < now),
@@ -174,18 +177,24 @@ struct Sticky {
     current: Option<QueueId>,
 }
 
+impl Sticky {
+    fn front(&self) -> Option<Candidate> {
+        let onwards = self.queues.range(self.current.unwrap_or(QueueId(0))..);
+        onwards.chain(&self.queues).next()?.1.front().copied()
+    }
+}
+
 impl Policy for Sticky {
     fn push(&mut self, candidate: Candidate) {
         self.queues.entry(candidate.queue).or_default().push_back(candidate);
     }
 
-    fn peek(&mut self) -> Option<Candidate> {
-        let onwards = self.queues.range(self.current.unwrap_or(QueueId(0))..);
-        onwards.chain(&self.queues).next()?.1.front().copied()
+    fn peek(&mut self, _: Time) -> Option<Candidate> {
+        self.front()
     }
 
     fn pop(&mut self) {
-        let Some(Candidate { queue, .. }) = self.peek() else { return };
+        let Some(Candidate { queue, .. }) = self.front() else { return };
         self.current = Some(queue);
         let transfers = self.queues.entry(queue).or_default();
         transfers.pop_front();

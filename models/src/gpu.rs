@@ -15,7 +15,7 @@ use crate::{Alarm, CommandId, Job, Notice, QueueId, Sink, Work};
 /// that contends starts before [`dispatch`](Gpu::dispatch), so that all the jobs of an instant
 /// compete. The device trusts its caller to keep to this.
 pub struct Gpu {
-    channels: Channels,
+    channels: Option<Channels>,
     engines: Engines,
 }
 
@@ -39,41 +39,39 @@ impl Gpu {
             dispatcher: Dispatcher::new(spec, policy(), log_placement),
             copies: CopyEngines::new(spec, &policy),
         };
-        Self { channels: Channels::new(spec.channels.unwrap_or(0)), engines }
+        Self { channels: Channels::new(spec), engines }
     }
 
-    /// Gives a kernel or marker its place in its queue's channel.
+    /// Gives a kernel or marker its place in its channel.
     pub fn submit(&mut self, queue: QueueId, command: CommandId) {
-        if let Some(channel) = self.engines.spec.channel(queue) {
-            self.channels.submit(channel, command);
+        if let Some(channels) = &mut self.channels {
+            channels.submit(queue, command);
         }
     }
 
     /// Lets a job run.
     pub fn release(&mut self, job: Job, sink: &mut impl Sink) {
-        match self.engines.spec.channel(job.queue) {
-            Some(channel) if !matches!(job.work, Work::Transfer(_)) => {
-                self.leave_channel(channel, job.id, Some(job), sink);
-            }
-            _ => self.engines.accept(&job, sink),
+        if self.channels.is_none() || matches!(job.work, Work::Transfer(_)) {
+            return self.engines.accept(&job, sink);
         }
+        self.leave_channel(job.queue, job.id, Some(job), sink);
     }
 
-    /// Gives up the place of a submitted command that will never run.
-    pub fn cancel(&mut self, queue: QueueId, command: CommandId, sink: &mut impl Sink) {
-        if let Some(channel) = self.engines.spec.channel(queue) {
-            self.leave_channel(channel, command, None, sink);
-        }
+    /// Gives up the place of a submitted command that will never run, or of a kernel that has ended in a
+    /// serial channel.
+    pub fn vacate(&mut self, queue: QueueId, command: CommandId, sink: &mut impl Sink) {
+        self.leave_channel(queue, command, None, sink);
     }
 
     fn leave_channel(
         &mut self,
-        channel: u32,
+        queue: QueueId,
         id: CommandId,
         job: Option<Job>,
         sink: &mut impl Sink,
     ) {
-        self.channels.release(channel, id, job, |job, behind| {
+        let Some(channels) = &mut self.channels else { return };
+        channels.release(queue, id, job, |job, behind| {
             if let Some(behind) = behind {
                 sink.notify(Notice::Unblocked(job.id, behind));
             }
@@ -83,14 +81,12 @@ impl Gpu {
 
     /// Each released job that is still in its channel, with the command at that channel's head.
     pub fn held(&self) -> impl Iterator<Item = (CommandId, CommandId)> {
-        self.channels.held().filter_map(|job| {
-            Some((job.id, self.channels.head(self.engines.spec.channel(job.queue)?)?))
-        })
+        self.channels.iter().flat_map(Channels::held)
     }
 
     /// How many channels hold a waiting command.
     pub fn occupied_channels(&self) -> u32 {
-        self.channels.occupied
+        self.channels.as_ref().map_or(0, |channels| channels.occupied)
     }
 
     /// How many waves of work-groups have started.

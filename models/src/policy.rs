@@ -26,7 +26,8 @@ pub struct Candidate {
     pub duration: Duration,
     /// When the pass of its periodic loop is due.
     pub deadline: Option<Time>,
-    /// The longest chain of work from its start to the end of the program, itself included.
+    /// The longest chain of work from its start to the end of the program, itself included. A
+    /// `Context` cannot see ahead, so there it is just the command's own `duration`.
     pub longest_path: Duration,
     pub(crate) kernel: u8,
     pub(crate) slot: u32,
@@ -42,7 +43,7 @@ impl Job {
             ready,
             duration,
             deadline,
-            longest_path,
+            longest_path: longest_path.max(duration),
             kernel: 0,
             slot,
         }
@@ -60,8 +61,9 @@ impl Job {
 pub trait Policy {
     /// Adds a command that has become ready.
     fn push(&mut self, candidate: Candidate);
-    /// The command to go next; `None` only when there is none.
-    fn peek(&mut self) -> Option<Candidate>;
+    /// The command to go next; `None` only when there is none. It is asked whenever a command arrives or
+    /// room frees up.
+    fn peek(&mut self, now: Time) -> Option<Candidate>;
     /// Removes the command that `peek` last showed.
     fn pop(&mut self);
 }
@@ -88,7 +90,7 @@ impl<K: Ord, F: FnMut(&Candidate) -> K> Policy for Ranked<K, F> {
         self.heap.push(Entry((self.rank)(&candidate), candidate));
     }
 
-    fn peek(&mut self) -> Option<Candidate> {
+    fn peek(&mut self, _: Time) -> Option<Candidate> {
         self.heap.peek().map(|entry| entry.1)
     }
 

@@ -105,7 +105,7 @@ impl Path<'_> {
         let trace = self.trace;
         let hung = self.share(|s| {
             s.activity != Part::Latency
-                && s.command.is_some_and(|id| trace[id].state == State::Reset)
+                && s.command.is_some_and(|id| trace.records[id].state == State::Reset)
         });
         let unflushed = self.share(|s| {
             s.part == Part::FlushWait && !matches!(s.activity, Part::Kernels | Part::Transfers)
@@ -119,7 +119,7 @@ impl Path<'_> {
         } else if self.part(Part::ChannelWait) >= NOTABLE {
             Some(format!(
                 "Bound by hardware channels: {queues} streams share {channels}, so ready kernels are stuck behind \
-                 other streams' waiting kernels for {} of the run. Raise CUDA_DEVICE_MAX_CONNECTIONS, use at most \
+                 other streams' kernels for {} of the run. Raise CUDA_DEVICE_MAX_CONNECTIONS, use at most \
                  {channels} streams, or launch breadth-first across them.",
                 percent(self.part(Part::ChannelWait))
             ))
@@ -174,7 +174,8 @@ impl Path<'_> {
         let share = |direction| {
             self.share(|s| {
                 s.activity == Part::Transfers
-                    && s.command.and_then(|id| self.trace[id].kind.direction()) == Some(direction)
+                    && s.command.and_then(|id| self.trace.records[id].kind.direction())
+                        == Some(direction)
             })
         };
         let ways = [

@@ -37,14 +37,14 @@ pub(super) fn serialised(trace: &Trace) -> Vec<Serialised> {
     let mut found: Vec<Serialised> = Vec::new();
     let mut latest: Option<CommandId> = None;
     for &(start, id) in &kernels {
-        let record = &trace[id];
-        let is_other_queue = |other: &CommandId| trace[*other].queue != record.queue;
+        let record = &trace.records[id];
+        let is_other_queue = |other: &CommandId| trace.records[*other].queue != record.queue;
         let blocker = (!trace.stalls.is_empty()).then(|| trace.stalls.get(&id)).flatten();
         let blocker =
             blocker.filter(|stall| stall.until > record.released).map(|stall| stall.behind);
         let before = latest
             .filter(is_other_queue)
-            .filter(|&other| trace[other].finished.or_never() <= start);
+            .filter(|&other| trace.records[other].finished.or_never() <= start);
         let cause = match (blocker.filter(is_other_queue), before) {
             (Some(blocker), _) => Some((Cause::Channel, blocker)),
             (None, Some(before)) => Some((cause_of(trace.at(id)), before)),
@@ -60,8 +60,9 @@ pub(super) fn serialised(trace: &Trace) -> Vec<Serialised> {
                 }),
             }
         }
-        if latest.is_none_or(|other| trace[other].finished.or_never() <= record.finished.or_never())
-        {
+        if latest.is_none_or(|other| {
+            trace.records[other].finished.or_never() <= record.finished.or_never()
+        }) {
             latest = Some(id);
         }
     }
@@ -83,7 +84,7 @@ fn cause_of(kernel: Command<'_>) -> Cause {
 
 fn story(trace: &Trace, cause: Cause, id: CommandId, other: CommandId) -> String {
     let name = |event| shorten(&trace.title_of(event), 32);
-    let (kernel, record) = (name(id.into()), &trace[id]);
+    let (kernel, record) = (name(id.into()), &trace.records[id]);
     match cause {
         Cause::Units => {
             let holder = record.behind.get().unwrap_or(other);

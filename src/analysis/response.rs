@@ -61,6 +61,15 @@ impl TimedLoop {
 
 impl Trace {
     /// Every timed loop, in file order.
+    ///
+    /// ```
+    /// let scenario: cmdsim::Scenario = r#"Scenario(host: [
+    ///     Repeat(times: 3, every: "2ms", deadline: "4ms", steps: [Kernel(time: "3ms")]),
+    /// ])"#.parse()?;
+    /// // The responses are 3, 4 and 5 ms.
+    /// assert_eq!(scenario.run()?.timed_loops()[0].deadline_misses(), 1);
+    /// # Ok::<(), cmdsim::Error>(())
+    /// ```
     pub fn timed_loops(&self) -> Vec<TimedLoop> {
         let mut done: Vec<Time> =
             self.passes.iter().map(|pass| pass.steps_done.or_never()).collect();

@@ -25,7 +25,7 @@ use crate::study::sweep::results::SweepResults;
 use crate::trace::Trace;
 use scene::Scene;
 
-/// A finished picture. The same trace always gives the same bytes.
+/// A finished picture. The same trace always gives the same bytes. Needs the feature `charts`.
 ///
 /// ```
 /// use cmdsim::{Chart, Scenario};

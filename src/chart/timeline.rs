@@ -321,7 +321,7 @@ impl<'a> Lanes<'a> {
         let (trace, (from, to)) = (self.trace, self.figure.window);
         let arrows = |only_binding: bool| -> Vec<Arrow> {
             let edges = trace.edges.all().filter_map(|(before, after, why)| {
-                let record = &trace[after];
+                let record = &trace.records[after];
                 let (end, start) =
                     (trace.end_of(before)?, record.started.get().or(record.finished.get())?);
                 let binds = record.cause == before && record.why != Why::Launch;

@@ -1,4 +1,4 @@
-//! Copy engines and in-flight windows: never over capacity, and never idle in vain.
+//! Copy engines, serial channels and in-flight windows: never over capacity, and never idle in vain.
 
 use cmdsim_models::Engine;
 use cmdsim_models::spec::{Arbitration, Flush, PolicyName};
@@ -6,6 +6,7 @@ use cmdsim_sim::{Duration, Time};
 
 use super::{Checker, Invariant};
 use crate::trace::Command;
+use crate::trace::tables::PassId;
 
 /// Lower goes first.
 pub(super) type Rank = (i128, Time, u32);
@@ -14,7 +15,7 @@ impl Checker<'_> {
     /// A command's place under the device's policy, for the policies that can be told from a trace.
     pub(super) fn rank(&self, command: Command<'_>, duration: Duration) -> Option<Rank> {
         let trace = self.trace;
-        let pass = |id: crate::trace::tables::PassId| trace.passes[id.0 as usize];
+        let pass = |id: PassId| trace.passes[id.0 as usize];
         let first = match self.spec.policy {
             _ if trace.device.policy.is_some() => return None,
             PolicyName::Priority => -i128::from(command.priority()),
@@ -83,6 +84,24 @@ impl Checker<'_> {
         };
         let is_fair = !later.iter().take(COMPARED).any(was_passed_over);
         self.expect_of(chosen, is_fair, Invariant::DispatchOrder, "took a copy engine out of turn");
+    }
+
+    pub(super) fn serial_channels(&mut self) {
+        let Some(channels) = self.spec.channels.filter(|_| self.spec.serial_channels) else {
+            return;
+        };
+        let kernels =
+            self.trace.commands().filter(|command| command.engine() == Some(Engine::Compute));
+        let runs = kernels.filter_map(|kernel| kernel.busy()).filter(|(start, end)| start < end);
+        let mut changes: Vec<_> = runs.flat_map(|(start, end)| [(start, 1), (end, -1)]).collect();
+        changes.sort_unstable();
+        let mut running = 0i64;
+        for (now, change) in changes {
+            running += change;
+            self.expect(running <= channels.into(), Invariant::Capacity, || {
+                format!("more kernels run at {now} than there are serial channels")
+            });
+        }
     }
 
     pub(super) fn windows(&mut self) {

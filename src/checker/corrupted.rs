@@ -14,7 +14,7 @@ fn us(us: u64) -> Time {
 
 /// Moves a command's whole run.
 fn shift(trace: &mut Trace, id: u32, start: u64, end: u64) {
-    let record = &mut trace.records[id as usize];
+    let record = &mut trace.records.0[id as usize];
     (record.started, record.finished, record.completed) =
         (us(start).into(), us(end).into(), us(end).into());
     for wave in trace.waves.iter_mut().filter(|wave| wave.command == CommandId(id)) {
@@ -43,10 +43,10 @@ const TWO_WRITES: &str = r#"Write(time: "2us"), Write(time: "2us")"#;
 #[test]
 fn stages() {
     caught(Invariant::Stages, &unordered(TWO_KERNELS), |trace| {
-        trace.records[0].flushed = us(1).into()
+        trace.records.0[0].flushed = us(1).into()
     });
     caught(Invariant::Stages, &unordered(TWO_KERNELS), |trace| {
-        trace.records[0].state = State::Started
+        trace.records.0[0].state = State::Started
     });
     caught(Invariant::Stages, &unordered(TWO_KERNELS), |trace| shift(trace, 1, 2, 3));
 }
@@ -58,7 +58,7 @@ fn wait_lists() {
     caught(Invariant::WaitLists, &steps, |trace| trace.edges = Default::default());
     let waits =
         unordered(r#"Write(name: "a", time: "2us"), Wait(events: "a"), Kernel(time: "2us")"#);
-    caught(Invariant::WaitLists, &waits, |trace| trace.records[1].queued = us(1));
+    caught(Invariant::WaitLists, &waits, |trace| trace.records.0[1].queued = us(1));
 }
 
 #[test]
@@ -89,14 +89,26 @@ fn capacity_of_units_engines_and_windows() {
         },
     );
     let windowed = format!("flush: Window(1), {}", unordered(TWO_KERNELS));
-    caught(Invariant::Capacity, &windowed, |trace| trace.records[1].flushed = us(1).into());
+    caught(Invariant::Capacity, &windowed, |trace| trace.records.0[1].flushed = us(1).into());
+}
+
+#[test]
+fn capacity_of_a_serial_channel() {
+    let text = unordered(r#"Kernel(time: "2us", share: 0.5), Kernel(time: "2us", share: 0.5)"#);
+    let shared: Scenario = format!("Scenario({text})").parse().unwrap();
+    let shared = shared.with_details().with_device_field("channels", "1").unwrap();
+    let serial = shared.with_device_field("serial_channels", "true").unwrap();
+    assert_eq!(verify(&serial, &serial.run().unwrap()), []);
+    assert_eq!(verify(&serial, &shared.run().unwrap())[0].invariant, Invariant::Capacity);
 }
 
 #[test]
 fn idling() {
     caught(Invariant::NoIdling, &unordered(TWO_KERNELS), |trace| shift(trace, 1, 3, 5));
     caught(Invariant::NoIdling, &unordered(TWO_WRITES), |trace| shift(trace, 1, 3, 5));
-    caught(Invariant::NoIdling, &unordered(TWO_KERNELS), |trace| trace.records[1].released = us(2));
+    caught(Invariant::NoIdling, &unordered(TWO_KERNELS), |trace| {
+        trace.records.0[1].released = us(2)
+    });
 }
 
 #[test]
@@ -124,11 +136,11 @@ fn failures() {
         r#"Kernel(name: "a", time: "2us"), Write(time: "2us", after: "a"), Read(time: "2us")"#;
     let fields = format!(r#"faults: [(command: "a", error: -5)], {}"#, unordered(steps));
     caught(Invariant::Failures, &fields, |trace| {
-        trace.records[1].state = State::Finished;
+        trace.records.0[1].state = State::Finished;
         shift(trace, 1, 2, 4);
     });
     caught(Invariant::Failures, &fields, |trace| {
-        (trace.records[2].state, trace.records[2].started) = (State::Failed, Stamp::NEVER);
+        (trace.records.0[2].state, trace.records.0[2].started) = (State::Failed, Stamp::NEVER);
         trace.failures.insert(CommandId(2), trace.failures[&CommandId(1)]);
     });
 }
@@ -147,4 +159,12 @@ fn deadlock() {
         (trace.outcome, trace.deadlock) = (Outcome::Finished, None)
     });
     caught(Invariant::Deadlock, &unordered(TWO_KERNELS), |trace| trace.outcome = Outcome::Deadlock);
+}
+
+#[test]
+fn a_trace_of_another_scenario() {
+    let other: Scenario = r#"Scenario(host: [Kernel(time: "9us")])"#.parse().unwrap();
+    caught(Invariant::Stages, r#"host: [Kernel(time: "1us")]"#, |trace| {
+        *trace = other.with_details().run().unwrap()
+    });
 }

@@ -106,7 +106,7 @@ impl Checker<'_> {
         for (id, _) in waiting.keys() {
             self.expect_of(
                 trace.at(*id),
-                !trace[*id].state.is_done(),
+                !trace.records[*id].state.is_done(),
                 Invariant::Stages,
                 "ended with groups left",
             );

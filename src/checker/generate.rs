@@ -351,6 +351,7 @@ impl<R: Rng> Generator<R> {
             ("policy", 60, &["fifo", "edf", "critical-path", "shortest", "random"]),
             ("placement", 40, &["round-robin", "first-fit"]),
             ("channels", 40, &["1", "2", "3"]),
+            ("serial_channels", 30, YES),
             ("backlog", 15, &["1", "3"]),
             ("watchdog", 70, &["20us"]),
             ("units.count", 90, &["1", "2", "3"]),

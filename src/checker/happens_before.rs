@@ -94,7 +94,9 @@ impl<'t> HappensBefore<'t> {
                 }
                 Order::SawCreated(event) => before.extend(created.get(&event)),
                 Order::SawEnd(event) => before.push(self.node(event)),
-                Order::SawDrained(last) if self.trace.is_in_order(self.trace[last].queue) => {
+                Order::SawDrained(last)
+                    if self.trace.is_in_order(self.trace.records[last].queue) =>
+                {
                     before.push(self.node(last.into()))
                 }
                 Order::SawDrained(last) => before.push(self.drained(last)),

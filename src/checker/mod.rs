@@ -29,7 +29,7 @@ use crate::trace::{Command, Status, Trace};
 use prerequisites::Prerequisites;
 
 /// A rule that every trace must obey.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Invariant {
     /// A command's stages come in order, agree with its status, and it runs for its time.
@@ -84,6 +84,14 @@ impl std::error::Error for Violation {}
 /// ```
 pub fn verify(scenario: &Scenario, trace: &Trace) -> Vec<Violation> {
     let mut checker = Checker { trace, spec: &scenario.device().spec, violations: Vec::new() };
+    let [written, ran] =
+        [&scenario.program, &trace.program].map(|p| (&p.source.text, &p.params, &p.what_ifs));
+    if written != ran {
+        return vec![Violation {
+            invariant: Invariant::Stages,
+            message: "the trace is of another scenario".to_owned(),
+        }];
+    }
     let prerequisites = Prerequisites::of(trace);
     checker.stages();
     checker.wait_lists(scenario);
@@ -92,6 +100,7 @@ pub fn verify(scenario: &Scenario, trace: &Trace) -> Vec<Violation> {
     checker.ticks();
     checker.copy_engines();
     checker.windows();
+    checker.serial_channels();
     checker.compute_units();
     checker.releases(&prerequisites);
     checker.callbacks();
@@ -107,7 +116,7 @@ pub fn verify_measured(scenario: &Scenario, measured: &Timeline) -> Result<Vec<V
     let runs: foldhash::HashMap<&str, _> =
         measured.items.iter().map(|item| (item.name.as_str(), item.run)).collect();
     let mut trace = simulated.clone();
-    for (record, command) in trace.records.iter_mut().zip(simulated.commands()) {
+    for (record, command) in trace.records.0.iter_mut().zip(simulated.commands()) {
         let run = runs.get(command.name().as_str()).copied().flatten();
         (record.started, record.finished) =
             run.map_or((Stamp::NEVER, Stamp::NEVER), |(start, end)| (start.into(), end.into()));

@@ -63,10 +63,17 @@ impl Checker<'_> {
     fn channel(&mut self, command: Command<'_>) {
         let trace = self.trace;
         if let Some(stall) = trace.stalls.get(&command.id()) {
-            let (ahead, count) = (&trace[stall.behind], self.spec.channels.unwrap_or(u32::MAX));
-            let left = if ahead.is_released { ahead.released } else { ahead.finished.or_never() };
-            let is_real =
-                ahead.queue.0 % count == command.record().queue.0 % count && left == stall.until;
+            let (ahead, count) =
+                (&trace.records[stall.behind], self.spec.channels.unwrap_or(u32::MAX));
+            let stays = self.spec.serial_channels && !ahead.kind.is_marker();
+            let left = if ahead.is_released && !stays {
+                ahead.released
+            } else {
+                ahead.finished.or_never()
+            };
+            let shares = self.spec.serial_channels
+                || ahead.queue.0 % count == command.record().queue.0 % count;
+            let is_real = shares && left == stall.until;
             self.expect_of(
                 command,
                 is_real,

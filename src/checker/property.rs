@@ -12,7 +12,8 @@ use crate::input::Error;
 use crate::scenario::Scenario;
 use crate::scenario::syntax::{Node, Record};
 
-/// A generated scenario with its device. `Display` gives a RON file that says how to run it.
+/// A generated scenario with its device. `Display` gives a RON file that says how to run it, but for any
+/// change that a property makes itself, such as its policy.
 #[derive(Clone, Debug)]
 pub struct Case {
     scenario: Record,
@@ -106,21 +107,22 @@ fn remove(record: &mut Record, position: &mut usize) -> bool {
 /// use cmdsim::testing::{Coverage, for_all, invariants_hold};
 ///
 /// for_all(0..100, Coverage::Everything, invariants_hold)?;
-/// # Ok::<(), Box<cmdsim::testing::Counterexample>>(())
+/// # Ok::<(), cmdsim::testing::Counterexample>(())
 /// ```
 pub fn for_all(
     seeds: Range<u64>,
     coverage: Coverage,
-    property: impl Fn(&Scenario) -> Result<(), String> + Sync,
-) -> Result<(), Box<Counterexample>> {
+    property: impl Fn(&Scenario) -> Result<(), Box<dyn std::error::Error>> + Sync,
+) -> Result<(), Counterexample> {
     let test = |scenario: &Scenario| {
-        catch_unwind(AssertUnwindSafe(|| property(scenario))).unwrap_or_else(|panic| {
-            let text = panic
-                .downcast_ref::<String>()
-                .map(String::as_str)
-                .or(panic.downcast_ref::<&str>().copied());
-            Err(format!("panicked: {}", text.unwrap_or_default()))
-        })
+        catch_unwind(AssertUnwindSafe(|| property(scenario).map_err(|error| error.to_string())))
+            .unwrap_or_else(|panic| {
+                let text = panic
+                    .downcast_ref::<String>()
+                    .map(String::as_str)
+                    .or(panic.downcast_ref::<&str>().copied());
+                Err(format!("panicked: {}", text.unwrap_or_default()))
+            })
     };
     let failure = |case: &Case| {
         case.scenario().map_err(|error| error.to_string()).and_then(|s| test(&s)).err()
@@ -132,13 +134,13 @@ pub fn for_all(
         return Ok(());
     };
     let case = Case::generate(seed, coverage).shrink(|scenario| test(scenario).is_err());
-    Err(Box::new(Counterexample { seed, message: failure(&case).unwrap_or_default(), case }))
+    Err(Counterexample { seed, message: failure(&case).unwrap_or_default(), case })
 }
 
 /// The property that a scenario runs and that [`verify`] finds nothing in its trace.
-pub fn invariants_hold(scenario: &Scenario) -> Result<(), String> {
-    let trace = scenario.with_details().run().map_err(|error| error.to_string())?;
-    verify(scenario, &trace).first().map_or(Ok(()), |violation| Err(violation.to_string()))
+pub fn invariants_hold(scenario: &Scenario) -> Result<(), Box<dyn std::error::Error>> {
+    let trace = scenario.with_details().run()?;
+    verify(scenario, &trace).into_iter().next().map_or(Ok(()), |violation| Err(violation.into()))
 }
 
 impl fmt::Display for Case {

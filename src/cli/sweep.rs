@@ -97,7 +97,7 @@ impl Sweep {
                 return Err(Error::input("Slurm's jobs cannot read standard input; name a file"));
             }
             (Some(shards), None) => {
-                let shards = (shards as usize).min(sweep.points());
+                let shards = (shards as usize).min(sweep.point_count());
                 return slurm::submit(
                     shards,
                     &table.ok_or_else(needs_table)?,

@@ -22,7 +22,7 @@ pub(super) struct Observed {
 }
 
 /// A timestamp of a task, on the host's clock, with its selector in `GetProfilingInfo`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Timestamp {
     /// The device's start, in whole ticks after the submit.

@@ -7,8 +7,8 @@ use crate::input::Diagnostic;
 #[non_exhaustive]
 pub enum CallError {
     /// `CL_INVALID_VALUE`.
-    #[error("an argument is out of range, or a list is empty")]
-    InvalidValue,
+    #[error("{0}")]
+    InvalidValue(String),
     /// `CL_INVALID_QUEUE_PROPERTIES`.
     #[error("the device does not support such a queue")]
     InvalidQueueProperties,
@@ -54,12 +54,16 @@ pub enum CallError {
 }
 
 impl CallError {
+    pub(super) fn invalid(rule: &str) -> Self {
+        Self::InvalidValue(rule.to_owned())
+    }
+
     /// The OpenCL error code, where OpenCL has this error.
     pub fn opencl_code(&self) -> Option<i32> {
         Some(match self {
             Self::ProfilingNotAvailable => -7,
             Self::FailedEventInWaitList => -14,
-            Self::InvalidValue => -30,
+            Self::InvalidValue(_) => -30,
             Self::InvalidQueueProperties => -35,
             Self::InvalidQueue => -36,
             Self::InvalidWorkGroup(_) => -54,
@@ -78,7 +82,7 @@ impl CallError {
     /// The CM return code; -1 for whatever CM has no code of its own for.
     pub fn cm_code(&self) -> i32 {
         match self {
-            Self::InvalidValue => -10,
+            Self::InvalidValue(_) => -10,
             Self::TooManyKernels => -21,
             Self::TimedOut => -26,
             Self::FailedEventInWaitList => -44,

@@ -28,7 +28,8 @@ type Callback = Box<dyn FnOnce(&mut Context, Event, Status)>;
 
 /// A host thread's view of a simulated device, in the manner of OpenCL host code.
 ///
-/// Virtual time passes only inside calls.
+/// Virtual time passes only inside calls. Queues and events are numbered within their context, so one
+/// from another is refused only if this one has no such number. Callbacks need not be `Send`, so neither is it.
 ///
 /// ```
 /// use cmdsim::opencl::Profiling;
@@ -134,7 +135,9 @@ impl Context {
         self.check_event(event)?;
         match event.owner() {
             Owner::Command(_) => Err(CallError::InvalidEvent),
-            Owner::User(_) if code > 0 => Err(CallError::InvalidValue),
+            Owner::User(_) if code > 0 => {
+                Err(CallError::invalid("a user event ends with 0 or a negative code"))
+            }
             Owner::User(user) if self.runtime.trace[user].signal.is_some() => {
                 Err(CallError::InvalidOperation)
             }
@@ -169,7 +172,7 @@ impl Context {
     }
 
     fn wait_until(&mut self, events: &[Event], timeout: Option<Duration>) -> Result<(), CallError> {
-        events.first().ok_or(CallError::InvalidValue)?;
+        events.first().ok_or_else(|| CallError::invalid("a wait needs at least one event"))?;
         events.iter().try_for_each(|&event| self.check_event(event)).and(self.check_may_block())?;
         self.plain_call(Op::Wait { timeout, cost: Cost::default() }, events)?;
         if self.runtime.timed_out(self.thread) {
@@ -247,7 +250,8 @@ impl Context {
         Ok(left)
     }
 
-    /// Ends the host program, drains every queue, and gives the record of the run.
+    /// Ends the host program, drains every queue, and gives the record of the run. One that met a
+    /// limit is [stopped](crate::Outcome::Stopped) there.
     pub fn into_trace(mut self) -> Trace {
         let stop = match self.halted {
             Some(CallError::TimeLimit) => Stop::Horizon,

@@ -53,34 +53,48 @@ impl QueueOptions {
 pub struct KernelSpec {
     name: Option<String>,
     time: Duration,
-    /// `None` for a share out of range, which the enqueue reports.
-    demand: Option<Demand>,
+    /// Or what is wrong with it, which the enqueue reports.
+    demand: Result<Demand, &'static str>,
     buffers: Vec<(String, Access)>,
 }
 
 impl KernelSpec {
     /// Runs for `time` on a share of the device, from 0 to 1.
     pub fn share(time: Duration, share: f64) -> Self {
-        Self { name: None, time, demand: Share::new(share).map(Demand::Share), buffers: Vec::new() }
+        Self {
+            name: None,
+            time,
+            demand: Share::new(share).map(Demand::Share).ok_or("a share is from 0 to 1"),
+            buffers: Vec::new(),
+        }
     }
 
     /// Work-groups of `group_size` threads, each running for `group_time`.
     pub fn groups(groups: u32, group_size: u32, group_time: Duration) -> Self {
         let grid = Grid { groups, group_size, local_memory: 0, registers: 0 };
         Self {
-            demand: (groups > 0 && group_size > 0).then_some(Demand::Groups(grid)),
+            demand: (groups > 0 && group_size > 0)
+                .then_some(Demand::Groups(grid))
+                .ok_or("a kernel has at least one group of one thread"),
             ..group_time.into()
         }
     }
 
-    /// What each work-group needs: bytes of local memory, and registers for each thread.
-    pub fn resources(mut self, local_memory: u32, registers: u32) -> Self {
-        self.demand = match self.demand {
-            Some(Demand::Groups(grid)) => {
-                Some(Demand::Groups(Grid { local_memory, registers, ..grid }))
-            }
-            _ => None,
-        };
+    /// Bytes of local memory for each work-group.
+    pub fn local_memory(self, bytes: u32) -> Self {
+        self.regrid(|grid| Grid { local_memory: bytes, ..grid })
+    }
+
+    /// Registers for each thread of a work-group.
+    pub fn registers(self, registers: u32) -> Self {
+        self.regrid(|grid| Grid { registers, ..grid })
+    }
+
+    fn regrid(mut self, change: impl FnOnce(Grid) -> Grid) -> Self {
+        self.demand = self.demand.and_then(|demand| match demand {
+            Demand::Groups(grid) => Ok(Demand::Groups(change(grid))),
+            Demand::Share(_) => Err("only a kernel with groups has local memory and registers"),
+        });
         self
     }
 
@@ -182,7 +196,7 @@ impl Operation {
         Self::new(CommandKind::Barrier)
     }
 
-    /// What reports call it.
+    /// What reports call it. If several have one name, [`Trace::command`] finds the first.
     pub fn name(self, name: impl Into<String>) -> Self {
         Self { name: name.into(), ..self }
     }
@@ -221,18 +235,20 @@ impl Operation {
     pub(super) fn prepare(&self, queue: QueueId, trace: &mut Trace) -> Result<Enqueue, CallError> {
         let kernels = self.kernels.iter().map(|spec| {
             let kernel =
-                Kernel { time: spec.time, demand: spec.demand.ok_or(CallError::InvalidValue)? };
+                Kernel { time: spec.time, demand: spec.demand.map_err(CallError::invalid)? };
             check_fit(trace.spec(), &kernel).map(|_| kernel).map_err(CallError::InvalidWorkGroup)
         });
         let (body, length) = match (self.kind, &kernels.collect::<Result<Vec<_>, _>>()?[..]) {
             _ if matches!(self.fault, Some(Injected::Error(0..))) => {
-                return Err(CallError::InvalidValue);
+                return Err(CallError::invalid("an error code is negative"));
             }
             (kind, _) if kind.is_marker() && self.fault.is_some() => {
-                return Err(CallError::InvalidValue);
+                return Err(CallError::invalid("a marker or barrier cannot have a fault"));
             }
             (CommandKind::Kernel, [kernel]) => (Body::Kernel(kernel.demand), kernel.time.as_ps()),
-            (CommandKind::Task, []) => return Err(CallError::InvalidValue),
+            (CommandKind::Task, []) => {
+                return Err(CallError::invalid("a task has at least one kernel"));
+            }
             (CommandKind::Task, kernels) if kernels.len() > TASK_KERNEL_LIMIT => {
                 return Err(CallError::TooManyKernels);
             }

@@ -1,7 +1,9 @@
 //! Walks the events of a Chrome trace without holding the file, and survives damage to it.
 
 use std::io::Read;
+use std::sync::LazyLock;
 
+use regex::Regex;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
@@ -10,6 +12,11 @@ const CHUNK: usize = 1 << 20;
 const VALUE_LIMIT: usize = 256 << 20;
 /// The most that is read of one trace, after decompression.
 pub(super) const SIZE_LIMIT: u64 = 16 << 30;
+
+/// What Python and C++ write for a figure that is not finite, which JSON does not allow.
+static NOT_FINITE: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r#"("\s*:\s*)-?(?:NaN|nan|Infinity|inf)"#).expect("the pattern is valid")
+});
 
 /// Why the walk ended early.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -131,7 +138,8 @@ impl<R: Read> Walker<R> {
             }
         };
         let mended = String::from_utf8_lossy(&self.rest()[..length]).replace(char::is_control, " ");
-        let was_repaired = events.event(mended.as_bytes()).is_ok();
+        let was_repaired =
+            events.event(NOT_FINITE.replace_all(&mended, "${1}null").as_bytes()).is_ok();
         events.damaged(was_repaired);
         self.position += length;
         Ok(())

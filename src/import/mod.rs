@@ -40,7 +40,7 @@ impl ImportOptions {
     }
 }
 
-/// A PyTorch profiler trace or an Nsight Systems SQLite export, as a scenario.
+/// A PyTorch profiler trace or an Nsight Systems SQLite export, as a scenario. Needs the feature `import`.
 ///
 /// ```
 /// use cmdsim::{Import, ImportOptions, WhatIf};

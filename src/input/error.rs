@@ -16,7 +16,7 @@ pub struct Error {
 }
 
 /// The broad cause of an [`Error`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum ErrorKind {
     /// A scenario, device, trace or argument is wrong.
@@ -35,6 +35,18 @@ pub struct Diagnostic {
     pub(super) message: String,
     pub(super) help: Option<String>,
     pub(super) excerpt: Option<Excerpt>,
+}
+
+/// A place in a file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Location<'d> {
+    /// Its path as given.
+    pub file: &'d str,
+    /// From 1.
+    pub line: usize,
+    /// In characters, from 1.
+    pub column: usize,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -132,9 +144,13 @@ impl Diagnostic {
         self.help.as_deref()
     }
 
-    /// The file, and the line and column from 1.
-    pub fn location(&self) -> Option<(&str, usize, usize)> {
-        self.excerpt.as_ref().map(|excerpt| (excerpt.file.as_str(), excerpt.line, excerpt.column))
+    /// Where it is, if in a file.
+    pub fn location(&self) -> Option<Location<'_>> {
+        self.excerpt.as_ref().map(|&Excerpt { ref file, line, column, .. }| Location {
+            file,
+            line,
+            column,
+        })
     }
 
     pub(crate) fn render(&self, severity: Severity, styled: bool) -> String {

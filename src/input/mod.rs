@@ -9,7 +9,7 @@ mod text;
 
 #[cfg(feature = "cli")]
 pub(crate) use error::Severity;
-pub use error::{Diagnostic, Error, ErrorKind};
+pub use error::{Diagnostic, Error, ErrorKind, Location};
 pub(crate) use source::{Fault, Place, Source};
 #[cfg(feature = "import")]
 pub(crate) use stream::Content;

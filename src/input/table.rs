@@ -57,6 +57,10 @@ impl<'s> Table<'s> {
         })
     }
 
+    pub fn width(&self) -> usize {
+        self.columns.len()
+    }
+
     pub fn heading(&self, column: usize) -> &str {
         &self.columns[column]
     }

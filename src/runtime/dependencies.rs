@@ -65,7 +65,7 @@ impl Dependencies {
 impl Runtime<'_> {
     /// Sizes the tables exactly, since growing by doubling would double the peak.
     pub(super) fn reserve(&mut self, commands: usize, edges: usize) -> Result<(), TryReserveError> {
-        self.trace.records.try_reserve_exact(commands)?;
+        self.trace.records.0.try_reserve_exact(commands)?;
         self.next.try_reserve_exact(commands)?;
         self.dependencies.waiting.try_reserve_exact(commands)?;
         self.dependencies.flags.try_reserve_exact(commands)?;
@@ -86,7 +86,7 @@ impl Runtime<'_> {
         let id = CommandId(self.trace.records.len() as u32);
         let not_before =
             self.trace.details[command.detail].replay.as_ref().and_then(|r| r.not_before);
-        self.trace.records.push(Record {
+        self.trace.records.0.push(Record {
             queued: called,
             returned: Stamp::NEVER,
             flushed: Stamp::NEVER,
@@ -175,7 +175,7 @@ impl Runtime<'_> {
         *pending -= 1;
         if *pending == 0 {
             if self.is_doomed(id) {
-                (self.trace[id].cause, self.trace[id].why) = (by, why);
+                (self.trace.records[id].cause, self.trace.records[id].why) = (by, why);
             }
             self.proceed(id);
         }
@@ -184,25 +184,25 @@ impl Runtime<'_> {
     /// Keeps a command from being released until the gap after a prerequisite's end has passed.
     pub(super) fn raise_bound(&mut self, id: CommandId, by: Event, why: Why, end: Time) {
         let bound = end + self.gap(by, id);
-        let record = &mut self.trace[id];
+        let record = &mut self.trace.records[id];
         if bound >= record.released {
             (record.released, record.cause, record.why) = (bound, by, why);
         }
     }
 
     fn gap(&self, after: Event, id: CommandId) -> Duration {
-        let (latency, record) = (&self.trace.spec().latency, &self.trace[id]);
+        let (latency, record) = (&self.trace.spec().latency, &self.trace.records[id]);
         if let Some(replay) = &self.trace.details[record.detail].replay
             && (replay.gap.is_some() || replay.overlap.is_some())
         {
             return replay.gap.unwrap_or_default();
         }
         let Some(before) = after.command() else { return latency.signal };
-        let (from, to) = (self.trace[before].kind, record.kind);
+        let (from, to) = (self.trace.records[before].kind, record.kind);
         match (from.crosses_link(), to.crosses_link()) {
             _ if to.is_marker() => Duration::ZERO,
             (false, false) => {
-                let crosses = self.trace[before].queue != record.queue;
+                let crosses = self.trace.records[before].queue != record.queue;
                 let others = self.gpu.occupied_channels().saturating_sub(1);
                 latency.gap
                     + latency.cross_queue.times(crosses.into())

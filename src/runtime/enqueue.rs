@@ -85,7 +85,7 @@ impl Runtime<'_> {
         let new = self.enqueue(step, command, called, &events);
         self.threads[id.index()].events = events;
         if !returns_later {
-            self.trace[new].returned = self.now().into();
+            self.trace.records[new].returned = self.now().into();
         }
         let instance = self.created(id, new.into());
         if let Some(lookahead) = &mut self.lookahead {

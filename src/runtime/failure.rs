@@ -19,7 +19,7 @@ impl Runtime<'_> {
         }
         let origin = self.failure_of(failed).origin;
         self.trace.failures.insert(id, Failure { code: Status::DEPENDANT_CODE, origin });
-        let (now, record) = (self.agenda.calendar.now(), &mut self.trace[id]);
+        let (now, record) = (self.agenda.calendar.now(), &mut self.trace.records[id]);
         (record.state, record.finished, record.completed) =
             (State::Refused, now.into(), now.into());
         self.announce(id.into(), Status::Failed(Status::DEPENDANT_CODE), now);
@@ -31,7 +31,7 @@ impl Runtime<'_> {
 
     pub(super) fn inherit_failure(&mut self, id: CommandId, from: Event, why: Why) {
         let carries = match from.owner() {
-            Owner::Command(command) => match self.trace[command].state {
+            Owner::Command(command) => match self.trace.records[command].state {
                 State::Failed | State::Refused => true,
                 // The commands behind a reset survive it.
                 State::Reset => why == Why::Listed,

@@ -72,7 +72,7 @@ impl Runtime<'_> {
             let Some(id) = state.unflushed.filter(|&id| Some(id) <= state.demanded) else { break };
             let is_own_enqueue = by.is_none() && state.tail == Some(id);
             // One that failed before its flush is passed over.
-            if self.trace[id].state == State::Queued {
+            if self.trace.records[id].state == State::Queued {
                 if window.is_some_and(|size| state.in_flight >= size) {
                     break;
                 }
@@ -106,7 +106,7 @@ impl Runtime<'_> {
     /// The unset user event, or the unflushed command, that would keep a command parked.
     pub(super) fn parked_on(&self, id: CommandId) -> Option<Event> {
         self.trace.edges.of(id).map(|(event, _)| event).find(|&event| match event.command() {
-            Some(command) => self.trace[command].state == State::Queued,
+            Some(command) => self.trace.records[command].state == State::Queued,
             None => self.trace.end_of(event).is_none(),
         })
     }
@@ -114,7 +114,7 @@ impl Runtime<'_> {
     fn hand_over(&mut self, id: CommandId, queue: QueueId) {
         let now = self.now();
         let earliest = now + self.launch_latency(id);
-        let record = &mut self.trace[id];
+        let record = &mut self.trace.records[id];
         (record.state, record.flushed) = (State::Flushed, now.into());
         if earliest > record.released {
             (record.released, record.why) = (earliest, Why::Launch);
@@ -130,7 +130,7 @@ impl Runtime<'_> {
     }
 
     fn launch_latency(&self, id: CommandId) -> Duration {
-        let (record, spec) = (&self.trace[id], self.trace.spec());
+        let (record, spec) = (&self.trace.records[id], self.trace.spec());
         if let Some(replay) = &self.trace.details[record.detail].replay
             && let Some(latency) = replay.latency
         {
@@ -153,7 +153,7 @@ impl Runtime<'_> {
             && state.in_order
             && let Some(id) = state.unsubmitted.filter(|&id| Some(id) != state.unflushed)
         {
-            if !self.trace[id].state.is_done() {
+            if !self.trace.records[id].state.is_done() {
                 let is_ready = self.dependencies.is_ready(id);
                 if limited
                     && !is_ready
@@ -177,13 +177,13 @@ impl Runtime<'_> {
     fn unsubmitted_prerequisite(&self, id: CommandId) -> Option<CommandId> {
         let mut commands = self.trace.edges.of(id).filter_map(|(event, _)| event.command());
         commands.find(|&c| {
-            !self.dependencies.flags[c.index()].submitted && !self.trace[c].state.is_done()
+            !self.dependencies.flags[c.index()].submitted && !self.trace.records[c].state.is_done()
         })
     }
 
     pub(super) fn submit(&mut self, id: CommandId) {
         self.dependencies.flags[id.index()].submitted = true;
-        let record = &self.trace[id];
+        let record = &self.trace.records[id];
         if record.kind.direction().is_none() {
             self.gpu.submit(record.queue, id);
         }
@@ -202,7 +202,7 @@ impl Runtime<'_> {
     pub(super) fn retire(&mut self, queue: QueueId, last: Option<CommandId>) {
         let (now, state) = (self.agenda.calendar.now(), &mut self.queues[queue.index()]);
         while let Some(id) = state.unretired.filter(|&id| last.is_none_or(|last| id <= last)) {
-            let record = &mut self.trace[id];
+            let record = &mut self.trace.records[id];
             if !record.state.is_done() {
                 break;
             }
@@ -217,7 +217,7 @@ impl Runtime<'_> {
     /// The host has seen this event end. Under a window only retirement counts.
     pub fn learn_of(&mut self, event: Event) {
         let Some(id) = event.command().filter(|_| self.window().is_none()) else { return };
-        let (now, record) = (self.agenda.calendar.now(), &mut self.trace[id]);
+        let (now, record) = (self.agenda.calendar.now(), &mut self.trace.records[id]);
         if record.state.is_done() && record.completed == Stamp::NEVER {
             record.completed = now.into();
         }

@@ -129,7 +129,7 @@ impl Runtime<'_> {
                 Action::Enqueue(command) => self.enqueue_for(id, &command),
                 Action::Return => {
                     if let Some(command) = self.made_by(id).and_then(Event::command) {
-                        self.trace[command].returned = self.now().into();
+                        self.trace.records[command].returned = self.now().into();
                     }
                 }
                 Action::Signal(error) => self.signal(id, error),

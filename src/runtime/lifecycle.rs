@@ -1,6 +1,6 @@
 //! A command from the moment that it is ready: release, start and end.
 
-use cmdsim_models::{CommandId, Hang, Job, Kernel, Transfer, Work};
+use cmdsim_models::{CommandId, Engine, Hang, Job, Kernel, Transfer, Work};
 use cmdsim_sim::Time;
 
 use super::Runtime;
@@ -35,7 +35,7 @@ impl Runtime<'_> {
         if self.is_doomed(id) {
             return self.agenda.consequences.push_back(Consequence::Doomed(id));
         }
-        let record = &self.trace[id];
+        let record = &self.trace.records[id];
         let released = record.released;
         if !self.dependencies.flags[id.index()].submitted {
             // An out-of-order command takes its place in a channel only now.
@@ -53,7 +53,7 @@ impl Runtime<'_> {
 
     pub(super) fn release(&mut self, id: CommandId) {
         let now = self.now();
-        (self.trace[id].released, self.trace[id].is_released) = (now, true);
+        (self.trace.records[id].released, self.trace.records[id].is_released) = (now, true);
         let command = self.trace.at(id);
         let record = command.record();
         let work = match (&command.detail().body, record.kind.direction()) {
@@ -86,7 +86,7 @@ impl Runtime<'_> {
 
     fn start(&mut self, id: CommandId, behind: Option<CommandId>) {
         let now = self.now();
-        let record = &mut self.trace[id];
+        let record = &mut self.trace.records[id];
         assert_eq!(record.state, State::Flushed, "{id:?} started out of turn");
         (record.state, record.started, record.behind) = (State::Started, now.into(), behind.into());
         self.announce(id.into(), Status::Started, now);
@@ -94,7 +94,11 @@ impl Runtime<'_> {
     }
 
     fn end(&mut self, id: CommandId) {
-        assert_eq!(self.trace[id].state, State::Started, "{id:?} ended without running");
+        assert_eq!(self.trace.records[id].state, State::Started, "{id:?} ended without running");
+        if self.trace.spec().serial_channels && self.trace.at(id).engine() == Some(Engine::Compute)
+        {
+            self.gpu.vacate(self.trace.records[id].queue, id, &mut self.agenda);
+        }
         let (state, code) = match self.injected_fault(id) {
             None => return self.finish(id, State::Finished),
             Some(Injected::Hang) => (State::Reset, Status::RESET_CODE),
@@ -105,9 +109,9 @@ impl Runtime<'_> {
     }
 
     fn fail_unstarted(&mut self, id: CommandId) {
-        let record = self.trace[id];
+        let record = self.trace.records[id];
         if self.dependencies.flags[id.index()].submitted && record.kind.direction().is_none() {
-            self.gpu.cancel(record.queue, id, &mut self.agenda);
+            self.gpu.vacate(record.queue, id, &mut self.agenda);
         }
         self.finish(id, State::Failed);
         self.stop_holding_for(id);
@@ -119,7 +123,7 @@ impl Runtime<'_> {
 
     fn finish(&mut self, id: CommandId, state: State) {
         let now = self.now();
-        let record = &mut self.trace[id];
+        let record = &mut self.trace.records[id];
         (record.state, record.finished) = (state, now.into());
         let queue_id = record.queue;
         if state != State::Finished && self.trace.spec().driver.loses_context {
@@ -128,7 +132,9 @@ impl Runtime<'_> {
         let queue = &mut self.queues[queue_id.index()];
         queue.unfinished -= 1;
         queue.last_done = Some(id);
-        while let Some(oldest) = queue.oldest.filter(|&oldest| self.trace[oldest].state.is_done()) {
+        while let Some(oldest) =
+            queue.oldest.filter(|&oldest| self.trace.records[oldest].state.is_done())
+        {
             queue.oldest = self.next[oldest.index()].get();
         }
         while let Some(thread) = self.queues[queue_id.index()].watchers.pop() {

@@ -118,7 +118,12 @@ pub(crate) struct Runtime<'o> {
 
 impl Runtime<'_> {
     pub fn new(program: Arc<Program>, device: Device, seed: u64, level: Level) -> Self {
-        let gpu = Gpu::new(&device.spec, seed, device.policy.as_ref(), level >= Level::Placement);
+        let gpu = Gpu::new(
+            &device.spec,
+            seed,
+            device.policy.as_ref().map(|own| &own.make),
+            level >= Level::Placement,
+        );
         let trace = Trace::new(program, device, seed, level);
         let scripted = trace.program.threads.len() as u32;
         let mut runtime = Self {
@@ -248,8 +253,10 @@ impl Runtime<'_> {
             (false, _) => Outcome::Stopped,
         };
         let hosts = self.trace.threads.iter().filter_map(|thread| thread.end);
-        let queues =
-            self.queues.iter().filter_map(|queue| self.trace[queue.last_done?].finished.get());
+        let queues = self
+            .queues
+            .iter()
+            .filter_map(|queue| self.trace.records[queue.last_done?].finished.get());
         self.trace.end = match self.trace.outcome {
             Outcome::Finished | Outcome::Failed => hosts.chain(queues).max().unwrap_or_default(),
             Outcome::Stopped if stop == Stop::Horizon => self.horizon,

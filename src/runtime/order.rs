@@ -59,8 +59,8 @@ impl Runtime<'_> {
 
     fn follow(&mut self, id: CommandId, previous: Option<CommandId>) {
         let Some(previous) = previous else { return };
-        let state = self.trace[previous].state;
-        if let Some(end) = self.trace[previous].finished.get() {
+        let state = self.trace.records[previous].state;
+        if let Some(end) = self.trace.records[previous].finished.get() {
             return self.raise_bound(id, previous.into(), Why::Order, end);
         }
         self.await_order(id);
@@ -95,7 +95,7 @@ impl Runtime<'_> {
         if description.legacy {
             for earlier in std::mem::take(&mut self.ordering.since_legacy) {
                 // In an in-order queue the last command stands for all.
-                let state = &self.queues[self.trace[earlier].queue.index()];
+                let state = &self.queues[self.trace.records[earlier].queue.index()];
                 if !state.in_order || state.tail == Some(earlier) {
                     self.depend(id, earlier.into(), Why::Legacy);
                 }
@@ -147,10 +147,11 @@ impl Runtime<'_> {
         let overlap =
             self.trace.at(next).detail().replay.as_ref().and_then(|replay| replay.overlap);
         if let Some(overlap) = overlap
-            && self.queues[self.trace[next].queue.index()].in_order
+            && self.queues[self.trace.records[next].queue.index()].in_order
             && !self.injected.contains_key(&running)
         {
-            let end = self.trace[running].started.or_never() + self.trace.at(running).solo_time();
+            let end =
+                self.trace.records[running].started.or_never() + self.trace.at(running).solo_time();
             self.agenda.calendar.schedule((end - overlap).max(self.now()), Due::Overlap(running));
         }
     }

@@ -227,5 +227,8 @@ fn waves_are_counted_as_they_run_and_joined_in_the_trace() {
         within(100).unwrap().waves.iter().map(|wave| wave.end.since(wave.start).as_ns()).collect();
     assert_eq!(spans, [100_000]);
     let error = within(99).unwrap_err();
-    assert_eq!((error.kind(), error.diagnostics()[0].location().unwrap().1), (ErrorKind::Limit, 2));
+    assert_eq!(
+        (error.kind(), error.diagnostics()[0].location().unwrap().line),
+        (ErrorKind::Limit, 2)
+    );
 }

@@ -111,7 +111,7 @@ impl Runtime<'_> {
                 let verb = if thread.wait.call == Blocked::Poll { "polls" } else { "waits for" };
                 match goal {
                     Goal::End(event) => Some((verb, event)),
-                    Goal::Drain(last) => Some((verb, oldest(self.trace[last].queue)?)),
+                    Goal::Drain(last) => Some((verb, oldest(self.trace.records[last].queue)?)),
                 }
             }),
             _ => None,
@@ -142,7 +142,7 @@ impl Runtime<'_> {
     }
 
     fn command_link(&self, id: CommandId) -> Link {
-        let (record, spec) = (&self.trace[id], self.trace.spec());
+        let (record, spec) = (&self.trace.records[id], self.trace.spec());
         let (queue, state) =
             (&self.trace.program[record.queue].name, &self.queues[record.queue.index()]);
         let is_pending = |event: &Event| self.trace.end_of(*event).is_none();
@@ -204,7 +204,7 @@ impl Runtime<'_> {
             command.engine() == engine && self.injected_fault(command.id()).is_some()
         }) {
             Some(hung) => self.wait_link("cannot start until the end of", hung.event()),
-            None => Link::root("which the policy never offers".to_owned()).fix(
+            None => Link::root("which is never offered by the policy".to_owned()).fix(
                 record.step,
                 "make the policy's `peek` return every command in time".to_owned(),
             ),

@@ -62,7 +62,7 @@ impl Runtime<'_> {
         }
         let last = self.timers.markers.last().filter(|_| !old.is_async() || new.blocks());
         let Some(&(last, _)) = last else { return };
-        let overlap = if self.trace[last].state.is_done() {
+        let overlap = if self.trace.records[last].state.is_done() {
             self.harvest()
         } else if new.blocks() {
             self.threads[id.index()].made = Some(last.into());
@@ -112,7 +112,7 @@ impl Runtime<'_> {
         let mut total = Duration::ZERO;
         for pair in markers.windows(2) {
             let stamp = |id: CommandId| {
-                Some(self.trace.spec().counter.clock_ns(self.trace[id].finished.get()?))
+                Some(self.trace.spec().counter.clock_ns(self.trace.records[id].finished.get()?))
             };
             let ends = stamp(pair[0].0).zip(stamp(pair[1].0));
             let time =

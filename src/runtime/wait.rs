@@ -106,7 +106,7 @@ impl Runtime<'_> {
             goals
                 .iter()
                 .filter_map(|goal| goal.event().command())
-                .map(|c| (self.trace[c].queue, c)),
+                .map(|c| (self.trace.records[c].queue, c)),
         );
         needs.sort_unstable_by_key(|&(queue, command)| (queue, std::cmp::Reverse(command)));
         needs.dedup_by_key(|&mut (queue, _)| queue);
@@ -117,7 +117,8 @@ impl Runtime<'_> {
         }
 
         let driver = self.trace.spec().driver;
-        let is_parked = |&(_, command): &(_, CommandId)| self.trace[command].state == State::Queued;
+        let is_parked =
+            |&(_, command): &(_, CommandId)| self.trace.records[command].state == State::Queued;
         if driver.parks_commands && !driver.parked_poll.is_zero() && needs.iter().any(is_parked) {
             every = every.or(Some(driver.parked_poll));
         }
@@ -131,7 +132,7 @@ impl Runtime<'_> {
         let thread = &self.threads[id.index()];
         let named = thread.events.iter().copied();
         let parks = self.trace.spec().driver.parks_commands;
-        let is_unparked = |c: CommandId| !parks || self.trace[c].state != State::Queued;
+        let is_unparked = |c: CommandId| !parks || self.trace.records[c].state != State::Queued;
         match target {
             Target::Named => goals.extend(named.map(Goal::End)),
             Target::Prerequisites => {
@@ -187,19 +188,19 @@ impl Runtime<'_> {
         for position in 0..self.threads[id.index()].wait.needs.len() {
             let (queue, last) = self.threads[id.index()].wait.needs[position];
             let pumps = |runtime: &Self| {
-                runtime.trace[last].state == State::Queued
+                runtime.trace.records[last].state == State::Queued
                     || matches!(call, Blocked::Finish | Blocked::Poll)
             };
             if pumps(self) {
                 let just_done = self.queues[queue.index()]
                     .last_done
-                    .filter(|&c| self.trace[c].finished == now.into());
+                    .filter(|&c| self.trace.records[c].finished == now.into());
                 self.flush(queue, Some(just_done.map_or(Flusher::Thread(id), Flusher::Retired)));
             }
             if pumps(self) {
                 self.watch_queue(id, queue);
             }
-            any_queued |= self.trace[last].state == State::Queued;
+            any_queued |= self.trace.records[last].state == State::Queued;
         }
         any_queued
     }
@@ -218,7 +219,7 @@ impl Runtime<'_> {
                 return false;
             }
             if let Goal::Drain(last) = goal {
-                let queue = self.trace[last].queue;
+                let queue = self.trace.records[last].queue;
                 let state = &self.queues[queue.index()];
                 if state.oldest.is_some_and(|oldest| oldest <= last) {
                     self.watch_queue(id, queue);
@@ -261,7 +262,7 @@ impl Runtime<'_> {
             match goal {
                 Goal::End(event) => self.log(id, Order::SawEnd(event)),
                 Goal::Drain(last) if self.window().is_none() => {
-                    self.retire(self.trace[last].queue, Some(last));
+                    self.retire(self.trace.records[last].queue, Some(last));
                     self.log(id, Order::SawDrained(last));
                 }
                 Goal::Drain(last) => self.log(id, Order::SawDrained(last)),

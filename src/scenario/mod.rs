@@ -136,10 +136,10 @@ impl Scenario {
     }
 
     /// The same with one field of its device changed, as by [`Device::set`].
-    pub fn with_device_field(&self, key: &str, value: &str) -> Result<Self, Error> {
-        let mut changed = self.clone();
-        changed.settings.device.set(key, value)?;
-        changed.choices.fields.push((key.to_owned(), value.to_owned()));
+    pub fn with_device_field(&self, key: &str, value: impl ToString) -> Result<Self, Error> {
+        let (mut changed, value) = (self.clone(), value.to_string());
+        changed.settings.device.set(key, &value)?;
+        changed.choices.fields.push((key.to_owned(), value));
         Ok(changed)
     }
 
@@ -175,6 +175,14 @@ impl Scenario {
     }
 
     /// Simulates it, telling `observer` of every status change as it happens.
+    ///
+    /// ```
+    /// let scenario: cmdsim::Scenario = r#"Scenario(host: [Kernel(time: "1ms")])"#.parse()?;
+    /// let mut life = Vec::new();
+    /// scenario.run_observed(|change| life.push(change.status.to_string()))?;
+    /// assert_eq!(life, ["queued", "flushed", "started", "finished"]);
+    /// # Ok::<(), cmdsim::Error>(())
+    /// ```
     pub fn run_observed(&self, observer: impl FnMut(&StatusChange)) -> Result<Trace, Error> {
         simulate(&self.program, &self.settings, Some(Box::new(observer)))
     }

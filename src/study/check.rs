@@ -12,7 +12,7 @@ use crate::trace::{Level, Trace};
 const MOST_OF_A_KIND: usize = 20;
 
 /// Something that [`Scenario::check`] found.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Finding {
     /// What sort of thing it is.
@@ -22,7 +22,7 @@ pub struct Finding {
 }
 
 /// The sorts of [`Finding`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum FindingKind {
     /// The program hangs as it is; an endless poll is one way.
@@ -119,7 +119,7 @@ fn race(trace: &Trace, Race(a, b): Race<'_>) -> Fault {
     let name = |binding: &Binding| shorten(&trace.at(binding.command).name(), 60);
     let verb = |binding: &Binding| if binding.access == Access::Write { "writes" } else { "reads" };
     let (buffer, place) =
-        (shorten(&first.buffer, 60), trace.program[trace[second.command].step].place);
+        (shorten(&first.buffer, 60), trace.program[trace.records[second.command].step].place);
     if first.command == second.command {
         let message = format!(
             "race on {buffer:?}: two kernels of the task {} use it at once, and one writes it",
@@ -168,11 +168,13 @@ fn never_signalled(trace: &Trace) -> impl Iterator<Item = Fault> {
 }
 
 fn shared_channel(trace: &Trace) -> Option<Fault> {
-    let held =
-        trace.stalls.iter().filter(|(id, stall)| trace[**id].queue != trace[stall.behind].queue);
+    let held = trace
+        .stalls
+        .iter()
+        .filter(|(id, stall)| trace.records[**id].queue != trace.records[stall.behind].queue);
     let held = held.filter_map(|(&id, stall)| {
         Some((
-            trace.at(id).arrived()?.since(trace[id].released),
+            trace.at(id).arrived()?.since(trace.records[id].released),
             std::cmp::Reverse(id),
             stall.behind,
         ))

@@ -29,7 +29,7 @@ struct Change {
     what_if: String,
     matched_commands: Option<usize>,
     matched_ns: Option<Ns>,
-    assumes: &'static str,
+    assumes: String,
     /// With this change alone, if they are ranked.
     #[serde(flatten)]
     alone: Option<Figures>,
@@ -67,7 +67,7 @@ impl Prediction {
                 what_if: what_if.to_string(),
                 matched_commands: matched.map(|(count, _)| count),
                 matched_ns: matched.map(|(_, time)| Ns(time)),
-                assumes: what_if.assumption(),
+                assumes: what_if.assumption().to_owned(),
                 race: if what_if.loosens_order() {
                     scenario.with_what_if(what_if)?.new_race(scenario)?
                 } else {

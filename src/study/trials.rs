@@ -180,7 +180,7 @@ impl<'a> Trials<'a> {
 fn whereabouts(program: &Program, step: StepId) -> String {
     let diagnostic = program.source.locate(&program[step].place.fault(""));
     let (line, of) = (
-        diagnostic.location().map_or(0, |(_, line, _)| line),
+        diagnostic.location().map_or(0, |at| at.line),
         if program.is_replay() { " of the import" } else { "" },
     );
     program.label_of(step).map_or(format!("at line {line}"), |label| {

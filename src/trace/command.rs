@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use cmdsim_models::{Amount, CommandId, Engine, Kernel};
+use cmdsim_models::{Amount, CommandId, Engine, Kernel, QueueId};
 use cmdsim_sim::{Duration, Time};
 
 use super::tables::{Record, Why};
@@ -58,6 +58,11 @@ impl<'t> Command<'t> {
     /// The name of its queue.
     pub fn queue(&self) -> &'t str {
         &self.trace.program[self.record().queue].name
+    }
+
+    /// Its queue, as a [policy](crate::policy) or a [`Context`](crate::Context) knows it.
+    pub fn queue_id(&self) -> QueueId {
+        self.record().queue
     }
 
     /// The name of the thread that enqueued it.
@@ -133,7 +138,7 @@ impl<'t> Command<'t> {
     }
 
     pub(crate) fn record(&self) -> &'t Record {
-        &self.trace.records[self.id.index()]
+        &self.trace.records[self.id]
     }
 
     pub(crate) fn detail(&self) -> &'t Detail {

@@ -25,7 +25,7 @@ use crate::program::command::Details;
 use crate::program::{Instance, Program, StepId, ThreadId};
 use tables::{
     Binding, CallbackRecord, Edges, Failure, Firing, FlushRecord, Order, Owner, PassId, PassRecord,
-    Placed, Record, Stall, State, ThreadLog, TimerTotals, UserId, UserRecord,
+    Placed, Records, Stall, State, ThreadLog, TimerTotals, UserId, UserRecord,
 };
 
 /// What happened in one run.
@@ -49,7 +49,7 @@ pub struct Trace {
     pub(crate) outcome: Outcome,
     pub(crate) end: Time,
     pub(crate) deadlock: Option<Deadlock>,
-    pub(crate) records: Vec<Record>,
+    pub(crate) records: Records,
     pub(crate) details: Details,
     pub(crate) users: Vec<UserRecord>,
     pub(crate) edges: Edges,
@@ -108,7 +108,7 @@ impl Trace {
             outcome: Outcome::Stopped,
             end: Time::ZERO,
             deadlock: None,
-            records: Vec::new(),
+            records: Records::default(),
             users: Vec::new(),
             edges: Edges::default(),
             failures: HashMap::default(),
@@ -167,7 +167,7 @@ impl Trace {
     }
 
     pub(crate) fn failed_commands(&self) -> usize {
-        self.failures.keys().filter(|&&id| self[id].state.is_done()).count()
+        self.failures.keys().filter(|&&id| self.records[id].state.is_done()).count()
     }
 
     pub(crate) fn device_window(&self) -> Option<(Time, Time)> {
@@ -244,7 +244,7 @@ impl Trace {
 
     pub(crate) fn status(&self, event: Event) -> Status {
         match event.owner() {
-            Owner::Command(id) => match self[id].state {
+            Owner::Command(id) => match self.records[id].state {
                 State::Queued => Status::Queued,
                 State::Flushed => Status::Flushed,
                 State::Started => Status::Started,
@@ -261,14 +261,14 @@ impl Trace {
 
     pub(crate) fn end_of(&self, event: Event) -> Option<Time> {
         match event.owner() {
-            Owner::Command(id) => self[id].finished.get(),
+            Owner::Command(id) => self.records[id].finished.get(),
             Owner::User(id) => self[id].signal.map(|signal| signal.at),
         }
     }
 
     pub(crate) fn step_of(&self, event: Event) -> StepId {
         match event.owner() {
-            Owner::Command(id) => self[id].step,
+            Owner::Command(id) => self.records[id].step,
             Owner::User(id) => self[id].step,
         }
     }
@@ -304,24 +304,9 @@ impl Trace {
     /// What reports call an event: its own name, or else its kind and position.
     pub(crate) fn name_of(&self, event: Event) -> String {
         self.program.instance_name(self.instance(event)).unwrap_or_else(|| match event.owner() {
-            Owner::Command(id) => format!("{}@{}", self[id].kind, id.0),
+            Owner::Command(id) => format!("{}@{}", self.records[id].kind, id.0),
             Owner::User(id) => format!("UserEvent@{}", id.0),
         })
-    }
-}
-
-#[doc(hidden)]
-impl Index<CommandId> for Trace {
-    type Output = Record;
-    fn index(&self, id: CommandId) -> &Record {
-        &self.records[id.index()]
-    }
-}
-
-#[doc(hidden)]
-impl std::ops::IndexMut<CommandId> for Trace {
-    fn index_mut(&mut self, id: CommandId) -> &mut Record {
-        &mut self.records[id.index()]
     }
 }
 

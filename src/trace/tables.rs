@@ -1,6 +1,6 @@
 //! The rows that a run records.
 
-use std::ops::Range;
+use std::ops::{Index, IndexMut, Range};
 
 use cmdsim_models::{CommandId, QueueId, UnitId, WaveId};
 use cmdsim_sim::{Duration, Time};
@@ -137,29 +137,57 @@ pub(crate) enum Why {
 
 /// One command. Every command has one, so its size decides the memory of a long run.
 #[derive(Clone, Copy, Debug)]
-pub struct Record {
+pub(crate) struct Record {
     /// The start of its enqueue call.
-    pub(crate) queued: Time,
-    pub(crate) returned: Stamp,
-    pub(crate) flushed: Stamp,
+    pub queued: Time,
+    pub returned: Stamp,
+    pub flushed: Stamp,
     /// When its prerequisites and latencies let it go to the device. Until then, the bound so far.
-    pub(crate) released: Time,
-    pub(crate) started: Stamp,
-    pub(crate) finished: Stamp,
+    pub released: Time,
+    pub started: Stamp,
+    pub finished: Stamp,
     /// When the host learnt of its end.
-    pub(crate) completed: Stamp,
-    pub(crate) length: Length,
-    pub(crate) step: StepId,
-    pub(crate) queue: QueueId,
-    pub(crate) detail: DetailId,
+    pub completed: Stamp,
+    pub length: Length,
+    pub step: StepId,
+    pub queue: QueueId,
+    pub detail: DetailId,
     /// The prerequisite that set `released`, where `why` is one.
-    pub(crate) cause: Event,
+    pub cause: Event,
     /// The command whose end gave it an engine or units, if it had to wait for them.
-    pub(crate) behind: Link,
-    pub(crate) kind: CommandKind,
-    pub(crate) state: State,
-    pub(crate) why: Why,
-    pub(crate) is_released: bool,
+    pub behind: Link,
+    pub kind: CommandKind,
+    pub state: State,
+    pub why: Why,
+    pub is_released: bool,
+}
+
+/// Every command's record, in enqueue order.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Records(pub Vec<Record>);
+
+impl Records {
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Record> {
+        self.0.iter()
+    }
+}
+
+impl Index<CommandId> for Records {
+    type Output = Record;
+
+    fn index(&self, id: CommandId) -> &Record {
+        &self.0[id.index()]
+    }
+}
+
+impl IndexMut<CommandId> for Records {
+    fn index_mut(&mut self, id: CommandId) -> &mut Record {
+        &mut self.0[id.index()]
+    }
 }
 
 #[derive(Clone, Copy, Debug)]

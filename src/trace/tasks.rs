@@ -16,7 +16,7 @@ use crate::program::command::{Access, Body};
 pub struct KernelInfo {
     /// Its own name in a task, or else the command's.
     pub name: String,
-    /// Threads in a group (width, height) and groups (width, height); zeros for a share.
+    /// As CM gives it: threads in a group (width, height) and groups (width, height); zeros for a share.
     pub thread_space: [u32; 4],
     /// The buffers that it reads, if the run recorded [details](crate::Scenario::with_details).
     pub reads: Vec<String>,
@@ -86,7 +86,7 @@ impl Trace {
     ///
     /// Slots belong to the device, which has a window's worth for each queue and deals out the next
     /// free one in turn.
-    pub fn driver_slots(&self) -> Vec<Option<u32>> {
+    pub(crate) fn driver_slots(&self) -> Vec<Option<u32>> {
         let mut slots = vec![None; self.records.len()];
         let Flush::Window(size) = self.flush_policy() else { return slots };
         let total =
@@ -104,7 +104,7 @@ impl Trace {
             }
             let Some(&slot) = free.range(turn..).chain(&free).next() else { continue };
             free.remove(&slot);
-            taken.push(Reverse((self[id].completed.or_never(), slot)));
+            taken.push(Reverse((self.records[id].completed.or_never(), slot)));
             (slots[id.index()], turn) = (Some(slot), slot + 1);
         }
         slots

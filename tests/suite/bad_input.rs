@@ -71,7 +71,7 @@ fn faulty_steps() {
         let error = error(&format!("Scenario(host: [\n{step}\n])"));
         assert_has(&error.to_string(), &[advice]);
         assert_eq!(error.diagnostics().len(), 1, "{error}");
-        assert!(matches!(error.diagnostics()[0].location(), Some((_, 2 | 3, _))), "{error}");
+        assert!(matches!(error.diagnostics()[0].location().unwrap().line, 2 | 3), "{error}");
     }
 }
 
@@ -107,8 +107,12 @@ fn all_faults_come_at_once_each_with_its_line_and_column() {
     let text = "Scenario(queues: [(name: \"compute\")], host: [\n  Kernel(label: \"核\", queue: \"comptue\", time: \"1us\"),\n  Work(time: \"5\"),\n  \
         Kernel(groups: 1, group_size: 9999, group_time: \"1us\"),\n])";
     let error = error(text);
-    let places: Vec<_> =
-        error.diagnostics().iter().map(|diagnostic| diagnostic.location().unwrap()).collect();
+    let places: Vec<_> = error
+        .diagnostics()
+        .iter()
+        .map(|diagnostic| diagnostic.location().unwrap())
+        .map(|at| (at.file, at.line, at.column))
+        .collect();
     assert_eq!(places, [("scenario", 2, 29), ("scenario", 3, 14), ("scenario", 4, 3)]);
     assert_eq!(error.diagnostics()[0].message(), r#"no queue "comptue"; did you mean "compute"?"#);
 }

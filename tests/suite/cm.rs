@@ -23,6 +23,12 @@ fn cached(context: &mut Context, events: &[Event]) -> Vec<i32> {
     events.iter().map(|&event| context.cm_event(event).unwrap().cached_status().cm_code()).collect()
 }
 
+fn slots(trace: &cmdsim::Trace) -> String {
+    let mut csv = Vec::new();
+    trace.write_csv(&mut csv).unwrap();
+    column(&String::from_utf8(csv).unwrap(), "slot").join(" ")
+}
+
 #[test]
 fn cm_1_dc_1_status_numbers() {
     let life = [
@@ -86,12 +92,12 @@ fn cm_9_cm_28_a_sleeping_host_starves_the_gpu_and_retires_late() {
 #[test]
 fn cm_10_slots_go_round_robin_and_belong_to_the_device() {
     let trace = run(GEN9, r#"Repeat(times: 6, steps: [Kernel(time: "1us"), Finish()])"#);
-    assert_eq!(trace.driver_slots(), [0, 1, 2, 3, 0, 1].map(Some));
+    assert_eq!(slots(&trace), "0 1 2 3 0 1");
     let two = run(
         &format!("{GEN9}, {TWO_QUEUES}"),
         r#"Kernel(queue: "a", time: "1us"), Kernel(queue: "b", time: "1us")"#,
     );
-    assert_eq!(two.driver_slots(), [0, 1].map(Some));
+    assert_eq!(slots(&two), "0 1");
 }
 
 #[test]

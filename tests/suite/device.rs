@@ -166,3 +166,21 @@ fn editing_one_step_leaves_the_others_draws_alone() {
     assert_ne!(durations("", 1), durations("", 2));
     assert_ne!(durations("", 1)[0], durations("", 1)[1]);
 }
+
+#[test]
+fn a_serial_channel_runs_one_kernel_at_a_time() {
+    let (queues, steps) = (
+        r#"queues: [(name: "q", count: 3)]"#,
+        r#"Repeat(times: 3, steps: [Kernel(name: "k", queue: "q{i}", time: "4us", share: 0.1)])"#,
+    );
+    assert_eq!(runs(&run_on(queues, steps, &["channels=2"])), "k#0 0-4, k#1 0-4, k#2 0-4");
+    assert_eq!(
+        runs(&run_on(queues, steps, &["channels=2", "serial_channels=true"])),
+        "k#0 0-4, k#1 0-4, k#2 4-8"
+    );
+    // q2 takes the channel of q0, whose next kernel therefore goes behind q1's long one.
+    let turns = [(0, 1), (1, 9), (2, 1), (0, 1), (2, 1)]
+        .map(|(queue, us)| format!(r#"Kernel(queue: "q{queue}", time: "{us}us", share: 0.1)"#));
+    let trace = run_on(queues, &turns.join(", "), &["channels=2", "serial_channels=true"]);
+    assert_eq!(runs(&trace).replace("Kernel@", ""), "0 0-1, 1 0-9, 2 1-2, 3 9-10, 4 2-3");
+}

@@ -1,4 +1,4 @@
-use cmdsim::TimerCategory::{Compute, Copy, CopyAsync, Driver, IO, Kernel};
+use cmdsim::parboil::TimerCategory::{Compute, Copy, CopyAsync, Driver, IO, Kernel};
 
 use crate::support::*;
 

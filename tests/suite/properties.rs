@@ -21,7 +21,7 @@ fn they_hold_for_a_run_that_is_cut_off_too() {
 fn portable_scenarios_always_finish() {
     let finishes = |scenario: &Scenario| match scenario.run().unwrap().outcome() {
         Outcome::Finished => Ok(()),
-        outcome => Err(outcome.to_string()),
+        outcome => Err(outcome.to_string().into()),
     };
     for_all(0..2_000, Coverage::Portable, finishes).unwrap();
 }
@@ -52,7 +52,7 @@ fn a_failure_shrinks_to_a_small_file_that_still_fails() {
         .commands()
         .any(|c| c.kind() == CommandKind::Fill)
     {
-        true => Err("a fill".to_owned()),
+        true => Err("a fill".into()),
         false => Ok(()),
     };
     let file = for_all(0..100, Coverage::Everything, has_no_fill).unwrap_err().to_string();
@@ -80,7 +80,7 @@ fn a_run_repeats_itself_and_its_observer_hears_exactly_its_changes() {
             (heard.len(), set(&heard)),
             (second.status_changes().len(), set(&second.status_changes()))
         );
-        scenario.check().map(drop).map_err(|error| error.to_string())
+        Ok(scenario.check().map(drop)?)
     };
     for_all(0..2_000, Coverage::Everything, repeats).unwrap();
 }

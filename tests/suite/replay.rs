@@ -334,3 +334,13 @@ fn nsight_joins_by_process_and_follows_recorded_events() {
         &["damaged or truncated"],
     );
 }
+
+#[test]
+fn a_figure_that_is_not_finite_does_not_cost_its_kernel() {
+    for figure in ["NaN", "-Infinity", "inf"] {
+        let text = format!(
+            r#"[{{"ph": "X", "cat": "kernel", "name": "slow", "ts": 5, "dur": 8, "args": {{"blocks per SM": {figure}, "stream": 7}}}}]"#
+        );
+        assert_eq!(replay(text, false).0, "k0 0-8");
+    }
+}

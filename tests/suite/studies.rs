@@ -123,7 +123,7 @@ fn each_policy_has_its_order() {
 #[test]
 fn a_users_policy_sees_each_commands_figures() {
     let mut device = cmdsim::Device::default();
-    device.set_policy(|| {
+    device.set_policy("mine", || {
         Ranked::new(|candidate| (candidate.longest_path - candidate.duration, -candidate.priority))
     });
     assert_eq!(order(&scenario(UNORDERED, CONTEST, &[]).with_device(device)), "cabd");

@@ -83,6 +83,12 @@ pub fn json(text: &str) -> serde_json::Value {
     serde_json::from_str(text).unwrap()
 }
 
+pub fn column(csv: &str, name: &str) -> Vec<String> {
+    let mut reader = csv::Reader::from_reader(csv.as_bytes());
+    let position = reader.headers().unwrap().iter().position(|column| column == name).unwrap();
+    reader.records().map(|record| record.unwrap()[position].to_owned()).collect()
+}
+
 pub fn context(preset: &str) -> (Context, QueueId) {
     let mut context = Context::new(Device::load(preset).unwrap());
     let queue = context.create_queue(QueueOptions::new("q")).unwrap();

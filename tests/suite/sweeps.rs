@@ -9,12 +9,6 @@ fn folder() -> Folder {
     Folder::new().with("s.ron", SCENARIO)
 }
 
-fn column(csv: &str, name: &str) -> Vec<String> {
-    let mut reader = csv::Reader::from_reader(csv.as_bytes());
-    let position = reader.headers().unwrap().iter().position(|column| column == name).unwrap();
-    reader.records().map(|record| record.unwrap()[position].to_owned()).collect()
-}
-
 #[test]
 fn each_kind_of_axis_gives_the_makespans_worked_out_by_hand() {
     let folder = folder();
@@ -146,4 +140,38 @@ fn a_parameter_can_name_the_device() {
     folder.ok("sweep s.ron --vary d=ideal,slow.ron --set link.setup=1ms -o out.csv");
     assert_eq!(column(&folder.read("out.csv"), "makespan_ns"), ["2000000", "11000000"]);
     assert_eq!(column(&folder.read("out.csv"), "params"), ["d=ideal", "d=slow.ron"]);
+}
+
+#[test]
+fn an_edited_shard_is_refused_and_not_misread() {
+    let folder = folder();
+    (0..2).for_each(|shard| _ = folder.ok(&format!("{GRID} --shard {shard}/2 -o {shard}.csv")));
+    let (shard, makespan) =
+        (folder.read("1.csv"), column(&folder.read("1.csv"), "makespan_ns").remove(0));
+    let mut folder = folder;
+    for (from, to, advice) in [
+        ("finished", "Finished.", r#"status is "Finished.""#),
+        (&*makespan, "1 234", r#"makespan_ns is "1 234""#),
+        ("flush,", "flush mode,", "has the axes"),
+    ] {
+        folder = folder.with("1.csv", shard.replacen(from, to, 1));
+        assert_has(&folder.refused("merge 0.csv 1.csv"), &[advice]);
+    }
+}
+
+#[test]
+fn a_policy_of_ones_own_is_named_varied_and_kept_across_devices() {
+    // The read follows the short kernel, so serving the long one first ends at 5 + 1 + 3.
+    let steps = r#"Kernel(name: "short", time: "1us"), Kernel(time: "5us"), Read(time: "3us", after: "short")"#;
+    let mut device = cmdsim::Device::default();
+    device.set_policy("longest", || {
+        cmdsim::policy::Ranked::new(|command| std::cmp::Reverse(command.duration))
+    });
+    let mine = scenario(UNORDERED, steps, &[]).with_device(device);
+    assert_eq!(json(&mine.run().unwrap().summary().to_json())["overrides"]["policy"], "longest");
+    let sweep = cmdsim::Sweep::new(&mine).vary("device", ["ideal", "tx2"]).unwrap();
+    let results = sweep.vary("policy", ["longest", "fifo"]).unwrap().run();
+    let makespans: Vec<_> = results.points().map(|point| point.makespan().unwrap()).collect();
+    assert_eq!(makespans, [9, 6, 9, 6].map(us));
+    assert_eq!(results.best().unwrap().value("policy"), Some("fifo"));
 }

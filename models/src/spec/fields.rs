@@ -58,6 +58,7 @@ fields! {
     watchdog: Optional(Plain), "how long a hung command runs before it is reset";
     backlog: Optional(Count(1, 1 << 30)), "unfinished commands in a queue at which an enqueue blocks";
     channels: Optional(Count(1, 4096)), "in-order hardware channels that the queues share in turn";
+    serial_channels: Plain, "a kernel holds its channel until it ends, and a queue whose channel is taken moves to the next";
     policy: Named, "which ready command goes next: priority, fifo, edf, critical-path, shortest or random";
     placement: Named, "which unit a group goes to: most-room, round-robin or first-fit";
     driver.out_of_order: Named, "out-of-order queues are native, run in-order, or are refused";

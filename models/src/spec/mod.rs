@@ -23,6 +23,7 @@ pub struct Spec {
     pub calls: Calls,
     pub latency: Latency,
     pub channels: Option<u32>,
+    pub serial_channels: bool,
     pub policy: PolicyName,
     pub placement: Placement,
     pub units: Units,
@@ -190,6 +191,7 @@ impl Default for Spec {
             calls: Calls::default(),
             latency: Latency::default(),
             channels: None,
+            serial_channels: false,
             policy: PolicyName::Priority,
             placement: Placement::MostRoom,
             units: Units {

@@ -82,6 +82,15 @@ impl Segment<'_> {
 
 impl Trace {
     /// The chain of causes that set the makespan. It is contiguous from 0 to the end of the run.
+    ///
+    /// ```
+    /// use cmdsim::{Part, Scenario};
+    ///
+    /// let scenario: Scenario = r#"Scenario(host: [Work(time: "1ms"), Kernel(time: "2ms")])"#.parse()?;
+    /// let parts: Vec<_> = scenario.run()?.critical_path().iter().map(|segment| segment.part).collect();
+    /// assert_eq!(parts, [Part::HostWork, Part::Kernels]);
+    /// # Ok::<(), cmdsim::Error>(())
+    /// ```
     pub fn critical_path(&self) -> Vec<Segment<'_>> {
         let mut walker = Walker::new(self);
         walker.walk(walker.last(), Time::ZERO, self.end)

@@ -179,7 +179,7 @@ impl<'t> Walker<'t> {
     }
 
     fn cause(&mut self, id: CommandId) -> At {
-        let (trace, record) = (self.trace, &self.trace[id]);
+        let (trace, record) = (self.trace, &self.trace.records[id]);
         let end = trace.end_of(record.cause).map_or(self.now, |end| end.min(self.now));
         match record.why {
             // It failed as it was enqueued.
@@ -205,7 +205,7 @@ impl<'t> Walker<'t> {
 
     fn latency(&mut self, id: CommandId, since: Time, label: &'t str) {
         let is_recorded = self.trace.at(id).detail().replay.is_some();
-        let is_long = self.trace[id].released.since(since) > Replay::LONGEST_USUAL_DELAY;
+        let is_long = self.trace.records[id].released.since(since) > Replay::LONGEST_USUAL_DELAY;
         self.back_to(
             since,
             Part::Latency,
@@ -215,7 +215,7 @@ impl<'t> Walker<'t> {
     }
 
     fn flush(&mut self, id: CommandId) -> At {
-        let (flushes, record) = (&self.trace.flushes, &self.trace[id]);
+        let (flushes, record) = (&self.trace.flushes, &self.trace.records[id]);
         let of_now = flushes[flushes.partition_point(|flush| flush.at < self.now)..]
             .iter()
             .take_while(|flush| flush.at == self.now);
@@ -247,9 +247,9 @@ impl<'t> Walker<'t> {
 
     fn call(&mut self, thread: ThreadId, floor: Time) {
         let (trace, calls) = (self.trace, &self.calls[thread.index()]);
-        let latest = calls[..calls.partition_point(|&id| trace[id].queued < self.now)]
+        let latest = calls[..calls.partition_point(|&id| trace.records[id].queued < self.now)]
             .last()
-            .map(|&id| &trace[id]);
+            .map(|&id| &trace.records[id]);
         match latest {
             Some(record) if record.returned.or_never() >= self.now => {
                 self.back_to(
@@ -294,7 +294,7 @@ impl<'t> Walker<'t> {
                     (Some(caller), _) if caller != thread => At::Host(caller),
                     (None, Some(id))
                         if firing.status == Status::Flushed
-                            && trace[id].flushed.get().is_some() =>
+                            && trace.records[id].flushed.get().is_some() =>
                     {
                         At::FlushOf(id)
                     }

@@ -105,6 +105,9 @@ pub(super) fn probes(units: &Units) -> Result<Vec<Scenario>, Error> {
             repeat(2 * queues, &small("{i / 2}", 600)),
         ));
     }
+    for queues in [12, 40] {
+        all.push((format!("spread-{queues}"), queues, repeat(queues, &small("{i}", 1_000))));
+    }
     for (size, per_unit, us) in [
         (large, 40, 5),
         (large, 7, 50),

@@ -30,13 +30,16 @@ enum Range {
     LateChoice(&'static [&'static str]),
     /// Multiples of what the driver reports.
     Multiple,
+    /// Each count, serial or not, since a few channels of one sort pass for more of the other.
+    Channels,
 }
 
 const FIELDS: &[(&str, Affects, Range)] = &[
     ("units.groups", Affects::Kernels, Range::Choice(&["32", "1", "2", "4", "8", "16", "64"])),
     ("units.threads", Affects::Kernels, Range::Multiple),
     ("units.local_memory", Affects::Kernels, Range::Multiple),
-    ("channels", Affects::Kernels, Range::Choice(&["None", "1", "2", "4", "8", "16", "32"])),
+    ("channels", Affects::Kernels, Range::Channels),
+    ("serial_channels", Affects::Kernels, Range::Choice(&["false", "true"])),
     ("link.write", Affects::Link, Range::Rate(2e10)),
     ("link.read", Affects::Link, Range::Rate(2e10)),
     ("link.arbitration", Affects::Link, Range::Choice(&["policy", "sticky"])),
@@ -107,7 +110,7 @@ impl<'m> Search<'m> {
                     Range::Time(first) | Range::Rate(first) => first,
                     _ => return (key, affects, range, 1.0),
                 };
-                device.set(key, &range.text(value)).expect("first guesses are valid");
+                device.set(key, range.text(value)).expect("first guesses are valid");
                 (key, affects, range, value)
             });
         Self { fields: fields.collect(), device, measurements, reported, informed: Vec::new() }
@@ -150,8 +153,7 @@ impl<'m> Search<'m> {
             let mut best = known
                 .filter(|(of, _)| *of == affects)
                 .map_or_else(|| self.loss(&self.device, affects), |(_, loss)| loss);
-            let mut attempt = |search: &mut Self, text: &str| {
-                let mut device = search.device.clone();
+            let mut attempt_on = |search: &mut Self, mut device: Device, text: &str| {
                 if device.set(key, text).is_err() || device.spec == search.device.spec {
                     return false;
                 }
@@ -161,11 +163,22 @@ impl<'m> Search<'m> {
                 }
                 (loss < best).then(|| (best, search.device) = (loss, device)).is_some()
             };
+            let mut attempt =
+                |search: &mut Self, text: &str| attempt_on(search, search.device.clone(), text);
             match range {
-                Range::Choice(_) | Range::Multiple if step < 1.15 => {}
+                Range::Choice(_) | Range::Multiple | Range::Channels if step < 1.15 => {}
                 Range::LateChoice(_) if step > 1.01 => {}
                 Range::Choice(choices) | Range::LateChoice(choices) => {
                     choices.iter().for_each(|choice| _ = attempt(self, choice))
+                }
+                Range::Channels => {
+                    for serial_channels in [false, true] {
+                        for count in ["None", "1", "2", "4", "8", "16", "32"] {
+                            let mut device = self.device.clone();
+                            device.spec.serial_channels = serial_channels;
+                            attempt_on(self, device, count);
+                        }
+                    }
                 }
                 Range::Multiple => {
                     let reported = self.reported.get(key).unwrap_or_default();
@@ -211,7 +224,7 @@ impl<'m> Search<'m> {
         for (key, weight) in TRADE {
             let (.., range, value) = fields.iter_mut().find(|field| field.0 == key)?;
             *value = Some(*value + shift * weight).filter(|moved| *moved > 0.0)?;
-            device.set(key, &range.text(*value)).ok()?;
+            device.set(key, range.text(*value)).ok()?;
         }
         let loss = Some(self.loss(&device, Affects::Link)).filter(|loss| *loss < best)?;
         (self.device, self.fields) = (device, fields);
@@ -222,7 +235,7 @@ impl<'m> Search<'m> {
     pub fn finish(mut self) -> (Device, Vec<&'static str>) {
         for (key, ..) in self.fields.iter().filter(|(key, ..)| !self.informed.contains(key)) {
             self.device
-                .set(key, &self.reported.get(key).unwrap_or_default())
+                .set(key, self.reported.get(key).unwrap_or_default())
                 .expect("a device's own values are valid");
         }
         (self.device, self.informed)

@@ -67,7 +67,7 @@ impl Session for Run<'_> {
         let operation = match (command.work, command.kind.direction()) {
             (Work::Kernel(Demand::Groups(grid), time), _) => Operation::kernel(
                 KernelSpec::groups(grid.groups, grid.group_size, time)
-                    .resources(grid.local_memory, 0),
+                    .local_memory(grid.local_memory),
             ),
             (Work::Bytes(bytes), Some(Direction::Write)) => Operation::write(bytes),
             (Work::Bytes(bytes), Some(Direction::Read)) => Operation::read(bytes),

@@ -92,12 +92,10 @@ impl Axis {
 }
 
 impl Changes {
-    pub fn apply(mut self, original: &Scenario) -> Result<Scenario, Error> {
+    pub fn apply(self, original: &Scenario) -> Result<Scenario, Error> {
         let mut scenario = original.with_params(&self.params)?;
         if let Some(device) = self.device {
-            // The changes to the scenario's own device carry over.
-            self.fields.splice(0..0, original.device().overrides.clone());
-            scenario = scenario.with_device(device);
+            scenario = scenario.with_device(device.changed_like(original.device())?);
         }
         for (key, value) in &self.fields {
             scenario = scenario.with_device_field(key, value)?;

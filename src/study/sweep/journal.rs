@@ -75,7 +75,7 @@ impl Journal {
         let mut rows: Vec<Row> = whole.into_iter().map(|(row, _)| row).collect();
         rows.sort_by_key(|row| row.point);
         rows.dedup_by_key(|row| row.point);
-        let pending = (index..sweep.points())
+        let pending = (index..sweep.point_count())
             .step_by(count)
             .filter(|point| rows.binary_search_by_key(point, |row| row.point).is_err());
         Ok(Self { pending: pending.collect(), path, file, rows })

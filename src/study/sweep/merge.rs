@@ -7,33 +7,60 @@ use super::results::{FIGURES, Row, SweepResults};
 use crate::input::table::Table;
 use crate::input::{Error, Source, count};
 
+impl Row {
+    fn is_sound(&self, column: &str) -> bool {
+        let cell = self.figure(column);
+        let is_time = || self.time(column).is_some();
+        match column {
+            "status" => ["finished", "failed", "deadlock", "stopped", "error"].contains(&cell),
+            "seed" | "total_points" => cell.parse::<u64>().is_ok(),
+            "inputs_hash" => cell.len() == "h".len() + 16,
+            _ if self.figure("status") == "error" => true,
+            "commands" | "failed_commands" | "deadline_misses" => cell.parse::<u64>().is_ok(),
+            "makespan_ns" | "device_span_ns" => is_time(),
+            "max_response_ns" => cell.is_empty() || is_time(),
+            _ => true,
+        }
+    }
+}
+
 impl SweepResults {
     fn read(source: &Source) -> Result<(Self, Option<Shard>), Error> {
         let table = Table::new(source, &[&["point"][..], &FIGURES].concat())?;
-        let axes = table.column("point").unwrap_or(0) + 1..table.column("seed").unwrap_or(0);
-        let (mut rows, mut shard) = (Vec::new(), None);
-        let (columns, shard_column) =
-            (FIGURES.map(|name| table.column(name)), table.column("shard"));
-        for row in table.rows() {
-            let row = row?;
-            let cell = |name: &str| row.text(table.column(name));
-            if cell("point").parse::<usize>().is_err()
-                || cell("total_points").parse::<usize>().is_err()
-                || cell("inputs_hash").len() != "h".len() + 16
-            {
-                return Err(row.error(
-                    "",
-                    "this row is damaged or cut short; run its shard again".to_owned(),
-                ));
+        let (columns, point) = (FIGURES.map(|name| table.column(name)), table.column("point"));
+        let (mut rows, mut shard, shard_column) = (Vec::new(), None, table.column("shard"));
+        let is_axis = |&column: &usize| match Some(column) {
+            // It is an axis if it stands among them.
+            known if known == table.column("device") => known < table.column("seed"),
+            known => {
+                known != point
+                    && known != shard_column
+                    && !columns.contains(&known)
+                    && !table.heading(column).is_empty()
             }
-            shard = shard.or(row.text(shard_column).parse().ok());
-            rows.push(Row {
-                point: cell("point").parse().unwrap_or_default(),
-                values: axes.clone().map(|column| row.text(Some(column)).into()).collect(),
-                figures: columns.map(|column| row.text(column).into()).into(),
-            });
+        };
+        let axes: Vec<usize> = (0..table.width()).filter(is_axis).collect();
+        for cells in table.rows() {
+            let cells = cells?;
+            let damaged = |column: &str| {
+                let cell = cells.text(table.column(column));
+                cells.error(cell, format!("{column} is {cell:?}, which no sweep writes, so the file was edited or cut short; run its shard again"))
+            };
+            let row = Row {
+                point: cells.text(point).parse().map_err(|_| damaged("point"))?,
+                values: axes.iter().map(|&column| cells.text(Some(column)).into()).collect(),
+                figures: columns.map(|column| cells.text(column).into()).into(),
+            };
+            if let Some(column) = FIGURES.into_iter().find(|column| !row.is_sound(column)) {
+                return Err(damaged(column));
+            }
+            shard = shard.or(cells.text(shard_column).parse().ok());
+            rows.push(row);
         }
-        Ok((Self::new(axes.map(|column| table.heading(column).to_owned()).collect(), rows), shard))
+        Ok((
+            Self::new(axes.iter().map(|&column| table.heading(column).to_owned()).collect(), rows),
+            shard,
+        ))
     }
 
     /// Joins shards, given in any order, and names any that is missing.
@@ -57,6 +84,12 @@ impl SweepResults {
                 }
             }
             shards = shard.map_or(shards, |shard| shard.count);
+            if !all.rows.is_empty() && all.axes != part.axes {
+                return Err(Error::input(format!(
+                    "{} has the axes {:?}, and those before it {:?}, so one was edited; run its shard again",
+                    source.name, part.axes, all.axes
+                )));
+            }
             all.axes = part.axes;
             all.rows.extend(part.rows);
         }

@@ -3,9 +3,10 @@
 mod axis;
 pub(crate) mod journal;
 mod merge;
-mod points;
+pub(crate) mod point;
 pub(crate) mod report;
 pub(crate) mod results;
+mod run;
 mod shard;
 
 use cmdsim_sim::stable_hash;
@@ -25,7 +26,8 @@ const POINT_LIMIT: usize = 10_000_000;
 /// ```
 /// let scenario: cmdsim::Scenario = r#"Scenario(params: {"t": "1ms"}, host: [Kernel(time: "{t}")])"#.parse()?;
 /// let results = cmdsim::Sweep::new(&scenario).vary("t", ["3ms", "2ms"])?.run();
-/// assert!(results.to_string().contains("Best: t=2ms"));
+/// let best = results.best().unwrap();
+/// assert_eq!((best.value("t"), best.makespan()), (Some("2ms"), Some(cmdsim::Duration::from_ms(2))));
 /// # Ok::<(), cmdsim::Error>(())
 /// ```
 #[derive(Clone, Debug)]
@@ -84,8 +86,11 @@ impl Sweep {
 
     /// Runs every point with this many seeds, counting up from the scenario's.
     pub fn seeds(mut self, seeds: usize) -> Result<Self, Error> {
+        if seeds == 0 {
+            return Err(Error::input("a sweep needs at least 1 seed"));
+        }
         let first = self.scenario.settings.seed;
-        self.seeds = (0..seeds.clamp(1, POINT_LIMIT + 1) as u64)
+        self.seeds = (0..seeds.min(POINT_LIMIT + 1) as u64)
             .map(|offset| first.wrapping_add(offset))
             .collect();
         self.within_limit()
@@ -98,11 +103,11 @@ impl Sweep {
                 count(POINT_LIMIT, "point")
             ))
         };
-        (self.points() <= POINT_LIMIT).then_some(self).ok_or_else(error)
+        (self.point_count() <= POINT_LIMIT).then_some(self).ok_or_else(error)
     }
 
     /// How many runs there are.
-    pub fn points(&self) -> usize {
+    pub fn point_count(&self) -> usize {
         self.axes
             .iter()
             .fold(self.seeds.len(), |points, axis| points.saturating_mul(axis.values.len()))
@@ -110,7 +115,7 @@ impl Sweep {
 
     /// Runs all points, on every core. One that deadlocks or cannot run is a row like the others.
     pub fn run(&self) -> SweepResults {
-        self.results(self.rows(&(0..self.points()).collect::<Vec<_>>()).collect())
+        self.results(self.rows(&(0..self.point_count()).collect::<Vec<_>>()).collect())
     }
 
     pub(crate) fn results(&self, rows: Vec<Row>) -> SweepResults {

@@ -72,8 +72,7 @@ impl SweepResults {
         let variants = self.rows.chunk_by(|a, b| a.values == b.values).map(|rows| {
             let ended =
                 rows.iter().filter(|row| matches!(row.figure("status"), "finished" | "failed"));
-            let mut sorted: Vec<Duration> =
-                ended.filter_map(|row| format!("{}ns", row.figure(column)).parse().ok()).collect();
+            let mut sorted: Vec<Duration> = ended.filter_map(|row| row.time(column)).collect();
             sorted.sort_unstable();
             let misses = rows
                 .iter()

@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 
+use cmdsim_sim::Duration;
 use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
 
@@ -43,6 +44,10 @@ pub(crate) struct Row {
 }
 
 impl Row {
+    pub fn time(&self, name: &str) -> Option<Duration> {
+        format!("{}ns", self.figure(name)).parse().ok()
+    }
+
     pub fn figure(&self, name: &str) -> &str {
         FIGURES
             .iter()

@@ -70,7 +70,7 @@ impl Sweep {
             &pairs(&variant.program.params),
             &variant.program.what_ifs.join(" "),
             env!("CARGO_PKG_VERSION"),
-            &self.points().to_string(),
+            &self.point_count().to_string(),
             fingerprint,
         ]
         .map(CompactString::new)
