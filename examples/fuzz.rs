@@ -48,8 +48,12 @@ fn report(scenario: &Scenario) -> Result<(), cmdsim::Error> {
             Chart::timeline(&trace, ..).to_svg(),
             scenario.explain()?.to_string(),
             scenario.check()?,
-            Chart::units(&scenario.with_details().run()?, ..)?.to_svg(),
         );
+        // The unit view keeps every wave.
+        let mut kernels = trace.commands().flat_map(|command| command.kernel_info());
+        if kernels.all(|kernel| kernel.thread_space[2] < 10_000) {
+            Chart::units(&scenario.with_details().run()?, ..)?.to_svg();
+        }
     }
     Ok(())
 }

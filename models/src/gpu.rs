@@ -1,5 +1,7 @@
 //! The whole device: channels in front of the dispatcher and the copy engines.
 
+use cmdsim_sim::{Duration, Time};
+
 use crate::channels::Channels;
 use crate::dispatcher::Dispatcher;
 use crate::engines::CopyEngines;
@@ -33,10 +35,11 @@ impl Gpu {
         policy: Option<&PolicyFactory>,
         log_placement: bool,
     ) -> Self {
+        let is_built_in = policy.is_none();
         let policy = || policy.map_or_else(|| spec.policy.build(seed), |make| make());
         let engines = Engines {
             spec: spec.clone(),
-            dispatcher: Dispatcher::new(spec, policy(), log_placement),
+            dispatcher: Dispatcher::new(spec, policy(), is_built_in, log_placement),
             copies: CopyEngines::new(spec, &policy),
         };
         Self { channels: Channels::new(spec), engines }
@@ -92,6 +95,19 @@ impl Gpu {
     /// How many waves of work-groups have started.
     pub fn waves_started(&self) -> u64 {
         self.engines.dispatcher.started
+    }
+
+    /// Between instants, now and then: which alarms belong to a kernel that may just be repeating its waves.
+    #[inline]
+    pub fn steady_alarms(&mut self, now: Time) -> Option<impl Fn(Alarm) -> bool + use<>> {
+        let dispatcher = &mut self.engines.dispatcher;
+        dispatcher.may_skip().then(|| dispatcher.steady_alarms(now))
+    }
+
+    /// Runs that kernel's waves ahead, given that nothing else happens before `until`. The caller must
+    /// postpone their alarms by the time returned.
+    pub fn skip_waves(&mut self, until: Time, sink: &mut impl Sink) -> Option<Duration> {
+        self.engines.dispatcher.skip(until, sink)
     }
 
     /// Starts all that can start now.

@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 use std::collections::BinaryHeap;
 
-use crate::Time;
+use crate::{Duration, Time};
 
 /// Events in order of time, and within an instant in order of scheduling.
 #[derive(Debug)]
@@ -62,6 +62,20 @@ impl<E> Calendar<E> {
         if self.next_time()? == self.now { self.pop() } else { None }
     }
 
+    /// Every event with its time, in no order.
+    pub fn iter(&self) -> impl Iterator<Item = (Time, &E)> {
+        self.heap.iter().map(|entry| (entry.at, &entry.event))
+    }
+
+    /// Schedules some events anew, in their order and this much later.
+    pub fn postpone(&mut self, by: Duration, is_moved: impl Fn(&E) -> bool) {
+        let (mut moved, kept): (Vec<_>, Vec<_>) =
+            self.heap.drain().partition(|entry| is_moved(&entry.event));
+        self.heap = kept.into();
+        moved.sort_unstable_by_key(Entry::key);
+        moved.into_iter().for_each(|entry| self.schedule(entry.at + by, entry.event));
+    }
+
     /// Moves the clock.
     ///
     /// # Panics
@@ -102,7 +116,6 @@ impl<E> Eq for Entry<E> {}
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Duration;
 
     #[test]
     fn events_leave_by_time_then_by_scheduling_order() {

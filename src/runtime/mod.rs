@@ -54,7 +54,7 @@ pub(crate) enum Stop {
     Quiet,
     /// The next event lies beyond the horizon.
     Horizon,
-    /// More waves have started than [`Runtime::wave_limit`].
+    /// More waves have started than the limit, which kernels can need beside each other though not alone.
     Waves,
 }
 
@@ -85,8 +85,6 @@ pub(crate) struct Runtime<'o> {
     pub observer: Option<Observer<'o>>,
     /// No event after this is run.
     pub horizon: Time,
-    /// Beside other kernels, a kernel can need many more waves than a program's census counts.
-    pub wave_limit: u64,
     flush_policy: Flush,
     agenda: Agenda,
     gpu: Gpu,
@@ -129,7 +127,7 @@ impl Runtime<'_> {
         let mut runtime = Self {
             observer: None,
             horizon: Duration::LIMIT.into(),
-            wave_limit: WAVE_LIMIT,
+
             flush_policy: trace.flush_policy(),
             agenda: Agenda::default(),
             gpu,
@@ -188,7 +186,7 @@ impl Runtime<'_> {
             if !self.runnable.is_empty() {
                 continue;
             }
-            if self.gpu.waves_started() > self.wave_limit {
+            if self.gpu.waves_started() > WAVE_LIMIT {
                 return Stop::Waves;
             }
             let now = self.now();
@@ -196,6 +194,7 @@ impl Runtime<'_> {
                 if self.expire_timeouts() {
                     continue;
                 }
+                self.skip_waves();
                 match self.next_time() {
                     None => return Stop::Quiet,
                     Some(time) if time > self.horizon => return Stop::Horizon,
@@ -212,6 +211,18 @@ impl Runtime<'_> {
                 }
             }
             self.settle();
+        }
+    }
+
+    /// Lets a long kernel run ahead to whatever else happens next.
+    #[inline]
+    fn skip_waves(&mut self) {
+        let Some(is_steady) = self.gpu.steady_alarms(self.now()) else { return };
+        let is_steady = |due: &Due| matches!(*due, Due::Device(alarm) if is_steady(alarm));
+        let others = self.agenda.calendar.iter().filter(|(_, due)| !is_steady(due));
+        let until = others.map(|(time, _)| time).fold(self.horizon, Time::min);
+        if let Some(delay) = self.gpu.skip_waves(until, &mut self.agenda) {
+            self.agenda.calendar.postpone(delay, is_steady);
         }
     }
 

@@ -25,8 +25,6 @@ pub(crate) struct Settings {
     pub seed: u64,
     pub until: Option<Time>,
     pub level: Level,
-    /// In place of the stated one, which would take a test minutes to reach.
-    pub wave_limit: Option<u64>,
 }
 
 pub(crate) fn simulate(
@@ -34,7 +32,7 @@ pub(crate) fn simulate(
     settings: &Settings,
     observer: Option<Observer<'_>>,
 ) -> Result<Trace, Error> {
-    let Settings { device, seed, until, level, wave_limit } = settings;
+    let Settings { device, seed, until, level } = settings;
     program.check_against(&device.spec)?;
     let mut runtime = Runtime::new(program.clone(), device.clone(), *seed, *level);
     if device.policy.is_some() || device.spec.policy == PolicyName::CriticalPath {
@@ -44,7 +42,6 @@ pub(crate) fn simulate(
     }
     runtime.observer = observer;
     runtime.horizon = until.unwrap_or(Time::MAX).min(runtime.horizon);
-    runtime.wave_limit = wave_limit.unwrap_or(runtime.wave_limit);
     // A run that is cut off may need far less.
     if until.is_none() {
         runtime.reserve(program.size.commands as usize, program.size.edges as usize).map_err(
@@ -212,23 +209,4 @@ impl<'p> Driver<'p> {
             detailed.bindings = bindings;
         }
     }
-}
-
-#[test]
-fn waves_are_counted_as_they_run_and_joined_in_the_trace() {
-    // Alone, the 1,600 groups would be 50 waves of 32; beside the share they are 100 of 16.
-    let text = r#"Scenario(queues: [(name: "a"), (name: "b")], host: [Kernel(queue: "a", time: "1s", share: 0.5),
-        Kernel(queue: "b", groups: 1600, group_size: 1024, group_time: "1us")])"#;
-    let crate::Scenario { program, .. } = text.parse().unwrap();
-    let within = |waves| {
-        simulate(&program, &Settings { wave_limit: Some(waves), ..Settings::default() }, None)
-    };
-    let spans: Vec<_> =
-        within(100).unwrap().waves.iter().map(|wave| wave.end.since(wave.start).as_ns()).collect();
-    assert_eq!(spans, [100_000]);
-    let error = within(99).unwrap_err();
-    assert_eq!(
-        (error.kind(), error.diagnostics()[0].location().unwrap().line),
-        (ErrorKind::Limit, 2)
-    );
 }

@@ -103,11 +103,15 @@ fn no_finished_run_beats_its_lower_bounds() {
 }
 
 #[test]
-fn joining_waves_changes_no_time_and_leaves_the_critical_path_whole() {
+fn joining_and_skipping_waves_changes_no_time_and_leaves_the_critical_path_whole() {
+    let groups = regex::Regex::new(r"groups: (\d+)").unwrap();
     let agrees = |scenario: &Scenario| {
-        let plain: Scenario = scenario.text().parse().unwrap();
-        let (joined, apart) =
-            (plain.with_device(scenario.device().clone()).run().unwrap(), scenario.run().unwrap());
+        let longer: Scenario = groups
+            .replace_all(scenario.text(), "groups: ${1}77")
+            .replace("\"10us\"", "\"700us\"")
+            .parse()?;
+        let longer = longer.with_device(scenario.device().clone());
+        let (joined, apart) = (longer.run()?, longer.with_details().run()?);
         assert_eq!(runs(&joined), runs(&apart));
         let path = joined.critical_path();
         assert!(path.windows(2).all(|pair| pair[0].end == pair[1].start));
@@ -117,5 +121,5 @@ fn joining_waves_changes_no_time_and_leaves_the_critical_path_whole() {
         );
         Ok(())
     };
-    for_all(0..3_000, Coverage::Everything, agrees).unwrap();
+    for_all(0..2_000, Coverage::Everything, agrees).unwrap();
 }

@@ -70,3 +70,20 @@ fn lack_of_memory_is_an_error_and_a_cut_run_needs_none() {
     assert_has(&report, &["out of memory", "--until"]);
     assert_eq!(capped("--until 1ms"), (Some(0), "wrote s.csv\n".to_owned(), true));
 }
+
+#[test]
+fn waves_that_only_contention_causes_count_towards_the_limit() {
+    // Alone, 32 groups run at once; beside the share, 16.
+    let beside = |groups: u32| {
+        let steps = format!(
+            r#"Kernel(queue: "a", time: "1000s", share: 0.5),
+            Kernel(name: "k", queue: "b", groups: {groups}, group_size: 1024, group_time: "1us")"#
+        );
+        scenario(TWO_QUEUES, &steps, &[]).run().map(|trace| trace.command("k").unwrap().duration())
+    };
+    assert_eq!(beside(1_600_000_000), Ok(Some(us(100_000_000))));
+    assert_has(
+        &beside(1_600_000_001).unwrap_err().to_string(),
+        &["100,000,000 waves", "scenario:2:"],
+    );
+}

@@ -1,12 +1,14 @@
 //! The work-group dispatcher: it starts the front kernel's groups as room appears.
 
+mod steady;
+
 use cmdsim_sim::{Duration, Time};
 use foldhash::HashMap;
 use slab::Slab;
 
 use crate::job::Due;
 use crate::policy::{Candidate, Policy};
-use crate::spec::{Spec, Units};
+use crate::spec::{Placement, Spec, Units};
 use crate::units::{Pool, Reservation};
 use crate::{Alarm, CommandId, Demand, Hang, Job, Kernel, Notice, Share, Sink, Wave, WaveId};
 
@@ -31,6 +33,8 @@ struct Resident {
     origin: Origin,
     kernel_slot: u32,
     groups: Reservation,
+    start: Time,
+    end: Time,
 }
 
 /// Whose a wave is, and where it was reported, if it was.
@@ -57,10 +61,17 @@ pub(crate) struct Dispatcher {
     /// Whether anything has happened that could let the front kernel go on.
     changed: bool,
     log_placement: bool,
+    /// How many waves must have started before the next try at skipping some.
+    next_skip: u64,
 }
 
 impl Dispatcher {
-    pub fn new(spec: &Spec, ready: Box<dyn Policy>, log_placement: bool) -> Self {
+    pub fn new(
+        spec: &Spec,
+        ready: Box<dyn Policy>,
+        is_built_in: bool,
+        log_placement: bool,
+    ) -> Self {
         Self {
             spec: spec.units,
             pool: Pool::new(spec.units, spec.placement),
@@ -74,6 +85,12 @@ impl Dispatcher {
             started: 0,
             changed: false,
             log_placement,
+            // A user's policy may change its mind as time passes, and round robin moves on with each wave.
+            next_skip: if is_built_in && !log_placement && spec.placement != Placement::RoundRobin {
+                0
+            } else {
+                u64::MAX
+            },
         }
     }
 
@@ -184,7 +201,7 @@ impl Dispatcher {
         }
         let origin = Origin { command, in_task, report };
         let wave = groups.map(|(_, groups)| {
-            self.waves.insert(Resident { origin, kernel_slot: slot, groups }) as u32
+            self.waves.insert(Resident { origin, kernel_slot: slot, groups, start, end }) as u32
         });
         match wave {
             Some(wave) if last && self.spec.turnaround.is_zero() => {
@@ -235,7 +252,7 @@ impl Dispatcher {
 
     /// Returns the slot of the wave's kernel.
     pub fn free_wave(&mut self, wave: u32, now: Time) -> u32 {
-        let Resident { origin, kernel_slot, groups } = self.waves.remove(wave as usize);
+        let Resident { origin, kernel_slot, groups, .. } = self.waves.remove(wave as usize);
         self.pool.free_groups(&groups);
         self.spare.push(groups);
         self.freed(origin, now);
