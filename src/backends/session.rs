@@ -1,10 +1,11 @@
 //! What measuring needs of a driver.
 
+use cmdsim_models::QueueId;
+use cmdsim_sim::Time;
+
 use super::plan::{Command, StepIndex};
 use crate::input::Error;
 use crate::program::op::Stage;
-use cmdsim_models::QueueId;
-use cmdsim_sim::Time;
 
 /// A driver, real or not, with a plan's queues and buffers set up. Times are on the host's clock.
 pub(crate) trait Session {

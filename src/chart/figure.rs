@@ -1,10 +1,11 @@
 //! What a timeline shows: sections of lanes with bars and marks, over one time axis.
 
+use cmdsim_sim::{Duration, Time};
+
 use super::frame::Symbol;
 use super::scene::Colour;
 use crate::input::count;
 use crate::trace::Event;
-use cmdsim_sim::{Duration, Time};
 
 /// Threads, queues and loops beyond this many share a lane.
 const MOST_LANES: usize = 24;

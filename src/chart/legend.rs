@@ -1,10 +1,11 @@
 //! What each colour and symbol of a timeline means.
 
+use cmdsim_models::Direction;
+
 use super::frame::Symbol;
 use super::scene::Colour;
 use super::style::{BLUE, GREEN, INK, ORANGE, PINK, SAND, SILVER, SKY, SLATE, VERMILION, YELLOW};
 use crate::program::command::CommandKind;
-use cmdsim_models::Direction;
 
 pub(super) const FLUSHED: Symbol = Symbol::Band(SILVER);
 pub(super) const QUEUED: Symbol = Symbol::Rule(SLATE);

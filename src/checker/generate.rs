@@ -1,6 +1,7 @@
 //! Random scenarios and devices, over every kind of step and every policy.
 
 use cmdsim_sim::{Duration, stream};
+
 use rand::{Rng, RngExt};
 
 use crate::scenario::syntax::{Key, Kind, Node, Record};

@@ -1,9 +1,10 @@
 //! One command's own times: its stages, its length and its ticks.
 
-use super::{Checker, Invariant};
-use crate::trace::Status;
 use cmdsim_models::{Demand, Share};
 use cmdsim_sim::Time;
+
+use super::{Checker, Invariant};
+use crate::trace::Status;
 
 impl Checker<'_> {
     pub(super) fn stages(&mut self) {

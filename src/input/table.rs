@@ -2,6 +2,7 @@
 
 use cmdsim_sim::units::Decimal;
 use cmdsim_sim::{Duration, Time};
+
 use csv::{ReaderBuilder, StringRecord};
 
 use super::text::original;

@@ -1,5 +1,9 @@
 //! The host's side of an enqueue: what the call costs, and where it can block.
 
+use cmdsim_models::spec::Flush;
+use cmdsim_models::{CommandId, QueueId};
+use cmdsim_sim::Duration;
+
 use super::Runtime;
 use super::thread::Action;
 use super::wait::{Target, WaitPlan};
@@ -9,9 +13,6 @@ use crate::program::op::Enqueue;
 use crate::trace::Event;
 use crate::trace::tables::Owner;
 use crate::trace::tables::{Activity, Blocked, Flusher};
-use cmdsim_models::spec::Flush;
-use cmdsim_models::{CommandId, QueueId};
-use cmdsim_sim::Duration;
 
 impl Runtime<'_> {
     pub(super) fn call_cost(&self, kind: CommandKind) -> Duration {

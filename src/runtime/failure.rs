@@ -1,10 +1,11 @@
 //! How a failure reaches the commands that wait for it.
 
+use cmdsim_models::CommandId;
+
 use super::Runtime;
 use super::dependencies::NO_EDGE;
 use crate::trace::tables::{Failure, Owner, State, Why};
 use crate::trace::{Event, Status};
-use cmdsim_models::CommandId;
 
 impl Runtime<'_> {
     /// The failed event for which this driver would refuse an enqueue.

@@ -1,13 +1,15 @@
 //! The order that no wait list states: in-order queues, barriers and the legacy queue.
 
+use std::collections::VecDeque;
+
+use cmdsim_models::{CommandId, QueueId};
+use foldhash::HashMap;
+
 use super::Runtime;
 use super::agenda::Due;
 use crate::program::command::CommandKind;
 use crate::program::op::Enqueue;
 use crate::trace::tables::{State, Why};
-use cmdsim_models::{CommandId, QueueId};
-use foldhash::HashMap;
-use std::collections::VecDeque;
 
 /// What orders an out-of-order queue.
 #[derive(Debug, Default)]

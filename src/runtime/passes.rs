@@ -1,11 +1,12 @@
 //! The passes of timed loops: their releases, ends and deadlines.
 
+use cmdsim_models::CommandId;
+use cmdsim_sim::Time;
+
 use super::Runtime;
 use crate::program::ThreadId;
 use crate::program::op::Release;
 use crate::trace::tables::{Activity, PassId, PassRecord, Stamp};
-use cmdsim_models::CommandId;
-use cmdsim_sim::Time;
 
 impl Runtime<'_> {
     pub(super) fn release_pass(&mut self, id: ThreadId, Release { index, at, deadline }: Release) {

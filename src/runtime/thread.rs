@@ -1,5 +1,10 @@
 //! A host thread: its state, how it sleeps, blocks and wakes, and the log of its time.
 
+use std::cmp::Reverse;
+
+use cmdsim_models::QueueId;
+use cmdsim_sim::{Duration, Time};
+
 use super::Runtime;
 use super::agenda::Due;
 use super::wait::{Wait, WaitPlan};
@@ -7,9 +12,6 @@ use crate::program::op::{Enqueue, Op, TimerCategory};
 use crate::program::{Instance, StepId, ThreadId};
 use crate::trace::Event;
 use crate::trace::tables::{Activity, Blocked, Flusher, HostSpan, Order, PassId};
-use cmdsim_models::QueueId;
-use cmdsim_sim::{Duration, Time};
-use std::cmp::Reverse;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Phase {

@@ -1,5 +1,15 @@
 //! A plan's streams, events and buffers on a CUDA device.
 
+use std::ffi::c_void;
+use std::ptr::null_mut;
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
+use std::sync::{Arc, mpsc};
+use std::time::Instant;
+
+use cmdsim_models::{Direction, QueueId};
+use cmdsim_sim::{Duration, Time};
+use cudarc::driver::sys::{self, CUfunction_attribute, CUresult};
+
 use super::Cuda;
 use crate::backends::plan::{Call, Command, Plan, StepIndex, Work, grid};
 use crate::backends::session::Session;
@@ -7,14 +17,6 @@ use crate::backends::{Gpu, failure, since};
 use crate::input::Error;
 use crate::program::command::CommandKind;
 use crate::program::op::Stage;
-use cmdsim_models::{Direction, QueueId};
-use cmdsim_sim::{Duration, Time};
-use cudarc::driver::sys::{self, CUfunction_attribute, CUresult};
-use std::ffi::c_void;
-use std::ptr::null_mut;
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
-use std::sync::{Arc, mpsc};
-use std::time::Instant;
 
 const PTX: &str = concat!(include_str!("spin.ptx"), "\0");
 

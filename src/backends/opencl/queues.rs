@@ -1,13 +1,11 @@
 //! A plan's queues, events and buffers on an OpenCL device.
 
-use super::{OpenCl, refused};
-use crate::backends::plan::{Call, Command, Plan, PlanStep, StepIndex, Work, grid};
-use crate::backends::session::Session;
-use crate::backends::{failure, since};
-use crate::input::Error;
-use crate::program::command::CommandKind;
-use crate::program::op::Stage;
-use crate::trace::Status;
+use std::ffi::c_void;
+use std::ptr::null_mut;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Instant;
+
 use cmdsim_models::spec::{Flush, Units};
 use cmdsim_models::{Direction, Grid, QueueId};
 use cmdsim_sim::{Duration, Time};
@@ -23,11 +21,15 @@ use opencl3::memory::{
 };
 use opencl3::program::Program;
 use opencl3::types::cl_event;
-use std::ffi::c_void;
-use std::ptr::null_mut;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::Instant;
+
+use super::{OpenCl, refused};
+use crate::backends::plan::{Call, Command, Plan, PlanStep, StepIndex, Work, grid};
+use crate::backends::session::Session;
+use crate::backends::{failure, since};
+use crate::input::Error;
+use crate::program::command::CommandKind;
+use crate::program::op::Stage;
+use crate::trace::Status;
 
 pub(super) struct Queues<'p> {
     plan: &'p Plan<'p>,

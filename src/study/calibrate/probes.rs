@@ -2,6 +2,7 @@
 
 use cmdsim_models::spec::Units;
 use cmdsim_sim::stream;
+
 use rand::RngExt;
 
 use crate::input::Error;

@@ -1,7 +1,8 @@
 //! Running the points of a sweep, a row for each.
 
-use compact_str::{CompactString, ToCompactString};
 use rayon::prelude::*;
+
+use compact_str::{CompactString, ToCompactString};
 
 use super::Sweep;
 use super::axis::Changes;
