@@ -17,16 +17,14 @@ pub(crate) struct Figures {
     pub max_response_ns: Option<Ns>,
 }
 
-impl Figures {
-    /// What a user wants shorter. Under timed loops the clock sets the makespan, so it is the worst response.
-    pub fn aim(&self) -> Duration {
-        self.max_response_ns.unwrap_or(self.makespan_ns).0
+impl From<&Trace> for Figures {
+    fn from(trace: &Trace) -> Self {
+        Self::new(trace, &trace.timed_loops())
     }
 }
 
-impl From<&Trace> for Figures {
-    fn from(trace: &Trace) -> Self {
-        let loops = trace.timed_loops();
+impl Figures {
+    pub fn new(trace: &Trace, loops: &[TimedLoop]) -> Self {
         Self {
             status: trace.outcome,
             makespan_ns: Ns(trace.makespan()),
@@ -39,5 +37,10 @@ impl From<&Trace> for Figures {
                 .max()
                 .map(Ns),
         }
+    }
+
+    /// What a user wants shorter. Under timed loops the clock sets the makespan, so it is the worst response.
+    pub fn aim(&self) -> Duration {
+        self.max_response_ns.unwrap_or(self.makespan_ns).0
     }
 }

@@ -132,7 +132,7 @@ pub(crate) struct LoopFigures {
 }
 
 impl LoopFigures {
-    pub fn of(trace: &Trace) -> Vec<Self> {
+    pub fn of(loops: Vec<TimedLoop>) -> Vec<Self> {
         let figures = |timed: TimedLoop| {
             let sorted = timed.sorted_responses();
             let at = |fraction| Ns(percentile(&sorted, fraction));
@@ -146,7 +146,7 @@ impl LoopFigures {
                 max_response_ns: at(1.0),
             }
         };
-        trace.timed_loops().into_iter().map(figures).collect()
+        loops.into_iter().map(figures).collect()
     }
 
     /// A table under its heading, if there are any loops.

@@ -9,6 +9,7 @@ use super::frame::Symbol;
 use super::scene::{Colour, Font, Scene};
 use super::style::{self, BODY, GREY, GRID, SERIES, SILVER, SLATE};
 use super::timeline::{Lanes, blank};
+use crate::trace::tables::Placed;
 use crate::trace::{Command, Trace};
 
 /// A unit's height is dealt out in this many slices.
@@ -96,9 +97,7 @@ impl<'a> Panel<'a> {
         let (units, mut placed) =
             (&trace.spec().units, trace.placed.as_deref().unwrap_or_default());
         for (index, wave) in (0..).map(WaveId).zip(&trace.waves) {
-            let own;
-            (own, placed) =
-                placed.split_at(placed.iter().take_while(|spot| spot.wave == index).count());
+            let own = Placed::take_wave(&mut placed, index);
             let [first, last] =
                 [wave.start, wave.end].map(|time| (self.axis.x(time) / self.grain) as u32);
             // Of the waves within one grain, the first would cover the others.

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use cmdsim_models::{CommandId, Demand, Share, Wave};
+use cmdsim_models::{CommandId, Demand, Share, Wave, WaveId};
 use cmdsim_sim::Time;
 
 use super::capacity::Rank;
@@ -142,9 +142,7 @@ impl Checker<'_> {
             }
         }
         for (index, wave) in (0..).zip(&self.trace.waves) {
-            let own;
-            (own, placed) =
-                placed.split_at(placed.iter().take_while(|spot| spot.wave.0 == index).count());
+            let own = Placed::take_wave(&mut placed, WaveId(index));
             let freed = match self.demand(wave) {
                 Some(Demand::Groups(_)) => wave.end + self.spec.units.turnaround,
                 Some(Demand::Share(Share::NONE)) | None => continue,

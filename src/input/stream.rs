@@ -80,21 +80,26 @@ impl Stream {
         let name = path.display().to_string();
         let file = File::open(path).map_err(|error| Error::reading(&name, &error))?;
         let size = file.metadata().map_or(0, |metadata| metadata.len());
-        let mut magic = [0; 2];
-        let is_plain = path.is_file()
-            && File::open(path).and_then(|mut file| file.read_exact(&mut magic)).is_ok()
-            && magic != GZIP;
-        Ok(Self { plain_file: is_plain.then(|| path.to_owned()), ..Self::new(name, file, size)? })
+        Self::start(name, file, size, path.is_file().then_some(path))
     }
 
     pub fn new(name: String, reader: impl Read + Send + 'static, size: u64) -> Result<Self, Error> {
+        Self::start(name, reader, size, None)
+    }
+
+    fn start(
+        name: String,
+        reader: impl Read + Send + 'static,
+        size: u64,
+        file: Option<&Path>,
+    ) -> Result<Self, Error> {
         let progress = Arc::new(AtomicU64::new(0));
         let mut stored = BufReader::with_capacity(1 << 16, Counted(reader, progress.clone()));
         let is_gzip =
             stored.fill_buf().map_err(|error| Error::reading(&name, &error))?.starts_with(&GZIP);
         let mut rest: Box<dyn Read + Send> =
             if is_gzip { Box::new(MultiGzDecoder::new(stored)) } else { Box::new(stored) };
-        let mut head = Vec::new();
+        let (mut head, plain_file) = (Vec::new(), file.filter(|_| !is_gzip).map(Path::to_owned));
         // A fault after some content is met again, and judged, by whatever reads on.
         match rest.by_ref().take(HEAD).read_to_end(&mut head) {
             Err(error) if head.is_empty() => Err(Error::reading(&name, &error)),
@@ -102,7 +107,7 @@ impl Stream {
                 Some((format, advice)) => {
                     Err(Error::input(format!("{name} is {format}; {advice}")))
                 }
-                None => Ok(Self { name, size, progress, plain_file: None, head, rest }),
+                None => Ok(Self { name, size, progress, plain_file, head, rest }),
             },
         }
     }

@@ -89,7 +89,8 @@ impl Scenario {
     pub fn explain(&self) -> Result<Explanation, Error> {
         let trace = self.run()?;
         let path = trace.critical_path();
-        let figures = Figures::from(&trace);
+        let loops = trace.timed_loops();
+        let (figures, loops) = (Figures::new(&trace, &loops), LoopFigures::of(loops));
         let trials = if trace.reached_its_end() { trials(self, &trace, &path) } else { Vec::new() };
         let mut suggestions: Vec<_> =
             trials.into_par_iter().filter_map(|trial| self.suggest(trial, figures)).collect();
@@ -100,7 +101,7 @@ impl Scenario {
         Ok(Explanation {
             name: trace.name().to_owned(),
             figures,
-            loops: LoopFigures::of(&trace),
+            loops,
             headline: trace
                 .deadlock()
                 .map_or_else(|| headline(&trace, &path), |report| report.message().to_owned()),

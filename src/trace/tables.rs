@@ -308,6 +308,13 @@ pub(crate) struct Placed {
 }
 
 impl Placed {
+    /// Takes a wave's entries off the front of those that are left.
+    pub fn take_wave<'a>(left: &mut &'a [Self], wave: WaveId) -> &'a [Self] {
+        let own;
+        (own, *left) = left.split_at(left.iter().take_while(|spot| spot.wave == wave).count());
+        own
+    }
+
     pub fn units(&self) -> Range<usize> {
         self.first.0 as usize..(self.first.0 + self.count) as usize
     }

@@ -111,9 +111,11 @@ impl Trace {
         let pairs = |pairs: &[(String, String)]| {
             pairs.iter().map(|(k, v)| (k.clone(), v.as_str().into())).collect()
         };
+        let loops = self.timed_loops();
+        let (figures, loops) = (Figures::new(self, &loops), LoopFigures::of(loops));
         Summary {
             name: self.name().to_owned(),
-            figures: self.into(),
+            figures,
             commands: self.records.len(),
             failed_commands: self.failed_commands(),
 
@@ -130,7 +132,7 @@ impl Trace {
             lower_bounds: LowerBounds::of(self),
             longest: self.longest_commands(),
             not_overlapped: serialised(self),
-            loops: LoopFigures::of(self),
+            loops,
             timers: self.timers(),
             warnings: warnings(self),
             deadlock: self.deadlock().map(|report| report.message().to_owned()),

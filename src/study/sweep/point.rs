@@ -4,6 +4,7 @@ use std::fmt;
 
 use cmdsim_sim::Duration;
 
+use super::report::Variant;
 use super::results::{Row, SweepResults};
 use crate::trace::Outcome;
 
@@ -23,11 +24,8 @@ impl SweepResults {
     /// The first run of the variant that always finishes, misses the fewest deadlines, and then has the
     /// shortest mean makespan, or with timed loops the shortest worst response.
     pub fn best(&self) -> Option<SweepPoint<'_>> {
-        let best = self
-            .variants()
-            .into_iter()
-            .min_by_key(|variant| variant.rank())
-            .filter(|best| best.unfinished == 0)?;
+        let variants = self.variants();
+        let best = Variant::best(&variants)?;
         self.points().find(|point| *point.row.values == *best.values)
     }
 }

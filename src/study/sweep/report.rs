@@ -40,6 +40,11 @@ impl Variant<'_> {
         Some(Duration::from_ns_f64(t * (variance / self.sorted.len() as f64).sqrt()))
     }
 
+    /// The first by [`rank`](Self::rank), if it always finished.
+    pub fn best(variants: &[Self]) -> Option<&Self> {
+        variants.iter().min_by_key(|variant| variant.rank()).filter(|best| best.unfinished == 0)
+    }
+
     /// Lower is better: no stalls, then the fewest missed deadlines, then the shortest mean.
     pub fn rank(&self) -> (bool, u64, Duration) {
         (self.unfinished > 0, self.misses, self.mean().unwrap_or(Duration::LIMIT))
@@ -89,10 +94,7 @@ impl SweepResults {
     }
 
     pub(crate) fn describe_best(&self, variants: &[Variant<'_>]) -> Option<String> {
-        let best = variants
-            .iter()
-            .min_by_key(|variant| variant.rank())
-            .filter(|best| best.unfinished == 0 && !self.axes.is_empty())?;
+        let best = Variant::best(variants).filter(|_| !self.axes.is_empty())?;
         let values: Vec<_> = self
             .axes
             .iter()
