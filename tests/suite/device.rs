@@ -184,3 +184,13 @@ fn a_serial_channel_runs_one_kernel_at_a_time() {
     let trace = run_on(queues, &turns.join(", "), &["channels=2", "serial_channels=true"]);
     assert_eq!(runs(&trace).replace("Kernel@", ""), "0 0-1, 1 0-9, 2 1-2, 3 9-10, 4 2-3");
 }
+
+#[test]
+fn a_kernel_ends_with_its_slowest_wave_and_not_its_last() {
+    // Three groups start together, crowded, and take 4 + 4. The fourth gets room at 1, and takes 4.
+    let steps = r#"Kernel(name: "a", queue: "a", groups: 1, group_size: 512, group_time: "1us"),
+        Kernel(name: "b", queue: "b", groups: 4, group_size: 512, group_time: "4us")"#;
+    let trace =
+        run_on(TWO_QUEUES, steps, &["units.count=1", "units.crowd=2", "units.crowd_delay=4us"]);
+    assert_eq!(runs(&trace), "a 0-1, b 0-8");
+}

@@ -19,6 +19,8 @@ struct Active {
     /// Its position, if it is one of several in a task.
     in_task: Option<u8>,
     dispatched: u32,
+    /// The latest end of its waves so far. A crowded wave can outlast the ones after it.
+    end: Time,
     hang: Option<Hang>,
 }
 
@@ -102,7 +104,14 @@ impl Dispatcher {
         }
         for (position, &kernel) in (0..).zip(kernels) {
             let in_task = (kernels.len() > 1).then_some(position);
-            let active = Active { command: job.id, kernel, in_task, dispatched: 0, hang: job.hang };
+            let active = Active {
+                command: job.id,
+                kernel,
+                in_task,
+                dispatched: 0,
+                end: Time::ZERO,
+                hang: job.hang,
+            };
             let slot = self.kernels.insert(active) as u32;
             if kernel.demand == Demand::Share(Share::NONE) {
                 self.start_wave(slot, None, None, sink);
@@ -159,7 +168,7 @@ impl Dispatcher {
         behind: Option<CommandId>,
         sink: &mut impl Sink,
     ) -> bool {
-        let Active { command, kernel, in_task, dispatched, hang } = self.kernels[slot as usize];
+        let Active { command, kernel, in_task, dispatched, hang, .. } = self.kernels[slot as usize];
         let count = groups.as_ref().map_or(0, |(count, _)| *count);
         self.kernels[slot as usize].dispatched += count;
         let last = match kernel.demand {
@@ -182,6 +191,8 @@ impl Dispatcher {
             .filter(|groups| is_crowded(groups))
             .map(|_| self.spec.crowd_delay.min(kernel.time));
         let end = Hang::end(hang, start, kernel.time + delay.unwrap_or_default());
+        let kernel_end = end.max(self.kernels[slot as usize].end);
+        self.kernels[slot as usize].end = kernel_end;
         self.started += u64::from(groups.is_some());
         let report = (self.log_placement || in_task.is_some() || !(first && last)).then(|| {
             let kernel = in_task.unwrap_or(0);
@@ -204,12 +215,12 @@ impl Dispatcher {
             self.waves.insert(Resident { origin, kernel_slot: slot, groups, start, end }) as u32
         });
         match wave {
-            Some(wave) if last && self.spec.turnaround.is_zero() => {
+            Some(wave) if last && end == kernel_end && self.spec.turnaround.is_zero() => {
                 sink.schedule(end, Alarm(Due::KernelEndedAndFreed(wave)));
             }
             _ => {
                 if last {
-                    sink.schedule(end, Alarm(Due::KernelEnded(slot)));
+                    sink.schedule(kernel_end, Alarm(Due::KernelEnded(slot)));
                 }
                 if let Some(wave) = wave {
                     sink.schedule(end + self.spec.turnaround, Alarm(Due::WaveFreed(wave)));

@@ -57,6 +57,7 @@ impl Dispatcher {
         for slot in slots {
             let wave = &mut self.waves[slot];
             (wave.start, wave.end) = (wave.start + delay, wave.end + delay);
+            kernel.end = kernel.end.max(wave.end);
             let report =
                 wave.origin.report.expect("the waves of a kernel that has several are reported");
             sink.notify(Notice::Prolonged(report, wave.end));
