@@ -38,6 +38,7 @@ mod export;
 mod import;
 mod input;
 mod program;
+mod reference;
 mod runtime;
 mod scenario;
 mod study;
@@ -117,6 +118,7 @@ pub mod policy {
 
 /// A generator of scenarios and an independent checker of traces, for property tests.
 pub mod testing {
+    pub use crate::checker::agreement::agrees_with_reference;
     pub use crate::checker::generate::Coverage;
     pub use crate::checker::property::{Case, Counterexample, for_all, invariants_hold};
     pub use crate::checker::{Invariant, Violation, verify, verify_measured};

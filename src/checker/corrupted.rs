@@ -58,7 +58,7 @@ fn wait_lists() {
     caught(Invariant::WaitLists, &steps, |trace| trace.edges = Default::default());
     let waits =
         unordered(r#"Write(name: "a", time: "2us"), Wait(events: "a"), Kernel(time: "2us")"#);
-    caught(Invariant::WaitLists, &waits, |trace| trace.records.0[1].queued = us(1));
+    caught(Invariant::HostTime, &waits, |trace| trace.records.0[1].queued = us(1));
 }
 
 #[test]

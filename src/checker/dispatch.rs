@@ -8,6 +8,7 @@ use cmdsim_sim::Time;
 use super::capacity::Rank;
 use super::{Checker, Invariant};
 use crate::program::Injected;
+use crate::reference::timing::{group_needs, kernel_alone, unit_has};
 use crate::trace::tables::Placed;
 
 const MILLION: u64 = 1_000_000;
@@ -43,6 +44,7 @@ impl Checker<'_> {
                 "unchecked: run the scenario with details".to_owned()
             });
         };
+        self.wave_times(placed);
         let mut load = Load { units: vec![[0; 4]; self.spec.units.count as usize], shared: 0 };
         let mut waiting = BTreeMap::<KernelId, Waiting>::new();
         let mut by_rank = BTreeSet::new();
@@ -113,6 +115,31 @@ impl Checker<'_> {
         }
     }
 
+    /// Each wave runs for its kernel's time, and a command ends with its last wave.
+    fn wave_times(&mut self, mut placed: &[Placed]) {
+        let (trace, units) = (self.trace, self.spec.units);
+        let mut last_ends = BTreeMap::<CommandId, Time>::new();
+        for (id, wave) in (0..).map(WaveId).zip(&trace.waves) {
+            let (command, own) = (trace.at(wave.command), Placed::take_wave(&mut placed, id));
+            let time = command.kernels().nth(wave.kernel.into()).map(|kernel| kernel.time);
+            let is_crowded = units.crowd.is_some_and(|most| own.iter().any(|at| at.groups > most));
+            let time = time.map(|time| time + units.crowd_delay.min(time).times(is_crowded.into()));
+            let is_right = self.hangs(wave.command) || time == Some(wave.end.since(wave.start));
+            self.expect_of(command, is_right, Invariant::Stages, "has a wave of the wrong length");
+            let last = last_ends.entry(wave.command).or_default();
+            *last = wave.end.max(*last);
+        }
+        for (id, last) in last_ends {
+            let is_right = trace.at(id).finished().is_none_or(|end| end == last);
+            self.expect_of(
+                trace.at(id),
+                is_right,
+                Invariant::Stages,
+                "did not end with its groups",
+            );
+        }
+    }
+
     fn hangs(&self, id: CommandId) -> bool {
         self.trace.program.faults.get(&self.trace.instance(id.into())) == Some(&Injected::Hang)
     }
@@ -133,7 +160,7 @@ impl Checker<'_> {
                 (0..).zip(kernels).filter(|(_, k)| k.demand != Demand::Share(Share::NONE))
             {
                 let Some(arrived) = command.arrived() else { break };
-                let rank = self.rank(command, self.spec.units.solo_time(&kernel));
+                let rank = self.rank(command, kernel_alone(self.spec, &kernel));
                 instants.entry(arrived).or_default().arrivals.push((
                     (command.id(), position),
                     kernel.demand,
@@ -154,16 +181,6 @@ impl Checker<'_> {
         instants
     }
 
-    fn need(&self, grid: cmdsim_models::Grid) -> [u64; 4] {
-        let threads = u64::from(grid.group_size).next_multiple_of(self.spec.units.warp.into());
-        [
-            threads,
-            1,
-            u64::from(grid.local_memory) + u64::from(self.spec.units.reserve),
-            threads * u64::from(grid.registers),
-        ]
-    }
-
     fn apply(&self, load: &mut Load, wave: &Wave, placed: &[Placed], change: fn(u64, u64) -> u64) {
         match self.demand(wave) {
             Some(Demand::Share(share)) => load.shared = change(load.shared, share.0.into()),
@@ -171,7 +188,9 @@ impl Checker<'_> {
                 for (spot, unit) in
                     placed.iter().flat_map(|spot| spot.units().map(move |unit| (spot, unit)))
                 {
-                    for (used, need) in load.units[unit].iter_mut().zip(self.need(grid)) {
+                    for (used, need) in
+                        load.units[unit].iter_mut().zip(group_needs(self.spec, &grid))
+                    {
                         *used = change(*used, need * u64::from(spot.groups));
                     }
                 }
@@ -187,9 +206,7 @@ impl Checker<'_> {
         need: [u64; 4],
         share: u64,
     ) -> impl Iterator<Item = bool> + use<'a> {
-        let units = self.spec.units;
-        let capacity =
-            [units.threads, units.groups, units.local_memory, units.registers].map(u64::from);
+        let capacity = unit_has(self.spec);
         let left = MILLION.checked_sub(load.shared + share);
         load.units.iter().map(move |used| {
             left.is_some_and(|left| {
@@ -201,7 +218,9 @@ impl Checker<'_> {
     fn fits(&self, load: &Load, demand: Demand) -> bool {
         match demand {
             Demand::Share(share) => self.room(load, [0; 4], share.0.into()).all(|fits| fits),
-            Demand::Groups(grid) => self.room(load, self.need(grid), 0).any(|fits| fits),
+            Demand::Groups(grid) => {
+                self.room(load, group_needs(self.spec, &grid), 0).any(|fits| fits)
+            }
         }
     }
 }

@@ -222,7 +222,11 @@ impl<R: Rng> Generator<R> {
                 if !self.wild(10) {
                     self.signal_all(steps);
                 }
-                self.wait()
+                let mut wait = self.wait();
+                for key in [Key::CallTime, Key::Latency] {
+                    wait.set(key, (wait.kind.takes(key) && self.wild(8)).then(|| self.time()));
+                }
+                wait
             }
             84..90 => match self.reference() {
                 Some(event) if !self.in_callback || self.wild(20) => self.callback(event),
@@ -310,6 +314,11 @@ impl<R: Rng> Generator<R> {
         if self.wild(6) {
             let key = self.pick(&[Key::CallTime, Key::Latency, Key::Gap, Key::NotBefore]);
             command.set(key, self.time());
+        } else if self.wild(3) {
+            command.set(Key::Gap, self.pick(&["-500ns", "-2us"]));
+        }
+        if kind != Kernel && kind.takes(Key::Share) && self.wild(10) {
+            command.set(Key::Share, 0);
         }
         match kind {
             Kernel => self.kernel(command),

@@ -1,5 +1,6 @@
 //! Checks a trace against its scenario with bookkeeping of its own, sharing no logic with the runtime.
 
+pub(crate) mod agreement;
 mod callbacks;
 mod capacity;
 #[cfg(test)]
@@ -8,6 +9,8 @@ mod dispatch;
 mod failures;
 pub(crate) mod generate;
 pub(crate) mod happens_before;
+mod host;
+mod latency;
 mod ordering;
 pub(crate) mod prerequisites;
 mod progress;
@@ -19,13 +22,13 @@ mod stages;
 use std::fmt;
 
 use cmdsim_models::spec::Spec;
-use cmdsim_sim::Time;
+use cmdsim_sim::{Duration, Time};
 
 use crate::analysis::timeline::Timeline;
 use crate::input::Error;
 use crate::scenario::Scenario;
 use crate::trace::tables::Stamp;
-use crate::trace::{Command, Status, Trace};
+use crate::trace::{Command, Outcome, Status, Trace};
 use prerequisites::Prerequisites;
 
 /// A rule that every trace must obey.
@@ -52,6 +55,10 @@ pub enum Invariant {
     Ticks,
     /// A deadlock is reported exactly when work is stuck.
     Deadlock,
+    /// Each host call begins and returns when the thread's work, call costs and waits say.
+    HostTime,
+    /// No command goes sooner after its flush or a prerequisite than the device's latencies allow.
+    Latency,
 }
 
 /// A broken invariant.
@@ -83,7 +90,7 @@ impl std::error::Error for Violation {}
 /// # Ok::<(), cmdsim::Error>(())
 /// ```
 pub fn verify(scenario: &Scenario, trace: &Trace) -> Vec<Violation> {
-    let mut checker = Checker { trace, spec: &scenario.device().spec, violations: Vec::new() };
+    let mut checker = Checker::new(scenario, trace);
     let [written, ran] =
         [&scenario.program, &trace.program].map(|p| (&p.source.text, &p.params, &p.what_ifs));
     if written != ran {
@@ -94,7 +101,11 @@ pub fn verify(scenario: &Scenario, trace: &Trace) -> Vec<Violation> {
     }
     let prerequisites = Prerequisites::of(trace);
     checker.stages();
-    checker.wait_lists(scenario);
+    if let Some(requests) = checker.requests(&scenario.program) {
+        checker.durations(&requests);
+        checker.releases(&prerequisites, &requests);
+    }
+    checker.channel_order(&prerequisites);
     checker.order(&prerequisites);
     checker.failures(&prerequisites);
     checker.ticks();
@@ -102,7 +113,6 @@ pub fn verify(scenario: &Scenario, trace: &Trace) -> Vec<Violation> {
     checker.windows();
     checker.serial_channels();
     checker.compute_units();
-    checker.releases(&prerequisites);
     checker.callbacks();
     checker.outcome();
     checker.violations
@@ -127,8 +137,7 @@ pub fn verify_measured(scenario: &Scenario, measured: &Timeline) -> Result<Vec<V
         .iter_mut()
         .flat_map(|user| &mut user.signal)
         .for_each(|signal| signal.at = Time::ZERO);
-    let mut checker =
-        Checker { trace: &trace, spec: &scenario.device().spec, violations: Vec::new() };
+    let mut checker = Checker::new(scenario, &trace);
     checker.order(&Prerequisites::of(&trace));
     for command in trace.commands() {
         let agrees = command.finished().is_some() == (command.status() == Status::Finished);
@@ -141,10 +150,21 @@ struct Checker<'a> {
     trace: &'a Trace,
     /// The scenario's, not the trace's own copy.
     spec: &'a Spec,
+    seed: u64,
     violations: Vec<Violation>,
 }
 
-impl Checker<'_> {
+impl<'a> Checker<'a> {
+    fn new(scenario: &'a Scenario, trace: &'a Trace) -> Self {
+        let (spec, seed) = (&scenario.device().spec, scenario.settings.seed);
+        Self { trace, spec, seed, violations: Vec::new() }
+    }
+
+    /// What has not happened by then never will, or is past the end of a run that was cut off.
+    fn horizon(&self) -> Time {
+        if self.trace.outcome == Outcome::Stopped { self.trace.end } else { Duration::LIMIT.into() }
+    }
+
     fn expect(&mut self, holds: bool, invariant: Invariant, message: impl FnOnce() -> String) {
         const MOST: usize = 1_000;
         if !holds && self.violations.len() < MOST {

@@ -44,6 +44,10 @@ impl Prerequisites {
             let queue = &mut queues[record.queue.index()];
             if !description.legacy && !description.non_blocking {
                 follow(&mut legacy.into_iter(), Why::Legacy);
+                // A command that may overlap those before it in its queue still stands for them.
+                if in_order && command.detail().replay().overlap.is_some() {
+                    queue.since_legacy.clear();
+                }
                 queue.since_legacy.push(id);
             }
             if in_order || sweeps {

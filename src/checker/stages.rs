@@ -1,9 +1,10 @@
-//! One command's own times: its stages, its length and its ticks.
+//! One command's own times: its stages, its duration and its ticks.
 
-use cmdsim_models::{Demand, Share};
-use cmdsim_sim::Time;
+use cmdsim_models::{Amount, Demand, Kernel, Share};
+use cmdsim_sim::{Duration, Time};
 
 use super::{Checker, Invariant};
+use crate::reference::unroll::Request;
 use crate::trace::Status;
 
 impl Checker<'_> {
@@ -24,19 +25,35 @@ impl Checker<'_> {
                 (Status::Failed(_), [flushed, started, ended, _]) => ended && (flushed || !started),
             };
             self.expect_of(command, agrees, Invariant::Stages, "has times that its status denies");
+        }
+    }
+
+    /// Each command is the one that the scenario asks for, and runs for its time.
+    pub(super) fn durations(&mut self, requests: &[Request]) {
+        let spec = self.spec;
+        for (command, request) in self.trace.commands().zip(requests) {
+            let is_as_asked = (command.kind(), command.queue_id()) == (request.kind, request.queue)
+                && command.kernels().eq(request.kernels.iter().copied())
+                && (request.is_marker() || command.priority() == request.priority);
+            self.expect_of(
+                command,
+                is_as_asked,
+                Invariant::Stages,
+                "is not as the scenario has it",
+            );
             let Some(duration) = command.duration() else { continue };
-            let is_rigid = command.bytes().is_none()
-                && command.kernels().count() <= 1
-                && command.kernels().all(|kernel| matches!(kernel.demand, Demand::Share(_)));
-            let is_right = match command.status() {
-                Status::Reset => Some(duration) == self.spec.watchdog,
-                _ if is_rigid
-                    || command.bytes().is_some() && self.spec.link.duplex == Share::ALL =>
-                {
-                    duration == command.solo_time()
+            let alone = request.time_alone(spec);
+            let is_right = match (request.amount, &request.kernels[..]) {
+                _ if command.status() == Status::Reset => Some(duration) == spec.watchdog,
+                (Some(Amount::Bytes(_)), _) if spec.link.duplex < Share::ALL => {
+                    // A transfer's time is rounded each time the link changes speed.
+                    let slack = alone.scaled(0.001) + Duration::from_ns(2);
+                    let slowest = (alone + slack).scaled(1.0 / spec.link.duplex.fraction());
+                    (alone - slack..=slowest).contains(&duration)
                 }
-                // A transfer's time is rounded each time the link changes speed.
-                _ => duration.as_ns() + 2 >= command.solo_time().as_ns(),
+                (_, [] | [Kernel { demand: Demand::Share(_), .. }]) => duration == alone,
+                // The others may wait for room, so each of their waves is checked by itself.
+                _ => duration >= alone,
             };
             self.expect_of(command, is_right, Invariant::Stages, "did not run for its time");
         }

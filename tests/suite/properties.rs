@@ -1,7 +1,8 @@
 use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicU32, Ordering};
 
-use cmdsim::testing::{Case, Coverage, for_all, invariants_hold};
-use cmdsim::{CommandKind, Duration, Outcome, Scenario};
+use cmdsim::testing::{Case, Coverage, agrees_with_reference, for_all, invariants_hold};
+use cmdsim::{CommandKind, Device, Duration, Outcome, Scenario, WhatIf};
 
 use crate::support::*;
 
@@ -11,10 +12,67 @@ fn the_invariants_hold_on_generated_scenarios() {
 }
 
 #[test]
-fn they_hold_for_a_run_that_is_cut_off_too() {
-    let cut =
-        |scenario: &Scenario| invariants_hold(&scenario.with_time_limit(Duration::from_us(6)));
+fn the_reference_gives_the_same_times_on_generated_devices() {
+    for_all(0..20_000, Coverage::Everything, agrees_with_reference).unwrap();
+}
+
+fn passes_both(scenario: &Scenario) -> Result<(), Box<dyn std::error::Error>> {
+    invariants_hold(scenario).and_then(|()| agrees_with_reference(scenario))
+}
+
+#[test]
+fn both_hold_on_every_preset() {
+    for preset in Device::presets() {
+        let (device, ran) = (Device::load(preset).unwrap(), AtomicU32::new(0));
+        let on_preset = |scenario: &Scenario| {
+            // A preset may refuse a queue's order or a kernel's groups.
+            let scenario = scenario.with_device(device.clone());
+            scenario.run().map_or(Ok(()), |_| {
+                ran.fetch_add(1, Ordering::Relaxed);
+                passes_both(&scenario)
+            })
+        };
+        for_all(30_000..32_000, Coverage::Everything, on_preset).expect(preset);
+        assert!(ran.into_inner() > 200, "{preset}");
+    }
+}
+
+#[test]
+fn both_hold_for_a_run_that_is_cut_off() {
+    let cut = |scenario: &Scenario| passes_both(&scenario.with_time_limit(Duration::from_us(6)));
     for_all(20_000..23_000, Coverage::Everything, cut).unwrap();
+}
+
+#[test]
+fn both_hold_after_what_ifs() {
+    let what_ifs = [
+        WhatIf::scale("[13579]$", 0.3).unwrap(),
+        WhatIf::scale_host(1.7).unwrap(),
+        WhatIf::drop_syncs(),
+        WhatIf::overlap("[25]$").unwrap(),
+    ];
+    let changed = |scenario: &Scenario| {
+        let mut together = scenario.clone();
+        for what_if in &what_ifs {
+            // A pattern may match nothing.
+            let Ok(alone) = scenario.with_what_if(what_if) else { continue };
+            passes_both(&alone)?;
+            together = together.with_what_if(what_if)?;
+        }
+        passes_both(&together)
+    };
+    for_all(40_000..42_000, Coverage::Everything, changed).unwrap();
+}
+
+#[test]
+fn both_hold_on_the_examples() {
+    for entry in std::fs::read_dir(root().join("scenarios")).unwrap() {
+        let path = entry.unwrap().path();
+        if path.is_file() {
+            let scenario = Scenario::load(&path).unwrap();
+            passes_both(&scenario).unwrap_or_else(|error| panic!("{}: {error}", path.display()));
+        }
+    }
 }
 
 #[test]

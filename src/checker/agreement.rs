@@ -1,0 +1,76 @@
+//! A run against the same run of the reference simulator.
+
+use std::error::Error;
+
+use cmdsim_sim::Time;
+
+use crate::reference::{self, Expected, Life};
+use crate::scenario::Scenario;
+use crate::trace::Trace;
+
+/// The property that every time of a run equals that of a second, naive simulator, which shares no
+/// code with the first.
+///
+/// That one knows only the built-in policies, and its cost grows with the square of a program's
+/// length or faster: give it some hundreds of commands at most.
+///
+/// ```
+/// use cmdsim::testing::{Coverage, agrees_with_reference, for_all};
+///
+/// for_all(0..100, Coverage::Everything, agrees_with_reference)?;
+/// # Ok::<(), cmdsim::testing::Counterexample>(())
+/// ```
+pub fn agrees_with_reference(scenario: &Scenario) -> Result<(), Box<dyn Error>> {
+    let (program, settings) = (&scenario.program, &scenario.settings);
+    if settings.device.policy.is_some() {
+        return Err("the reference simulator knows only the built-in policies; use `verify`".into());
+    }
+    let trace = scenario.run()?;
+    let until = settings.until.unwrap_or(Time::MAX);
+    let expected = reference::simulate(
+        program,
+        &settings.device.spec,
+        trace.flush_policy(),
+        settings.seed,
+        until,
+    )
+    .map_err(|fault| program.source.error(vec![fault]))?;
+    let actual = times_of(&trace);
+    for (command, (actual, expected)) in
+        trace.commands().zip(actual.commands.iter().zip(&expected.commands))
+    {
+        if actual != expected {
+            let name = command.name();
+            return Err(format!("{name} has {actual:?}\nThe reference gives {expected:?}").into());
+        }
+    }
+    if actual == expected {
+        return Ok(());
+    }
+    let [actual, expected] =
+        [actual, expected].map(|Expected { commands, callbacks, makespan }| {
+            format!(
+                "{} commands, callbacks at {callbacks:?} and the makespan {makespan:?}",
+                commands.len()
+            )
+        });
+    Err(format!("the run has {actual}\nThe reference gives {expected}").into())
+}
+
+fn times_of(trace: &Trace) -> Expected {
+    let commands = trace.commands().map(|command| Life {
+        queued: command.queued(),
+        returned: command.record().returned.get(),
+        flushed: command.flushed(),
+        released: command.record().is_released.then_some(command.record().released),
+        started: command.started(),
+        finished: command.finished(),
+        completed: command.completed(),
+        error: Some(command.status().opencl_code()).filter(|&code| code < 0),
+    });
+    Expected {
+        commands: commands.collect(),
+        callbacks: trace.firings.iter().map(|firing| firing.at).collect(),
+        makespan: trace.reached_its_end().then_some(trace.end),
+    }
+}

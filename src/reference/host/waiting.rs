@@ -1,0 +1,209 @@
+//! A thread that waits for the device.
+
+use cmdsim_models::QueueId;
+use cmdsim_models::spec::Calls;
+use cmdsim_sim::{Duration, Time};
+
+use super::{Chore, Turn};
+use crate::program::command::Replay;
+use crate::reference::commands::Handle;
+use crate::reference::{Appointment, Simulator};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Awaited {
+    /// The events that the call names.
+    Named,
+    /// The commands among them that are not parked.
+    Prerequisites,
+    /// The command that the thread enqueued last.
+    Made,
+    /// All of one queue or of every queue, and the events named.
+    Queues(Option<QueueId>),
+    AllFlushed,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Manner {
+    cost: Duration,
+    /// In place of the device's wake-up.
+    latency: Option<Duration>,
+    timeout: Option<Duration>,
+    poll: Option<Duration>,
+}
+
+impl Manner {
+    pub fn of_sync(calls: &Calls, replay: Replay, timeout: Option<Duration>) -> Self {
+        let cost = replay.call_time.unwrap_or(calls.sync);
+        Self { cost, latency: replay.latency, timeout, poll: None }
+    }
+
+    pub fn of_poll(every: Duration) -> Self {
+        Self { poll: Some(every), ..Self::default() }
+    }
+}
+
+/// A wait under way.
+pub(super) struct Vigil {
+    manner: Manner,
+    /// Each event, and whether all before it in its queue are awaited too.
+    goals: Vec<(Handle, bool)>,
+    /// The event that settled each of the first goals.
+    reached: Vec<Handle>,
+    /// Whether it refills windows to its end, and not only until its commands have been flushed.
+    always_refills: bool,
+    /// How often the thread looks, if nothing wakes it.
+    every: Option<Duration>,
+    since: Option<Time>,
+    /// Whether it has had to wait for room in a window, which delays its timeout.
+    was_held_up: bool,
+}
+
+impl Simulator<'_> {
+    pub(super) fn begin_wait(&mut self, id: usize, awaited: Awaited, manner: Manner) {
+        let (thread, driver) = (&self.host.threads[id], &self.spec.driver);
+        let is_parked = |c: usize| driver.parks_commands && self.commands[c].is_with_the_host();
+        let named = thread.events.iter().map(|&event| (event, false));
+        let tails = |queues: Vec<QueueId>, only_flushed: bool| {
+            let counts = |&c: &usize| !only_flushed || self.commands[c].life.flushed.is_some();
+            let tails =
+                queues.into_iter().filter_map(|q| self.members(q).into_iter().rfind(counts));
+            tails.map(|tail| (Handle::Command(tail), true)).collect::<Vec<_>>()
+        };
+        let goals: Vec<(Handle, bool)> = match awaited {
+            Awaited::Named => named.collect(),
+            Awaited::Prerequisites => {
+                named.filter(|goal| matches!(goal.0, Handle::Command(c) if !is_parked(c))).collect()
+            }
+            Awaited::Made => vec![(Handle::Command(thread.made), false)],
+            Awaited::Queues(queue) => {
+                tails(self.queues(queue), false).into_iter().chain(named).collect()
+            }
+            Awaited::AllFlushed => tails(self.queues(None), true),
+        };
+        let needs = self.needs(&goals);
+        if manner.poll.is_none() && awaited != Awaited::AllFlushed {
+            needs.iter().for_each(|&(queue, _)| self.flush_queue(queue));
+        }
+        let polls_parked = driver.parks_commands
+            && !driver.parked_poll.is_zero()
+            && needs.iter().any(|&(_, last)| self.commands[last].is_with_the_host());
+        let vigil = Vigil {
+            manner,
+            goals,
+            reached: Vec::new(),
+            always_refills: manner.poll.is_some() || matches!(awaited, Awaited::Queues(_)),
+            every: manner.poll.or(polls_parked.then_some(driver.parked_poll)),
+            since: None,
+            was_held_up: false,
+        };
+        self.do_next(id, [Chore::Spend(manner.cost), Chore::Wait(vigil)]);
+    }
+
+    /// The last command of each queue among the goals.
+    fn needs(&self, goals: &[(Handle, bool)]) -> Vec<(QueueId, usize)> {
+        let last = |queue: QueueId| {
+            let is_goal = |c: usize| goals.iter().any(|goal| goal.0 == Handle::Command(c));
+            (0..self.commands.len())
+                .rfind(|&c| self.commands[c].request.queue == queue && is_goal(c))
+        };
+        self.queues(None).into_iter().filter_map(|queue| Some((queue, last(queue)?))).collect()
+    }
+
+    pub(super) fn wait(&mut self, id: usize, mut vigil: Vigil) {
+        let mut look = *vigil.since.get_or_insert(self.now);
+        while let Some(every) = vigil.every.filter(|_| look < self.now) {
+            look = look + every;
+        }
+        if look > self.now {
+            self.do_next(id, [Chore::Wait(vigil)]);
+            return self.sleep(id, look);
+        }
+        let is_held_up = self.has_window() && self.refill_windows(id, &vigil);
+        while let Some(event) =
+            vigil.goals.get(vigil.reached.len()).and_then(|&g| self.reach(id, g))
+        {
+            vigil.reached.push(event);
+        }
+        if vigil.reached.len() == vigil.goals.len() {
+            return self.wake_up(id, vigil);
+        }
+        vigil.was_held_up |= is_held_up;
+        if let Some(timeout) = vigil.manner.timeout.take_if(|_| !is_held_up) {
+            let from = if vigil.was_held_up { self.now } else { self.host.threads[id].called };
+            self.appointments.push(((from + timeout).max(self.now), Appointment::Timeout(id)));
+        }
+        self.block(id, Chore::Wait(vigil));
+    }
+
+    /// Says whether any awaited command is still with the host.
+    fn refill_windows(&mut self, id: usize, vigil: &Vigil) -> bool {
+        let mut is_held_up = false;
+        for (queue, last) in self.needs(&vigil.goals) {
+            if vigil.always_refills || self.commands[last].is_with_the_host() {
+                self.flush_queue(queue);
+            }
+            let is_with_the_host = self.commands[last].is_with_the_host();
+            if vigil.always_refills || is_with_the_host {
+                self.host.threads[id].watched_queues.push(queue);
+            }
+            is_held_up |= is_with_the_host;
+        }
+        is_held_up
+    }
+
+    /// The event that settled a goal. If none has, the thread watches for one.
+    fn reach(&mut self, id: usize, (event, with_queue): (Handle, bool)) -> Option<Handle> {
+        if self.end_of(event).is_none() {
+            self.host.threads[id].watched_events.push(event);
+            return None;
+        }
+        let (Handle::Command(last), true) = (event, with_queue) else { return Some(event) };
+        let queue = self.commands[last].request.queue;
+        if self.unfinished(queue).iter().any(|&other| other < last) {
+            self.host.threads[id].watched_queues.push(queue);
+            return None;
+        }
+        let done = self.members(queue).into_iter().filter(|&c| self.commands[c].is_done());
+        let latest = done.max_by_key(|&c| self.commands[c].ends_before)?;
+        Some(Handle::Command(latest.min(last)))
+    }
+
+    fn wake_up(&mut self, id: usize, vigil: Vigil) {
+        let last = vigil.reached.iter().filter_map(|&e| Some((self.end_of(e)?, e))).max();
+        if let Some((end, event)) = last {
+            let is_woken = vigil.every.is_none() && matches!(event, Handle::Command(_));
+            let usual = self.spec.latency.wake.times(is_woken.into());
+            self.sleep(id, end + vigil.manner.latency.unwrap_or(usual));
+        }
+        self.unbook(Appointment::Timeout(id));
+        self.do_next(id, [Chore::EndWait(vigil)]);
+    }
+
+    pub(super) fn end_wait(&mut self, vigil: &Vigil) {
+        for &(event, with_queue) in &vigil.goals {
+            let Handle::Command(command) = event else { continue };
+            self.learn_of(command);
+            if with_queue && !self.has_window() {
+                self.retire(self.commands[command].request.queue, command);
+            }
+        }
+        if self.has_window() {
+            self.needs(&vigil.goals).into_iter().for_each(|(queue, _)| self.flush_queue(queue));
+        }
+        self.notice_callbacks();
+    }
+
+    /// Ends the wait of the first thread whose timeout is now, and says whether there was one.
+    pub(in crate::reference) fn expire_a_timeout(&mut self) -> bool {
+        let is_due =
+            |&id: &usize| self.appointments.contains(&(self.now, Appointment::Timeout(id)));
+        let Some(id) = (0..self.host.threads.len()).find(is_due) else { return false };
+        self.unbook(Appointment::Timeout(id));
+        let thread = &mut self.host.threads[id];
+        if thread.turn == Turn::Blocked {
+            thread.chores.pop_front();
+            thread.turn = Turn::CanRun;
+        }
+        true
+    }
+}

@@ -1,0 +1,206 @@
+//! The reference simulator: the rules of cmdsim written a second time, as plainly as possible.
+//!
+//! It unrolls every loop, places work-groups one by one, and answers every question by scanning all
+//! commands, so it suits only small programs. It reads the program and the device's figures, and
+//! shares no code with the runtime, its cursor or the device model. Property tests demand equal times
+//! from both.
+
+mod commands;
+mod host;
+pub(crate) mod timing;
+mod units;
+pub(crate) mod unroll;
+mod work;
+
+use std::collections::VecDeque;
+
+use cmdsim_models::QueueId;
+use cmdsim_models::spec::{Flush, PolicyName, Spec};
+use cmdsim_sim::{Duration, Time};
+use foldhash::HashMap;
+
+use crate::input::Fault;
+use crate::program::{Instance, Program};
+use commands::{Enqueued, Handle, UserEvent};
+use host::{Host, Turn};
+use work::Hardware;
+
+/// What a run of the reference gives.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) struct Expected {
+    /// In enqueue order.
+    pub commands: Vec<Life>,
+    /// When each callback fell due, in that order.
+    pub callbacks: Vec<Time>,
+    /// `None` for a run that deadlocks or is cut off.
+    pub makespan: Option<Time>,
+}
+
+/// One command's times.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Life {
+    pub queued: Time,
+    pub returned: Option<Time>,
+    pub flushed: Option<Time>,
+    pub released: Option<Time>,
+    pub started: Option<Time>,
+    pub finished: Option<Time>,
+    pub completed: Option<Time>,
+    /// The negative code that it ended with.
+    pub error: Option<i32>,
+}
+
+/// Something that is due at a known time. Numbers are positions in the simulator's lists.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Appointment {
+    Wake(usize),
+    Timeout(usize),
+    Release(usize),
+    /// The command is so near its end that a successor with a negative gap may go.
+    NearEnd(usize),
+    /// One of the command's kernels ends.
+    KernelEnd(usize),
+    TransferEnd(usize),
+    FreeRoom(usize),
+}
+
+/// Something that has happened at this instant, and whose effects on other commands are still to come.
+#[derive(Clone, Copy, Debug)]
+enum News {
+    Started(usize),
+    Ended(usize),
+    /// It can never run, and has nothing left to wait for.
+    Cancelled(usize),
+    /// What this queue's next command had to follow into the channels has gone ahead.
+    MaySubmit(QueueId),
+}
+
+struct Simulator<'a> {
+    program: &'a Program,
+    spec: &'a Spec,
+    flush: Flush,
+    seed: u64,
+    /// For the critical-path policy.
+    longest_paths: HashMap<Instance, Duration>,
+    now: Time,
+    /// In the order in which they were made, which breaks ties.
+    appointments: Vec<(Time, Appointment)>,
+    news: VecDeque<News>,
+    commands: Vec<Enqueued>,
+    users: Vec<UserEvent>,
+    /// Queues whose next command is parked, in the order in which that happened.
+    parked: Vec<QueueId>,
+    /// Queues that submit nothing until a command of another queue has been submitted.
+    held: Vec<(QueueId, usize)>,
+    /// The failure that lost the context.
+    lost: Option<Handle>,
+    host: Host<'a>,
+    hardware: Hardware,
+}
+
+/// Simulates a program under a built-in policy, up to and including the instant `until`.
+pub(crate) fn simulate(
+    program: &Program,
+    spec: &Spec,
+    flush: Flush,
+    seed: u64,
+    until: Time,
+) -> Result<Expected, Fault> {
+    let mut simulator = Simulator::new(program, spec, flush, seed);
+    if spec.policy == PolicyName::CriticalPath {
+        let by_priority = Spec { policy: PolicyName::Priority, ..spec.clone() };
+        let mut trial = Simulator::new(program, &by_priority, flush, seed);
+        trial.run(Time::MAX)?;
+        simulator.longest_paths = trial.longest_paths();
+    }
+    simulator.run(until)?;
+    let commands: Vec<Life> = simulator.commands.iter().map(|command| command.life).collect();
+    let ends = commands.iter().map(|life| life.finished).chain(simulator.host.ends());
+    let makespan = ends.collect::<Option<Vec<Time>>>().and_then(|ends| ends.into_iter().max());
+    Ok(Expected { commands, callbacks: simulator.host.callback_times(), makespan })
+}
+
+impl<'a> Simulator<'a> {
+    fn new(program: &'a Program, spec: &'a Spec, flush: Flush, seed: u64) -> Self {
+        Self {
+            program,
+            spec,
+            flush,
+            seed,
+            longest_paths: HashMap::default(),
+            now: Time::ZERO,
+            appointments: Vec::new(),
+            news: VecDeque::new(),
+            commands: Vec::new(),
+            users: Vec::new(),
+            parked: Vec::new(),
+            held: Vec::new(),
+            lost: None,
+            host: Host::new(program, seed),
+            hardware: Hardware::new(spec),
+        }
+    }
+
+    /// The tie rule: host threads, then dispatch, then what is due, and timeouts only when all is still.
+    fn run(&mut self, until: Time) -> Result<(), Fault> {
+        loop {
+            while let Some(thread) = self.host.first_that_can_run() {
+                while self.host.turn(thread) == Turn::CanRun {
+                    self.advance_thread(thread)?;
+                    self.spread_news();
+                }
+            }
+            self.dispatch_kernels();
+            self.dispatch_transfers();
+            self.spread_news();
+            if self.host.first_that_can_run().is_some() || self.keep_appointments() {
+                continue;
+            }
+            if self.expire_a_timeout() {
+                continue;
+            }
+            match self.appointments.iter().map(|&(at, _)| at).min() {
+                Some(next) if next <= until => self.now = next,
+                _ => return Ok(()),
+            }
+            self.keep_appointments();
+        }
+    }
+
+    /// Keeps all of this instant but the timeouts, and says whether there were any.
+    fn keep_appointments(&mut self) -> bool {
+        let now = self.now;
+        let is_due = |&(at, appointment): &(Time, Appointment)| {
+            at == now && !matches!(appointment, Appointment::Timeout(_))
+        };
+        let any = self.appointments.iter().any(is_due);
+        while let Some(position) = self.appointments.iter().position(is_due) {
+            match self.appointments.remove(position).1 {
+                Appointment::Wake(thread) => self.host.end_sleep(thread),
+                Appointment::Timeout(_) => unreachable!("timeouts are left for later"),
+                Appointment::Release(command) => self.release(command),
+                Appointment::NearEnd(command) => self.let_successor_go(command),
+                Appointment::KernelEnd(command) => self.end_kernel(command),
+                Appointment::TransferEnd(command) => self.end_transfer(command),
+                Appointment::FreeRoom(wave) => self.hardware.units.free(wave),
+            }
+        }
+        self.spread_news();
+        any
+    }
+
+    fn spread_news(&mut self) {
+        while let Some(news) = self.news.pop_front() {
+            match news {
+                News::Started(command) => self.start(command),
+                News::Ended(command) => self.end(command),
+                News::Cancelled(command) => self.cancel(command),
+                News::MaySubmit(queue) => self.submit_in_order(queue),
+            }
+        }
+    }
+
+    fn unbook(&mut self, appointment: Appointment) {
+        self.appointments.retain(|&(_, booked)| booked != appointment);
+    }
+}

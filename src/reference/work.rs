@@ -1,0 +1,296 @@
+//! The device: channels, the dispatcher and the copy engines.
+
+use cmdsim_models::spec::{Arbitration, PolicyName, Spec};
+use cmdsim_models::{Amount, Demand, Kernel, QueueId, Share};
+use cmdsim_sim::{Duration, Time, stream};
+use rand::RngExt;
+
+use super::timing::kernel_alone;
+use super::units::Occupancy;
+use super::{Appointment, News, Simulator};
+use crate::program::Injected;
+
+pub(super) struct Hardware {
+    pub units: Occupancy,
+    /// The commands in each channel, head first.
+    channels: Vec<Vec<usize>>,
+    /// For serial channels: each queue that has been given the next channel in turn, in that order.
+    assigned: Vec<QueueId>,
+    /// Every kernel that has reached the dispatcher.
+    kernels: Vec<Arrival>,
+    /// Up, down, and within the device.
+    engines: [Copier; 3],
+}
+
+struct Arrival {
+    command: usize,
+    kernel: Kernel,
+    at: Time,
+    /// A kernel with a share counts as one group.
+    groups_left: usize,
+    /// The latest end of its waves so far.
+    end: Option<Time>,
+    has_ended: bool,
+}
+
+#[derive(Default)]
+struct Copier {
+    /// With their times of arrival, in that order.
+    waiting: Vec<(usize, Time)>,
+    running: Option<usize>,
+    is_slowed: bool,
+    last_queue: Option<QueueId>,
+}
+
+impl Hardware {
+    pub fn new(spec: &Spec) -> Self {
+        Self {
+            units: Occupancy::default(),
+            channels: vec![Vec::new(); spec.channels.unwrap_or(0) as usize],
+            assigned: Vec::new(),
+            kernels: Vec::new(),
+            engines: Default::default(),
+        }
+    }
+
+    pub fn occupied_channels(&self) -> usize {
+        self.channels.iter().filter(|channel| !channel.is_empty()).count()
+    }
+
+    fn channel_of(&self, command: usize) -> Option<usize> {
+        self.channels.iter().position(|channel| channel.contains(&command))
+    }
+}
+
+impl Simulator<'_> {
+    pub(super) fn enter_channel(&mut self, command: usize) {
+        let (request, hardware) = (&self.commands[command].request, &mut self.hardware);
+        let count = hardware.channels.len();
+        if count == 0 || request.amount.is_some() {
+            return;
+        }
+        let mut turn = request.queue.index();
+        if self.spec.serial_channels {
+            let own = hardware.assigned.iter().rposition(|&queue| queue == request.queue);
+            turn = own.filter(|own| own + count >= hardware.assigned.len()).unwrap_or_else(|| {
+                hardware.assigned.push(request.queue);
+                hardware.assigned.len() - 1
+            });
+        }
+        hardware.channels[turn % count].push(command);
+    }
+
+    pub(super) fn release(&mut self, command: usize) {
+        self.commands[command].life.released = Some(self.now);
+        match self.hardware.channel_of(command) {
+            Some(channel) => self.move_channel_on(channel),
+            None => self.arrive(command),
+        }
+    }
+
+    /// For a command that will never run, or a kernel that has ended in a serial channel.
+    pub(super) fn give_up_channel(&mut self, command: usize) {
+        self.commands[command].is_done_with_channel = true;
+        if let Some(channel) = self.hardware.channel_of(command) {
+            self.move_channel_on(channel);
+        }
+    }
+
+    fn move_channel_on(&mut self, channel: usize) {
+        while let Some(&head) = self.hardware.channels[channel].first() {
+            if self.commands[head].life.released.is_some() && !self.commands[head].has_arrived {
+                self.arrive(head);
+                let stays = self.spec.serial_channels && !self.commands[head].request.is_marker();
+                self.commands[head].is_done_with_channel = !stays;
+            }
+            if !self.commands[head].is_done_with_channel {
+                return;
+            }
+            self.hardware.channels[channel].remove(0);
+        }
+    }
+
+    /// Only what needs neither units nor an engine starts on arrival.
+    fn arrive(&mut self, command: usize) {
+        self.commands[command].has_arrived = true;
+        let request = self.commands[command].request.clone();
+        if request.is_marker() {
+            self.news.extend([News::Started(command), News::Ended(command)]);
+        } else if request.needs_engine {
+            let is_down = request.downloads() && self.spec.link.engines == 2;
+            let is_local = !request.uploads() && !request.downloads();
+            let engine = if is_local { 2 } else { usize::from(is_down) };
+            self.hardware.engines[engine].waiting.push((command, self.now));
+        } else if request.amount.is_some() {
+            self.start_transfer(command);
+        }
+        // A hung task gets no further than its first kernel.
+        let count = if self.hangs(command) { 1 } else { usize::MAX };
+        for &kernel in request.kernels.iter().take(count) {
+            self.hardware.kernels.push(Arrival {
+                command,
+                kernel,
+                at: self.now,
+                groups_left: if let Demand::Groups(grid) = kernel.demand { grid.groups } else { 1 }
+                    as usize,
+                end: None,
+                has_ended: false,
+            });
+            if kernel.demand == Demand::Share(Share::NONE) {
+                self.start_wave(self.hardware.kernels.len() - 1, 1, kernel.time);
+            }
+        }
+    }
+
+    fn hangs(&self, command: usize) -> bool {
+        self.commands[command].request.fault == Some(Injected::Hang)
+    }
+
+    /// When work that starts now ends, if it ever does.
+    fn end_of_work(&self, command: usize, time: Duration) -> Option<Time> {
+        let time = if self.hangs(command) { self.spec.watchdog? } else { time };
+        Some(self.now + time)
+    }
+
+    /// Lower goes first. Ties go by arrival, and then by enqueue order.
+    fn rank(&self, command: usize, time: Duration, arrived: Time) -> (i128, Time, usize) {
+        let (own, ps) = (&self.commands[command], |time: Duration| i128::from(time.as_ps()));
+        let first = match self.spec.policy {
+            PolicyName::Priority => -i128::from(own.request.priority),
+            PolicyName::Fifo => 0,
+            PolicyName::Edf => ps(own.deadline.unwrap_or(Time::MAX).elapsed()),
+            PolicyName::CriticalPath => {
+                -ps(self.longest_paths.get(&own.instance).map_or(time, |&path| path.max(time)))
+            }
+            PolicyName::Shortest => ps(time),
+            PolicyName::Random => {
+                stream(self.seed, u64::MAX, command as u64).random::<u64>().into()
+            }
+        };
+        (first, arrived, command)
+    }
+
+    /// Starts groups of the front kernel, and goes on to the next only once all have started.
+    pub(super) fn dispatch_kernels(&mut self) {
+        let spec = self.spec;
+        loop {
+            let kernels = self.hardware.kernels.iter().enumerate();
+            let front = kernels
+                .filter(|(_, arrival)| arrival.groups_left > 0)
+                .min_by_key(|(_, a)| self.rank(a.command, kernel_alone(spec, &a.kernel), a.at));
+            let Some((front, &Arrival { kernel, at, groups_left, .. })) = front else { return };
+            let units = &mut self.hardware.units;
+            let (groups, time, turnaround) = match kernel.demand {
+                Demand::Share(share) => {
+                    (usize::from(units.take_share(spec, share)), kernel.time, Duration::ZERO)
+                }
+                Demand::Groups(grid) => {
+                    let placed = units.take_groups(spec, &grid, groups_left, at < self.now);
+                    let on = |unit: &usize| placed.iter().filter(|&other| other == unit).count();
+                    let is_crowded = (spec.units.crowd)
+                        .is_some_and(|most| placed.iter().any(|unit| on(unit) > most as usize));
+                    let delay = spec.units.crowd_delay.min(kernel.time).times(is_crowded.into());
+                    (placed.len(), kernel.time + delay, spec.units.turnaround)
+                }
+            };
+            if groups == 0 {
+                return;
+            }
+            if let Some(end) = self.start_wave(front, groups, time) {
+                let wave = self.hardware.units.newest();
+                self.appointments.push((end + turnaround, Appointment::FreeRoom(wave)));
+            }
+        }
+    }
+
+    /// Returns the wave's end.
+    fn start_wave(&mut self, position: usize, groups: usize, time: Duration) -> Option<Time> {
+        let command = self.hardware.kernels[position].command;
+        let (end, hangs) = (self.end_of_work(command, time), self.hangs(command));
+        if !self
+            .hardware
+            .kernels
+            .iter()
+            .any(|other| other.command == command && other.end.is_some())
+        {
+            self.news.push_back(News::Started(command));
+        }
+        let kernel = &mut self.hardware.kernels[position];
+        kernel.end = kernel.end.max(end.or(Some(Time::MAX)));
+        kernel.groups_left = if hangs { 0 } else { kernel.groups_left - groups };
+        if kernel.groups_left == 0 {
+            self.appointments
+                .extend(end.and(kernel.end).map(|end| (end, Appointment::KernelEnd(position))));
+        }
+        end
+    }
+
+    pub(super) fn end_kernel(&mut self, position: usize) {
+        let kernels = &mut self.hardware.kernels;
+        kernels[position].has_ended = true;
+        let command = kernels[position].command;
+        if kernels.iter().all(|other| other.command != command || other.has_ended) {
+            self.news.push_back(News::Ended(command));
+        }
+    }
+
+    pub(super) fn dispatch_transfers(&mut self) {
+        for engine in 0..self.hardware.engines.len() {
+            let Copier { waiting, running, last_queue, .. } = &self.hardware.engines[engine];
+            let request = |command: usize| &self.commands[command].request;
+            let next = match self.spec.link.arbitration {
+                _ if running.is_some() => None,
+                Arbitration::Policy => waiting.iter().min_by_key(|&&(command, at)| {
+                    self.rank(command, request(command).time_alone(self.spec), at)
+                }),
+                Arbitration::Sticky => waiting.iter().min_by_key(|&&(command, _)| {
+                    (Some(request(command).queue) < *last_queue, request(command).queue)
+                }),
+            };
+            if let Some(&(next, _)) = next {
+                let engine = &mut self.hardware.engines[engine];
+                engine.waiting.retain(|&(command, _)| command != next);
+                engine.last_queue = Some(self.commands[next].request.queue);
+                (engine.running, engine.is_slowed) = (Some(next), false);
+                self.start_transfer(next);
+            }
+        }
+        self.share_link();
+    }
+
+    fn start_transfer(&mut self, command: usize) {
+        let end = self.end_of_work(command, self.commands[command].request.time_alone(self.spec));
+        self.news.push_back(News::Started(command));
+        self.appointments.extend(end.map(|end| (end, Appointment::TransferEnd(command))));
+    }
+
+    /// While both directions run, what is left of a transfer with a size goes slower.
+    fn share_link(&mut self) {
+        let speed = self.spec.link.duplex.fraction();
+        let both_run = self.hardware.engines[..2].iter().all(|engine| engine.running.is_some());
+        for engine in 0..2 {
+            let Copier { running, is_slowed, .. } = self.hardware.engines[engine];
+            let Some(command) = running.filter(|_| speed < 1.0 && is_slowed != both_run) else {
+                continue;
+            };
+            let has_size = matches!(self.commands[command].request.amount, Some(Amount::Bytes(_)));
+            let appointment = Appointment::TransferEnd(command);
+            let booked = self.appointments.iter().find(|(_, booked)| *booked == appointment);
+            if let Some((end, _)) = booked.filter(|_| has_size && !self.hangs(command)) {
+                let left = end.since(self.now).as_ns_f64();
+                let left =
+                    Duration::from_ns_f64(if both_run { left / speed } else { left * speed });
+                self.unbook(appointment);
+                self.appointments.push((self.now + left, appointment));
+                self.hardware.engines[engine].is_slowed = both_run;
+            }
+        }
+    }
+
+    pub(super) fn end_transfer(&mut self, command: usize) {
+        for engine in &mut self.hardware.engines {
+            engine.running.take_if(|running| *running == command);
+        }
+        self.news.push_back(News::Ended(command));
+    }
+}
