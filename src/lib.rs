@@ -37,6 +37,7 @@ mod export;
 #[cfg(feature = "import")]
 mod import;
 mod input;
+mod plan;
 mod program;
 mod reference;
 mod runtime;
@@ -61,7 +62,7 @@ pub use device::Device;
 pub use import::{Import, ImportOptions};
 pub use input::{Diagnostic, Error, ErrorKind, Location};
 pub use program::command::CommandKind;
-pub use program::op::Stage;
+pub use program::stage::Stage;
 pub use scenario::Scenario;
 pub use study::check::{Finding, FindingKind};
 pub use study::explain::{Explanation, Suggestion};
@@ -94,7 +95,7 @@ pub mod opencl {
 /// Parboil's timers.
 pub mod parboil {
     pub use crate::analysis::TimerReport;
-    pub use crate::program::op::TimerCategory;
+    pub use crate::program::stage::TimerCategory;
 }
 
 /// Scheduling policies of your own. One that only ranks is a closure; any other implements [`Policy`](policy::Policy).

@@ -1,11 +1,12 @@
-//! What-ifs: edits to a program that stand for a change to the real one.
+//! What-ifs: rewrites of a program that stand for a change to the real one.
 
 use std::fmt;
 
 use regex::Regex;
 
 use crate::input::{Error, shorten};
-use crate::program::command::{Body, CommandStep};
+use crate::program::command::Body;
+use crate::program::step::CommandStep;
 use crate::program::{Program, StepId};
 use crate::scenario::Scenario;
 
@@ -146,10 +147,12 @@ impl Scenario {
             let matches = what_if.matches(program).unwrap_or_default();
             program.what_ifs.push(what_if.to_string());
             match what_if.0 {
-                Change::Scale(_, factor) => program.scale(factor, |step, _| matches[step.index()]),
+                Change::Scale(_, factor) => {
+                    program.scale(factor, |command| matches[command.step.index()])
+                }
                 Change::ScaleHost(factor) => program.scale_host(factor, factor),
                 Change::DropSyncs => program.drop_syncs(),
-                Change::Overlap(_) => program.move_aside(|step, _| matches[step.index()]),
+                Change::Overlap(_) => program.move_aside(|command| matches[command.step.index()]),
             }
         }))
     }
@@ -161,24 +164,20 @@ impl Scenario {
 
 impl Program {
     fn titles<'a>(&'a self, id: StepId, command: &'a CommandStep) -> impl Iterator<Item = &'a str> {
-        let kernels = if let Body::Task(_, names) = &self.details[command.detail].body {
+        let kernels = if let Body::Task(_, names) = &self.attributes_of(command).body {
             &names[..]
         } else {
             &[]
         };
-        let others = command.extras.iter().flat_map(|extras| &extras.operators).chain(kernels);
-        self.label_of(id).into_iter().chain(self.name_of(id)).chain(others.map(String::as_str))
+        let others = self.operators_of(command).chain(kernels.iter().map(String::as_str));
+        self.label_of(id).into_iter().chain(self.name_of(id)).chain(others)
     }
 
     fn commonest_names(&self) -> String {
         const LISTED: usize = 12;
         let mut uses = foldhash::HashMap::<String, usize>::default();
         for (id, command) in self.commands() {
-            let innermost = command
-                .extras
-                .as_ref()
-                .and_then(|extras| extras.operators.last())
-                .map(String::as_str);
+            let innermost = self.operators_of(command).next_back();
             for title in self.titles(id, command).take(1).chain(innermost) {
                 *uses.entry(shorten(title, 40)).or_default() += 1;
             }

@@ -1,113 +1,140 @@
-//! Hardware channels: a few in-order lanes that all queues share.
+//! Hardware channels: a few in-order lanes that the queues of a context share.
 //!
-//! A command leaves its channel when it is released and all those ahead of it have left. One that
-//! waits at the head therefore holds up other queues' commands behind it. In a serial channel a kernel
-//! stays at the head while it runs.
+//! A kernel or marker leaves its channel when it is released and all those ahead of it have left. One
+//! that waits at the head therefore holds up other queues' commands behind it. In a serial channel a
+//! kernel stays at the head while it runs.
 
 use std::collections::VecDeque;
 
 use foldhash::HashMap;
 
 use crate::spec::Spec;
-use crate::{CommandId, Job, QueueId, Work};
+use crate::{CommandId, QueueId};
 
+/// The channels of one context.
 #[derive(Debug)]
-pub(crate) struct Channels {
+pub struct Channels {
     lanes: Vec<VecDeque<CommandId>>,
-    /// For serial channels. Any other is a queue's for good.
-    loans: Option<Loans>,
-    /// How many of the lanes hold a command.
-    pub occupied: u32,
-    /// Commands that are done with waiting but not yet at the head; `None` for a cancelled one.
-    held: HashMap<CommandId, Option<Job>>,
+    /// Only for serial channels. Otherwise a queue always uses the same one.
+    rotation: Option<Rotation>,
+    occupied: u32,
+    /// Commands that are done with waiting but not yet at the head, and their lanes.
+    held: HashMap<CommandId, (usize, Departure)>,
 }
 
-/// A queue keeps its channel until another queue takes it, and then takes the next in turn.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Departure {
+    /// It goes on to its engine.
+    Leaves,
+    /// It goes on to its engine, and keeps the head until it ends.
+    Stays,
+    /// It will never run, or has ended.
+    Vacates,
+}
+
+/// A queue keeps its channel until another queue is given it, and then takes the next in turn.
 #[derive(Debug, Default)]
-struct Loans {
-    /// How many have been made.
-    made: usize,
-    /// Each queue's latest.
-    latest: HashMap<QueueId, usize>,
-    /// The lane of each command that is in one.
-    lanes: HashMap<CommandId, usize>,
+struct Rotation {
+    turns: usize,
+    /// The turn at which each queue was last given a channel.
+    turn_of: HashMap<QueueId, usize>,
+    lane_of: HashMap<CommandId, usize>,
 }
 
-impl Loans {
-    fn lend(&mut self, queue: QueueId, command: CommandId, count: usize) {
-        let loan = self
-            .latest
-            .get(&queue)
-            .copied()
-            .filter(|loan| self.made - loan <= count)
-            .unwrap_or(self.made);
-        self.made = self.made.max(loan + 1);
-        self.latest.insert(queue, loan);
-        self.lanes.insert(command, loan % count);
+impl Rotation {
+    fn assign(&mut self, queue: QueueId, command: CommandId, lanes: usize) {
+        let kept = self.turn_of.get(&queue).copied().filter(|turn| self.turns - turn <= lanes);
+        let turn = kept.unwrap_or(self.turns);
+        self.turns = self.turns.max(turn + 1);
+        self.turn_of.insert(queue, turn);
+        self.lane_of.insert(command, turn % lanes);
     }
 }
 
 impl Channels {
     /// `None` where there is no limit on channels.
     pub fn new(spec: &Spec) -> Option<Self> {
-        let (lanes, loans) = (
-            vec![VecDeque::new(); spec.channels? as usize],
-            spec.serial_channels.then(Loans::default),
-        );
-        Some(Self { lanes, loans, occupied: 0, held: HashMap::default() })
+        Some(Self {
+            lanes: vec![VecDeque::new(); spec.channels? as usize],
+            rotation: spec.serial_channels.then(Rotation::default),
+            occupied: 0,
+            held: HashMap::default(),
+        })
+    }
+
+    /// How many hold a command.
+    pub fn occupied(&self) -> u32 {
+        self.occupied
     }
 
     fn lane(&self, queue: QueueId, command: CommandId) -> usize {
-        self.loans
-            .as_ref()
-            .map_or_else(|| queue.index() % self.lanes.len(), |loans| loans.lanes[&command])
+        match &self.rotation {
+            Some(rotation) => rotation.lane_of[&command],
+            None => (queue.0 % self.lanes.len() as u32) as usize,
+        }
     }
 
+    /// Gives a kernel or marker its place.
     pub fn submit(&mut self, queue: QueueId, command: CommandId) {
-        if let Some(loans) = &mut self.loans {
-            loans.lend(queue, command, self.lanes.len());
+        if let Some(rotation) = &mut self.rotation {
+            rotation.assign(queue, command, self.lanes.len());
         }
         let lane = self.lane(queue, command);
         self.occupied += u32::from(self.lanes[lane].is_empty());
         self.lanes[lane].push_back(command);
     }
 
-    /// Each released job that is still in its channel, with the command at that channel's head.
-    pub fn held(&self) -> impl Iterator<Item = (CommandId, CommandId)> {
-        self.held
-            .values()
-            .flatten()
-            .map(|job| (job.id, self.lanes[self.lane(job.queue, job.id)][0]))
-    }
-
-    /// Lets a command go, or without a job gives up its place. Passes to `pass` each job that goes on
-    /// to the engines as a result, with the command that had held it up.
+    /// Lets a command go. Each that goes on to its engine as a result is passed to `go`, in order.
     pub fn release(
         &mut self,
         queue: QueueId,
         command: CommandId,
-        job: Option<Job>,
-        mut pass: impl FnMut(Job, Option<CommandId>),
+        is_kernel: bool,
+        go: impl FnMut(CommandId),
     ) {
-        let lane = self.lane(queue, command);
-        let (lane, mut next, mut behind) = (&mut self.lanes[lane], Some(job), None);
+        let stays = is_kernel && self.rotation.is_some();
+        self.depart(queue, command, if stays { Departure::Stays } else { Departure::Leaves }, go);
+    }
+
+    /// Gives up the place of a command that will never run, or of a kernel that has ended in a serial
+    /// channel. Those that it held up are passed to `go`.
+    pub fn vacate(&mut self, queue: QueueId, command: CommandId, go: impl FnMut(CommandId)) {
+        self.depart(queue, command, Departure::Vacates, go);
+    }
+
+    fn depart(
+        &mut self,
+        queue: QueueId,
+        command: CommandId,
+        departure: Departure,
+        mut go: impl FnMut(CommandId),
+    ) {
+        let position = self.lane(queue, command);
+        let (lane, mut next) = (&mut self.lanes[position], Some((command, departure)));
         if lane.front() != Some(&command) {
-            self.held.insert(command, next.flatten());
+            self.held.insert(command, (position, departure));
             return;
         }
-        while let Some(job) = next {
-            if let Some(job) = job {
-                let stays = self.loans.is_some() && !matches!(job.work, Work::Marker);
-                pass(job, behind);
-                if stays {
-                    return;
-                }
+        while let Some((head, departure)) = next {
+            if departure != Departure::Vacates {
+                go(head);
             }
-            if let Some((gone, loans)) = lane.pop_front().zip(self.loans.as_mut()) {
-                loans.lanes.remove(&gone);
+            if departure == Departure::Stays {
+                return;
             }
-            (next, behind) = (lane.front().and_then(|head| self.held.remove(head)), Some(command));
+            lane.pop_front();
+            if let Some(rotation) = &mut self.rotation {
+                rotation.lane_of.remove(&head);
+            }
+            let behind = lane.front().filter(|_| !self.held.is_empty());
+            next = behind.and_then(|head| Some((*head, self.held.remove(head)?.1)));
         }
         self.occupied -= u32::from(lane.is_empty());
+    }
+
+    /// Each released command that is still in its channel, with the command at that channel's head.
+    pub fn held(&self) -> impl Iterator<Item = (CommandId, CommandId)> {
+        let released = self.held.iter().filter(|(_, held)| held.1 != Departure::Vacates);
+        released.map(|(&command, &(lane, _))| (command, self.lanes[lane][0]))
     }
 }

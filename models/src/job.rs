@@ -1,10 +1,9 @@
 //! What passes between the device and its caller.
 
-use std::sync::Arc;
+use cmdsim_sim::{Chooser, Duration, Ticket, Time};
 
-use cmdsim_sim::{Duration, Time};
-
-use crate::UnitId;
+use crate::spec::Spec;
+use crate::{EngineId, UnitId};
 
 /// A command's position in enqueue order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -82,7 +81,7 @@ pub struct Kernel {
 }
 
 /// Where a transfer moves its bytes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Direction {
     /// Host to device.
     Write,
@@ -102,45 +101,55 @@ pub enum Amount {
 }
 
 /// One transfer.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Transfer {
     /// Which way it goes.
     pub direction: Direction,
     /// How long it is.
     pub amount: Amount,
+    /// A factor on the time that its bytes take.
+    pub scale: f64,
     /// Whether it needs an engine to itself; if not, it contends with nothing.
     pub exclusive: bool,
 }
 
-/// A part of the device that runs commands.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Engine {
-    /// The compute units.
-    Compute,
-    /// The copy engine towards the device, which serves both ways where it is the only one.
-    Write,
-    /// The copy engine towards the host.
-    Read,
-    /// The engine for copies and fills within the device.
-    Local,
-}
-
-impl Engine {
-    /// Every engine, in the order of its number.
-    pub const ALL: [Self; 4] = [Self::Compute, Self::Write, Self::Read, Self::Local];
-}
-
 /// What a job does.
-#[derive(Clone, Debug)]
-pub enum Work {
+#[derive(Clone, Copy, Debug)]
+pub enum Work<'a> {
     /// Nothing: it ends when it leaves its channel.
     Marker,
     /// One kernel.
     Kernel(Kernel),
     /// Concurrent kernels; it ends with the last of them.
-    Task(Arc<[Kernel]>),
+    Task(&'a [Kernel]),
     /// One transfer.
     Transfer(Transfer),
+}
+
+impl<'a> Work<'a> {
+    /// Its kernels; none for a transfer or marker.
+    #[inline]
+    pub fn kernels(self) -> impl Iterator<Item = Kernel> + use<'a> {
+        let (one, several) = match self {
+            Self::Kernel(kernel) => (Some(kernel), &[][..]),
+            Self::Task(kernels) => (None, kernels),
+            Self::Marker | Self::Transfer(_) => (None, &[][..]),
+        };
+        one.into_iter().chain(several.iter().copied())
+    }
+
+    /// How long it runs with the device to itself.
+    #[inline(always)]
+    pub fn solo_time(&self, spec: &Spec) -> Duration {
+        match self {
+            Self::Marker => Duration::ZERO,
+            Self::Kernel(kernel) => spec.units.solo_time(kernel),
+            Self::Task(kernels) => {
+                kernels.iter().map(|k| spec.units.solo_time(k)).max().unwrap_or_default()
+            }
+            Self::Transfer(transfer) => spec.transfer_time(transfer),
+        }
+    }
 }
 
 /// A job that holds what it first takes and never completes.
@@ -153,12 +162,14 @@ pub enum Hang {
 }
 
 /// A command whose prerequisites are done.
-#[derive(Clone, Debug)]
-pub struct Job {
+#[derive(Clone, Copy, Debug)]
+pub struct Job<'a> {
     /// The command.
     pub id: CommandId,
     /// Its queue.
     pub queue: QueueId,
+    /// The engine that serves it. A marker needs none, and ignores this.
+    pub engine: EngineId,
     /// Higher is more urgent.
     pub priority: i32,
     /// When its loop pass is due.
@@ -166,7 +177,7 @@ pub struct Job {
     /// The longest chain of work from its start to the end of the program.
     pub longest_path: Duration,
     /// What it does.
-    pub work: Work,
+    pub work: Work<'a>,
     /// An injected hang.
     pub hang: Option<Hang>,
 }
@@ -192,65 +203,83 @@ pub struct Wave {
     pub behind: Option<CommandId>,
 }
 
-/// Progress that the device reports, each at the current instant.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Notice {
-    /// A released job that was held in its channel has left it, after the given command.
-    Unblocked(CommandId, CommandId),
-    /// A job has started; after the given command, if it waited for an engine or for units.
-    Started(CommandId, Option<CommandId>),
-    /// A wave has started. Left out when it is the whole job, unless placement is logged.
-    Wave(Wave),
-    /// The same kernel has taken this wave's room again, until then. Never when placement is logged.
-    Prolonged(WaveId, Time),
-    /// Where groups of the latest wave went. Only when placement is logged.
-    Placed {
-        /// The first of some neighbouring units.
-        first: UnitId,
-        /// How many they are.
-        units: u32,
-        /// How many groups each of them took.
-        groups: u32,
-    },
-    /// A job has ended.
-    Ended(CommandId),
+/// Neighbouring units that each took as many groups of one wave.
+#[derive(Clone, Copy, Debug)]
+pub struct Placed {
+    /// The wave.
+    pub wave: WaveId,
+    /// The first of the units.
+    pub first: UnitId,
+    /// How many they are.
+    pub count: u32,
+    /// How many groups each of them took.
+    pub groups: u32,
+}
+
+impl Placed {
+    /// Takes a wave's entries off the front of those that are left.
+    pub fn take_wave<'a>(left: &mut &'a [Self], wave: WaveId) -> &'a [Self] {
+        let own;
+        (own, *left) = left.split_at(left.iter().take_while(|spot| spot.wave == wave).count());
+        own
+    }
+
+    /// The positions of the units.
+    pub fn units(&self) -> std::ops::Range<usize> {
+        self.first.0 as usize..(self.first.0 + self.count) as usize
+    }
 }
 
 /// An event of the device's own, which the caller keeps in its calendar and hands back when due.
 #[derive(Clone, Copy, Debug)]
-pub struct Alarm(pub(crate) Due);
-
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Due {
-    /// A job that holds nothing ends.
-    Ended(CommandId),
-    KernelEnded(u32),
-    WaveFreed(u32),
-    /// Both at once, for a last wave on a device without turnaround.
-    KernelEndedAndFreed(u32),
-    TransferEnded {
-        engine: u8,
-        revision: u32,
-    },
+pub struct Alarm {
+    pub(crate) engine: EngineId,
+    pub(crate) reason: AlarmReason,
+    /// Where the engine keeps what the alarm is about.
+    pub(crate) slot: u32,
 }
 
-/// The device's view of its caller.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum AlarmReason {
+    /// A transfer, or a kernel with a share, ends.
+    JobEnd,
+    WaveEnd,
+    /// A wave's room can be used again.
+    Turnaround,
+}
+
+/// The device's view of its caller, who owns the calendar and hears of progress as it happens.
 pub trait Sink {
     /// The current instant.
     fn now(&self) -> Time;
-    /// Asks for [`Gpu::ring`](crate::Gpu::ring) to be called with `alarm` at `at`.
-    fn schedule(&mut self, at: Time, alarm: Alarm);
-    /// Reports progress.
-    fn notify(&mut self, notice: Notice);
+    /// Asks for [`Gpus::ring`](crate::Gpus::ring) to be called with `alarm` at `at`.
+    fn schedule(&mut self, at: Time, alarm: Alarm) -> Ticket;
+    /// Takes back an alarm that has not rung.
+    fn cancel(&mut self, ticket: Ticket);
+    /// When anything but these alarms, which are in ascending order, may next happen.
+    fn quiet_until(&self, own: &[Ticket]) -> Time;
+    /// What decides ties and draws.
+    fn chooser(&mut self) -> &mut Chooser;
+    /// A job has started; after the command `behind`, if it waited for an engine or for units.
+    fn started(&mut self, command: CommandId, behind: Option<CommandId>);
+    /// A job has ended.
+    fn ended(&mut self, command: CommandId);
+    /// A wave has started. Left out when it is the whole job, unless placement is logged.
+    fn wave_started(&mut self, wave: Wave) -> WaveId;
+    /// The same kernel has taken this wave's room again, until `end`. Never when placement is logged.
+    fn wave_prolonged(&mut self, wave: WaveId, end: Time);
+    /// Where groups of a wave went. Only when placement is logged.
+    fn placed(&mut self, placed: Placed);
 }
 
 impl Hang {
-    /// When work that should take `time` really ends.
-    pub(crate) fn end(hang: Option<Self>, start: Time, time: Duration) -> Time {
+    /// How long work that should take `time` really does; `None` for ever.
+    #[inline]
+    pub(crate) fn run_time(hang: Option<Self>, time: Duration) -> Option<Duration> {
         match hang {
-            None => start + time,
-            Some(Self::For(watchdog)) => start + watchdog,
-            Some(Self::Forever) => Time::MAX,
+            None => Some(time),
+            Some(Self::For(watchdog)) => Some(watchdog),
+            Some(Self::Forever) => None,
         }
     }
 }

@@ -1,30 +1,36 @@
 //! The modelled GPU of cmdsim: hardware channels, compute units with their work-group dispatcher,
 //! copy engines on a shared link, and the tick counter.
 //!
-//! This crate knows nothing of events, wait lists, scenarios or files. Its caller releases a
-//! [`Job`] once the job may run, owns the calendar, and hears of progress through a [`Sink`].
+//! This crate knows nothing of events, wait lists, scenarios or files. Its caller passes commands
+//! through their context's [`Channels`], hands each [`Job`] that comes out to the [`Gpus`], owns the
+//! calendar, and hears of progress through a [`Sink`].
 //!
 //! It is an internal part of the `cmdsim` crate, which re-exports what is stable.
 
 mod channels;
+mod copy_engine;
 mod counter;
 mod dispatcher;
-mod engines;
-mod gpu;
+mod gpus;
 mod identifier;
 mod job;
 mod placement;
 pub mod policy;
+mod progress;
+mod ready;
 pub mod spec;
 mod suggest;
+mod topology;
 mod units;
 
+pub use channels::Channels;
 pub use counter::Counter;
-pub use gpu::Gpu;
+pub use gpus::Gpus;
 pub use identifier::Identifier;
 pub use job::{
-    Alarm, Amount, CommandId, Demand, Direction, Engine, Grid, Hang, Job, Kernel, Notice, QueueId,
-    Share, Sink, Transfer, Wave, WaveId, Work,
+    Alarm, Amount, CommandId, Demand, Direction, Grid, Hang, Job, Kernel, Placed, QueueId, Share,
+    Sink, Transfer, Wave, WaveId, Work,
 };
 pub use suggest::{nearest, unknown};
+pub use topology::{ContextId, EngineId, EngineInfo, GpuId, Routes, Topology};
 pub use units::{Footprint, UnitId};

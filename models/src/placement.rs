@@ -1,17 +1,17 @@
 //! Which unit each work-group goes to. Each rule costs by units, not by groups.
 
-use crate::spec::Placement;
+use crate::spec::PlacementRule;
 
 /// Spreads `groups` over the units, lowering each entry of `room` to what is placed there.
 ///
 /// `turn` is where round robin goes on from.
-pub(crate) fn place(rule: Placement, room: &mut [u32], groups: u32, turn: &mut usize) {
+pub(crate) fn place(rule: PlacementRule, room: &mut [u32], groups: u32, turn: &mut usize) {
     let total: u64 = room.iter().map(|&r| u64::from(r)).sum();
     match rule {
-        Placement::RoundRobin => round_robin(room, u64::from(groups).min(total), turn),
+        PlacementRule::RoundRobin => round_robin(room, u64::from(groups).min(total), turn),
         _ if total <= u64::from(groups) => {}
-        Placement::MostRoom => most_room(room, groups),
-        Placement::FirstFit => {
+        PlacementRule::MostRoom => most_room(room, groups),
+        PlacementRule::FirstFit => {
             let mut left = groups;
             for slot in room {
                 *slot = left.min(*slot);
@@ -88,19 +88,24 @@ mod tests {
     use super::*;
 
     /// The rules as their names state them, one group at a time.
-    fn one_by_one(rule: Placement, mut room: Vec<u32>, groups: u32, turn: &mut usize) -> Vec<u32> {
+    fn one_by_one(
+        rule: PlacementRule,
+        mut room: Vec<u32>,
+        groups: u32,
+        turn: &mut usize,
+    ) -> Vec<u32> {
         let mut placed = vec![0; room.len()];
         for _ in 0..groups {
             let n = room.len();
             let unit = match rule {
-                Placement::MostRoom => (0..n).rev().max_by_key(|&u| room[u]),
-                Placement::FirstFit => (0..n).find(|&u| room[u] > 0),
-                Placement::RoundRobin => (0..n).map(|u| (u + *turn) % n).find(|&u| room[u] > 0),
+                PlacementRule::MostRoom => (0..n).rev().max_by_key(|&u| room[u]),
+                PlacementRule::FirstFit => (0..n).find(|&u| room[u] > 0),
+                PlacementRule::RoundRobin => (0..n).map(|u| (u + *turn) % n).find(|&u| room[u] > 0),
             };
             let Some(unit) = unit.filter(|&u| room[u] > 0) else { break };
             room[unit] -= 1;
             placed[unit] += 1;
-            if rule == Placement::RoundRobin {
+            if rule == PlacementRule::RoundRobin {
                 *turn = (unit + 1) % n;
             }
         }
@@ -121,7 +126,7 @@ mod tests {
 
     #[test]
     fn bulk_placement_equals_placing_one_group_at_a_time() {
-        for rule in [Placement::MostRoom, Placement::FirstFit, Placement::RoundRobin] {
+        for rule in [PlacementRule::MostRoom, PlacementRule::FirstFit, PlacementRule::RoundRobin] {
             for code in 0..256u32 {
                 let room: Vec<u32> = (0..4).map(|u| code >> (2 * u) & 3).collect();
                 for (groups, start) in (1..14).flat_map(|g| (0..4).map(move |t| (g, t))) {

@@ -1,13 +1,11 @@
 //! Which ready command goes next. A policy chooses; the engines act.
 
-use std::cmp::Ordering;
-use std::collections::BinaryHeap;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BinaryHeap, VecDeque};
 use std::sync::Arc;
 
-use cmdsim_sim::{Duration, Time, stream};
-use rand::RngExt;
+use cmdsim_sim::{Duration, Keyed, Time};
 
-use crate::spec::PolicyName;
 use crate::{CommandId, Job, QueueId};
 
 /// A command that is ready and waits for an engine or for compute units.
@@ -33,20 +31,17 @@ pub struct Candidate {
     pub(crate) slot: u32,
 }
 
-impl Job {
-    pub(crate) fn candidate(&self, ready: Time, duration: Duration, slot: u32) -> Candidate {
-        let &Self { id: command, queue, priority, deadline, longest_path, .. } = self;
-        Candidate {
-            command,
-            queue,
-            priority,
-            ready,
-            duration,
-            deadline,
-            longest_path: longest_path.max(duration),
-            kernel: 0,
-            slot,
-        }
+impl Candidate {
+    pub(crate) fn new(
+        job: &Job<'_>,
+        kernel: u8,
+        slot: u32,
+        duration: Duration,
+        ready: Time,
+    ) -> Self {
+        let &Job { id: command, queue, priority, deadline, .. } = job;
+        let longest_path = job.longest_path.max(duration);
+        Self { command, queue, priority, ready, duration, deadline, longest_path, kernel, slot }
     }
 }
 
@@ -71,11 +66,13 @@ pub trait Policy {
 /// Makes a policy for each engine.
 pub type PolicyFactory = Arc<dyn Fn() -> Box<dyn Policy> + Send + Sync>;
 
+type Standing<K> = (K, Time, CommandId, u8);
+
 /// The policy that ranks each command once, lowest first. Ties go by readiness, then enqueue order.
 #[derive(Debug)]
 pub struct Ranked<K, F> {
     rank: F,
-    heap: BinaryHeap<Entry<K>>,
+    heap: BinaryHeap<Reverse<Keyed<Standing<K>, Candidate>>>,
 }
 
 impl<K: Ord, F: FnMut(&Candidate) -> K> Ranked<K, F> {
@@ -87,11 +84,13 @@ impl<K: Ord, F: FnMut(&Candidate) -> K> Ranked<K, F> {
 
 impl<K: Ord, F: FnMut(&Candidate) -> K> Policy for Ranked<K, F> {
     fn push(&mut self, candidate: Candidate) {
-        self.heap.push(Entry((self.rank)(&candidate), candidate));
+        let standing =
+            ((self.rank)(&candidate), candidate.ready, candidate.command, candidate.kernel);
+        self.heap.push(Reverse(Keyed(standing, candidate)));
     }
 
     fn peek(&mut self, _: Time) -> Option<Candidate> {
-        self.heap.peek().map(|entry| entry.1)
+        self.heap.peek().map(|entry| entry.0.1)
     }
 
     fn pop(&mut self) {
@@ -99,44 +98,36 @@ impl<K: Ord, F: FnMut(&Candidate) -> K> Policy for Ranked<K, F> {
     }
 }
 
-#[derive(Debug)]
-struct Entry<K>(K, Candidate);
+/// Stays with a queue while it has a transfer ready, then moves to the next queue that has one.
+#[derive(Default)]
+pub(crate) struct Sticky {
+    queues: BTreeMap<QueueId, VecDeque<Candidate>>,
+    current: Option<QueueId>,
+}
 
-impl<K: Ord> Ord for Entry<K> {
-    /// Reversed, since the heap yields its greatest entry first.
-    fn cmp(&self, other: &Self) -> Ordering {
-        let tie = |c: &Candidate| (c.ready, c.command, c.kernel);
-        other.0.cmp(&self.0).then_with(|| tie(&other.1).cmp(&tie(&self.1)))
+impl Sticky {
+    fn front(&self) -> Option<Candidate> {
+        let onwards = self.queues.range(self.current.unwrap_or(QueueId(0))..);
+        onwards.chain(&self.queues).next()?.1.front().copied()
     }
 }
 
-impl<K: Ord> PartialOrd for Entry<K> {
-    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
-        Some(self.cmp(other))
+impl Policy for Sticky {
+    fn push(&mut self, candidate: Candidate) {
+        self.queues.entry(candidate.queue).or_default().push_back(candidate);
     }
-}
 
-impl<K: Ord> PartialEq for Entry<K> {
-    fn eq(&self, other: &Self) -> bool {
-        self.cmp(other).is_eq()
+    fn peek(&mut self, _: Time) -> Option<Candidate> {
+        self.front()
     }
-}
 
-impl<K: Ord> Eq for Entry<K> {}
-
-impl PolicyName {
-    pub(crate) fn build(self, seed: u64) -> Box<dyn Policy> {
-        use std::cmp::Reverse;
-        const RANDOM_STREAM: u64 = u64::MAX;
-        match self {
-            Self::Priority => Box::new(Ranked::new(|c| Reverse(c.priority))),
-            Self::Fifo => Box::new(Ranked::new(|_| ())),
-            Self::Edf => Box::new(Ranked::new(|c| c.deadline.unwrap_or(Time::MAX))),
-            Self::CriticalPath => Box::new(Ranked::new(|c| Reverse(c.longest_path))),
-            Self::Shortest => Box::new(Ranked::new(|c| c.duration)),
-            Self::Random => Box::new(Ranked::new(move |c| {
-                stream(seed, RANDOM_STREAM, c.command.0.into()).random::<u64>()
-            })),
+    fn pop(&mut self) {
+        let Some(Candidate { queue, .. }) = self.front() else { return };
+        self.current = Some(queue);
+        let transfers = self.queues.entry(queue).or_default();
+        transfers.pop_front();
+        if transfers.is_empty() {
+            self.queues.remove(&queue);
         }
     }
 }

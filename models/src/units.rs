@@ -1,8 +1,10 @@
 //! The compute units, and what is reserved on them.
 
+use cmdsim_sim::Duration;
+
 use crate::placement::{place, place_as_freed};
-use crate::spec::{Placement, Units};
-use crate::{Grid, Share};
+use crate::spec::{PlacementRule, Units};
+use crate::{Demand, Grid, Kernel, Share};
 
 /// A compute unit's position.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -53,6 +55,17 @@ impl Units {
     pub fn waves(&self, grid: &Grid) -> u32 {
         grid.groups.div_ceil(self.groups_at_once(grid).max(1))
     }
+
+    /// How long a kernel runs with the device to itself.
+    #[inline]
+    pub fn solo_time(&self, kernel: &Kernel) -> Duration {
+        match kernel.demand {
+            Demand::Share(_) => kernel.time,
+            Demand::Groups(grid) => {
+                (kernel.time + self.turnaround).times(self.waves(&grid).into()) - self.turnaround
+            }
+        }
+    }
 }
 
 /// Groups of one kernel on some units.
@@ -65,7 +78,7 @@ pub(crate) struct Reservation {
 #[derive(Debug)]
 pub(crate) struct Pool {
     spec: Units,
-    rule: Placement,
+    rule: PlacementRule,
     used: Vec<Footprint>,
     /// Millionths of every unit that kernels with a share hold.
     shared: u32,
@@ -75,7 +88,7 @@ pub(crate) struct Pool {
 }
 
 impl Pool {
-    pub fn new(spec: Units, rule: Placement) -> Self {
+    pub fn new(spec: Units, rule: PlacementRule) -> Self {
         let used = vec![Footprint::default(); spec.count as usize];
         Self { spec, rule, used, shared: 0, resident_groups: 0, turn: 0, room: Vec::new() }
     }
@@ -88,13 +101,17 @@ impl Pool {
         )
     }
 
+    #[inline(never)]
+    fn groups_fit_beside(&self, shared: u32) -> bool {
+        let left = self.beside(shared);
+        self.used.iter().all(|used| (0..4).all(|r| used.0[r] <= left.0[r]))
+    }
+
+    #[inline]
     pub fn reserve_share(&mut self, share: Share) -> bool {
         let total = self.shared + share.0;
-        let fits = total <= Share::ALL.0
-            && (self.resident_groups == 0 || {
-                let left = self.beside(total);
-                self.used.iter().all(|used| (0..4).all(|r| used.0[r] <= left.0[r]))
-            });
+        let fits =
+            total <= Share::ALL.0 && (self.resident_groups == 0 || self.groups_fit_beside(total));
         if fits {
             self.shared = total;
         }

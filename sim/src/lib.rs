@@ -1,15 +1,19 @@
 //! The discrete-event core of cmdsim: integer time, an event calendar, units and seeded draws.
 //!
 //! This crate knows nothing of GPUs. Its one ordering rule: events leave the [`Calendar`] by time,
-//! and within an instant in the order they were scheduled.
+//! and within an instant in the order they were scheduled, unless the [`Chooser`] replays other choices.
 //!
 //! It is an internal part of the `cmdsim` crate, which re-exports what is stable.
 
 mod calendar;
+mod chooser;
+mod queue;
 mod random;
 mod time;
 pub mod units;
 
-pub use calendar::Calendar;
+pub use calendar::{Calendar, Ticket};
+pub use chooser::{Choice, Chooser};
+pub use queue::{Keyed, PriorityQueue};
 pub use random::{Distribution, stable_hash, stream};
 pub use time::{Duration, Time};

@@ -40,6 +40,19 @@ pub enum Distribution {
 }
 
 impl Distribution {
+    /// The distribution written `name(spans..)`, or what is wrong with that.
+    pub fn named(name: &str, spans: &[Duration]) -> Result<Self, &'static str> {
+        match (name, spans) {
+            ("uniform", &[low, high]) if low <= high => Ok(Self::Uniform(low, high)),
+            ("uniform", [_, _]) => Err("has its bounds reversed; put the smaller first"),
+            ("normal", &[mean, deviation]) => Ok(Self::Normal(mean, deviation)),
+            ("exponential", &[mean]) => Ok(Self::Exponential(mean)),
+            ("choice", _) => Ok(Self::Choice(spans.to_vec())),
+            _ => Err("is not a distribution; use uniform(low, high), normal(mean, deviation), \
+                 exponential(mean) or choice(a, b, ..)"),
+        }
+    }
+
     /// Draws a duration. Continuous distributions give whole nanoseconds.
     pub fn sample(&self, rng: &mut impl Rng) -> Duration {
         // In (0, 1], so that its logarithm is finite.
@@ -74,17 +87,7 @@ impl FromStr for Distribution {
             return fail("lacks its closing parenthesis");
         };
         let spans = list.split(',').map(str::parse).collect::<Result<Vec<Duration>, _>>()?;
-        match (name.trim(), spans.as_slice()) {
-            ("uniform", &[low, high]) if low <= high => Ok(Self::Uniform(low, high)),
-            ("uniform", [_, _]) => fail("has its bounds reversed; put the smaller first"),
-            ("normal", &[mean, deviation]) => Ok(Self::Normal(mean, deviation)),
-            ("exponential", &[mean]) => Ok(Self::Exponential(mean)),
-            ("choice", _) => Ok(Self::Choice(spans)),
-            _ => fail(
-                "is not a distribution; use uniform(low, high), normal(mean, deviation), \
-                 exponential(mean) or choice(a, b, ..)",
-            ),
-        }
+        Self::named(name.trim(), &spans).or_else(fail)
     }
 }
 

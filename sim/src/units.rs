@@ -9,19 +9,20 @@ pub struct UnitError(pub(crate) String);
 
 /// A kind of quantity, with its units as multiples of the smallest.
 #[derive(Debug)]
-pub struct Scale {
+pub struct UnitSystem {
     noun: &'static str,
     example: &'static str,
     /// Ascending.
     units: &'static [(&'static str, u64)],
-    limit: u64,
+    /// The most that can be written.
+    pub limit: u64,
     limit_text: &'static str,
 }
 
 const K: u64 = 1_000;
 
 /// Picoseconds.
-pub const TIME: Scale = Scale {
+pub const TIME: UnitSystem = UnitSystem {
     noun: "time",
     example: "us",
     units: &[("ps", 1), ("ns", K), ("us", K.pow(2)), ("ms", K.pow(3)), ("s", K.pow(4))],
@@ -30,7 +31,7 @@ pub const TIME: Scale = Scale {
 };
 
 /// Bytes.
-pub const SIZE: Scale = Scale {
+pub const SIZE: UnitSystem = UnitSystem {
     noun: "size",
     example: "B",
     units: &[
@@ -47,7 +48,7 @@ pub const SIZE: Scale = Scale {
 };
 
 /// Bytes a second.
-pub const BANDWIDTH: Scale = Scale {
+pub const BANDWIDTH: UnitSystem = UnitSystem {
     noun: "bandwidth",
     example: "GB/s",
     units: &[
@@ -64,7 +65,7 @@ pub const BANDWIDTH: Scale = Scale {
 };
 
 /// Ticks a second.
-pub const FREQUENCY: Scale = Scale {
+pub const FREQUENCY: UnitSystem = UnitSystem {
     noun: "frequency",
     example: "MHz",
     units: &[("Hz", 1), ("kHz", K), ("MHz", K.pow(2)), ("GHz", K.pow(3))],
@@ -72,7 +73,7 @@ pub const FREQUENCY: Scale = Scale {
     limit_text: "1,000 GHz",
 };
 
-impl Scale {
+impl UnitSystem {
     /// How many of the smallest unit make one `unit`.
     pub fn factor(&self, unit: &str) -> Option<u64> {
         // The micro sign and the Greek letter look alike, and keyboards give either.

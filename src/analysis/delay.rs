@@ -2,14 +2,13 @@
 
 use std::fmt;
 
-use cmdsim_models::Engine;
 use cmdsim_sim::Time;
 use serde::Serialize;
 
 use super::report::{Ns, bar, percent, table};
 use crate::input::{printable, shorten};
-use crate::trace::tables::{Flusher, Why};
-use crate::trace::{Command, Event, Trace};
+use crate::trace::tables::Flusher;
+use crate::trace::{Command, Event, Trace, Why};
 
 #[derive(Clone, Debug, Serialize)]
 pub(crate) struct Delay {
@@ -88,12 +87,8 @@ impl Delay {
             Some(Why::Legacy) => Reason::LegacyOrder,
             _ => Reason::QueueOrder,
         };
-        let released = if record.is_released { record.released } else { end };
-        let resource = if command.engine() == Some(Engine::Compute) {
-            Reason::UnitWait
-        } else {
-            Reason::EngineWait
-        };
+        let released = record.released.get().unwrap_or(end);
+        let resource = if command.is_kernel() { Reason::UnitWait } else { Reason::EngineWait };
         let stages = [
             (Reason::Call, record.returned.or_never().min(flushed), None),
             (Reason::FlushWait, flushed, retired),

@@ -19,16 +19,16 @@ pub(crate) struct Figures {
 
 impl From<&Trace> for Figures {
     fn from(trace: &Trace) -> Self {
-        Self::new(trace, &trace.timed_loops())
+        Self::new(trace, trace.device_span(), &trace.timed_loops())
     }
 }
 
 impl Figures {
-    pub fn new(trace: &Trace, loops: &[TimedLoop]) -> Self {
+    pub fn new(trace: &Trace, device_span: Duration, loops: &[TimedLoop]) -> Self {
         Self {
             status: trace.outcome,
             makespan_ns: Ns(trace.makespan()),
-            device_span_ns: Ns(trace.device_span()),
+            device_span_ns: Ns(device_span),
             deadline_misses: loops.iter().map(TimedLoop::deadline_misses).sum(),
             max_response_ns: loops
                 .iter()

@@ -8,8 +8,7 @@ use super::overlap::occupancy;
 use super::path::{LAUNCH, Part, Segment, UNEXPLAINED};
 use super::report::percent;
 use crate::input::{count, shorten};
-use crate::trace::Trace;
-use crate::trace::tables::State;
+use crate::trace::{State, Trace};
 
 /// A wait that the program could avoid outright is worth naming from this share on.
 const NOTABLE: f64 = 0.15;
@@ -105,7 +104,7 @@ impl Path<'_> {
         let trace = self.trace;
         let hung = self.share(|s| {
             s.activity != Part::Latency
-                && s.command.is_some_and(|id| trace.records[id].state == State::Reset)
+                && s.command.is_some_and(|id| trace.record(id).state == State::Reset)
         });
         let unflushed = self.share(|s| {
             s.part == Part::FlushWait && !matches!(s.activity, Part::Kernels | Part::Transfers)
@@ -174,7 +173,7 @@ impl Path<'_> {
         let share = |direction| {
             self.share(|s| {
                 s.activity == Part::Transfers
-                    && s.command.and_then(|id| self.trace.records[id].kind.direction())
+                    && s.command.and_then(|id| self.trace.record(id).kind.direction())
                         == Some(direction)
             })
         };

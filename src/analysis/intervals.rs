@@ -10,19 +10,10 @@ use crate::trace::tables::Activity;
 pub(crate) struct Intervals(Vec<(Time, Time)>);
 
 impl Intervals {
-    pub fn union(spans: Vec<(Time, Time)>) -> Self {
-        Self::union_and_overlap(spans).0
-    }
-
-    /// Also how long two or more of the spans ran at once.
-    pub fn union_and_overlap(mut spans: Vec<(Time, Time)>) -> (Self, Duration) {
+    pub fn union(mut spans: Vec<(Time, Time)>) -> Self {
         spans.retain(|(start, end)| start < end);
         spans.sort_unstable_by_key(|&(start, _)| start);
-        let (mut overlap, mut counted) = (Duration::ZERO, Time::ZERO);
         spans.dedup_by(|&mut (start, end), (_, reach)| {
-            let shared_until = end.min(*reach);
-            overlap += shared_until.since(start.max(counted));
-            counted = counted.max(shared_until);
             let joins = start <= *reach;
             if joins {
                 *reach = end.max(*reach);
@@ -30,7 +21,7 @@ impl Intervals {
             joins
         });
         spans.shrink_to_fit();
-        (Self(spans), overlap)
+        Self(spans)
     }
 
     pub fn spans(&self) -> &[(Time, Time)] {

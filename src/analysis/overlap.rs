@@ -1,12 +1,12 @@
 //! Why kernels on separate queues ran one after another.
 
-use cmdsim_models::{CommandId, Demand, Engine, Footprint, Share};
+use cmdsim_models::{CommandId, Demand, Footprint, QueueId, Share};
+use cmdsim_sim::Time;
 use serde::Serialize;
 
 use super::report::percent;
 use crate::input::shorten;
-use crate::trace::tables::Why;
-use crate::trace::{Command, Trace};
+use crate::trace::{Command, Record, Trace, Why};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -28,46 +28,49 @@ pub(super) struct Serialised {
     pub example: String,
 }
 
-/// The causes, commonest first.
-pub(super) fn serialised(trace: &Trace) -> Vec<Serialised> {
-    let is_kernel = |command: &Command<'_>| command.engine() == Some(Engine::Compute);
-    let kernels = trace.commands().filter(is_kernel).filter_map(|k| Some((k.started()?, k.id())));
-    let mut kernels: Vec<_> = kernels.filter(|_| trace.program.queues.len() > 1).collect();
-    kernels.sort_unstable();
-    let mut found: Vec<Serialised> = Vec::new();
-    let mut latest: Option<CommandId> = None;
-    for &(start, id) in &kernels {
-        let record = &trace.records[id];
-        let is_other_queue = |other: &CommandId| trace.records[*other].queue != record.queue;
-        let blocker = (!trace.stalls.is_empty()).then(|| trace.stalls.get(&id)).flatten();
-        let blocker =
-            blocker.filter(|stall| stall.until > record.released).map(|stall| stall.behind);
-        let before = latest
-            .filter(is_other_queue)
-            .filter(|&other| trace.records[other].finished.or_never() <= start);
-        let cause = match (blocker.filter(is_other_queue), before) {
-            (Some(blocker), _) => Some((Cause::Channel, blocker)),
-            (None, Some(before)) => Some((cause_of(trace.at(id)), before)),
-            (None, None) => None,
-        };
-        if let Some((cause, other)) = cause {
-            match found.iter_mut().find(|known| known.cause == cause) {
-                Some(known) => known.kernels += 1,
-                None => found.push(Serialised {
-                    cause,
-                    kernels: 1,
-                    example: story(trace, cause, id, other),
-                }),
-            }
+/// Finds the causes, from each kernel in order of start.
+#[derive(Default)]
+pub(super) struct Serialisations {
+    found: Vec<Serialised>,
+    /// Of the kernels so far, the one that ends last: its end and its queue.
+    latest: Option<(CommandId, Time, QueueId)>,
+}
+
+impl Serialisations {
+    #[inline(always)]
+    pub fn add(&mut self, trace: &Trace, id: CommandId, record: &Record) {
+        let (start, end) = (record.started.or_never(), record.finished.or_never());
+        let stall = (!trace.stalls.is_empty()).then(|| trace.stalls.get(&id)).flatten();
+        let blocker = stall.filter(|stall| {
+            stall.until > record.released.or_never()
+                && trace.record(stall.behind).queue != record.queue
+        });
+        let before = self.latest.filter(|&(_, end, queue)| queue != record.queue && end <= start);
+        match (blocker, before) {
+            (Some(stall), _) => self.count(trace, Cause::Channel, id, stall.behind),
+            (None, Some((before, ..))) => self.count(trace, cause_of(trace.at(id)), id, before),
+            (None, None) => {}
         }
-        if latest.is_none_or(|other| {
-            trace.records[other].finished.or_never() <= record.finished.or_never()
-        }) {
-            latest = Some(id);
+        if self.latest.is_none_or(|(_, latest, _)| latest <= end) {
+            self.latest = Some((id, end, record.queue));
         }
     }
-    found.sort_by_key(|known| std::cmp::Reverse(known.kernels));
-    found
+
+    fn count(&mut self, trace: &Trace, cause: Cause, id: CommandId, other: CommandId) {
+        match self.found.iter_mut().find(|known| known.cause == cause) {
+            Some(known) => known.kernels += 1,
+            None => self.found.push(Serialised {
+                cause,
+                kernels: 1,
+                example: story(trace, cause, id, other),
+            }),
+        }
+    }
+
+    pub fn commonest_first(mut self) -> Vec<Serialised> {
+        self.found.sort_by_key(|known| std::cmp::Reverse(known.kernels));
+        self.found
+    }
 }
 
 fn cause_of(kernel: Command<'_>) -> Cause {
@@ -84,7 +87,7 @@ fn cause_of(kernel: Command<'_>) -> Cause {
 
 fn story(trace: &Trace, cause: Cause, id: CommandId, other: CommandId) -> String {
     let name = |event| shorten(&trace.title_of(event), 32);
-    let (kernel, record) = (name(id.into()), &trace.records[id]);
+    let (kernel, record) = (name(id.into()), trace.record(id));
     match cause {
         Cause::Units => {
             let holder = record.behind.get().unwrap_or(other);

@@ -6,7 +6,7 @@ use cmdsim_sim::Duration;
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
 use crate::input::printable;
-use crate::program::op::TimerCategory;
+use crate::program::stage::TimerCategory;
 use crate::trace::Trace;
 use crate::trace::tables::TimerTotals;
 

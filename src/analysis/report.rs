@@ -2,7 +2,6 @@
 
 use std::fmt;
 
-use cmdsim_models::Engine;
 use cmdsim_sim::{Duration, Time};
 use serde::{Serialize, Serializer};
 use unicode_width::UnicodeWidthStr;
@@ -32,16 +31,6 @@ impl fmt::Display for Ns {
             0 => write!(f, "{}", self.0.as_ns()),
             ps => write!(f, "{}.{}", self.0.as_ns(), format!("{ps:03}").trim_end_matches('0')),
         }
-    }
-}
-
-pub(crate) fn engine_name(engine: Engine, engines_on_link: u32) -> &'static str {
-    match engine {
-        Engine::Compute => "compute",
-        Engine::Write if engines_on_link == 1 => "link",
-        Engine::Write => "write",
-        Engine::Read => "read",
-        Engine::Local => "copy",
     }
 }
 

@@ -8,8 +8,7 @@ use serde::Serialize;
 use super::report::{Ns, percentile, table};
 use crate::input::{count, shorten};
 use crate::program::StepId;
-use crate::trace::Trace;
-use crate::trace::tables::State;
+use crate::trace::{State, Trace};
 
 /// One pass of a `Repeat` that has `every`, `offset` or `deadline`.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -74,7 +73,7 @@ impl Trace {
         let mut done: Vec<Time> =
             self.passes.iter().map(|pass| pass.steps_done.or_never()).collect();
         let mut failed = vec![false; self.passes.len()];
-        for (record, pass) in self.records.iter().zip(&self.pass_of) {
+        for (record, pass) in self.commands().map(|command| command.record()).zip(&self.pass_of) {
             if let Some(pass) = pass {
                 failed[pass.0 as usize] |= record.state > State::Finished;
                 done[pass.0 as usize] = done[pass.0 as usize].max(record.finished.or_never());

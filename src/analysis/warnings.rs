@@ -18,8 +18,7 @@ fn name(command: Command<'_>) -> String {
 fn failures(trace: &Trace) -> Vec<String> {
     const SHOWN: usize = 3;
     let mut dependants = std::collections::BTreeMap::new();
-    for (&id, failure) in
-        trace.failures.iter().filter(|(id, _)| trace.records[**id].state.is_done())
+    for (&id, failure) in trace.failures.iter().filter(|(id, _)| trace.record(**id).state.is_done())
     {
         *dependants.entry(failure.origin).or_insert(0usize) +=
             usize::from(failure.origin != id.into());

@@ -1,4 +1,4 @@
-//! Running a plan several times, and keeping the median run.
+//! Running a list several times, and keeping the median run.
 
 use std::fmt;
 use std::io::{self, Write};
@@ -7,7 +7,7 @@ use cmdsim_models::QueueId;
 use cmdsim_sim::{Duration, Time};
 
 use super::Gpu;
-use super::plan::{Call, Plan, StepIndex};
+use super::calls::{CallList, DriverCall, StepIndex};
 use super::session::Session;
 use crate::analysis::report::{Ns, percentile};
 use crate::analysis::timeline::{Item, Timeline};
@@ -31,48 +31,50 @@ pub(crate) fn measure(
     scenario: &Scenario,
     runs: usize,
 ) -> Result<Measurement, Error> {
-    let plan = Plan::new(scenario)?;
-    let mut session = gpu.open(&plan)?;
+    let list = CallList::new(scenario)?;
+    let mut session = gpu.open(&list)?;
     let mut timelines = (0..WARM_UPS + runs.max(1))
-        .map(|_| execute(&plan, &mut *session))
+        .map(|_| execute(&list, &mut *session))
         .collect::<Result<Vec<_>, _>>()?
         .split_off(WARM_UPS);
     timelines.sort_by_key(|timeline| timeline.makespan);
     let makespans = timelines.iter().map(|timeline| timeline.makespan).collect();
     let timeline = timelines.swap_remove(timelines.len() / 2);
     let mut steps: Vec<_> =
-        plan.steps.iter().map(|step| (step.call.kind(), step.name.clone())).collect();
+        list.steps.iter().map(|step| (step.call.kind(), step.name.clone())).collect();
     steps.resize(timeline.items.len(), ("Finish", String::new()));
     Ok(Measurement { timeline, steps, makespans })
 }
 
-fn execute(plan: &Plan<'_>, session: &mut dyn Session) -> Result<Timeline, Error> {
-    let all = 0..plan.scenario.program.queues.len() as u32;
+fn execute(list: &CallList<'_>, session: &mut dyn Session) -> Result<Timeline, Error> {
+    let all = 0..list.scenario.program.queues.len() as u32;
     let queues = |queue: Option<QueueId>| {
         queue.map_or(all.clone(), |queue| queue.0..queue.0 + 1).map(QueueId)
     };
-    let mut calls: Vec<(Time, Time)> = Vec::with_capacity(plan.steps.len() + 1);
+    let mut calls: Vec<(Time, Time)> = Vec::with_capacity(list.steps.len() + 1);
     session.begin()?;
-    for (index, step) in (0..).map(StepIndex).zip(&plan.steps) {
+    for (index, step) in (0..).map(StepIndex).zip(&list.steps) {
         let called = session.now();
         match step.call {
-            Call::Enqueue(ref command) => session.enqueue(index, command),
-            Call::Work(time) => session.pause_until(called + time),
-            Call::Release(first, offset) => {
+            DriverCall::Enqueue(ref command) => session.enqueue(index, command),
+            DriverCall::Work(time) => session.pause_until(called + time),
+            DriverCall::Release(first, offset) => {
                 session.pause_until(calls.get(first.0).map_or(called, |call| call.0) + offset)
             }
-            Call::UserEvent => session.create_user_event(index),
-            Call::Signal(event) => session.signal(event),
-            Call::Flush(queue) => queues(queue).try_for_each(|queue| session.flush(queue)),
-            Call::Finish(queue) => {
+            DriverCall::UserEvent => session.create_user_event(index),
+            DriverCall::Signal(event) => session.signal(event),
+            DriverCall::Flush(queue) => queues(queue).try_for_each(|queue| session.flush(queue)),
+            DriverCall::Finish(queue) => {
                 queues(queue)
                     .filter(|_| queue.is_none())
                     .try_for_each(|queue| session.flush(queue))?;
                 queues(queue).try_for_each(|queue| session.finish(queue))
             }
-            Call::Wait(ref events) => events.iter().try_for_each(|&event| session.wait(event)),
-            Call::Poll(event, every) => poll(session, event, called, every),
-            Call::Callback(event, stage) => session.add_callback(event, stage),
+            DriverCall::Wait(ref events) => {
+                events.iter().try_for_each(|&event| session.wait(event))
+            }
+            DriverCall::Poll(event, every) => poll(session, event, called, every),
+            DriverCall::Callback(event, stage) => session.add_callback(event, stage),
         }?;
         calls.push((called, session.now()));
     }
@@ -80,14 +82,14 @@ fn execute(plan: &Plan<'_>, session: &mut dyn Session) -> Result<Timeline, Error
     queues(None).try_for_each(|queue| session.flush(queue))?;
     queues(None).try_for_each(|queue| session.finish(queue))?;
     // Where no call waited for the last commands, which may have no stamps, the drain is a row too.
-    calls.extend((!is_drained(plan)).then(|| (drain, session.now())));
+    calls.extend((!is_drained(list)).then(|| (drain, session.now())));
 
     let runs = session.end()?.into_iter().chain([None]);
     let mut commands = 0..;
     let items = calls.into_iter().zip(runs).enumerate().map(|(index, (call, run))| {
         let mut item = Item { call: Some(call), run, ..Item::default() };
-        if let Some((name, Call::Enqueue(command))) =
-            plan.steps.get(index).map(|step| (&step.name, &step.call))
+        if let Some((name, DriverCall::Enqueue(command))) =
+            list.steps.get(index).map(|step| (&step.name, &step.call))
         {
             let position = commands.next().unwrap_or(0u32);
             item.name =
@@ -105,7 +107,7 @@ fn execute(plan: &Plan<'_>, session: &mut dyn Session) -> Result<Timeline, Error
         .max()
         .unwrap_or_default();
     Ok(Timeline {
-        name: plan.scenario.name().to_owned(),
+        name: list.scenario.name().to_owned(),
         is_measured: true,
         makespan: end.elapsed(),
         items,
@@ -126,20 +128,22 @@ fn poll(
 }
 
 /// Whether every queue's last command is a kernel, which stamps its end, or has been waited for.
-fn is_drained(plan: &Plan<'_>) -> bool {
+fn is_drained(list: &CallList<'_>) -> bool {
     let mut open = foldhash::HashMap::default();
-    for (index, step) in (0..).map(StepIndex).zip(&plan.steps) {
+    for (index, step) in (0..).map(StepIndex).zip(&list.steps) {
         match &step.call {
-            Call::Enqueue(command) if command.blocking || command.kind == CommandKind::Kernel => {
+            DriverCall::Enqueue(command)
+                if command.blocking || command.kind == CommandKind::Kernel =>
+            {
                 _ = open.remove(&command.queue)
             }
-            Call::Enqueue(command) if !command.kind.is_marker() => {
+            DriverCall::Enqueue(command) if !command.kind.is_marker() => {
                 _ = open.insert(command.queue, index)
             }
-            Call::Finish(queue) => {
+            DriverCall::Finish(queue) => {
                 open.retain(|other, _| queue.is_some_and(|queue| queue != *other))
             }
-            Call::Wait(events) => open.retain(|_, last| !events.contains(last)),
+            DriverCall::Wait(events) => open.retain(|_, last| !events.contains(last)),
             _ => {}
         }
     }

@@ -1,9 +1,9 @@
 //! Real devices. Their drivers are loaded at run time, so building needs no SDK.
 
+pub(crate) mod calls;
 mod cuda;
 pub(crate) mod measure;
 mod opencl;
-pub(crate) mod plan;
 pub(crate) mod session;
 
 use std::fmt;
@@ -14,8 +14,8 @@ use cmdsim_sim::{Duration, Time};
 
 use crate::input::{Error, ErrorKind};
 use crate::scenario::Scenario;
+use calls::CallList;
 use measure::Measurement;
-use plan::Plan;
 use session::Session;
 
 /// An API through which real hardware is reached.
@@ -36,8 +36,8 @@ pub(crate) trait Gpu {
     fn guessed_fields(&self) -> &'static [&'static str] {
         &[]
     }
-    /// Refuses a plan that it cannot run, before touching the device.
-    fn open<'p>(&self, plan: &'p Plan<'p>) -> Result<Box<dyn Session + 'p>, Error>;
+    /// Refuses a list that it cannot run, before touching the device.
+    fn open<'p>(&self, list: &'p CallList<'p>) -> Result<Box<dyn Session + 'p>, Error>;
 }
 
 /// A real device.

@@ -3,11 +3,11 @@
 use cmdsim_models::QueueId;
 use cmdsim_sim::Time;
 
-use super::plan::{Command, StepIndex};
+use super::calls::{DriverCommand, StepIndex};
 use crate::input::Error;
-use crate::program::op::Stage;
+use crate::program::stage::Stage;
 
-/// A driver, real or not, with a plan's queues and buffers set up. Times are on the host's clock.
+/// A driver, real or not, with a list's queues and buffers set up. Times are on the host's clock.
 pub(crate) trait Session {
     /// Readies it for a run, and starts the clock.
     fn begin(&mut self) -> Result<(), Error>;
@@ -18,7 +18,7 @@ pub(crate) trait Session {
         }
         Ok(())
     }
-    fn enqueue(&mut self, step: StepIndex, command: &Command) -> Result<(), Error>;
+    fn enqueue(&mut self, step: StepIndex, command: &DriverCommand) -> Result<(), Error>;
     fn create_user_event(&mut self, step: StepIndex) -> Result<(), Error>;
     fn signal(&mut self, event: StepIndex) -> Result<(), Error>;
     fn flush(&mut self, queue: QueueId) -> Result<(), Error>;

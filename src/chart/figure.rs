@@ -91,13 +91,13 @@ pub(super) struct Figure {
 
 /// Maps time to x.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Axis {
+pub(super) struct ChartAxis {
     pub window: (Time, Time),
     pub left: f64,
     pub right: f64,
 }
 
-impl Axis {
+impl ChartAxis {
     pub fn x(&self, time: Time) -> f64 {
         let (from, to) = self.window;
         self.left + (self.right - self.left) * time.min(to).since(from).fraction_of(to.since(from))

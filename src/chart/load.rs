@@ -1,18 +1,18 @@
 //! A lane with too many bars to tell apart, as how busy it was.
 
-use super::figure::{Axis, Lane};
+use super::figure::{ChartAxis, Lane};
 use super::scene::{Colour, Scene};
 
 /// Stacked areas: the share of each column's time that bars of each colour cover.
 /// Returns the colours used.
 pub(super) fn draw(
     scene: &mut Scene,
-    axis: Axis,
+    axis: ChartAxis,
     lane: &Lane,
     top: f64,
     bottom: f64,
 ) -> Vec<Colour> {
-    let Axis { left, right, .. } = axis;
+    let ChartAxis { left, right, .. } = axis;
     // Columns hold several bars each, or the picture would be moiré.
     let visible = || lane.bars.iter().filter(|bar| axis.shows(bar.start, bar.end));
     let columns = (visible().count() / 24).clamp(100, 450);

@@ -90,7 +90,7 @@ impl Chart {
 
     /// A sweep's makespans, or worst responses: as a distribution, lines or a heat map, whichever suits its axes.
     pub fn sweep(title: &str, results: &SweepResults) -> Self {
-        Self(sweep::draw(&sweep::Grid::new(title, results)))
+        Self(sweep::draw(&sweep::HeatMap::new(title, results)))
     }
 
     pub(crate) fn predicted_against_measured(title: &str, scores: &[Score]) -> Self {

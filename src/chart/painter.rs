@@ -3,7 +3,7 @@
 use cmdsim_sim::Time;
 use plotters::style::text_anchor::HPos;
 
-use super::figure::{Arrow, Axis, Bar, Figure, Label, Lane, Mark};
+use super::figure::{Arrow, Bar, ChartAxis, Figure, Label, Lane, Mark};
 use super::frame::{Symbol, ticks, time_unit};
 use super::load;
 use super::scene::{Colour, Point, Scene};
@@ -25,7 +25,7 @@ struct Packed<'a> {
 }
 
 impl<'a> Packed<'a> {
-    fn new(lane: &'a Lane, axis: &Axis) -> Self {
+    fn new(lane: &'a Lane, axis: &ChartAxis) -> Self {
         let crowded = Self { lane, bars: None, rows: 1 };
         let visible = lane.bars.iter().filter(|bar| axis.shows(bar.start, bar.end));
         let mut bars: Vec<_> = visible.take(MOST_BARS + 1).map(|bar| (bar, 0)).collect();
@@ -66,7 +66,7 @@ impl<'a> Packed<'a> {
 struct Painter<'a> {
     figure: &'a Figure,
     scene: Scene,
-    axis: Axis,
+    axis: ChartAxis,
     used: Vec<Symbol>,
     any_crowded: bool,
     /// Drawn last, each on a patch of its bar, so that no arrow strikes through one.
@@ -75,10 +75,10 @@ struct Painter<'a> {
 
 impl Figure {
     /// `custom` draws each lane that has a height of its own, given its top.
-    pub fn draw(&self, mut custom: impl FnMut(&mut Scene, &Axis, f64)) -> Scene {
+    pub fn draw(&self, mut custom: impl FnMut(&mut Scene, &ChartAxis, f64)) -> Scene {
         let lanes = || self.sections.iter().flat_map(|section| &section.lanes);
         let gutter = lanes().map(|lane| BODY.width(&lane.name)).fold(40.0, f64::max).min(200.0);
-        let axis = Axis {
+        let axis = ChartAxis {
             window: self.window,
             left: MARGIN + 10.0 + gutter + 12.0,
             right: WIDTH - MARGIN - 10.0,
@@ -152,7 +152,7 @@ impl Painter<'_> {
     }
 
     fn time_axis(&mut self, top: f64, bottom: f64) {
-        let Axis { window: (from, to), left, right } = self.axis;
+        let ChartAxis { window: (from, to), left, right } = self.axis;
         let (unit, ps) = time_unit(to.elapsed());
         let [low, high] = [from, to].map(|time| time.elapsed().as_ps() as f64 / ps);
         let x = |value: f64| {

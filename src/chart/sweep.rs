@@ -21,7 +21,7 @@ const MOST_LINES: usize = 6;
 const MOST_VALUES: usize = 100;
 
 /// A sweep's results, reduced to what a chart needs.
-pub(super) struct Grid {
+pub(super) struct HeatMap {
     title: String,
     /// What is plotted, with a capital.
     aim: String,
@@ -41,7 +41,7 @@ struct Cell {
     misses_a_deadline: bool,
 }
 
-impl Grid {
+impl HeatMap {
     /// With more than two axes, each cell is the best over the others.
     pub(super) fn new(title: &str, results: &SweepResults) -> Self {
         let variants = results.variants();
@@ -86,7 +86,7 @@ impl Grid {
     }
 }
 
-pub(super) fn draw(grid: &Grid) -> Scene {
+pub(super) fn draw(grid: &HeatMap) -> Scene {
     match &grid.axes[..] {
         [] => {
             let sample = |cell: &Cell| Sample {
@@ -107,7 +107,7 @@ pub(super) fn draw(grid: &Grid) -> Scene {
     }
 }
 
-fn lines(grid: &Grid, along: usize) -> Scene {
+fn lines(grid: &HeatMap, along: usize) -> Scene {
     let highest = grid
         .cells
         .iter()
@@ -191,7 +191,7 @@ fn shade(fraction: f64) -> Colour {
     RGBColor(mix(236.0, 8.0), mix(244.0, 60.0), mix(252.0, 120.0))
 }
 
-fn heat_map(grid: &Grid) -> Scene {
+fn heat_map(grid: &HeatMap) -> Scene {
     let means = || grid.cells.iter().filter_map(|cell| cell.mean);
     let (least, most) = (means().min().unwrap_or_default(), means().max().unwrap_or_default());
     let (unit, ps) = time_unit(most);

@@ -1,6 +1,5 @@
 //! A trace as lanes: host threads, timed loops, user events, queues and engines.
 
-use cmdsim_models::Engine;
 use cmdsim_sim::{Duration, Time};
 
 use super::figure::{Arrow, Bar, Figure, Label, Lane, Mark, Section, fold, window};
@@ -8,11 +7,10 @@ use super::frame::Symbol;
 use super::legend::{FLUSHED, HOST_WAITS, QUEUED, STUCK, colour_of, legend};
 use super::scene::Colour;
 use super::style::{INK, SAND, SKY, SLATE, VERMILION, YELLOW};
-use crate::analysis::report::engine_name;
 use crate::input::count;
 use crate::program::ThreadId;
-use crate::trace::tables::{Activity, UserId, UserRecord, Why};
-use crate::trace::{Command, Event, Outcome, Trace};
+use crate::trace::tables::{Activity, UserRecord};
+use crate::trace::{Command, Event, Outcome, Trace, UserId, Why};
 
 /// Up to this many commands in view get a row each.
 const MOST_ROWS: usize = 26;
@@ -304,13 +302,15 @@ impl<'a> Lanes<'a> {
     }
 
     fn engines(&mut self) -> Vec<Lane> {
-        let name = |engine| engine_name(engine, self.trace.spec().link.engines).to_owned();
-        let mut lanes = Engine::ALL.map(|engine| Lane { name: name(engine), ..Lane::default() });
+        let engines = self.trace.plan.topology.engines();
+        let mut lanes: Vec<_> = engines
+            .map(|(_, engine)| Lane { name: engine.name.to_owned(), ..Lane::default() })
+            .collect();
         for position in 0..self.visible.len() {
             let command = self.visible[position];
             if let Some(engine) = command.engine() {
                 let label = self.text(|| command.title());
-                lanes[engine as usize].bars.extend(self.bar(command, label));
+                lanes[engine.index()].bars.extend(self.bar(command, label));
             }
         }
         lanes.into_iter().filter(|lane| !lane.bars.is_empty()).collect()
@@ -321,7 +321,7 @@ impl<'a> Lanes<'a> {
         let (trace, (from, to)) = (self.trace, self.figure.window);
         let arrows = |only_binding: bool| -> Vec<Arrow> {
             let edges = trace.edges.all().filter_map(|(before, after, why)| {
-                let record = &trace.records[after];
+                let record = trace.record(after);
                 let (end, start) =
                     (trace.end_of(before)?, record.started.get().or(record.finished.get())?);
                 let binds = record.cause == before && record.why != Why::Launch;

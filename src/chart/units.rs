@@ -1,15 +1,14 @@
 //! The unit-by-time view: which work-groups sat on which compute unit.
 
-use cmdsim_models::{Demand, Engine, Wave, WaveId};
+use cmdsim_models::{Demand, Placed, Wave, WaveId};
 use cmdsim_sim::Time;
 use plotters::style::text_anchor::HPos;
 
-use super::figure::{Axis, Lane};
+use super::figure::{ChartAxis, Lane};
 use super::frame::Symbol;
 use super::scene::{Colour, Font, Scene};
 use super::style::{self, BODY, GREY, GRID, SERIES, SILVER, SLATE};
 use super::timeline::{Lanes, blank};
-use crate::trace::tables::Placed;
 use crate::trace::{Command, Trace};
 
 /// A unit's height is dealt out in this many slices.
@@ -41,7 +40,7 @@ pub(super) fn draw(trace: &Trace, from: Option<Time>, to: Option<Time>) -> Scene
 struct Panel<'a> {
     trace: &'a Trace,
     scene: &'a mut Scene,
-    axis: Axis,
+    axis: ChartAxis,
     top: f64,
     row: f64,
     /// For each slice of each unit: when it is free, and how far it has been painted.
@@ -55,7 +54,7 @@ impl<'a> Panel<'a> {
     fn new(
         trace: &'a Trace,
         scene: &'a mut Scene,
-        axis: Axis,
+        axis: ChartAxis,
         top: f64,
         row: f64,
         is_crowded: bool,
@@ -178,9 +177,5 @@ impl<'a> Panel<'a> {
 
 /// Each kernel has a colour of its own.
 fn own_colour(command: Command<'_>) -> Colour {
-    if command.engine() == Some(Engine::Compute) {
-        SERIES[command.id().index() % SERIES.len()]
-    } else {
-        GREY
-    }
+    if command.is_kernel() { SERIES[command.id().index() % SERIES.len()] } else { GREY }
 }

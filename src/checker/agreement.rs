@@ -4,7 +4,7 @@ use std::error::Error;
 
 use cmdsim_sim::Time;
 
-use crate::reference::{self, Expected, Life};
+use crate::reference::{self, Expected, Times};
 use crate::scenario::Scenario;
 use crate::trace::Trace;
 
@@ -34,7 +34,7 @@ pub fn agrees_with_reference(scenario: &Scenario) -> Result<(), Box<dyn Error>> 
         settings.seed,
         until,
     )
-    .map_err(|fault| program.source.error(vec![fault]))?;
+    .map_err(|fault| program.error(vec![fault]))?;
     let actual = times_of(&trace);
     for (command, (actual, expected)) in
         trace.commands().zip(actual.commands.iter().zip(&expected.commands))
@@ -58,11 +58,11 @@ pub fn agrees_with_reference(scenario: &Scenario) -> Result<(), Box<dyn Error>> 
 }
 
 fn times_of(trace: &Trace) -> Expected {
-    let commands = trace.commands().map(|command| Life {
+    let commands = trace.commands().map(|command| Times {
         queued: command.queued(),
         returned: command.record().returned.get(),
         flushed: command.flushed(),
-        released: command.record().is_released.then_some(command.record().released),
+        released: command.record().released.get(),
         started: command.started(),
         finished: command.finished(),
         completed: command.completed(),

@@ -1,7 +1,7 @@
 //! Each callback runs exactly once, at the right time and with the right argument.
 
 use super::{Checker, Invariant};
-use crate::program::op::Stage;
+use crate::program::stage::Stage;
 use crate::trace::tables::CallbackRecord;
 use crate::trace::{Outcome, Status};
 

@@ -1,6 +1,5 @@
 //! Copy engines, serial channels and in-flight windows: never over capacity, and never idle in vain.
 
-use cmdsim_models::Engine;
 use cmdsim_models::spec::{Arbitration, Flush, PolicyName};
 use cmdsim_sim::{Duration, Time};
 
@@ -34,7 +33,7 @@ impl Checker<'_> {
 
     pub(super) fn copy_engines(&mut self) {
         let trace = self.trace;
-        for engine in [Engine::Write, Engine::Read, Engine::Local] {
+        for (engine, _) in trace.plan.topology.engines().filter(|(_, engine)| !engine.is_compute) {
             let on_engine = |c: &Command<'_>| {
                 c.needs_copy_engine() && c.engine() == Some(engine) && c.arrived().is_some()
             };
@@ -90,8 +89,7 @@ impl Checker<'_> {
         let Some(channels) = self.spec.channels.filter(|_| self.spec.serial_channels) else {
             return;
         };
-        let kernels =
-            self.trace.commands().filter(|command| command.engine() == Some(Engine::Compute));
+        let kernels = self.trace.commands().filter(|command| command.is_kernel());
         let runs = kernels.filter_map(|kernel| kernel.busy()).filter(|(start, end)| start < end);
         let mut changes: Vec<_> = runs.flat_map(|(start, end)| [(start, 1), (end, -1)]).collect();
         changes.sort_unstable();

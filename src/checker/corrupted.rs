@@ -5,18 +5,24 @@ use cmdsim_sim::{Duration, Time};
 
 use super::{Invariant, verify};
 use crate::scenario::Scenario;
-use crate::trace::tables::{Stamp, State};
-use crate::trace::{Outcome, Trace};
+use crate::trace::{Outcome, Record, Stamp, State, Trace};
 
 fn us(us: u64) -> Time {
     Duration::from_us(us).into()
 }
 
+fn edit(trace: &mut Trace, id: u32, change: impl FnOnce(&mut Record)) {
+    let mut record = trace.record(CommandId(id));
+    change(&mut record);
+    trace.records.overwrite(CommandId(id), &record);
+}
+
 /// Moves a command's whole run.
 fn shift(trace: &mut Trace, id: u32, start: u64, end: u64) {
-    let record = &mut trace.records.0[id as usize];
-    (record.started, record.finished, record.completed) =
-        (us(start).into(), us(end).into(), us(end).into());
+    edit(trace, id, |record| {
+        (record.started, record.finished, record.completed) =
+            (us(start).into(), us(end).into(), us(end).into());
+    });
     for wave in trace.waves.iter_mut().filter(|wave| wave.command == CommandId(id)) {
         (wave.start, wave.end) = (us(start), us(end));
     }
@@ -43,10 +49,10 @@ const TWO_WRITES: &str = r#"Write(time: "2us"), Write(time: "2us")"#;
 #[test]
 fn stages() {
     caught(Invariant::Stages, &unordered(TWO_KERNELS), |trace| {
-        trace.records.0[0].flushed = us(1).into()
+        edit(trace, 0, |record| record.flushed = us(1).into())
     });
     caught(Invariant::Stages, &unordered(TWO_KERNELS), |trace| {
-        trace.records.0[0].state = State::Started
+        edit(trace, 0, |record| record.state = State::Started)
     });
     caught(Invariant::Stages, &unordered(TWO_KERNELS), |trace| shift(trace, 1, 2, 3));
 }
@@ -58,7 +64,7 @@ fn wait_lists() {
     caught(Invariant::WaitLists, &steps, |trace| trace.edges = Default::default());
     let waits =
         unordered(r#"Write(name: "a", time: "2us"), Wait(events: "a"), Kernel(time: "2us")"#);
-    caught(Invariant::HostTime, &waits, |trace| trace.records.0[1].queued = us(1));
+    caught(Invariant::HostTime, &waits, |trace| edit(trace, 1, |record| record.queued = us(1)));
 }
 
 #[test]
@@ -89,7 +95,9 @@ fn capacity_of_units_engines_and_windows() {
         },
     );
     let windowed = format!("flush: Window(1), {}", unordered(TWO_KERNELS));
-    caught(Invariant::Capacity, &windowed, |trace| trace.records.0[1].flushed = us(1).into());
+    caught(Invariant::Capacity, &windowed, |trace| {
+        edit(trace, 1, |record| record.flushed = us(1).into())
+    });
 }
 
 #[test]
@@ -107,7 +115,7 @@ fn idling() {
     caught(Invariant::NoIdling, &unordered(TWO_KERNELS), |trace| shift(trace, 1, 3, 5));
     caught(Invariant::NoIdling, &unordered(TWO_WRITES), |trace| shift(trace, 1, 3, 5));
     caught(Invariant::NoIdling, &unordered(TWO_KERNELS), |trace| {
-        trace.records.0[1].released = us(2)
+        edit(trace, 1, |record| record.released = us(2).into())
     });
 }
 
@@ -136,11 +144,11 @@ fn failures() {
         r#"Kernel(name: "a", time: "2us"), Write(time: "2us", after: "a"), Read(time: "2us")"#;
     let fields = format!(r#"faults: [(command: "a", error: -5)], {}"#, unordered(steps));
     caught(Invariant::Failures, &fields, |trace| {
-        trace.records.0[1].state = State::Finished;
+        edit(trace, 1, |record| record.state = State::Finished);
         shift(trace, 1, 2, 4);
     });
     caught(Invariant::Failures, &fields, |trace| {
-        (trace.records.0[2].state, trace.records.0[2].started) = (State::Failed, Stamp::NEVER);
+        edit(trace, 2, |record| (record.state, record.started) = (State::Failed, Stamp::NEVER));
         trace.failures.insert(CommandId(2), trace.failures[&CommandId(1)]);
     });
 }

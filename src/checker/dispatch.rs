@@ -2,14 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use cmdsim_models::{CommandId, Demand, Share, Wave, WaveId};
+use cmdsim_models::{CommandId, Demand, Placed, Share, Wave, WaveId};
 use cmdsim_sim::Time;
 
 use super::capacity::Rank;
 use super::{Checker, Invariant};
 use crate::program::Injected;
 use crate::reference::timing::{group_needs, kernel_alone, unit_has};
-use crate::trace::tables::Placed;
 
 const MILLION: u64 = 1_000_000;
 
@@ -108,7 +107,7 @@ impl Checker<'_> {
         for (id, _) in waiting.keys() {
             self.expect_of(
                 trace.at(*id),
-                !trace.records[*id].state.is_done(),
+                !trace.record(*id).state.is_done(),
                 Invariant::Stages,
                 "ended with groups left",
             );

@@ -3,8 +3,7 @@
 use super::prerequisites::Prerequisites;
 use super::{Checker, Invariant};
 use crate::program::Injected;
-use crate::trace::tables::{State, Why};
-use crate::trace::{Command, Status};
+use crate::trace::{Command, State, Status, Why};
 
 impl Checker<'_> {
     pub(super) fn failures(&mut self, prerequisites: &Prerequisites) {

@@ -4,7 +4,7 @@ use cmdsim_sim::{Duration, stream};
 
 use rand::{Rng, RngExt};
 
-use crate::scenario::syntax::{Key, Kind, Node, Record};
+use crate::scenario::syntax::{Key, Kind, Node, RonStruct};
 
 /// How much of the format a generated scenario uses.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -43,7 +43,7 @@ pub(super) struct Generator<R> {
 }
 
 /// A scenario, and the changes to its device.
-pub(super) fn generate(seed: u64, coverage: Coverage) -> (Record, Vec<(&'static str, String)>) {
+pub(super) fn generate(seed: u64, coverage: Coverage) -> (RonStruct, Vec<(&'static str, String)>) {
     let mut generator = Generator {
         rng: stream(seed, 0, 0),
         coverage,
@@ -98,12 +98,12 @@ impl<R: Rng> Generator<R> {
         }
     }
 
-    fn scenario(&mut self, seed: u64) -> Record {
+    fn scenario(&mut self, seed: u64) -> RonStruct {
         self.queues = 1 + self.below(4);
         let legacy = self.wild(20).then(|| self.below(self.queues));
         let queues = (0..self.queues).map(|id| {
             let (is_legacy, queue) =
-                (legacy == Some(id), Record::new(Kind::Queue).with(Key::Name, format!("q{id}")));
+                (legacy == Some(id), RonStruct::new(Kind::Queue).with(Key::Name, format!("q{id}")));
             queue
                 .with(Key::Order, (!is_legacy && self.chance(30)).then(|| Node::bare("OutOfOrder")))
                 .with(Key::Priority, self.wild(30).then(|| self.pick(&[-1, 1, 2])))
@@ -113,13 +113,13 @@ impl<R: Rng> Generator<R> {
                     (legacy.is_some() && !is_legacy && self.chance(30)).then_some(true),
                 )
         });
-        let mut scenario = Record::new(Kind::Scenario)
+        let mut scenario = RonStruct::new(Kind::Scenario)
             .with(Key::Queues, queues.collect::<Vec<_>>())
             .with(Key::Seed, Node::bare(seed))
             .with(Key::Params, Node::Params([("unit".to_owned(), "1us".into())].into()));
         scenario.set(Key::Host, self.thread(24));
         let threads = (0..if self.wild(35) { 1 + self.below(2) } else { 0 }).map(|id| {
-            Record::new(Kind::Thread)
+            RonStruct::new(Kind::Thread)
                 .with(Key::Name, format!("t{id}"))
                 .with(Key::Steps, self.thread(8))
         });
@@ -131,7 +131,7 @@ impl<R: Rng> Generator<R> {
         });
         if !victims.is_empty() && self.wild(30) {
             let (victim, hangs) = (self.pick(&victims), self.chance(50));
-            let fault = Record::new(Kind::Fault)
+            let fault = RonStruct::new(Kind::Fault)
                 .with(
                     Key::Command,
                     format!("{}{}", victim.name, if victim.looped { "#0" } else { "" }),
@@ -143,13 +143,13 @@ impl<R: Rng> Generator<R> {
         scenario
     }
 
-    fn thread(&mut self, most: u32) -> Vec<Record> {
+    fn thread(&mut self, most: u32) -> Vec<RonStruct> {
         let steps = self.block(most);
         self.foreign.append(&mut self.known);
         steps
     }
 
-    fn block(&mut self, most: u32) -> Vec<Record> {
+    fn block(&mut self, most: u32) -> Vec<RonStruct> {
         let outer = std::mem::take(&mut self.unset);
         let was_gated = self.is_gated;
         self.is_gated |= !outer.is_empty();
@@ -162,25 +162,25 @@ impl<R: Rng> Generator<R> {
         steps
     }
 
-    fn signal_all(&mut self, steps: &mut Vec<Record>) {
+    fn signal_all(&mut self, steps: &mut Vec<RonStruct>) {
         while !self.unset.is_empty() {
             let signal = self.signal();
             steps.extend((!self.wild(2)).then_some(signal));
         }
     }
 
-    fn signal(&mut self) -> Record {
+    fn signal(&mut self) -> RonStruct {
         let position = self.below(self.unset.len() as u32) as usize;
-        Record::new(Kind::Signal)
+        RonStruct::new(Kind::Signal)
             .with(Key::Event, self.unset.remove(position))
             .with(Key::Error, self.wild(15).then_some(-42))
     }
 
-    fn declare(&mut self, kind: Kind) -> Record {
+    fn declare(&mut self, kind: Kind) -> RonStruct {
         self.names += 1;
         let name = format!("{}{}", if kind == Kind::UserEvent { 'u' } else { 'c' }, self.names);
         self.known.push(Known { name: name.clone(), kind, looped: self.loops > 0 });
-        Record::new(kind).with(Key::Name, name)
+        RonStruct::new(kind).with(Key::Name, name)
     }
 
     fn reference(&mut self) -> Option<String> {
@@ -205,10 +205,10 @@ impl<R: Rng> Generator<R> {
         }
     }
 
-    fn step(&mut self, steps: &mut Vec<Record>) {
+    fn step(&mut self, steps: &mut Vec<RonStruct>) {
         let step = match self.below(100) {
             0..50 => self.command(),
-            50..58 => Record::new(Kind::Work).with(Key::Time, self.time()),
+            50..58 => RonStruct::new(Kind::Work).with(Key::Time, self.time()),
             58..64 => {
                 let event = self.declare(Kind::UserEvent);
                 self.unset.extend(self.known.last().map(|known| known.name.clone()));
@@ -216,7 +216,7 @@ impl<R: Rng> Generator<R> {
             }
             64..69 if !self.unset.is_empty() => self.signal(),
             69..73 => {
-                Record::new(Kind::Flush).with(Key::Queue, self.chance(70).then(|| self.queue()))
+                RonStruct::new(Kind::Flush).with(Key::Queue, self.chance(70).then(|| self.queue()))
             }
             73..84 if !self.in_callback && (!self.is_gated || self.wild(10)) => {
                 if !self.wild(10) {
@@ -236,31 +236,33 @@ impl<R: Rng> Generator<R> {
             95..97 => {
                 let mut commands: Vec<_> = (0..=self.below(4)).map(|_| self.command()).collect();
                 commands.reverse();
-                Record::new(Kind::Graph).with(Key::Commands, commands)
+                RonStruct::new(Kind::Graph).with(Key::Commands, commands)
             }
             97.. if !self.in_callback && self.is_wild() => {
                 let category =
                     self.pick(&["None", "IO", "Kernel", "Copy", "Driver", "CopyAsync", "Compute"]);
-                Record::new(Kind::Timer).with(Key::Category, Node::bare(category))
+                RonStruct::new(Kind::Timer).with(Key::Category, Node::bare(category))
             }
             _ => self.command(),
         };
         steps.push(step);
     }
 
-    fn wait(&mut self) -> Record {
+    fn wait(&mut self) -> RonStruct {
         match (self.below(10), self.reference()) {
-            (0..5, Some(event)) => Record::new(Kind::Wait)
+            (0..5, Some(event)) => RonStruct::new(Kind::Wait)
                 .with(Key::Events, Vec::from_iter(std::iter::once(event).chain(self.reference())))
                 .with(Key::Timeout, self.wild(30).then(|| self.time())),
             (5, Some(event)) => {
-                Record::new(Kind::Poll).with(Key::Event, event).with(Key::Every, "2us")
+                RonStruct::new(Kind::Poll).with(Key::Event, event).with(Key::Every, "2us")
             }
-            _ => Record::new(Kind::Finish).with(Key::Queue, self.chance(60).then(|| self.queue())),
+            _ => {
+                RonStruct::new(Kind::Finish).with(Key::Queue, self.chance(60).then(|| self.queue()))
+            }
         }
     }
 
-    fn callback(&mut self, event: String) -> Record {
+    fn callback(&mut self, event: String) -> RonStruct {
         let (outside, was_inside) =
             (self.known.len(), std::mem::replace(&mut self.in_callback, true));
         let mut steps = if self.is_wild() { self.block(3) } else { Vec::new() };
@@ -273,15 +275,15 @@ impl<R: Rng> Generator<R> {
         let stages = ["Finished", "Finished", "Flushed", "Started"];
         let is_skipped = !self.is_wild() && event.starts_with('u');
         let on = Node::bare(self.pick(&stages[..if is_skipped { 1 } else { 4 }]));
-        Record::new(Kind::Callback)
+        RonStruct::new(Kind::Callback)
             .with(Key::Event, event)
             .with(Key::On, on)
             .with(Key::Steps, steps)
     }
 
-    fn repeat(&mut self) -> Record {
+    fn repeat(&mut self) -> RonStruct {
         let timed = self.wild(40);
-        let repeat = Record::new(Kind::Repeat)
+        let repeat = RonStruct::new(Kind::Repeat)
             .with(Key::Times, 1 + self.below(3))
             .with(
                 Key::Every,
@@ -298,7 +300,7 @@ impl<R: Rng> Generator<R> {
         repeat.with(Key::Steps, steps)
     }
 
-    fn command(&mut self) -> Record {
+    fn command(&mut self) -> RonStruct {
         use Kind::{Barrier, Copy, Fill, Kernel, Map, Marker, Read, Task, Unmap, Write};
         let kinds = [
             Kernel, Kernel, Kernel, Kernel, Kernel, Write, Read, Copy, Fill, Marker, Marker,
@@ -324,7 +326,7 @@ impl<R: Rng> Generator<R> {
             Kernel => self.kernel(command),
             Task => {
                 let kernels: Vec<_> = (0..=self.below(3))
-                    .map(|_| self.kernel(Record::new(Kind::TaskKernel)))
+                    .map(|_| self.kernel(RonStruct::new(Kind::TaskKernel)))
                     .collect();
                 command.with(Key::Kernels, kernels)
             }
@@ -339,7 +341,7 @@ impl<R: Rng> Generator<R> {
         }
     }
 
-    fn kernel(&mut self, kernel: Record) -> Record {
+    fn kernel(&mut self, kernel: RonStruct) -> RonStruct {
         if !self.wild(45) {
             return kernel
                 .with(Key::Time, self.time())

@@ -9,9 +9,9 @@ use petgraph::graph::{DiGraph, NodeIndex};
 
 use super::prerequisites::Prerequisites;
 use crate::program::StepId;
-use crate::program::op::Stage;
-use crate::trace::tables::{Order, Owner, Why};
-use crate::trace::{Detailed, Event, Trace};
+use crate::program::stage::Stage;
+use crate::trace::tables::Order;
+use crate::trace::{Detailed, Event, Owner, Trace, Why};
 
 /// Edges point from a node to what precedes it. Each node holds an upper bound on when it happened.
 pub(crate) struct HappensBefore<'t> {
@@ -35,7 +35,7 @@ impl<'t> HappensBefore<'t> {
             waits: Vec::new(),
         };
         // Commands, then "this command and all before it in its queue", then user events, then the log.
-        let commands = || trace.records.iter().map(|record| record.finished.or_never());
+        let commands = || trace.commands().map(|command| command.record().finished.or_never());
         let users =
             trace.users.iter().map(|user| user.signal.map_or(Time::MAX, |signal| signal.at));
         for time in commands().chain(commands().map(|_| Time::MAX)).chain(users) {
@@ -95,7 +95,7 @@ impl<'t> HappensBefore<'t> {
                 Order::SawCreated(event) => before.extend(created.get(&event)),
                 Order::SawEnd(event) => before.push(self.node(event)),
                 Order::SawDrained(last)
-                    if self.trace.is_in_order(self.trace.records[last].queue) =>
+                    if self.trace.is_in_order(self.trace.record(last).queue) =>
                 {
                     before.push(self.node(last.into()))
                 }

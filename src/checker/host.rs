@@ -11,17 +11,16 @@ use foldhash::HashMap;
 use super::{Checker, Invariant};
 use crate::program::{Instance, Program, Step, StepId, ThreadId};
 use crate::reference::unroll::{HostCall, Purpose, Request, Script, Unroller};
-use crate::trace::tables::{Owner, State, UserId};
-use crate::trace::{Command, Event};
+use crate::trace::{Command, Event, Owner, State, UserId};
 
 /// What the script says of a thread's clock. It is one instant, unless other threads or the driver have a say.
 #[derive(Clone, Copy, Debug, Default)]
-struct Clock {
+struct TimeBounds {
     earliest: Time,
     latest: Time,
 }
 
-impl Clock {
+impl TimeBounds {
     fn at(time: Time) -> Self {
         Self { earliest: time, latest: time }
     }
@@ -61,10 +60,10 @@ struct Walk<'w, 'a> {
     names_may_differ: bool,
     /// Whether a wait may last for as long as the driver keeps its command with the host.
     may_park: bool,
-    clock: Clock,
+    clock: TimeBounds,
     sent: HashMap<QueueId, Sent>,
     /// The next release of each timed loop.
-    releases: HashMap<StepId, Clock>,
+    releases: HashMap<StepId, TimeBounds>,
 }
 
 impl<'a> Checker<'a> {
@@ -74,7 +73,7 @@ impl<'a> Checker<'a> {
         let users = (0..trace.users.len() as u32).map(|id| UserId(id).into());
         let events = trace.commands().map(|command| command.event()).chain(users);
         let is_concurrent = program.threads.len() > 1 || !trace.callbacks.is_empty();
-        let has_children = program.queues.iter().any(|queue| queue.side.is_some());
+        let has_children = program.queues.iter().any(|queue| queue.parent.is_some());
         let mut walk = Walk {
             program,
             unroller: Unroller::new(program, self.seed),
@@ -84,13 +83,13 @@ impl<'a> Checker<'a> {
             queues_are_shared: is_concurrent || trace.timers.is_some(),
             names_may_differ: is_concurrent && (has_children || !program.step_ids.is_empty()),
             may_park: self.spec.driver.parks_commands,
-            clock: Clock::default(),
+            clock: TimeBounds::default(),
             sent: HashMap::default(),
             releases: HashMap::default(),
             checker: self,
         };
         for thread in (0..program.threads.len() as u32).map(ThreadId) {
-            walk.clock = Clock::default();
+            walk.clock = TimeBounds::default();
             if walk.script(Script::of(program, thread)).is_some() {
                 let name = || format!("the end of {}", program.thread_name(thread));
                 walk.arrive(trace.threads[thread.index()].end, name);
@@ -121,9 +120,9 @@ impl<'a> Walk<'_, 'a> {
             Instance { step: callback.step, ordinal }
         });
         let registrations: Vec<Instance> = registrations.collect();
-        self.clock = Clock::default();
+        self.clock = TimeBounds::default();
         for firing in &trace.firings {
-            self.clock = self.clock.max(Clock::at(firing.at));
+            self.clock = self.clock.max(TimeBounds::at(firing.at));
             let body = self.bodies.remove(&registrations[firing.callback.0 as usize])?;
             self.script(body)?;
         }
@@ -141,7 +140,7 @@ impl<'a> Walk<'_, 'a> {
 
     /// Holds something that the thread did against its clock, which is exact from then on.
     fn arrive(&mut self, time: Option<Time>, what: impl Fn() -> String) -> Option<()> {
-        let Clock { earliest, latest } = self.clock;
+        let TimeBounds { earliest, latest } = self.clock;
         let Some(time) = time else {
             self.checker.expect(latest > self.checker.horizon(), Invariant::HostTime, || {
                 format!("{} never came, though nothing held the thread past {latest:?}", what())
@@ -156,7 +155,7 @@ impl<'a> Walk<'_, 'a> {
                 what()
             )
         });
-        self.clock = Clock::at(time);
+        self.clock = TimeBounds::at(time);
         Some(())
     }
 
@@ -234,14 +233,14 @@ impl<'a> Walk<'_, 'a> {
     }
 
     /// A command comes to exist somewhere within its call.
-    fn creation(&self, event: Event) -> Clock {
+    fn creation(&self, event: Event) -> TimeBounds {
         let trace = self.checker.trace;
         match event.owner() {
-            Owner::User(user) => Clock::at(trace[user].created),
+            Owner::User(user) => TimeBounds::at(trace[user].created),
             Owner::Command(id) => {
                 let record = trace.at(id).record();
                 let latest = record.returned.or_never().min(record.flushed.or_never());
-                Clock { earliest: record.queued, latest }
+                TimeBounds { earliest: record.queued, latest }
             }
         }
     }
@@ -253,8 +252,8 @@ impl<'a> Walk<'_, 'a> {
         let Some((end, is_user)) = ends.chain(also.map(|end| (end, false))).max() else { return };
         let wake = if is_user { Duration::ZERO } else { self.checker.spec.latency.wake };
         let returns = match self.may_park {
-            true => Clock::at(end).or_later_if(true),
-            false => Clock::at(end + latency.unwrap_or(wake)),
+            true => TimeBounds::at(end).or_later_if(true),
+            false => TimeBounds::at(end + latency.unwrap_or(wake)),
         };
         self.clock = self.clock.max(returns);
     }
@@ -270,7 +269,7 @@ impl<'a> Walk<'_, 'a> {
     }
 
     /// The clock stands at the wait's return had it no timeout.
-    fn time_out(&mut self, gives_up: Clock, events: &[Event]) {
+    fn time_out(&mut self, gives_up: TimeBounds, events: &[Event]) {
         let (trace, done) = (self.checker.trace, self.clock);
         let ends = events.iter().map(|&event| trace.end_of(event).unwrap_or(Time::MAX));
         let end = ends.max().unwrap_or_default();
@@ -279,7 +278,7 @@ impl<'a> Walk<'_, 'a> {
         if end > gives_up.latest && !is_late {
             self.clock = gives_up;
         } else if end >= gives_up.earliest {
-            self.clock = Clock { earliest: gives_up.earliest, ..done.max(gives_up) };
+            self.clock = TimeBounds { earliest: gives_up.earliest, ..done.max(gives_up) };
         }
     }
 
@@ -315,7 +314,7 @@ impl<'a> Walk<'_, 'a> {
         let sent = self.sent.entry(request.queue).or_default();
         if backlog == Some(sent.backlog.len() as u32) {
             let room = sent.backlog.peek().map(|end| end.0).unwrap_or_default();
-            self.clock = self.clock.max(Clock::at(room));
+            self.clock = self.clock.max(TimeBounds::at(room));
         }
         self.clock = self.clock.or_later_if(backlog.is_some() && self.queues_are_shared);
         let [before, after] = request.call_times(spec, commands.len(), list.len() - commands.len());

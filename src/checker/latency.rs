@@ -7,8 +7,7 @@ use cmdsim_sim::Time;
 use super::prerequisites::Prerequisites;
 use super::{Checker, Invariant};
 use crate::reference::unroll::Request;
-use crate::trace::tables::{State, Why};
-use crate::trace::{Command, Event};
+use crate::trace::{Command, Event, State, Why};
 
 impl Checker<'_> {
     pub(super) fn releases(&mut self, prerequisites: &Prerequisites, requests: &[Request]) {
@@ -59,7 +58,7 @@ impl Checker<'_> {
             }
             latest = latest.max(after_gap(spec.channels.unwrap_or(0)));
         }
-        let released = record.is_released.then_some(record.released);
+        let released = record.released.get();
         self.expect_of(
             command,
             released.is_none_or(|released| released >= earliest),
@@ -81,7 +80,7 @@ impl Checker<'_> {
             let (ahead, count) = (trace.at(stall.behind), self.spec.channels.unwrap_or(u32::MAX));
             let stays = self.spec.serial_channels && !ahead.kind().is_marker();
             let left = match ahead.record() {
-                record if record.is_released && !stays => record.released,
+                record if record.released.get().is_some() && !stays => record.released.or_never(),
                 record => record.finished.or_never(),
             };
             let shares = self.spec.serial_channels

@@ -18,8 +18,11 @@ pub(crate) mod property;
 pub(crate) mod races;
 mod redundant;
 mod stages;
+#[cfg(test)]
+mod ties;
 
 use std::fmt;
+use std::sync::Arc;
 
 use cmdsim_models::spec::Spec;
 use cmdsim_sim::{Duration, Time};
@@ -27,8 +30,7 @@ use cmdsim_sim::{Duration, Time};
 use crate::analysis::timeline::Timeline;
 use crate::input::Error;
 use crate::scenario::Scenario;
-use crate::trace::tables::Stamp;
-use crate::trace::{Command, Outcome, Status, Trace};
+use crate::trace::{Command, Outcome, Stamp, Status, Trace};
 use prerequisites::Prerequisites;
 
 /// A rule that every trace must obey.
@@ -91,9 +93,9 @@ impl std::error::Error for Violation {}
 /// ```
 pub fn verify(scenario: &Scenario, trace: &Trace) -> Vec<Violation> {
     let mut checker = Checker::new(scenario, trace);
-    let [written, ran] =
-        [&scenario.program, &trace.program].map(|p| (&p.source.text, &p.params, &p.what_ifs));
-    if written != ran {
+    let facts =
+        || [&scenario.program, &trace.program].map(|p| (&p.source().text, &p.params, &p.what_ifs));
+    if !Arc::ptr_eq(&scenario.program, &trace.program) && facts()[0] != facts()[1] {
         return vec![Violation {
             invariant: Invariant::Stages,
             message: "the trace is of another scenario".to_owned(),
@@ -126,10 +128,12 @@ pub fn verify_measured(scenario: &Scenario, measured: &Timeline) -> Result<Vec<V
     let runs: foldhash::HashMap<&str, _> =
         measured.items.iter().map(|item| (item.name.as_str(), item.run)).collect();
     let mut trace = simulated.clone();
-    for (record, command) in trace.records.0.iter_mut().zip(simulated.commands()) {
+    for command in simulated.commands() {
+        let mut record = command.record();
         let run = runs.get(command.name().as_str()).copied().flatten();
         (record.started, record.finished) =
             run.map_or((Stamp::NEVER, Stamp::NEVER), |(start, end)| (start.into(), end.into()));
+        trace.records.overwrite(command.id(), &record);
     }
     // A signal's call lies on the host's clock, which is only roughly aligned with the device's.
     trace

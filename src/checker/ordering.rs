@@ -2,7 +2,7 @@
 
 use super::prerequisites::Prerequisites;
 use super::{Checker, Invariant};
-use crate::trace::tables::{State, Why};
+use crate::trace::{State, Why};
 
 impl Checker<'_> {
     pub(super) fn order(&mut self, prerequisites: &Prerequisites) {
@@ -10,7 +10,7 @@ impl Checker<'_> {
         for command in trace.commands().filter(|command| command.record().state != State::Refused) {
             let Some(went) = command.started().or(command.finished()) else { continue };
             for &(event, why) in prerequisites.get(command.id()) {
-                let overlap = command.detail().replay().overlap.filter(|_| why != Why::Listed);
+                let overlap = command.attributes().replay().overlap.filter(|_| why != Why::Listed);
                 let is_after = match (overlap, trace.command_of(event)) {
                     (Some(_), Some(earlier)) => {
                         earlier.started().or(earlier.finished()).is_some_and(|start| start <= went)

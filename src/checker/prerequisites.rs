@@ -3,14 +3,13 @@
 use cmdsim_models::CommandId;
 
 use crate::program::command::CommandKind;
-use crate::trace::tables::{State, Why};
-use crate::trace::{Event, Trace};
+use crate::trace::{Event, State, Trace, Why};
 
 /// For each command. What another entry implies may be left out, which keeps the size linear.
 pub(crate) struct Prerequisites(Vec<Vec<(Event, Why)>>);
 
 #[derive(Clone, Default)]
-struct Queue {
+struct QueueSoFar {
     /// Commands that no later one of the queue follows yet.
     open: Vec<CommandId>,
     barrier: Option<CommandId>,
@@ -19,7 +18,7 @@ struct Queue {
 
 impl Prerequisites {
     pub fn of(trace: &Trace) -> Self {
-        let mut queues = vec![Queue::default(); trace.program.queues.len()];
+        let mut queues = vec![QueueSoFar::default(); trace.program.queues.len()];
         let mut legacy = None;
         let all = trace.commands().map(|command| {
             let mut before: Vec<_> =
@@ -28,8 +27,8 @@ impl Prerequisites {
             if record.state == State::Refused {
                 return before;
             }
-            let (in_order, sweeps) =
-                (trace.is_in_order(record.queue), record.kind.is_marker() && before.is_empty());
+            let in_order = trace.is_in_order(record.queue);
+            let follows_all = trace.follows_its_queue(command.descriptor(), !before.is_empty());
             let mut follow = |earlier: &mut dyn Iterator<Item = CommandId>, why| {
                 before.extend(earlier.map(|earlier| (earlier.into(), why)));
             };
@@ -45,12 +44,12 @@ impl Prerequisites {
             if !description.legacy && !description.non_blocking {
                 follow(&mut legacy.into_iter(), Why::Legacy);
                 // A command that may overlap those before it in its queue still stands for them.
-                if in_order && command.detail().replay().overlap.is_some() {
+                if in_order && command.attributes().replay().overlap.is_some() {
                     queue.since_legacy.clear();
                 }
                 queue.since_legacy.push(id);
             }
-            if in_order || sweeps {
+            if follows_all {
                 follow(&mut queue.open.drain(..), Why::Order);
             }
             queue.open.push(id);

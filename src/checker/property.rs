@@ -10,13 +10,13 @@ use super::generate::{Coverage, generate};
 use super::verify;
 use crate::input::Error;
 use crate::scenario::Scenario;
-use crate::scenario::syntax::{Node, Record};
+use crate::scenario::syntax::{Node, RonStruct};
 
 /// A generated scenario with its device. `Display` gives a RON file that says how to run it, but for any
 /// change that a property makes itself, such as its policy.
 #[derive(Clone, Debug)]
 pub struct Case {
-    scenario: Record,
+    scenario: RonStruct,
     settings: Vec<(&'static str, String)>,
 }
 
@@ -79,7 +79,7 @@ impl Case {
 }
 
 /// Removes the part that is `position` parts further on, counting down as it goes.
-fn remove(record: &mut Record, position: &mut usize) -> bool {
+fn remove(record: &mut RonStruct, position: &mut usize) -> bool {
     let is_it =
         |position: &mut usize| position.checked_sub(1).map(|left| *position = left).is_none();
     for index in (0..record.fields.len()).rev() {

@@ -10,8 +10,8 @@ use petgraph::graph::{DiGraph, NodeIndex};
 use super::happens_before::HappensBefore;
 use crate::program::command::Access;
 use crate::program::{StepId, ThreadId};
-use crate::trace::Trace;
-use crate::trace::tables::{Binding, State};
+use crate::trace::tables::Binding;
+use crate::trace::{State, Trace};
 
 /// How many of the longest in-order queues get a [`Chain`], beside the main thread.
 const QUEUE_CHAINS: usize = 3;
@@ -23,7 +23,7 @@ pub(crate) struct Race<'t>(pub &'t Binding, pub &'t Binding);
 impl Race<'_> {
     /// The two steps, in file order.
     pub fn steps(&self, trace: &Trace) -> (StepId, StepId) {
-        let (a, b) = (trace.records[self.0.command].step, trace.records[self.1.command].step);
+        let (a, b) = (trace.record(self.0.command).step, trace.record(self.1.command).step);
         (a.min(b), a.max(b))
     }
 }
@@ -93,7 +93,7 @@ impl<'t> HappensBefore<'t> {
         let trace = self.trace;
         let mut buffers = BTreeMap::<&str, Vec<&Binding>>::new();
         for binding in &self.detailed.bindings {
-            let record = &trace.records[binding.command];
+            let record = trace.record(binding.command);
             if record.started.get().is_some() || record.state <= State::Flushed {
                 buffers.entry(&binding.buffer).or_default().push(binding);
             }
@@ -105,8 +105,8 @@ impl<'t> HappensBefore<'t> {
             // The order of this run agrees with every order that is guaranteed.
             uses.sort_by_key(|b| {
                 (
-                    trace.records[b.command].started.or_never(),
-                    trace.records[b.command].finished.or_never(),
+                    trace.record(b.command).started.or_never(),
+                    trace.record(b.command).finished.or_never(),
                     b.command,
                 )
             });

@@ -23,7 +23,8 @@ impl HappensBefore<'_> {
         for waits in self.waits.chunk_by(|a, b| a.1 == b.1) {
             let (step, node, _) = waits[0];
             let is_host = node.index() >= self.first_host_node();
-            let is_written = !is_host || matches!(program.steps[step.index()], Step::Sync(_));
+            let is_written = !is_host
+                || matches!(program.steps[step.index()], Step::Sync(_) | Step::LastPass(..));
             if !is_written || program[step].thread == program.callback_thread() {
                 continue;
             }

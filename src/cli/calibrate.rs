@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::hardware::Choice;
+use super::hardware::HardwareChoice;
 use super::output::{Format, Output};
 use super::{Verdict, terminal};
 use crate::input::Error;
@@ -13,7 +13,7 @@ use crate::study::calibrate::Calibration;
 #[command(
     after_help = "Examples:\n  cmdsim calibrate -o my-gpu.ron\n  cmdsim calibrate --from measurements/ -o my-gpu.ron"
 )]
-pub(super) struct Calibrate {
+pub(super) struct CalibrateArgs {
     /// The device file to write (.ron)
     #[arg(short, long, value_name = "PATH")]
     output: PathBuf,
@@ -21,10 +21,10 @@ pub(super) struct Calibrate {
     #[arg(long, value_name = "FOLDER", conflicts_with_all = ["backend", "gpu"])]
     from: Option<PathBuf>,
     #[command(flatten)]
-    choice: Choice,
+    choice: HardwareChoice,
 }
 
-impl Calibrate {
+impl CalibrateArgs {
     pub fn execute(self) -> Result<Verdict, Error> {
         let output = Output::new(&self.output, &[Format::Ron], &[])?;
         let bar = terminal::progress(1, "step {pos} of {len}");

@@ -11,7 +11,7 @@ use crate::input::{Error, Severity, count, printable};
 #[command(
     after_help = "Examples:\n  cmdsim check scenarios/*.ron\n  cmdsim check pipeline.ron --param depth=2"
 )]
-pub(super) struct Check {
+pub(super) struct CheckArgs {
     /// Scenarios or profiler traces; - for standard input
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
@@ -19,7 +19,7 @@ pub(super) struct Check {
     options: Options,
 }
 
-impl Check {
+impl CheckArgs {
     pub fn execute(self) -> Verdict {
         let verdicts = self.files.iter().map(|file| {
             self.check(file).unwrap_or_else(|error| {

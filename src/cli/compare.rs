@@ -22,7 +22,7 @@ Examples:
   cmdsim compare measurements/ --device my-gpu.ron -o accuracy.svg
 
 What-ifs change only A. All other options change each side that is simulated.")]
-pub(super) struct Compare {
+pub(super) struct CompareArgs {
     /// A scenario, a profiler trace, a result CSV or a measured CSV; or a folder of NAME.ron with NAME.csv
     a: PathBuf,
     /// The reference, unless only A is a measurement
@@ -42,7 +42,7 @@ pub(super) struct Compare {
     zoom: Zoom,
 }
 
-impl Compare {
+impl CompareArgs {
     pub fn execute(self) -> Result<Verdict, Error> {
         let outputs = Output::all(&self.output, &Format::CHARTS, &[])?;
         match &self.b {

@@ -13,7 +13,7 @@ use crate::input::{Error, count, printable};
 /// List the device presets and the hardware found, or print one device as RON
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:\n  cmdsim devices\n  cmdsim devices h100 --all > my-gpu.ron")]
-pub(super) struct Devices {
+pub(super) struct DevicesArgs {
     /// A preset, printed with the source of each number, or a device file
     name: Option<String>,
     /// Print every field, with what it means
@@ -24,7 +24,7 @@ pub(super) struct Devices {
     set: Vec<(String, String)>,
 }
 
-impl Devices {
+impl DevicesArgs {
     pub fn execute(self) -> Result<Verdict, Error> {
         let text = match &self.name {
             None => list(),

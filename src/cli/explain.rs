@@ -18,7 +18,7 @@ use crate::trace::{Command, Trace};
 #[command(
     after_help = "Examples:\n  cmdsim explain trace.json.gz -o path.svg\n  cmdsim explain blur.ron --command fft"
 )]
-pub(super) struct Explain {
+pub(super) struct ExplainArgs {
     /// A scenario or a profiler trace; - for standard input
     file: PathBuf,
     /// Say instead where this command's time went between its enqueue and its start
@@ -36,7 +36,7 @@ pub(super) struct Explain {
     zoom: Zoom,
 }
 
-impl Explain {
+impl ExplainArgs {
     pub fn execute(self) -> Result<Verdict, Error> {
         let outputs = Output::all(&self.output, &Format::CHARTS, &[&self.file])?;
         let scenario = self.options.load(&self.file)?;

@@ -6,7 +6,7 @@ use crate::input::{Error, ErrorKind};
 pub(super) const BACKENDS: [Backend; 2] = [Backend::Cuda, Backend::OpenCl];
 
 #[derive(Clone, Copy, Debug, clap::Args)]
-pub(super) struct Choice {
+pub(super) struct HardwareChoice {
     /// cuda or opencl; by default the first that has a device
     #[arg(long, value_parser = backend)]
     backend: Option<Backend>,
@@ -22,7 +22,7 @@ fn backend(name: &str) -> Result<Backend, &'static str> {
         .ok_or("choose cuda or opencl")
 }
 
-impl Choice {
+impl HardwareChoice {
     pub fn find(self) -> Result<Hardware, Error> {
         let mut missing = Vec::new();
         for backend in BACKENDS

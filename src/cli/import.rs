@@ -13,7 +13,7 @@ use crate::input::Error;
 #[command(
     after_help = "Examples:\n  cmdsim import trace.json.gz -o step.ron --range 'ProfilerStep#3'\n  cmdsim import report.sqlite --gpu 1 -o gpu1.ron"
 )]
-pub(super) struct Import {
+pub(super) struct ImportArgs {
     /// A PyTorch profiler trace or an Nsight Systems SQLite export, plain or gzipped
     trace: PathBuf,
     /// The scenario to write (.ron); by default it is printed
@@ -23,7 +23,7 @@ pub(super) struct Import {
     part: TracePart,
 }
 
-impl Import {
+impl ImportArgs {
     pub fn execute(self) -> Result<Verdict, Error> {
         let output = self
             .output

@@ -7,7 +7,7 @@ use cmdsim_models::spec::FIELDS;
 use cmdsim_sim::Duration;
 
 use super::output::time;
-use super::replay::{Replay, TracePart};
+use super::replay::{ReplayReport, TracePart};
 use super::terminal;
 use crate::device::Device;
 use crate::input::{Content, Error, Source, Stream};
@@ -17,7 +17,7 @@ use crate::whatif::WhatIf;
 /// What takes the place of a scenario's own values.
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Simulation")]
-pub(super) struct Variant {
+pub(super) struct RunSettings {
     /// A preset or a device file, in place of the scenario's
     #[arg(long, value_name = "DEVICE")]
     device: Option<String>,
@@ -35,7 +35,7 @@ pub(super) struct Variant {
 #[derive(Clone, Debug, clap::Args)]
 pub(super) struct Options {
     #[command(flatten)]
-    variant: Variant,
+    variant: RunSettings,
     /// Stop at this virtual time, such as 20ms
     #[arg(long, value_name = "TIME", value_parser = time, allow_hyphen_values = true)]
     until: Option<Duration>,
@@ -68,7 +68,7 @@ struct WhatIfs {
 /// A scenario before its what-ifs.
 pub(super) struct Loaded {
     pub scenario: Scenario,
-    pub replay: Option<Replay>,
+    pub replay: Option<ReplayReport>,
 }
 
 pub(super) fn pair(text: &str) -> Result<(String, String), &'static str> {
@@ -84,7 +84,7 @@ pub(super) fn open(path: &Path) -> Result<Stream, Error> {
     }
 }
 
-impl Variant {
+impl RunSettings {
     fn changes_the_device(&self) -> bool {
         self.device.is_some() || !self.set.is_empty()
     }
@@ -178,7 +178,7 @@ impl Options {
                     || !variant.param.is_empty()
                     || variant.seed.is_some();
                 (
-                    if is_changed { variant.compile(&scenario.program.source)? } else { scenario },
+                    if is_changed { variant.compile(scenario.program.source())? } else { scenario },
                     Some(replay),
                 )
             }

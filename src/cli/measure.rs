@@ -2,11 +2,11 @@
 
 use std::path::PathBuf;
 
-use super::hardware::Choice;
-use super::load::{Variant, open};
+use super::hardware::HardwareChoice;
+use super::load::{RunSettings, open};
 use super::output::{Format, Output};
 use super::{Verdict, terminal};
-use crate::backends::plan::Plan;
+use crate::backends::calls::CallList;
 use crate::input::{Content, Error, printable};
 
 /// Run a scenario on a real device, and write the times that `compare` reads
@@ -14,7 +14,7 @@ use crate::input::{Content, Error, printable};
 #[command(
     after_help = "Example:\n  cmdsim measure blur.ron -o measured.csv && cmdsim compare blur.ron measured.csv"
 )]
-pub(super) struct Measure {
+pub(super) struct MeasureArgs {
     /// A scenario; - for standard input
     file: PathBuf,
     /// The table to write (.csv)
@@ -24,12 +24,12 @@ pub(super) struct Measure {
     #[arg(long, value_name = "N", default_value_t = 21, value_parser = clap::value_parser!(u16).range(1..=1000))]
     runs: u16,
     #[command(flatten)]
-    choice: Choice,
+    choice: HardwareChoice,
     #[command(flatten)]
-    variant: Variant,
+    variant: RunSettings,
 }
 
-impl Measure {
+impl MeasureArgs {
     pub fn execute(self) -> Result<Verdict, Error> {
         let output = Output::new(&self.output, &[Format::Csv], &[&self.file])?;
         let stream = open(&self.file)?;
@@ -41,7 +41,7 @@ impl Measure {
         }
         let scenario = self.variant.compile(&stream.into_source()?.into())?;
         // What no device could run is refused even where there is none.
-        Plan::new(&scenario)?.check_it_ends(&[])?;
+        CallList::new(&scenario)?.check_it_ends(&[])?;
         let hardware = self.choice.find()?;
         let measurement = hardware.measure(&scenario, self.runs.into())?;
         output.write(|out| measurement.write_csv(out))?;

@@ -11,7 +11,7 @@ use crate::study::sweep::results::SweepResults;
 /// Join a sweep's shards into the table that one run would have written
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  cmdsim merge shards/*.csv -o results.csv -o results.svg")]
-pub(super) struct Merge {
+pub(super) struct MergeArgs {
     /// The shards' tables, in any order
     #[arg(required = true, value_name = "SHARD")]
     shards: Vec<PathBuf>,
@@ -20,7 +20,7 @@ pub(super) struct Merge {
     output: Vec<PathBuf>,
 }
 
-impl Merge {
+impl MergeArgs {
     pub fn execute(self) -> Result<Verdict, Error> {
         let inputs: Vec<&Path> = self.shards.iter().map(PathBuf::as_path).collect();
         let outputs = Output::all(&self.output, &FORMATS, &inputs)?;

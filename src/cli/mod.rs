@@ -32,7 +32,7 @@ use crate::trace::Trace;
 #[command(name = "cmdsim", version, max_term_width = 100, after_help = EXAMPLES)]
 struct Cli {
     #[command(subcommand)]
-    command: Command,
+    command: CliCommand,
 }
 
 const EXAMPLES: &str = "\
@@ -45,17 +45,17 @@ Examples:
 Exit status: 0 ran to its end; 1 a deadlock or a finding; 2 bad input or usage.";
 
 #[derive(Debug, Subcommand)]
-enum Command {
-    Run(run::Run),
-    Explain(explain::Explain),
-    Compare(compare::Compare),
-    Check(check::Check),
-    Import(import::Import),
-    Sweep(sweep::Sweep),
-    Merge(merge::Merge),
-    Measure(measure::Measure),
-    Calibrate(calibrate::Calibrate),
-    Devices(devices::Devices),
+enum CliCommand {
+    Run(run::RunArgs),
+    Explain(explain::ExplainArgs),
+    Compare(compare::CompareArgs),
+    Check(check::CheckArgs),
+    Import(import::ImportArgs),
+    Sweep(sweep::SweepArgs),
+    Merge(merge::MergeArgs),
+    Measure(measure::MeasureArgs),
+    Calibrate(calibrate::CalibrateArgs),
+    Devices(devices::DevicesArgs),
     /// Print a completion script for a shell
     #[command(after_help = "Example:\n  source <(cmdsim completions bash)")]
     Completions {
@@ -92,19 +92,19 @@ pub fn main() -> ExitCode {
     ExitCode::from(verdict as u8)
 }
 
-fn execute(command: Command) -> Result<Verdict, Error> {
+fn execute(command: CliCommand) -> Result<Verdict, Error> {
     match command {
-        Command::Run(run) => run.execute(),
-        Command::Explain(explain) => explain.execute(),
-        Command::Compare(compare) => compare.execute(),
-        Command::Import(import) => import.execute(),
-        Command::Measure(measure) => measure.execute(),
-        Command::Calibrate(calibrate) => calibrate.execute(),
-        Command::Sweep(sweep) => sweep.execute(),
-        Command::Merge(merge) => merge.execute(),
-        Command::Check(check) => Ok(check.execute()),
-        Command::Devices(devices) => devices.execute(),
-        Command::Completions { shell } => {
+        CliCommand::Run(run) => run.execute(),
+        CliCommand::Explain(explain) => explain.execute(),
+        CliCommand::Compare(compare) => compare.execute(),
+        CliCommand::Import(import) => import.execute(),
+        CliCommand::Measure(measure) => measure.execute(),
+        CliCommand::Calibrate(calibrate) => calibrate.execute(),
+        CliCommand::Sweep(sweep) => sweep.execute(),
+        CliCommand::Merge(merge) => merge.execute(),
+        CliCommand::Check(check) => Ok(check.execute()),
+        CliCommand::Devices(devices) => devices.execute(),
+        CliCommand::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "cmdsim", &mut script);
             terminal::print(String::from_utf8_lossy(&script)).map(|()| Verdict::Fine)

@@ -23,7 +23,7 @@ pub(super) struct TracePart {
 
 /// How far an import can be trusted.
 #[derive(Serialize)]
-pub(super) struct Replay {
+pub(super) struct ReplayReport {
     notes: Vec<String>,
     recorded_device_span_ns: Ns,
     device_span_error_pct: f64,
@@ -34,7 +34,7 @@ pub(super) struct Replay {
     pub host_share: f64,
 }
 
-impl Replay {
+impl ReplayReport {
     pub fn warnings(&self) -> impl Iterator<Item = String> {
         self.notes.iter().filter_map(|note| Some(note.strip_prefix("warning: ")?.to_owned()))
     }
@@ -46,12 +46,12 @@ impl TracePart {
     }
 
     /// Imports a trace, replays it once, and says how that went.
-    pub fn import(&self, stream: Stream) -> Result<(Scenario, Replay), Error> {
+    pub fn import(&self, stream: Stream) -> Result<(Scenario, ReplayReport), Error> {
         let options = ImportOptions { range: self.range.clone(), gpu: self.gpu };
         let import = terminal::while_reading(stream, |stream| Import::read(stream, &options))?;
         let (trace, recording) = (import.scenario().run()?, import.recording().clone());
         let span = recording.device_span();
-        let replay = Replay {
+        let replay = ReplayReport {
             notes: import.notes().to_vec(),
             recorded_device_span_ns: Ns(span),
             device_span_error_pct: 100.0 * trace.device_span().abs_diff(span).fraction_of(span),

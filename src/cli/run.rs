@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::load::{Loaded, Options, open};
 use super::output::{Format, Output, Zoom, write_charts};
-use super::replay::Replay;
+use super::replay::ReplayReport;
 use super::{Verdict, terminal};
 use crate::analysis::Summary;
 use crate::analysis::report::json;
@@ -23,7 +23,7 @@ Examples:
   cmdsim run blur.ron -o blur.svg -o blur.csv
   cmdsim run blur.ron --device h100 --set channels=32 --json
   cmdsim run trace.json.gz --scale 'gemm=0.5' --drop-syncs --each")]
-pub(super) struct Run {
+pub(super) struct RunArgs {
     /// A scenario or a profiler trace; - for standard input
     file: PathBuf,
     /// Write a chart (.svg, .png), a table (.csv), a Perfetto trace (.json) or a graph (.dot)
@@ -61,7 +61,7 @@ enum View {
     Response,
 }
 
-impl Run {
+impl RunArgs {
     pub fn execute(self) -> Result<Verdict, Error> {
         let inputs = [self.file.as_path()];
         let outputs = Output::all(&self.output, &FORMATS, &inputs)?;
@@ -112,7 +112,9 @@ impl Run {
         passes.iter().try_for_each(|output| output.write(|out| trace.write_passes_csv(out)))?;
         let mut summary = trace.summary();
         // On the terminal they have been shown already.
-        summary.warnings.extend(replay.iter().filter(|_| self.json).flat_map(Replay::warnings));
+        summary
+            .warnings
+            .extend(replay.iter().filter(|_| self.json).flat_map(ReplayReport::warnings));
         terminal::print(match &prediction {
             _ if self.json => json(&Report { summary, prediction: prediction.as_ref(), replay }),
             Some(prediction) => format!(
@@ -132,5 +134,5 @@ struct Report<'a> {
     #[serde(flatten)]
     prediction: Option<&'a Prediction>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    replay: Option<Replay>,
+    replay: Option<ReplayReport>,
 }

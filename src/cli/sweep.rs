@@ -23,7 +23,7 @@ Examples:
 
 Run the same command again to resume a sweep that was interrupted. A point that deadlocks is a row,
 and the exit status is still 0.")]
-pub(super) struct Sweep {
+pub(super) struct SweepArgs {
     /// A scenario or a profiler trace
     file: PathBuf,
     /// An axis: a parameter, a device field, device, seed, scale:REGEX, scale-host, drop-syncs or overlap:REGEX
@@ -67,7 +67,7 @@ fn values(list: &str) -> impl Iterator<Item = String> {
     })
 }
 
-impl Sweep {
+impl SweepArgs {
     pub fn execute(self) -> Result<Verdict, Error> {
         let mut outputs = Output::all(&self.output, &FORMATS, &[&self.file])?;
         let table = outputs

@@ -5,8 +5,9 @@ use cmdsim_sim::{Duration, Time};
 use foldhash::HashMap;
 
 use super::{CallError, Context};
-use crate::program::op::{Cost, Op};
-use crate::trace::{Command, Event, KernelInfo, Status};
+use crate::program::Instance;
+use crate::runtime::{Call, SyncTiming};
+use crate::trace::{Event, KernelInfo, Record, Status, Ticks};
 
 /// How long `GetStatus` waits for a task in flight.
 const STATUS_WAIT: Duration = Duration::from_us(10);
@@ -67,25 +68,23 @@ impl Context {
     /// CM's `CleanQueue`: flushes everything, then allows two seconds for each task in flight.
     pub fn clean_queue(&mut self, queue: QueueId) -> Result<(), CallError> {
         self.flush(queue).and(self.check_may_block())?;
-        let left =
-            self.trace().commands().filter(|c| c.record().queue == queue && !c.status().is_done());
-        let left: Vec<Event> = left.map(|command| command.event()).collect();
+        let left: Vec<Event> = self.runtime.unfinished(queue).map(Event::from).collect();
         let in_flight =
-            self.runtime.window().map_or(left.len(), |size| left.len().min(size as usize));
+            self.runtime.plan.window().map_or(left.len(), |size| left.len().min(size as usize));
         let timeout = Some(DEFAULT_TIMEOUT.times(in_flight as u64));
-        self.plain_call(Op::Wait { timeout, cost: Cost::default() }, &left)?;
+        self.plain_call(Call::Wait { timeout, timing: SyncTiming::default() }, &left)?;
         if self.runtime.timed_out(self.thread) { Err(CallError::TimedOut) } else { Ok(()) }
     }
 
-    /// Every pump queries the oldest task in flight.
-    pub(super) fn note_pump(&mut self, queue: QueueId) {
+    /// Every refill of a window queries the oldest task in flight.
+    pub(super) fn query_oldest(&mut self, queue: QueueId) {
         if let Some(oldest) = self.runtime.oldest_unretired(queue) {
             self.query(oldest);
         }
     }
 
     fn query(&mut self, id: CommandId) {
-        let status = self.trace().status(id.into());
+        let status = self.runtime.status(id.into());
         if matches!(status, Status::Started) || status.is_done() {
             self.cm.seen.insert(id, status);
         }
@@ -93,32 +92,37 @@ impl Context {
 
     /// An event is destroyed once both the program and its queue have let go of it.
     pub(super) fn destroy_released(&mut self) {
+        let mut callbacks = std::mem::take(&mut self.cm.on_destroy);
         let is_free = |id: CommandId| {
-            self.references.get(&id.into()) == Some(&0)
-                && self.runtime.trace.at(id).completed().is_some()
+            self.references.get(&id.into()) == Some(&0) && self.record(id).completed.get().is_some()
         };
-        let destroyed: Vec<_> = self.cm.on_destroy.extract_if(.., |(id, _)| is_free(*id)).collect();
+        let destroyed: Vec<_> = callbacks.extract_if(.., |(id, _)| is_free(*id)).collect();
+        self.cm.on_destroy = callbacks;
         destroyed.into_iter().for_each(|(_, callback)| callback());
     }
 }
 
 impl CmEvent<'_> {
-    fn command(&self) -> Command<'_> {
-        self.context.trace().at(self.id)
+    fn record(&self) -> Record {
+        self.context.record(self.id)
+    }
+
+    fn true_status(&self) -> Status {
+        self.context.runtime.status(self.id.into())
     }
 
     /// `GetStatusWithoutFlush`: what the host last saw. This changes nothing.
     pub fn cached_status(&self) -> Status {
-        let command = self.command();
+        let record = self.record();
         match self.context.cm.seen.get(&self.id) {
-            _ if command.completed().is_some() => command.status(),
+            _ if record.completed.get().is_some() => self.true_status(),
             Some(&seen) => seen,
-            None if command.flushed().is_some() => Status::Flushed,
+            None if record.flushed.get().is_some() => Status::Flushed,
             None => Status::Queued,
         }
     }
 
-    /// `GetStatus`: waits up to 10 µs for a task in flight, then pumps its queue.
+    /// `GetStatus`: waits up to 10 µs for a task in flight, then refills its queue.
     pub fn status(&mut self) -> Result<Status, CallError> {
         if matches!(self.cached_status(), Status::Flushed | Status::Started) {
             match self.context.wait_timeout(&[self.id.into()], STATUS_WAIT) {
@@ -127,14 +131,14 @@ impl CmEvent<'_> {
                 Err(error) => return Err(error),
             }
         }
-        self.context.flush(self.command().record().queue)?;
+        self.context.flush(self.record().queue)?;
         Ok(self.cached_status())
     }
 
-    /// `GetStatusNoFlush`: queries a task in flight and, despite its name, pumps for a queued one.
+    /// `GetStatusNoFlush`: queries a task in flight and, despite its name, refills for a queued one.
     pub fn status_no_flush(&mut self) -> Result<Status, CallError> {
         match self.cached_status() {
-            Status::Queued => self.context.flush(self.command().record().queue)?,
+            Status::Queued => self.context.flush(self.record().queue)?,
             _ => self.context.query(self.id),
         }
         Ok(self.cached_status())
@@ -143,60 +147,75 @@ impl CmEvent<'_> {
     /// `WaitForTaskFinished`. The limit starts once the task is flushed; a reset reads as a timeout.
     pub fn wait(&mut self, timeout: Duration) -> Result<(), CallError> {
         match self.context.wait_timeout(&[self.id.into()], timeout) {
-            Err(CallError::FailedEventInWaitList) if self.command().status() == Status::Reset => {
+            Err(CallError::FailedEventInWaitList) if self.true_status() == Status::Reset => {
                 Err(CallError::TimedOut)
             }
             outcome => outcome.map(|()| self.context.query(self.id)),
         }
     }
 
-    fn finished(&mut self) -> Result<Command<'_>, CallError> {
+    fn finished(&mut self) -> Result<Record, CallError> {
         (self.status_no_flush()? == Status::Finished)
-            .then(|| self.command())
+            .then(|| self.record())
             .ok_or(CallError::ProfilingNotAvailable)
     }
 
     /// `GetExecutionTickTime`, correct across any wrap of the counter.
     pub fn execution_ticks(&mut self) -> Result<u64, CallError> {
-        self.finished()?.ticks().map(|ticks| ticks.duration).ok_or(CallError::ProfilingNotAvailable)
+        Ticks::of(&self.finished()?, &self.context.runtime.plan.spec.counter)
+            .map(|ticks| ticks.duration)
+            .ok_or(CallError::ProfilingNotAvailable)
     }
 
     /// `GetExecutionTime`: those ticks in nanoseconds, rounded down.
     pub fn execution_ns(&mut self) -> Result<u64, CallError> {
-        self.execution_ticks().map(|ticks| self.context.trace().spec().counter.ticks_to_ns(ticks))
+        self.execution_ticks()
+            .map(|ticks| self.context.runtime.plan.spec.counter.ticks_to_ns(ticks))
     }
 
     /// One of the five timestamps of a finished task.
     pub fn timestamp(&mut self, which: Timestamp) -> Result<Time, CallError> {
-        let counter = self.context.trace().spec().counter;
-        let command = self.finished()?;
-        let submit = command.flushed().unwrap_or_default();
+        let counter = self.context.runtime.plan.spec.counter;
+        let record = self.finished()?;
+        let submit = record.flushed.get().unwrap_or_default();
         let mapped = |time| {
             submit + Duration::from_ns(counter.ticks_to_ns(counter.ticks_between(submit, time)))
         };
         let time = match which {
-            Timestamp::HardwareStart => command.started().map(mapped),
-            Timestamp::HardwareEnd => command.finished().map(mapped),
+            Timestamp::HardwareStart => record.started.get().map(mapped),
+            Timestamp::HardwareEnd => record.finished.get().map(mapped),
             Timestamp::Submit => Some(submit),
-            Timestamp::Complete => command.completed(),
-            Timestamp::Enqueue => Some(command.queued()),
+            Timestamp::Complete => record.completed.get(),
+            Timestamp::Enqueue => Some(record.queued),
         };
         Ok(time.unwrap_or_default())
     }
 
     /// The driver's slot, once the task has been flushed into a window.
     pub fn driver_slot(&self) -> Option<u32> {
-        self.context.trace().driver_slots()[self.id.index()]
+        self.context.runtime.recorder().so_far().0.driver_slots(&self.context.runtime.plan)
+            [self.id.index()]
     }
 
     /// How many kernels the task has.
     pub fn kernel_count(&self) -> usize {
-        self.command().kernels().count()
+        self.context.runtime.plan.work(self.context.runtime.descriptor(self.id)).kernels().count()
     }
 
     /// The name, thread space and surfaces of one kernel.
     pub fn kernel(&self, position: usize) -> Result<KernelInfo, CallError> {
-        self.command().kernel_info().into_iter().nth(position).ok_or(CallError::NoSuchKernel)
+        let (runtime, descriptor) =
+            (&self.context.runtime, self.context.runtime.descriptor(self.id));
+        let instance = Instance { step: descriptor.step, ordinal: 0 };
+        let name = runtime.plan.program.event_name(self.id.into(), instance, Some(descriptor.kind));
+        let kernels = KernelInfo::of(
+            self.id,
+            &name,
+            descriptor,
+            &runtime.plan,
+            runtime.recorder().so_far().1,
+        );
+        kernels.into_iter().nth(position).ok_or(CallError::NoSuchKernel)
     }
 
     /// Sets the one callback, replacing any other. It runs when the event is destroyed, which is

@@ -6,11 +6,12 @@ pub(crate) mod opencl;
 mod operation;
 
 use std::fmt;
+use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use cmdsim_models::QueueId;
 use cmdsim_models::spec::OutOfOrder;
-use cmdsim_sim::{Duration, Time};
+use cmdsim_models::{CommandId, QueueId};
+use cmdsim_sim::{Chooser, Duration, Time};
 use foldhash::HashMap;
 
 pub use error::CallError;
@@ -18,11 +19,12 @@ pub use operation::{KernelSpec, Operation, QueueOptions};
 
 use crate::device::Device;
 use crate::input::Place;
-use crate::program::op::{Cost, Op, Stage, TimerCategory};
-use crate::program::{Program, Site, StepId, Thread, ThreadId};
-use crate::runtime::{Runtime, Stop};
-use crate::trace::tables::Owner;
-use crate::trace::{Event, Level, Status, StatusChange, Trace};
+use crate::plan::Plan;
+use crate::program::command::Descriptor;
+use crate::program::stage::{Stage, TimerCategory};
+use crate::program::{Builder, Program, Site, StepId, ThreadId};
+use crate::runtime::{BufferUse, Call, Runtime, Stop, SyncTiming};
+use crate::trace::{Event, Level, Owner, Record, Status, StatusChange, Trace};
 
 type Callback = Box<dyn FnOnce(&mut Context, Event, Status)>;
 
@@ -45,6 +47,7 @@ type Callback = Box<dyn FnOnce(&mut Context, Event, Status)>;
 /// ```
 pub struct Context {
     runtime: Runtime<'static>,
+    device: Device,
     /// The thread that calls are made on: main, or the callback thread inside a callback.
     thread: ThreadId,
     /// Whether main's call is over, and it only waits for callbacks to be.
@@ -60,11 +63,12 @@ pub struct Context {
 impl Context {
     /// A context with no queues, at time zero.
     pub fn new(device: Device) -> Self {
-        let main = Thread { name: "main".to_owned(), steps: 0..0 };
-        let program =
-            Program { name: "context".to_owned(), threads: vec![main], ..Program::default() };
+        let mut program = Builder::new("context", Some(Arc::default()));
+        program.begin_thread("main".to_owned());
+        let plan = Plan::new(Arc::new(program.build().expect("it is empty")), &device);
         Self {
-            runtime: Runtime::new(Arc::new(program), device, 0, Level::Placement),
+            runtime: Runtime::new(plan, &device, Chooser::new(0), Level::Placement),
+            device,
             thread: ThreadId::MAIN,
             main_is_ready: false,
             closures: Vec::new(),
@@ -81,7 +85,7 @@ impl Context {
 
     /// Tells `observer` of every status change from now on, as it happens.
     pub fn observe(&mut self, observer: impl FnMut(&StatusChange) + 'static) {
-        self.runtime.observer = Some(Box::new(observer));
+        self.runtime.observe(Box::new(observer));
     }
 
     /// Makes a queue.
@@ -89,13 +93,13 @@ impl Context {
         &mut self,
         QueueOptions(queue): QueueOptions,
     ) -> Result<QueueId, CallError> {
-        let trace = &mut self.runtime.trace;
+        let plan = &self.runtime.plan;
         let is_refused = queue.out_of_order
-            && (queue.legacy || trace.spec().driver.out_of_order == OutOfOrder::Refused);
-        if is_refused || queue.legacy && trace.program.queues.iter().any(|other| other.legacy) {
+            && (queue.legacy || plan.spec.driver.out_of_order == OutOfOrder::Refused);
+        if is_refused || queue.legacy && plan.program.queues.iter().any(|other| other.legacy) {
             return Err(CallError::InvalidQueueProperties);
         }
-        let id = Arc::make_mut(&mut trace.program).add_queue(queue);
+        let id = self.program().add_queue(queue);
         self.runtime.adopt_queues();
         Ok(id)
     }
@@ -114,20 +118,22 @@ impl Context {
         if operation.blocking {
             self.check_may_block()?;
         }
-        let command = operation.prepare(queue, &mut self.runtime.trace)?;
-        let step = self.add_site(&operation.name, &operation.label);
-        let event = self
-            .call(step, Op::Enqueue(command), &operation.after)?
-            .expect("an enqueue makes an event");
-        operation.bind(event, &mut self.runtime.trace);
-        self.note_pump(queue);
+        let (amount, attributes) = operation.describe(&self.runtime.plan.spec)?;
+        let (step, plan) =
+            (self.add_site(&operation.name, &operation.label), &mut self.runtime.plan);
+        let descriptor =
+            Descriptor::new(step, attributes.kind, queue, amount, plan.intern(attributes));
+        let call = Call::Enqueue(plan.add_descriptor(descriptor));
+        let event = self.call(step, call, &operation.after, operation.buffers())?;
+        let event = event.expect("an enqueue makes an event");
+        self.query_oldest(queue);
         if operation.blocking { self.outcome(&[event]).map(|()| event) } else { Ok(event) }
     }
 
     /// Makes an event that the host completes.
     pub fn create_user_event(&mut self, name: &str) -> Result<Event, CallError> {
         let step = self.add_site(name, "");
-        Ok(self.call(step, Op::UserEvent, &[])?.expect("the call makes an event"))
+        Ok(self.call(step, Call::UserEvent, &[], Vec::new())?.expect("the call makes an event"))
     }
 
     /// Completes a user event with 0, or fails it with a negative code.
@@ -138,11 +144,11 @@ impl Context {
             Owner::User(_) if code > 0 => {
                 Err(CallError::invalid("a user event ends with 0 or a negative code"))
             }
-            Owner::User(user) if self.runtime.trace[user].signal.is_some() => {
+            Owner::User(_) if self.runtime.status(event).is_done() => {
                 Err(CallError::InvalidOperation)
             }
             Owner::User(_) => {
-                self.plain_call(Op::Signal { error: (code < 0).then_some(code) }, &[event])
+                self.plain_call(Call::Signal { error: (code < 0).then_some(code) }, &[event])
             }
         }
     }
@@ -150,15 +156,15 @@ impl Context {
     /// Hands a queue's commands to the device, without waiting for them.
     pub fn flush(&mut self, queue: QueueId) -> Result<(), CallError> {
         self.check_queue(queue)?;
-        self.plain_call(Op::Flush { queue: Some(queue), cost: Cost::default() }, &[])?;
-        self.note_pump(queue);
+        self.plain_call(Call::Flush { queue: Some(queue), timing: SyncTiming::default() }, &[])?;
+        self.query_oldest(queue);
         Ok(())
     }
 
     /// Flushes a queue and waits for all its commands, however they end.
     pub fn finish(&mut self, queue: QueueId) -> Result<(), CallError> {
         self.check_queue(queue).and(self.check_may_block())?;
-        self.plain_call(Op::Finish { queue: Some(queue), cost: Cost::default() }, &[])
+        self.plain_call(Call::Finish { queue: Some(queue), timing: SyncTiming::default() }, &[])
     }
 
     /// Flushes the events' queues and waits for all the events to end.
@@ -174,7 +180,7 @@ impl Context {
     fn wait_until(&mut self, events: &[Event], timeout: Option<Duration>) -> Result<(), CallError> {
         events.first().ok_or_else(|| CallError::invalid("a wait needs at least one event"))?;
         events.iter().try_for_each(|&event| self.check_event(event)).and(self.check_may_block())?;
-        self.plain_call(Op::Wait { timeout, cost: Cost::default() }, events)?;
+        self.plain_call(Call::Wait { timeout, timing: SyncTiming::default() }, events)?;
         if self.runtime.timed_out(self.thread) {
             Err(CallError::TimedOut)
         } else {
@@ -184,20 +190,19 @@ impl Context {
 
     /// The host computes, or sleeps, for this long.
     pub fn work(&mut self, time: Duration) -> Result<(), CallError> {
-        self.plain_call(Op::Work(time), &[])
+        self.plain_call(Call::Work(time), &[])
     }
 
     /// An event's status as OpenCL reports it. This neither flushes nor takes time.
     pub fn status(&mut self, event: Event) -> Result<Status, CallError> {
         self.check_event(event)?;
-        self.runtime.look(self.thread);
+        self.runtime.notice_callbacks(self.thread);
         self.drive()?;
-        let (status, is_lazy) =
-            (self.trace().status(event), self.trace().spec().driver.lazy_status);
+        let status = self.runtime.status(event);
         if status.is_done() {
             self.runtime.learn_of(event);
         }
-        Ok(if is_lazy && event.command().is_some() && !status.is_done() {
+        Ok(if self.runtime.has_lazy_status(event) && !status.is_done() {
             Status::Queued
         } else {
             status
@@ -216,7 +221,10 @@ impl Context {
     ) -> Result<(), CallError> {
         self.check_event(event).and(self.halted.clone().map_or(Ok(()), Err))?;
         self.closures.push(Some(Box::new(callback)));
-        self.plain_call(Op::Callback { on: stage }, &[event])
+        self.plain_call(
+            Call::Callback { on: stage, body: self.closures.len() as u32 - 1 },
+            &[event],
+        )
     }
 
     /// Switches the Parboil timer, whose markers go in `queue`. A label names a sub-timer.
@@ -228,7 +236,7 @@ impl Context {
     ) -> Result<(), CallError> {
         self.check_queue(queue).and(self.check_may_block())?;
         let step = self.add_site("", label.unwrap_or_default());
-        self.call(step, Op::Timer { category, queue }, &[]).map(drop)
+        self.call(step, Call::Timer { category, queue }, &[], Vec::new()).map(drop)
     }
 
     /// Adds a reference to an event, and returns how many it now has.
@@ -265,23 +273,25 @@ impl Context {
                 stop
             }
         };
-        self.runtime.into_trace(stop)
+        self.runtime.into_trace(stop, self.device, 0)
     }
 
-    fn trace(&self) -> &Trace {
-        &self.runtime.trace
+    /// It grows with each call, and nothing else holds it until the run is over.
+    fn program(&mut self) -> &mut Program {
+        Arc::make_mut(&mut self.runtime.plan.program)
+    }
+
+    /// A command's times so far.
+    fn record(&self, id: CommandId) -> Record {
+        self.runtime.recorder().so_far().0.get(id, &self.runtime.plan)
     }
 
     fn check_queue(&self, queue: QueueId) -> Result<(), CallError> {
-        self.trace().program.queues.get(queue.index()).map(drop).ok_or(CallError::InvalidQueue)
+        self.runtime.plan.queues.get(queue.index()).map(drop).ok_or(CallError::InvalidQueue)
     }
 
     fn check_event(&self, event: Event) -> Result<(), CallError> {
-        let exists = match event.owner() {
-            Owner::Command(id) => id.index() < self.trace().records.len(),
-            Owner::User(id) => (id.0 as usize) < self.trace().users.len(),
-        };
-        (exists && self.references.get(&event) != Some(&0))
+        (self.runtime.try_status(event).is_some() && self.references.get(&event) != Some(&0))
             .then_some(())
             .ok_or(CallError::InvalidEvent)
     }
@@ -292,33 +302,31 @@ impl Context {
 
     fn outcome(&self, events: &[Event]) -> Result<(), CallError> {
         let all_finished =
-            events.iter().all(|&event| self.trace().status(event) == Status::Finished);
+            events.iter().all(|&event| self.runtime.status(event) == Status::Finished);
         all_finished.then_some(()).ok_or(CallError::FailedEventInWaitList)
     }
 
     fn add_site(&mut self, name: &str, label: &str) -> StepId {
-        let program = Arc::make_mut(&mut self.runtime.trace.program);
+        let (thread, program) = (self.thread, self.program());
         let (name, label) = (program.add_text(name), program.add_text(label));
-        program.sites.push(Site {
-            name,
-            label,
-            place: Place::NOWHERE,
-            thread: self.thread,
-            looped: false,
-            indexed: false,
-        });
-        StepId(program.sites.len() as u32 - 1)
+        program.add_site(Site { name, label, ..Site::new(thread, Place::NOWHERE) })
     }
 
-    fn plain_call(&mut self, op: Op, events: &[Event]) -> Result<(), CallError> {
+    fn plain_call(&mut self, call: Call, events: &[Event]) -> Result<(), CallError> {
         let step = self.add_site("", "");
-        self.call(step, op, events).map(drop)
+        self.call(step, call, events, Vec::new()).map(drop)
     }
 
     /// Returns the event that the thread made last.
-    fn call(&mut self, step: StepId, op: Op, events: &[Event]) -> Result<Option<Event>, CallError> {
+    fn call(
+        &mut self,
+        step: StepId,
+        call: Call,
+        events: &[Event],
+        buffers: Vec<BufferUse>,
+    ) -> Result<Option<Event>, CallError> {
         self.halted.clone().map_or(Ok(()), Err)?;
-        self.runtime.call(self.thread, step, op, events);
+        self.runtime.call(self.thread, step, call, events, buffers);
         self.drive()?;
         self.destroy_released();
         Ok(self.runtime.made_by(self.thread))
@@ -338,35 +346,29 @@ impl Context {
     fn pass_time(&mut self) -> Result<(), Stop> {
         let caller = self.thread;
         loop {
-            match self.runtime.advance() {
-                Stop::Needs(ThreadId::MAIN)
-                    if caller == ThreadId::MAIN && !self.runtime.has_callbacks_due() =>
+            match self.runtime.advance(|_, thread| ControlFlow::Break(thread)) {
+                ControlFlow::Break(ThreadId::MAIN)
+                    if caller != ThreadId::MAIN || self.runtime.has_callbacks_due() =>
                 {
-                    return Ok(());
-                }
-                Stop::Needs(ThreadId::MAIN) => {
                     self.runtime.suspend(ThreadId::MAIN);
                     self.main_is_ready = true;
                 }
-                Stop::Needs(thread) if thread == caller => return Ok(()),
-                Stop::Needs(thread) => self.run_callback(thread),
-                stop => return Err(stop),
+                ControlFlow::Break(thread) if thread == caller => return Ok(()),
+                ControlFlow::Break(thread) => self.run_callback(thread),
+                ControlFlow::Continue(stop) => return Err(stop),
             }
         }
     }
 
     fn run_callback(&mut self, thread: ThreadId) {
-        let Some(firing) = self.runtime.take_callback() else {
+        let Some((body, event, status)) = self.runtime.take_callback() else {
             if std::mem::take(&mut self.main_is_ready) {
-                self.runtime.make_runnable(ThreadId::MAIN);
+                self.runtime.resume(ThreadId::MAIN);
             }
             return;
         };
-        let position = firing.callback.0 as usize;
-        let (event, closure) =
-            (self.trace().callbacks[position].event, self.closures[position].take());
         self.thread = thread;
-        closure.expect("a callback runs once")(self, event, firing.status);
+        self.closures[body as usize].take().expect("a callback runs once")(self, event, status);
         self.thread = ThreadId::MAIN;
     }
 }
@@ -374,7 +376,7 @@ impl Context {
 impl fmt::Debug for Context {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Context")
-            .field("device", &self.trace().device.name())
+            .field("device", &self.device.name())
             .field("now", &self.now())
             .finish_non_exhaustive()
     }

@@ -100,31 +100,27 @@ impl Context {
     /// A timestamp in nanoseconds on the device's clock, in whole ticks and never wrapped.
     pub fn profiling(&mut self, event: Event, stamp: Profiling) -> Result<u64, CallError> {
         let is_finished = self.status(event)? == Status::Finished;
-        let trace = self.trace();
-        let command = trace
-            .command_of(event)
-            .filter(|c| is_finished && trace.program[c.record().queue].profiling);
-        let time = command.and_then(|command| match stamp {
-            Profiling::Queued => Some(command.queued()),
-            Profiling::Submit => command.flushed(),
-            Profiling::Start => command.started(),
-            Profiling::End | Profiling::Complete => command.finished(),
+        let plan = &self.runtime.plan;
+        let record = event.command().map(|id| self.record(id));
+        let record = record.filter(|record| is_finished && plan.program[record.queue].profiling);
+        let time = record.and_then(|record| match stamp {
+            Profiling::Queued => Some(record.queued),
+            Profiling::Submit => record.flushed.get(),
+            Profiling::Start => record.started.get(),
+            Profiling::End | Profiling::Complete => record.finished.get(),
         });
-        time.map(|time| trace.spec().counter.clock_ns(time)).ok_or(CallError::ProfilingNotAvailable)
+        time.map(|time| plan.spec.counter.clock_ns(time)).ok_or(CallError::ProfilingNotAvailable)
     }
 
     /// What kind of command an event stands for.
     pub fn command_type(&self, event: Event) -> Result<CommandType, CallError> {
         self.check_event(event)?;
-        Ok(self
-            .trace()
-            .command_of(event)
-            .map_or(CommandType::User, |command| command.kind().into()))
+        Ok(event.command().map_or(CommandType::User, |id| self.record(id).kind.into()))
     }
 
     /// An event's queue; a user event has none.
     pub fn queue_of(&self, event: Event) -> Result<Option<QueueId>, CallError> {
         self.check_event(event)?;
-        Ok(self.trace().command_of(event).map(|command| command.record().queue))
+        Ok(event.command().map(|id| self.record(id).queue))
     }
 }

@@ -1,14 +1,14 @@
 //! What to enqueue, and on what kind of queue.
 
-use cmdsim_models::{Demand, Grid, Kernel, QueueId, Share};
+use cmdsim_models::spec::Spec;
+use cmdsim_models::{Amount, Demand, Grid, Kernel, Share};
 use cmdsim_sim::Duration;
 
 use super::CallError;
-use crate::program::command::{Access, Body, CommandKind, Detail, Length, TASK_KERNEL_LIMIT};
-use crate::program::op::Enqueue;
+use crate::program::command::{Access, Attributes, Body, CommandKind, TASK_KERNEL_LIMIT};
 use crate::program::{Injected, Queue, check_fit};
-use crate::trace::tables::Binding;
-use crate::trace::{Event, Trace};
+use crate::runtime::BufferUse;
+use crate::trace::Event;
 
 /// The settings of a new queue. It is in order, of normal priority and profiled, unless changed.
 #[derive(Clone, Debug)]
@@ -232,20 +232,23 @@ impl Operation {
         Self { fault: Some(Injected::Error(code)), ..self }
     }
 
-    pub(super) fn prepare(&self, queue: QueueId, trace: &mut Trace) -> Result<Enqueue, CallError> {
+    pub(super) fn describe(&self, device: &Spec) -> Result<(Amount, Attributes), CallError> {
+        const NO_TIME: Amount = Amount::Time(Duration::ZERO);
         let kernels = self.kernels.iter().map(|spec| {
             let kernel =
                 Kernel { time: spec.time, demand: spec.demand.map_err(CallError::invalid)? };
-            check_fit(trace.spec(), &kernel).map(|_| kernel).map_err(CallError::InvalidWorkGroup)
+            check_fit(device, &kernel).map(|_| kernel).map_err(CallError::InvalidWorkGroup)
         });
-        let (body, length) = match (self.kind, &kernels.collect::<Result<Vec<_>, _>>()?[..]) {
+        let (body, amount) = match (self.kind, &kernels.collect::<Result<Vec<_>, _>>()?[..]) {
             _ if matches!(self.fault, Some(Injected::Error(0..))) => {
                 return Err(CallError::invalid("an error code is negative"));
             }
             (kind, _) if kind.is_marker() && self.fault.is_some() => {
                 return Err(CallError::invalid("a marker or barrier cannot have a fault"));
             }
-            (CommandKind::Kernel, [kernel]) => (Body::Kernel(kernel.demand), kernel.time.as_ps()),
+            (CommandKind::Kernel, [kernel]) => {
+                (Body::Kernel(kernel.demand), Amount::Time(kernel.time))
+            }
             (CommandKind::Task, []) => {
                 return Err(CallError::invalid("a task has at least one kernel"));
             }
@@ -258,28 +261,24 @@ impl Operation {
                     .iter()
                     .enumerate()
                     .map(|(n, spec)| spec.name.clone().unwrap_or_else(|| format!("kernel{n}")));
-                (Body::Task(kernels.into(), names.collect()), 0)
+                (Body::Task(kernels.into(), names.collect()), NO_TIME)
             }
-            (kind, _) if kind.is_marker() => (Body::Marker, 0),
-            _ => (Body::Transfer { in_bytes: true, exclusive: true }, self.bytes),
+            (kind, _) => kind.direction().map_or((Body::Marker, NO_TIME), |direction| {
+                (Body::transfer(direction, true), Amount::Bytes(self.bytes))
+            }),
         };
-        let detail = trace.details.intern(Detail {
-            body,
-            priority: self.priority,
-            blocking: self.blocking,
-            replay: None,
-        });
-        Ok(Enqueue { kind: self.kind, queue, length: Length(length), detail, fault: self.fault })
+        let Self { kind, priority, blocking, fault, .. } = *self;
+        Ok((amount, Attributes { priority, blocking, fault, ..Attributes::new(kind, body) }))
     }
 
-    pub(super) fn bind(&self, event: Event, trace: &mut Trace) {
-        let (Some(command), Some(detailed)) = (event.command(), &mut trace.detailed) else {
-            return;
-        };
-        for (position, spec) in (0..).zip(&self.kernels) {
-            let binding =
-                |(buffer, access)| Binding { command, buffer, access, kernel: Some(position) };
-            detailed.bindings.extend(spec.buffers.iter().cloned().map(binding));
-        }
+    pub(super) fn buffers(&self) -> Vec<BufferUse> {
+        let kernels = (0..).zip(&self.kernels);
+        let uses = kernels.flat_map(|(position, kernel)| {
+            kernel
+                .buffers
+                .iter()
+                .map(move |(buffer, access)| (buffer.clone(), *access, Some(position)))
+        });
+        uses.collect()
     }
 }

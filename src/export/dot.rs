@@ -6,8 +6,7 @@ use petgraph::dot::{Config, Dot};
 use petgraph::graph::{DiGraph, EdgeReference, NodeIndex};
 
 use crate::input::printable;
-use crate::trace::tables::{Owner, State, UserId, Why};
-use crate::trace::{Event, Trace};
+use crate::trace::{Event, Owner, State, Trace, UserId, Why};
 
 /// Text for a quoted label, in which a backslash and an ampersand would otherwise be escapes.
 fn escaped(text: &str) -> String {
@@ -33,9 +32,7 @@ impl Trace {
         let mut open: Vec<Vec<NodeIndex>> = vec![Vec::new(); self.program.queues.len()];
         for command in self.commands().filter(|command| command.record().state != State::Refused) {
             let (queue, this) = (command.record().queue, node(command.event()));
-            if self.is_in_order(queue)
-                || command.kind().is_marker() && command.wait_list().next().is_none()
-            {
+            if self.follows_its_queue(command.descriptor(), command.wait_list().next().is_some()) {
                 for earlier in open[queue.index()].drain(..) {
                     if graph
                         .neighbors_directed(this, petgraph::Incoming)

@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 
 use crate::analysis::report::Ns;
 use crate::program::ThreadId;
-use crate::trace::tables::{Activity, UserId};
-use crate::trace::{Command, Trace};
+use crate::trace::tables::Activity;
+use crate::trace::{Command, Trace, UserId};
 
 const HOST: u32 = 1;
 const DEVICE: u32 = 2;
@@ -21,7 +21,7 @@ struct Track {
     thread: u32,
 }
 
-struct Events<W> {
+struct EventWriter<W> {
     out: W,
     written: bool,
 }
@@ -32,7 +32,7 @@ fn micros(time: Duration) -> String {
     text.trim_end_matches('0').trim_end_matches('.').to_owned()
 }
 
-impl<W: Write> Events<W> {
+impl<W: Write> EventWriter<W> {
     fn write(
         &mut self,
         phase: char,
@@ -86,7 +86,7 @@ impl Trace {
     /// Writes host threads and queues as tracks, with an arrow for each wait list entry.
     pub fn write_perfetto(&self, mut out: impl Write) -> io::Result<()> {
         writeln!(out, "{{\"generator\":\"cmdsim\",\"displayTimeUnit\":\"ns\",\"traceEvents\":[")?;
-        let mut events = Events { out, written: false };
+        let mut events = EventWriter { out, written: false };
         events.name(Track { process: HOST, thread: 0 }, "process_name", "Host")?;
         events.name(Track { process: DEVICE, thread: 0 }, "process_name", self.device.name())?;
         self.write_host(&mut events)?;
@@ -106,7 +106,7 @@ impl Trace {
         writeln!(events.out, "]}}")
     }
 
-    fn write_host(&self, events: &mut Events<impl Write>) -> io::Result<()> {
+    fn write_host(&self, events: &mut EventWriter<impl Write>) -> io::Result<()> {
         let track = |thread: ThreadId| Track { process: HOST, thread: thread.0 + 1 };
         for (id, thread) in (0..).map(ThreadId).zip(&self.threads) {
             if id != self.program.callback_thread() || !self.firings.is_empty() {
@@ -147,7 +147,7 @@ impl Trace {
     }
 
     /// Returns each command's track. Slices of one track must not cross, so a queue may get several.
-    fn write_queues(&self, events: &mut Events<impl Write>) -> io::Result<Vec<Option<Track>>> {
+    fn write_queues(&self, events: &mut EventWriter<impl Write>) -> io::Result<Vec<Option<Track>>> {
         let shown =
             |command: Command<'_>| command.started().or(command.finished()).unwrap_or(self.end);
         let mut commands: Vec<_> = self.commands().collect();

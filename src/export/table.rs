@@ -22,7 +22,7 @@ impl Trace {
                 .split(','),
         )?;
         let counter = self.spec().counter;
-        for (command, slot) in self.commands().zip(self.driver_slots()) {
+        for (command, slot) in self.commands().zip(self.records.driver_slots(&self.plan)) {
             let (status, ticks, name) = (command.status(), command.ticks(), command.name());
             let texts = [
                 &name,

@@ -1,16 +1,22 @@
-//! Writes the recovered program as a scenario, and the recording as a timeline to hold it against.
+//! Builds the recovered program, and the recording as a timeline to hold it against.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
+use cmdsim_models::{Amount, Demand, QueueId, Share};
 use cmdsim_sim::{Duration, Time};
+use foldhash::HashMap;
 
-use super::program::{Call, CallIndex, CommandIndex, Program, Scope, UNRECORDED, Wait};
-use super::recording::{Nanos, Recording, Stream, Thread};
+use super::program::{
+    ApiCall, CallGraph, CallIndex, CommandIndex, HostWait, UNRECORDED, WaitScope,
+};
+use super::recording::{HostThread, Name, Nanos, Recording, StreamId};
 use super::timing::{Delays, Typical};
 use super::waits::PROMPT;
 use crate::analysis::timeline::{Item, Timeline};
-use crate::program::command::{CommandKind, Replay};
-use crate::scenario::syntax::{Key, Kind, Record};
+use crate::program::builder::{Awaited, EventName, NewCommand};
+use crate::program::command::{Attributes, Body, Replay};
+use crate::program::{Builder, Queue, Text};
 
 /// The cost and wake-up of a sync, where the recording hides them behind waiting or the lack of it.
 const USUAL_SYNC: Nanos = 3_000;
@@ -21,12 +27,12 @@ fn span(ns: Nanos) -> Duration {
     Duration::from_ns(ns.max(0) as u64)
 }
 
-fn queue(stream: Stream) -> String {
+fn queue(stream: StreamId) -> String {
     format!("stream {}", stream.0)
 }
 
 pub(super) struct Emitter<'a> {
-    program: &'a Program,
+    program: &'a CallGraph,
     recording: &'a Recording,
     typical: Typical,
     origin: Nanos,
@@ -35,33 +41,22 @@ pub(super) struct Emitter<'a> {
     /// Delays that no call, stream or wait accounts for.
     pub unexplained: Vec<Duration>,
     pub first_was_held: bool,
-}
-
-/// One thread's steps, and how far into the recording they reach.
-struct Steps {
-    records: Vec<Record>,
+    pub builder: Builder,
+    queues: BTreeMap<StreamId, QueueId>,
+    /// For each command.
+    events: Vec<EventName>,
+    texts: HashMap<Name, Text>,
+    /// How far into the recording the current thread's steps reach.
     clock: Nanos,
-}
-
-impl Steps {
-    fn work_until(&mut self, time: Nanos, label: Option<&str>) {
-        if time > self.clock {
-            self.records.push(
-                Record::new(Kind::Work)
-                    .with(Key::Time, span(time - self.clock))
-                    .with(Key::Label, label),
-            );
-            self.clock = time;
-        }
-    }
 }
 
 impl<'a> Emitter<'a> {
     pub fn new(
-        program: &'a Program,
+        program: &'a CallGraph,
         recording: &'a Recording,
         typical: Typical,
         range_start: Option<Nanos>,
+        name: &str,
     ) -> Self {
         let calls = program
             .calls
@@ -94,16 +89,22 @@ impl<'a> Emitter<'a> {
             concurrent,
             unexplained: Vec::new(),
             first_was_held: false,
+            builder: Builder::new(name, None),
+            queues: BTreeMap::new(),
+            events: Vec::new(),
+            texts: HashMap::default(),
+            clock: origin,
         }
     }
 
     fn name(&self, command: CommandIndex) -> String {
-        let initial = <&str>::from(self.program[command].kind)[..1].to_lowercase();
+        let initial =
+            char::from(<&str>::from(self.program[command].kind).as_bytes()[0].to_ascii_lowercase());
         format!("{initial}{}", command.0)
     }
 
     /// A sync before the first launch has nothing to do with the replay.
-    fn steps(&self) -> impl Iterator<Item = (CallIndex, &'a Call)> + use<'a> {
+    fn steps(&self) -> impl Iterator<Item = (CallIndex, &'a ApiCall)> + use<'a> {
         let origin = self.origin;
         (0..)
             .map(CallIndex)
@@ -111,86 +112,105 @@ impl<'a> Emitter<'a> {
             .filter(move |(_, call)| call.is_step() && call.span.start >= origin)
     }
 
-    pub fn scenario(&mut self, name: &str) -> Record {
-        let program = self.program;
-        let emitted: BTreeSet<CallIndex> = self.steps().map(|(index, _)| index).collect();
-        let followed: BTreeSet<CallIndex> = self
-            .steps()
-            .filter_map(|(_, call)| call.follows)
-            .filter(|c| emitted.contains(c))
-            .collect();
-        let main = self
-            .steps()
-            .map(|(_, call)| call.span.thread)
-            .find(|&thread| thread != UNRECORDED)
-            .unwrap_or(UNRECORDED);
-        let prelaunched = (0..program.commands.len())
-            .map(CommandIndex)
-            .take_while(|c| program.commands[c.0].call.is_none());
-        let pinned = prelaunched.map(|command| {
-            let (start, before) = (program[command].start, program.commands[command.0].predecessor);
-            let overlap =
-                before.map(|before| program[before].end - start).filter(|&overlap| overlap > 0);
-            self.command(command)
-                .with(Key::NotBefore, span(start - self.origin))
-                .with(Key::Gap, overlap.map(|ns| format!("-{}", span(ns).exact())))
-        });
-        let mut threads =
-            BTreeMap::from([(main, Steps { records: pinned.collect(), clock: self.origin })]);
-        for (index, call) in self.steps() {
-            let steps = threads
-                .entry(call.span.thread)
-                .or_insert(Steps { records: Vec::new(), clock: self.origin });
-            if let Some(other) = call.follows.filter(|other| followed.contains(other)) {
-                steps.records.push(
-                    Record::new(Kind::Wait)
-                        .with(Key::Events, format!("turn{}", other.0))
-                        .with(Key::Label, "hand-over"),
-                );
-                steps.clock = steps.clock.max(program.calls[other.0].span.end);
-            }
-            self.call(call, steps);
-            if followed.contains(&index) {
-                let turn = format!("turn{}", index.0);
-                steps.records.extend([
-                    Record::new(Kind::UserEvent).with(Key::Name, turn.clone()),
-                    Record::new(Kind::Signal).with(Key::Event, turn),
-                ]);
-            }
-        }
-        let streams: BTreeSet<Stream> =
-            program.commands.iter().map(|command| command.activity.stream).collect();
-        let queues: Vec<_> = streams
-            .into_iter()
-            .map(|stream| Record::new(Kind::Queue).with(Key::Name, queue(stream)))
-            .collect();
-        let host = threads.remove(&main).map(|steps| steps.records);
-        let others = threads.into_iter().map(|(thread @ Thread(_, id), steps)| {
-            let name =
-                if thread == UNRECORDED { "unrecorded".to_owned() } else { format!("thread {id}") };
-            Record::new(Kind::Thread).with(Key::Name, name).with(Key::Steps, steps.records)
-        });
-        let others: Vec<_> = others.collect();
-        Record::new(Kind::Scenario)
-            .with(Key::Version, 1)
-            .with(Key::Name, name.replace(['{', '}'], "_"))
-            .with(Key::Queues, queues)
-            .with(Key::Host, host)
-            .with(Key::Threads, (!others.is_empty()).then_some(others))
+    fn text(&mut self, name: Name) -> Text {
+        *self.texts.entry(name).or_insert_with(|| self.builder.add_text(self.recording.text(name)))
     }
 
-    fn call(&mut self, call: &Call, steps: &mut Steps) {
-        let (program, recording) = (self.program, self.recording);
-        let name = recording.text(call.span.name);
-        steps.work_until(
-            call.span.start,
-            call.operators.first().map(|&operator| recording.text(operator)),
-        );
+    /// Adds every queue and thread to the builder.
+    pub fn emit(&mut self) {
+        let program = self.program;
+        let streams: BTreeSet<StreamId> =
+            program.commands.iter().map(|command| command.activity.stream).collect();
+        for stream in streams {
+            self.queues.insert(stream, self.builder.add_queue(Queue::named(queue(stream))));
+        }
+        for index in (0..program.commands.len()).map(CommandIndex) {
+            let event = self.builder.event_name(&self.name(index));
+            self.events.push(event);
+        }
+        let is_step = |call: &CallIndex| program.calls[call.0].span.start >= self.origin;
+        let followed: BTreeSet<CallIndex> =
+            self.steps().filter_map(|(_, call)| call.follows).filter(is_step).collect();
+        let turns = followed
+            .into_iter()
+            .map(|call| (call, self.builder.event_name(&format!("turn{}", call.0))));
+        let turns: BTreeMap<CallIndex, EventName> = turns.collect();
+        let hand_over = self.builder.add_text("hand-over");
+
+        let mut threads = BTreeMap::<HostThread, Vec<CallIndex>>::new();
+        self.steps()
+            .for_each(|(index, call)| threads.entry(call.span.thread).or_default().push(index));
+        let main =
+            self.steps().map(|(_, call)| call.span.thread).find(|&thread| thread != UNRECORDED);
+        let main = threads.remove(&main.unwrap_or(UNRECORDED)).unwrap_or_default();
+        let others = threads.into_iter().map(|(thread @ HostThread(_, id), calls)| {
+            (
+                if thread == UNRECORDED { "unrecorded".to_owned() } else { format!("thread {id}") },
+                calls,
+            )
+        });
+        for (name, calls) in std::iter::once(("main".to_owned(), main)).chain(others) {
+            self.builder.begin_thread(name);
+            self.clock = self.origin;
+            if self.builder.threads.len() == 1 {
+                self.pin_earlier_launches();
+            }
+            for index in calls {
+                let call = &program.calls[index.0];
+                if let Some((other, &turn)) =
+                    call.follows.and_then(|other| turns.get_key_value(&other))
+                {
+                    self.builder.wait(Awaited::Event(turn), None, hand_over);
+                    self.clock = self.clock.max(program.calls[other.0].span.end);
+                }
+                self.call(call);
+                if let Some(&turn) = turns.get(&index) {
+                    self.builder.user_event(turn);
+                    self.builder.signal(turn);
+                }
+            }
+        }
+    }
+
+    /// Commands that were launched before the recording began start when they did.
+    fn pin_earlier_launches(&mut self) {
+        let program = self.program;
+        let commands = (0..).map(CommandIndex).zip(&program.commands);
+        for (index, command) in commands.take_while(|(_, command)| command.call.is_none()) {
+            let start = command.activity.start;
+            let overlap =
+                command.predecessor.map(|before| program[before].end - start).filter(|&ns| ns > 0);
+            let not_before = Some(span(start - self.origin).into());
+            self.command(
+                index,
+                Replay { not_before, overlap: overlap.map(span), ..Replay::default() },
+                false,
+                &[],
+            );
+        }
+    }
+
+    fn work_until(&mut self, time: Nanos, label: Option<Name>) {
+        if time > self.clock {
+            let label = label.map(|label| self.text(label)).unwrap_or_default();
+            self.builder.work(span(time - self.clock), label);
+            self.clock = time;
+        }
+    }
+
+    fn call(&mut self, call: &ApiCall) {
+        let program = self.program;
+        self.work_until(call.span.start, call.operators.first().copied());
         let launch = program.launch_start(call);
         if let Some(wait) = call.wait {
-            let until = if call.commands.is_empty() { call.span.end } else { launch };
-            self.wait(wait, name, until, steps);
+            self.wait(
+                wait,
+                call.span.name,
+                if call.commands.is_empty() { call.span.end } else { launch },
+            );
         }
+        let operators: Vec<Text> =
+            call.operators.iter().map(|&operator| self.text(operator)).collect();
         for (position, &index) in call.commands.iter().enumerate() {
             let Delays { latency, gap } = self.typical.delays(program, index, call);
             // A graph's commands are all enqueued at the call's start, and the last carries its cost.
@@ -212,76 +232,61 @@ impl<'a> Emitter<'a> {
             self.first_was_held |= is_held;
             self.unexplained.extend((excess > UNEXPLAINED).then(|| span(excess)));
             let command = &program.commands[index.0];
-            let gap = format!("{}{}", if gap < 0 { "-" } else { "" }, span(gap.abs()).exact());
-            let record = self
-                .command(index)
-                .with(
-                    Key::After,
-                    command.after.iter().map(|&other| self.name(other)).collect::<Vec<_>>(),
-                )
-                .with(Key::Blocking, call.blocks.then_some(true))
-                .with(Key::CallTime, span(cost))
-                .with(Key::Latency, span(latency))
-                .with(Key::NotBefore, is_held.then(|| span(command.activity.start - self.origin)))
-                .with(
-                    Key::Gap,
-                    (command.predecessor.is_some() || !command.after.is_empty()).then_some(gap),
-                );
-            let operators: Vec<_> = call
-                .operators
-                .iter()
-                .map(|&operator| recording.text(operator).to_owned())
-                .collect();
-            steps.records.push(record.with(Key::Operators, operators));
-            steps.clock =
-                steps.clock.max(if call.blocks { command.activity.end } else { launch + cost });
+            let follows = command.predecessor.is_some() || !command.after.is_empty();
+            let replay = Replay {
+                call_time: Some(span(cost)),
+                latency: Some(span(latency)),
+                gap: (follows && gap >= 0).then(|| span(gap)),
+                overlap: (follows && gap < 0).then(|| span(-gap)),
+                not_before: is_held.then(|| span(command.activity.start - self.origin).into()),
+            };
+            self.command(index, replay, call.blocks, &operators);
+            self.clock =
+                self.clock.max(if call.blocks { command.activity.end } else { launch + cost });
         }
-        steps.work_until(call.span.end, Some(name));
+        self.work_until(call.span.end, Some(call.span.name));
     }
 
     /// What is left of a long call after its wake-up is host work.
-    fn wait(&self, Wait { scope, cause }: Wait, name: &str, until: Nanos, steps: &mut Steps) {
+    fn wait(&mut self, HostWait { scope, cause }: HostWait, name: Name, until: Nanos) {
         let end = cause.map_or(Nanos::MIN / 2, |cause| self.program[cause].end);
-        let length = (until - steps.clock).max(0);
-        let (cost, latency) = match end > steps.clock {
+        let length = (until - self.clock).max(0);
+        let (cost, latency) = match end > self.clock {
             true => (length.min(USUAL_SYNC), (until - end).clamp(0, PROMPT)),
-            false => (length.min(PROMPT), (steps.clock + length.min(PROMPT) - end).min(USUAL_SYNC)),
+            false => (length.min(PROMPT), (self.clock + length.min(PROMPT) - end).min(USUAL_SYNC)),
         };
-        let record = match scope {
-            Scope::Device => Record::new(Kind::Finish),
-            Scope::Stream(stream) => Record::new(Kind::Finish).with(Key::Queue, queue(stream)),
-            Scope::Command => {
-                Record::new(Kind::Wait).with(Key::Events, cause.map(|cause| self.name(cause)))
-            }
+        let awaited = match (scope, cause) {
+            (WaitScope::Stream(stream), _) => Awaited::Queue(self.queues[&stream]),
+            (WaitScope::Command, Some(cause)) => Awaited::Event(self.events[cause.0]),
+            _ => Awaited::Everything,
         };
-        steps.records.push(
-            record
-                .with(Key::CallTime, span(cost))
-                .with(Key::Latency, span(latency))
-                .with(Key::Label, name),
-        );
-        steps.clock = (steps.clock + cost).max(end + latency);
+        let label = self.text(name);
+        self.builder.wait(awaited, Some([span(cost), span(latency)]), label);
+        self.clock = (self.clock + cost).max(end + latency);
     }
 
     /// A recorded duration already holds whatever sharing the device cost, so nothing contends again.
-    fn command(&self, index: CommandIndex) -> Record {
-        let activity = &self.program[index];
-        let kind = match activity.kind {
-            CommandKind::Write => Kind::Write,
-            CommandKind::Read => Kind::Read,
-            CommandKind::Copy => Kind::Copy,
-            CommandKind::Fill => Kind::Fill,
-            _ => Kind::Kernel,
+    fn command(&mut self, index: CommandIndex, replay: Replay, blocking: bool, operators: &[Text]) {
+        let (activity, label) = (&self.program[index], self.text(self.program[index].name));
+        let needs_engine = activity.kind.crosses_link() && !self.concurrent.contains(&index);
+        let body = match activity.kind.direction() {
+            Some(direction) => Body::transfer(direction, needs_engine),
+            None => Body::Kernel(Demand::Share(Share::NONE)),
         };
-        Record::new(kind)
-            .with(Key::Name, self.name(index))
-            .with(Key::Queue, queue(activity.stream))
-            .with(Key::Time, span(activity.end - activity.start))
-            .with(
-                Key::Share,
-                (!activity.kind.crosses_link() || self.concurrent.contains(&index)).then_some(0),
-            )
-            .with(Key::Label, self.recording.text(activity.name))
+        let after = self.program.commands[index.0].after.iter().map(|other| self.events[other.0]);
+        self.builder.command(NewCommand {
+            name: self.events[index.0],
+            label,
+            queue: self.queues[&activity.stream],
+            amount: Amount::Time(span(activity.end - activity.start)),
+            attributes: Attributes {
+                blocking,
+                replay: Some(Arc::new(replay)),
+                ..Attributes::new(activity.kind, body)
+            },
+            after: &after.collect::<Vec<_>>(),
+            operators,
+        });
     }
 
     pub fn timeline(&self, name: &str) -> Timeline {

@@ -20,14 +20,14 @@ static NOT_FINITE: LazyLock<Regex> = LazyLock::new(|| {
 
 /// Why the walk ended early.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Stop {
+pub(super) enum Interruption {
     Truncated,
     NoEvents,
     TooLarge,
 }
 
 /// What takes each event. It is given text that starts with one, and says how long that event is.
-pub(super) trait Events {
+pub(super) trait EventSink {
     fn event(&mut self, text: &[u8]) -> serde_json::Result<usize>;
     fn damaged(&mut self, was_repaired: bool);
 }
@@ -42,14 +42,14 @@ pub(super) fn first<'t, T: Deserialize<'t>>(text: &'t [u8]) -> serde_json::Resul
     Ok((value, values.byte_offset()))
 }
 
-pub(super) struct Walker<R> {
+pub(super) struct EventReader<R> {
     reader: R,
     buffer: Vec<u8>,
     position: usize,
     total: u64,
 }
 
-impl<R: Read> Walker<R> {
+impl<R: Read> EventReader<R> {
     pub fn new(reader: R) -> Self {
         Self { reader, buffer: Vec::new(), position: 0, total: 0 }
     }
@@ -58,21 +58,21 @@ impl<R: Read> Walker<R> {
         &self.buffer[self.position..]
     }
 
-    fn refill(&mut self) -> Result<(), Stop> {
+    fn refill(&mut self) -> Result<(), Interruption> {
         self.buffer.drain(..std::mem::take(&mut self.position));
         let before = self.buffer.len();
         if before > VALUE_LIMIT || self.total > SIZE_LIMIT {
-            return Err(Stop::TooLarge);
+            return Err(Interruption::TooLarge);
         }
         // What was read before a broken gzip stream ended is kept.
         let wanted = CHUNK.max(before).min(VALUE_LIMIT + 1 - before);
         _ = self.reader.by_ref().take(wanted as u64).read_to_end(&mut self.buffer);
         self.total += (self.buffer.len() - before) as u64;
-        if self.buffer.len() > before { Ok(()) } else { Err(Stop::Truncated) }
+        if self.buffer.len() > before { Ok(()) } else { Err(Interruption::Truncated) }
     }
 
     /// The next byte that is not white space or a separator.
-    fn peek(&mut self) -> Result<u8, Stop> {
+    fn peek(&mut self) -> Result<u8, Interruption> {
         loop {
             match self
                 .rest()
@@ -89,7 +89,7 @@ impl<R: Read> Walker<R> {
         }
     }
 
-    fn value<T: for<'t> Deserialize<'t>>(&mut self) -> Result<Option<T>, Stop> {
+    fn value<T: for<'t> Deserialize<'t>>(&mut self) -> Result<Option<T>, Interruption> {
         self.peek()?;
         loop {
             match first::<T>(self.rest()) {
@@ -104,15 +104,15 @@ impl<R: Read> Walker<R> {
         }
     }
 
-    pub fn walk(&mut self, events: &mut impl Events) -> Result<(), Stop> {
+    pub fn walk(&mut self, events: &mut impl EventSink) -> Result<(), Interruption> {
         if self.peek()? == b'{' {
             self.position += 1;
-            while self.value::<String>()?.ok_or(Stop::NoEvents)? != "traceEvents" {
-                self.value::<IgnoredAny>()?.ok_or(Stop::NoEvents)?;
+            while self.value::<String>()?.ok_or(Interruption::NoEvents)? != "traceEvents" {
+                self.value::<IgnoredAny>()?.ok_or(Interruption::NoEvents)?;
             }
         }
         if self.peek()? != b'[' {
-            return Err(Stop::NoEvents);
+            return Err(Interruption::NoEvents);
         }
         self.position += 1;
         while self.peek()? != b']' {
@@ -126,7 +126,7 @@ impl<R: Read> Walker<R> {
     }
 
     /// Gets past an event that is not valid, reading it all the same if only its text is at fault.
-    fn recover(&mut self, events: &mut impl Events) -> Result<(), Stop> {
+    fn recover(&mut self, events: &mut impl EventSink) -> Result<(), Interruption> {
         let length = loop {
             let valid = first::<IgnoredAny>(self.rest()).ok().map(|(_, length)| length);
             if let Some(length) = valid.or_else(|| boundary(self.rest())) {

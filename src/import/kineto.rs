@@ -7,9 +7,10 @@ use cmdsim_sim::units::Decimal;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::json::{Events, Stop, Walker, first};
+use super::json::{EventReader, EventSink, Interruption, first};
 use super::recording::{
-    Activity, Correlation, Nanos, Note, Process, Recording, Span, Stream, SyncRecord, Thread,
+    Correlation, GpuActivity, HostThread, Nanos, Note, Process, Recording, Span, StreamId,
+    SyncRecord,
 };
 use crate::input::{self, Error};
 use crate::program::command::CommandKind;
@@ -23,7 +24,7 @@ const OPERATORS_KEPT: usize = 2_000_000;
 type Raw<'t> = Option<&'t RawValue>;
 
 #[derive(Deserialize)]
-struct Event<'t> {
+struct JsonEvent<'t> {
     #[serde(borrow)]
     ph: Raw<'t>,
     cat: Raw<'t>,
@@ -83,7 +84,7 @@ enum Category {
 struct Reader<'r> {
     recording: &'r mut Recording,
     /// In a second pass: the sorted calls whose operators are wanted.
-    launches: Option<Vec<(Thread, Nanos)>>,
+    launches: Option<Vec<(HostThread, Nanos)>>,
     dropped_operators: bool,
 }
 
@@ -96,15 +97,15 @@ pub(super) fn read(
     let mut reader = Reader { recording: &mut recording, launches: None, dropped_operators: false };
     let note = match reader.walk(stream) {
         Ok(()) => None,
-        Err(Stop::Truncated) => {
+        Err(Interruption::Truncated) => {
             Some("warning: the trace is truncated; the events that are whole were read")
         }
-        Err(Stop::NoEvents) => {
+        Err(Interruption::NoEvents) => {
             return Err(Error::input(format!(
                 "{name} is JSON, but has no list of `traceEvents`; give a trace that torch.profiler exported, or a scenario in RON, such as Scenario(host: [..])"
             )));
         }
-        Err(Stop::TooLarge) => {
+        Err(Interruption::TooLarge) => {
             return Err(Error::limit(format!(
                 "{name} is over the limit of 16 GiB unpacked, or 256 MiB for one value; record fewer steps"
             )));
@@ -126,9 +127,9 @@ pub(super) fn read(
     Ok(recording)
 }
 
-impl Events for Reader<'_> {
+impl EventSink for Reader<'_> {
     fn event(&mut self, bytes: &[u8]) -> serde_json::Result<usize> {
-        let (event, length) = first::<Event<'_>>(bytes)?;
+        let (event, length) = first::<JsonEvent<'_>>(bytes)?;
         if let Some(category) =
             self.category(&event).filter(|&c| self.launches.is_none() || c == Category::Operator)
             && self.add(category, event).is_none()
@@ -147,13 +148,13 @@ impl Events for Reader<'_> {
 }
 
 impl Reader<'_> {
-    fn walk(&mut self, stream: input::Stream) -> Result<(), Stop> {
+    fn walk(&mut self, stream: input::Stream) -> Result<(), Interruption> {
         let mut decoder = encoding_rs_io::DecodeReaderBytesBuilder::new();
-        Walker::new(decoder.utf8_passthru(true).strip_bom(true).build(stream.into_reader()))
+        EventReader::new(decoder.utf8_passthru(true).strip_bom(true).build(stream.into_reader()))
             .walk(self)
     }
 
-    fn category(&mut self, event: &Event<'_>) -> Option<Category> {
+    fn category(&mut self, event: &JsonEvent<'_>) -> Option<Category> {
         text(event.ph).filter(|phase| phase == "X")?;
         Some(match &*text(event.cat)? {
             "kernel" | "Kernel" => Category::Kernel,
@@ -171,12 +172,12 @@ impl Reader<'_> {
     }
 
     /// `None` for an event that lacks what its category needs.
-    fn add(&mut self, category: Category, event: Event<'_>) -> Option<()> {
+    fn add(&mut self, category: Category, event: JsonEvent<'_>) -> Option<()> {
         let (start, title, args) =
             (nanos(event.ts)?, text(event.name)?, event.args.unwrap_or_default());
         let end = start + nanos(event.dur)?;
         let thread = || {
-            Thread(
+            HostThread(
                 PROCESS,
                 id(event.tid).unwrap_or_else(|| {
                     stable_hash(text(event.tid).unwrap_or_default().bytes()) as i64
@@ -211,11 +212,11 @@ impl Reader<'_> {
             }
             Category::Sync => {
                 let source = id(args.wait_on_stream)
-                    .map(Stream)
+                    .map(StreamId)
                     .zip(correlation(args.wait_on_cuda_event_record_corr_id));
                 recording.syncs.insert(
                     correlation(args.correlation)?,
-                    SyncRecord { stream: id(args.stream).map(Stream), source },
+                    SyncRecord { stream: id(args.stream).map(StreamId), source },
                 );
                 return Some(());
             }
@@ -243,10 +244,10 @@ impl Reader<'_> {
         };
         let (device, stream) = (
             id(args.device).or(id(event.pid)).unwrap_or(0),
-            Stream(id(args.stream).or(id(event.tid))?),
+            StreamId(id(args.stream).or(id(event.tid))?),
         );
         let (name, correlation) = (recording.intern(&title), correlation(args.correlation));
-        recording.activities.push(Activity {
+        recording.activities.push(GpuActivity {
             kind,
             name,
             start,

@@ -12,13 +12,12 @@ mod timing;
 mod waits;
 
 use std::path::Path;
-use std::sync::Arc;
 
 use cmdsim_sim::Duration;
 
 use crate::analysis::timeline::Timeline;
-use crate::input::{Content, Error, Source, Stream, count};
-use crate::scenario::{Choices, Scenario};
+use crate::input::{Content, Error, Stream, count};
+use crate::scenario::Scenario;
 
 /// Which part of a profiler trace to import: all that the busiest device did, unless changed.
 #[derive(Clone, Debug, Default)]
@@ -82,7 +81,7 @@ impl Import {
             }
         };
         let range_start = select::select(&mut recording, &file, options)?;
-        let mut program = program::Program::new(&mut recording);
+        let mut program = program::CallGraph::new(&mut recording);
         let typical = timing::Typical::of(&program);
         waits::infer(&mut program, &mut recording, typical);
 
@@ -93,23 +92,21 @@ impl Import {
                 .filter(|(_, last)| last.eq_ignore_ascii_case(ending))
                 .map_or(name, |(stem, _)| stem)
         });
-        let mut emitter = emit::Emitter::new(&program, &recording, typical, range_start);
-        let (text, timeline) = (emitter.scenario(name).to_string(), emitter.timeline(name));
+        let mut emitter = emit::Emitter::new(&program, &recording, typical, range_start, name);
+        let timeline = emitter.timeline(name);
         if timeline.makespan > Duration::LIMIT {
             return Err(Error::limit(format!(
                 "{file} spans more than 100 days, so some timestamp in it is wrong; pick a part with --range"
             )));
         }
+        emitter.emit();
+        emitter.builder.set_name(name.replace(['{', '}'], "_"));
         let unexplained = (!emitter.unexplained.is_empty()).then(|| {
             let (delays, total) = (count(emitter.unexplained.len(), "long delay"), emitter.unexplained.iter().copied().sum::<Duration>());
             format!("warning: nothing in the trace explains {delays}, {total} in all; they stay as latency, which no what-if shrinks")
         });
         let held = emitter.first_was_held.then(|| "inferred that the first command waited for unrecorded earlier work, and pinned it with not_before".to_owned());
-        // Going through the text makes the written scenario, by construction, the one that was run.
-        let scenario = Scenario::compile(
-            &Arc::new(Source { name: format!("{name}.ron"), text }),
-            Choices::default(),
-        )?;
+        let scenario = Scenario::of(emitter.builder.build()?);
         Ok(Self {
             scenario,
             recording: timeline,

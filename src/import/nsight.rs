@@ -9,7 +9,8 @@ use tempfile::NamedTempFile;
 
 use super::json::SIZE_LIMIT;
 use super::recording::{
-    Activity, Correlation, Nanos, Note, Process, Recording, Span, Stream, SyncRecord, Thread,
+    Correlation, GpuActivity, HostThread, Nanos, Note, Process, Recording, Span, StreamId,
+    SyncRecord,
 };
 use crate::input::{self, Error, ErrorKind};
 use crate::program::command::CommandKind;
@@ -93,9 +94,9 @@ fn times(row: &Row<'_>) -> Option<(Nanos, Nanos)> {
 }
 
 /// Correlation ids repeat between processes.
-fn owner(row: &Row<'_>) -> Thread {
+fn owner(row: &Row<'_>) -> HostThread {
     let global = number(row, "globalTid").or(number(row, "globalPid")).unwrap_or(0);
-    Thread(Process(global >> 24), global & 0xff_ffff)
+    HostThread(Process(global >> 24), global & 0xff_ffff)
 }
 
 fn correlation(row: &Row<'_>) -> Option<Correlation> {
@@ -176,10 +177,10 @@ impl<'d> Export<'d> {
                     _ => (kind, "Memcpy DtoD (Device -> Device)".to_owned()),
                 };
                 let (device, stream) =
-                    (id(row, "deviceId").unwrap_or(0), Stream(number(row, "streamId")?));
+                    (id(row, "deviceId").unwrap_or(0), StreamId(number(row, "streamId")?));
                 let (name, process, correlation) =
                     (recording.intern(&name), owner(row).0, correlation(row));
-                recording.activities.push(Activity {
+                recording.activities.push(GpuActivity {
                     kind,
                     name,
                     start,
@@ -240,7 +241,7 @@ impl<'d> Export<'d> {
         self.each("CUPTI_ACTIVITY_KIND_CUDA_EVENT", |row| {
             records.insert(
                 (owner(row).0, id(row, "eventId")?, correlation(row)?),
-                Stream(id(row, "streamId")?),
+                StreamId(id(row, "streamId")?),
             );
             Some(())
         })?;
@@ -254,7 +255,7 @@ impl<'d> Export<'d> {
             let source = earlier.map(|(&(.., record), &stream)| (stream, record));
             recording
                 .syncs
-                .insert(call, SyncRecord { stream: id(row, "streamId").map(Stream), source });
+                .insert(call, SyncRecord { stream: id(row, "streamId").map(StreamId), source });
             Some(())
         })?;
         Ok(())

@@ -5,19 +5,19 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 
 use super::recording::{
-    Activity, Correlation, Name, Nanos, Note, Process, Recording, Span, Stream, Thread,
+    Correlation, GpuActivity, HostThread, Name, Nanos, Note, Process, Recording, Span, StreamId,
 };
 
 /// Stands for whatever launched commands in mid-trace whose calls the profiler missed.
-pub(super) const UNRECORDED: Thread = Thread(Process(-1), 0);
+pub(super) const UNRECORDED: HostThread = HostThread(Process(-1), 0);
 /// How long before its start such a command is taken to have been launched.
 const ASSUMED_LATENCY: Nanos = 10_000;
 
-/// A position in [`Program::commands`].
+/// A position in [`CallGraph::commands`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct CommandIndex(pub usize);
 
-/// A position in [`Program::calls`].
+/// A position in [`CallGraph::calls`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct CallIndex(pub usize);
 
@@ -55,27 +55,27 @@ impl Role {
 
 /// What a host call waited for.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Wait {
-    pub scope: Scope,
+pub(super) struct HostWait {
+    pub scope: WaitScope,
     /// The last of it to end.
     pub cause: Option<CommandIndex>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Scope {
+pub(super) enum WaitScope {
     Device,
-    Stream(Stream),
+    Stream(StreamId),
     Command,
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Call {
+pub(super) struct ApiCall {
     pub span: Span,
     pub correlation: Option<Correlation>,
     pub role: Role,
     pub commands: Vec<CommandIndex>,
     /// In a launch, this comes before the launch proper.
-    pub wait: Option<Wait>,
+    pub wait: Option<HostWait>,
     /// Whether it returned only when its transfer had ended.
     pub blocks: bool,
     /// The call of another thread that this thread took over from.
@@ -84,8 +84,8 @@ pub(super) struct Call {
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Command {
-    pub activity: Activity,
+pub(super) struct Launched {
+    pub activity: GpuActivity,
     /// `None` if it was launched before the start.
     pub call: Option<CallIndex>,
     pub predecessor: Option<CommandIndex>,
@@ -94,12 +94,12 @@ pub(super) struct Command {
 
 /// Calls in order of their start, and commands in order of their launch.
 #[derive(Debug)]
-pub(super) struct Program {
-    pub calls: Vec<Call>,
-    pub commands: Vec<Command>,
+pub(super) struct CallGraph {
+    pub calls: Vec<ApiCall>,
+    pub commands: Vec<Launched>,
 }
 
-impl Call {
+impl ApiCall {
     fn new(span: Span, correlation: Option<Correlation>, role: Role) -> Self {
         Self {
             span,
@@ -119,7 +119,7 @@ impl Call {
     }
 }
 
-impl Program {
+impl CallGraph {
     pub fn new(recording: &mut Recording) -> Self {
         let (mut calls, launchers) = calls(recording);
         let mut launched = Vec::new();
@@ -136,7 +136,7 @@ impl Program {
                     recording.notes.add(Note::MissingLaunch, 1);
                     let start = activity.start - ASSUMED_LATENCY;
                     if start > end {
-                        calls.push(Call::new(
+                        calls.push(ApiCall::new(
                             Span { thread: UNRECORDED, start, end: start, ..calls[call].span },
                             None,
                             Role::Other,
@@ -153,18 +153,18 @@ impl Program {
             .add(Note::Prelaunched, launched.iter().filter(|(call, _)| call.is_none()).count());
 
         let mut numbered: Vec<_> = calls.into_iter().enumerate().collect();
-        let active: foldhash::HashSet<Thread> = launched
+        let active: foldhash::HashSet<HostThread> = launched
             .iter()
             .filter_map(|(call, _)| Some(numbered[(*call)?].1.span.thread))
             .collect();
-        let all: foldhash::HashSet<Thread> =
+        let all: foldhash::HashSet<HostThread> =
             numbered.iter().map(|(_, call)| call.span.thread).collect();
         recording.notes.add(Note::IdleThread, all.len() - active.len());
         numbered.retain(|(_, call)| active.contains(&call.span.thread));
         numbered.sort_by_key(|(_, call)| call.span.start);
         let positions: HashMap<usize, CallIndex> =
             (0..).zip(&numbered).map(|(new, (old, _))| (*old, CallIndex(new))).collect();
-        let commands = launched.into_iter().map(|(call, activity)| Command {
+        let commands = launched.into_iter().map(|(call, activity)| Launched {
             activity,
             call: call.map(|old| positions[&old]),
             predecessor: None,
@@ -195,7 +195,7 @@ impl Program {
         const KEPT: usize = 8;
         operators.sort_by_key(|operator| (operator.start, std::cmp::Reverse(operator.end)));
         let (mut later, mut open) =
-            (operators.into_iter().peekable(), BTreeMap::<Thread, Vec<Span>>::new());
+            (operators.into_iter().peekable(), BTreeMap::<HostThread, Vec<Span>>::new());
         for call in self.calls.iter_mut().filter(|call| !call.commands.is_empty()) {
             while let Some(operator) = later.next_if(|operator| operator.start <= call.span.start) {
                 let nest = open.entry(operator.thread).or_default();
@@ -215,9 +215,9 @@ impl Program {
 }
 
 /// Each thread's calls without overlap, and the one that each correlation id belongs to.
-fn calls(recording: &mut Recording) -> (Vec<Call>, HashMap<Correlation, usize>) {
-    let (mut calls, mut launchers) = (Vec::<Call>::new(), HashMap::default());
-    let (mut roles, mut latest) = (HashMap::default(), HashMap::<Thread, usize>::default());
+fn calls(recording: &mut Recording) -> (Vec<ApiCall>, HashMap<Correlation, usize>) {
+    let (mut calls, mut launchers) = (Vec::<ApiCall>::new(), HashMap::default());
+    let (mut roles, mut latest) = (HashMap::default(), HashMap::<HostThread, usize>::default());
     for (mut span, correlation) in std::mem::take(&mut recording.calls) {
         let role = *roles.entry(span.name).or_insert_with(|| Role::of(recording.text(span.name)));
         let previous = latest.get(&span.thread).copied();
@@ -236,14 +236,14 @@ fn calls(recording: &mut Recording) -> (Vec<Call>, HashMap<Correlation, usize>) 
         span.start =
             previous.map_or(span.start, |previous| span.start.max(calls[previous].span.end));
         latest.insert(span.thread, calls.len());
-        calls.push(Call::new(span, correlation, role));
+        calls.push(ApiCall::new(span, correlation, role));
     }
     (calls, launchers)
 }
 
-impl std::ops::Index<CommandIndex> for Program {
-    type Output = Activity;
-    fn index(&self, index: CommandIndex) -> &Activity {
+impl std::ops::Index<CommandIndex> for CallGraph {
+    type Output = GpuActivity;
+    fn index(&self, index: CommandIndex) -> &GpuActivity {
         &self.commands[index.0].activity
     }
 }

@@ -17,10 +17,10 @@ pub(super) struct Name(u32);
 pub(super) struct Process(pub i64);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(super) struct Thread(pub Process, pub i64);
+pub(super) struct HostThread(pub Process, pub i64);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(super) struct Stream(pub i64);
+pub(super) struct StreamId(pub i64);
 
 /// What ties a call to the GPU work that it launched.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -28,14 +28,14 @@ pub(super) struct Correlation(pub Process, pub i64);
 
 /// A kernel, copy or memset.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Activity {
+pub(super) struct GpuActivity {
     pub kind: CommandKind,
     pub name: Name,
     pub start: Nanos,
     pub end: Nanos,
     pub process: Process,
     pub device: i64,
-    pub stream: Stream,
+    pub stream: StreamId,
     pub correlation: Option<Correlation>,
 }
 
@@ -43,7 +43,7 @@ pub(super) struct Activity {
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Span {
     pub name: Name,
-    pub thread: Thread,
+    pub thread: HostThread,
     pub start: Nanos,
     pub end: Nanos,
 }
@@ -52,14 +52,14 @@ pub(super) struct Span {
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct SyncRecord {
     /// The stream that waits, or that the host waits for.
-    pub stream: Option<Stream>,
+    pub stream: Option<StreamId>,
     /// The stream that the event was recorded in, and the call that recorded it.
-    pub source: Option<(Stream, Correlation)>,
+    pub source: Option<(StreamId, Correlation)>,
 }
 
 #[derive(Debug, Default)]
 pub(super) struct Recording {
-    pub activities: Vec<Activity>,
+    pub activities: Vec<GpuActivity>,
     pub calls: Vec<(Span, Option<Correlation>)>,
     pub syncs: HashMap<Correlation, SyncRecord>,
     pub operators: Vec<Span>,

@@ -3,7 +3,7 @@
 //! A recording shows only the one that was binding. The other gets the trace's typical value, so that
 //! it comes into play, and no more, when a what-if changes which one binds.
 
-use super::program::{Call, Command, CommandIndex, Program};
+use super::program::{ApiCall, CallGraph, CommandIndex, Launched};
 use super::recording::Nanos;
 
 /// Medians over the trace.
@@ -28,14 +28,14 @@ fn median(mut values: Vec<Nanos>, otherwise: Nanos, most: Nanos) -> Nanos {
     values.get(values.len() / 2).map_or(otherwise, |&value| value.min(most))
 }
 
-impl Program {
+impl CallGraph {
     /// When the last of a command's prerequisites ended.
-    fn ready(&self, Command { predecessor, after, .. }: &Command) -> Option<Nanos> {
+    fn ready(&self, Launched { predecessor, after, .. }: &Launched) -> Option<Nanos> {
         predecessor.iter().chain(after).map(|&other| self[other].end).max()
     }
 
     /// When the launch proper began, after any wait inside its call.
-    pub fn launch_start(&self, call: &Call) -> Nanos {
+    pub fn launch_start(&self, call: &ApiCall) -> Nanos {
         call.wait
             .and_then(|wait| wait.cause)
             .map_or(call.span.start, |cause| self[cause].end.clamp(call.span.start, call.span.end))
@@ -43,7 +43,7 @@ impl Program {
 }
 
 impl Typical {
-    pub fn of(program: &Program) -> Self {
+    pub fn of(program: &CallGraph) -> Self {
         const CLEARLY: Nanos = 20_000;
         let (mut calls, mut returns, mut gaps) = (Vec::new(), Vec::new(), Vec::new());
         for command in &program.commands {
@@ -66,7 +66,7 @@ impl Typical {
     }
 
     /// The latency that a launch would have shown on an idle stream.
-    fn latency(&self, program: &Program, call: &Call) -> Nanos {
+    fn latency(&self, program: &CallGraph, call: &ApiCall) -> Nanos {
         let length = call.span.end - program.launch_start(call);
         // A call that blocks, or launches a whole graph, goes on long after its first command is under way.
         let own =
@@ -75,14 +75,19 @@ impl Typical {
     }
 
     /// When a command would have started, by its launch and the prerequisites known so far.
-    pub fn expected_start(&self, program: &Program, command: CommandIndex, call: &Call) -> Nanos {
+    pub fn expected_start(
+        &self,
+        program: &CallGraph,
+        command: CommandIndex,
+        call: &ApiCall,
+    ) -> Nanos {
         let launched = program.launch_start(call) + self.latency(program, call);
         program
             .ready(&program.commands[command.0])
             .map_or(launched, |ready| launched.max(ready + self.gap))
     }
 
-    pub fn delays(&self, program: &Program, index: CommandIndex, call: &Call) -> Delays {
+    pub fn delays(&self, program: &CallGraph, index: CommandIndex, call: &ApiCall) -> Delays {
         let command = &program.commands[index.0];
         let (launch, usual) = (program.launch_start(call), self.latency(program, call));
         let latency = (command.activity.start - launch).max(0);

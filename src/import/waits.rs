@@ -4,8 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashMap;
 
-use super::program::{Call, CallIndex, CommandIndex, Program, Role, Scope, UNRECORDED, Wait};
-use super::recording::{Correlation, Nanos, Note, Recording, Stream, Thread};
+use super::program::{
+    ApiCall, CallGraph, CallIndex, CommandIndex, HostWait, Role, UNRECORDED, WaitScope,
+};
+use super::recording::{Correlation, HostThread, Nanos, Note, Recording, StreamId};
 use super::timing::Typical;
 
 /// An effect follows its cause within this long.
@@ -16,42 +18,42 @@ const SKEW: Nanos = 2_000;
 const FULL_QUEUE: usize = 256;
 
 #[derive(Default)]
-struct ThreadState {
+struct ThreadSoFar {
     launched: Option<CommandIndex>,
     /// Its last launch before its latest event record.
     marked: Option<CommandIndex>,
     /// Stream waits that the next launch may be subject to, where their stream is unknown.
-    pending: Vec<Source>,
+    pending: Vec<Signaller>,
     /// The start of an unbroken run of queries, and its length.
     polling: Option<(Nanos, usize)>,
 }
 
 #[derive(Clone, Copy)]
-struct Source {
+struct Signaller {
     command: CommandIndex,
     is_recorded: bool,
 }
 
 /// The state of the program as its calls are gone through in order.
-struct Sweep<'a> {
-    program: &'a mut Program,
+struct Inference<'a> {
+    program: &'a mut CallGraph,
     recording: &'a mut Recording,
     typical: Typical,
     /// Every command launched so far, by its end.
     ends: BTreeSet<(Nanos, CommandIndex)>,
     /// Each stream's commands so far.
-    streams: BTreeMap<Stream, Vec<CommandIndex>>,
-    pending: HashMap<Stream, Vec<Source>>,
-    threads: HashMap<Thread, ThreadState>,
+    streams: BTreeMap<StreamId, Vec<CommandIndex>>,
+    pending: HashMap<StreamId, Vec<Signaller>>,
+    threads: HashMap<HostThread, ThreadSoFar>,
     records: HashMap<Correlation, CallIndex>,
     /// Commands that an event was recorded after, by their end.
     marked: BTreeSet<(Nanos, CommandIndex)>,
 }
 
-pub(super) fn infer(program: &mut Program, recording: &mut Recording, typical: Typical) {
+pub(super) fn infer(program: &mut CallGraph, recording: &mut Recording, typical: Typical) {
     let (calls, prelaunched) =
         (program.calls.len(), program.commands.iter().take_while(|c| c.call.is_none()).count());
-    let mut sweep = Sweep {
+    let mut inference = Inference {
         program,
         recording,
         typical,
@@ -62,12 +64,12 @@ pub(super) fn infer(program: &mut Program, recording: &mut Recording, typical: T
         records: HashMap::default(),
         marked: BTreeSet::new(),
     };
-    (0..prelaunched).map(CommandIndex).for_each(|command| sweep.add(command));
-    (0..calls).map(CallIndex).for_each(|call| sweep.call(call));
+    (0..prelaunched).map(CommandIndex).for_each(|command| inference.add(command));
+    (0..calls).map(CallIndex).for_each(|call| inference.call(call));
     hand_overs(program, recording);
 }
 
-impl Sweep<'_> {
+impl Inference<'_> {
     fn add(&mut self, command: CommandIndex) {
         self.ends.insert((self.program[command].end, command));
         self.streams.entry(self.program[command].stream).or_default().push(command);
@@ -92,8 +94,8 @@ impl Sweep<'_> {
                 None
             }
             Role::StreamWait => return self.stream_wait(&call),
-            Role::DeviceSync => Some(Wait {
-                scope: Scope::Device,
+            Role::DeviceSync => Some(HostWait {
+                scope: WaitScope::Device,
                 cause: self.ended_by(call.span.end + SKEW).next(),
             }),
             Role::StreamSync => self.stream_sync(&call),
@@ -117,16 +119,16 @@ impl Sweep<'_> {
     }
 
     /// A wait for the command that ended last between `start` and `end`, if that was `within` of the end.
-    fn blocked(&self, start: Nanos, end: Nanos, within: Nanos) -> Option<Wait> {
+    fn blocked(&self, start: Nanos, end: Nanos, within: Nanos) -> Option<HostWait> {
         let cause = self
             .ended_by(end)
             .next()
             .filter(|&c| self.program[c].end > start && end - self.program[c].end <= within)?;
-        Some(Wait { scope: Scope::Command, cause: Some(cause) })
+        Some(HostWait { scope: WaitScope::Command, cause: Some(cause) })
     }
 
     /// The last query of a busy loop stands for the whole loop, if a recorded event ended it.
-    fn poll(&mut self, index: CallIndex, polling: Option<(Nanos, usize)>) -> Option<Wait> {
+    fn poll(&mut self, index: CallIndex, polling: Option<(Nanos, usize)>) -> Option<HostWait> {
         const LOOP: usize = 4;
         let span = self.program.calls[index.0].span;
         let (since, queries) =
@@ -145,10 +147,10 @@ impl Sweep<'_> {
         Some(wait)
     }
 
-    fn stream_sync(&mut self, call: &Call) -> Option<Wait> {
+    fn stream_sync(&mut self, call: &ApiCall) -> Option<HostWait> {
         let recorded =
             call.correlation.and_then(|correlation| self.recording.syncs.get(&correlation)?.stream);
-        let tail = |stream: Stream| {
+        let tail = |stream: StreamId| {
             self.streams
                 .get(&stream)?
                 .last()
@@ -179,11 +181,11 @@ impl Sweep<'_> {
         self.recording
             .notes
             .add(Note::SyncTarget, usize::from(recorded.is_none() && self.streams.len() > 1));
-        Some(Wait { scope: Scope::Stream(self.program[cause].stream), cause: Some(cause) })
+        Some(HostWait { scope: WaitScope::Stream(self.program[cause].stream), cause: Some(cause) })
     }
 
     /// The last command in the event's stream when the event was recorded, if the profiler says.
-    fn recorded_source(&self, call: &Call) -> Option<CommandIndex> {
+    fn recorded_source(&self, call: &ApiCall) -> Option<CommandIndex> {
         let (stream, record) = self.recording.syncs.get(&call.correlation?)?.source?;
         let (commands, record) = (self.streams.get(&stream)?, *self.records.get(&record)?);
         commands[..commands
@@ -192,7 +194,7 @@ impl Sweep<'_> {
             .copied()
     }
 
-    fn event_sync(&mut self, call: &Call) -> Option<Wait> {
+    fn event_sync(&mut self, call: &ApiCall) -> Option<HostWait> {
         let recorded = self
             .recorded_source(call)
             .filter(|&command| self.program[command].end <= call.span.end + SKEW);
@@ -207,24 +209,24 @@ impl Sweep<'_> {
             .and_then(|wait| wait.cause);
         let cause = recorded.or(prompt).or(blocked).or(marked)?;
         self.recording.notes.add(Note::SyncTarget, usize::from(recorded.is_none()));
-        Some(Wait { scope: Scope::Command, cause: Some(cause) })
+        Some(HostWait { scope: WaitScope::Command, cause: Some(cause) })
     }
 
     /// Without a record, the event is taken to be the one that this thread recorded last.
-    fn stream_wait(&mut self, call: &Call) {
+    fn stream_wait(&mut self, call: &ApiCall) {
         let recorded = self.recorded_source(call);
         let stream =
             call.correlation.and_then(|correlation| self.recording.syncs.get(&correlation)?.stream);
         let thread = self.threads.entry(call.span.thread).or_default();
         let source = recorded
             .or(thread.marked)
-            .map(|command| Source { command, is_recorded: recorded.is_some() });
+            .map(|command| Signaller { command, is_recorded: recorded.is_some() });
         stream
             .map_or(&mut thread.pending, |stream| self.pending.entry(stream).or_default())
             .extend(source);
     }
 
-    fn launch(&mut self, index: CallIndex, call: &Call) {
+    fn launch(&mut self, index: CallIndex, call: &ApiCall) {
         let first = call.commands[0];
         let (activity, span) = (self.program[first], call.span);
         let predecessor = self.program.commands[first.0].predecessor;
@@ -238,7 +240,7 @@ impl Sweep<'_> {
             // A staged upload waits for its stream, and returns before its last bytes have gone.
             let cause = predecessor
                 .filter(|&p| (span.start + PROMPT..=span.end).contains(&self.program[p].end));
-            cause.map(|_| Wait { scope: Scope::Stream(activity.stream), cause })
+            cause.map(|_| HostWait { scope: WaitScope::Stream(activity.stream), cause })
         } else {
             let is_slow = span.end - span.start > 3 * self.typical.call + PROMPT;
             let is_full =
@@ -258,10 +260,15 @@ impl Sweep<'_> {
         }
     }
 
-    fn add_dependencies(&mut self, command: CommandIndex, call: CallIndex, sources: Vec<Source>) {
+    fn add_dependencies(
+        &mut self,
+        command: CommandIndex,
+        call: CallIndex,
+        sources: Vec<Signaller>,
+    ) {
         let activity = self.program[command];
         let had_wait = !sources.is_empty();
-        for Source { command: source, is_recorded } in sources {
+        for Signaller { command: source, is_recorded } in sources {
             // A guess that the recorded times contradict is dropped.
             let fits = self.program[source].stream != activity.stream
                 && self.program[source].end <= activity.start + if is_recorded { SKEW } else { 0 };
@@ -289,14 +296,14 @@ impl Sweep<'_> {
 }
 
 /// Threads that feed one stream take turns: one that was silent while another made calls waited for it.
-fn hand_overs(program: &mut Program, recording: &mut Recording) {
-    let mut users = BTreeMap::<Stream, BTreeSet<Thread>>::new();
+fn hand_overs(program: &mut CallGraph, recording: &mut Recording) {
+    let mut users = BTreeMap::<StreamId, BTreeSet<HostThread>>::new();
     for call in program.calls.iter().filter(|call| call.span.thread != UNRECORDED) {
         for &command in &call.commands {
             users.entry(program[command].stream).or_default().insert(call.span.thread);
         }
     }
-    let mut partners = HashMap::<Thread, BTreeSet<Thread>>::default();
+    let mut partners = HashMap::<HostThread, BTreeSet<HostThread>>::default();
     for (thread, threads) in
         users.values().flat_map(|threads| threads.iter().map(move |thread| (thread, threads)))
     {
@@ -305,7 +312,7 @@ fn hand_overs(program: &mut Program, recording: &mut Recording) {
             .or_default()
             .extend(threads.iter().filter(|other| *other != thread));
     }
-    let mut latest = HashMap::<Thread, (Nanos, CallIndex)>::default();
+    let mut latest = HashMap::<HostThread, (Nanos, CallIndex)>::default();
     for (index, call) in
         (0..).map(CallIndex).zip(&mut program.calls).filter(|(_, call)| call.is_step())
     {

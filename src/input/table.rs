@@ -19,7 +19,7 @@ pub(crate) struct Table<'s> {
     separator: u8,
 }
 
-pub(crate) struct Row<'t> {
+pub(crate) struct CsvRow<'t> {
     table: &'t Table<'t>,
     cells: StringRecord,
 }
@@ -67,14 +67,14 @@ impl<'s> Table<'s> {
     }
 
     /// Without blank rows, and without repeats of the header.
-    pub fn rows(&self) -> impl Iterator<Item = Result<Row<'_>, Error>> {
+    pub fn rows(&self) -> impl Iterator<Item = Result<CsvRow<'_>, Error>> {
         let mut records = reader(&self.source.text[self.offset..], self.separator).into_records();
         let header = records.next().and_then(Result::ok);
         let is_data = move |cells: &StringRecord| {
             Some(cells) != header.as_ref() && cells.iter().any(|cell| !cell.trim().is_empty())
         };
         records.filter(move |record| record.as_ref().map_or(true, &is_data)).map(|record| {
-            let row = Row {
+            let row = CsvRow {
                 table: self,
                 cells: record
                     .map_err(|error| Error::input(format!("{}: {error}", self.source.name)))?,
@@ -99,7 +99,7 @@ fn reader(text: &str, separator: u8) -> csv::Reader<&[u8]> {
         .from_reader(text.as_bytes())
 }
 
-impl Row<'_> {
+impl CsvRow<'_> {
     pub fn text(&self, column: Option<usize>) -> &str {
         original(column.and_then(|column| self.cells.get(column)).unwrap_or_default().trim())
     }

@@ -5,7 +5,6 @@ use std::ops::Range;
 use cmdsim_models::spec::{OutOfOrder, Spec};
 use cmdsim_models::{Demand, Footprint, Kernel};
 
-use super::command::Length;
 use super::value::Value;
 use super::{Program, Step, StepId};
 use crate::input::{Error, ErrorKind, Fault, Place, count};
@@ -28,11 +27,11 @@ pub(crate) struct Size {
 
 impl Program {
     /// Fills in [`Program::size`], or refuses a program that is past a limit.
-    pub fn take_census(&mut self) -> Result<(), Error> {
+    pub(super) fn take_census(&mut self) -> Result<(), Error> {
         let mut census = Census { program: self, size: Size::default(), runs: Vec::new() };
         let counted = census.count(0..self.steps.len() as u32, 1, &mut Vec::new(), None);
         let Census { mut size, runs, .. } = census;
-        counted.map_err(|(kind, fault)| self.source.error(vec![fault]).with_kind(kind))?;
+        counted.map_err(|(kind, fault)| self.error(vec![fault]).with_kind(kind))?;
         size.gridded = (0..).map(StepId).zip(runs).filter(|&(_, runs)| runs > 0).collect();
         self.size = size;
         Ok(())
@@ -40,8 +39,7 @@ impl Program {
 
     pub fn too_many_waves(&self, place: Place) -> Error {
         let fault = place.fault(format!("this is over the limit of {}", count(WAVE_LIMIT, "wave")));
-        self.source
-            .error(vec![fault.help("give long kernels a `time` instead of groups")])
+        self.error(vec![fault.help("give long kernels a `time` instead of groups")])
             .with_kind(ErrorKind::Limit)
     }
 
@@ -58,7 +56,7 @@ impl Program {
         for &(step, runs) in &self.size.gridded {
             let Step::Command(command) = &self.steps[step.index()] else { continue };
             let place = self[step].place;
-            for kernel in self.details[command.detail].kernels(Length::default()) {
+            for kernel in self.work_of(command).kernels() {
                 match check_fit(spec, &kernel) {
                     Ok(own) => waves = waves.saturating_add(runs.saturating_mul(own.into())),
                     Err(message) => faults.push(place.fault(message)),
@@ -68,7 +66,7 @@ impl Program {
                 return Err(self.too_many_waves(place));
             }
         }
-        if faults.is_empty() { Ok(()) } else { Err(self.source.error(faults)) }
+        if faults.is_empty() { Ok(()) } else { Err(self.error(faults)) }
     }
 }
 
@@ -113,13 +111,13 @@ impl Census<'_> {
                     self.size.commands += weight;
                     self.size.edges += edges;
                     self.size.steps += edges;
-                    let mut kernels = program.details[command.detail].kernels(Length::default());
+                    let mut kernels = program.work_of(command).kernels();
                     if kernels.any(|kernel| matches!(kernel.demand, Demand::Groups(_))) {
                         self.runs.resize(program.steps.len(), 0);
                         self.runs[id.index()] += weight;
                     }
                 }
-                Step::Sync(sync) => {
+                Step::Sync(sync) | Step::LastPass(sync, _) => {
                     let names_all = sync.queue.is_none() && sync.events.is_empty();
                     self.size.steps += weight
                         * if names_all { program.queues.len() - 1 } else { sync.events.len() }

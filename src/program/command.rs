@@ -1,14 +1,12 @@
-//! What a command is: as a step of a program, and as enqueued in one pass.
+//! What a command is, once every value of its step has been worked out.
 
-use std::ops::Range;
 use std::sync::Arc;
 
-use cmdsim_models::{Demand, Direction, Grid, Kernel, QueueId, Share};
+use cmdsim_models::{Amount, Demand, Direction, Kernel, QueueId, Transfer, Work};
 use cmdsim_sim::{Duration, Time};
 use foldhash::HashMap;
 
-use super::value::{Bytes, Count, Pass, Priority, Span, Value};
-use crate::input::Fault;
+use super::StepId;
 
 /// As in CM.
 pub(crate) const TASK_KERNEL_LIMIT: usize = 16;
@@ -63,32 +61,130 @@ impl CommandKind {
         matches!(self.direction(), Some(Direction::Write | Direction::Read))
     }
 
+    /// Whether it runs on the compute units.
+    pub(crate) fn is_kernel(self) -> bool {
+        matches!(self, Self::Kernel | Self::Task)
+    }
+
     /// Whether it only orders other commands, and occupies no engine.
     pub(crate) fn is_marker(self) -> bool {
         matches!(self, Self::Marker | Self::Barrier)
     }
 }
 
-/// All of a command but its queue, length and wait list. Commands mostly share one.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub(crate) struct Detail {
+/// What one enqueue asks for. A step whose values never change has one for all its passes.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Descriptor {
+    /// Picoseconds, or bytes if `is_sized`. As an [`Amount`] it would take twice the room.
+    amount: u64,
+    is_sized: bool,
+    pub kind: CommandKind,
+    pub step: StepId,
+    pub queue: QueueId,
+    pub attributes: AttributesId,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct DescriptorId(pub u32);
+
+impl Descriptor {
+    pub fn new(
+        step: StepId,
+        kind: CommandKind,
+        queue: QueueId,
+        amount: Amount,
+        attributes: AttributesId,
+    ) -> Self {
+        Self { amount: 0, is_sized: false, kind, step, queue, attributes }.with_amount(amount)
+    }
+
+    /// A transfer's size, or else the time of a transfer, a kernel or each of its groups.
+    #[inline]
+    pub fn amount(&self) -> Amount {
+        if self.is_sized {
+            Amount::Bytes(self.amount)
+        } else {
+            Amount::Time(Duration::from_ps(self.amount))
+        }
+    }
+
+    pub fn with_amount(self, amount: Amount) -> Self {
+        match amount {
+            Amount::Time(time) => Self { amount: time.as_ps(), is_sized: false, ..self },
+            Amount::Bytes(bytes) => Self { amount: bytes, is_sized: true, ..self },
+        }
+    }
+
+    /// What the device has to do for it.
+    #[inline(always)]
+    pub fn work<'a>(&self, attributes: &'a Attributes) -> Work<'a> {
+        match attributes.body {
+            Body::Marker => Work::Marker,
+            Body::Kernel(demand) => {
+                Work::Kernel(Kernel { time: Duration::from_ps(self.amount), demand })
+            }
+            Body::Task(ref kernels, _) => Work::Task(kernels),
+            Body::Transfer { direction, exclusive, scale } => Work::Transfer(Transfer {
+                direction,
+                amount: self.amount(),
+                scale: scale.get(),
+                exclusive,
+            }),
+        }
+    }
+}
+
+/// All of a command but its queue, amount and wait list. Commands mostly share one.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Attributes {
+    pub kind: CommandKind,
     pub body: Body,
     pub priority: Option<i32>,
     pub blocking: bool,
-    pub replay: Option<Box<Replay>>,
+    pub fault: Option<Injected>,
+    pub replay: Option<Arc<Replay>>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Body {
-    #[default]
     Marker,
     Kernel(Demand),
     /// The kernels, and their names.
     Task(Arc<[Kernel]>, Arc<[String]>),
     Transfer {
-        in_bytes: bool,
+        direction: Direction,
+        /// Whether it needs a copy engine.
         exclusive: bool,
+        /// On the time that its bytes take.
+        scale: Factor,
     },
+}
+
+impl Body {
+    pub fn transfer(direction: Direction, exclusive: bool) -> Self {
+        Self::Transfer { direction, exclusive, scale: Factor::new(1.0) }
+    }
+}
+
+/// A floating-point factor that can be compared and hashed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Factor(u64);
+
+impl Factor {
+    pub fn new(factor: f64) -> Self {
+        Self(factor.to_bits())
+    }
+
+    pub fn get(self) -> f64 {
+        f64::from_bits(self.0)
+    }
+}
+
+/// A fault that the scenario asks for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Injected {
+    Hang,
+    Error(i32),
 }
 
 /// Figures that replace the device's for one step.
@@ -107,197 +203,62 @@ impl Replay {
     pub const LONGEST_USUAL_DELAY: Duration = Duration::from_us(100);
 }
 
-impl Detail {
+impl Attributes {
+    pub fn new(kind: CommandKind, body: Body) -> Self {
+        Self { kind, body, priority: None, blocking: false, fault: None, replay: None }
+    }
+
     pub fn replay(&self) -> Replay {
         self.replay.as_deref().copied().unwrap_or_default()
-    }
-
-    /// The kernels of a command of this length.
-    pub fn kernels(&self, length: Length) -> impl Iterator<Item = Kernel> + '_ {
-        let (one, many) = match &self.body {
-            Body::Kernel(demand) => {
-                (Some(Kernel { time: length.time(), demand: *demand }), &[][..])
-            }
-            Body::Task(kernels, _) => (None, &kernels[..]),
-            Body::Marker | Body::Transfer { .. } => (None, &[][..]),
-        };
-        one.into_iter().chain(many.iter().copied())
-    }
-}
-
-/// Picoseconds or bytes, as the command's [`Body`] says.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Length(pub u64);
-
-impl Length {
-    pub fn time(self) -> Duration {
-        Duration::from_ps(self.0)
     }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct DetailId(u32);
+pub(crate) struct AttributesId(u32);
 
-/// Each distinct [`Detail`], once.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Details {
-    all: Vec<Detail>,
-    ids: HashMap<Detail, DetailId>,
+impl AttributesId {
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
 }
 
-impl Details {
-    pub fn intern(&mut self, detail: Detail) -> DetailId {
-        let next = DetailId(self.all.len() as u32);
+/// Each distinct [`Attributes`], once.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct AttributeTable {
+    all: Vec<Attributes>,
+    ids: HashMap<Attributes, AttributesId>,
+}
+
+impl AttributeTable {
+    pub fn intern(&mut self, attributes: Attributes) -> AttributesId {
+        let next = AttributesId(self.all.len() as u32);
         // Replayed commands all differ, so looking for a twin would be wasted.
-        if detail.replay.is_none() {
-            if let Some(&known) = self.ids.get(&detail) {
+        if attributes.replay.is_none() {
+            if let Some(&known) = self.ids.get(&attributes) {
                 return known;
             }
-            self.ids.insert(detail.clone(), next);
+            self.ids.insert(attributes.clone(), next);
         }
-        self.all.push(detail);
+        self.all.push(attributes);
         next
     }
-}
 
-impl std::ops::Index<DetailId> for Details {
-    type Output = Detail;
-    fn index(&self, id: DetailId) -> &Detail {
-        &self.all[id.0 as usize]
+    pub fn all(&self) -> &[Attributes] {
+        &self.all
     }
 }
 
-/// A step that enqueues a command.
-#[derive(Clone, Debug)]
-pub(crate) struct CommandStep {
-    pub kind: CommandKind,
-    pub queue: Value<QueueId>,
-    pub length: LengthPlan,
-    /// Its wait list, within the program's references.
-    pub after: Range<u32>,
-    pub detail: DetailId,
-    pub extras: Option<Box<Extras>>,
-}
+impl std::ops::Index<AttributesId> for AttributeTable {
+    type Output = Attributes;
 
-#[derive(Clone, Debug)]
-pub(crate) enum LengthPlan {
-    Time(Span),
-    Size(Value<Bytes>),
-}
-
-/// What few commands have.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Extras {
-    /// Replaces the step's detail, where that changes from pass to pass.
-    pub detail: Option<DetailPlan>,
-    pub buffers: Vec<BufferPlan>,
-    /// The operators that a profiler saw around it, outermost first.
-    pub operators: Vec<String>,
-    /// A what-if's factor on its length.
-    pub scale: Option<f64>,
-    /// Whether a what-if moves it to its queue's side queue.
-    pub aside: bool,
-}
-
-#[derive(Clone, Debug)]
-pub(crate) struct BufferPlan {
-    pub name: Value<String>,
-    pub access: Access,
-    /// The kernel of a task that it is bound to, if not all of them.
-    pub kernel: Option<u8>,
+    #[inline]
+    fn index(&self, id: AttributesId) -> &Attributes {
+        &self.all[id.index()]
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Access {
     Read,
     Write,
-}
-
-#[derive(Clone, Debug)]
-pub(crate) struct DetailPlan {
-    pub body: BodyPlan,
-    pub priority: Option<Value<Priority>>,
-    pub blocking: bool,
-    pub replay: Option<Box<ReplayPlan>>,
-}
-
-#[derive(Clone, Debug)]
-pub(crate) enum BodyPlan {
-    Ready(Body),
-    Kernel(DemandPlan),
-    Task(Vec<(Span, DemandPlan)>, Arc<[String]>),
-}
-
-#[derive(Clone, Debug)]
-pub(crate) enum DemandPlan {
-    Share(Value<Share>),
-    Groups {
-        groups: Value<Count<1>>,
-        group_size: Value<Count<1>>,
-        local_memory: Value<Bytes>,
-        registers: Value<Count<0>>,
-    },
-}
-
-#[derive(Clone, Debug, Default)]
-pub(crate) struct ReplayPlan {
-    pub call_time: Option<Span>,
-    pub latency: Option<Span>,
-    pub gap: Option<Span>,
-    pub overlap: Option<Span>,
-    pub not_before: Option<Span>,
-}
-
-impl LengthPlan {
-    pub fn get(&self, pass: Pass<'_>) -> Result<Length, Fault> {
-        match self {
-            Self::Time(span) => span.get(pass).map(|time| Length(time.as_ps())),
-            Self::Size(size) => size.get(pass.indices).map(|Bytes(bytes)| Length(bytes)),
-        }
-    }
-}
-
-impl DetailPlan {
-    pub fn get(&self, pass: Pass<'_>) -> Result<Detail, Fault> {
-        let body = match &self.body {
-            BodyPlan::Ready(body) => body.clone(),
-            BodyPlan::Kernel(demand) => Body::Kernel(demand.get(pass.indices)?),
-            BodyPlan::Task(kernels, names) => {
-                let kernels = kernels.iter().map(|(time, demand)| {
-                    Ok(Kernel { time: time.get(pass)?, demand: demand.get(pass.indices)? })
-                });
-                Body::Task(kernels.collect::<Result<_, Fault>>()?, names.clone())
-            }
-        };
-        let priority = self.priority.as_ref().map(|value| value.get(pass.indices)).transpose()?;
-        let replay = self.replay.as_ref().map(|plan| plan.get(pass).map(Box::new)).transpose()?;
-        Ok(Detail { body, priority: priority.map(|p| p.0), blocking: self.blocking, replay })
-    }
-}
-
-impl DemandPlan {
-    fn get(&self, indices: &[u64]) -> Result<Demand, Fault> {
-        Ok(match self {
-            Self::Share(share) => Demand::Share(share.get(indices)?),
-            Self::Groups { groups, group_size, local_memory, registers } => Demand::Groups(Grid {
-                groups: groups.get(indices)?.0,
-                group_size: group_size.get(indices)?.0,
-                local_memory: local_memory.get(indices)?.0.try_into().unwrap_or(u32::MAX),
-                registers: registers.get(indices)?.0,
-            }),
-        })
-    }
-}
-
-impl ReplayPlan {
-    pub fn get(&self, pass: Pass<'_>) -> Result<Replay, Fault> {
-        let get = |span: &Option<Span>| Span::get_optional(span.as_ref(), pass);
-        Ok(Replay {
-            call_time: get(&self.call_time)?,
-            latency: get(&self.latency)?,
-            gap: get(&self.gap)?,
-            overlap: get(&self.overlap)?,
-            not_before: get(&self.not_before)?.map(Time::from),
-        })
-    }
 }

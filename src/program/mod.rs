@@ -1,29 +1,32 @@
 //! A checked host program: ids in place of names, loops still loops, and no device.
 
+pub(crate) mod builder;
 mod census;
 pub(crate) mod command;
-mod cursor;
-mod edit;
 pub(crate) mod expr;
-pub(crate) mod op;
+mod listing;
+mod rewrite;
+pub(crate) mod stage;
+pub(crate) mod step;
+pub(crate) mod template;
 pub(crate) mod value;
 
 use std::ops::{Index, Range};
-use std::sync::Arc;
 
-use cmdsim_models::QueueId;
 use cmdsim_models::spec::Flush;
+use cmdsim_models::{ContextId, QueueId, Work};
 use foldhash::HashMap;
 
+pub(crate) use builder::Builder;
 pub(crate) use census::{WAVE_LIMIT, check_fit};
-pub(crate) use cursor::{Cursor, Tally};
+pub(crate) use command::Injected;
+pub(crate) use step::{Reference, Step};
 
-use crate::input::{Place, Source};
-use command::{CommandStep, Details, ReplayPlan};
-use op::{Stage, TimerCategory};
-use value::{Count, ErrorCode, Span, Template, Value};
+use crate::input::{Fault, Place};
+use command::{AttributeTable, Attributes, Descriptor, DescriptorId};
+use step::CommandStep;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct StepId(pub u32);
 
 /// A host thread: main, then the others in file order, then the one that runs callbacks.
@@ -54,7 +57,7 @@ pub(crate) struct Instance {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Program {
     pub name: String,
-    pub source: Arc<Source>,
+    origin: listing::Origin,
     pub flush: Option<Flush>,
     pub queues: Vec<Queue>,
     pub queue_ids: HashMap<String, QueueId>,
@@ -65,19 +68,21 @@ pub(crate) struct Program {
     /// For each step. A program built call by call has only these.
     pub sites: Vec<Site>,
     pub references: Vec<Reference>,
-    pub details: Details,
+    /// One for each command step, in file order.
+    pub descriptors: Vec<Descriptor>,
+    pub attributes: AttributeTable,
+    operators: Vec<Text>,
     /// Kept only where a reference computes the name itself.
     pub step_ids: HashMap<String, StepId>,
     pub faults: HashMap<Instance, Injected>,
-    /// What-ifs' factors on the host's work and on its calls.
-    pub work_scale: Option<f64>,
+    /// A factor on the cost of every call, for a host that is not the device's usual one.
     pub call_scale: Option<f64>,
     /// The parameters and what-ifs that were given, for reports to repeat.
     pub params: Vec<(String, String)>,
     pub what_ifs: Vec<String>,
     pub declared_params: Vec<String>,
     pub size: census::Size,
-    pub texts: String,
+    texts: String,
 }
 
 #[derive(Clone, Debug)]
@@ -89,8 +94,9 @@ pub(crate) struct Queue {
     pub profiling: bool,
     pub legacy: bool,
     pub non_blocking: bool,
-    /// Where a what-if moves this queue's matching commands.
-    pub side: Option<QueueId>,
+    pub context: ContextId,
+    /// The queue that it is forked from. That one's next command, and a `Finish` of it, wait for this one.
+    pub parent: Option<QueueId>,
 }
 
 impl Queue {
@@ -103,7 +109,8 @@ impl Queue {
             profiling: true,
             legacy: false,
             non_blocking: false,
-            side: None,
+            context: ContextId::default(),
+            parent: None,
         }
     }
 }
@@ -128,100 +135,15 @@ pub(crate) struct Site {
     /// Whether it is inside a loop, so that its names take `#i`.
     pub looped: bool,
     /// Whether anything refers to a pass of it other than the latest.
-    pub indexed: bool,
+    pub keeps_passes: bool,
 }
 
-#[derive(Clone, Debug)]
-pub(crate) enum Step {
-    Command(CommandStep),
-    Work(Span),
-    UserEvent,
-    Signal {
-        event: Range<u32>,
-        error: Option<ErrorCode>,
-    },
-    Sync(Box<SyncStep>),
-    Callback {
-        event: Range<u32>,
-        on: Stage,
-        end: StepId,
-        captures: Vec<StepId>,
-    },
-    Timer {
-        category: TimerCategory,
-        queue: Value<QueueId>,
-    },
-    Repeat(Box<Repeat>),
-    /// Holds the place of a step that did not compile. No such program runs.
-    Faulty,
-}
-
-/// A host call that flushes, waits or polls.
-#[derive(Clone, Debug)]
-pub(crate) struct SyncStep {
-    pub call: SyncCall,
-    /// `None` for all queues, or where the call names events.
-    pub queue: Option<Value<QueueId>>,
-    pub events: Range<u32>,
-    pub replay: ReplayPlan,
-    /// Whether a what-if keeps the wait only in the last pass of its loops.
-    pub only_in_last_pass: bool,
-}
-
-#[derive(Clone, Debug)]
-pub(crate) enum SyncCall {
-    Flush,
-    Finish,
-    Wait { timeout: Option<Span> },
-    Poll { every: Span },
-}
-
-#[derive(Clone, Debug)]
-pub(crate) struct Repeat {
-    pub times: Value<Count<0>>,
-    /// The first step after its body.
-    pub end: StepId,
-    pub every: Option<Span>,
-    pub offset: Option<Span>,
-    pub deadline: Option<Span>,
-}
-
-impl Repeat {
-    /// Whether its passes have releases, and so response times.
-    pub fn is_timed(&self) -> bool {
-        self.every.is_some() || self.offset.is_some() || self.deadline.is_some()
+impl Site {
+    /// Of a step with no name or label, outside any loop.
+    pub fn new(thread: ThreadId, place: Place) -> Self {
+        let none = Text::default();
+        Self { name: none, label: none, place, thread, looped: false, keeps_passes: false }
     }
-}
-
-/// A name in a wait list or a host call.
-#[derive(Clone, Debug)]
-pub(crate) enum Reference {
-    /// The step's latest run, or nothing before its first.
-    Latest(StepId),
-    Exact(Instance),
-    /// `name#{..}`: nothing while the pass is negative.
-    Pass(StepId, Box<Template>),
-    /// The name itself depends on the pass.
-    Computed(Box<Template>),
-}
-
-impl Reference {
-    /// The step that it names, unless that depends on the pass.
-    pub fn step(&self) -> Option<StepId> {
-        match self {
-            Self::Latest(step) | Self::Pass(step, _) | Self::Exact(Instance { step, .. }) => {
-                Some(*step)
-            }
-            Self::Computed(_) => None,
-        }
-    }
-}
-
-/// A fault that the scenario asks for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Injected {
-    Hang,
-    Error(i32),
 }
 
 impl Program {
@@ -254,7 +176,7 @@ impl Program {
     pub fn is_replay(&self) -> bool {
         let mut commands = self.commands().peekable();
         commands.peek().is_some()
-            && commands.all(|(_, command)| self.details[command.detail].replay.is_some())
+            && commands.all(|(_, command)| self.attributes_of(command).replay.is_some())
     }
 
     pub fn commands(&self) -> impl Iterator<Item = (StepId, &CommandStep)> {
@@ -262,6 +184,40 @@ impl Program {
             Step::Command(command) => Some((id, command)),
             _ => None,
         })
+    }
+
+    pub fn attributes_of(&self, command: &CommandStep) -> &Attributes {
+        &self.attributes[self[command.descriptor].attributes]
+    }
+
+    /// What a command step asks of the device, as far as that is the same in every pass.
+    pub fn work_of(&self, command: &CommandStep) -> Work<'_> {
+        self[command.descriptor].work(self.attributes_of(command))
+    }
+
+    pub fn operators_of(&self, command: &CommandStep) -> impl DoubleEndedIterator<Item = &str> {
+        let operators =
+            &self.operators[command.operators.start as usize..command.operators.end as usize];
+        operators.iter().map(|&operator| self.text(operator).unwrap_or_default())
+    }
+
+    pub fn add_site(&mut self, site: Site) -> StepId {
+        self.sites.push(site);
+        StepId(self.sites.len() as u32 - 1)
+    }
+
+    /// The step whose name a reference has computed.
+    pub fn find_step(&self, name: &str) -> Result<StepId, String> {
+        let known = (0..self.steps.len() as u32).filter_map(|step| self.name_of(StepId(step)));
+        self.step_ids.get(name).copied().ok_or_else(|| cmdsim_models::unknown("event", name, known))
+    }
+
+    /// The fault of a step that names what its own thread makes only later.
+    pub fn too_early(&self, step: StepId, name: Instance) -> Fault {
+        let name = self.instance_name(name).unwrap_or_default();
+        let fault =
+            self[step].place.fault(format!("{name:?} does not exist yet when this step runs"));
+        fault.help("name an earlier command or pass")
     }
 
     pub fn callback_thread(&self) -> ThreadId {
@@ -272,6 +228,7 @@ impl Program {
         self.threads.get(thread.index()).map_or("callbacks", |thread| &thread.name)
     }
 
+    #[inline]
     pub fn references(&self, range: &Range<u32>) -> &[Reference] {
         &self.references[range.start as usize..range.end as usize]
     }
@@ -296,6 +253,13 @@ impl Index<StepId> for Program {
     type Output = Site;
     fn index(&self, step: StepId) -> &Site {
         &self.sites[step.index()]
+    }
+}
+
+impl Index<DescriptorId> for Program {
+    type Output = Descriptor;
+    fn index(&self, descriptor: DescriptorId) -> &Descriptor {
+        &self.descriptors[descriptor.0 as usize]
     }
 }
 

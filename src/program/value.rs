@@ -1,106 +1,35 @@
 //! Field values that may depend on the pass of a loop, or on a draw.
 
-use cmdsim_models::Share;
+use std::sync::Arc;
+
+use cmdsim_models::{QueueId, Share};
 use cmdsim_sim::units::SIZE;
-use cmdsim_sim::{Distribution, Duration, stream};
+use cmdsim_sim::{Chooser, Distribution, Duration};
 
-use super::expr::{Dimension, Expr, Quantity, Scope};
-use crate::input::{Fault, Place};
+use super::Program;
+use super::expr::{Dimension, Expr, Rounding};
+use super::template::{Formula, Template};
+use crate::input::Fault;
 
-/// Text with `{..}` parts that need a loop's index. Parameters are already filled in.
-#[derive(Clone, Debug)]
-pub(crate) struct Template {
-    parts: Vec<(String, Option<Expr>)>,
-    /// Whether numbers round down, as they do in a name.
-    whole: bool,
-    pub place: Place,
-}
-
-/// Where a program is in its loops.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Pass<'a> {
+/// One run of a step.
+#[derive(Debug)]
+pub(crate) struct Iteration<'a> {
+    /// Of the loops around it, outermost first.
     pub indices: &'a [u64],
-    pub seed: u64,
     /// How often the step has run before.
     pub ordinal: u32,
+    pub chooser: &'a mut Chooser,
 }
 
-impl Template {
-    pub fn parse(text: &str, scope: Scope<'_>, whole: bool, place: Place) -> Result<Self, Fault> {
-        let mut parts = Vec::new();
-        let (mut literal, mut rest) = (String::new(), text);
-        while let Some((before, after)) = rest.split_once('{') {
-            let Some((inner, after)) = after.split_once('}') else {
-                return Err(place.fault(format!("{text:?} has a `{{` without its `}}`")));
-            };
-            literal.push_str(before);
-            rest = after;
-            let fault = |cause| place.fault(format!("in {{{inner}}}: {cause}")).about(inner);
-            let has_unit = |expr: &Expr| {
-                let value = expr.evaluate(&vec![1; scope.indices.len()]);
-                value.is_ok_and(|Quantity(_, dimension)| dimension != Dimension::Number)
-            };
-            match (Expr::parse(inner, scope), scope.param(inner.trim())) {
-                (Ok(expr), _)
-                    if !whole
-                        && after.trim_start().starts_with(char::is_alphabetic)
-                        && has_unit(&expr) =>
-                {
-                    return Err(fault("this already has a unit; drop the one after it".to_owned()));
-                }
-                (Ok(expr), _) if expr.uses_an_index() => {
-                    parts.push((std::mem::take(&mut literal), Some(expr)));
-                }
-                (Ok(expr), _) => expr.evaluate(&[]).map_err(fault)?.write(whole, &mut literal),
-                // A parameter may be any text, such as a distribution or a queue's name.
-                (Err(_), Some(text)) => literal.push_str(text),
-                (Err(cause), None) => return Err(fault(cause)),
-            }
-        }
-        parts.push((literal + rest, None));
-        Ok(Self { parts, whole, place })
-    }
-
-    /// The text before the first part that varies.
-    pub fn prefix(&self) -> &str {
-        &self.parts[0].0
-    }
-
-    /// The same without its first `length` bytes, which must lie in the prefix.
-    pub fn after_prefix(&self, length: usize) -> Self {
-        let mut rest = self.clone();
-        rest.parts[0].0.drain(..length);
-        rest
-    }
-
-    pub fn is_constant(&self) -> bool {
-        self.parts.len() == 1
-    }
-
-    /// Fills in the indices, and reads the result with `read`.
-    pub fn read<T>(
-        &self,
-        indices: &[u64],
-        read: impl FnOnce(&str) -> Result<T, String>,
-    ) -> Result<T, Fault> {
-        let fault = |cause: String| match indices.last().filter(|_| !self.is_constant()) {
-            Some(index) => self.place.fault(format!("in pass {index}: {cause}")),
-            None => self.place.fault(cause),
-        };
-        let mut text = String::with_capacity(32);
-        for (literal, expr) in &self.parts {
-            text.push_str(literal);
-            if let Some(expr) = expr {
-                expr.evaluate(indices).map_err(fault)?.write(self.whole, &mut text);
-            }
-        }
-        read(&text).map_err(fault)
-    }
-}
-
-/// A type that a field's text can be read as.
-pub(crate) trait FromText: Clone {
+/// A type that a field can hold.
+pub(crate) trait FieldType: Clone {
     fn from_text(text: &str) -> Result<Self, String>;
+
+    /// The value that [`from_text`](Self::from_text) would read, without the text. `None` leaves it
+    /// to that, which words any fault.
+    fn compute(_formula: &Formula, _indices: &[u64]) -> Option<Self> {
+        None
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -109,41 +38,144 @@ pub(crate) enum Value<T> {
     Computed(Box<Template>),
 }
 
-impl<T: FromText> Value<T> {
+impl<T: FieldType> Value<T> {
+    #[inline(always)]
     pub fn get(&self, indices: &[u64]) -> Result<T, Fault> {
         match self {
             Self::Constant(value) => Ok(value.clone()),
-            Self::Computed(template) => template.read(indices, T::from_text),
+            Self::Computed(template) => match T::compute(&template.formula, indices) {
+                Some(value) => Ok(value),
+                None => template.read(indices, T::from_text),
+            },
         }
     }
 }
 
-/// A duration field.
+/// A field that holds a duration.
 #[derive(Clone, Debug)]
-pub(crate) enum Span {
+pub(crate) enum DurationValue {
     Fixed(Duration),
-    /// With the key of its stream of draws.
-    Varying(Box<(Value<Distribution>, u64)>),
+    Varying(Box<VaryingDuration>),
 }
 
-impl Span {
-    pub fn get(&self, pass: Pass<'_>) -> Result<Duration, Fault> {
-        let (value, key) = match self {
+#[derive(Clone, Debug)]
+pub(crate) struct VaryingDuration {
+    pub distribution: Value<Distribution>,
+    /// Picks its stream of draws.
+    pub key: u64,
+    pub factor: f64,
+}
+
+impl DurationValue {
+    #[inline(always)]
+    pub fn get(&self, at: &mut Iteration<'_>) -> Result<Duration, Fault> {
+        let VaryingDuration { distribution, key, factor } = match self {
             Self::Fixed(duration) => return Ok(*duration),
             Self::Varying(varying) => &**varying,
         };
-        let draw = |distribution: &Distribution| match distribution {
-            Distribution::Fixed(duration) => *duration,
-            _ => distribution.sample(&mut stream(pass.seed, *key, pass.ordinal.into())),
-        };
-        match value {
-            Value::Constant(distribution) => Ok(draw(distribution)),
-            computed => computed.get(pass.indices).map(|distribution| draw(&distribution)),
+        if let Value::Computed(template) = distribution
+            && let Formula::Single(expr) = &template.formula
+            && let Some(duration) = duration(expr, at.indices)
+        {
+            return Ok(duration.scaled(*factor));
         }
+        draw(distribution, *key, at).map(|duration| duration.scaled(*factor))
     }
 
-    pub fn get_optional(span: Option<&Self>, pass: Pass<'_>) -> Result<Option<Duration>, Fault> {
-        span.map(|span| span.get(pass)).transpose()
+    pub fn get_optional(
+        value: Option<&Self>,
+        at: &mut Iteration<'_>,
+    ) -> Result<Option<Duration>, Fault> {
+        value.map(|value| value.get(at)).transpose()
+    }
+
+    pub fn scale(&mut self, factor: f64) {
+        match self {
+            Self::Fixed(duration) => *duration = duration.scaled(factor),
+            Self::Varying(varying) => varying.factor *= factor,
+        }
+    }
+}
+
+#[inline(always)]
+fn duration(expr: &Expr, indices: &[u64]) -> Option<Duration> {
+    let ps = expr.whole(Dimension::Time, Rounding::Nearest, indices)?;
+    ps.try_into().ok().map(Duration::from_ps).filter(|&time| time <= Duration::LIMIT)
+}
+
+fn draw(from: &Value<Distribution>, key: u64, at: &mut Iteration<'_>) -> Result<Duration, Fault> {
+    let computed;
+    let distribution = match from {
+        Value::Constant(distribution) => distribution,
+        _ => {
+            computed = from.get(at.indices)?;
+            &computed
+        }
+    };
+    Ok(match distribution {
+        Distribution::Fixed(duration) => *duration,
+        _ => at.chooser.draw(key, at.ordinal.into(), distribution),
+    })
+}
+
+/// A field that names a queue.
+#[derive(Clone, Debug)]
+pub(crate) enum QueueValue {
+    Fixed(QueueId),
+    Computed(Box<ComputedQueue>),
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct ComputedQueue {
+    pub name: Template,
+    /// For a name with one number in it: the queue that 0, 1, 2 and so on give.
+    pub numbered: Arc<[QueueId]>,
+    /// If not empty: for each queue that it can name, the one to use instead.
+    pub replacements: Arc<[QueueId]>,
+}
+
+impl QueueValue {
+    #[inline(always)]
+    pub fn get(&self, program: &Program, indices: &[u64]) -> Result<QueueId, Fault> {
+        let ComputedQueue { name, numbered, replacements } = match self {
+            Self::Fixed(queue) => return Ok(*queue),
+            Self::Computed(computed) => &**computed,
+        };
+        let number = name.numbering().and_then(|(_, expr, _)| count(expr, indices));
+        let queue = match number.and_then(|number| numbered.get(usize::try_from(number).ok()?)) {
+            Some(&queue) => queue,
+            None => name.read(indices, |name| program.find_queue(name))?,
+        };
+        Ok(replacements.get(queue.index()).copied().unwrap_or(queue))
+    }
+}
+
+#[inline(always)]
+fn count(expr: &Expr, indices: &[u64]) -> Option<i64> {
+    expr.whole(Dimension::Number, Rounding::Floor, indices)
+}
+
+/// What follows the `#` of a name; `None` for a negative pass, which names nothing.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct PassNumber(pub Option<u32>);
+
+impl PassNumber {
+    fn new(pass: i64) -> Option<Self> {
+        if pass < 0 { Some(Self(None)) } else { pass.try_into().ok().map(|pass| Self(Some(pass))) }
+    }
+}
+
+impl FieldType for PassNumber {
+    fn from_text(text: &str) -> Result<Self, String> {
+        text.trim().parse().ok().and_then(Self::new).ok_or_else(|| {
+            format!(
+                "a pass is a whole number, as in \"name#3\" or \"name#{{i - 1}}\", not {text:?}"
+            )
+        })
+    }
+
+    fn compute(formula: &Formula, indices: &[u64]) -> Option<Self> {
+        Self::new(count(formula.single()?, indices)?)
     }
 }
 
@@ -167,7 +199,7 @@ fn whole(text: &str) -> Option<i64> {
     text.parse().ok().or_else(float)
 }
 
-impl<const LEAST: u32> FromText for Count<LEAST> {
+impl<const LEAST: u32> FieldType for Count<LEAST> {
     fn from_text(text: &str) -> Result<Self, String> {
         match whole(text.trim()).filter(|&number| number >= LEAST.into()).map(u32::try_from) {
             Some(Ok(number)) => Ok(Self(number)),
@@ -175,28 +207,47 @@ impl<const LEAST: u32> FromText for Count<LEAST> {
             None => Err(format!("this needs a whole number of at least {LEAST}, not {text}")),
         }
     }
+
+    fn compute(formula: &Formula, indices: &[u64]) -> Option<Self> {
+        count(formula.single()?, indices)?.try_into().ok().filter(|&count| count >= LEAST).map(Self)
+    }
 }
 
-impl FromText for Bytes {
+impl FieldType for Bytes {
     fn from_text(text: &str) -> Result<Self, String> {
         SIZE.parse(text).map(Self).map_err(|error| error.to_string())
     }
-}
 
-impl FromText for Distribution {
-    fn from_text(text: &str) -> Result<Self, String> {
-        text.parse::<Self>().map_err(|error| error.to_string())
+    fn compute(formula: &Formula, indices: &[u64]) -> Option<Self> {
+        let bytes = formula.single()?.whole(Dimension::Size, Rounding::Floor, indices)?;
+        bytes.try_into().ok().filter(|&bytes| bytes <= SIZE.limit).map(Self)
     }
 }
 
-impl FromText for Share {
+impl FieldType for Distribution {
+    fn from_text(text: &str) -> Result<Self, String> {
+        text.parse::<Self>().map_err(|error| error.to_string())
+    }
+
+    fn compute(formula: &Formula, indices: &[u64]) -> Option<Self> {
+        let Formula::Function(name, arguments) = formula else { return None };
+        let spans = arguments.iter().map(|argument| duration(argument, indices));
+        Self::named(name, &spans.collect::<Option<Vec<_>>>()?).ok()
+    }
+}
+
+impl FieldType for Share {
     fn from_text(text: &str) -> Result<Self, String> {
         let share = text.trim().parse().ok().and_then(Self::new);
         share.ok_or_else(|| format!("a share is a number from 0 to 1, not {text}"))
     }
+
+    fn compute(formula: &Formula, indices: &[u64]) -> Option<Self> {
+        Self::new(formula.single()?.value(Dimension::Number, indices)?.to_f64())
+    }
 }
 
-impl FromText for Priority {
+impl FieldType for Priority {
     fn from_text(text: &str) -> Result<Self, String> {
         match text.trim().to_lowercase().as_str() {
             "low" => Ok(Self(-1)),
@@ -207,22 +258,26 @@ impl FromText for Priority {
             }),
         }
     }
+
+    fn compute(formula: &Formula, indices: &[u64]) -> Option<Self> {
+        count(formula.single()?, indices)?.try_into().ok().map(Self)
+    }
 }
 
-impl FromText for ErrorCode {
+impl FieldType for ErrorCode {
     fn from_text(text: &str) -> Result<Self, String> {
         let code = whole(text.trim()).and_then(|n| n.try_into().ok()).filter(|&code| code < 0);
         code.map(Self).ok_or_else(|| format!("an error code is negative, such as -5, not {text}"))
     }
 }
 
-impl FromText for bool {
+impl FieldType for bool {
     fn from_text(text: &str) -> Result<Self, String> {
         text.parse().map_err(|_| format!("this needs true or false, not {text}"))
     }
 }
 
-impl FromText for String {
+impl FieldType for String {
     fn from_text(text: &str) -> Result<Self, String> {
         Ok(text.to_owned())
     }

@@ -6,7 +6,7 @@ use cmdsim_sim::{Duration, Time};
 use foldhash::HashMap;
 
 use super::unroll::Request;
-use super::{Appointment, Life, News, Simulator};
+use super::{Effect, Scheduled, Simulator, Times};
 use crate::program::command::CommandKind;
 use crate::program::{Injected, Instance};
 
@@ -30,7 +30,7 @@ pub(super) struct Enqueued {
     pub instance: Instance,
     pub request: Request,
     pub deadline: Option<Time>,
-    pub life: Life,
+    pub times: Times,
     conditions: Vec<Condition>,
     /// The code that it will fail with once its conditions are met, without running.
     doom: Option<i32>,
@@ -79,11 +79,11 @@ impl Rule {
 
 impl Enqueued {
     pub fn is_done(&self) -> bool {
-        self.life.finished.is_some()
+        self.times.finished.is_some()
     }
 
     pub fn is_with_the_host(&self) -> bool {
-        self.life.flushed.is_none() && !self.is_done()
+        self.times.flushed.is_none() && !self.is_done()
     }
 
     fn is_ready(&self) -> bool {
@@ -120,14 +120,14 @@ impl Simulator<'_> {
 
     pub(super) fn end_of(&self, event: Handle) -> Option<Time> {
         match event {
-            Handle::Command(command) => self.commands[command].life.finished,
+            Handle::Command(command) => self.commands[command].times.finished,
             Handle::User(user) => self.users[user].signalled,
         }
     }
 
     fn error_of(&self, event: Handle) -> Option<i32> {
         match event {
-            Handle::Command(command) => self.commands[command].life.error,
+            Handle::Command(command) => self.commands[command].times.error,
             Handle::User(user) => self.users[user].error,
         }
     }
@@ -152,7 +152,7 @@ impl Simulator<'_> {
             instance,
             request,
             deadline,
-            life: Life { queued: called, ..Life::default() },
+            times: Times { queued: called, ..Times::default() },
             conditions: conditions.collect(),
             doom: None,
             is_refused,
@@ -165,8 +165,8 @@ impl Simulator<'_> {
             ends_before: 0,
         });
         if is_refused {
-            let (life, now) = (&mut self.commands[new].life, Some(self.now));
-            (life.finished, life.completed, life.error) = (now, now, Some(DEPENDANT_ERROR));
+            let (times, now) = (&mut self.commands[new].times, Some(self.now));
+            (times.finished, times.completed, times.error) = (now, now, Some(DEPENDANT_ERROR));
         } else {
             self.meet_what_has_ended(new, rules);
         }
@@ -224,7 +224,7 @@ impl Simulator<'_> {
                     self.doom(new, event);
                 }
             } else if let Rule::Previous(previous) = rule {
-                self.book_near_end(previous);
+                self.schedule_near_end(previous);
             }
         }
         if let Some(origin) = self.lost {
@@ -238,7 +238,7 @@ impl Simulator<'_> {
     fn gap(&self, after: Handle, command: usize) -> Duration {
         let after =
             if let Handle::Command(c) = after { Some(&self.commands[c].request) } else { None };
-        self.commands[command].request.gap(self.spec, after, self.hardware.occupied_channels())
+        self.commands[command].request.gap(self.spec, after, self.gpu.occupied_channels())
     }
 
     /// If `cause` has failed, the command will too. The first cause decides the code.
@@ -251,7 +251,7 @@ impl Simulator<'_> {
 
     /// A reset fails only the commands that list it.
     fn is_reset(&self, event: Handle) -> bool {
-        matches!(event, Handle::Command(c) if self.commands[c].life.started.is_some()
+        matches!(event, Handle::Command(c) if self.commands[c].times.started.is_some()
             && self.commands[c].request.fault == Some(Injected::Hang))
     }
 
@@ -270,9 +270,9 @@ impl Simulator<'_> {
     fn go(&mut self, command: usize) {
         let own = &self.commands[command];
         if own.doom.is_some() {
-            return self.news.push_back(News::Cancelled(command));
+            return self.effects.push_back(Effect::Cancelled(command));
         }
-        let Some(flushed) = own.life.flushed else { return };
+        let Some(flushed) = own.times.flushed else { return };
         let earliest = (own.conditions.iter().filter_map(|condition| condition.allows))
             .chain(own.request.replay.not_before)
             .fold(flushed + own.request.launch_latency(self.spec), Time::max);
@@ -281,7 +281,7 @@ impl Simulator<'_> {
         }
         match self.commands[command].is_submitted {
             true if earliest > self.now => {
-                self.appointments.push((earliest, Appointment::Release(command)));
+                self.calendar.push((earliest, Scheduled::Release(command)));
             }
             true => self.release(command),
             false => {}
@@ -322,7 +322,7 @@ impl Simulator<'_> {
             }
             if !own.is_done() {
                 let in_flight = members.iter().map(|&other| &self.commands[other]);
-                let in_flight = in_flight.filter(|c| c.life.flushed.is_some() && !c.is_retired);
+                let in_flight = in_flight.filter(|c| c.times.flushed.is_some() && !c.is_retired);
                 if matches!(self.flush, Flush::Window(size) if in_flight.count() >= size as usize) {
                     break;
                 }
@@ -330,7 +330,7 @@ impl Simulator<'_> {
                     self.parked.extend((!self.parked.contains(&queue)).then_some(queue));
                     break;
                 }
-                self.commands[command].life.flushed = Some(self.now);
+                self.commands[command].times.flushed = Some(self.now);
                 self.trigger_callbacks(Handle::Command(command));
                 if !self.is_in_order(queue) {
                     self.go_if_ready(command);
@@ -386,13 +386,13 @@ impl Simulator<'_> {
 
     fn stop_holding_for(&mut self, command: usize) {
         let freed = self.held.extract_if(.., |&mut (_, missing)| missing == command);
-        self.news.extend(freed.map(|(queue, _)| News::MaySubmit(queue)));
+        self.effects.extend(freed.map(|(queue, _)| Effect::MaySubmit(queue)));
     }
 
     pub(super) fn start(&mut self, command: usize) {
-        self.commands[command].life.started = Some(self.now);
+        self.commands[command].times.started = Some(self.now);
         self.trigger_callbacks(Handle::Command(command));
-        self.book_near_end(command);
+        self.schedule_near_end(command);
     }
 
     fn successor(&self, command: usize) -> Option<(usize, usize)> {
@@ -400,12 +400,13 @@ impl Simulator<'_> {
         (0..self.commands.len()).find_map(open)
     }
 
-    fn book_near_end(&mut self, command: usize) {
+    fn schedule_near_end(&mut self, command: usize) {
         let (own, next) = (&self.commands[command], self.successor(command));
         let overlap = next.and_then(|(next, _)| self.commands[next].request.replay.overlap);
-        if let (Some(start), Some(overlap), None) = (own.life.started, overlap, own.request.fault) {
+        if let (Some(start), Some(overlap), None) = (own.times.started, overlap, own.request.fault)
+        {
             let at = start + own.request.time_alone(self.spec) - overlap;
-            self.appointments.push((at.max(self.now), Appointment::NearEnd(command)));
+            self.calendar.push((at.max(self.now), Scheduled::NearEnd(command)));
         }
     }
 
@@ -428,7 +429,7 @@ impl Simulator<'_> {
         self.give_up_channel(command);
         self.finish(command, self.commands[command].doom);
         self.stop_holding_for(command);
-        if self.commands[command].life.flushed.is_none() {
+        if self.commands[command].times.flushed.is_none() {
             self.unpark();
         }
     }
@@ -436,7 +437,8 @@ impl Simulator<'_> {
     fn finish(&mut self, command: usize, error: Option<i32>) {
         let ends_before = self.commands.iter().filter(|other| other.is_done()).count();
         let (own, event) = (&mut self.commands[command], Handle::Command(command));
-        (own.life.finished, own.life.error, own.ends_before) = (Some(self.now), error, ends_before);
+        (own.times.finished, own.times.error, own.ends_before) =
+            (Some(self.now), error, ends_before);
         let queue = own.request.queue;
         if error.is_some() && self.spec.driver.loses_context {
             self.lost.get_or_insert(event);
@@ -485,7 +487,7 @@ impl Simulator<'_> {
             if command > last || !own.is_done() {
                 return;
             }
-            own.life.completed.get_or_insert(self.now);
+            own.times.completed.get_or_insert(self.now);
             own.is_retired = true;
         }
     }
@@ -494,7 +496,7 @@ impl Simulator<'_> {
     pub(super) fn learn_of(&mut self, command: usize) {
         let queue = self.commands[command].request.queue;
         if !self.has_window() {
-            self.commands[command].life.completed.get_or_insert(self.now);
+            self.commands[command].times.completed.get_or_insert(self.now);
             if self.is_in_order(queue) {
                 self.retire(queue, command);
             }
@@ -519,7 +521,7 @@ impl Simulator<'_> {
             });
             let overlap = |c: usize| self.commands[c].request.replay.overlap.unwrap_or_default();
             let rest = dependants.map(|c| paths[c]).chain(follower.map(|c| paths[c] - overlap(c)));
-            let runs = own.life.started.is_some() || !own.is_done();
+            let runs = own.times.started.is_some() || !own.is_done();
             paths[command] = own.request.time_alone(self.spec).times(runs.into())
                 + rest.max().unwrap_or_default();
         }

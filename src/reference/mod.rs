@@ -23,13 +23,13 @@ use crate::input::Fault;
 use crate::program::{Instance, Program};
 use commands::{Enqueued, Handle, UserEvent};
 use host::{Host, Turn};
-use work::Hardware;
+use work::NaiveGpu;
 
 /// What a run of the reference gives.
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct Expected {
     /// In enqueue order.
-    pub commands: Vec<Life>,
+    pub commands: Vec<Times>,
     /// When each callback fell due, in that order.
     pub callbacks: Vec<Time>,
     /// `None` for a run that deadlocks or is cut off.
@@ -38,7 +38,7 @@ pub(crate) struct Expected {
 
 /// One command's times.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Life {
+pub(crate) struct Times {
     pub queued: Time,
     pub returned: Option<Time>,
     pub flushed: Option<Time>,
@@ -52,21 +52,21 @@ pub(crate) struct Life {
 
 /// Something that is due at a known time. Numbers are positions in the simulator's lists.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Appointment {
+enum Scheduled {
     Wake(usize),
     Timeout(usize),
     Release(usize),
     /// The command is so near its end that a successor with a negative gap may go.
     NearEnd(usize),
-    /// One of the command's kernels ends.
-    KernelEnd(usize),
+    /// A wave of this kernel ends.
+    WaveEnd(usize),
     TransferEnd(usize),
     FreeRoom(usize),
 }
 
 /// Something that has happened at this instant, and whose effects on other commands are still to come.
 #[derive(Clone, Copy, Debug)]
-enum News {
+enum Effect {
     Started(usize),
     Ended(usize),
     /// It can never run, and has nothing left to wait for.
@@ -84,8 +84,8 @@ struct Simulator<'a> {
     longest_paths: HashMap<Instance, Duration>,
     now: Time,
     /// In the order in which they were made, which breaks ties.
-    appointments: Vec<(Time, Appointment)>,
-    news: VecDeque<News>,
+    calendar: Vec<(Time, Scheduled)>,
+    effects: VecDeque<Effect>,
     commands: Vec<Enqueued>,
     users: Vec<UserEvent>,
     /// Queues whose next command is parked, in the order in which that happened.
@@ -95,7 +95,7 @@ struct Simulator<'a> {
     /// The failure that lost the context.
     lost: Option<Handle>,
     host: Host<'a>,
-    hardware: Hardware,
+    gpu: NaiveGpu,
 }
 
 /// Simulates a program under a built-in policy, up to and including the instant `until`.
@@ -114,8 +114,8 @@ pub(crate) fn simulate(
         simulator.longest_paths = trial.longest_paths();
     }
     simulator.run(until)?;
-    let commands: Vec<Life> = simulator.commands.iter().map(|command| command.life).collect();
-    let ends = commands.iter().map(|life| life.finished).chain(simulator.host.ends());
+    let commands: Vec<Times> = simulator.commands.iter().map(|command| command.times).collect();
+    let ends = commands.iter().map(|times| times.finished).chain(simulator.host.ends());
     let makespan = ends.collect::<Option<Vec<Time>>>().and_then(|ends| ends.into_iter().max());
     Ok(Expected { commands, callbacks: simulator.host.callback_times(), makespan })
 }
@@ -129,15 +129,15 @@ impl<'a> Simulator<'a> {
             seed,
             longest_paths: HashMap::default(),
             now: Time::ZERO,
-            appointments: Vec::new(),
-            news: VecDeque::new(),
+            calendar: Vec::new(),
+            effects: VecDeque::new(),
             commands: Vec::new(),
             users: Vec::new(),
             parked: Vec::new(),
             held: Vec::new(),
             lost: None,
             host: Host::new(program, seed),
-            hardware: Hardware::new(spec),
+            gpu: NaiveGpu::new(spec),
         }
     }
 
@@ -147,60 +147,59 @@ impl<'a> Simulator<'a> {
             while let Some(thread) = self.host.first_that_can_run() {
                 while self.host.turn(thread) == Turn::CanRun {
                     self.advance_thread(thread)?;
-                    self.spread_news();
+                    self.take_effects();
                 }
             }
             self.dispatch_kernels();
             self.dispatch_transfers();
-            self.spread_news();
-            if self.host.first_that_can_run().is_some() || self.keep_appointments() {
+            self.take_effects();
+            if self.host.first_that_can_run().is_some() || self.run_due_events() {
                 continue;
             }
             if self.expire_a_timeout() {
                 continue;
             }
-            match self.appointments.iter().map(|&(at, _)| at).min() {
+            match self.calendar.iter().map(|&(at, _)| at).min() {
                 Some(next) if next <= until => self.now = next,
                 _ => return Ok(()),
             }
-            self.keep_appointments();
+            self.run_due_events();
         }
     }
 
-    /// Keeps all of this instant but the timeouts, and says whether there were any.
-    fn keep_appointments(&mut self) -> bool {
+    /// Runs all of this instant but the timeouts, and says whether there were any.
+    fn run_due_events(&mut self) -> bool {
         let now = self.now;
-        let is_due = |&(at, appointment): &(Time, Appointment)| {
-            at == now && !matches!(appointment, Appointment::Timeout(_))
-        };
-        let any = self.appointments.iter().any(is_due);
-        while let Some(position) = self.appointments.iter().position(is_due) {
-            match self.appointments.remove(position).1 {
-                Appointment::Wake(thread) => self.host.end_sleep(thread),
-                Appointment::Timeout(_) => unreachable!("timeouts are left for later"),
-                Appointment::Release(command) => self.release(command),
-                Appointment::NearEnd(command) => self.let_successor_go(command),
-                Appointment::KernelEnd(command) => self.end_kernel(command),
-                Appointment::TransferEnd(command) => self.end_transfer(command),
-                Appointment::FreeRoom(wave) => self.hardware.units.free(wave),
+        let is_due =
+            |&(at, event): &(Time, Scheduled)| at == now && !matches!(event, Scheduled::Timeout(_));
+        let any = self.calendar.iter().any(is_due);
+        while let Some(position) = self.calendar.iter().position(is_due) {
+            match self.calendar.remove(position).1 {
+                Scheduled::Wake(thread) => self.host.end_sleep(thread),
+                Scheduled::Timeout(_) => unreachable!("timeouts are left for later"),
+                Scheduled::Release(command) => self.release(command),
+                Scheduled::NearEnd(command) => self.let_successor_go(command),
+                Scheduled::WaveEnd(kernel) => self.end_wave(kernel),
+                Scheduled::TransferEnd(command) => self.end_transfer(command),
+                Scheduled::FreeRoom(wave) => self.gpu.units.free(wave),
             }
         }
-        self.spread_news();
+        self.take_effects();
         any
     }
 
-    fn spread_news(&mut self) {
-        while let Some(news) = self.news.pop_front() {
-            match news {
-                News::Started(command) => self.start(command),
-                News::Ended(command) => self.end(command),
-                News::Cancelled(command) => self.cancel(command),
-                News::MaySubmit(queue) => self.submit_in_order(queue),
+    fn take_effects(&mut self) {
+        while let Some(effect) = self.effects.pop_front() {
+            match effect {
+                Effect::Started(command) => self.start(command),
+                Effect::Ended(command) => self.end(command),
+                Effect::Cancelled(command) => self.cancel(command),
+                Effect::MaySubmit(queue) => self.submit_in_order(queue),
             }
         }
     }
 
-    fn unbook(&mut self, appointment: Appointment) {
-        self.appointments.retain(|&(_, booked)| booked != appointment);
+    fn unschedule(&mut self, event: Scheduled) {
+        self.calendar.retain(|&(_, listed)| listed != event);
     }
 }

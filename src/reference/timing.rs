@@ -89,9 +89,9 @@ impl Request {
         };
         match self.amount {
             Some(Amount::Time(time)) => time,
-            Some(Amount::Bytes(bytes)) => {
-                setup + Duration::from_ns_f64(bytes as f64 * 1e9 / bandwidth as f64)
-            }
+            Some(Amount::Bytes(bytes)) => (setup
+                + Duration::from_ns_f64(bytes as f64 * 1e9 / bandwidth as f64))
+            .scaled(self.scale),
             None => self.kernels.iter().map(|k| kernel_alone(spec, k)).max().unwrap_or_default(),
         }
     }

@@ -1,6 +1,6 @@
 //! The compute units, filled one work-group at a time.
 
-use cmdsim_models::spec::{Placement, Spec};
+use cmdsim_models::spec::{PlacementRule, Spec};
 use cmdsim_models::{Grid, Share};
 
 use super::timing::{Resources, group_needs, how_many_fit, unit_has};
@@ -79,14 +79,14 @@ impl Occupancy {
         groups
     }
 
-    fn place(&mut self, rule: Placement, mut room: Vec<u64>, wanted: usize) -> Vec<usize> {
+    fn place(&mut self, rule: PlacementRule, mut room: Vec<u64>, wanted: usize) -> Vec<usize> {
         let mut groups = Vec::new();
         while groups.len() < wanted {
             let mut open = (0..room.len()).filter(|&unit| room[unit] > 0);
             let chosen = match rule {
-                Placement::MostRoom => open.rev().max_by_key(|&unit| room[unit]),
-                Placement::FirstFit => open.next(),
-                Placement::RoundRobin => open.min_by_key(|&unit| (unit < self.turn, unit)),
+                PlacementRule::MostRoom => open.rev().max_by_key(|&unit| room[unit]),
+                PlacementRule::FirstFit => open.next(),
+                PlacementRule::RoundRobin => open.min_by_key(|&unit| (unit < self.turn, unit)),
             };
             let Some(unit) = chosen else { break };
             room[unit] -= 1;

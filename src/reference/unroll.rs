@@ -3,15 +3,16 @@
 use std::iter;
 use std::ops::Range;
 
-use cmdsim_models::{Amount, Kernel, QueueId};
-use cmdsim_sim::Duration;
+use cmdsim_models::{Amount, Kernel, QueueId, Work};
+use cmdsim_sim::{Chooser, Duration};
 use foldhash::HashMap;
 
 use crate::input::Fault;
-use crate::program::command::{Body, CommandKind, CommandStep, Replay};
-use crate::program::op::{Stage, TimerCategory};
-use crate::program::value::{Pass, Span};
-use crate::program::{Injected, Instance, Program, Reference, Step, StepId, SyncCall, ThreadId};
+use crate::program::command::{CommandKind, Replay};
+use crate::program::stage::{Stage, TimerCategory};
+use crate::program::step::{CommandStep, SyncCall};
+use crate::program::value::{DurationValue, Iteration};
+use crate::program::{Injected, Instance, Program, Reference, Step, StepId, ThreadId};
 
 /// One call of a host thread.
 pub(crate) struct HostCall<'a> {
@@ -51,6 +52,8 @@ pub(crate) struct Request {
     pub kernels: Vec<Kernel>,
     /// For a transfer.
     pub amount: Option<Amount>,
+    /// On the time that its bytes take.
+    pub scale: f64,
     pub needs_engine: bool,
     pub blocking: bool,
     pub replay: Replay,
@@ -65,6 +68,7 @@ impl Request {
             priority: 0,
             kernels: Vec::new(),
             amount: None,
+            scale: 1.0,
             needs_engine: false,
             blocking: false,
             replay: Replay::default(),
@@ -102,7 +106,7 @@ impl<'a> Script<'a> {
 fn unroll(program: &Program, steps: Range<u32>, indices: Vec<u64>, is_last: bool) -> Visits<'_> {
     let next = |&step: &u32| match &program.steps.get(step as usize)? {
         Step::Repeat(repeat) => Some(repeat.end.0),
-        Step::Callback { end, .. } => Some(end.0),
+        Step::Callback(callback) => Some(callback.end.0),
         _ => Some(step + 1),
     };
     let steps = iter::successors(Some(steps.start), next).take_while(move |&step| step < steps.end);
@@ -165,39 +169,41 @@ impl<'a> Unroller<'a> {
     fn call(&mut self, visit: &Visit, script: &Script<'_>) -> Result<HostCall<'a>, Fault> {
         let (program, indices) = (self.program, &visit.indices[..]);
         let instance = Instance { step: visit.step, ordinal: self.runs(visit.step, script) };
-        let pass = Pass { indices, seed: self.seed, ordinal: instance.ordinal };
-        let optional = |span: &Option<Span>| Span::get_optional(span.as_ref(), pass);
+        let at = &mut Iteration {
+            indices,
+            ordinal: instance.ordinal,
+            chooser: &mut Chooser::new(self.seed),
+        };
+        let mut optional =
+            |value: &Option<DurationValue>| DurationValue::get_optional(value.as_ref(), at);
         let mut names = Vec::new();
         let purpose = match &program.steps[visit.step.index()] {
             Step::Command(command) => {
                 names = self.names(&command.after, indices, script)?;
-                let mut request = self.request(command, instance, pass)?;
-                match program[request.queue].side {
-                    Some(side) if command.extras.as_ref().is_some_and(|extras| extras.aside) => {
-                        self.unjoined.insert(request.queue, instance);
-                        request.queue = side;
-                    }
-                    _ => names.extend(self.unjoined.remove(&request.queue)),
+                let request = self.request(command, instance, at)?;
+                match program[request.queue].parent {
+                    Some(parent) => _ = self.unjoined.insert(parent, instance),
+                    None => names.extend(self.unjoined.remove(&request.queue)),
                 }
                 Purpose::Enqueue(request)
             }
-            Step::Work(time) => {
-                Purpose::Work(time.get(pass)?.scaled(program.work_scale.unwrap_or(1.0)))
-            }
+            Step::Work(time) => Purpose::Work(time.get(at)?),
             Step::UserEvent => Purpose::UserEvent,
             Step::Signal { event, error } => {
                 names = self.names(event, indices, script)?;
                 Purpose::Signal(error.map(|code| code.0))
             }
-            Step::Sync(sync) => {
+            step @ (Step::Sync(sync) | Step::LastPass(sync, _)) => {
+                let sync = match step {
+                    Step::LastPass(_, other) if !visit.is_last_pass => other,
+                    _ => sync,
+                };
                 names = self.names(&sync.events, indices, script)?;
-                let queue = sync.queue.as_ref().map(|queue| program.queue(queue, indices));
-                let (queue, replay) = (queue.transpose()?, sync.replay.get(pass)?);
+                let queue =
+                    sync.queue.as_ref().map(|queue| queue.get(program, indices)).transpose()?;
+                let (call_time, latency) = (optional(&sync.call_time)?, optional(&sync.latency)?);
+                let replay = Replay { call_time, latency, ..Replay::default() };
                 match &sync.call {
-                    _ if sync.only_in_last_pass && !visit.is_last_pass => Purpose::Flush(
-                        None,
-                        Replay { call_time: Some(Duration::ZERO), ..Replay::default() },
-                    ),
                     SyncCall::Flush => Purpose::Flush(queue, replay),
                     SyncCall::Finish => {
                         names.extend(queue.and_then(|queue| self.unjoined.get(&queue)));
@@ -205,18 +211,20 @@ impl<'a> Unroller<'a> {
                     }
                     SyncCall::Wait { timeout } => Purpose::Wait(optional(timeout)?, replay),
                     SyncCall::Poll { every } => {
-                        Purpose::Poll(every.get(pass)?.max(Duration::from_ps(1)))
+                        Purpose::Poll(every.get(at)?.max(Duration::from_ps(1)))
                     }
                 }
             }
-            Step::Callback { event, on, end, captures } => {
-                names = self.names(event, indices, script)?;
-                let visits = unroll(program, visit.step.0 + 1..end.0, indices.to_vec(), true);
-                let runs_then = captures.iter().map(|&step| (step, self.runs(step, script)));
-                Purpose::Callback(*on, Script { visits, runs_then: runs_then.collect() })
+            Step::Callback(callback) => {
+                names = self.names(&callback.event, indices, script)?;
+                let visits =
+                    unroll(program, visit.step.0 + 1..callback.end.0, indices.to_vec(), true);
+                let runs_then =
+                    callback.captures.iter().map(|&step| (step, self.runs(step, script)));
+                Purpose::Callback(callback.on, Script { visits, runs_then: runs_then.collect() })
             }
             Step::Timer { category, queue } => {
-                Purpose::Timer(*category, program.queue(queue, indices)?)
+                Purpose::Timer(*category, queue.get(program, indices)?)
             }
             Step::Repeat(repeat) if visit.begins => Purpose::BeginPass {
                 offset: match indices.last() {
@@ -236,31 +244,34 @@ impl<'a> Unroller<'a> {
         &self,
         command: &CommandStep,
         instance: Instance,
-        pass: Pass<'_>,
+        at: &mut Iteration<'_>,
     ) -> Result<Request, Fault> {
-        let (program, extras) = (self.program, command.extras.as_deref());
-        let queue = program.queue(&command.queue, pass.indices)?;
-        let detail = match extras.and_then(|extras| extras.detail.as_ref()) {
-            Some(plan) => plan.get(pass)?,
-            None => program.details[command.detail].clone(),
-        };
-        let factor = extras.and_then(|extras| extras.scale).unwrap_or(1.0);
-        let length = command.length.get(pass)?;
-        let scaled = length.time().scaled(factor);
-        let kernels = detail.kernels(length);
+        let program = self.program;
+        let (mut descriptor, mut attributes) =
+            (program[command.descriptor], program.attributes_of(command).clone());
+        if let Some(varying) = &command.varying {
+            if let Some(queue) = &varying.queue {
+                descriptor.queue = queue.get(program, at.indices)?;
+            }
+            if let Some(amount) = &varying.amount {
+                descriptor = descriptor.with_amount(amount.get(at)?);
+            }
+            if let Some(own) = &varying.attributes {
+                attributes = own.get(at)?;
+            }
+        }
+        let work = descriptor.work(&attributes);
+        let transfer = if let Work::Transfer(transfer) = work { Some(transfer) } else { None };
         Ok(Request {
-            kind: command.kind,
-            queue,
-            priority: detail.priority.unwrap_or(program[queue].priority),
-            kernels: kernels.map(|k| Kernel { time: k.time.scaled(factor), ..k }).collect(),
-            amount: match detail.body {
-                Body::Transfer { in_bytes: true, .. } => Some(Amount::Bytes(scaled.as_ps())),
-                Body::Transfer { .. } => Some(Amount::Time(scaled)),
-                _ => None,
-            },
-            needs_engine: matches!(detail.body, Body::Transfer { exclusive: true, .. }),
-            blocking: detail.blocking,
-            replay: detail.replay(),
+            kind: descriptor.kind,
+            queue: descriptor.queue,
+            priority: attributes.priority.unwrap_or(program[descriptor.queue].priority),
+            kernels: work.kernels().collect(),
+            amount: transfer.map(|transfer| transfer.amount),
+            scale: transfer.map_or(1.0, |transfer| transfer.scale),
+            needs_engine: transfer.is_some_and(|transfer| transfer.exclusive),
+            blocking: attributes.blocking,
+            replay: attributes.replay(),
             fault: program.faults.get(&instance).copied(),
         })
     }
@@ -271,23 +282,23 @@ impl<'a> Unroller<'a> {
         indices: &[u64],
         script: &Script<'_>,
     ) -> Result<Vec<Instance>, Fault> {
-        let program = self.program;
-        let latest =
-            |step| self.runs(step, script).checked_sub(1).map(|ordinal| Instance { step, ordinal });
-        let names = program.references(references).iter().map(|reference| match reference {
-            Reference::Latest(step) => Ok(latest(*step)),
-            Reference::Exact(instance) => Ok(Some(*instance)),
-            Reference::Pass(step, pass) => pass.read(indices, |text| step.pass(text)),
-            Reference::Computed(name) => name.read(indices, |text| {
-                let (name, pass) = text.split_once('#').map_or((text, None), |(n, p)| (n, Some(p)));
-                let step = *program.step_ids.get(name).ok_or("no such event")?;
-                match pass {
-                    Some(pass) => step.pass(pass),
-                    None if program[step].looped => Ok(latest(step)),
-                    None => Ok(Some(Instance { step, ordinal: 0 })),
+        let (program, mut names) = (self.program, Vec::new());
+        for reference in program.references(references) {
+            let (step, pass) = match reference {
+                Reference::Once(step) | Reference::Latest(step) => (*step, None),
+                Reference::Pass(step, pass) => (*step, Some(&**pass)),
+                Reference::Computed(computed) => {
+                    let (name, pass) = &**computed;
+                    (name.read(indices, |name| program.find_step(name))?, pass.as_ref())
                 }
-            }),
-        });
-        names.filter_map(Result::transpose).collect()
+            };
+            let ordinal = match pass {
+                Some(pass) => pass.get(indices)?.0,
+                None if program[step].looped => self.runs(step, script).checked_sub(1),
+                None => Some(0),
+            };
+            names.extend(ordinal.map(|ordinal| Instance { step, ordinal }));
+        }
+        Ok(names)
     }
 }

@@ -7,10 +7,10 @@ use rand::RngExt;
 
 use super::timing::kernel_alone;
 use super::units::Occupancy;
-use super::{Appointment, News, Simulator};
+use super::{Effect, Scheduled, Simulator};
 use crate::program::Injected;
 
-pub(super) struct Hardware {
+pub(super) struct NaiveGpu {
     pub units: Occupancy,
     /// The commands in each channel, head first.
     channels: Vec<Vec<usize>>,
@@ -19,7 +19,7 @@ pub(super) struct Hardware {
     /// Every kernel that has reached the dispatcher.
     kernels: Vec<Arrival>,
     /// Up, down, and within the device.
-    engines: [Copier; 3],
+    engines: [NaiveCopyEngine; 3],
 }
 
 struct Arrival {
@@ -28,13 +28,12 @@ struct Arrival {
     at: Time,
     /// A kernel with a share counts as one group.
     groups_left: usize,
-    /// The latest end of its waves so far.
-    end: Option<Time>,
-    has_ended: bool,
+    has_started: bool,
+    waves_running: usize,
 }
 
 #[derive(Default)]
-struct Copier {
+struct NaiveCopyEngine {
     /// With their times of arrival, in that order.
     waiting: Vec<(usize, Time)>,
     running: Option<usize>,
@@ -42,7 +41,7 @@ struct Copier {
     last_queue: Option<QueueId>,
 }
 
-impl Hardware {
+impl NaiveGpu {
     pub fn new(spec: &Spec) -> Self {
         Self {
             units: Occupancy::default(),
@@ -64,25 +63,25 @@ impl Hardware {
 
 impl Simulator<'_> {
     pub(super) fn enter_channel(&mut self, command: usize) {
-        let (request, hardware) = (&self.commands[command].request, &mut self.hardware);
-        let count = hardware.channels.len();
+        let (request, gpu) = (&self.commands[command].request, &mut self.gpu);
+        let count = gpu.channels.len();
         if count == 0 || request.amount.is_some() {
             return;
         }
         let mut turn = request.queue.index();
         if self.spec.serial_channels {
-            let own = hardware.assigned.iter().rposition(|&queue| queue == request.queue);
-            turn = own.filter(|own| own + count >= hardware.assigned.len()).unwrap_or_else(|| {
-                hardware.assigned.push(request.queue);
-                hardware.assigned.len() - 1
+            let own = gpu.assigned.iter().rposition(|&queue| queue == request.queue);
+            turn = own.filter(|own| own + count >= gpu.assigned.len()).unwrap_or_else(|| {
+                gpu.assigned.push(request.queue);
+                gpu.assigned.len() - 1
             });
         }
-        hardware.channels[turn % count].push(command);
+        gpu.channels[turn % count].push(command);
     }
 
     pub(super) fn release(&mut self, command: usize) {
-        self.commands[command].life.released = Some(self.now);
-        match self.hardware.channel_of(command) {
+        self.commands[command].times.released = Some(self.now);
+        match self.gpu.channel_of(command) {
             Some(channel) => self.move_channel_on(channel),
             None => self.arrive(command),
         }
@@ -91,14 +90,14 @@ impl Simulator<'_> {
     /// For a command that will never run, or a kernel that has ended in a serial channel.
     pub(super) fn give_up_channel(&mut self, command: usize) {
         self.commands[command].is_done_with_channel = true;
-        if let Some(channel) = self.hardware.channel_of(command) {
+        if let Some(channel) = self.gpu.channel_of(command) {
             self.move_channel_on(channel);
         }
     }
 
     fn move_channel_on(&mut self, channel: usize) {
-        while let Some(&head) = self.hardware.channels[channel].first() {
-            if self.commands[head].life.released.is_some() && !self.commands[head].has_arrived {
+        while let Some(&head) = self.gpu.channels[channel].first() {
+            if self.commands[head].times.released.is_some() && !self.commands[head].has_arrived {
                 self.arrive(head);
                 let stays = self.spec.serial_channels && !self.commands[head].request.is_marker();
                 self.commands[head].is_done_with_channel = !stays;
@@ -106,7 +105,7 @@ impl Simulator<'_> {
             if !self.commands[head].is_done_with_channel {
                 return;
             }
-            self.hardware.channels[channel].remove(0);
+            self.gpu.channels[channel].remove(0);
         }
     }
 
@@ -115,29 +114,29 @@ impl Simulator<'_> {
         self.commands[command].has_arrived = true;
         let request = self.commands[command].request.clone();
         if request.is_marker() {
-            self.news.extend([News::Started(command), News::Ended(command)]);
+            self.effects.extend([Effect::Started(command), Effect::Ended(command)]);
         } else if request.needs_engine {
             let is_down = request.downloads() && self.spec.link.engines == 2;
             let is_local = !request.uploads() && !request.downloads();
             let engine = if is_local { 2 } else { usize::from(is_down) };
-            self.hardware.engines[engine].waiting.push((command, self.now));
+            self.gpu.engines[engine].waiting.push((command, self.now));
         } else if request.amount.is_some() {
             self.start_transfer(command);
         }
         // A hung task gets no further than its first kernel.
         let count = if self.hangs(command) { 1 } else { usize::MAX };
         for &kernel in request.kernels.iter().take(count) {
-            self.hardware.kernels.push(Arrival {
+            self.gpu.kernels.push(Arrival {
                 command,
                 kernel,
                 at: self.now,
                 groups_left: if let Demand::Groups(grid) = kernel.demand { grid.groups } else { 1 }
                     as usize,
-                end: None,
-                has_ended: false,
+                has_started: false,
+                waves_running: 0,
             });
             if kernel.demand == Demand::Share(Share::NONE) {
-                self.start_wave(self.hardware.kernels.len() - 1, 1, kernel.time);
+                self.start_wave(self.gpu.kernels.len() - 1, 1, kernel.time);
             }
         }
     }
@@ -174,12 +173,12 @@ impl Simulator<'_> {
     pub(super) fn dispatch_kernels(&mut self) {
         let spec = self.spec;
         loop {
-            let kernels = self.hardware.kernels.iter().enumerate();
+            let kernels = self.gpu.kernels.iter().enumerate();
             let front = kernels
                 .filter(|(_, arrival)| arrival.groups_left > 0)
                 .min_by_key(|(_, a)| self.rank(a.command, kernel_alone(spec, &a.kernel), a.at));
             let Some((front, &Arrival { kernel, at, groups_left, .. })) = front else { return };
-            let units = &mut self.hardware.units;
+            let units = &mut self.gpu.units;
             let (groups, time, turnaround) = match kernel.demand {
                 Demand::Share(share) => {
                     (usize::from(units.take_share(spec, share)), kernel.time, Duration::ZERO)
@@ -197,46 +196,39 @@ impl Simulator<'_> {
                 return;
             }
             if let Some(end) = self.start_wave(front, groups, time) {
-                let wave = self.hardware.units.newest();
-                self.appointments.push((end + turnaround, Appointment::FreeRoom(wave)));
+                let wave = self.gpu.units.newest();
+                self.calendar.push((end + turnaround, Scheduled::FreeRoom(wave)));
             }
         }
     }
 
     /// Returns the wave's end.
     fn start_wave(&mut self, position: usize, groups: usize, time: Duration) -> Option<Time> {
-        let command = self.hardware.kernels[position].command;
+        let command = self.gpu.kernels[position].command;
         let (end, hangs) = (self.end_of_work(command, time), self.hangs(command));
-        if !self
-            .hardware
-            .kernels
-            .iter()
-            .any(|other| other.command == command && other.end.is_some())
-        {
-            self.news.push_back(News::Started(command));
+        if !self.gpu.kernels.iter().any(|other| other.command == command && other.has_started) {
+            self.effects.push_back(Effect::Started(command));
         }
-        let kernel = &mut self.hardware.kernels[position];
-        kernel.end = kernel.end.max(end.or(Some(Time::MAX)));
+        let kernel = &mut self.gpu.kernels[position];
         kernel.groups_left = if hangs { 0 } else { kernel.groups_left - groups };
-        if kernel.groups_left == 0 {
-            self.appointments
-                .extend(end.and(kernel.end).map(|end| (end, Appointment::KernelEnd(position))));
-        }
+        (kernel.has_started, kernel.waves_running) = (true, kernel.waves_running + 1);
+        self.calendar.extend(end.map(|end| (end, Scheduled::WaveEnd(position))));
         end
     }
 
-    pub(super) fn end_kernel(&mut self, position: usize) {
-        let kernels = &mut self.hardware.kernels;
-        kernels[position].has_ended = true;
+    pub(super) fn end_wave(&mut self, position: usize) {
+        let kernels = &mut self.gpu.kernels;
+        kernels[position].waves_running -= 1;
         let command = kernels[position].command;
-        if kernels.iter().all(|other| other.command != command || other.has_ended) {
-            self.news.push_back(News::Ended(command));
+        let mut own = kernels.iter().filter(|kernel| kernel.command == command);
+        if own.all(|kernel| kernel.groups_left + kernel.waves_running == 0) {
+            self.effects.push_back(Effect::Ended(command));
         }
     }
 
     pub(super) fn dispatch_transfers(&mut self) {
-        for engine in 0..self.hardware.engines.len() {
-            let Copier { waiting, running, last_queue, .. } = &self.hardware.engines[engine];
+        for engine in 0..self.gpu.engines.len() {
+            let NaiveCopyEngine { waiting, running, last_queue, .. } = &self.gpu.engines[engine];
             let request = |command: usize| &self.commands[command].request;
             let next = match self.spec.link.arbitration {
                 _ if running.is_some() => None,
@@ -248,7 +240,7 @@ impl Simulator<'_> {
                 }),
             };
             if let Some(&(next, _)) = next {
-                let engine = &mut self.hardware.engines[engine];
+                let engine = &mut self.gpu.engines[engine];
                 engine.waiting.retain(|&(command, _)| command != next);
                 engine.last_queue = Some(self.commands[next].request.queue);
                 (engine.running, engine.is_slowed) = (Some(next), false);
@@ -260,37 +252,37 @@ impl Simulator<'_> {
 
     fn start_transfer(&mut self, command: usize) {
         let end = self.end_of_work(command, self.commands[command].request.time_alone(self.spec));
-        self.news.push_back(News::Started(command));
-        self.appointments.extend(end.map(|end| (end, Appointment::TransferEnd(command))));
+        self.effects.push_back(Effect::Started(command));
+        self.calendar.extend(end.map(|end| (end, Scheduled::TransferEnd(command))));
     }
 
     /// While both directions run, what is left of a transfer with a size goes slower.
     fn share_link(&mut self) {
         let speed = self.spec.link.duplex.fraction();
-        let both_run = self.hardware.engines[..2].iter().all(|engine| engine.running.is_some());
+        let both_run = self.gpu.engines[..2].iter().all(|engine| engine.running.is_some());
         for engine in 0..2 {
-            let Copier { running, is_slowed, .. } = self.hardware.engines[engine];
+            let NaiveCopyEngine { running, is_slowed, .. } = self.gpu.engines[engine];
             let Some(command) = running.filter(|_| speed < 1.0 && is_slowed != both_run) else {
                 continue;
             };
             let has_size = matches!(self.commands[command].request.amount, Some(Amount::Bytes(_)));
-            let appointment = Appointment::TransferEnd(command);
-            let booked = self.appointments.iter().find(|(_, booked)| *booked == appointment);
-            if let Some((end, _)) = booked.filter(|_| has_size && !self.hangs(command)) {
+            let event = Scheduled::TransferEnd(command);
+            let listed = self.calendar.iter().find(|(_, listed)| *listed == event);
+            if let Some((end, _)) = listed.filter(|_| has_size && !self.hangs(command)) {
                 let left = end.since(self.now).as_ns_f64();
                 let left =
                     Duration::from_ns_f64(if both_run { left / speed } else { left * speed });
-                self.unbook(appointment);
-                self.appointments.push((self.now + left, appointment));
-                self.hardware.engines[engine].is_slowed = both_run;
+                self.unschedule(event);
+                self.calendar.push((self.now + left, event));
+                self.gpu.engines[engine].is_slowed = both_run;
             }
         }
     }
 
     pub(super) fn end_transfer(&mut self, command: usize) {
-        for engine in &mut self.hardware.engines {
+        for engine in &mut self.gpu.engines {
             engine.running.take_if(|running| *running == command);
         }
-        self.news.push_back(News::Ended(command));
+        self.effects.push_back(Effect::Ended(command));
     }
 }

@@ -1,215 +1,168 @@
-//! Each command's prerequisites: how many are left, and when the last of them lets it go.
-
-use std::collections::TryReserveError;
+//! Who waits for which event, and what its end means for them.
 
 use cmdsim_models::CommandId;
-use cmdsim_sim::{Duration, Time};
+use cmdsim_sim::Time;
 
 use super::Runtime;
-use crate::program::StepId;
-use crate::program::op::Enqueue;
-use crate::trace::tables::{Link, Owner, Record, Stamp, State, Why};
-use crate::trace::{Event, Status};
+use super::clock::Transition;
+use super::enqueue::Newcomer;
+use super::lifecycle::{Ending, Life};
+use crate::program::command::Descriptor;
+use crate::trace::tables::{Edge, UserRecord};
+use crate::trace::{Event, Owner, Status, Why};
 
-/// The end of a list of waiting edges.
-pub(super) const NO_EDGE: u32 = u32::MAX;
-
+/// An edge, in a ring with the others that wait for the same event.
 #[derive(Clone, Copy, Debug)]
-struct Waiting {
-    /// How many prerequisites are not done.
-    pending: u32,
-    /// The newest edge that waits for this command.
-    dependants: u32,
+pub(super) struct Dependency {
+    pub edge: Edge,
+    next: u32,
 }
 
-#[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Flags {
-    /// It waits for the command before it, or as a marker for all before it.
-    pub awaits_order: bool,
-    pub submitted: bool,
+/// The newest [`Dependency`] on an event. The one after it in the ring is the oldest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Dependants(u32);
+
+impl Dependants {
+    pub const NONE: Self = Self(u32::MAX);
 }
 
-#[derive(Debug, Default)]
-pub(super) struct Dependencies {
-    waiting: Vec<Waiting>,
-    pub flags: Vec<Flags>,
-    user_dependants: Vec<u32>,
-    /// For each edge of the trace, the next that waits for the same event.
-    next_edge: Vec<u32>,
-    /// The failure after which nothing new runs, on a driver that loses its context.
-    pub lost: Option<Event>,
-    scratch: Vec<u32>,
-}
-
-impl Dependencies {
-    pub fn is_ready(&self, command: CommandId) -> bool {
-        self.waiting[command.index()].pending == 0
-    }
-
-    pub fn add_pending(&mut self, command: CommandId) {
-        self.waiting[command.index()].pending += 1;
-    }
-
-    pub fn add_user_event(&mut self) {
-        self.user_dependants.push(NO_EDGE);
-    }
-
-    fn dependants(&mut self, event: Event) -> &mut u32 {
-        match event.owner() {
-            Owner::Command(id) => &mut self.waiting[id.index()].dependants,
-            Owner::User(id) => &mut self.user_dependants[id.0 as usize],
-        }
-    }
+#[derive(Debug)]
+pub(super) struct UserEventState {
+    pub record: UserRecord,
+    pub dependants: Dependants,
 }
 
 impl Runtime<'_> {
-    /// Sizes the tables exactly, since growing by doubling would double the peak.
-    pub(super) fn reserve(&mut self, commands: usize, edges: usize) -> Result<(), TryReserveError> {
-        self.trace.records.0.try_reserve_exact(commands)?;
-        self.next.try_reserve_exact(commands)?;
-        self.dependencies.waiting.try_reserve_exact(commands)?;
-        self.dependencies.flags.try_reserve_exact(commands)?;
-        self.dependencies.next_edge.try_reserve_exact(edges)?;
-        self.trace.edges.from.try_reserve_exact(edges)?;
-        self.trace.edges.to.try_reserve_exact(edges)?;
-        self.trace.edges.why.try_reserve_exact(edges)
-    }
-
-    /// Adds a command to its queue, behind all that it must wait for.
-    pub(super) fn enqueue(
-        &mut self,
-        step: StepId,
-        command: &Enqueue,
-        called: Time,
-        list: &[Event],
-    ) -> CommandId {
-        let id = CommandId(self.trace.records.len() as u32);
-        let not_before =
-            self.trace.details[command.detail].replay.as_ref().and_then(|r| r.not_before);
-        self.trace.records.0.push(Record {
-            queued: called,
-            returned: Stamp::NEVER,
-            flushed: Stamp::NEVER,
-            released: not_before.unwrap_or_default(),
-            started: Stamp::NEVER,
-            finished: Stamp::NEVER,
-            completed: Stamp::NEVER,
-            length: command.length,
-            step,
-            queue: command.queue,
-            detail: command.detail,
-            cause: id.into(),
-            behind: Link::NONE,
-            kind: command.kind,
-            state: State::Queued,
-            why: if not_before.is_some() { Why::NotBefore } else { Why::Launch },
-            is_released: false,
-        });
-        self.next.push(Link::NONE);
-        self.dependencies.waiting.push(Waiting { pending: 0, dependants: NO_EDGE });
-        self.dependencies.flags.push(Flags::default());
-        if let Some(fault) = command.fault {
-            self.injected.insert(id, fault);
+    /// Makes a new command wait for an event.
+    #[inline(always)]
+    pub(super) fn depend(&mut self, new: &mut Newcomer, on: Event, why: Why) {
+        let edge = Edge { from: on, to: new.id, why };
+        if let Some(end) = self.end_of(on) {
+            self.hold_newcomer(new, on, why, end);
+            // Only a wait list carries a failure from before the enqueue.
+            if why == Why::Listed {
+                self.add_settled_edge(edge);
+                self.inherit_failure(new.id, on, why);
+            }
+            return;
         }
-        self.announce(id.into(), Status::Queued, called);
-        if let Some(failed) = self.refusal(list) {
-            self.refuse(id, failed, list);
-            return id;
-        }
-
-        for &event in list {
-            self.depend(id, event, Why::Listed);
-        }
-        self.take_turn(id, command, list.is_empty());
-        if let Some(origin) = self.dependencies.lost {
-            self.doom(id, origin);
-        }
-        if self.dependencies.is_ready(id) {
-            self.proceed(id);
-        }
-        id
-    }
-
-    pub(super) fn depend(&mut self, id: CommandId, on: Event, why: Why) {
-        let Some(end) = self.trace.end_of(on) else {
-            let edge = self.trace.edges.to.len() as u32;
-            let next = std::mem::replace(self.dependencies.dependants(on), edge);
-            self.dependencies.add_pending(id);
-            return self.add_edge(on, id, why, next);
+        let own = self.dependencies.len() as u32;
+        let dependants = match on.owner() {
+            Owner::Command(id) => &mut self.commands[id].dependants,
+            Owner::User(id) => &mut self.users[id.0 as usize].dependants,
         };
-        self.raise_bound(id, on, why, end);
-        // Only a wait list carries a failure from before the enqueue.
-        if why == Why::Listed {
-            self.add_edge(on, id, why, NO_EDGE);
-            self.inherit_failure(id, on, why);
+        let newest =
+            self.dependencies.get_mut(std::mem::replace(dependants, Dependants(own)).0 as usize);
+        let next = newest.map_or(own, |newest| std::mem::replace(&mut newest.next, own));
+        self.dependencies.push(Dependency { edge, next });
+        new.blockers.count += 1;
+    }
+
+    /// For the trace only: nothing has to wait on it.
+    #[inline(always)]
+    pub(super) fn add_settled_edge(&mut self, edge: Edge) {
+        self.dependencies.push(Dependency { edge, next: Dependants::NONE.0 });
+    }
+
+    /// Keeps a new command from being released until the gap after an ended prerequisite has passed.
+    #[inline(always)]
+    pub(super) fn hold_newcomer(&self, new: &mut Newcomer, by: Event, why: Why, end: Time) {
+        let earliest =
+            if self.plan.has_gaps { self.after_gap(end, by, &new.descriptor) } else { end };
+        if earliest >= { new.blockers.earliest } {
+            (new.blockers.earliest, new.cause) = (earliest, (by, why));
         }
     }
 
-    pub(super) fn add_edge(&mut self, from: Event, to: CommandId, why: Why, next: u32) {
-        self.trace.edges.from.push(from);
-        self.trace.edges.to.push(to);
-        self.trace.edges.why.push(why);
-        self.dependencies.next_edge.push(next);
+    #[inline(never)]
+    fn after_gap(&self, end: Time, from: Event, to: &Descriptor) -> Time {
+        let channels = &self.contexts[self.plan.queue(to.queue).context.index()].channels;
+        let occupied = channels.as_ref().map_or(0, |channels| channels.occupied());
+        end + self.plan.gap(from.command().map(|id| self.descriptor(id)), to, occupied)
     }
 
-    /// Tells all that waits for `event` that it has ended.
-    pub(super) fn notify_dependants(&mut self, event: Event) {
-        let mut edge = std::mem::replace(self.dependencies.dependants(event), NO_EDGE);
-        let mut edges = std::mem::take(&mut self.dependencies.scratch);
-        while edge != NO_EDGE {
-            edges.push(edge);
-            edge = self.dependencies.next_edge[edge as usize];
+    /// Tells listeners, threads and dependants that a command or user event has ended.
+    #[inline(always)]
+    pub(super) fn tell_waiters(&mut self, event: Event, Dependants(newest): Dependants) {
+        if self.has_listeners {
+            self.tell_listeners(event, self.status(event), self.now());
         }
-        while let Some(edge) = edges.pop() {
-            let (dependant, why) =
-                (self.trace.edges.to[edge as usize], self.trace.edges.why[edge as usize]);
-            self.satisfy(dependant, event, why);
+        self.host.wake_watchers_of(event);
+        let Some(mut next) = self.dependencies.get(newest as usize).map(|newest| newest.next)
+        else {
+            return;
+        };
+        loop {
+            let (own, Dependency { edge, .. }) = (next, self.dependencies[next as usize]);
+            next = self.dependencies[own as usize].next;
+            self.satisfy(edge.to, event, edge.why);
+            if own == newest {
+                return;
+            }
         }
-        self.dependencies.scratch = edges;
     }
 
+    /// One prerequisite of a command has just ended.
+    #[inline(always)]
     pub(super) fn satisfy(&mut self, id: CommandId, by: Event, why: Why) {
         self.inherit_failure(id, by, why);
-        self.raise_bound(id, by, why, self.now());
-        let pending = &mut self.dependencies.waiting[id.index()].pending;
-        *pending -= 1;
-        if *pending == 0 {
-            if self.is_doomed(id) {
-                (self.trace.records[id].cause, self.trace.records[id].why) = (by, why);
+        let now = self.now();
+        let earliest =
+            if self.plan.has_gaps { self.after_gap(now, by, self.descriptor(id)) } else { now };
+        let blockers = self.commands[id].life.blockers_mut().expect("the command still waits");
+        blockers.count -= 1;
+        if earliest >= { blockers.earliest } {
+            blockers.earliest = earliest;
+            self.clock.recorder.held_by(id, by, why);
+        }
+        match blockers.are_gone() {
+            true if self.is_doomed(id) => {
+                self.clock.recorder.held_by(id, by, why);
+                self.clock.transitions.push_back(Transition::Cancel(id));
             }
-            self.proceed(id);
+            true => self.go(id),
+            false => {}
         }
     }
 
-    /// Keeps a command from being released until the gap after a prerequisite's end has passed.
-    pub(super) fn raise_bound(&mut self, id: CommandId, by: Event, why: Why, end: Time) {
-        let bound = end + self.gap(by, id);
-        let record = &mut self.trace.records[id];
-        if bound >= record.released {
-            (record.released, record.cause, record.why) = (bound, by, why);
+    /// The events that a command lists, and those that a barrier or the legacy queue made it wait for.
+    pub(super) fn prerequisites(&self, id: CommandId) -> impl Iterator<Item = Edge> {
+        // It is nearly always the newest command that is asked about.
+        let (all, is_earlier) = (&self.dependencies, |other: &Dependency| other.edge.to < id);
+        let recent = all.len().saturating_sub(4);
+        let from = if all.get(recent).is_some_and(is_earlier) { recent } else { 0 };
+        let later = &all[from + all[from..].partition_point(is_earlier)..];
+        later.iter().map(|dependency| dependency.edge).take_while(move |edge| edge.to == id)
+    }
+
+    #[inline(always)]
+    pub(super) fn end_of(&self, event: Event) -> Option<Time> {
+        match event.owner() {
+            Owner::Command(id) => self.commands[id].life.end(),
+            Owner::User(id) => self.users[id.0 as usize].record.signal.map(|signal| signal.at),
         }
     }
 
-    fn gap(&self, after: Event, id: CommandId) -> Duration {
-        let (latency, record) = (&self.trace.spec().latency, &self.trace.records[id]);
-        if let Some(replay) = &self.trace.details[record.detail].replay
-            && (replay.gap.is_some() || replay.overlap.is_some())
-        {
-            return replay.gap.unwrap_or_default();
-        }
-        let Some(before) = after.command() else { return latency.signal };
-        let (from, to) = (self.trace.records[before].kind, record.kind);
-        match (from.crosses_link(), to.crosses_link()) {
-            _ if to.is_marker() => Duration::ZERO,
-            (false, false) => {
-                let crosses = self.trace.records[before].queue != record.queue;
-                let others = self.gpu.occupied_channels().saturating_sub(1);
-                latency.gap
-                    + latency.cross_queue.times(crosses.into())
-                    + latency.scan.times(others.into())
-            }
-            (true, true) if from.direction() == to.direction() => Duration::ZERO,
-            _ => latency.handover,
+    /// How far an event has really got; `None` if there is no such event.
+    pub fn try_status(&self, event: Event) -> Option<Status> {
+        let exists = match event.owner() {
+            Owner::Command(id) => id < self.commands.next_id(),
+            Owner::User(id) => (id.0 as usize) < self.users.len(),
+        };
+        exists.then(|| self.status(event))
+    }
+
+    pub fn status(&self, event: Event) -> Status {
+        match event.owner() {
+            Owner::User(id) => self.users[id.0 as usize].record.status(),
+            Owner::Command(id) => match self.commands[id].life {
+                Life::Queued(_) => Status::Queued,
+                Life::Flushed(_) | Life::Submitted(_) | Life::Released => Status::Flushed,
+                Life::Running(_) => Status::Started,
+                Life::Ended(_, Ending::Finished) => Status::Finished,
+                Life::Ended(_, Ending::Reset) => Status::Reset,
+                Life::Ended(..) => Status::Failed(self.failures[&id].code),
+            },
         }
     }
 }

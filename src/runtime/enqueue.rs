@@ -1,118 +1,194 @@
-//! The host's side of an enqueue: what the call costs, and where it can block.
+//! A command's enqueue call: what it costs the host, where it can block, and how the command joins its
+//! queue behind all that it must wait for. `lifecycle.rs` takes it from there.
 
 use cmdsim_models::spec::Flush;
 use cmdsim_models::{CommandId, QueueId};
-use cmdsim_sim::Duration;
+use cmdsim_sim::Time;
 
 use super::Runtime;
-use super::thread::Action;
-use super::wait::{Target, WaitPlan};
+use super::clock::Transition;
+use super::host::{Action, Target, WaitRequest};
+use super::lifecycle::{Blockers, CommandState, Life};
+use crate::plan::LegacyRole;
 use crate::program::ThreadId;
-use crate::program::command::CommandKind;
-use crate::program::op::Enqueue;
-use crate::trace::Event;
-use crate::trace::tables::Owner;
-use crate::trace::tables::{Activity, Blocked, Flusher};
+use crate::program::command::{Descriptor, DescriptorId};
+use crate::trace::tables::{Activity, Binding, Blocked, Flusher, Order};
+use crate::trace::{Event, Status, Why};
+
+/// A command on its way into its queue, while its prerequisites are being gathered.
+pub(super) struct Newcomer {
+    pub id: CommandId,
+    pub descriptor: Descriptor,
+    pub blockers: Blockers,
+    /// What holds it the longest so far.
+    pub cause: (Event, Why),
+}
 
 impl Runtime<'_> {
-    pub(super) fn call_cost(&self, kind: CommandKind) -> Duration {
-        let calls = &self.trace.spec().calls;
-        match kind {
-            CommandKind::Kernel | CommandKind::Task => calls.kernel,
-            CommandKind::Copy | CommandKind::Fill => calls.copy,
-            CommandKind::Marker | CommandKind::Barrier => calls.marker,
-            _ => calls.transfer,
+    /// Begins the call. The thread's `events` are the wait list.
+    #[inline(always)]
+    pub(super) fn begin_enqueue(&mut self, id: ThreadId, descriptor: DescriptorId) {
+        let thread = &mut self.host[id];
+        (thread.called, thread.called_instant) =
+            (self.clock.calendar.now(), self.clock.recorder.now());
+        match self.plan.costs(self.plan.descriptor(descriptor)).plain_call {
+            Some(cost) => {
+                thread.actions.push(Action::Enqueue { descriptor, returns: true });
+                self.sleep_until(id, self.now() + cost);
+            }
+            None => self.begin_enqueue_in_stages(id, descriptor),
         }
     }
 
-    pub(super) fn plan_enqueue(&mut self, id: ThreadId, command: Enqueue) {
-        let (spec, detail) = (self.trace.spec(), &self.trace.details[command.detail]);
-        let (call_time, latency) =
-            detail.replay.as_ref().map_or((None, None), |r| (r.call_time, r.latency));
-        let cost = call_time.unwrap_or_else(|| {
-            let each = |event: &Event| match event.owner() {
-                Owner::Command(_) => spec.calls.dependency,
-                Owner::User(_) => spec.calls.user_dependency,
-            };
-            self.call_cost(command.kind) + self.threads[id.index()].events.iter().map(each).sum()
-        });
-        // A command can start before its call returns.
-        let before = latency.map_or(cost, |latency| latency.min(cost));
-        let blocks =
-            detail.blocking || spec.driver.blocking_transfers && command.kind.crosses_link();
-        let has_backlog = spec.backlog.is_some() && self.window().is_none();
+    /// A call may wait for its prerequisites and for room, go on after its command has been enqueued, and
+    /// wait for that command's end.
+    #[inline(never)]
+    fn begin_enqueue_in_stages(&mut self, id: ThreadId, descriptor_id: DescriptorId) {
+        let (descriptor, thread) = (*self.plan.descriptor(descriptor_id), &mut self.host[id]);
+        let costs = self.plan.costs(&descriptor);
+        let commands = thread.events.iter().filter(|event| event.command().is_some()).count();
+        let [before, after] = self.plan.call_costs(costs, commands, thread.events.len() - commands);
+        let returns = after.is_zero() && !costs.blocks;
 
-        // Last action first.
-        let actions = &mut self.threads[id.index()].actions;
-        if blocks || before < cost {
+        // Actions are pushed last first.
+        let actions = &mut thread.actions;
+        if !returns {
             actions.push(Action::Return);
+            if costs.blocks {
+                actions.push(Action::BeginWait(WaitRequest::new(Target::Made, Blocked::Enqueue)));
+            }
+            actions.push(Action::Spend(after));
         }
-        if blocks {
-            actions.push(Action::Begin(WaitPlan::new(Target::Made, Blocked::Enqueue)));
+        actions.push(Action::Enqueue { descriptor: descriptor_id, returns });
+        actions.push(Action::Spend(before));
+        if self.plan.backlog().is_some() {
+            actions.push(Action::AwaitRoom(descriptor.queue));
         }
-        if before < cost {
-            actions.push(Action::Spend(cost - before));
-        }
-        let is_plain = actions.is_empty() && !has_backlog && !spec.driver.waits_on_host;
-        if is_plain && before.is_zero() {
-            return self.enqueue_for(id, &command);
-        }
-        actions.push(Action::Enqueue(command));
-        if is_plain {
-            return self.spend(id, before);
-        }
-        if !before.is_zero() {
-            actions.push(Action::Spend(before));
-        }
-        if has_backlog {
-            actions.push(Action::Room(command.queue));
-        }
-        if spec.driver.waits_on_host {
-            let target =
-                if command.kind.is_marker() { Target::Flushed } else { Target::Prerequisites };
-            actions.push(Action::Begin(WaitPlan::new(target, Blocked::Enqueue)));
-        }
-    }
-
-    pub(super) fn enqueue_for(&mut self, id: ThreadId, command: &Enqueue) {
-        let thread = &mut self.threads[id.index()];
-        let (step, called, events) =
-            (thread.step, thread.called, std::mem::take(&mut thread.events));
-        let returns_later =
-            matches!(thread.actions.last(), Some(Action::Spend(_) | Action::Begin(_)));
-        if self.trace.program.size.has_timed_loops {
-            self.trace.pass_of.push(thread.passes.last().copied());
-        }
-        let new = self.enqueue(step, command, called, &events);
-        self.threads[id.index()].events = events;
-        if !returns_later {
-            self.trace.records[new].returned = self.now().into();
-        }
-        let instance = self.created(id, new.into());
-        if let Some(lookahead) = &mut self.lookahead {
-            lookahead.add(instance);
-        }
-        if self.flush_policy != Flush::OnDemand || self.draining.is_some() {
-            let is_queued = self.queues[command.queue.index()].tail == Some(new);
-            self.flush(command.queue, (!is_queued).then_some(Flusher::Thread(id)));
-        }
+        self.wait_on_host_first(id, descriptor.kind);
     }
 
     pub(super) fn await_room(&mut self, id: ThreadId, queue: QueueId) {
-        if self
-            .trace
-            .spec()
-            .backlog
-            .is_some_and(|most| self.queues[queue.index()].unfinished >= most)
-        {
+        let state = &self.queues[queue.index()];
+        if self.plan.backlog().is_some_and(|most| state.unfinished >= most) {
             self.watch_queue(id, queue);
-            self.block(id, Action::Room(queue));
+            self.block(id, Action::AwaitRoom(queue));
             // A driver with a full buffer has to flush it.
-            return self.flush(queue, Some(Flusher::Thread(id)));
+            return self.flush_queue(queue, Some(Flusher::Thread(id)));
         }
-        if let Some(since) = self.threads[id.index()].blocked_since.take() {
-            let cause = self.queues[queue.index()].last_done.map(CommandId::into);
+        if let Some(since) = self.host[id].blocked_since.take() {
+            let cause = state.last_ended.get().map(Event::from);
             self.add_span(id, since, self.now(), Activity::Blocked(Blocked::Backlog), cause);
+        }
+    }
+
+    /// Puts the command in its queue, and flushes it if the driver does so.
+    #[inline(always)]
+    pub(super) fn enqueue(&mut self, thread: ThreadId, descriptor_id: DescriptorId, returns: bool) {
+        let descriptor = *self.plan.descriptor(descriptor_id);
+        let (id, queue) = (self.commands.next_id(), *self.plan.queue(descriptor.queue));
+        let costs = self.plan.costs(&descriptor);
+        let (launch, not_before) = (costs.launch, costs.not_before);
+        let mut new = Newcomer {
+            id,
+            descriptor,
+            blockers: Blockers::until(not_before.unwrap_or(Time::ZERO)),
+            cause: (id.into(), if not_before.is_some() { Why::NotBefore } else { Why::Launch }),
+        };
+        let refusal = self.refusal(&self.host[thread].events);
+        if refusal.is_none() {
+            for position in 0..self.host[thread].events.len() {
+                self.depend(&mut new, self.host[thread].events[position], Why::Listed);
+            }
+            self.join_queue(&mut new, thread, queue.in_order, queue.legacy);
+        }
+
+        let Newcomer { blockers, cause: (cause, why), .. } = new;
+        self.commands.push(CommandState::new(
+            descriptor_id,
+            descriptor.queue,
+            Life::Queued(blockers),
+        ));
+        self.clock.recorder.queued(descriptor_id, self.host[thread].called_instant, cause, why);
+        if returns {
+            self.clock.recorder.returned(id);
+        }
+        self.created(thread, id.into());
+        if self.is_annotated {
+            self.annotate(thread, id);
+        }
+        self.announce(id.into(), Status::Queued, self.host[thread].called);
+        if let Some(failed) = refusal {
+            return self.refuse(thread, id, failed);
+        }
+        if self.is_doomed_at_enqueue(id, queue.context) && blockers.are_gone() {
+            self.clock.transitions.push_back(Transition::Cancel(id));
+        }
+        if queue.flushes_at_once {
+            self.flush_and_submit(id, descriptor.queue, launch);
+        } else {
+            self.leave_with_the_host(id, descriptor.queue);
+        }
+    }
+
+    /// Appends a command to its queue, behind all that it implicitly follows.
+    #[inline(always)]
+    fn join_queue(
+        &mut self,
+        new: &mut Newcomer,
+        thread: ThreadId,
+        in_order: bool,
+        legacy: LegacyRole,
+    ) {
+        let queue = &mut self.queues[new.descriptor.queue.index()];
+        let previous = std::mem::replace(&mut queue.tail, new.id.into()).get();
+        queue.oldest.fill(new.id);
+        queue.unretired.fill(new.id);
+        queue.unfinished += 1;
+        if let Some(previous) = previous {
+            self.commands[previous].next = new.id.into();
+            if in_order {
+                self.follow(new, previous);
+            }
+        }
+        if !in_order {
+            self.obey_fences(new, self.host[thread].events.is_empty());
+        }
+        if legacy != LegacyRole::None {
+            self.obey_legacy_order(new, previous);
+        }
+    }
+
+    /// Under any flush policy but the eager one, and on a driver that parks commands.
+    #[inline(never)]
+    fn leave_with_the_host(&mut self, id: CommandId, queue: QueueId) {
+        let state = &mut self.queues[queue.index()];
+        state.unflushed.fill(id);
+        state.unsubmitted.fill(id);
+        self.flush_after_enqueue(queue, None);
+    }
+
+    pub(super) fn flush_after_enqueue(&mut self, queue: QueueId, by: Option<Flusher>) {
+        if self.plan.flush != Flush::OnDemand || self.host.have_ended() {
+            self.flush_queue(queue, by);
+        }
+    }
+
+    #[inline(never)]
+    fn annotate(&mut self, thread_id: ThreadId, command: CommandId) {
+        let (thread, recorder) = (&mut self.host[thread_id], &mut self.clock.recorder);
+        let pass = thread.passes.last();
+        if self.plan.program.size.has_timed_loops {
+            recorder.pass_of_command(pass.map(|pass| pass.id));
+        }
+        if let Some(hints) = &mut self.hints {
+            hints.add(
+                self.history.latest_instance(thread.step),
+                pass.and_then(|pass| pass.deadline),
+            );
+        }
+        recorder.order(thread_id, thread.step, Order::Created(command.into()));
+        for (buffer, access, kernel) in thread.buffers.drain(..) {
+            recorder.binding(Binding { command, buffer, access, kernel });
         }
     }
 }

@@ -1,61 +1,101 @@
-//! How a failure reaches the commands that wait for it.
+//! How commands fail, and how a failure reaches the commands that wait for it.
 
-use cmdsim_models::CommandId;
+use cmdsim_models::{CommandId, ContextId};
 
 use super::Runtime;
-use super::dependencies::NO_EDGE;
-use crate::trace::tables::{Failure, Owner, State, Why};
-use crate::trace::{Event, Status};
+use super::lifecycle::{Ending, Life};
+use crate::program::{Injected, ThreadId};
+use crate::trace::tables::{Edge, Failure, Flusher};
+use crate::trace::{Event, Status, Why};
 
 impl Runtime<'_> {
     /// The failed event for which this driver would refuse an enqueue.
+    #[inline(always)]
     pub fn refusal(&self, list: &[Event]) -> Option<Event> {
-        let refuses = self.trace.spec().driver.refuses_failed_waits;
-        list.iter().copied().find(|&event| refuses && self.trace.status(event).opencl_code() < 0)
+        if !self.plan.spec.driver.refuses_failed_waits {
+            return None;
+        }
+        list.iter().copied().find(|&event| self.status(event).opencl_code() < 0)
     }
 
-    pub(super) fn refuse(&mut self, id: CommandId, failed: Event, list: &[Event]) {
-        for &event in list {
-            self.add_edge(event, id, Why::Listed, NO_EDGE);
+    #[inline(never)]
+    pub(super) fn refuse(&mut self, thread: ThreadId, id: CommandId, failed: Event) {
+        for from in self.host[thread].events.clone() {
+            self.add_settled_edge(Edge { from, to: id, why: Why::Listed });
         }
         let origin = self.failure_of(failed).origin;
-        self.trace.failures.insert(id, Failure { code: Status::DEPENDANT_CODE, origin });
-        let (now, record) = (self.agenda.calendar.now(), &mut self.trace.records[id]);
-        (record.state, record.finished, record.completed) =
-            (State::Refused, now.into(), now.into());
-        self.announce(id.into(), Status::Failed(Status::DEPENDANT_CODE), now);
+        self.failures.insert(id, Failure { code: Status::DEPENDANT_CODE, origin });
+        self.commands[id].life = Life::Ended(self.now(), Ending::Refused);
+        self.clock.recorder.ended(id, Ending::Refused.into());
+        self.clock.recorder.completed(id);
+        self.announce(id.into(), Status::Failed(Status::DEPENDANT_CODE), self.now());
+        self.flush_after_enqueue(self.commands[id].queue, Some(Flusher::Thread(thread)));
     }
 
-    pub(super) fn is_doomed(&self, id: CommandId) -> bool {
-        !self.trace.failures.is_empty() && self.trace.failures.contains_key(&id)
-    }
-
-    pub(super) fn inherit_failure(&mut self, id: CommandId, from: Event, why: Why) {
-        let carries = match from.owner() {
-            Owner::Command(command) => match self.trace.records[command].state {
-                State::Failed | State::Refused => true,
-                // The commands behind a reset survive it.
-                State::Reset => why == Why::Listed,
-                _ => false,
-            },
-            Owner::User(user) => {
-                self.trace[user].signal.is_some_and(|signal| signal.error.is_some())
-            }
+    /// Ends a command that has run, as its injected fault says.
+    #[inline(never)]
+    pub(super) fn fail(&mut self, id: CommandId, fault: Injected) {
+        let (ending, code) = match fault {
+            Injected::Hang => (Ending::Reset, Status::RESET_CODE),
+            Injected::Error(code) => (Ending::Failed, code),
         };
-        if carries {
-            self.doom(id, from);
+        self.failures.insert(id, Failure { code, origin: id.into() });
+        self.finish_badly(id, ending);
+    }
+
+    #[inline(never)]
+    pub(super) fn finish_badly(&mut self, id: CommandId, ending: Ending) {
+        self.has_failures = true;
+        if self.plan.spec.driver.loses_context {
+            let context = self.plan.queue(self.commands[id].queue).context;
+            self.contexts[context.index()].lost.get_or_insert(id.into());
+        }
+        self.finish(id, ending);
+    }
+
+    /// Whether a command will fail, without running, once its prerequisites have ended.
+    #[inline(always)]
+    pub(super) fn is_doomed(&self, id: CommandId) -> bool {
+        self.has_failures && self.has_failure(id)
+    }
+
+    #[inline(never)]
+    fn has_failure(&self, id: CommandId) -> bool {
+        self.failures.contains_key(&id)
+    }
+
+    /// The same for a new command, which a lost context dooms too.
+    #[inline(always)]
+    pub(super) fn is_doomed_at_enqueue(&mut self, id: CommandId, context: ContextId) -> bool {
+        if self.has_failures
+            && let Some(origin) = self.contexts[context.index()].lost
+        {
+            self.doom(id, origin);
+        }
+        self.is_doomed(id)
+    }
+
+    /// Dooms a command if its prerequisite has failed. The commands behind a reset survive it.
+    #[inline(always)]
+    pub(super) fn inherit_failure(&mut self, id: CommandId, from: Event, why: Why) {
+        if self.has_failures {
+            match self.status(from) {
+                Status::Failed(_) => self.doom(id, from),
+                Status::Reset if why == Why::Listed => self.doom(id, from),
+                _ => {}
+            }
         }
     }
 
-    pub(super) fn doom(&mut self, id: CommandId, failed: Event) {
+    #[inline(never)]
+    fn doom(&mut self, id: CommandId, failed: Event) {
         let Failure { code, origin } = self.failure_of(failed);
-        let code =
-            if self.trace.spec().driver.inherits_error { code } else { Status::DEPENDANT_CODE };
-        self.trace.failures.entry(id).or_insert(Failure { code, origin });
+        let code = if self.plan.spec.driver.inherits_error { code } else { Status::DEPENDANT_CODE };
+        self.failures.entry(id).or_insert(Failure { code, origin });
     }
 
     fn failure_of(&self, failed: Event) -> Failure {
-        let own = Failure { code: self.trace.status(failed).opencl_code(), origin: failed };
-        failed.command().and_then(|id| self.trace.failures.get(&id)).copied().unwrap_or(own)
+        let own = Failure { code: self.status(failed).opencl_code(), origin: failed };
+        failed.command().and_then(|id| self.failures.get(&id)).copied().unwrap_or(own)
     }
 }

@@ -1,229 +1,133 @@
-//! How commands reach the device: flush policies, the in-flight window, parking and channels.
+//! A queue's commands on their way to the device and back: flushing those that the host still holds,
+//! submitting them to channels in order, and retiring those that have ended.
 
-use cmdsim_models::spec::Flush;
 use cmdsim_models::{CommandId, QueueId};
-use cmdsim_sim::Duration;
-use foldhash::HashMap;
 
 use super::Runtime;
-use super::agenda::Consequence;
-use crate::program::command::CommandKind;
-use crate::trace::tables::{FlushRecord, Flusher, Stamp, State, Why};
-use crate::trace::{Event, Status};
-
-#[derive(Debug, Default)]
-pub(super) struct Flushing {
-    /// Queues whose next command must not enter its channel before this one has entered its own.
-    held_for: HashMap<CommandId, Vec<QueueId>>,
-    /// Queues whose next command is parked.
-    parked: Vec<QueueId>,
-}
+use super::clock::Transition;
+use super::lifecycle::{Ending, Life};
+use crate::trace::Event;
+use crate::trace::tables::{FlushRecord, Flusher};
 
 impl Runtime<'_> {
-    pub fn oldest_unretired(&self, queue: QueueId) -> Option<CommandId> {
-        self.queues[queue.index()].unretired
-    }
-
-    pub fn window(&self) -> Option<u32> {
-        match self.flush_policy {
-            Flush::Window(size) => Some(size),
-            Flush::Eager | Flush::OnDemand => None,
-        }
-    }
-
     /// Hands over all that a queue holds, or as much as its window allows.
     ///
     /// `by` is `None` when this is part of enqueuing the queue's last command.
-    pub(super) fn flush(&mut self, queue: QueueId, by: Option<Flusher>) {
+    pub(super) fn flush_queue(&mut self, queue: QueueId, by: Option<Flusher>) {
         let state = &mut self.queues[queue.index()];
         state.demanded = state.tail;
-        if self.pump(queue, by) && !self.flushing.parked.is_empty() {
-            let owner = |tail| Flusher::Thread(self.trace.at(tail).thread_id());
-            if let Some(by) = by.or(self.queues[queue.index()].tail.map(owner)) {
-                self.unpark(by);
-            }
+        if self.flush_demanded(queue, by)
+            && let Some(by) = by.or_else(|| self.enqueuer(queue))
+        {
+            self.unpark(by);
         }
     }
 
-    /// Flushes what no longer waits on an unset user event, and says whether there was any.
-    pub(super) fn unpark(&mut self, by: Flusher) -> bool {
-        let mut any = false;
-        loop {
-            let mut moved = false;
-            for queue in std::mem::take(&mut self.flushing.parked) {
-                moved |= self.pump(queue, Some(by));
-            }
-            if !moved {
-                return any;
-            }
-            any = true;
-        }
+    fn enqueuer(&self, queue: QueueId) -> Option<Flusher> {
+        let tail = self.queues[queue.index()].tail.get()?;
+        Some(Flusher::Thread(self.plan.program[self.descriptor(tail).step].thread))
     }
 
-    /// Says whether any command moved.
-    fn pump(&mut self, queue: QueueId, by: Option<Flusher>) -> bool {
-        let window = self.window();
-        let (mut moved, mut unlogged) = (false, true);
-        if window.is_some() {
-            self.retire(queue, None);
-        }
-        loop {
-            let state = &self.queues[queue.index()];
-            let Some(id) = state.unflushed.filter(|&id| Some(id) <= state.demanded) else { break };
-            let is_own_enqueue = by.is_none() && state.tail == Some(id);
+    /// Flushes, in order, what the host has asked for and the driver allows. Says whether any command moved.
+    pub(super) fn flush_demanded(&mut self, queue: QueueId, by: Option<Flusher>) -> bool {
+        self.free_window(queue);
+        let (mut moved, mut is_recorded) = (false, false);
+        while let state = &self.queues[queue.index()]
+            && let Some(id) = state.unflushed.get().filter(|&id| Some(id) <= state.demanded.get())
+        {
+            let is_own_enqueue = by.is_none() && state.tail == id.into();
             // One that failed before its flush is passed over.
-            if self.trace.records[id].state == State::Queued {
-                if window.is_some_and(|size| state.in_flight >= size) {
+            if self.commands[id].life.is_with_the_host() {
+                if self.is_window_full(queue) || self.park_if_needed(id, queue) {
                     break;
                 }
-                if self.trace.spec().driver.parks_commands && self.parked_on(id).is_some() {
-                    if !self.flushing.parked.contains(&queue) {
-                        self.flushing.parked.push(queue);
-                    }
-                    break;
+                if !is_own_enqueue
+                    && !std::mem::replace(&mut is_recorded, true)
+                    && let Some(by) = by.or_else(|| self.enqueuer(queue))
+                {
+                    self.clock.recorder.flush(FlushRecord { at: self.now(), queue, by });
                 }
-                if !is_own_enqueue && std::mem::take(&mut unlogged) {
-                    let enqueuer =
-                        state.tail.map(|tail| Flusher::Thread(self.trace.at(tail).thread_id()));
-                    let at = self.now();
-                    self.trace.flushes.extend(by.or(enqueuer).map(|by| FlushRecord {
-                        at,
-                        queue,
-                        by,
-                    }));
+                self.flush(id, queue, self.plan.costs(self.descriptor(id)).launch);
+                if !self.plan.queue(queue).in_order {
+                    self.go_if_ready(id);
                 }
-                self.hand_over(id, queue);
             }
-            self.queues[queue.index()].unflushed = self.next[id.index()].get();
+            self.queues[queue.index()].unflushed = self.commands[id].next;
             moved = true;
         }
-        if moved {
-            self.submit_queue(queue);
+        if moved && self.plan.queue(queue).in_order {
+            self.submit_in_order(queue);
         }
         moved
-    }
-
-    /// The unset user event, or the unflushed command, that would keep a command parked.
-    pub(super) fn parked_on(&self, id: CommandId) -> Option<Event> {
-        self.trace.edges.of(id).map(|(event, _)| event).find(|&event| match event.command() {
-            Some(command) => self.trace.records[command].state == State::Queued,
-            None => self.trace.end_of(event).is_none(),
-        })
-    }
-
-    fn hand_over(&mut self, id: CommandId, queue: QueueId) {
-        let now = self.now();
-        let earliest = now + self.launch_latency(id);
-        let record = &mut self.trace.records[id];
-        (record.state, record.flushed) = (State::Flushed, now.into());
-        if earliest > record.released {
-            (record.released, record.why) = (earliest, Why::Launch);
-        }
-        let state = &mut self.queues[queue.index()];
-        state.last_flushed = Some(id);
-        state.in_flight += 1;
-        let in_order = state.in_order;
-        self.announce(id.into(), Status::Flushed, now);
-        if !in_order && self.dependencies.is_ready(id) && !self.is_doomed(id) {
-            self.proceed(id);
-        }
-    }
-
-    fn launch_latency(&self, id: CommandId) -> Duration {
-        let (record, spec) = (&self.trace.records[id], self.trace.spec());
-        if let Some(replay) = &self.trace.details[record.detail].replay
-            && let Some(latency) = replay.latency
-        {
-            // It counts from the call's start, so the call has already covered part of it.
-            return latency - replay.call_time.unwrap_or_else(|| self.call_cost(record.kind));
-        }
-        match record.kind {
-            CommandKind::Marker | CommandKind::Barrier => spec.latency.marker,
-            kind if kind.crosses_link() => spec.latency.transfer,
-            _ => spec.latency.kernel,
-        }
     }
 
     /// Submits an in-order queue's flushed commands, each only after all that it waits for.
     ///
     /// Otherwise a command could come to stand in a channel ahead of its own prerequisite.
-    pub(super) fn submit_queue(&mut self, queue: QueueId) {
-        let limited = self.trace.spec().channels.is_some();
+    #[inline(never)]
+    pub(super) fn submit_in_order(&mut self, queue: QueueId) {
         while let state = &self.queues[queue.index()]
-            && state.in_order
-            && let Some(id) = state.unsubmitted.filter(|&id| Some(id) != state.unflushed)
+            && let Some(id) =
+                state.unsubmitted.get().filter(|_| state.unsubmitted != state.unflushed)
         {
-            if !self.trace.records[id].state.is_done() {
-                let is_ready = self.dependencies.is_ready(id);
-                if limited
-                    && !is_ready
+            if let Life::Flushed(blockers) = self.commands[id].life {
+                if self.plan.spec.channels.is_some()
+                    && blockers.count > u32::from(blockers.include_queue)
                     && let Some(missing) = self.unsubmitted_prerequisite(id)
                 {
-                    let queues = self.flushing.held_for.entry(missing).or_default();
-                    if queues.last() != Some(&queue) {
-                        queues.push(queue);
-                    }
-                    return;
+                    let queues = self.held_for.entry(missing).or_default();
+                    return queues.extend((queues.last() != Some(&queue)).then_some(queue));
                 }
                 self.submit(id);
-                if is_ready && !self.is_doomed(id) {
-                    self.proceed(id);
-                }
+                self.go_if_ready(id);
             }
-            self.queues[queue.index()].unsubmitted = self.next[id.index()].get();
+            self.queues[queue.index()].unsubmitted = self.commands[id].next;
         }
     }
 
     fn unsubmitted_prerequisite(&self, id: CommandId) -> Option<CommandId> {
-        let mut commands = self.trace.edges.of(id).filter_map(|(event, _)| event.command());
-        commands.find(|&c| {
-            !self.dependencies.flags[c.index()].submitted && !self.trace.records[c].state.is_done()
-        })
-    }
-
-    pub(super) fn submit(&mut self, id: CommandId) {
-        self.dependencies.flags[id.index()].submitted = true;
-        let record = &self.trace.records[id];
-        if record.kind.direction().is_none() {
-            self.gpu.submit(record.queue, id);
-        }
-        self.stop_holding_for(id);
+        let mut commands = self.prerequisites(id).filter_map(|edge| edge.from.command());
+        commands
+            .find(|&other| matches!(self.commands[other].life, Life::Queued(_) | Life::Flushed(_)))
     }
 
     pub(super) fn stop_holding_for(&mut self, id: CommandId) {
-        if !self.flushing.held_for.is_empty()
-            && let Some(queues) = self.flushing.held_for.remove(&id)
+        if !self.held_for.is_empty()
+            && let Some(queues) = self.held_for.remove(&id)
         {
-            self.agenda.consequences.extend(queues.into_iter().map(Consequence::Submittable));
+            self.clock.transitions.extend(queues.into_iter().map(Transition::ResumeSubmitting));
         }
     }
 
-    /// The host learns of a queue's oldest commands that are done, up to `last`.
+    /// The host learns of a queue's oldest commands that have ended, up to `last`.
+    #[inline(always)]
     pub(super) fn retire(&mut self, queue: QueueId, last: Option<CommandId>) {
-        let (now, state) = (self.agenda.calendar.now(), &mut self.queues[queue.index()]);
-        while let Some(id) = state.unretired.filter(|&id| last.is_none_or(|last| id <= last)) {
-            let record = &mut self.trace.records[id];
-            if !record.state.is_done() {
-                break;
-            }
-            if record.completed == Stamp::NEVER {
-                record.completed = now.into();
-            }
-            state.in_flight -= u32::from(record.flushed != Stamp::NEVER);
-            state.unretired = self.next[id.index()].get();
+        let state = &mut self.queues[queue.index()];
+        while let Some(id) = state.unretired.get().filter(|&id| last.is_none_or(|last| id <= last))
+            && let Life::Ended(_, ending) = self.commands[id].life
+        {
+            self.clock.recorder.completed(id);
+            state.in_flight -= u32::from(ending != Ending::Cancelled { was_flushed: false });
+            state.unretired = self.commands[id].next;
         }
     }
 
-    /// The host has seen this event end. Under a window only retirement counts.
+    /// The host has seen that this event has ended. Under a window only retirement counts.
+    #[inline(always)]
     pub fn learn_of(&mut self, event: Event) {
-        let Some(id) = event.command().filter(|_| self.window().is_none()) else { return };
-        let (now, record) = (self.agenda.calendar.now(), &mut self.trace.records[id]);
-        if record.state.is_done() && record.completed == Stamp::NEVER {
-            record.completed = now.into();
-        }
-        let queue = record.queue;
-        if self.queues[queue.index()].in_order {
+        let Some(id) = event.command().filter(|_| self.plan.window().is_none()) else { return };
+        self.clock.recorder.completed(id);
+        let queue = self.commands[id].queue;
+        if self.plan.queue(queue).in_order {
             self.retire(queue, Some(id));
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn see_end_while_draining(&mut self, id: CommandId, queue: QueueId) {
+        match self.plan.window() {
+            Some(_) => self.flush_queue(queue, Some(Flusher::Retired(id))),
+            None => self.learn_of(id.into()),
         }
     }
 }

@@ -1,173 +1,442 @@
-//! A command from the moment that it is ready: release, start and end.
+//! A command from its flush to its end.
 
-use cmdsim_models::{CommandId, Engine, Hang, Job, Kernel, Transfer, Work};
-use cmdsim_sim::Time;
+use std::collections::TryReserveError;
+use std::ops::{Index, IndexMut};
+
+use cmdsim_models::{CommandId, Hang, Job, QueueId};
+use cmdsim_sim::{Duration, Time};
 
 use super::Runtime;
-use super::agenda::{Consequence, Due};
+use super::clock::{Due, Transition};
+use super::dependencies::Dependants;
 use crate::program::Injected;
-use crate::program::command::Body;
-use crate::trace::tables::{Failure, Flusher, State};
-use crate::trace::{Event, Status};
+use crate::program::command::{Descriptor, DescriptorId};
+use crate::trace::tables::{Flusher, Stall};
+use crate::trace::{Event, MaybeCommand, State, Status, StatusChange};
+
+/// Where a command is in its life.
+///
+/// ```text
+///  enqueue       flush        submit         release       start        end
+/// ───────► Queued ───► Flushed ───► Submitted ───► Released ───► Running ───► Ended
+///            └────────────┴─────────────┴───────────── cancel ──────────────────┘
+/// ```
+///
+/// 1. [`enqueue`](Runtime::enqueue) puts it in its queue, where it is `Queued` with the host. Its
+///    [`Blockers`] count the prerequisites that have not ended, and each that does may raise its earliest
+///    start by a gap.
+/// 2. [`flush`](Runtime::flush) hands it to the device: at once, or when a flush call, room in a window
+///    or the end of its parking allows. Its launch latency counts from here.
+/// 3. [`submit`](Runtime::submit) gives it a place in a hardware channel. In an in-order queue that is as
+///    soon as all that it waits for have theirs, so it can hold up other queues while it waits. Out of
+///    order, it is once its prerequisites have ended.
+/// 4. [`release`](Runtime::release) lets it go when it has no prerequisite left and its earliest start has
+///    come. From the head of its channel it goes to an engine, where it competes with the others.
+/// 5. The device reports its [`start`](Runtime::start) and its [`end`](Runtime::end), which in turn
+///    satisfies the commands and threads that wait for it.
+///
+/// A command whose prerequisite has failed is [cancelled](Runtime::cancel) in place of its release. The
+/// host learns of an end only later, when it [retires](Runtime::retire) the command.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Life {
+    Queued(Blockers),
+    Flushed(Blockers),
+    Submitted(Blockers),
+    Released,
+    /// Since then.
+    Running(Time),
+    Ended(Time, Ending),
+}
+
+/// What keeps a command from being released. It is packed, since every command has one.
+#[derive(Clone, Copy, Debug)]
+#[repr(Rust, packed)]
+pub(super) struct Blockers {
+    pub earliest: Time,
+    /// How many prerequisites have not ended.
+    pub count: u32,
+    /// Whether one of them is the command before it, or for a marker all before it.
+    pub include_queue: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Ending {
+    Finished,
+    /// It ran, and then failed.
+    Failed,
+    /// It hung, and the watchdog ended it.
+    Reset,
+    Cancelled {
+        was_flushed: bool,
+    },
+    /// The driver would not enqueue it. It is in no queue.
+    Refused,
+}
+
+/// All that the runtime keeps of a command. It stays after the end, since any later call may name it.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct CommandState {
+    pub life: Life,
+    pub descriptor: DescriptorId,
+    pub queue: QueueId,
+    /// The one after it in its queue.
+    pub next: MaybeCommand,
+    pub dependants: Dependants,
+}
+
+const _: () = assert!(size_of::<CommandState>() == 32);
+
+/// In enqueue order.
+#[derive(Debug, Default)]
+pub(super) struct Commands(Vec<CommandState>);
 
 impl Runtime<'_> {
-    /// Draws every consequence of what has happened at this instant.
+    /// What an eager driver does inside the enqueue call.
     #[inline(always)]
-    pub(super) fn settle(&mut self) {
-        if !self.agenda.consequences.is_empty() {
-            self.draw_consequences();
+    pub(super) fn flush_and_submit(&mut self, id: CommandId, queue: QueueId, launch: Duration) {
+        self.flush(id, queue, launch);
+        if !self.plan.queue(queue).in_order {
+            return self.go_if_ready(id);
+        }
+        if self.plan.spec.channels.is_some() {
+            self.queues[queue.index()].unsubmitted.fill(id);
+            return self.submit_in_order(queue);
+        }
+        self.submit(id);
+        self.go_if_ready(id);
+    }
+
+    /// `Queued` to `Flushed`.
+    #[inline(always)]
+    pub(super) fn flush(&mut self, id: CommandId, queue: QueueId, launch: Duration) {
+        let (now, life) = (self.clock.calendar.now(), &mut self.commands[id].life);
+        let Life::Queued(mut blockers) = *life else { unreachable!("a command is flushed once") };
+        let sets_release = now + launch > { blockers.earliest };
+        blockers.earliest = (now + launch).max(blockers.earliest);
+        *life = Life::Flushed(blockers);
+        self.clock.recorder.flushed(id, sets_release);
+        let queue = &mut self.queues[queue.index()];
+        (queue.last_flushed, queue.in_flight) = (id.into(), queue.in_flight + 1);
+        self.announce(id.into(), Status::Flushed, now);
+    }
+
+    /// `Flushed` to `Submitted`.
+    #[inline(always)]
+    pub(super) fn submit(&mut self, id: CommandId) {
+        let life = &mut self.commands[id].life;
+        let Life::Flushed(blockers) = *life else { unreachable!("a command is submitted once") };
+        *life = Life::Submitted(blockers);
+        if self.plan.spec.channels.is_some() {
+            self.enter_channel(id);
         }
     }
 
-    fn draw_consequences(&mut self) {
-        while let Some(consequence) = self.agenda.consequences.pop_front() {
-            match consequence {
-                Consequence::Started(id, behind) => self.start(id, behind),
-                Consequence::Ended(id) => self.end(id),
-                Consequence::Doomed(id) => self.fail_unstarted(id),
-                Consequence::Submittable(queue) => self.submit_queue(queue),
-            }
+    #[inline(never)]
+    fn enter_channel(&mut self, id: CommandId) {
+        let Descriptor { kind, queue, .. } = *self.descriptor(id);
+        let channels = &mut self.contexts[self.plan.queue(queue).context.index()].channels;
+        if let Some(channels) = channels.as_mut().filter(|_| kind.direction().is_none()) {
+            channels.submit(queue, id);
+        }
+        self.stop_holding_for(id);
+    }
+
+    /// For a command that has just been flushed or submitted. A doomed one is on its way to being cancelled.
+    #[inline(always)]
+    pub(super) fn go_if_ready(&mut self, id: CommandId) {
+        if self.commands[id].life.blockers().are_gone() && !self.is_doomed(id) {
+            self.go(id);
         }
     }
 
-    /// Moves on a command whose prerequisites are done, as far as its flush allows.
-    pub(super) fn proceed(&mut self, id: CommandId) {
-        if self.is_doomed(id) {
-            return self.agenda.consequences.push_back(Consequence::Doomed(id));
+    /// Moves on a command whose prerequisites have all ended well, as far as its flush allows.
+    #[inline(never)]
+    pub(super) fn go(&mut self, id: CommandId) {
+        let CommandState { life, queue, .. } = self.commands[id];
+        match life {
+            Life::Submitted(_) => {}
+            Life::Flushed(_) if !self.plan.queue(queue).in_order => self.submit(id),
+            _ => return,
         }
-        let record = &self.trace.records[id];
-        let released = record.released;
-        if !self.dependencies.flags[id.index()].submitted {
-            // An out-of-order command takes its place in a channel only now.
-            if record.state == State::Queued || self.queues[record.queue.index()].in_order {
-                return;
-            }
-            self.submit(id);
-        }
-        if released > self.now() {
-            self.agenda.calendar.schedule(released, Due::Release(id));
+        let earliest = life.blockers().earliest;
+        if earliest > self.now() {
+            self.clock.calendar.schedule(earliest, Due::Release(id));
         } else {
             self.release(id);
         }
     }
 
-    pub(super) fn release(&mut self, id: CommandId) {
-        let now = self.now();
-        (self.trace.records[id].released, self.trace.records[id].is_released) = (now, true);
-        let command = self.trace.at(id);
-        let record = command.record();
-        let work = match (&command.detail().body, record.kind.direction()) {
-            (Body::Kernel(demand), _) => {
-                Work::Kernel(Kernel { time: record.length.time(), demand: *demand })
+    #[inline(never)]
+    pub(super) fn release_after_latency(&mut self, id: CommandId) {
+        self.release(id);
+    }
+
+    /// `Submitted` to `Released`. A transfer needs no channel.
+    #[inline(always)]
+    fn release(&mut self, id: CommandId) {
+        self.commands[id].life = Life::Released;
+        self.clock.recorder.released(id);
+        if self.plan.spec.channels.is_some() && self.descriptor(id).kind.direction().is_none() {
+            return self.leave_channel(id, true);
+        }
+        self.send_to_engine(id);
+    }
+
+    /// Lets a command out of its channel, to run or not, and with it those that it held up.
+    #[inline(never)]
+    fn leave_channel(&mut self, id: CommandId, runs: bool) {
+        let Descriptor { kind, queue, .. } = *self.descriptor(id);
+        let mut leaving = std::mem::take(&mut self.leaving);
+        match &mut self.contexts[self.plan.queue(queue).context.index()].channels {
+            Some(channels) if runs => {
+                channels.release(queue, id, kind.is_kernel(), |c| leaving.push(c))
             }
-            (Body::Task(kernels, _), _) => Work::Task(kernels.clone()),
-            (&Body::Transfer { exclusive, .. }, Some(direction)) => {
-                Work::Transfer(Transfer { direction, amount: command.amount(), exclusive })
+            Some(channels) => channels.vacate(queue, id, |command| leaving.push(command)),
+            None => {}
+        }
+        for command in leaving.drain(..) {
+            if command != id {
+                self.clock.recorder.stalled(command, Stall { until: self.now(), behind: id });
             }
-            _ => Work::Marker,
-        };
-        let hang = (self.injected_fault(id) == Some(Injected::Hang))
-            .then(|| self.trace.spec().watchdog.map_or(Hang::Forever, Hang::For));
+            self.send_to_engine(command);
+        }
+        self.leaving = leaving;
+    }
+
+    #[inline(always)]
+    fn send_to_engine(&mut self, id: CommandId) {
+        let descriptor = self.plan.descriptor(self.commands[id].descriptor);
+        let (attributes, queue) =
+            (self.plan.attributes(descriptor), self.plan.queue(descriptor.queue));
+        let (deadline, longest_path) =
+            self.hints.as_ref().map(|hints| hints.of(id)).unwrap_or_default();
+        let hangs = attributes.fault == Some(Injected::Hang);
         let job = Job {
             id,
-            queue: record.queue,
-            priority: command.priority(),
-            deadline: self.deadline_of(id),
-            longest_path: self.lookahead.as_ref().map(|paths| paths.of(id)).unwrap_or_default(),
-            work,
-            hang,
+            queue: descriptor.queue,
+            engine: queue.routes.engine(descriptor.kind.direction()),
+            priority: attributes.priority.unwrap_or(queue.priority),
+            deadline,
+            longest_path,
+            work: descriptor.work(attributes),
+            hang: hangs.then(|| self.plan.spec.watchdog.map_or(Hang::Forever, Hang::For)),
         };
-        self.gpu.release(job, &mut self.agenda);
+        self.gpus.accept(&job, &mut self.clock);
     }
 
-    pub(super) fn injected_fault(&self, id: CommandId) -> Option<Injected> {
-        if self.injected.is_empty() { None } else { self.injected.get(&id).copied() }
+    /// Makes every transition of this instant, and those that they lead to.
+    #[inline(always)]
+    pub(super) fn settle(&mut self) {
+        if !self.clock.transitions.is_empty() {
+            self.make_transitions();
+        }
     }
 
-    fn start(&mut self, id: CommandId, behind: Option<CommandId>) {
-        let now = self.now();
-        let record = &mut self.trace.records[id];
-        assert_eq!(record.state, State::Flushed, "{id:?} started out of turn");
-        (record.state, record.started, record.behind) = (State::Started, now.into(), behind.into());
+    #[inline(never)]
+    fn make_transitions(&mut self) {
+        while let Some(transition) = self.clock.transitions.pop_front() {
+            match transition {
+                Transition::Start(id, behind) => self.start(id, behind),
+                Transition::End(id) => self.end(id),
+                Transition::Cancel(id) => self.cancel(id),
+                Transition::ResumeSubmitting(queue) => self.submit_in_order(queue),
+            }
+        }
+    }
+
+    /// `Released` to `Running`.
+    #[inline(always)]
+    fn start(&mut self, id: CommandId, behind: MaybeCommand) {
+        let (now, command) = (self.clock.calendar.now(), &mut self.commands[id]);
+        assert!(matches!(command.life, Life::Released), "a command started out of turn");
+        command.life = Life::Running(now);
+        self.clock.recorder.started(id, behind);
         self.announce(id.into(), Status::Started, now);
-        self.plan_overlap(id);
+        if self.plan.has_overlaps {
+            self.schedule_early_successor(id);
+        }
     }
 
+    /// `Running` to `Ended`.
+    #[inline(always)]
     fn end(&mut self, id: CommandId) {
-        assert_eq!(self.trace.records[id].state, State::Started, "{id:?} ended without running");
-        if self.trace.spec().serial_channels && self.trace.at(id).engine() == Some(Engine::Compute)
-        {
-            self.gpu.vacate(self.trace.records[id].queue, id, &mut self.agenda);
+        assert!(
+            matches!(self.commands[id].life, Life::Running(_)),
+            "a command ended without running"
+        );
+        if self.plan.spec.serial_channels && self.descriptor(id).kind.is_kernel() {
+            self.leave_channel(id, false);
         }
-        let (state, code) = match self.injected_fault(id) {
-            None => return self.finish(id, State::Finished),
-            Some(Injected::Hang) => (State::Reset, Status::RESET_CODE),
-            Some(Injected::Error(code)) => (State::Failed, code),
-        };
-        self.trace.failures.insert(id, Failure { code, origin: id.into() });
-        self.finish(id, state);
+        match self.plan.attributes(self.descriptor(id)).fault {
+            None => self.finish(id, Ending::Finished),
+            Some(fault) => self.fail(id, fault),
+        }
     }
 
-    fn fail_unstarted(&mut self, id: CommandId) {
-        let record = self.trace.records[id];
-        if self.dependencies.flags[id.index()].submitted && record.kind.direction().is_none() {
-            self.gpu.vacate(record.queue, id, &mut self.agenda);
+    /// To `Ended` from any state before `Released`.
+    #[inline(never)]
+    fn cancel(&mut self, id: CommandId) {
+        let life = self.commands[id].life;
+        if matches!(life, Life::Submitted(_)) && self.descriptor(id).kind.direction().is_none() {
+            self.leave_channel(id, false);
         }
-        self.finish(id, State::Failed);
+        let was_flushed = !matches!(life, Life::Queued(_));
+        self.finish_badly(id, Ending::Cancelled { was_flushed });
         self.stop_holding_for(id);
         // It may have been all that kept others parked.
-        if record.state == State::Queued {
+        if !was_flushed {
             self.unpark(Flusher::Retired(id));
         }
     }
 
-    fn finish(&mut self, id: CommandId, state: State) {
-        let now = self.now();
-        let record = &mut self.trace.records[id];
-        (record.state, record.finished) = (state, now.into());
-        let queue_id = record.queue;
-        if state != State::Finished && self.trace.spec().driver.loses_context {
-            self.dependencies.lost.get_or_insert(id.into());
-        }
+    /// Ends a command, and tells its queue and all that wait for it.
+    #[inline(always)]
+    pub(super) fn finish(&mut self, id: CommandId, ending: Ending) {
+        let (now, command) = (self.clock.calendar.now(), &mut self.commands[id]);
+        command.life = Life::Ended(now, ending);
+        let CommandState { queue: queue_id, next, dependants, .. } = *command;
+        self.clock.recorder.ended(id, ending.into());
+
         let queue = &mut self.queues[queue_id.index()];
-        queue.unfinished -= 1;
-        queue.last_done = Some(id);
-        while let Some(oldest) =
-            queue.oldest.filter(|&oldest| self.trace.records[oldest].state.is_done())
-        {
-            queue.oldest = self.next[oldest.index()].get();
-        }
-        while let Some(thread) = self.queues[queue_id.index()].watchers.pop() {
-            self.wake(thread);
-        }
-        self.conclude(id.into());
-        self.notify_queue(id, queue_id);
-        if self.draining.is_some() {
-            match self.window() {
-                Some(_) => self.flush(queue_id, Some(Flusher::Retired(id))),
-                None => self.learn_of(id.into()),
+        (queue.last_ended, queue.unfinished) = (id.into(), queue.unfinished - 1);
+        if queue.oldest == id.into() {
+            queue.oldest = next;
+            while let Some(oldest) =
+                queue.oldest.get().filter(|&c| self.commands[c].life.has_ended())
+            {
+                queue.oldest = self.commands[oldest].next;
             }
+        }
+        while let Some(thread) = queue.watchers.pop() {
+            self.host.wake(thread);
+        }
+
+        self.tell_waiters(id.into(), dependants);
+        if !self.plan.queue(queue_id).in_order {
+            self.tell_fences(id, queue_id);
+        } else if let Some(next) = next.get() {
+            self.satisfy_successor(next, id);
+        }
+        // Once the threads have ended, the host does nothing but wait for the device.
+        if self.host.have_ended() {
+            self.see_end_while_draining(id, queue_id);
         }
     }
 
-    /// Tells observers, threads and dependants that a command or user event has ended.
-    pub(super) fn conclude(&mut self, event: Event) {
-        self.announce(event, self.trace.status(event), self.now());
-        if !self.watchers.is_empty() {
-            for thread in self.watchers.remove(&event).unwrap_or_default() {
-                self.wake(thread);
-            }
-        }
-        self.notify_dependants(event);
-    }
-
-    #[inline]
+    /// Tells the observer and the callbacks of a new status.
+    #[inline(always)]
     pub(super) fn announce(&mut self, event: Event, status: Status, time: Time) {
+        if self.has_listeners {
+            self.tell_listeners(event, status, time);
+        }
+    }
+
+    #[inline(never)]
+    pub(super) fn tell_listeners(&mut self, event: Event, status: Status, time: Time) {
         if let Some(observer) = &mut self.observer {
-            observer(&self.trace.change(event, status, time));
+            observer(&StatusChange::new(event, status, time, &self.plan.spec.counter));
         }
-        if self.callbacks.any_registered() {
-            self.trigger_callbacks(event, status);
+        self.trigger_callbacks(event, status);
+    }
+
+    #[inline(always)]
+    pub fn descriptor(&self, id: CommandId) -> &Descriptor {
+        self.plan.descriptor(self.commands[id].descriptor)
+    }
+}
+
+impl Life {
+    /// # Panics
+    /// If it has been released.
+    #[inline(always)]
+    pub fn blockers(mut self) -> Blockers {
+        *self.blockers_mut().expect("the command still waits")
+    }
+
+    #[inline(always)]
+    pub fn blockers_mut(&mut self) -> Option<&mut Blockers> {
+        match self {
+            Self::Queued(blockers) | Self::Flushed(blockers) | Self::Submitted(blockers) => {
+                Some(blockers)
+            }
+            Self::Released | Self::Running(_) | Self::Ended(..) => None,
         }
+    }
+
+    #[inline(always)]
+    pub fn end(self) -> Option<Time> {
+        if let Self::Ended(at, _) = self { Some(at) } else { None }
+    }
+
+    #[inline(always)]
+    pub fn has_ended(self) -> bool {
+        matches!(self, Self::Ended(..))
+    }
+
+    pub fn is_with_the_host(self) -> bool {
+        matches!(self, Self::Queued(_))
+    }
+}
+
+impl Blockers {
+    pub fn until(earliest: Time) -> Self {
+        Self { earliest, count: 0, include_queue: false }
+    }
+
+    pub fn are_gone(self) -> bool {
+        self.count == 0
+    }
+}
+
+impl From<Ending> for State {
+    #[inline(always)]
+    fn from(ending: Ending) -> Self {
+        match ending {
+            Ending::Finished => Self::Finished,
+            Ending::Failed | Ending::Cancelled { .. } => Self::Failed,
+            Ending::Reset => Self::Reset,
+            Ending::Refused => Self::Refused,
+        }
+    }
+}
+
+impl CommandState {
+    pub fn new(descriptor: DescriptorId, queue: QueueId, life: Life) -> Self {
+        Self { life, descriptor, queue, next: MaybeCommand::NONE, dependants: Dependants::NONE }
+    }
+}
+
+impl Commands {
+    pub fn next_id(&self) -> CommandId {
+        CommandId(self.0.len() as u32)
+    }
+
+    #[inline(always)]
+    pub fn push(&mut self, command: CommandState) {
+        self.0.push(command);
+    }
+
+    pub fn reserve(&mut self, commands: usize) -> Result<(), TryReserveError> {
+        self.0.try_reserve_exact(commands)
+    }
+
+    pub fn ids(&self) -> impl Iterator<Item = CommandId> + use<> {
+        (0..self.0.len() as u32).map(CommandId)
+    }
+}
+
+impl Index<CommandId> for Commands {
+    type Output = CommandState;
+
+    #[inline(always)]
+    fn index(&self, id: CommandId) -> &CommandState {
+        &self.0[id.index()]
+    }
+}
+
+impl IndexMut<CommandId> for Commands {
+    #[inline(always)]
+    fn index_mut(&mut self, id: CommandId) -> &mut CommandState {
+        &mut self.0[id.index()]
     }
 }

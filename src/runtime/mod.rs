@@ -1,55 +1,52 @@
 //! The event state machine: the one runtime behind scenarios and the step-by-step API.
 //!
-//! It owns the calendar and never blocks. [`Runtime::advance`] runs until a host thread needs its
-//! next call, which a driver supplies through [`Runtime::call`].
+//! It owns the calendar and never blocks: [`Runtime::advance`] asks its caller for each host thread's
+//! next call. To follow a command, read `enqueue.rs` and then `lifecycle.rs`.
 //!
 //! **The tie rule.** Within an instant: everything that ends; then host steps (main, the other
 //! threads in file order, then callbacks) and markers, until none can advance; then dispatch. That
 //! repeats until nothing changes. Only then do timeouts expire.
 
-mod agenda;
-mod callbacks;
+mod clock;
+mod deadlock;
 mod dependencies;
+mod dialects;
 mod enqueue;
 mod failure;
 mod flush;
+mod hints;
+mod history;
 mod host;
-mod instances;
 mod lifecycle;
-mod lookahead;
 mod order;
-mod passes;
-mod run;
-mod stall;
-mod thread;
-mod timers;
-mod wait;
+mod outcome;
+mod script;
 
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
-use std::sync::Arc;
+use std::ops::ControlFlow;
 
-use cmdsim_models::spec::Flush;
-use cmdsim_models::{CommandId, Gpu, QueueId};
-use cmdsim_sim::{Duration, Time};
+use cmdsim_models::{Channels, CommandId, Gpus, QueueId};
+use cmdsim_sim::{Chooser, Duration, Time};
 use foldhash::HashMap;
 
-pub(crate) use run::{Settings, simulate};
+pub(crate) use host::{BufferUse, Call, SyncTiming};
+pub(crate) use script::{Settings, simulate};
 
 use crate::device::Device;
-use crate::program::{Injected, Program, StepId, ThreadId, WAVE_LIMIT};
-use crate::trace::tables::{Link, Stall};
-use crate::trace::{Event, Level, Outcome, StatusChange, Trace};
-use agenda::{Agenda, Due};
+use crate::plan::Plan;
+use crate::program::{ThreadId, WAVE_LIMIT};
+use crate::trace::tables::Failure;
+use crate::trace::{Event, Level, MaybeCommand, Recorder, StatusChange};
+use clock::{Clock, Due};
+
+/// Trying to skip waves looks at the whole calendar, so it is done only once in this many.
+const WAVES_BETWEEN_SKIPS: u64 = 256;
 
 /// Hears of every status change as it happens.
 pub(crate) type Observer<'o> = Box<dyn FnMut(&StatusChange) + 'o>;
 
-/// Why [`Runtime::advance`] returned.
+/// Why a run can go no further.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Stop {
-    /// This thread has finished its call.
-    Needs(ThreadId),
     /// Nothing is left that could advance.
     Quiet,
     /// The next event lies beyond the horizon.
@@ -59,97 +56,102 @@ pub(crate) enum Stop {
 }
 
 /// A queue's commands form a list in enqueue order, and these are places in it.
-#[derive(Clone, Debug, Default)]
+#[derive(Debug, Default)]
 struct QueueState {
-    in_order: bool,
-    tail: Option<CommandId>,
-    /// The first command that is not done.
-    oldest: Option<CommandId>,
-    unflushed: Option<CommandId>,
-    unsubmitted: Option<CommandId>,
+    tail: MaybeCommand,
+    /// The first command that has not ended.
+    oldest: MaybeCommand,
+    unflushed: MaybeCommand,
+    unsubmitted: MaybeCommand,
     /// The first command whose end the host has not learnt of.
-    unretired: Option<CommandId>,
+    unretired: MaybeCommand,
     /// The last command that the host has asked to have flushed.
-    demanded: Option<CommandId>,
-    last_flushed: Option<CommandId>,
-    last_done: Option<CommandId>,
+    demanded: MaybeCommand,
+    last_flushed: MaybeCommand,
+    last_ended: MaybeCommand,
     unfinished: u32,
-    /// Flushed and not yet retired, under a window.
+    /// Flushed and not yet retired.
     in_flight: u32,
     /// Threads to wake whenever one of its commands ends.
     watchers: Vec<ThreadId>,
 }
 
-pub(crate) struct Runtime<'o> {
-    pub trace: Trace,
-    pub observer: Option<Observer<'o>>,
-    /// No event after this is run.
-    pub horizon: Time,
-    flush_policy: Flush,
-    agenda: Agenda,
-    gpu: Gpu,
-    queues: Vec<QueueState>,
-    /// For each command, the one after it in its queue.
-    next: Vec<Link>,
-    dependencies: dependencies::Dependencies,
-    ordering: order::Ordering,
-    flushing: flush::Flushing,
-    injected: HashMap<CommandId, Injected>,
-    instances: instances::Instances,
-    lookahead: Option<lookahead::Lookahead>,
-    callbacks: callbacks::Callbacks,
-    timers: timers::Timers,
-    threads: Vec<thread::Thread>,
-    current: Option<ThreadId>,
-    runnable: BinaryHeap<Reverse<ThreadId>>,
-    /// Threads to wake when an event ends.
-    watchers: HashMap<Event, Vec<ThreadId>>,
-    /// Threads to wake when a step next creates an event.
-    handovers: HashMap<StepId, Vec<ThreadId>>,
-    /// How many scripted threads have yet to end.
-    scripted_threads: u32,
-    /// Timeouts that fell due at this instant, each with the number of its wait.
-    expiring: Vec<(ThreadId, u32)>,
-    /// When the last scripted thread ended.
-    draining: Option<Time>,
+/// What the queues of one context share.
+struct ContextState {
+    channels: Option<Channels>,
+    legacy: order::LegacyOrder,
+    /// The failure after which nothing new runs, on a driver that loses its context.
+    lost: Option<Event>,
 }
 
-impl Runtime<'_> {
-    pub fn new(program: Arc<Program>, device: Device, seed: u64, level: Level) -> Self {
-        let gpu = Gpu::new(
-            &device.spec,
-            seed,
-            device.policy.as_ref().map(|own| &own.make),
-            level >= Level::Placement,
-        );
-        let trace = Trace::new(program, device, seed, level);
-        let scripted = trace.program.threads.len() as u32;
-        let mut runtime = Self {
-            observer: None,
-            horizon: Duration::LIMIT.into(),
+pub(crate) struct Runtime<'o> {
+    pub plan: Plan,
+    clock: Clock,
+    gpus: Gpus,
+    contexts: Vec<ContextState>,
+    queues: Vec<QueueState>,
+    commands: lifecycle::Commands,
+    users: Vec<dependencies::UserEventState>,
+    dependencies: Vec<dependencies::Dependency>,
+    host: host::Threads,
+    history: history::History,
+    /// Whether an enqueue has anything to note beyond its command's record.
+    is_annotated: bool,
+    /// Whether there is an observer, or a callback that waits for a status.
+    has_listeners: bool,
+    /// Whether any command or user event has failed.
+    has_failures: bool,
+    observer: Option<Observer<'o>>,
+    /// How many waves must have started before the next try at skipping some.
+    next_skip: u64,
 
-            flush_policy: trace.flush_policy(),
-            agenda: Agenda::default(),
-            gpu,
+    // What most runs never use.
+    fences: HashMap<QueueId, order::Fences>,
+    /// Queues whose next command must not enter its channel before this one has entered its own.
+    held_for: HashMap<CommandId, Vec<QueueId>>,
+    /// Each command that has failed, or will once its prerequisites have ended.
+    failures: HashMap<CommandId, Failure>,
+    hints: Option<hints::PolicyHints>,
+    callbacks: host::Callbacks,
+    beignet: dialects::Beignet,
+    parboil: dialects::Parboil,
+    /// Commands on their way from a channel to an engine.
+    leaving: Vec<CommandId>,
+}
+
+impl<'o> Runtime<'o> {
+    pub fn new(plan: Plan, device: &Device, chooser: Chooser, level: Level) -> Self {
+        let (program, policy) = (&plan.program, device.policy.as_ref().map(|own| &own.make));
+        let context = |_| ContextState {
+            channels: Channels::new(&plan.spec),
+            legacy: order::LegacyOrder::default(),
+            lost: None,
+        };
+        let hints = hints::PolicyHints::if_needed(device);
+        let mut runtime = Self {
+            clock: Clock::new(chooser, Recorder::new(program.threads.len() + 1, level)),
+            gpus: Gpus::new(&plan.spec, &plan.topology, policy, level >= Level::Placement),
+            contexts: (0..plan.topology.contexts()).map(context).collect(),
             queues: Vec::new(),
-            next: Vec::new(),
-            dependencies: dependencies::Dependencies::default(),
-            ordering: order::Ordering::default(),
-            flushing: flush::Flushing::default(),
-            injected: HashMap::default(),
-            instances: instances::Instances::new(trace.program.sites.len()),
-            lookahead: None,
-            callbacks: callbacks::Callbacks::default(),
-            timers: timers::Timers::default(),
-            threads: (0..=scripted).map(|id| thread::Thread::new(id < scripted)).collect(),
-            current: None,
-            runnable: (0..scripted).map(|id| Reverse(ThreadId(id))).collect(),
-            watchers: HashMap::default(),
-            handovers: HashMap::default(),
-            scripted_threads: scripted,
-            expiring: Vec::new(),
-            draining: None,
-            trace,
+            commands: lifecycle::Commands::default(),
+            users: Vec::new(),
+            dependencies: Vec::new(),
+            host: host::Threads::new(program.threads.len() as u32),
+            history: history::History::new(program.steps.len()),
+            is_annotated: level > Level::Times || program.size.has_timed_loops || hints.is_some(),
+            has_listeners: false,
+            has_failures: false,
+            observer: None,
+            next_skip: 0,
+            fences: HashMap::default(),
+            held_for: HashMap::default(),
+            failures: HashMap::default(),
+            hints,
+            callbacks: host::Callbacks::default(),
+            beignet: dialects::Beignet::default(),
+            parboil: dialects::Parboil::default(),
+            leaving: Vec::new(),
+            plan,
         };
         runtime.adopt_queues();
         runtime
@@ -157,126 +159,88 @@ impl Runtime<'_> {
 
     /// Takes on the program's queues that are new since the last call.
     pub fn adopt_queues(&mut self) {
-        for queue in
-            (self.queues.len()..self.trace.program.queues.len()).map(|id| QueueId(id as u32))
-        {
-            self.ordering.has_legacy |= self.trace.program[queue].legacy;
-            self.queues.push(QueueState {
-                in_order: self.trace.is_in_order(queue),
-                ..QueueState::default()
-            });
-        }
+        self.plan.lower_queues();
+        self.queues.resize_with(self.plan.queues.len(), QueueState::default);
     }
 
+    pub fn observe(&mut self, observer: Observer<'o>) {
+        (self.observer, self.has_listeners) = (Some(observer), true);
+    }
+
+    #[inline(always)]
     pub fn now(&self) -> Time {
-        self.agenda.calendar.now()
+        self.clock.calendar.now()
     }
 
-    pub fn advance(&mut self) -> Stop {
+    /// The trace as far as it has been written.
+    pub fn recorder(&self) -> &Recorder {
+        &self.clock.recorder
+    }
+
+    /// Runs until it cannot, or until `next_call` breaks off. That is asked whenever a thread has finished
+    /// a call, and must begin another, end the thread or suspend it.
+    #[inline(always)]
+    pub fn advance<B>(
+        &mut self,
+        mut next_call: impl FnMut(&mut Self, ThreadId) -> ControlFlow<B>,
+    ) -> ControlFlow<B, Stop> {
         loop {
-            while let Some(thread) = self.current.or_else(|| self.runnable.pop().map(|t| t.0)) {
-                self.current = Some(thread);
-                if self.resume(thread) {
-                    return Stop::Needs(thread);
-                }
-                self.current = None;
+            while let Some(thread) = self.host.take_turn(&mut self.clock.chooser) {
+                self.run_thread(thread, &mut next_call)?;
             }
-            self.gpu.dispatch(&mut self.agenda);
-            self.settle();
-            if !self.runnable.is_empty() {
-                continue;
-            }
-            if self.gpu.waves_started() > WAVE_LIMIT {
-                return Stop::Waves;
-            }
-            let now = self.now();
-            if self.agenda.calendar.next_time() != Some(now) {
-                if self.expire_timeouts() {
+            if self.gpus.needs_dispatch() {
+                self.gpus.dispatch(&mut self.clock);
+                self.settle();
+                if self.host.any_can_run() {
                     continue;
                 }
-                self.skip_waves();
-                match self.next_time() {
-                    None => return Stop::Quiet,
-                    Some(time) if time > self.horizon => return Stop::Horizon,
-                    Some(time) => self.agenda.calendar.advance_to(time),
+            }
+            if self.clock.calendar.next_time() != Some(self.now()) {
+                if self.expire_a_timeout() {
+                    continue;
+                }
+                if let Err(stop) = self.go_to_next_instant() {
+                    return ControlFlow::Continue(stop);
                 }
             }
-            while let Some(due) = self.agenda.calendar.pop_due() {
+            while let Some(due) = self.clock.pop_due() {
                 match due {
-                    Due::Device(alarm) => self.gpu.ring(alarm, &mut self.agenda),
-                    Due::Release(command) => self.release(command),
-                    Due::Overlap(predecessor) => self.let_successor_overlap(predecessor),
-                    Due::Wake(thread) => self.make_runnable(thread),
-                    Due::Timeout(thread, wait) => self.expiring.push((thread, wait)),
+                    Due::Device(alarm) => self.gpus.ring(alarm, &mut self.clock),
+                    Due::Release(command) => self.release_after_latency(command),
+                    Due::NearEnd(command) => self.let_successor_start_early(command),
+                    Due::Wake(thread) => self.host.make_runnable(thread),
+                    Due::Timeout(thread) => self.host.note_timeout(thread),
                 }
             }
             self.settle();
         }
     }
 
-    /// Lets a long kernel run ahead to whatever else happens next.
-    #[inline]
-    fn skip_waves(&mut self) {
-        let Some(is_steady) = self.gpu.steady_alarms(self.now()) else { return };
-        let is_steady = |due: &Due| matches!(*due, Due::Device(alarm) if is_steady(alarm));
-        let others = self.agenda.calendar.iter().filter(|(_, due)| !is_steady(due));
-        let until = others.map(|(time, _)| time).fold(self.horizon, Time::min);
-        if let Some(delay) = self.gpu.skip_waves(until, &mut self.agenda) {
-            self.agenda.calendar.postpone(delay, is_steady);
+    #[inline(always)]
+    fn go_to_next_instant(&mut self) -> Result<(), Stop> {
+        if self.gpus.waves_started() > self.next_skip {
+            self.skip_waves()?;
         }
-    }
-
-    /// The time of the next event that still matters, so that a stale one never moves the clock.
-    fn next_time(&mut self) -> Option<Time> {
-        loop {
-            let is_stale = match *self.agenda.calendar.peek()? {
-                Due::Device(alarm) => self.gpu.is_stale(alarm),
-                Due::Timeout(thread, wait) => !self.threads[thread.index()].is_in_wait(wait),
-                _ => false,
-            };
-            if !is_stale {
-                return self.agenda.calendar.next_time();
+        match self.clock.calendar.next_time() {
+            None => Err(Stop::Quiet),
+            Some(time) if time > self.clock.horizon => Err(Stop::Horizon),
+            Some(time) => {
+                self.clock.advance_to(time);
+                Ok(())
             }
-            self.agenda.calendar.pop();
         }
     }
 
-    /// Whether every thread has ended and every command is done.
-    fn is_over(&self) -> bool {
-        self.threads.iter().all(thread::Thread::is_at_rest)
-            && self.queues.iter().all(|queue| queue.oldest.is_none())
+    #[inline(never)]
+    fn skip_waves(&mut self) -> Result<(), Stop> {
+        self.gpus.skip_waves(&mut self.clock);
+        let waves = self.gpus.waves_started();
+        self.next_skip = (waves + WAVES_BETWEEN_SKIPS).min(WAVE_LIMIT);
+        if waves > WAVE_LIMIT { Err(Stop::Waves) } else { Ok(()) }
     }
 
-    /// Ends the run where `stop` left it.
-    pub fn into_trace(mut self, stop: Stop) -> Trace {
-        for (command, behind) in self.gpu.held() {
-            self.agenda.stalls.insert(command, Stall { until: Time::MAX, behind });
-        }
-        self.trace.stalls = std::mem::take(&mut self.agenda.stalls);
-        self.trace.waves = std::mem::take(&mut self.agenda.waves);
-        if let Some(placed) = &mut self.trace.placed {
-            *placed = std::mem::take(&mut self.agenda.placed);
-        }
-        self.trace.outcome = match (self.is_over(), stop) {
-            (true, _) if self.trace.failures.is_empty() => Outcome::Finished,
-            (true, _) => Outcome::Failed,
-            (false, Stop::Quiet) => Outcome::Deadlock,
-            (false, _) => Outcome::Stopped,
-        };
-        let hosts = self.trace.threads.iter().filter_map(|thread| thread.end);
-        let queues = self
-            .queues
-            .iter()
-            .filter_map(|queue| self.trace.records[queue.last_done?].finished.get());
-        self.trace.end = match self.trace.outcome {
-            Outcome::Finished | Outcome::Failed => hosts.chain(queues).max().unwrap_or_default(),
-            Outcome::Stopped if stop == Stop::Horizon => self.horizon,
-            Outcome::Deadlock | Outcome::Stopped => self.now(),
-        };
-        if self.trace.outcome == Outcome::Deadlock {
-            self.trace.deadlock = Some(self.diagnose());
-        }
-        self.close_threads();
-        self.trace
+    /// No event after this is run, nor any after the limit of virtual time.
+    fn stop_at(&mut self, horizon: Time) {
+        self.clock.horizon = horizon.min(Duration::LIMIT.into());
     }
 }

@@ -3,158 +3,147 @@
 use std::collections::VecDeque;
 
 use cmdsim_models::{CommandId, QueueId};
-use foldhash::HashMap;
+use cmdsim_sim::Duration;
 
 use super::Runtime;
-use super::agenda::Due;
+use super::clock::Due;
+use super::enqueue::Newcomer;
+use super::lifecycle::Life;
+use crate::plan::LegacyRole;
 use crate::program::command::CommandKind;
-use crate::program::op::Enqueue;
-use crate::trace::tables::{State, Why};
+use crate::trace::Why;
 
 /// What orders an out-of-order queue.
 #[derive(Debug, Default)]
-struct Fences {
+pub(super) struct Fences {
     barrier: Option<CommandId>,
     /// Markers and barriers that wait for everything before them, oldest first.
-    sweeps: VecDeque<CommandId>,
+    waiting_for_all: VecDeque<CommandId>,
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Ordering {
-    fences: HashMap<QueueId, Fences>,
-    pub has_legacy: bool,
-    last_legacy: Option<CommandId>,
+pub(super) struct LegacyOrder {
+    last: Option<CommandId>,
     /// The commands of blocking queues since then.
-    since_legacy: Vec<CommandId>,
+    since: Vec<CommandId>,
+}
+
+impl Newcomer {
+    #[inline(always)]
+    fn await_queue(&mut self) {
+        self.blockers.include_queue = true;
+        self.blockers.count += 1;
+    }
 }
 
 impl Runtime<'_> {
-    /// Puts a command at the end of its queue, behind all that it implicitly follows.
-    #[inline]
-    pub(super) fn take_turn(&mut self, id: CommandId, command: &Enqueue, list_is_empty: bool) {
-        let previous = self.append(command.queue, id);
-        if self.queues[command.queue.index()].in_order {
-            self.follow(id, previous);
-        } else {
-            self.fence(id, command, list_is_empty);
+    /// In an in-order queue, a command waits for the one before it.
+    #[inline(always)]
+    pub(super) fn follow(&mut self, new: &mut Newcomer, previous: CommandId) {
+        if let Some(end) = self.commands[previous].life.end() {
+            return self.hold_newcomer(new, previous.into(), Why::Order, end);
         }
-        if self.ordering.has_legacy {
-            self.order_with_legacy(id, command.queue, previous);
+        new.await_queue();
+        if self.plan.has_overlaps {
+            self.schedule_near_end(previous, self.plan.costs(&new.descriptor).overlap);
         }
     }
 
-    /// Returns the queue's previous tail.
-    fn append(&mut self, queue: QueueId, id: CommandId) -> Option<CommandId> {
-        let queue = &mut self.queues[queue.index()];
-        let previous = queue.tail.replace(id);
-        if let Some(previous) = previous {
-            self.next[previous.index()] = Some(id).into();
-        }
-        for place in
-            [&mut queue.oldest, &mut queue.unflushed, &mut queue.unsubmitted, &mut queue.unretired]
+    /// Stops the next command of an in-order queue from waiting for `previous`, if it still does.
+    #[inline(always)]
+    pub(super) fn satisfy_successor(&mut self, next: CommandId, previous: CommandId) {
+        if let Some(blockers) = self.commands[next].life.blockers_mut()
+            && std::mem::take(&mut blockers.include_queue)
         {
-            place.get_or_insert(id);
-        }
-        queue.unfinished += 1;
-        previous
-    }
-
-    fn follow(&mut self, id: CommandId, previous: Option<CommandId>) {
-        let Some(previous) = previous else { return };
-        let state = self.trace.records[previous].state;
-        if let Some(end) = self.trace.records[previous].finished.get() {
-            return self.raise_bound(id, previous.into(), Why::Order, end);
-        }
-        self.await_order(id);
-        if state == State::Started {
-            self.plan_overlap(previous);
+            self.satisfy(next, previous.into(), Why::Order);
         }
     }
 
-    fn await_order(&mut self, id: CommandId) {
-        self.dependencies.flags[id.index()].awaits_order = true;
-        self.dependencies.add_pending(id);
+    /// For a command that has just started, whose successor may have a negative gap.
+    #[inline(never)]
+    pub(super) fn schedule_early_successor(&mut self, running: CommandId) {
+        let command = self.commands[running];
+        if let Some(next) = command.next.get().filter(|_| self.plan.queue(command.queue).in_order) {
+            self.schedule_near_end(running, self.plan.costs(self.descriptor(next)).overlap);
+        }
     }
 
-    fn fence(&mut self, id: CommandId, command: &Enqueue, list_is_empty: bool) {
-        let fences = self.ordering.fences.entry(command.queue).or_default();
+    #[inline(never)]
+    fn schedule_near_end(&mut self, id: CommandId, overlap: Option<Duration>) {
+        let descriptor = self.descriptor(id);
+        if let (Life::Running(since), Some(overlap), None) =
+            (self.commands[id].life, overlap, self.plan.attributes(descriptor).fault)
+        {
+            let end = since + self.plan.work(descriptor).solo_time(&self.plan.spec);
+            self.clock.calendar.schedule((end - overlap).max(self.now()), Due::NearEnd(id));
+        }
+    }
+
+    #[inline(never)]
+    pub(super) fn let_successor_start_early(&mut self, id: CommandId) {
+        if let Some(next) = self.commands[id].next.get() {
+            self.satisfy_successor(next, id);
+        }
+    }
+
+    /// In an out-of-order queue, a command waits for the last barrier, and a marker without a wait list
+    /// for everything before it.
+    #[inline(never)]
+    pub(super) fn obey_fences(&mut self, new: &mut Newcomer, list_is_empty: bool) {
+        let (kind, queue) = (new.descriptor.kind, new.descriptor.queue);
+        let fences = self.fences.entry(queue).or_default();
         let barrier = fences.barrier;
-        if command.kind == CommandKind::Barrier {
-            fences.barrier = Some(id);
+        if kind == CommandKind::Barrier {
+            fences.barrier = Some(new.id);
         }
-        let is_oldest = self.queues[command.queue.index()].oldest == Some(id);
-        if command.kind.is_marker() && list_is_empty && !is_oldest {
-            fences.sweeps.push_back(id);
-            self.await_order(id);
+        if kind.is_marker() && list_is_empty && self.queues[queue.index()].oldest != new.id.into() {
+            fences.waiting_for_all.push_back(new.id);
+            new.await_queue();
         }
         if let Some(barrier) = barrier {
-            self.depend(id, barrier.into(), Why::Barrier);
+            self.depend(new, barrier.into(), Why::Barrier);
         }
     }
 
-    fn order_with_legacy(&mut self, id: CommandId, queue: QueueId, previous: Option<CommandId>) {
-        let description = &self.trace.program[queue];
-        if description.legacy {
-            for earlier in std::mem::take(&mut self.ordering.since_legacy) {
-                // In an in-order queue the last command stands for all.
-                let state = &self.queues[self.trace.records[earlier].queue.index()];
-                if !state.in_order || state.tail == Some(earlier) {
-                    self.depend(id, earlier.into(), Why::Legacy);
-                }
-            }
-            self.ordering.last_legacy = Some(id);
-        } else if !description.non_blocking {
-            let follows_one_that_waits =
-                |legacy| self.queues[queue.index()].in_order && previous > Some(legacy);
-            if let Some(legacy) = self.ordering.last_legacy.filter(|&l| !follows_one_that_waits(l))
+    /// Tells the markers of an out-of-order queue that a command before them has ended.
+    #[inline(never)]
+    pub(super) fn tell_fences(&mut self, ended: CommandId, queue: QueueId) {
+        let oldest = self.queues[queue.index()].oldest.get();
+        let markers = &mut self.fences.entry(queue).or_default().waiting_for_all;
+        let next = markers.get(markers.partition_point(|&marker| marker < ended)).copied();
+        let satisfied = markers.pop_front_if(|marker| Some(*marker) == oldest);
+        // Later markers wait for this one in turn, so the failure reaches them through it.
+        if let Some(marker) = next {
+            self.inherit_failure(marker, ended.into(), Why::Order);
+        }
+        if let Some(marker) = satisfied {
+            self.satisfy_successor(marker, ended);
+        }
+    }
+
+    /// The legacy queue waits for every blocking queue, and they for it.
+    #[inline(never)]
+    pub(super) fn obey_legacy_order(&mut self, new: &mut Newcomer, previous: Option<CommandId>) {
+        let queue = *self.plan.queue(new.descriptor.queue);
+        let order = &mut self.contexts[queue.context.index()].legacy;
+        if queue.legacy == LegacyRole::Blocking {
+            order.since.push(new.id);
+            // In an in-order queue, a command that already waits for it holds back those behind.
+            if let Some(legacy) =
+                order.last.filter(|&last| !queue.in_order || previous <= Some(last))
             {
-                self.depend(id, legacy.into(), Why::Legacy);
+                self.depend(new, legacy.into(), Why::Legacy);
             }
-            self.ordering.since_legacy.push(id);
+            return;
         }
-    }
-
-    /// Tells the commands behind `done` in its queue that it has ended.
-    pub(super) fn notify_queue(&mut self, done: CommandId, queue: QueueId) {
-        let state = &self.queues[queue.index()];
-        if state.in_order {
-            return self.let_successor_overlap(done);
-        }
-        let oldest = state.oldest;
-        let sweeps = &mut self.ordering.fences.entry(queue).or_default().sweeps;
-        let covering = sweeps.get(sweeps.partition_point(|&sweep| sweep < done)).copied();
-        let swept = sweeps.pop_front_if(|sweep| Some(*sweep) == oldest);
-        // Later sweeps wait for this one in turn, so the failure reaches them through it.
-        if let Some(sweep) = covering {
-            self.inherit_failure(sweep, done.into(), Why::Order);
-        }
-        if let Some(sweep) = swept {
-            self.dependencies.flags[sweep.index()].awaits_order = false;
-            self.satisfy(sweep, done.into(), Why::Order);
-        }
-    }
-
-    /// Stops the next command of an in-order queue from waiting for this one.
-    pub(super) fn let_successor_overlap(&mut self, command: CommandId) {
-        if let Some(next) = self.next[command.index()].get()
-            && std::mem::take(&mut self.dependencies.flags[next.index()].awaits_order)
-        {
-            self.satisfy(next, command.into(), Why::Order);
-        }
-    }
-
-    /// If the successor of a running command has a negative gap, lets it go that long before the end.
-    pub(super) fn plan_overlap(&mut self, running: CommandId) {
-        let Some(next) = self.next[running.index()].get() else { return };
-        let overlap =
-            self.trace.at(next).detail().replay.as_ref().and_then(|replay| replay.overlap);
-        if let Some(overlap) = overlap
-            && self.queues[self.trace.records[next].queue.index()].in_order
-            && !self.injected.contains_key(&running)
-        {
-            let end =
-                self.trace.records[running].started.or_never() + self.trace.at(running).solo_time();
-            self.agenda.calendar.schedule((end - overlap).max(self.now()), Due::Overlap(running));
+        order.last = Some(new.id);
+        for earlier in std::mem::take(&mut order.since) {
+            // In an in-order queue the last command stands for all.
+            let queue = self.commands[earlier].queue;
+            if !self.plan.queue(queue).in_order || self.queues[queue.index()].tail == earlier.into()
+            {
+                self.depend(new, earlier.into(), Why::Legacy);
+            }
         }
     }
 }

@@ -75,11 +75,16 @@ impl Scenario {
             (None, None) => Ok(Device::default()),
         };
         let program = compiler.finish(&root, device.as_ref().ok().map(|device| &device.spec));
-        let (mut program, mut device) = Error::both(program, device)?;
+        let (program, mut device) = Error::both(program, device)?;
         choices.fields.iter().try_for_each(|(key, value)| device.set(key, value).map(drop))?;
-        program.params.clone_from(&choices.params);
         let settings = Settings { device, seed, ..Settings::default() };
         Ok(Self { program: Arc::new(program), settings, choices, edits: Vec::new() })
+    }
+
+    /// A program that was built, on the default device.
+    pub(crate) fn of(program: Program) -> Self {
+        let (settings, choices) = (Settings::default(), Choices::default());
+        Self { program: Arc::new(program), settings, choices, edits: Vec::new() }
     }
 
     /// Its `name`, or else its file's.
@@ -87,9 +92,9 @@ impl Scenario {
         &self.program.name
     }
 
-    /// The RON text that it was read from.
+    /// The RON text that it was read from. For an import, that is printed when it is first asked for.
     pub fn text(&self) -> &str {
-        &self.program.source.text
+        &self.program.source().text
     }
 
     /// The device that it will run on.
@@ -109,7 +114,7 @@ impl Scenario {
         let mut choices = self.choices.clone();
         choices.params.retain(|(known, _)| params.iter().all(|(name, _)| name != known));
         choices.params.extend_from_slice(params);
-        let mut changed = Self::compile(&self.program.source, choices)?;
+        let mut changed = Self::compile(self.program.source(), choices)?;
         (changed.settings.until, changed.settings.level) =
             (self.settings.until, self.settings.level);
         Ok(self
@@ -120,8 +125,9 @@ impl Scenario {
     }
 
     pub(crate) fn edited(&self, edit: impl Fn(&mut Program) + Send + Sync + 'static) -> Self {
-        let mut changed = self.clone();
-        edit(Arc::make_mut(&mut changed.program));
+        let mut program = self.program.copy_to_rewrite();
+        edit(&mut program);
+        let mut changed = Self { program: Arc::new(program), ..self.clone() };
         changed.edits.push(Edit(Arc::new(edit)));
         changed
     }

@@ -1,4 +1,4 @@
-//! RON text to [`Record`]s.
+//! RON text to [`RonStruct`]s.
 
 use std::fmt;
 
@@ -11,13 +11,13 @@ use serde::de::{
     Visitor,
 };
 
-use super::syntax::{Field, Key, Kind, Node, Record};
+use super::syntax::{Field, Key, Kind, Node, RonStruct};
 use crate::input::{Error, Place, Source};
 
 /// Deep enough that the compiler's own limit on nesting is met first, and is the one reported.
 const RECURSION_LIMIT: usize = 256;
 
-pub(super) fn parse(source: &Source) -> Result<Record, Error> {
+pub(super) fn parse(source: &Source) -> Result<RonStruct, Error> {
     let root = Fields { source, kind: Kind::Scenario, place: Place(0) };
     ron::Options::default()
         .with_recursion_limit(RECURSION_LIMIT)
@@ -50,21 +50,21 @@ struct Fields<'t> {
     place: Place,
 }
 
-seed!(Fields<'t> => Record, |this, deserializer| {
+seed!(Fields<'t> => RonStruct, |this, deserializer| {
     let name = if this.kind == Kind::TaskKernel { Kind::Kernel } else { this.kind };
     deserializer.deserialize_struct(name.into(), &[], this)
 });
 
 impl<'t> Visitor<'t> for Fields<'t> {
-    type Value = Record;
+    type Value = RonStruct;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("named fields in parentheses")
     }
 
-    fn visit_map<A: MapAccess<'t>>(self, mut map: A) -> Result<Record, A::Error> {
+    fn visit_map<A: MapAccess<'t>>(self, mut map: A) -> Result<RonStruct, A::Error> {
         let Self { source, kind, place } = self;
-        let mut record = Record::at(kind, place);
+        let mut record = RonStruct::at(kind, place);
         record.fields.reserve_exact(5);
         while let Some(name) = map.next_key_seed(Identifier)? {
             let (key, at) = (name.parse().unwrap_or(Key::Unknown), source.place_of(name));
@@ -79,7 +79,7 @@ impl<'t> Visitor<'t> for Fields<'t> {
                 Key::Priority | Key::Order | Key::Flush | Key::On | Key::Category => {
                     word(map.next_value()?)
                 }
-                _ => map.next_value_seed(Foreseen(&source.text[at.0 as usize + name.len()..]))?,
+                _ => map.next_value_seed(Peeked(&source.text[at.0 as usize + name.len()..]))?,
             };
             // A record without a name in front has no better place than its first field.
             if record.fields.is_empty()
@@ -126,7 +126,7 @@ impl<'t> Visitor<'t> for List<'t> {
         let mut records = Vec::new();
         while let Some(record) = match of {
             Some(kind) => list.next_element_seed(Fields { source, kind, place })?,
-            None => list.next_element_seed(Step(source))?,
+            None => list.next_element_seed(StepSeed(source))?,
         } {
             records.push(record);
         }
@@ -134,18 +134,18 @@ impl<'t> Visitor<'t> for List<'t> {
     }
 }
 
-struct Step<'t>(&'t Source);
+struct StepSeed<'t>(&'t Source);
 
-seed!(Step<'t> => Record, |this, deserializer| deserializer.deserialize_enum("Step", &[], this));
+seed!(StepSeed<'t> => RonStruct, |this, deserializer| deserializer.deserialize_enum("Step", &[], this));
 
-impl<'t> Visitor<'t> for Step<'t> {
-    type Value = Record;
+impl<'t> Visitor<'t> for StepSeed<'t> {
+    type Value = RonStruct;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("a step, such as Kernel(..)")
     }
 
-    fn visit_enum<A: EnumAccess<'t>>(self, step: A) -> Result<Record, A::Error> {
+    fn visit_enum<A: EnumAccess<'t>>(self, step: A) -> Result<RonStruct, A::Error> {
         let (name, fields) = step.variant_seed(Identifier)?;
         let kind = name.parse().ok().filter(|&kind: &Kind| (kind as usize) < Kind::steps().len());
         let (kind, place) = (kind.unwrap_or(Kind::Unknown), self.0.place_of(name));
@@ -155,9 +155,9 @@ impl<'t> Visitor<'t> for Step<'t> {
 
 /// A value, with the text from the end of its field's name on. Telling its type from that text is
 /// much cheaper than having `ron` try each type in turn.
-struct Foreseen<'t>(&'t str);
+struct Peeked<'t>(&'t str);
 
-seed!(Foreseen<'t> => Node, |this, deserializer| {
+seed!(Peeked<'t> => Node, |this, deserializer| {
     let value = this.0.strip_prefix(':').unwrap_or_default().trim_ascii_start();
     let number = &value[..value.bytes().take_while(|byte| byte.is_ascii_digit() || *byte == b'.').count()];
     match value.as_bytes() {

@@ -1,14 +1,14 @@
-//! Building [`Record`]s in code, and writing them as RON with a step to a line.
+//! Building [`RonStruct`]s in code, and writing them as RON with a step to a line.
 
 use std::fmt::{self, Write};
 
 use cmdsim_sim::Duration;
 use compact_str::ToCompactString;
 
-use super::syntax::{Field, Key, Kind, Node, Record};
+use super::syntax::{Field, Key, Kind, Node, RonStruct};
 use crate::input::Place;
 
-impl Record {
+impl RonStruct {
     pub fn new(kind: Kind) -> Self {
         Self::at(kind, Place::NOWHERE)
     }
@@ -89,7 +89,7 @@ impl Node {
     }
 }
 
-impl fmt::Display for Record {
+impl fmt::Display for RonStruct {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.write(f, 0)
     }
@@ -113,7 +113,7 @@ node_from! {
     bool: |flag| Self::bare(flag);
     Duration: |time| time.exact().into();
     Vec<String>: |names| Self::List(names.into_iter().map(Self::from).collect());
-    Vec<Record>: |records| Self::Records(records.into());
+    Vec<RonStruct>: |records| Self::Records(records.into());
 }
 
 impl<T: Into<Self>> From<Option<T>> for Node {

@@ -108,7 +108,7 @@ pub(crate) enum Node {
     /// A number, `true`, or a word such as `High`.
     Bare(CompactString),
     List(Box<[Node]>),
-    Records(Box<[Record]>),
+    Records(Box<[RonStruct]>),
     Params(Box<[(String, Node)]>),
     /// `None`, which is as good as leaving the field out.
     Absent,
@@ -124,7 +124,7 @@ pub(crate) struct Field {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Record {
+pub(crate) struct RonStruct {
     pub kind: Kind,
     pub place: Place,
     pub fields: Vec<Field>,
@@ -220,7 +220,7 @@ impl fmt::Display for Key {
     }
 }
 
-impl Record {
+impl RonStruct {
     pub fn at(kind: Kind, place: Place) -> Self {
         Self { kind, place, fields: Vec::new(), present: 0 }
     }

@@ -5,8 +5,8 @@ use crate::checker::races::Race;
 use crate::input::{Diagnostic, Error, Fault, count, shorten};
 use crate::program::command::Access;
 use crate::scenario::Scenario;
-use crate::trace::tables::{Binding, UserId};
-use crate::trace::{Level, Trace};
+use crate::trace::tables::Binding;
+use crate::trace::{Level, Trace, UserId};
 
 /// Findings of one kind beyond this many would only repeat the point.
 const MOST_OF_A_KIND: usize = 20;
@@ -71,8 +71,7 @@ impl Scenario {
         }
         let order = HappensBefore::new(&trace);
         let mut add = |kind, faults: &mut dyn Iterator<Item = Fault>| {
-            let diagnostics =
-                faults.take(MOST_OF_A_KIND).map(|fault| self.program.source.locate(&fault));
+            let diagnostics = faults.take(MOST_OF_A_KIND).map(|fault| self.program.locate(fault));
             findings.extend(diagnostics.map(|diagnostic| Finding { kind, diagnostic }));
         };
         add(FindingKind::Race, &mut order.races().into_iter().map(|found| race(&trace, found)));
@@ -99,8 +98,9 @@ impl Scenario {
 
     /// A race between two steps that `original`, of which this is an edit, does not have.
     pub(crate) fn new_race(&self, original: &Self) -> Result<Option<String>, Error> {
-        let mut extras = self.program.commands().filter_map(|(_, command)| command.extras.as_ref());
-        if extras.all(|extras| extras.buffers.is_empty()) {
+        let mut varying =
+            self.program.commands().filter_map(|(_, command)| command.varying.as_ref());
+        if varying.all(|varying| varying.buffers.is_empty()) {
             return Ok(None);
         }
         let (before, after) = (original.run_in_order()?, self.run_in_order()?);
@@ -119,7 +119,7 @@ fn race(trace: &Trace, Race(a, b): Race<'_>) -> Fault {
     let name = |binding: &Binding| shorten(&trace.at(binding.command).name(), 60);
     let verb = |binding: &Binding| if binding.access == Access::Write { "writes" } else { "reads" };
     let (buffer, place) =
-        (shorten(&first.buffer, 60), trace.program[trace.records[second.command].step].place);
+        (shorten(&first.buffer, 60), trace.program[trace.record(second.command).step].place);
     if first.command == second.command {
         let message = format!(
             "race on {buffer:?}: two kernels of the task {} use it at once, and one writes it",
@@ -171,10 +171,10 @@ fn shared_channel(trace: &Trace) -> Option<Fault> {
     let held = trace
         .stalls
         .iter()
-        .filter(|(id, stall)| trace.records[**id].queue != trace.records[stall.behind].queue);
+        .filter(|(id, stall)| trace.record(**id).queue != trace.record(stall.behind).queue);
     let held = held.filter_map(|(&id, stall)| {
         Some((
-            trace.at(id).arrived()?.since(trace.records[id].released),
+            trace.at(id).arrived()?.since(trace.record(id).released.get()?),
             std::cmp::Reverse(id),
             stall.behind,
         ))

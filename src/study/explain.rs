@@ -90,7 +90,8 @@ impl Scenario {
         let trace = self.run()?;
         let path = trace.critical_path();
         let loops = trace.timed_loops();
-        let (figures, loops) = (Figures::new(&trace, &loops), LoopFigures::of(loops));
+        let (figures, loops) =
+            (Figures::new(&trace, trace.device_span(), &loops), LoopFigures::of(loops));
         let trials = if trace.reached_its_end() { trials(self, &trace, &path) } else { Vec::new() };
         let mut suggestions: Vec<_> =
             trials.into_par_iter().filter_map(|trial| self.suggest(trial, figures)).collect();

@@ -21,11 +21,11 @@ pub(crate) struct Prediction {
     pub after: Trace,
     baseline: Figures,
     speedup: Option<f64>,
-    changes: Vec<Change>,
+    changes: Vec<ChangeReport>,
 }
 
 #[derive(Clone, Debug, Serialize)]
-struct Change {
+struct ChangeReport {
     what_if: String,
     matched_commands: Option<usize>,
     matched_ns: Option<Ns>,
@@ -63,7 +63,7 @@ impl Prediction {
                 })
             });
             let alone = rank_each.then(|| scenario.with_what_if(what_if)?.run()).transpose()?;
-            changes.push(Change {
+            changes.push(ChangeReport {
                 what_if: what_if.to_string(),
                 matched_commands: matched.map(|(count, _)| count),
                 matched_ns: matched.map(|(_, time)| Ns(time)),
@@ -128,7 +128,9 @@ impl fmt::Display for Prediction {
         rows.extend((rows.len() == 2).then(|| row("after", (&self.after).into(), self.speedup)));
         writeln!(f, "What if")?;
         table(f, "lrrrrr", &rows)?;
-        for Change { what_if, matched_commands, matched_ns, assumes, race, .. } in &self.changes {
+        for ChangeReport { what_if, matched_commands, matched_ns, assumes, race, .. } in
+            &self.changes
+        {
             let matched = matched_commands.zip(*matched_ns).map(|(commands, Ns(time))| {
                 format!(
                     " matches {}, {time} ({} of the makespan). It",

@@ -100,20 +100,20 @@ impl<'a> Trials<'a> {
             let what_if =
                 WhatIf::scale(&format!("^{}$", regex::escape(group)), 0.5).ok().filter(is_exact);
             let change = format!("{} twice as fast", shorten(group, 56));
-            self.edit(change, move |p| p.scale(0.5, |step, _| steps.contains(&step))).flags =
+            self.edit(change, move |p| p.scale(0.5, |c| steps.contains(&c.step))).flags =
                 what_if.as_ref().map(WhatIf::to_string);
         }
         if kernels.len() > 1 {
             self.edit("every kernel twice as fast", |p| {
-                p.scale(0.5, |_, c| c.kind.direction().is_none())
+                p.scale(0.5, |c| c.kind.direction().is_none())
             });
         }
         if activities.of(Part::Transfers).is_some() {
-            self.edit("a link twice as fast", |p| p.scale(0.5, |_, c| c.kind.crosses_link()));
+            self.edit("a link twice as fast", |p| p.scale(0.5, |c| c.kind.crosses_link()));
         }
         if activities.of(Part::Transfers).is_some() && !kernels.is_empty() {
             let uploads =
-                |p: &mut Program| p.move_aside(|_, c| c.kind.direction() == Some(Direction::Write));
+                |p: &mut Program| p.move_aside(|c| c.kind.direction() == Some(Direction::Write));
             self.edit(
                 "uploads on a stream of their own, with buffers enough, as by --overlap",
                 uploads,
@@ -178,7 +178,7 @@ impl<'a> Trials<'a> {
 
 /// `at line 12`, or for an imported call `in cudaStreamSynchronize (line 12 of the import)`.
 fn whereabouts(program: &Program, step: StepId) -> String {
-    let diagnostic = program.source.locate(&program[step].place.fault(""));
+    let diagnostic = program.locate(program[step].place.fault(""));
     let (line, of) = (
         diagnostic.location().map_or(0, |at| at.line),
         if program.is_replay() { " of the import" } else { "" },

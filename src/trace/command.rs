@@ -2,13 +2,12 @@
 
 use std::fmt;
 
-use cmdsim_models::{Amount, CommandId, Engine, Kernel, QueueId};
+use cmdsim_models::{Amount, CommandId, Counter, EngineId, Kernel, QueueId, Work};
 use cmdsim_sim::{Duration, Time};
 
-use super::tables::{Record, Why};
-use super::{Event, Status, Trace};
+use super::{Event, Record, State, Status, Trace, Why};
 use crate::program::ThreadId;
-use crate::program::command::{Body, CommandKind, Detail};
+use crate::program::command::{Attributes, Body, CommandKind, Descriptor};
 
 /// A command and its timestamps. A stage that it never reached has no time.
 #[derive(Clone, Copy)]
@@ -27,6 +26,14 @@ pub struct Ticks {
     pub end: u64,
     /// The true number of ticks between them.
     pub duration: u64,
+}
+
+impl Ticks {
+    pub(crate) fn of(record: &Record, counter: &Counter) -> Option<Self> {
+        let (start, end) = (record.started.get()?, record.finished.get()?);
+        let duration = counter.ticks_between(start, end);
+        Some(Self { start: counter.reading(start), end: counter.reading(end), duration })
+    }
 }
 
 impl<'t> Command<'t> {
@@ -72,7 +79,7 @@ impl<'t> Command<'t> {
 
     /// Its own priority, or else its queue's.
     pub fn priority(&self) -> i32 {
-        self.detail().priority.unwrap_or(self.trace.program[self.record().queue].priority)
+        self.attributes().priority.unwrap_or(self.trace.program[self.record().queue].priority)
     }
 
     /// How far it really got, whatever the host has seen.
@@ -123,26 +130,36 @@ impl<'t> Command<'t> {
 
     /// Its start, end and duration in ticks.
     pub fn ticks(&self) -> Option<Ticks> {
-        let (start, end, counter) = (self.started()?, self.finished()?, self.trace.spec().counter);
-        Some(Ticks {
-            start: counter.reading(start),
-            end: counter.reading(end),
-            duration: counter.ticks_between(start, end),
-        })
+        Ticks::of(&self.record(), &self.trace.spec().counter)
     }
 
     /// The bytes that it moves, if it is a transfer with a size.
     pub fn bytes(&self) -> Option<u64> {
-        matches!(self.detail().body, Body::Transfer { in_bytes: true, .. })
-            .then_some(self.record().length.0)
+        if let Amount::Bytes(bytes) = self.descriptor().amount() { Some(bytes) } else { None }
     }
 
-    pub(crate) fn record(&self) -> &'t Record {
-        &self.trace.records[self.id]
+    #[inline(always)]
+    pub(crate) fn record(&self) -> Record {
+        self.trace.record(self.id)
     }
 
-    pub(crate) fn detail(&self) -> &'t Detail {
-        &self.trace.details[self.record().detail]
+    #[inline(always)]
+    pub(crate) fn state(&self) -> State {
+        self.trace.records.rows[self.id.index()].state
+    }
+
+    #[inline(always)]
+    pub(crate) fn descriptor(&self) -> &'t Descriptor {
+        self.trace.plan.descriptor(self.trace.records.rows[self.id.index()].descriptor)
+    }
+
+    pub(crate) fn attributes(&self) -> &'t Attributes {
+        self.trace.plan.attributes(self.descriptor())
+    }
+
+    #[inline(always)]
+    pub(crate) fn work(&self) -> Work<'t> {
+        self.trace.plan.work(self.descriptor())
     }
 
     pub(crate) fn thread_id(&self) -> ThreadId {
@@ -160,31 +177,29 @@ impl<'t> Command<'t> {
     }
 
     pub(crate) fn needs_copy_engine(&self) -> bool {
-        matches!(self.detail().body, Body::Transfer { exclusive: true, .. })
+        matches!(self.attributes().body, Body::Transfer { exclusive: true, .. })
     }
 
     pub(crate) fn kernels(&self) -> impl Iterator<Item = Kernel> + use<'t> {
-        self.detail().kernels(self.record().length)
+        self.work().kernels()
     }
 
-    pub(crate) fn amount(&self) -> Amount {
-        self.bytes().map_or(Amount::Time(self.record().length.time()), Amount::Bytes)
+    /// Whether it runs on the compute units, as a kernel or a task.
+    pub(crate) fn is_kernel(&self) -> bool {
+        self.kind().is_kernel()
     }
 
-    pub(crate) fn engine(&self) -> Option<Engine> {
-        match self.kind().direction() {
-            Some(direction) => Some(self.trace.spec().engine(direction)),
-            None => (!self.kind().is_marker()).then_some(Engine::Compute),
-        }
+    /// `None` for a marker.
+    #[inline(always)]
+    pub(crate) fn engine(&self) -> Option<EngineId> {
+        let Descriptor { kind, queue, .. } = *self.descriptor();
+        (!kind.is_marker()).then(|| self.trace.plan.queue(queue).routes.engine(kind.direction()))
     }
 
     /// How long it would run with the device to itself.
+    #[inline(always)]
     pub(crate) fn solo_time(&self) -> Duration {
-        let spec = self.trace.spec();
-        match self.kind().direction() {
-            Some(direction) => spec.transfer_time(direction, self.amount()),
-            None => self.kernels().map(|k| spec.units.solo_time(&k)).max().unwrap_or_default(),
-        }
+        self.work().solo_time(self.trace.spec())
     }
 
     /// When a kernel or transfer ran; to the end of the trace if it was still running.
@@ -195,10 +210,8 @@ impl<'t> Command<'t> {
 
     /// When it left its channel and began to wait for an engine or for units.
     pub(crate) fn arrived(&self) -> Option<Time> {
-        let record = self.record();
         let stall = (!self.trace.stalls.is_empty()).then(|| self.trace.stalls.get(&self.id));
-        let until = stall.flatten().map_or(record.released, |stall| stall.until);
-        (record.is_released && until != Time::MAX).then_some(until)
+        stall.flatten().map_or(self.record().released, |stall| stall.until.into()).get()
     }
 }
 

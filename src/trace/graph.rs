@@ -2,8 +2,8 @@
 
 use cmdsim_sim::Duration;
 
-use super::Trace;
-use super::tables::{State, Why};
+use super::{State, Trace, Why};
+use crate::program::command::Descriptor;
 
 impl Trace {
     /// For each command, the longest chain of solo run times from its start to the end.
@@ -11,32 +11,42 @@ impl Trace {
     /// Chains follow wait lists, queue order and barriers. Enqueue order is topological, so one
     /// sweep backwards suffices.
     pub(crate) fn longest_paths(&self) -> Vec<Duration> {
-        let mut paths = vec![Duration::ZERO; self.records.len()];
+        let (plan, rows) = (&self.plan, &self.records.rows);
+        let mut paths = vec![Duration::ZERO; rows.len()];
         // For each queue, the longest path of the later commands that wait for all of it.
-        let mut behind = vec![Duration::ZERO; self.program.queues.len()];
-        let mut edge = self.edges.to.len();
-        for command in self.commands().rev() {
-            let (id, record) = (command.id(), command.record());
-            let queue = &mut behind[record.queue.index()];
-            let runs = !matches!(record.state, State::Refused | State::Failed)
-                || command.started().is_some();
-            let own = if runs { command.solo_time() } else { Duration::ZERO };
-            let path = own + paths[id.index()].max(*queue);
-            paths[id.index()] = path;
+        let mut behind = vec![Duration::ZERO; plan.queues.len()];
+        let mut edges = &self.edges.0[..];
+        for (index, row) in rows.iter().enumerate().rev() {
+            let descriptor = plan.descriptor(row.descriptor);
+            let queue = &mut behind[descriptor.queue.index()];
+            let never_ran = row.state.is_done() && self.records.stamp(row.started).get().is_none();
+            let own = if never_ran {
+                Duration::ZERO
+            } else {
+                plan.work(descriptor).solo_time(&plan.spec)
+            };
+            let path = own + paths[index].max(*queue);
+            paths[index] = path;
             let mut has_list = false;
-            while edge > 0 && self.edges.to[edge - 1] == id {
-                edge -= 1;
-                has_list |= self.edges.why[edge] == Why::Listed;
-                if let Some(from) = self.edges.from[edge].command() {
+            while let [earlier @ .., edge] = edges
+                && edge.to.index() == index
+            {
+                (edges, has_list) = (earlier, has_list || edge.why == Why::Listed);
+                if let Some(from) = edge.from.command() {
                     paths[from.index()] = paths[from.index()].max(path);
                 }
             }
-            let waits_for_all =
-                self.is_in_order(record.queue) || record.kind.is_marker() && !has_list;
-            if waits_for_all && record.state != State::Refused {
-                *queue = path - command.detail().replay().overlap.unwrap_or_default();
+            if self.follows_its_queue(descriptor, has_list) && row.state != State::Refused {
+                let overlap = plan.has_overlaps.then(|| plan.costs(descriptor).overlap).flatten();
+                *queue = overlap.map_or(path, |overlap| path - overlap);
             }
         }
         paths
+    }
+
+    /// Whether a command waits for all before it in its queue.
+    #[inline(always)]
+    pub(crate) fn follows_its_queue(&self, descriptor: &Descriptor, has_list: bool) -> bool {
+        self.is_in_order(descriptor.queue) || descriptor.kind.is_marker() && !has_list
     }
 }

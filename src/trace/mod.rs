@@ -1,7 +1,10 @@
 //! The record of a run. Every report, chart and check reads this and nothing else.
 
 mod command;
+mod event;
 mod graph;
+mod recorder;
+mod records;
 mod status;
 pub(crate) mod tables;
 mod tasks;
@@ -9,23 +12,26 @@ mod tasks;
 use std::ops::Index;
 use std::sync::{Arc, OnceLock};
 
-use cmdsim_models::spec::{Flush, OutOfOrder, Spec};
-use cmdsim_models::{CommandId, QueueId, Wave};
-use cmdsim_sim::{Duration, Time};
+use cmdsim_models::spec::{Flush, Spec};
+use cmdsim_models::{CommandId, Placed, QueueId, Wave};
+use cmdsim_sim::{Choice, Duration, Time};
 use foldhash::HashMap;
 
 pub use command::{Command, Ticks};
+pub use event::Event;
+pub(crate) use event::{MaybeCommand, Ordinals, Owner, UserId};
+pub(crate) use recorder::{Conclusion, Recorder};
+pub(crate) use records::{InstantId, Record, Records, Stamp, State, Why};
 pub use status::{Outcome, Status, StatusChange};
-pub use tables::Event;
 pub use tasks::{KernelInfo, Placement};
 
 use crate::device::Device;
 use crate::input::Diagnostic;
-use crate::program::command::Details;
+use crate::plan::Plan;
 use crate::program::{Instance, Program, StepId, ThreadId};
 use tables::{
-    Binding, CallbackRecord, Edges, Failure, Firing, FlushRecord, Order, Owner, PassId, PassRecord,
-    Placed, Records, Stall, State, ThreadLog, TimerTotals, UserId, UserRecord,
+    Binding, CallbackRecord, Edges, Failure, Firing, FlushRecord, Order, PassId, PassRecord, Stall,
+    ThreadLog, TimerTotals, UserRecord,
 };
 
 /// What happened in one run.
@@ -45,12 +51,15 @@ use tables::{
 pub struct Trace {
     pub(crate) program: Arc<Program>,
     pub(crate) device: Device,
+    pub(crate) plan: Plan,
     pub(crate) seed: u64,
+    /// For a replay of choices: all that it made.
+    #[cfg_attr(not(test), expect(dead_code, reason = "only tests replay choices so far"))]
+    pub(crate) choices: Option<Vec<Choice>>,
     pub(crate) outcome: Outcome,
     pub(crate) end: Time,
     pub(crate) deadlock: Option<Deadlock>,
     pub(crate) records: Records,
-    pub(crate) details: Details,
     pub(crate) users: Vec<UserRecord>,
     pub(crate) edges: Edges,
     pub(crate) failures: HashMap<CommandId, Failure>,
@@ -68,8 +77,7 @@ pub struct Trace {
     pub(crate) firings: Vec<Firing>,
     pub(crate) timers: Option<TimerTotals>,
     pub(crate) detailed: Option<Detailed>,
-    /// For each command and each user event, how often its step had run before.
-    ordinals: OnceLock<[Vec<u32>; 2]>,
+    ordinals: OnceLock<Ordinals>,
 }
 
 /// How much a run records. Each level includes those before it.
@@ -98,34 +106,6 @@ pub(crate) struct Deadlock {
 }
 
 impl Trace {
-    pub(crate) fn new(program: Arc<Program>, device: Device, seed: u64, level: Level) -> Self {
-        Self {
-            details: program.details.clone(),
-            threads: vec![ThreadLog::default(); program.threads.len() + 1],
-            program,
-            device,
-            seed,
-            outcome: Outcome::Stopped,
-            end: Time::ZERO,
-            deadlock: None,
-            records: Records::default(),
-            users: Vec::new(),
-            edges: Edges::default(),
-            failures: HashMap::default(),
-            flushes: Vec::new(),
-            stalls: HashMap::default(),
-            waves: Vec::new(),
-            passes: Vec::new(),
-            pass_of: Vec::new(),
-            callbacks: Vec::new(),
-            firings: Vec::new(),
-            timers: None,
-            detailed: (level >= Level::Order).then(Detailed::default),
-            placed: (level >= Level::Placement).then(Vec::new),
-            ordinals: OnceLock::new(),
-        }
-    }
-
     /// The scenario's name.
     pub fn name(&self) -> &str {
         &self.program.name
@@ -167,7 +147,7 @@ impl Trace {
     }
 
     pub(crate) fn failed_commands(&self) -> usize {
-        self.failures.keys().filter(|&&id| self.records[id].state.is_done()).count()
+        self.failures.keys().filter(|&&id| self.record(id).state.is_done()).count()
     }
 
     pub(crate) fn device_window(&self) -> Option<(Time, Time)> {
@@ -219,8 +199,8 @@ impl Trace {
         changes
     }
 
-    pub(crate) fn change(&self, event: Event, status: Status, time: Time) -> StatusChange {
-        StatusChange { event, status, time, device_ns: self.spec().counter.clock_ns(time) }
+    fn change(&self, event: Event, status: Status, time: Time) -> StatusChange {
+        StatusChange::new(event, status, time, &self.spec().counter)
     }
 
     pub(crate) fn at(&self, id: CommandId) -> Command<'_> {
@@ -231,20 +211,23 @@ impl Trace {
         &self.device.spec
     }
 
-    /// The scenario's policy replaces the device's, and an explicit change replaces both.
     pub(crate) fn flush_policy(&self) -> Flush {
-        let is_set = self.device.overrides.iter().any(|(key, _)| key == "flush");
-        self.program.flush.filter(|_| !is_set).unwrap_or(self.spec().flush)
+        self.plan.flush
     }
 
     /// Whether a queue runs in order on this device.
     pub(crate) fn is_in_order(&self, queue: QueueId) -> bool {
-        !self.program[queue].out_of_order || self.spec().driver.out_of_order != OutOfOrder::Native
+        self.plan.queue(queue).in_order
+    }
+
+    #[inline(always)]
+    pub(crate) fn record(&self, id: CommandId) -> Record {
+        self.records.get(id, &self.plan)
     }
 
     pub(crate) fn status(&self, event: Event) -> Status {
         match event.owner() {
-            Owner::Command(id) => match self.records[id].state {
+            Owner::Command(id) => match self.record(id).state {
                 State::Queued => Status::Queued,
                 State::Flushed => Status::Flushed,
                 State::Started => Status::Started,
@@ -252,23 +235,20 @@ impl Trace {
                 State::Failed | State::Refused => Status::Failed(self.failures[&id].code),
                 State::Reset => Status::Reset,
             },
-            Owner::User(id) => match self[id].signal {
-                Some(signal) => signal.error.map_or(Status::Finished, Status::Failed),
-                None => Status::Flushed,
-            },
+            Owner::User(id) => self[id].status(),
         }
     }
 
     pub(crate) fn end_of(&self, event: Event) -> Option<Time> {
         match event.owner() {
-            Owner::Command(id) => self.records[id].finished.get(),
+            Owner::Command(id) => self.record(id).finished.get(),
             Owner::User(id) => self[id].signal.map(|signal| signal.at),
         }
     }
 
     pub(crate) fn step_of(&self, event: Event) -> StepId {
         match event.owner() {
-            Owner::Command(id) => self.records[id].step,
+            Owner::Command(id) => self.record(id).step,
             Owner::User(id) => self[id].step,
         }
     }
@@ -278,20 +258,11 @@ impl Trace {
         if !self.program[step].looped {
             return Instance { step, ordinal: 0 };
         }
-        let [commands, users] = self.ordinals.get_or_init(|| {
-            let mut runs = vec![0; self.program.sites.len()];
-            let mut next = |step: StepId| {
-                runs[step.index()] += 1;
-                runs[step.index()] - 1
-            };
-            let commands = self.records.iter().map(|record| next(record.step)).collect();
-            [commands, self.users.iter().map(|user| next(user.step)).collect()]
+        let ordinals = self.ordinals.get_or_init(|| {
+            let commands = self.commands().map(|command| command.record().step);
+            Ordinals::new(&self.program, commands, self.users.iter().map(|user| user.step))
         });
-        let ordinal = match event.owner() {
-            Owner::Command(id) => commands[id.index()],
-            Owner::User(id) => users[id.0 as usize],
-        };
-        Instance { step, ordinal }
+        Instance { step, ordinal: ordinals.of(event) }
     }
 
     /// What a person would call an event: its label where it has one, or else its name.
@@ -303,10 +274,8 @@ impl Trace {
 
     /// What reports call an event: its own name, or else its kind and position.
     pub(crate) fn name_of(&self, event: Event) -> String {
-        self.program.instance_name(self.instance(event)).unwrap_or_else(|| match event.owner() {
-            Owner::Command(id) => format!("{}@{}", self.records[id].kind, id.0),
-            Owner::User(id) => format!("UserEvent@{}", id.0),
-        })
+        let kind = self.command_of(event).map(|command| command.kind());
+        self.program.event_name(event, self.instance(event), kind)
     }
 }
 

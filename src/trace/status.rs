@@ -1,9 +1,10 @@
 //! Where a command is in its life, and how a run ended.
 
+use cmdsim_models::Counter;
 use cmdsim_sim::Time;
 
 use super::Event;
-use crate::program::op::Stage;
+use crate::program::stage::Stage;
 
 /// The life of a command: `Queued`, `Flushed`, `Started`, `Finished`.
 ///
@@ -94,6 +95,12 @@ pub struct StatusChange {
     pub time: Time,
     /// When, in nanoseconds on the device's clock.
     pub device_ns: u64,
+}
+
+impl StatusChange {
+    pub(crate) fn new(event: Event, status: Status, time: Time, counter: &Counter) -> Self {
+        Self { event, status, time, device_ns: counter.clock_ns(time) }
+    }
 }
 
 /// How a run ended.

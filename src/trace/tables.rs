@@ -1,200 +1,26 @@
-//! The rows that a run records.
+//! What a run records beside each command's [`Record`](super::records::Record).
 
-use std::ops::{Index, IndexMut, Range};
-
-use cmdsim_models::{CommandId, QueueId, UnitId, WaveId};
+use cmdsim_models::{CommandId, QueueId};
 use cmdsim_sim::{Duration, Time};
 use indexmap::IndexMap;
 
-use super::Status;
-use crate::program::command::{Access, CommandKind, DetailId, Length};
-use crate::program::op::{Stage, TimerCategory};
+use super::{Event, Stamp, Status, UserId, Why};
+use crate::program::command::Access;
+use crate::program::stage::{Stage, TimerCategory};
 use crate::program::{StepId, ThreadId};
-
-/// A command or a user event: something that can be waited for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Event(u32);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct UserId(pub u32);
-
-/// An [`Event`], unpacked.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Owner {
-    Command(CommandId),
-    User(UserId),
-}
-
-impl Event {
-    const USER: u32 = 1 << 31;
-
-    pub(crate) fn owner(self) -> Owner {
-        match self.0 & Self::USER {
-            0 => Owner::Command(CommandId(self.0)),
-            _ => Owner::User(UserId(self.0 & !Self::USER)),
-        }
-    }
-
-    /// The command, unless this is a user event.
-    pub fn command(self) -> Option<CommandId> {
-        (self.0 & Self::USER == 0).then_some(CommandId(self.0))
-    }
-
-    /// A number that tells this event from all others of its run.
-    pub(crate) fn handle(self) -> u32 {
-        self.0
-    }
-}
-
-impl From<CommandId> for Event {
-    fn from(command: CommandId) -> Self {
-        Self(command.0)
-    }
-}
-
-impl From<UserId> for Event {
-    fn from(user: UserId) -> Self {
-        Self(user.0 | Self::USER)
-    }
-}
-
-/// An `Option<Time>` in eight bytes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Stamp(Time);
-
-impl Stamp {
-    pub const NEVER: Self = Self(Time::MAX);
-
-    pub fn get(self) -> Option<Time> {
-        (self != Self::NEVER).then_some(self.0)
-    }
-
-    /// The time, or one later than any other.
-    pub fn or_never(self) -> Time {
-        self.0
-    }
-}
-
-impl From<Time> for Stamp {
-    fn from(time: Time) -> Self {
-        Self(time)
-    }
-}
-
-/// An `Option<CommandId>` in four bytes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Link(u32);
-
-impl Link {
-    pub const NONE: Self = Self(u32::MAX);
-
-    pub fn get(self) -> Option<CommandId> {
-        (self != Self::NONE).then_some(CommandId(self.0))
-    }
-}
-
-impl From<Option<CommandId>> for Link {
-    fn from(command: Option<CommandId>) -> Self {
-        command.map_or(Self::NONE, |command| Self(command.0))
-    }
-}
-
-/// A [`Status`] without its code, in life order.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum State {
-    Queued,
-    Flushed,
-    Started,
-    Finished,
-    Failed,
-    Reset,
-    /// Failed, because the driver would not enqueue it. It is in no queue.
-    Refused,
-}
-
-impl State {
-    pub fn is_done(self) -> bool {
-        self >= Self::Finished
-    }
-}
-
-/// What a command waited for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Why {
-    /// Its flush, and the latency after that.
-    Launch,
-    /// An event in its wait list.
-    Listed,
-    /// An earlier command of its queue.
-    Order,
-    /// A barrier in its out-of-order queue.
-    Barrier,
-    /// The implicit order around the legacy queue.
-    Legacy,
-    /// Its `not_before`.
-    NotBefore,
-}
-
-/// One command. Every command has one, so its size decides the memory of a long run.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Record {
-    /// The start of its enqueue call.
-    pub queued: Time,
-    pub returned: Stamp,
-    pub flushed: Stamp,
-    /// When its prerequisites and latencies let it go to the device. Until then, the bound so far.
-    pub released: Time,
-    pub started: Stamp,
-    pub finished: Stamp,
-    /// When the host learnt of its end.
-    pub completed: Stamp,
-    pub length: Length,
-    pub step: StepId,
-    pub queue: QueueId,
-    pub detail: DetailId,
-    /// The prerequisite that set `released`, where `why` is one.
-    pub cause: Event,
-    /// The command whose end gave it an engine or units, if it had to wait for them.
-    pub behind: Link,
-    pub kind: CommandKind,
-    pub state: State,
-    pub why: Why,
-    pub is_released: bool,
-}
-
-/// Every command's record, in enqueue order.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Records(pub Vec<Record>);
-
-impl Records {
-    pub fn len(&self) -> usize {
-        self.0.len()
-    }
-
-    pub fn iter(&self) -> impl Iterator<Item = &Record> {
-        self.0.iter()
-    }
-}
-
-impl Index<CommandId> for Records {
-    type Output = Record;
-
-    fn index(&self, id: CommandId) -> &Record {
-        &self.0[id.index()]
-    }
-}
-
-impl IndexMut<CommandId> for Records {
-    fn index_mut(&mut self, id: CommandId) -> &mut Record {
-        &mut self.0[id.index()]
-    }
-}
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct UserRecord {
     pub step: StepId,
     pub created: Time,
     pub signal: Option<Signal>,
+}
+
+impl UserRecord {
+    pub fn status(&self) -> Status {
+        self.signal
+            .map_or(Status::Flushed, |signal| signal.error.map_or(Status::Finished, Status::Failed))
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -204,26 +30,26 @@ pub(crate) struct Signal {
     pub error: Option<i32>,
 }
 
-/// Dependencies, in order of their dependant. Queue order is left implicit.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Edges {
-    pub from: Vec<Event>,
-    pub to: Vec<CommandId>,
-    pub why: Vec<Why>,
+/// A command's dependency on an event.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Edge {
+    pub from: Event,
+    pub to: CommandId,
+    pub why: Why,
 }
 
-impl Edges {
-    fn range(&self, command: CommandId) -> Range<usize> {
-        let start = self.to.partition_point(|&to| to < command);
-        start..start + self.to[start..].iter().take_while(|&&to| to == command).count()
-    }
+/// Dependencies, in order of their dependant. Queue order is left implicit.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Edges(pub Vec<Edge>);
 
+impl Edges {
     pub fn of(&self, command: CommandId) -> impl Iterator<Item = (Event, Why)> + Clone + '_ {
-        self.range(command).map(|edge| (self.from[edge], self.why[edge]))
+        let later = &self.0[self.0.partition_point(|edge| edge.to < command)..];
+        later.iter().take_while(move |edge| edge.to == command).map(|edge| (edge.from, edge.why))
     }
 
     pub fn all(&self) -> impl Iterator<Item = (Event, CommandId, Why)> + '_ {
-        (0..self.to.len()).map(|edge| (self.from[edge], self.to[edge], self.why[edge]))
+        self.0.iter().map(|edge| (edge.from, edge.to, edge.why))
     }
 }
 
@@ -257,8 +83,9 @@ pub(crate) enum Activity {
 }
 
 /// The call in which a thread waits.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Blocked {
+    #[default]
     Wait,
     Finish,
     Poll,
@@ -296,28 +123,6 @@ pub(crate) enum Flusher {
 pub(crate) struct Stall {
     pub until: Time,
     pub behind: CommandId,
-}
-
-/// Neighbouring units that each took as many groups of one wave.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Placed {
-    pub wave: WaveId,
-    pub first: UnitId,
-    pub count: u32,
-    pub groups: u32,
-}
-
-impl Placed {
-    /// Takes a wave's entries off the front of those that are left.
-    pub fn take_wave<'a>(left: &mut &'a [Self], wave: WaveId) -> &'a [Self] {
-        let own;
-        (own, *left) = left.split_at(left.iter().take_while(|spot| spot.wave == wave).count());
-        own
-    }
-
-    pub fn units(&self) -> Range<usize> {
-        self.first.0 as usize..(self.first.0 + self.count) as usize
-    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -3,12 +3,13 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, BinaryHeap};
 
-use cmdsim_models::Demand;
-use cmdsim_models::spec::Flush;
+use cmdsim_models::{CommandId, Demand};
 use cmdsim_sim::Time;
 
-use super::{Command, Trace};
-use crate::program::command::{Access, Body};
+use super::tables::Binding;
+use super::{Command, Records};
+use crate::plan::Plan;
+use crate::program::command::{Access, Body, Descriptor};
 
 /// One kernel of a command.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -55,19 +56,31 @@ impl Command<'_> {
 
     /// Its kernels; none for a transfer or marker.
     pub fn kernel_info(&self) -> Vec<KernelInfo> {
-        let bindings = self.trace.detailed.iter().flat_map(|detailed| &detailed.bindings);
-        let bindings: Vec<_> = bindings.filter(|binding| binding.command == self.id).collect();
-        let info = (0..).zip(self.kernels()).map(|(position, kernel)| {
+        let bindings = self.trace.detailed.as_ref().map_or(&[][..], |detailed| &detailed.bindings);
+        KernelInfo::of(self.id, &self.name(), self.descriptor(), &self.trace.plan, bindings)
+    }
+}
+
+impl KernelInfo {
+    pub(crate) fn of(
+        id: CommandId,
+        name: &str,
+        descriptor: &Descriptor,
+        plan: &Plan,
+        bindings: &[Binding],
+    ) -> Vec<Self> {
+        let bindings: Vec<_> = bindings.iter().filter(|binding| binding.command == id).collect();
+        let info = (0..).zip(plan.work(descriptor).kernels()).map(|(position, kernel)| {
             let buffers = |access| {
                 let own = bindings
                     .iter()
                     .filter(|b| b.access == access && b.kernel.is_none_or(|k| k == position));
                 own.map(|binding| binding.buffer.clone()).collect()
             };
-            KernelInfo {
-                name: match &self.detail().body {
+            Self {
+                name: match &plan.attributes(descriptor).body {
                     Body::Task(_, names) => names[usize::from(position)].clone(),
-                    _ => self.name(),
+                    _ => name.to_owned(),
                 },
                 thread_space: match kernel.demand {
                     Demand::Groups(grid) => [grid.group_size, 1, grid.groups, 1],
@@ -81,18 +94,18 @@ impl Command<'_> {
     }
 }
 
-impl Trace {
+impl Records {
     /// For each command, the driver slot that it took when it was flushed into a window.
     ///
     /// Slots belong to the device, which has a window's worth for each queue and deals out the next
     /// free one in turn.
-    pub(crate) fn driver_slots(&self) -> Vec<Option<u32>> {
-        let mut slots = vec![None; self.records.len()];
-        let Flush::Window(size) = self.flush_policy() else { return slots };
-        let total =
-            size.saturating_mul(self.program.queues.len() as u32).min(self.records.len() as u32);
+    pub(crate) fn driver_slots(&self, plan: &Plan) -> Vec<Option<u32>> {
+        let mut slots = vec![None; self.len()];
+        let Some(size) = plan.window() else { return slots };
+        let total = size.saturating_mul(plan.queues.len() as u32).min(self.len() as u32);
+        let ids = (0..self.len() as u32).map(CommandId);
         let mut flushed: Vec<_> =
-            self.commands().filter_map(|c| Some((c.flushed()?, c.id()))).collect();
+            ids.filter_map(|id| Some((self.get(id, plan).flushed.get()?, id))).collect();
         flushed.sort_unstable();
         let (mut free, mut taken, mut turn) = (BTreeSet::from_iter(0..total), BinaryHeap::new(), 0);
         for (now, id) in flushed {
@@ -104,7 +117,7 @@ impl Trace {
             }
             let Some(&slot) = free.range(turn..).chain(&free).next() else { continue };
             free.remove(&slot);
-            taken.push(Reverse((self.records[id].completed.or_never(), slot)));
+            taken.push(Reverse((self.get(id, plan).completed.or_never(), slot)));
             (slots[id.index()], turn) = (Some(slot), slot + 1);
         }
         slots

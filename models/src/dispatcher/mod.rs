@@ -1,289 +1,225 @@
-//! The work-group dispatcher: it starts the front kernel's groups as room appears.
+//! The dispatcher of a GPU's compute units: it starts the front kernel as room appears.
 
-mod steady;
+mod waves;
 
 use cmdsim_sim::{Duration, Time};
 use foldhash::HashMap;
 use slab::Slab;
 
-use crate::job::Due;
-use crate::policy::{Candidate, Policy};
-use crate::spec::{Placement, Spec, Units};
+use crate::job::AlarmReason;
+use crate::progress::Progress;
+use crate::ready::ReadyQueue;
+use crate::spec::{PlacementRule, Spec, Units};
 use crate::units::{Pool, Reservation};
-use crate::{Alarm, CommandId, Demand, Hang, Job, Kernel, Notice, Share, Sink, Wave, WaveId};
+use crate::{Alarm, CommandId, Demand, EngineId, Hang, Job, Kernel, Share, Sink, Wave, WaveId};
+use waves::ResidentWave;
 
+/// A kernel from its arrival to its end.
 #[derive(Clone, Copy, Debug)]
-struct Active {
+struct ActiveKernel {
     command: CommandId,
     kernel: Kernel,
     /// Its position, if it is one of several in a task.
     in_task: Option<u8>,
-    dispatched: u32,
-    /// The latest end of its waves so far. A crowded wave can outlast the ones after it.
-    end: Time,
     hang: Option<Hang>,
+    run: KernelRun,
 }
 
-#[derive(Debug)]
-struct Task {
-    unfinished: usize,
-    started: bool,
-}
-
-#[derive(Debug)]
-struct Resident {
-    origin: Origin,
-    kernel_slot: u32,
-    groups: Reservation,
-    start: Time,
-    end: Time,
-}
-
-/// Whose a wave is, and where it was reported, if it was.
 #[derive(Clone, Copy, Debug)]
-struct Origin {
+enum KernelRun {
+    Waiting,
+    /// On its share of every unit.
+    Whole(Progress),
+    InWaves {
+        groups_left: u32,
+        waves_running: u32,
+    },
+}
+
+#[derive(Debug)]
+struct ActiveTask {
+    unfinished: usize,
+    has_started: bool,
+}
+
+/// The last to give up room on the units.
+#[derive(Clone, Copy, Debug)]
+struct Freed {
+    at: Time,
     command: CommandId,
-    in_task: Option<u8>,
-    report: Option<WaveId>,
+    /// The kernel's position and its wave, if a next wave in that room may be reported as the same.
+    wave: Option<(u8, WaveId)>,
 }
 
 pub(crate) struct Dispatcher {
+    id: EngineId,
     spec: Units,
     pool: Pool,
-    ready: Box<dyn Policy>,
-    kernels: Slab<Active>,
-    waves: Slab<Resident>,
-    tasks: HashMap<CommandId, Task>,
+    ready: ReadyQueue,
+    kernels: Slab<ActiveKernel>,
+    waves: Slab<ResidentWave>,
+    tasks: HashMap<CommandId, ActiveTask>,
     /// Reservations whose buffers can be used again.
     spare: Vec<Reservation>,
-    last_freed: Option<(Origin, Time)>,
-    reported: u32,
-    /// How many waves of work-groups have started.
-    pub started: u64,
-    /// Whether anything has happened that could let the front kernel go on.
-    changed: bool,
+    last_freed: Option<Freed>,
     log_placement: bool,
-    /// How many waves must have started before the next try at skipping some.
-    next_skip: u64,
+    /// Whether a kernel's waves repeat while nothing else happens.
+    is_steady: bool,
 }
 
 impl Dispatcher {
-    pub fn new(
-        spec: &Spec,
-        ready: Box<dyn Policy>,
-        is_built_in: bool,
-        log_placement: bool,
-    ) -> Self {
+    pub fn new(id: EngineId, spec: &Spec, ready: ReadyQueue, log_placement: bool) -> Self {
         Self {
+            id,
             spec: spec.units,
             pool: Pool::new(spec.units, spec.placement),
+            // A user's policy may change its mind as time passes, and round robin moves on with each wave.
+            is_steady: matches!(ready, ReadyQueue::Ranked(..))
+                && spec.placement != PlacementRule::RoundRobin,
             ready,
             kernels: Slab::default(),
             waves: Slab::default(),
             tasks: HashMap::default(),
             spare: Vec::new(),
             last_freed: None,
-            reported: 0,
-            started: 0,
-            changed: false,
             log_placement,
-            // A user's policy may change its mind as time passes, and round robin moves on with each wave.
-            next_skip: if is_built_in && !log_placement && spec.placement != Placement::RoundRobin {
-                0
-            } else {
-                u64::MAX
-            },
         }
     }
 
-    pub fn accept(&mut self, job: &Job, kernels: &[Kernel], sink: &mut impl Sink) {
+    /// Takes a kernel, and says whether it has to be dispatched. One with no share starts at once.
+    #[inline(always)]
+    pub fn accept(
+        &mut self,
+        job: &Job<'_>,
+        kernel: &Kernel,
+        in_task: Option<u8>,
+        sink: &mut impl Sink,
+    ) -> bool {
+        let (command, hang, run) = (job.id, job.hang, KernelRun::Waiting);
+        let slot =
+            self.kernels.insert(ActiveKernel { command, kernel: *kernel, in_task, hang, run });
+        let contends = kernel.demand != Demand::Share(Share::NONE);
+        if contends {
+            let duration = || self.spec.solo_time(kernel);
+            self.ready.push(job, in_task.unwrap_or(0), slot as u32, duration, sink);
+        } else {
+            self.start_whole(slot as u32, None, sink);
+        }
+        contends
+    }
+
+    #[inline(never)]
+    pub fn accept_task(&mut self, job: &Job<'_>, kernels: &[Kernel], sink: &mut impl Sink) -> bool {
         // A hung task gets no further than its first kernel.
         let kernels = if job.hang.is_some() { &kernels[..1] } else { kernels };
-        if kernels.len() > 1 {
-            self.tasks.insert(job.id, Task { unfinished: kernels.len(), started: false });
+        let has_several = kernels.len() > 1;
+        if has_several {
+            self.tasks.insert(job.id, ActiveTask { unfinished: kernels.len(), has_started: false });
         }
-        for (position, &kernel) in (0..).zip(kernels) {
-            let in_task = (kernels.len() > 1).then_some(position);
-            let active = Active {
-                command: job.id,
-                kernel,
-                in_task,
-                dispatched: 0,
-                end: Time::ZERO,
-                hang: job.hang,
-            };
-            let slot = self.kernels.insert(active) as u32;
-            if kernel.demand == Demand::Share(Share::NONE) {
-                self.start_wave(slot, None, None, sink);
-            } else {
-                let candidate = job.candidate(sink.now(), self.spec.solo_time(&kernel), slot);
-                self.ready.push(Candidate { kernel: position, ..candidate });
-                self.changed = true;
-            }
+        let mut contends = false;
+        for (position, kernel) in (0..).zip(kernels) {
+            contends |= self.accept(job, kernel, has_several.then_some(position), sink);
         }
+        contends
     }
 
-    pub fn dispatch(&mut self, sink: &mut impl Sink) {
-        if !std::mem::take(&mut self.changed) {
-            return;
-        }
-        while let Some(front) = self.ready.peek(sink.now()) {
-            let held = self
-                .kernels
-                .get(front.slot as usize)
-                .filter(|active| active.command == front.command);
-            let &Active { kernel, dispatched, .. } =
-                held.expect("a policy must pop the command that it last showed");
-            let groups = match kernel.demand {
-                Demand::Share(share) if self.pool.reserve_share(share) => None,
-                Demand::Share(_) => return,
-                Demand::Groups(grid) => {
-                    let mut groups = self.spare.pop().unwrap_or_default();
-                    let count = self.pool.reserve_groups(
-                        &grid,
-                        grid.groups - dispatched,
-                        front.ready < sink.now(),
-                        &mut groups,
-                    );
-                    if count == 0 {
-                        return self.spare.push(groups);
+    /// Starts kernels in the policy's order until one does not fit, and counts the waves among them.
+    #[inline(always)]
+    pub fn dispatch(&mut self, waves: &mut u64, sink: &mut impl Sink) {
+        let now = sink.now();
+        while let Some(front) = self.ready.peek(now) {
+            let shown =
+                self.kernels.get(front.slot as usize).filter(|k| k.command == front.command);
+            let demand =
+                shown.expect("a policy must pop the command that it last showed").kernel.demand;
+            let has_waited = front.ready < now;
+            let behind =
+                || self.last_freed.filter(|freed| has_waited && freed.at == now).map(|f| f.command);
+            match demand {
+                Demand::Share(share) => {
+                    if !self.pool.reserve_share(share) {
+                        return;
                     }
-                    Some((count, groups))
+                    self.start_whole(front.slot, behind(), sink);
                 }
-            };
-            let now = sink.now();
-            let behind = self.last_freed.filter(|&(_, at)| at == now && front.ready < now);
-            if !self.start_wave(front.slot, groups, behind.map(|(by, _)| by.command), sink) {
-                return;
+                Demand::Groups(grid) => {
+                    let left = self.start_wave(front.slot, &grid, has_waited, behind(), sink);
+                    *waves += u64::from(left.is_some());
+                    if left != Some(0) {
+                        return;
+                    }
+                }
             }
             self.ready.pop();
         }
     }
 
-    /// Starts what has been reserved, and says whether that was the last of the kernel.
-    fn start_wave(
+    #[inline(always)]
+    fn start_whole(&mut self, slot: u32, behind: Option<CommandId>, sink: &mut impl Sink) {
+        let active = &mut self.kernels[slot as usize];
+        let alarm = Alarm { engine: self.id, reason: AlarmReason::JobEnd, slot };
+        let progress =
+            Progress::start(Hang::run_time(active.hang, active.kernel.time), alarm, sink);
+        active.run = KernelRun::Whole(progress);
+        let (command, in_task) = (active.command, active.in_task);
+        self.announce_start(command, in_task, behind, sink);
+        if self.log_placement || in_task.is_some() {
+            let (kernel, start, end) = (in_task.unwrap_or(0), sink.now(), progress.end());
+            self.report(Wave { command, kernel, start, end, groups: 0, behind }, sink);
+        }
+    }
+
+    /// A task starts with the first of its kernels.
+    #[inline(always)]
+    fn announce_start(
         &mut self,
-        slot: u32,
-        groups: Option<(u32, Reservation)>,
+        command: CommandId,
+        in_task: Option<u8>,
         behind: Option<CommandId>,
         sink: &mut impl Sink,
-    ) -> bool {
-        let Active { command, kernel, in_task, dispatched, hang, .. } = self.kernels[slot as usize];
-        let count = groups.as_ref().map_or(0, |(count, _)| *count);
-        self.kernels[slot as usize].dispatched += count;
-        let last = match kernel.demand {
-            Demand::Groups(grid) => hang.is_some() || dispatched + count == grid.groups,
-            Demand::Share(_) => true,
-        };
-        let first = match in_task.and_then(|_| self.tasks.get_mut(&command)) {
-            Some(task) => !std::mem::replace(&mut task.started, true),
-            None => dispatched == 0,
-        };
-        if first {
-            sink.notify(Notice::Started(command, behind));
+    ) {
+        let task = in_task.and_then(|_| self.tasks.get_mut(&command));
+        if task.is_none_or(|task| !std::mem::replace(&mut task.has_started, true)) {
+            sink.started(command, behind);
         }
-        let start = sink.now();
-        let is_crowded = |(_, groups): &(u32, Reservation)| {
-            self.spec.crowd.is_some_and(|most| groups.counts.iter().any(|&(_, count)| count > most))
-        };
-        let delay = groups
-            .as_ref()
-            .filter(|groups| is_crowded(groups))
-            .map(|_| self.spec.crowd_delay.min(kernel.time));
-        let end = Hang::end(hang, start, kernel.time + delay.unwrap_or_default());
-        let kernel_end = end.max(self.kernels[slot as usize].end);
-        self.kernels[slot as usize].end = kernel_end;
-        self.started += u64::from(groups.is_some());
-        let report = (self.log_placement || in_task.is_some() || !(first && last)).then(|| {
-            let kernel = in_task.unwrap_or(0);
-            self.report(Wave { command, kernel, start, end, groups: count, behind }, sink)
-        });
-        if let Some((_, groups)) = groups.as_ref().filter(|_| self.log_placement) {
-            for run in groups.counts.chunk_by(|a, b| a.0.0 + 1 == b.0.0 && a.1 == b.1) {
-                sink.notify(Notice::Placed {
-                    first: run[0].0,
-                    units: run.len() as u32,
-                    groups: run[0].1,
-                });
-            }
-        }
-        if end == Time::MAX {
-            return last;
-        }
-        let origin = Origin { command, in_task, report };
-        let wave = groups.map(|(_, groups)| {
-            self.waves.insert(Resident { origin, kernel_slot: slot, groups, start, end }) as u32
-        });
-        match wave {
-            Some(wave) if last && end == kernel_end && self.spec.turnaround.is_zero() => {
-                sink.schedule(end, Alarm(Due::KernelEndedAndFreed(wave)));
-            }
-            _ => {
-                if last {
-                    sink.schedule(kernel_end, Alarm(Due::KernelEnded(slot)));
-                }
-                if let Some(wave) = wave {
-                    sink.schedule(end + self.spec.turnaround, Alarm(Due::WaveFreed(wave)));
-                }
-            }
-        }
-        last
     }
 
-    /// A wave that takes the room of its kernel's last one prolongs that, so memory does not grow with waves.
-    fn report(&mut self, wave: Wave, sink: &mut impl Sink) -> WaveId {
-        if let Some((freed, at)) = self.last_freed.as_mut().filter(|_| !self.log_placement)
-            && (freed.command, freed.in_task.unwrap_or(0), *at)
-                == (wave.command, wave.kernel, wave.start)
-            && let Some(earlier) = freed.report.take()
-        {
-            sink.notify(Notice::Prolonged(earlier, wave.end));
-            return earlier;
+    /// Handles an alarm, and says whether it has freed any room.
+    #[inline(always)]
+    pub fn ring(&mut self, alarm: Alarm, sink: &mut impl Sink) -> bool {
+        match alarm.reason {
+            AlarmReason::JobEnd => self.end_kernel(alarm.slot, sink),
+            AlarmReason::WaveEnd => self.end_wave(alarm.slot, sink),
+            AlarmReason::Turnaround => self.free_wave(alarm.slot, sink.now()),
         }
-        sink.notify(Notice::Wave(wave));
-        self.reported += 1;
-        WaveId(self.reported - 1)
     }
 
-    pub fn end_kernel(&mut self, slot: u32, sink: &mut impl Sink) {
-        let Active { command, kernel, in_task, .. } = self.kernels.remove(slot as usize);
-        if let Demand::Share(share @ Share(1..)) = kernel.demand {
-            self.pool.free_share(share);
-            self.freed(Origin { command, in_task, report: None }, sink.now());
+    /// Says whether that has freed a share.
+    #[inline(always)]
+    fn end_kernel(&mut self, slot: u32, sink: &mut impl Sink) -> bool {
+        let ActiveKernel { command, kernel, in_task, run, .. } = self.kernels.remove(slot as usize);
+        debug_assert!(!matches!(run, KernelRun::Whole(progress) if progress.end() != sink.now()));
+        if in_task.is_none() || self.end_part_of_task(command) {
+            sink.ended(command);
         }
-        if let Some(task) = in_task.and_then(|_| self.tasks.get_mut(&command)) {
-            task.unfinished -= 1;
-            if task.unfinished > 0 {
-                return;
-            }
-            self.tasks.remove(&command);
-        }
-        sink.notify(Notice::Ended(command));
+        let Demand::Share(share @ Share(1..)) = kernel.demand else { return false };
+        self.pool.free_share(share);
+        self.last_freed = Some(Freed { at: sink.now(), command, wave: None });
+        true
     }
 
-    /// Returns the slot of the wave's kernel.
-    pub fn free_wave(&mut self, wave: u32, now: Time) -> u32 {
-        let Resident { origin, kernel_slot, groups, .. } = self.waves.remove(wave as usize);
-        self.pool.free_groups(&groups);
-        self.spare.push(groups);
-        self.freed(origin, now);
-        kernel_slot
+    /// Says whether that was its last kernel.
+    #[inline(never)]
+    fn end_part_of_task(&mut self, command: CommandId) -> bool {
+        let task = self.tasks.get_mut(&command).expect("a task lasts as long as its kernels");
+        task.unfinished -= 1;
+        task.unfinished == 0 && self.tasks.remove(&command).is_some()
     }
 
-    fn freed(&mut self, by: Origin, now: Time) {
-        self.last_freed = Some((by, now));
-        self.changed = true;
-    }
-}
-
-impl Units {
-    /// How long a kernel runs with the device to itself.
-    pub fn solo_time(&self, kernel: &Kernel) -> Duration {
-        match kernel.demand {
-            Demand::Share(_) => kernel.time,
-            Demand::Groups(grid) => {
-                (kernel.time + self.turnaround).times(self.waves(&grid).into()) - self.turnaround
-            }
-        }
+    /// How long the groups of a wave run. Where a unit takes too many at once, the rest start late.
+    fn wave_time(&self, kernel: &Kernel, groups: &Reservation) -> Duration {
+        let is_crowded = |most| groups.counts.iter().any(|&(_, count)| count > most);
+        let delay = self.spec.crowd.filter(|&most| is_crowded(most)).map(|_| self.spec.crowd_delay);
+        kernel.time + delay.unwrap_or_default().min(kernel.time)
     }
 }

@@ -4,14 +4,14 @@ use std::fmt::{self, Write};
 use std::str::FromStr;
 
 use cmdsim_sim::Duration;
-use cmdsim_sim::units::{BANDWIDTH, FREQUENCY, SIZE, Scale, TIME};
+use cmdsim_sim::units::{BANDWIDTH, FREQUENCY, SIZE, TIME, UnitSystem};
 use strum::VariantArray;
 
 use super::{Flush, Spec};
 use crate::{Share, nearest, unknown};
 
 /// One settable field of a device.
-pub struct Field {
+pub struct DeviceField {
     /// Its dotted name, such as `counter.bits`.
     pub key: &'static str,
     /// What it means.
@@ -27,9 +27,9 @@ trait Codec<T> {
 }
 
 /// A whole number within bounds.
-struct Count(u64, u64);
+struct Whole(u64, u64);
 /// A quantity within bounds.
-struct Quantity(&'static Scale, u64, u64);
+struct WithUnit(&'static UnitSystem, u64, u64);
 /// A value, or `None`.
 struct Optional<C>(C);
 /// One of an enum's names, in any case, with or without hyphens.
@@ -37,13 +37,13 @@ struct Named;
 /// A type with one obvious form.
 struct Plain;
 
-const RATE: Quantity = Quantity(&BANDWIDTH, 1, u64::MAX);
-const MEMORY: Quantity = Quantity(&SIZE, 0, 1 << 30);
+const RATE: WithUnit = WithUnit(&BANDWIDTH, 1, u64::MAX);
+const MEMORY: WithUnit = WithUnit(&SIZE, 0, 1 << 30);
 
 macro_rules! fields {
     ($($first:ident $(. $second:ident)? : $codec:expr, $meaning:literal;)*) => {
         /// Every field of a device, in the order of the printed form.
-        pub const FIELDS: &[Field] = &[$(Field {
+        pub const FIELDS: &[DeviceField] = &[$(DeviceField {
             key: concat!(stringify!($first) $(, ".", stringify!($second))?),
             meaning: $meaning,
             set: |spec, text| $codec.read(text).map(|value| spec.$first$(.$second)? = value),
@@ -56,8 +56,8 @@ fields! {
     name: Plain, "what reports call the device";
     flush: Plain, "when commands reach the device: Eager, OnDemand or Window(n)";
     watchdog: Optional(Plain), "how long a hung command runs before it is reset";
-    backlog: Optional(Count(1, 1 << 30)), "unfinished commands in a queue at which an enqueue blocks";
-    channels: Optional(Count(1, 4096)), "in-order hardware channels that the queues share in turn";
+    backlog: Optional(Whole(1, 1 << 30)), "unfinished commands in a queue at which an enqueue blocks";
+    channels: Optional(Whole(1, 4096)), "in-order hardware channels that the queues share in turn";
     serial_channels: Plain, "a kernel holds its channel until it ends, and a queue whose channel is taken moves to the next";
     policy: Named, "which ready command goes next: priority, fifo, edf, critical-path, shortest or random";
     placement: Named, "which unit a group goes to: most-room, round-robin or first-fit";
@@ -88,18 +88,18 @@ fields! {
     latency.handover: Plain, "the gap between a copy engine of the link and any other engine";
     latency.signal: Plain, "from a user event's signal to the start of what waits for it";
     latency.wake: Plain, "from a command's end to the return of a host that waits for it";
-    units.count: Count(1, 4096), "compute units (SMs, CUs or subslices)";
-    units.threads: Count(1, 1 << 20), "threads that a unit holds";
-    units.warp: Count(1, 1024), "threads are allocated in multiples of this";
-    units.groups: Count(1, 1 << 16), "work-groups that a unit holds";
-    units.registers: Count(1, 1 << 30), "registers of a unit";
+    units.count: Whole(1, 4096), "compute units (SMs, CUs or subslices)";
+    units.threads: Whole(1, 1 << 20), "threads that a unit holds";
+    units.warp: Whole(1, 1024), "threads are allocated in multiples of this";
+    units.groups: Whole(1, 1 << 16), "work-groups that a unit holds";
+    units.registers: Whole(1, 1 << 30), "registers of a unit";
     units.local_memory: MEMORY, "local (shared) memory of a unit";
     units.reserve: MEMORY, "local memory that each group takes beyond what it asks";
     units.turnaround: Plain, "from a group's end until its room can be used again";
     units.staggered: Plain, "a wave's groups end one by one, so a waiting kernel takes room as it frees up, not by `placement`";
-    units.crowd: Optional(Count(1, 1 << 16)), "groups of a wave that a unit starts at once";
+    units.crowd: Optional(Whole(1, 1 << 16)), "groups of a wave that a unit starts at once";
     units.crowd_delay: Plain, "how much later the rest start; at most one group time";
-    link.engines: Count(1, 2), "copy engines on the link: one each way, or one for both";
+    link.engines: Whole(1, 2), "copy engines on the link: one each way, or one for both";
     link.write: RATE, "host to device";
     link.read: RATE, "device to host";
     link.duplex: Plain, "the fraction of its speed that each direction keeps while both run";
@@ -107,12 +107,12 @@ fields! {
     link.arbitration: Named, "a copy engine follows the policy, or is sticky: it stays with a queue that has a copy ready";
     copy.bandwidth: RATE, "Copy and Fill within the device";
     copy.setup: Plain, "engine time for each Copy or Fill, beyond its bytes";
-    counter.frequency: Quantity(&FREQUENCY, 1, u64::MAX), "ticks a second";
-    counter.bits: Count(1, 64), "width of the tick counter";
-    counter.start: Count(0, u64::MAX), "its reading at time 0, in ticks";
+    counter.frequency: WithUnit(&FREQUENCY, 1, u64::MAX), "ticks a second";
+    counter.bits: Whole(1, 64), "width of the tick counter";
+    counter.start: Whole(0, u64::MAX), "its reading at time 0, in ticks";
 }
 
-impl Field {
+impl DeviceField {
     /// The field's value in `spec`, as RON.
     pub fn show(&self, spec: &Spec) -> String {
         (self.show)(spec)
@@ -146,7 +146,7 @@ impl Spec {
     }
 
     /// A device file that states every field, with `comment` beside each.
-    pub fn to_ron(&self, comment: impl Fn(&Field) -> String) -> String {
+    pub fn to_ron(&self, comment: impl Fn(&DeviceField) -> String) -> String {
         let mut text = String::from("Device(\n");
         for fields in FIELDS.chunk_by(|a, b| a.key.split('.').next() == b.key.split('.').next()) {
             let group = fields[0].key.split_once('.').map(|(group, _)| group);
@@ -166,7 +166,7 @@ impl Spec {
     }
 }
 
-impl<T: TryFrom<u64> + fmt::Display> Codec<T> for Count {
+impl<T: TryFrom<u64> + fmt::Display> Codec<T> for Whole {
     fn read(&self, text: &str) -> Result<T, String> {
         let Self(least, most) = *self;
         let number = text.replace('_', "").parse().ok().filter(|n| (least..=most).contains(n));
@@ -180,7 +180,7 @@ impl<T: TryFrom<u64> + fmt::Display> Codec<T> for Count {
     }
 }
 
-impl<T: TryFrom<u64> + Into<u64> + Copy> Codec<T> for Quantity {
+impl<T: TryFrom<u64> + Into<u64> + Copy> Codec<T> for WithUnit {
     fn read(&self, text: &str) -> Result<T, String> {
         let Self(scale, least, most) = *self;
         match scale.parse(text).map_err(|error| error.to_string())? {
@@ -257,7 +257,7 @@ impl FromStr for Flush {
     fn from_str(text: &str) -> Result<Self, String> {
         let name = folded(text);
         if let Some(size) = name.strip_prefix("window(").and_then(|rest| rest.strip_suffix(')')) {
-            let size = Count(1, 1 << 30).read(if text.contains("(-") { "-" } else { size });
+            let size = Whole(1, 1 << 30).read(if text.contains("(-") { "-" } else { size });
             return size.map(Self::Window).map_err(|cause| format!("a window {cause}"));
         }
         match name.as_str() {

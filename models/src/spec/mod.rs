@@ -6,7 +6,7 @@ mod file;
 use cmdsim_sim::Duration;
 use strum::{IntoStaticStr, VariantArray};
 
-pub use fields::{FIELDS, Field};
+pub use fields::{DeviceField, FIELDS};
 pub use file::{Assignment, DeviceFile, PRESETS, Preset};
 
 use crate::{Counter, Share};
@@ -25,7 +25,7 @@ pub struct Spec {
     pub channels: Option<u32>,
     pub serial_channels: bool,
     pub policy: PolicyName,
-    pub placement: Placement,
+    pub placement: PlacementRule,
     pub units: Units,
     pub link: Link,
     pub copy: LocalCopy,
@@ -159,7 +159,7 @@ pub enum PolicyName {
 /// Which unit a work-group goes to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr, VariantArray)]
 #[strum(serialize_all = "kebab-case")]
-pub enum Placement {
+pub enum PlacementRule {
     /// The one with room for the most further groups of that kernel; the lowest on a tie.
     MostRoom,
     /// The next one with room.
@@ -193,7 +193,7 @@ impl Default for Spec {
             channels: None,
             serial_channels: false,
             policy: PolicyName::Priority,
-            placement: Placement::MostRoom,
+            placement: PlacementRule::MostRoom,
             units: Units {
                 count: 16,
                 threads: 2048,

@@ -1,14 +1,14 @@
 //! The walk from an instant back through what really released each step.
 
-use cmdsim_models::{CommandId, Engine, Wave};
+use cmdsim_models::{CommandId, Wave};
 use cmdsim_sim::Time;
 use foldhash::HashMap;
 
 use super::{LAUNCH, Part, Segment, UNEXPLAINED};
 use crate::program::command::Replay;
 use crate::program::{StepId, ThreadId};
-use crate::trace::tables::{Activity, Blocked, Flusher, HostSpan, Owner, State, Why};
-use crate::trace::{Event, Status, Trace};
+use crate::trace::tables::{Activity, Blocked, Flusher, HostSpan};
+use crate::trace::{Event, Owner, State, Status, Trace, Why};
 
 /// Whose doing the instant that the walk has reached is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -125,7 +125,7 @@ impl<'t> Walker<'t> {
     fn command(&mut self, id: CommandId) -> At {
         let (trace, command) = (self.trace, self.trace.at(id));
         let record = command.record();
-        let is_kernel = command.engine() == Some(Engine::Compute);
+        let is_kernel = command.is_kernel();
         let (activity, wait) = if is_kernel {
             (Part::Kernels, Part::UnitWait)
         } else {
@@ -155,8 +155,9 @@ impl<'t> Walker<'t> {
             }
             self.back_to(arrived, wait, command.group(), None);
         }
-        if let Some(stall) = trace.stalls.get(&id).filter(|_| record.released < self.now) {
-            self.holds.push((id, record.released, Part::ChannelWait));
+        if let Some(stall) = trace.stalls.get(&id).filter(|_| record.released.or_never() < self.now)
+        {
+            self.holds.push((id, record.released.or_never(), Part::ChannelWait));
             return At::Command(stall.behind);
         }
         self.cause(id)
@@ -179,15 +180,17 @@ impl<'t> Walker<'t> {
     }
 
     fn cause(&mut self, id: CommandId) -> At {
-        let (trace, record) = (self.trace, &self.trace.records[id]);
+        let (trace, record) = (self.trace, self.trace.record(id));
         let end = trace.end_of(record.cause).map_or(self.now, |end| end.min(self.now));
         match record.why {
             // It failed as it was enqueued.
             _ if record.state == State::Refused => At::Host(trace.at(id).thread_id()),
-            Why::Launch | Why::NotBefore if !record.is_released => {
+            Why::Launch | Why::NotBefore if record.released.get().is_none() => {
                 At::Host(trace.at(id).thread_id())
             }
-            _ if !record.is_released && end < self.now => At::Host(trace.at(id).thread_id()),
+            _ if record.released.get().is_none() && end < self.now => {
+                At::Host(trace.at(id).thread_id())
+            }
             Why::NotBefore => {
                 self.back_to(Time::ZERO, Part::ClockWait, "launched before the recording", None);
                 At::Host(ThreadId::MAIN)
@@ -204,8 +207,9 @@ impl<'t> Walker<'t> {
     }
 
     fn latency(&mut self, id: CommandId, since: Time, label: &'t str) {
-        let is_recorded = self.trace.at(id).detail().replay.is_some();
-        let is_long = self.trace.records[id].released.since(since) > Replay::LONGEST_USUAL_DELAY;
+        let is_recorded = self.trace.at(id).attributes().replay.is_some();
+        let is_long = self.trace.record(id).released.get().unwrap_or(self.now).since(since)
+            > Replay::LONGEST_USUAL_DELAY;
         self.back_to(
             since,
             Part::Latency,
@@ -215,7 +219,7 @@ impl<'t> Walker<'t> {
     }
 
     fn flush(&mut self, id: CommandId) -> At {
-        let (flushes, record) = (&self.trace.flushes, &self.trace.records[id]);
+        let (flushes, record) = (&self.trace.flushes, self.trace.record(id));
         let of_now = flushes[flushes.partition_point(|flush| flush.at < self.now)..]
             .iter()
             .take_while(|flush| flush.at == self.now);
@@ -247,9 +251,9 @@ impl<'t> Walker<'t> {
 
     fn call(&mut self, thread: ThreadId, floor: Time) {
         let (trace, calls) = (self.trace, &self.calls[thread.index()]);
-        let latest = calls[..calls.partition_point(|&id| trace.records[id].queued < self.now)]
+        let latest = calls[..calls.partition_point(|&id| trace.record(id).queued < self.now)]
             .last()
-            .map(|&id| &trace.records[id]);
+            .map(|&id| trace.record(id));
         match latest {
             Some(record) if record.returned.or_never() >= self.now => {
                 self.back_to(
@@ -294,7 +298,7 @@ impl<'t> Walker<'t> {
                     (Some(caller), _) if caller != thread => At::Host(caller),
                     (None, Some(id))
                         if firing.status == Status::Flushed
-                            && trace.records[id].flushed.get().is_some() =>
+                            && trace.record(id).flushed.get().is_some() =>
                     {
                         At::FlushOf(id)
                     }

@@ -1,11 +1,11 @@
 //! What no schedule of a run's commands could beat.
 
-use cmdsim_models::{Demand, Footprint};
+use cmdsim_models::{Demand, Footprint, Kernel, Work};
 use cmdsim_sim::Duration;
 use serde::Serialize;
 
 use crate::analysis::report::Ns;
-use crate::trace::{Status, Trace};
+use crate::trace::{State, Trace};
 
 #[derive(Clone, Debug, Serialize)]
 pub(super) struct LowerBounds {
@@ -26,26 +26,32 @@ impl LowerBounds {
 fn work_over_capacity(trace: &Trace) -> Duration {
     let units = &trace.spec().units;
     let Footprint(capacity) = units.capacity();
-    // In picoseconds: each resource of the units, then each copy engine.
-    let mut loads = [0.0f64; 7];
-    for command in trace.commands().filter(|command| command.status() == Status::Finished) {
-        for kernel in command.kernels() {
-            let time = kernel.time.as_ps() as f64;
-            for (resource, load) in loads[..capacity.len()].iter_mut().enumerate() {
-                *load += time
-                    * match kernel.demand {
-                        Demand::Share(share) => share.fraction(),
-                        Demand::Groups(grid) => {
-                            let need = f64::from(units.footprint(&grid).0[resource])
-                                * f64::from(grid.groups);
-                            need / (f64::from(capacity[resource].max(1)) * f64::from(units.count))
-                        }
-                    };
+    // In picoseconds.
+    let (mut resources, mut engines) =
+        ([0.0f64; 4], vec![0.0f64; trace.plan.topology.engines().len()]);
+    let mut add = |kernel: &Kernel| {
+        let parts = match kernel.demand {
+            Demand::Share(share) => [share.fraction(); 4],
+            Demand::Groups(grid) => std::array::from_fn(|resource| {
+                let need = f64::from(units.footprint(&grid).0[resource]) * f64::from(grid.groups);
+                need / (f64::from(capacity[resource].max(1)) * f64::from(units.count))
+            }),
+        };
+        let time = kernel.time.as_ps() as f64;
+        resources.iter_mut().zip(parts).for_each(|(load, part)| *load += time * part);
+    };
+    for command in trace.commands().filter(|command| command.state() == State::Finished) {
+        match command.work() {
+            Work::Kernel(kernel) => add(&kernel),
+            Work::Task(kernels) => kernels.iter().for_each(&mut add),
+            Work::Transfer(transfer) => {
+                if let Some(engine) = command.engine().filter(|_| transfer.exclusive) {
+                    engines[engine.index()] += trace.spec().transfer_time(&transfer).as_ps() as f64;
+                }
             }
-        }
-        if let Some(engine) = command.engine().filter(|_| command.needs_copy_engine()) {
-            loads[capacity.len() + engine as usize - 1] += command.solo_time().as_ps() as f64;
+            Work::Marker => {}
         }
     }
-    Duration::from_ns((loads.into_iter().fold(0.0, f64::max) / 1e3 + 1e-3) as u64)
+    let scarcest = resources.into_iter().chain(engines).fold(0.0, f64::max);
+    Duration::from_ns((scarcest / 1e3 + 1e-3) as u64)
 }

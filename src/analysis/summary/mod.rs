@@ -2,25 +2,22 @@
 
 mod bounds;
 mod text;
+mod usage;
 
-use std::cmp::Reverse;
-
-use cmdsim_models::Engine;
+use cmdsim_models::CommandId;
 use cmdsim_sim::Duration;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
 use super::figures::Figures;
-use super::intervals::Intervals;
-use super::overlap::{Serialised, serialised};
+use super::overlap::Serialised;
 use super::parboil::TimerReport;
-use super::report::{Ns, engine_name, json};
+use super::report::{Ns, json};
 use super::response::LoopFigures;
 use super::warnings::warnings;
-use crate::trace::{Command, Outcome, Trace};
+use crate::trace::{Outcome, Trace};
 use bounds::LowerBounds;
-
-const LONGEST_SHOWN: usize = 3;
+use usage::Usage;
 
 /// The figures of a run. `Display` gives what `cmdsim run` prints.
 #[derive(Clone, Debug, Serialize)]
@@ -82,37 +79,27 @@ impl Trace {
     /// Works out the run's figures.
     pub fn summary(&self) -> Summary {
         let makespan = self.makespan();
-        let mut runs: [Vec<_>; 4] = Default::default();
-        for command in self.commands() {
-            if let (Some(engine), Some(busy)) = (command.engine(), command.busy()) {
-                runs[engine as usize].push(busy);
-            }
-        }
-        let counts = runs.each_ref().map(Vec::len);
-        let busy = runs.map(Intervals::union_and_overlap);
+        let usage = Usage::of(self);
         let engines =
-            Engine::ALL.into_iter().filter(|&engine| counts[engine as usize] > 0).map(|engine| {
-                let time = busy[engine as usize].0.length();
-                EngineUse {
-                    name: engine_name(engine, self.spec().link.engines),
-                    commands: counts[engine as usize],
-                    busy_ns: Ns(time),
-                    busy_pct: 100.0 * time.fraction_of(makespan),
-                }
-            });
+            self.plan.topology.engines().zip(&usage.engines).filter(|(_, own)| own.commands > 0);
+        let engines = engines.map(|((_, engine), own)| EngineUse {
+            name: engine.name,
+            commands: own.commands,
+            busy_ns: Ns(own.busy.length()),
+            busy_pct: 100.0 * own.busy.length().fraction_of(makespan),
+        });
         let engines = engines.collect();
-        let [(kernels, kernel_overlap), (write, _), (read, _), (local, _)] = busy;
-        let (transfers, host) = (Intervals::join(&[write, read, local]), self.host_busy());
         let overlap = Overlap {
-            kernels_ns: Ns(kernel_overlap),
-            kernels_and_transfers_ns: Ns(kernels.shared_with(&transfers)),
-            host_and_device_ns: Ns(host.shared_with(&Intervals::join(&[kernels, transfers]))),
+            kernels_ns: Ns(usage.kernels_together),
+            kernels_and_transfers_ns: Ns(usage.kernels_and_transfers),
+            host_and_device_ns: Ns(usage.host_and_device),
         };
         let pairs = |pairs: &[(String, String)]| {
             pairs.iter().map(|(k, v)| (k.clone(), v.as_str().into())).collect()
         };
         let loops = self.timed_loops();
-        let (figures, loops) = (Figures::new(self, &loops), LoopFigures::of(loops));
+        let (figures, loops) =
+            (Figures::new(self, usage.device_span, &loops), LoopFigures::of(loops));
         Summary {
             name: self.name().to_owned(),
             figures,
@@ -126,41 +113,31 @@ impl Trace {
             params: pairs(&self.program.params),
             what_ifs: self.program.what_ifs.clone(),
             until_ns: (self.outcome == Outcome::Stopped).then_some(Ns(makespan)),
-            host_busy_ns: Ns(host.length()),
+            host_busy_ns: Ns(usage.host),
             engines,
             overlap,
             lower_bounds: LowerBounds::of(self),
-            longest: self.longest_commands(),
-            not_overlapped: serialised(self),
+            longest: usage.longest.into_iter().map(|entry| self.longest_entry(entry)).collect(),
+            not_overlapped: usage.serialised,
             loops,
             timers: self.timers(),
             warnings: warnings(self),
             deadlock: self.deadlock().map(|report| report.message().to_owned()),
             device_name: self.device_title().to_owned(),
-            is_task_graph: self.edges.from.iter().any(|from| from.command().is_some())
+            is_task_graph: self.edges.all().any(|(from, ..)| from.command().is_some())
                 || self.program.queues.iter().any(|queue| queue.out_of_order),
         }
     }
 
-    fn longest_commands(&self) -> Vec<Longest> {
-        let mut top: Vec<(Duration, Command<'_>)> = Vec::new();
-        for command in self.commands() {
-            let Some((start, end)) = command.busy() else { continue };
-            let time = end.since(start);
-            if top.get(LONGEST_SHOWN - 1).is_none_or(|(least, _)| time > *least) {
-                top.push((time, command));
-                top.sort_by_key(|(time, _)| Reverse(*time));
-                top.truncate(LONGEST_SHOWN);
-            }
-        }
-        let entry = |(time, command): (Duration, Command<'_>)| Longest {
+    fn longest_entry(&self, (time, id): (Duration, CommandId)) -> Longest {
+        let command = self.at(id);
+        Longest {
             name: command.name(),
             label: command.label().map(str::to_owned),
             kind: command.kind().into(),
             queue: command.queue().to_owned(),
             duration_ns: Ns(time),
-        };
-        top.into_iter().map(entry).collect()
+        }
     }
 }
 

@@ -6,7 +6,7 @@ use std::ffi::CStr;
 use cmdsim_models::spec::Spec;
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult};
 
-use super::plan::{Call, Command, Plan, Work, grid, lacking};
+use super::calls::{CallList, DriverCall, DriverCommand, Payload, grid, lacking};
 use super::session::Session;
 use super::{Gpu, failure};
 use crate::input::Error;
@@ -83,19 +83,19 @@ impl Gpu for Cuda {
         Ok(spec)
     }
 
-    fn open<'p>(&self, plan: &'p Plan<'p>) -> Result<Box<dyn Session + 'p>, Error> {
+    fn open<'p>(&self, list: &'p CallList<'p>) -> Result<Box<dyn Session + 'p>, Error> {
         let most_memory =
             self.attribute(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?;
-        let queues = plan
+        let queues = list
             .scenario
             .program
             .queues
             .iter()
             .filter(|queue| queue.out_of_order)
             .map(|queue| (queue.place, "an out-of-order queue"));
-        let steps = plan.steps.iter().filter_map(|step| match &step.call {
-            Call::Callback(..) => Some((step.place, "a Callback")),
-            Call::Enqueue(Command { work: Work::Kernel(demand, _), .. }) => {
+        let steps = list.steps.iter().filter_map(|step| match &step.call {
+            DriverCall::Callback(..) => Some((step.place, "a Callback")),
+            DriverCall::Enqueue(DriverCommand { work: Payload::Kernel(demand, _), .. }) => {
                 let grid = grid(*demand, 1, 1);
                 (grid.group_size > LARGEST_GROUP || grid.local_memory > most_memory)
                     .then_some((step.place, "a group this large"))
@@ -103,13 +103,13 @@ impl Gpu for Cuda {
             _ => None,
         });
         if let Some((place, what)) = queues.chain(steps).next() {
-            return Err(plan.refuse(lacking(place, "the CUDA back end", what)));
+            return Err(list.refuse(lacking(place, "the CUDA back end", what)));
         }
         // A real stream can be stuck in a channel behind one that waits for a user event.
         let channels = std::env::var("CUDA_DEVICE_MAX_CONNECTIONS")
             .ok()
             .filter(|count| matches!(count.parse(), Ok(1..=32u32)));
-        plan.check_it_ends(&[("channels", channels.as_deref().unwrap_or("8"))])?;
-        Ok(Box::new(Streams::new(plan, *self, most_memory)?))
+        list.check_it_ends(&[("channels", channels.as_deref().unwrap_or("8"))])?;
+        Ok(Box::new(Streams::new(list, *self, most_memory)?))
     }
 }

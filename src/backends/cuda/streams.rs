@@ -1,4 +1,4 @@
-//! A plan's streams, events and buffers on a CUDA device.
+//! A list's streams, events and buffers on a CUDA device.
 
 use std::ffi::c_void;
 use std::ptr::null_mut;
@@ -11,12 +11,12 @@ use cmdsim_sim::{Duration, Time};
 use cudarc::driver::sys::{self, CUfunction_attribute, CUresult};
 
 use super::Cuda;
-use crate::backends::plan::{Call, Command, Plan, StepIndex, Work, grid};
+use crate::backends::calls::{CallList, DriverCall, DriverCommand, Payload, StepIndex, grid};
 use crate::backends::session::Session;
 use crate::backends::{Gpu, failure, since};
 use crate::input::Error;
 use crate::program::command::CommandKind;
-use crate::program::op::Stage;
+use crate::program::stage::Stage;
 
 const PTX: &str = concat!(include_str!("spin.ptx"), "\0");
 
@@ -47,7 +47,7 @@ struct Watchdog {
 }
 
 pub(super) struct Streams<'p> {
-    plan: &'p Plan<'p>,
+    list: &'p CallList<'p>,
     module: sys::CUmodule,
     spin: sys::CUfunction,
     clock: sys::CUfunction,
@@ -72,13 +72,13 @@ const CLOCK: usize = 1;
 const STAMPS: usize = 0;
 
 impl<'p> Streams<'p> {
-    pub fn new(plan: &'p Plan<'p>, device: Cuda, most_memory: u32) -> Result<Self, Error> {
+    pub fn new(list: &'p CallList<'p>, device: Cuda, most_memory: u32) -> Result<Self, Error> {
         let units = device.describe()?.units;
         // The context is kept for the life of the process, since making one takes a second.
         let context = made!(null_mut(), cuDevicePrimaryCtxRetain(device.0))?;
         cuda!(cuCtxSetCurrent(context))?;
         let mut streams = Self {
-            plan,
+            list,
             module: null_mut(),
             spin: null_mut(),
             clock: null_mut(),
@@ -113,7 +113,7 @@ impl<'p> Streams<'p> {
             CUfunction_attribute::CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT,
             100
         ))?;
-        let queues = &self.plan.scenario.program.queues;
+        let queues = &self.list.scenario.program.queues;
         let (lowest, has_legacy) = (
             queues.iter().map(|queue| queue.priority).min().unwrap_or(0),
             queues.iter().any(|queue| queue.legacy),
@@ -130,8 +130,8 @@ impl<'p> Streams<'p> {
                 made!(null_mut(), cuStreamCreateWithPriority(flags, priority))?
             });
         }
-        for step in &self.plan.steps {
-            let needs_event = matches!(&step.call, Call::Enqueue(command) if step.is_named || command.kind.is_marker());
+        for step in &self.list.steps {
+            let needs_event = matches!(&step.call, DriverCall::Enqueue(command) if step.is_named || command.kind.is_marker());
             let flags = sys::CUevent_flags::CU_EVENT_DISABLE_TIMING as u32;
             self.events.push(if needs_event {
                 made!(null_mut(), cuEventCreate(flags))?
@@ -139,7 +139,7 @@ impl<'p> Streams<'p> {
                 null_mut()
             });
         }
-        let (steps, buffer) = (self.plan.steps.len().max(1), self.plan.buffer_size());
+        let (steps, buffer) = (self.list.steps.len().max(1), self.list.buffer_size());
         for bytes in [4 * steps, 8, buffer, buffer] {
             self.pinned.push(Pinned(made!(
                 null_mut(),
@@ -211,14 +211,14 @@ impl<'p> Streams<'p> {
     }
 
     fn is_user_event(&self, step: StepIndex) -> bool {
-        matches!(self.plan.steps[step.0].call, Call::UserEvent)
+        matches!(self.list.steps[step.0].call, DriverCall::UserEvent)
     }
 }
 
 impl Session for Streams<'_> {
     fn begin(&mut self) -> Result<(), Error> {
         let (gates, steps, gave_up) =
-            (self.pinned[GATES], self.plan.steps.len(), self.gave_up.clone());
+            (self.pinned[GATES], self.list.steps.len(), self.gave_up.clone());
         (0..steps).for_each(|step| gates.word(step).store(0, Ordering::SeqCst));
         cuda!(cuMemsetD8_v2(self.memory[STAMPS], 0, 16 * steps.max(1)))?;
         cuda!(cuCtxSynchronize())?;
@@ -238,7 +238,7 @@ impl Session for Streams<'_> {
         since(self.start)
     }
 
-    fn enqueue(&mut self, step: StepIndex, command: &Command) -> Result<(), Error> {
+    fn enqueue(&mut self, step: StepIndex, command: &DriverCommand) -> Result<(), Error> {
         let stream = self.streams[command.queue.index()];
         for &earlier in &command.after {
             if self.is_user_event(earlier) {
@@ -259,7 +259,7 @@ impl Session for Streams<'_> {
             unreachable!("it is set up")
         };
         match (command.work, command.kind.direction()) {
-            (Work::Kernel(demand, time), _) => {
+            (Payload::Kernel(demand, time), _) => {
                 let grid = grid(demand, 512, self.groups_that_fill);
                 Self::launch(
                     self.spin,
@@ -268,19 +268,19 @@ impl Session for Streams<'_> {
                     [stamps + 16 * step.0 as u64, time.as_ns()],
                 )
             }
-            (Work::Bytes(bytes), Some(Direction::Write)) => {
+            (Payload::Bytes(bytes), Some(Direction::Write)) => {
                 cuda!(cuMemcpyHtoDAsync_v2(first, upload.0, bytes as usize, stream))
             }
-            (Work::Bytes(bytes), Some(Direction::Read)) => {
+            (Payload::Bytes(bytes), Some(Direction::Read)) => {
                 cuda!(cuMemcpyDtoHAsync_v2(download.0, second, bytes as usize, stream))
             }
-            (Work::Bytes(bytes), _) if command.kind == CommandKind::Fill => {
+            (Payload::Bytes(bytes), _) if command.kind == CommandKind::Fill => {
                 cuda!(cuMemsetD8Async(first, 0, bytes as usize, stream))
             }
-            (Work::Bytes(bytes), _) => {
+            (Payload::Bytes(bytes), _) => {
                 cuda!(cuMemcpyDtoDAsync_v2(second, first, bytes as usize, stream))
             }
-            (Work::Nothing, _) => Ok(()),
+            (Payload::Nothing, _) => Ok(()),
         }?;
         if !self.events[step.0].is_null() {
             cuda!(cuEventRecord(self.events[step.0], stream))?;
@@ -321,7 +321,7 @@ impl Session for Streams<'_> {
     }
 
     fn add_callback(&mut self, _: StepIndex, _: Stage) -> Result<(), Error> {
-        unreachable!("a plan with callbacks is refused")
+        unreachable!("a list with callbacks is refused")
     }
 
     fn end(&mut self) -> Result<Vec<Option<(Time, Time)>>, Error> {
@@ -331,7 +331,7 @@ impl Session for Streams<'_> {
                 "the run hung on the device, and its user events were set to free it".to_owned(),
             ));
         }
-        let mut stamps = vec![[0u64; 2]; self.plan.steps.len()];
+        let mut stamps = vec![[0u64; 2]; self.list.steps.len()];
         cuda!(cuMemcpyDtoH_v2(stamps.as_mut_ptr().cast(), self.memory[STAMPS], 16 * stamps.len()))?;
         let time = |ns: u64| Time::from(Duration::from_ns(ns.saturating_sub(self.origin)));
         Ok(stamps

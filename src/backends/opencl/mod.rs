@@ -8,7 +8,7 @@ use cmdsim_models::spec::Spec;
 use opencl3::device::{CL_DEVICE_TYPE_ALL, CL_DEVICE_TYPE_GPU, Device};
 use opencl3::error_codes::ClError;
 
-use super::plan::{Plan, Work, lacking};
+use super::calls::{CallList, Payload, lacking};
 use super::session::Session;
 use super::{Gpu, failure};
 use crate::input::Error;
@@ -58,20 +58,20 @@ impl Gpu for OpenCl {
         &["units.threads", "units.groups", "units.local_memory"]
     }
 
-    fn open<'p>(&self, plan: &'p Plan<'p>) -> Result<Box<dyn Session + 'p>, Error> {
-        let (units, program) = (self.describe()?.units, &plan.scenario.program);
+    fn open<'p>(&self, list: &'p CallList<'p>) -> Result<Box<dyn Session + 'p>, Error> {
+        let (units, program) = (self.describe()?.units, &list.scenario.program);
         let queues = program.queues.iter().filter(|queue| queue.legacy || queue.priority != 0);
-        let too_large = plan.commands().filter(|(_, command)| {
-            matches!(command.work, Work::Kernel(Demand::Groups(grid), _) if grid.group_size > units.threads || grid.local_memory >= units.local_memory)
+        let too_large = list.commands().filter(|(_, command)| {
+            matches!(command.work, Payload::Kernel(Demand::Groups(grid), _) if grid.group_size > units.threads || grid.local_memory >= units.local_memory)
         });
         let lacks = queues.map(|queue| (queue.place, "queue priorities or a legacy queue"));
         if let Some((place, what)) =
             lacks.chain(too_large.map(|(step, _)| (step.place, "a group this large"))).next()
         {
-            return Err(plan.refuse(lacking(place, "the OpenCL back end", what)));
+            return Err(list.refuse(lacking(place, "the OpenCL back end", what)));
         }
-        plan.check_it_ends(&[("driver.out_of_order", "in-order")])?;
+        list.check_it_ends(&[("driver.out_of_order", "in-order")])?;
 
-        Ok(Box::new(Queues::new(plan, *self, units)?))
+        Ok(Box::new(Queues::new(list, *self, units)?))
     }
 }

@@ -1,4 +1,4 @@
-//! A plan's queues, events and buffers on an OpenCL device.
+//! A list's queues, events and buffers on an OpenCL device.
 
 use std::ffi::c_void;
 use std::ptr::null_mut;
@@ -23,16 +23,18 @@ use opencl3::program::Program;
 use opencl3::types::cl_event;
 
 use super::{OpenCl, refused};
-use crate::backends::plan::{Call, Command, Plan, PlanStep, StepIndex, Work, grid};
+use crate::backends::calls::{
+    CallList, DriverCall, DriverCommand, ListedCall, Payload, StepIndex, grid,
+};
 use crate::backends::session::Session;
 use crate::backends::{failure, since};
 use crate::input::Error;
 use crate::program::command::CommandKind;
-use crate::program::op::Stage;
+use crate::program::stage::Stage;
 use crate::trace::Status;
 
 pub(super) struct Queues<'p> {
-    plan: &'p Plan<'p>,
+    list: &'p CallList<'p>,
     events: Vec<Option<Event>>,
     queues: Vec<CommandQueue>,
     kernel: Kernel,
@@ -56,8 +58,8 @@ extern "C" fn count_call(_: cl_event, _: i32, counter: *mut c_void) {
 }
 
 impl<'p> Queues<'p> {
-    pub fn new(plan: &'p Plan<'p>, device: OpenCl, units: Units) -> Result<Self, Error> {
-        let program = &plan.scenario.program;
+    pub fn new(list: &'p CallList<'p>, device: OpenCl, units: Units) -> Result<Self, Error> {
+        let program = &list.scenario.program;
         let context = Context::from_device(&device.0).map_err(refused)?;
         let options = if device.is_nvidia() { "-DHAS_GLOBAL_TIMER" } else { "" };
         let built =
@@ -72,12 +74,12 @@ impl<'p> Queues<'p> {
         });
         // SAFETY: no host pointer is given.
         let buffer = |flags| {
-            unsafe { Buffer::create(&context, flags, plan.buffer_size(), null_mut()) }
+            unsafe { Buffer::create(&context, flags, list.buffer_size(), null_mut()) }
                 .map_err(refused)
         };
         let pinned = CL_MEM_READ_WRITE | CL_MEM_ALLOC_HOST_PTR;
         let mut session = Self {
-            plan,
+            list,
             queues: queues.collect::<Result<_, _>>()?,
             kernel: Kernel::create(&built, "spin").map_err(refused)?,
             buffers: [buffer(CL_MEM_READ_WRITE)?, buffer(CL_MEM_READ_WRITE)?],
@@ -85,7 +87,7 @@ impl<'p> Queues<'p> {
             mapped: [null_mut(); 2],
             context,
             units,
-            is_eager: program.flush.unwrap_or(plan.scenario.device().spec.flush) == Flush::Eager,
+            is_eager: program.flush.unwrap_or(list.scenario.device().spec.flush) == Flush::Eager,
             steps_per_ns: 1.0,
             events: Vec::new(),
             calls: Vec::new(),
@@ -108,7 +110,7 @@ impl<'p> Queues<'p> {
                     1,
                     CL_MAP_READ | CL_MAP_WRITE,
                     0,
-                    self.plan.buffer_size(),
+                    self.list.buffer_size(),
                     pointer,
                     &[],
                 )
@@ -169,13 +171,13 @@ impl<'p> Queues<'p> {
 
     fn transfer(
         &mut self,
-        command: &Command,
+        command: &DriverCommand,
         bytes: usize,
         after: &[cl_event],
     ) -> Result<Event, ClError> {
         let (queue, [first, second], blocking) =
             (&self.queues[command.queue.index()], &mut self.buffers, command.blocking.into());
-        // SAFETY: every buffer is as large as the plan's largest transfer, and outlives the queues' work.
+        // SAFETY: every buffer is as large as the list's largest transfer, and outlives the queues' work.
         unsafe {
             let host =
                 |side: usize| std::slice::from_raw_parts_mut(self.mapped[side].cast::<u8>(), bytes);
@@ -195,7 +197,7 @@ impl<'p> Queues<'p> {
     }
 
     fn event(&self, step: StepIndex) -> &Event {
-        self.events[step.0].as_ref().expect("a plan names only earlier events")
+        self.events[step.0].as_ref().expect("a list names only earlier events")
     }
 
     /// Callbacks run on the driver's own threads, perhaps a little after their event has ended.
@@ -219,7 +221,7 @@ impl<'p> Queues<'p> {
 
 impl Session for Queues<'_> {
     fn begin(&mut self) -> Result<(), Error> {
-        self.events = self.plan.steps.iter().map(|_| None).collect();
+        self.events = self.list.steps.iter().map(|_| None).collect();
         (self.calls, self.callbacks, self.start) =
             (Vec::with_capacity(self.events.len()), Vec::new(), Instant::now());
         Ok(())
@@ -229,13 +231,13 @@ impl Session for Queues<'_> {
         since(self.start)
     }
 
-    fn enqueue(&mut self, step: StepIndex, command: &Command) -> Result<(), Error> {
+    fn enqueue(&mut self, step: StepIndex, command: &DriverCommand) -> Result<(), Error> {
         let after: Vec<cl_event> =
             command.after.iter().map(|&earlier| self.event(earlier).get()).collect();
         self.calls.push((step, self.now()));
         let queue = &self.queues[command.queue.index()];
         let event = match command.work {
-            Work::Kernel(demand, time) => {
+            Payload::Kernel(demand, time) => {
                 let grid = grid(demand, self.units.threads.min(1024), self.units.count);
                 self.launch(
                     command.queue,
@@ -244,13 +246,13 @@ impl Session for Queues<'_> {
                     &after,
                 )
             }
-            Work::Bytes(bytes) => self.transfer(command, bytes as usize, &after),
+            Payload::Bytes(bytes) => self.transfer(command, bytes as usize, &after),
             // SAFETY: the listed events are this session's.
-            Work::Nothing if command.kind == CommandKind::Barrier => unsafe {
+            Payload::Nothing if command.kind == CommandKind::Barrier => unsafe {
                 queue.enqueue_barrier_with_wait_list(&after)
             },
             // SAFETY: likewise.
-            Work::Nothing => unsafe { queue.enqueue_marker_with_wait_list(&after) },
+            Payload::Nothing => unsafe { queue.enqueue_marker_with_wait_list(&after) },
         };
         self.events[step.0] = Some(event.map_err(refused)?);
         if self.is_eager {
@@ -304,7 +306,7 @@ impl Session for Queues<'_> {
             if status != 0 {
                 return Err(failure(format!(
                     "a {} ended with status {status}",
-                    self.plan.steps[step.0].call.kind()
+                    self.list.steps[step.0].call.kind()
                 )));
             }
             // Some drivers leave markers unstamped.
@@ -328,9 +330,9 @@ impl Session for Queues<'_> {
 impl Drop for Queues<'_> {
     /// After a failure in mid-run, nothing may be left waiting for a user event or using the buffers.
     fn drop(&mut self) {
-        let is_user = |(step, _): &(&PlanStep, _)| matches!(step.call, Call::UserEvent);
+        let is_user = |(step, _): &(&ListedCall, _)| matches!(step.call, DriverCall::UserEvent);
         for user in
-            self.plan.steps.iter().zip(&self.events).filter(is_user).flat_map(|(_, event)| event)
+            self.list.steps.iter().zip(&self.events).filter(is_user).flat_map(|(_, event)| event)
         {
             _ = event::set_user_event_status(user.get(), 0);
         }

@@ -3,7 +3,7 @@
 use cmdsim_sim::Time;
 
 use super::{Host, Turn};
-use crate::program::op::Stage;
+use crate::program::stage::Stage;
 use crate::reference::Simulator;
 use crate::reference::commands::Handle;
 use crate::reference::unroll::Script;
@@ -44,8 +44,8 @@ impl<'a> Simulator<'a> {
             || match (event, stage) {
                 (Handle::User(_), stage) => stage == Stage::Flushed,
                 _ if self.spec.driver.lazy_status => false,
-                (Handle::Command(c), Stage::Flushed) => self.commands[c].life.flushed.is_some(),
-                (Handle::Command(c), Stage::Started) => self.commands[c].life.started.is_some(),
+                (Handle::Command(c), Stage::Flushed) => self.commands[c].times.flushed.is_some(),
+                (Handle::Command(c), Stage::Started) => self.commands[c].times.started.is_some(),
                 (Handle::Command(_), Stage::Finished) => false,
             }
     }
@@ -84,8 +84,8 @@ impl<'a> Simulator<'a> {
         // A callback that is told of an end, or of a failure, lets the host know of it.
         let own = &self.host.callbacks[callback];
         if let Handle::Command(command) = own.event {
-            let life = self.commands[command].life;
-            let is_end = own.on == Stage::Finished || life.error.is_some();
+            let times = self.commands[command].times;
+            let is_end = own.on == Stage::Finished || times.error.is_some();
             self.host.callbacks[callback].tells_of_end = is_end.then_some(command);
         }
     }

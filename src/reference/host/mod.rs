@@ -1,4 +1,4 @@
-//! Host threads. Each call is a short list of chores, any of which may take time or block.
+//! Host threads. Each call is a short list of parts, any of which may take time or block.
 
 mod callbacks;
 mod waiting;
@@ -10,17 +10,17 @@ use cmdsim_sim::{Duration, Time};
 
 use super::commands::{Handle, UserEvent};
 use super::unroll::{HostCall, Purpose, Request, Script, Unroller};
-use super::{Appointment, Simulator};
+use super::{Scheduled, Simulator};
 use crate::input::Fault;
-use crate::program::op::TimerCategory;
+use crate::program::stage::TimerCategory;
 use crate::program::{Instance, Program, StepId, ThreadId};
 use callbacks::Registration;
-use waiting::{Awaited, Manner, Vigil};
+use waiting::{WaitOptions, WaitedFor, Waiting};
 
 pub(super) struct Host<'a> {
     unroller: Unroller<'a>,
     /// The last one runs callbacks.
-    threads: Vec<Actor<'a>>,
+    threads: Vec<NaiveThread<'a>>,
     callbacks: Vec<Registration<'a>>,
     /// Callbacks that a lazy driver has yet to notice.
     unnoticed: Vec<usize>,
@@ -41,10 +41,10 @@ pub(super) enum Turn {
     Idle(Time),
 }
 
-struct Actor<'a> {
+struct NaiveThread<'a> {
     turn: Turn,
     script: Script<'a>,
-    chores: VecDeque<Chore<'a>>,
+    parts: VecDeque<CallPart<'a>>,
     /// The current call's step, when it began, and the events that it names.
     step: StepId,
     called: Time,
@@ -60,16 +60,16 @@ struct Actor<'a> {
     releases: Vec<Time>,
 }
 
-enum Chore<'a> {
+enum CallPart<'a> {
     Call(HostCall<'a>),
     Spend(Duration),
     AwaitRoom(QueueId),
     Enqueue(Request),
     Return,
     Signal(Option<i32>),
-    BeginWait(Awaited, Manner),
-    Wait(Vigil),
-    EndWait(Vigil),
+    BeginWait(WaitedFor, WaitOptions),
+    Wait(Waiting),
+    EndWait(Waiting),
     ReadTimers(TimerCategory),
     StartTimer(TimerCategory, QueueId),
     NoteTimerMarker,
@@ -77,10 +77,10 @@ enum Chore<'a> {
 
 impl<'a> Host<'a> {
     pub fn new(program: &'a Program, seed: u64) -> Self {
-        let thread = |id: usize| Actor {
+        let thread = |id: usize| NaiveThread {
             turn: if id < program.threads.len() { Turn::CanRun } else { Turn::Idle(Time::ZERO) },
             script: Script::of(program, ThreadId(id as u32)),
-            chores: VecDeque::new(),
+            parts: VecDeque::new(),
             step: StepId(0),
             called: Time::ZERO,
             events: Vec::new(),
@@ -129,7 +129,7 @@ impl<'a> Host<'a> {
     }
 
     /// Wakes each blocked thread for which `concerns` holds.
-    fn wake(&mut self, mut concerns: impl FnMut(&mut Actor<'a>) -> bool) {
+    fn wake(&mut self, mut concerns: impl FnMut(&mut NaiveThread<'a>) -> bool) {
         for thread in &mut self.threads {
             if concerns(thread) && thread.turn == Turn::Blocked {
                 thread.turn = Turn::CanRun;
@@ -146,45 +146,45 @@ impl<'a> Host<'a> {
     }
 
     fn hear_of_new_event(&mut self) {
-        self.wake(|thread| matches!(thread.chores.front(), Some(Chore::Call(_))));
+        self.wake(|thread| matches!(thread.parts.front(), Some(CallPart::Call(_))));
     }
 }
 
 impl<'a> Simulator<'a> {
-    /// Does one chore of a thread.
+    /// Does one part of a thread.
     pub(super) fn advance_thread(&mut self, id: usize) -> Result<(), Fault> {
         let thread = &mut self.host.threads[id];
-        match thread.chores.pop_front() {
+        match thread.parts.pop_front() {
             None => match self.host.unroller.next(&mut thread.script)? {
                 Some(call) => self.call(id, call),
                 None if id == self.host.callback_thread() => self.take_callback(),
                 None => self.end_thread(id),
             },
-            Some(Chore::Call(call)) => self.call(id, call),
-            Some(Chore::Spend(time)) => {
+            Some(CallPart::Call(call)) => self.call(id, call),
+            Some(CallPart::Spend(time)) => {
                 let time = time.scaled(self.program.call_scale.unwrap_or(1.0));
                 self.sleep(id, self.now + time);
             }
-            Some(Chore::AwaitRoom(queue)) => self.await_room(id, queue),
-            Some(Chore::Enqueue(request)) => self.enqueue_for(id, request),
-            Some(Chore::Return) => self.commands[thread.made].life.returned = Some(self.now),
-            Some(Chore::Signal(error)) => self.signal(id, error),
-            Some(Chore::BeginWait(awaited, manner)) => self.begin_wait(id, awaited, manner),
-            Some(Chore::Wait(vigil)) => self.wait(id, vigil),
-            Some(Chore::EndWait(vigil)) => self.end_wait(&vigil),
-            Some(Chore::ReadTimers(new)) => self.read_timers(id, new),
-            Some(Chore::StartTimer(new, queue)) => self.start_timer(id, new, queue),
-            Some(Chore::NoteTimerMarker) => self.host.timer_marker = Some(thread.made),
+            Some(CallPart::AwaitRoom(queue)) => self.await_room(id, queue),
+            Some(CallPart::Enqueue(request)) => self.enqueue_for(id, request),
+            Some(CallPart::Return) => self.commands[thread.made].times.returned = Some(self.now),
+            Some(CallPart::Signal(error)) => self.signal(id, error),
+            Some(CallPart::BeginWait(awaited, options)) => self.begin_wait(id, awaited, options),
+            Some(CallPart::Wait(waiting)) => self.wait(id, waiting),
+            Some(CallPart::EndWait(waiting)) => self.end_wait(&waiting),
+            Some(CallPart::ReadTimers(new)) => self.read_timers(id, new),
+            Some(CallPart::StartTimer(new, queue)) => self.start_timer(id, new, queue),
+            Some(CallPart::NoteTimerMarker) => self.host.timer_marker = Some(thread.made),
         }
         Ok(())
     }
 
-    fn do_next(&mut self, id: usize, chores: impl IntoIterator<Item = Chore<'a>>) {
-        let later = &mut self.host.threads[id].chores;
-        *later = chores.into_iter().chain(later.drain(..)).collect();
+    fn do_next(&mut self, id: usize, parts: impl IntoIterator<Item = CallPart<'a>>) {
+        let later = &mut self.host.threads[id].parts;
+        *later = parts.into_iter().chain(later.drain(..)).collect();
     }
 
-    fn block(&mut self, id: usize, retry: Chore<'a>) {
+    fn block(&mut self, id: usize, retry: CallPart<'a>) {
         self.do_next(id, [retry]);
         self.host.threads[id].turn = Turn::Blocked;
     }
@@ -192,7 +192,7 @@ impl<'a> Simulator<'a> {
     fn sleep(&mut self, id: usize, until: Time) {
         if until > self.now {
             self.host.threads[id].turn = Turn::Asleep;
-            self.appointments.push((until, Appointment::Wake(id)));
+            self.calendar.push((until, Scheduled::Wake(id)));
         }
     }
 
@@ -210,7 +210,7 @@ impl<'a> Simulator<'a> {
     /// A call begins once other threads have made all the events that it names.
     fn call(&mut self, id: usize, call: HostCall<'a>) {
         let Some(events) = call.names.iter().map(|&name| self.find(name)).collect() else {
-            return self.block(id, Chore::Call(call));
+            return self.block(id, CallPart::Call(call));
         };
         let (thread, calls) = (&mut self.host.threads[id], &self.spec.calls);
         (thread.step, thread.called, thread.events) = (call.instance.step, self.now, events);
@@ -230,22 +230,28 @@ impl<'a> Simulator<'a> {
                 self.host.hear_of_new_event();
             }
             Purpose::Signal(error) => {
-                self.do_next(id, [Chore::Spend(calls.signal), Chore::Signal(error)]);
+                self.do_next(id, [CallPart::Spend(calls.signal), CallPart::Signal(error)]);
             }
             Purpose::Flush(queue, replay) => {
                 self.queues(queue).into_iter().for_each(|queue| self.flush_queue(queue));
-                self.do_next(id, [Chore::Spend(replay.call_time.unwrap_or(calls.flush))]);
+                self.do_next(id, [CallPart::Spend(replay.call_time.unwrap_or(calls.flush))]);
             }
             Purpose::Finish(queue, replay) => {
-                self.begin_wait(id, Awaited::Queues(queue), Manner::of_sync(calls, replay, None));
+                self.begin_wait(
+                    id,
+                    WaitedFor::Queues(queue),
+                    WaitOptions::of_sync(calls, replay, None),
+                );
             }
             Purpose::Wait(timeout, replay) => {
-                self.begin_wait(id, Awaited::Named, Manner::of_sync(calls, replay, timeout));
+                self.begin_wait(id, WaitedFor::Named, WaitOptions::of_sync(calls, replay, timeout));
             }
-            Purpose::Poll(every) => self.begin_wait(id, Awaited::Named, Manner::of_poll(every)),
+            Purpose::Poll(every) => {
+                self.begin_wait(id, WaitedFor::Named, WaitOptions::of_poll(every))
+            }
             Purpose::Callback(on, body) => self.register(self.host.threads[id].events[0], on, body),
             Purpose::Timer(new, queue) => {
-                self.do_next(id, [Chore::ReadTimers(new), Chore::StartTimer(new, queue)]);
+                self.do_next(id, [CallPart::ReadTimers(new), CallPart::StartTimer(new, queue)]);
                 if is_on_device(self.host.timer) {
                     self.begin_timer_marker(id, queue);
                 }
@@ -280,30 +286,31 @@ impl<'a> Simulator<'a> {
         let (spec, events) = (self.spec, &self.host.threads[id].events);
         let users = events.iter().filter(|event| matches!(event, Handle::User(_))).count();
         let [before, after] = request.call_times(spec, events.len() - users, users);
-        let first = if request.is_marker() { Awaited::AllFlushed } else { Awaited::Prerequisites };
+        let first =
+            if request.is_marker() { WaitedFor::AllFlushed } else { WaitedFor::Prerequisites };
         let (queue, blocks) = (request.queue, request.blocks(spec));
-        let chores = [
-            spec.driver.waits_on_host.then(|| Chore::BeginWait(first, Manner::default())),
-            (!self.has_window()).then_some(Chore::AwaitRoom(queue)),
-            Some(Chore::Spend(before)),
-            Some(Chore::Enqueue(request)),
-            Some(Chore::Spend(after)),
-            blocks.then(|| Chore::BeginWait(Awaited::Made, Manner::default())),
-            Some(Chore::Return),
+        let parts = [
+            spec.driver.waits_on_host.then(|| CallPart::BeginWait(first, WaitOptions::default())),
+            (!self.has_window()).then_some(CallPart::AwaitRoom(queue)),
+            Some(CallPart::Spend(before)),
+            Some(CallPart::Enqueue(request)),
+            Some(CallPart::Spend(after)),
+            blocks.then(|| CallPart::BeginWait(WaitedFor::Made, WaitOptions::default())),
+            Some(CallPart::Return),
         ];
-        self.do_next(id, chores.into_iter().flatten());
+        self.do_next(id, parts.into_iter().flatten());
     }
 
     fn await_room(&mut self, id: usize, queue: QueueId) {
         if self.spec.backlog.is_some_and(|most| self.unfinished(queue).len() >= most as usize) {
             self.host.threads[id].watched_queues.push(queue);
-            self.block(id, Chore::AwaitRoom(queue));
+            self.block(id, CallPart::AwaitRoom(queue));
             self.flush_queue(queue);
         }
     }
 
     fn enqueue_for(&mut self, id: usize, request: Request) {
-        let Actor { step, called, ref events, ref deadlines, .. } = self.host.threads[id];
+        let NaiveThread { step, called, ref events, ref deadlines, .. } = self.host.threads[id];
         let earlier = self.commands.iter().filter(|command| command.instance.step == step).count();
         let (instance, list) = (Instance { step, ordinal: earlier as u32 }, events.clone());
         let deadline = deadlines.iter().rev().find_map(|&deadline| deadline);
@@ -319,7 +326,7 @@ impl<'a> Simulator<'a> {
         self.tell_dependants(event);
         // What was parked runs inside this call, unless that would block a callback.
         if self.unpark() && id != self.host.callback_thread() {
-            self.do_next(id, [Chore::BeginWait(Awaited::AllFlushed, Manner::default())]);
+            self.do_next(id, [CallPart::BeginWait(WaitedFor::AllFlushed, WaitOptions::default())]);
         }
     }
 
@@ -336,7 +343,7 @@ impl<'a> Simulator<'a> {
 
     fn begin_timer_marker(&mut self, id: usize, queue: QueueId) {
         self.host.threads[id].called = self.now;
-        self.do_next(id, [Chore::NoteTimerMarker]);
+        self.do_next(id, [CallPart::NoteTimerMarker]);
         self.begin_enqueue(id, Request::marker(queue));
     }
 
@@ -347,7 +354,7 @@ impl<'a> Simulator<'a> {
             Some(marker) if self.commands[marker].is_done() => self.host.timer_marker = None,
             Some(marker) if blocks => {
                 (self.host.threads[id].made, self.host.timers_were_awaited) = (marker, true);
-                self.do_next(id, [Chore::BeginWait(Awaited::Made, Manner::default())]);
+                self.do_next(id, [CallPart::BeginWait(WaitedFor::Made, WaitOptions::default())]);
             }
             _ => {}
         }

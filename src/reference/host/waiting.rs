@@ -4,13 +4,13 @@ use cmdsim_models::QueueId;
 use cmdsim_models::spec::Calls;
 use cmdsim_sim::{Duration, Time};
 
-use super::{Chore, Turn};
+use super::{CallPart, Turn};
 use crate::program::command::Replay;
 use crate::reference::commands::Handle;
-use crate::reference::{Appointment, Simulator};
+use crate::reference::{Scheduled, Simulator};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Awaited {
+pub(super) enum WaitedFor {
     /// The events that the call names.
     Named,
     /// The commands among them that are not parked.
@@ -23,7 +23,7 @@ pub(super) enum Awaited {
 }
 
 #[derive(Clone, Copy, Default)]
-pub(super) struct Manner {
+pub(super) struct WaitOptions {
     cost: Duration,
     /// In place of the device's wake-up.
     latency: Option<Duration>,
@@ -31,7 +31,7 @@ pub(super) struct Manner {
     poll: Option<Duration>,
 }
 
-impl Manner {
+impl WaitOptions {
     pub fn of_sync(calls: &Calls, replay: Replay, timeout: Option<Duration>) -> Self {
         let cost = replay.call_time.unwrap_or(calls.sync);
         Self { cost, latency: replay.latency, timeout, poll: None }
@@ -43,8 +43,8 @@ impl Manner {
 }
 
 /// A wait under way.
-pub(super) struct Vigil {
-    manner: Manner,
+pub(super) struct Waiting {
+    options: WaitOptions,
     /// Each event, and whether all before it in its queue are awaited too.
     goals: Vec<(Handle, bool)>,
     /// The event that settled each of the first goals.
@@ -59,44 +59,44 @@ pub(super) struct Vigil {
 }
 
 impl Simulator<'_> {
-    pub(super) fn begin_wait(&mut self, id: usize, awaited: Awaited, manner: Manner) {
+    pub(super) fn begin_wait(&mut self, id: usize, awaited: WaitedFor, options: WaitOptions) {
         let (thread, driver) = (&self.host.threads[id], &self.spec.driver);
         let is_parked = |c: usize| driver.parks_commands && self.commands[c].is_with_the_host();
         let named = thread.events.iter().map(|&event| (event, false));
         let tails = |queues: Vec<QueueId>, only_flushed: bool| {
-            let counts = |&c: &usize| !only_flushed || self.commands[c].life.flushed.is_some();
+            let counts = |&c: &usize| !only_flushed || self.commands[c].times.flushed.is_some();
             let tails =
                 queues.into_iter().filter_map(|q| self.members(q).into_iter().rfind(counts));
             tails.map(|tail| (Handle::Command(tail), true)).collect::<Vec<_>>()
         };
         let goals: Vec<(Handle, bool)> = match awaited {
-            Awaited::Named => named.collect(),
-            Awaited::Prerequisites => {
+            WaitedFor::Named => named.collect(),
+            WaitedFor::Prerequisites => {
                 named.filter(|goal| matches!(goal.0, Handle::Command(c) if !is_parked(c))).collect()
             }
-            Awaited::Made => vec![(Handle::Command(thread.made), false)],
-            Awaited::Queues(queue) => {
+            WaitedFor::Made => vec![(Handle::Command(thread.made), false)],
+            WaitedFor::Queues(queue) => {
                 tails(self.queues(queue), false).into_iter().chain(named).collect()
             }
-            Awaited::AllFlushed => tails(self.queues(None), true),
+            WaitedFor::AllFlushed => tails(self.queues(None), true),
         };
         let needs = self.needs(&goals);
-        if manner.poll.is_none() && awaited != Awaited::AllFlushed {
+        if options.poll.is_none() && awaited != WaitedFor::AllFlushed {
             needs.iter().for_each(|&(queue, _)| self.flush_queue(queue));
         }
         let polls_parked = driver.parks_commands
             && !driver.parked_poll.is_zero()
             && needs.iter().any(|&(_, last)| self.commands[last].is_with_the_host());
-        let vigil = Vigil {
-            manner,
+        let waiting = Waiting {
+            options,
             goals,
             reached: Vec::new(),
-            always_refills: manner.poll.is_some() || matches!(awaited, Awaited::Queues(_)),
-            every: manner.poll.or(polls_parked.then_some(driver.parked_poll)),
+            always_refills: options.poll.is_some() || matches!(awaited, WaitedFor::Queues(_)),
+            every: options.poll.or(polls_parked.then_some(driver.parked_poll)),
             since: None,
             was_held_up: false,
         };
-        self.do_next(id, [Chore::Spend(manner.cost), Chore::Wait(vigil)]);
+        self.do_next(id, [CallPart::Spend(options.cost), CallPart::Wait(waiting)]);
     }
 
     /// The last command of each queue among the goals.
@@ -109,41 +109,41 @@ impl Simulator<'_> {
         self.queues(None).into_iter().filter_map(|queue| Some((queue, last(queue)?))).collect()
     }
 
-    pub(super) fn wait(&mut self, id: usize, mut vigil: Vigil) {
-        let mut look = *vigil.since.get_or_insert(self.now);
-        while let Some(every) = vigil.every.filter(|_| look < self.now) {
+    pub(super) fn wait(&mut self, id: usize, mut waiting: Waiting) {
+        let mut look = *waiting.since.get_or_insert(self.now);
+        while let Some(every) = waiting.every.filter(|_| look < self.now) {
             look = look + every;
         }
         if look > self.now {
-            self.do_next(id, [Chore::Wait(vigil)]);
+            self.do_next(id, [CallPart::Wait(waiting)]);
             return self.sleep(id, look);
         }
-        let is_held_up = self.has_window() && self.refill_windows(id, &vigil);
+        let is_held_up = self.has_window() && self.refill_windows(id, &waiting);
         while let Some(event) =
-            vigil.goals.get(vigil.reached.len()).and_then(|&g| self.reach(id, g))
+            waiting.goals.get(waiting.reached.len()).and_then(|&g| self.reach(id, g))
         {
-            vigil.reached.push(event);
+            waiting.reached.push(event);
         }
-        if vigil.reached.len() == vigil.goals.len() {
-            return self.wake_up(id, vigil);
+        if waiting.reached.len() == waiting.goals.len() {
+            return self.wake_up(id, waiting);
         }
-        vigil.was_held_up |= is_held_up;
-        if let Some(timeout) = vigil.manner.timeout.take_if(|_| !is_held_up) {
-            let from = if vigil.was_held_up { self.now } else { self.host.threads[id].called };
-            self.appointments.push(((from + timeout).max(self.now), Appointment::Timeout(id)));
+        waiting.was_held_up |= is_held_up;
+        if let Some(timeout) = waiting.options.timeout.take_if(|_| !is_held_up) {
+            let from = if waiting.was_held_up { self.now } else { self.host.threads[id].called };
+            self.calendar.push(((from + timeout).max(self.now), Scheduled::Timeout(id)));
         }
-        self.block(id, Chore::Wait(vigil));
+        self.block(id, CallPart::Wait(waiting));
     }
 
     /// Says whether any awaited command is still with the host.
-    fn refill_windows(&mut self, id: usize, vigil: &Vigil) -> bool {
+    fn refill_windows(&mut self, id: usize, waiting: &Waiting) -> bool {
         let mut is_held_up = false;
-        for (queue, last) in self.needs(&vigil.goals) {
-            if vigil.always_refills || self.commands[last].is_with_the_host() {
+        for (queue, last) in self.needs(&waiting.goals) {
+            if waiting.always_refills || self.commands[last].is_with_the_host() {
                 self.flush_queue(queue);
             }
             let is_with_the_host = self.commands[last].is_with_the_host();
-            if vigil.always_refills || is_with_the_host {
+            if waiting.always_refills || is_with_the_host {
                 self.host.threads[id].watched_queues.push(queue);
             }
             is_held_up |= is_with_the_host;
@@ -168,19 +168,19 @@ impl Simulator<'_> {
         Some(Handle::Command(latest.min(last)))
     }
 
-    fn wake_up(&mut self, id: usize, vigil: Vigil) {
-        let last = vigil.reached.iter().filter_map(|&e| Some((self.end_of(e)?, e))).max();
+    fn wake_up(&mut self, id: usize, waiting: Waiting) {
+        let last = waiting.reached.iter().filter_map(|&e| Some((self.end_of(e)?, e))).max();
         if let Some((end, event)) = last {
-            let is_woken = vigil.every.is_none() && matches!(event, Handle::Command(_));
+            let is_woken = waiting.every.is_none() && matches!(event, Handle::Command(_));
             let usual = self.spec.latency.wake.times(is_woken.into());
-            self.sleep(id, end + vigil.manner.latency.unwrap_or(usual));
+            self.sleep(id, end + waiting.options.latency.unwrap_or(usual));
         }
-        self.unbook(Appointment::Timeout(id));
-        self.do_next(id, [Chore::EndWait(vigil)]);
+        self.unschedule(Scheduled::Timeout(id));
+        self.do_next(id, [CallPart::EndWait(waiting)]);
     }
 
-    pub(super) fn end_wait(&mut self, vigil: &Vigil) {
-        for &(event, with_queue) in &vigil.goals {
+    pub(super) fn end_wait(&mut self, waiting: &Waiting) {
+        for &(event, with_queue) in &waiting.goals {
             let Handle::Command(command) = event else { continue };
             self.learn_of(command);
             if with_queue && !self.has_window() {
@@ -188,20 +188,19 @@ impl Simulator<'_> {
             }
         }
         if self.has_window() {
-            self.needs(&vigil.goals).into_iter().for_each(|(queue, _)| self.flush_queue(queue));
+            self.needs(&waiting.goals).into_iter().for_each(|(queue, _)| self.flush_queue(queue));
         }
         self.notice_callbacks();
     }
 
     /// Ends the wait of the first thread whose timeout is now, and says whether there was one.
     pub(in crate::reference) fn expire_a_timeout(&mut self) -> bool {
-        let is_due =
-            |&id: &usize| self.appointments.contains(&(self.now, Appointment::Timeout(id)));
+        let is_due = |&id: &usize| self.calendar.contains(&(self.now, Scheduled::Timeout(id)));
         let Some(id) = (0..self.host.threads.len()).find(is_due) else { return false };
-        self.unbook(Appointment::Timeout(id));
+        self.unschedule(Scheduled::Timeout(id));
         let thread = &mut self.host.threads[id];
         if thread.turn == Turn::Blocked {
-            thread.chores.pop_front();
+            thread.parts.pop_front();
             thread.turn = Turn::CanRun;
         }
         true

@@ -1,20 +1,19 @@
 //! Steps that enqueue a command.
 
-use cmdsim_models::Share;
-use cmdsim_sim::Duration;
+use cmdsim_models::{Amount, Direction, QueueId, Share};
+use cmdsim_sim::{Chooser, Duration};
 
 use super::Compiler;
-use crate::program::command::{
-    Access, Body, BodyPlan, BufferPlan, CommandKind, CommandStep, DemandPlan, Detail, DetailId,
-    DetailPlan, Extras, LengthPlan, ReplayPlan, TASK_KERNEL_LIMIT,
+use crate::program::command::{Access, Attributes, Body, CommandKind, TASK_KERNEL_LIMIT};
+use crate::program::step::{
+    AmountValue, AttributesValue, BodyValue, BufferValue, DemandValue, ReplayValue, VaryingCommand,
 };
-use crate::program::value::{Bytes, Count, Pass, Span, Value};
-use crate::scenario::syntax::{Key, Kind, Record};
-
-const NO_LENGTH: LengthPlan = LengthPlan::Time(Span::Fixed(Duration::ZERO));
+use crate::program::value::{Bytes, Count, DurationValue, Iteration, QueueValue, Value};
+use crate::program::{Step, Text};
+use crate::scenario::syntax::{Key, Kind, RonStruct};
 
 impl Compiler<'_> {
-    pub(super) fn command(&mut self, record: &Record) -> Option<CommandStep> {
+    pub(super) fn command(&mut self, record: &RonStruct) -> Option<Step> {
         let kind = match record.kind {
             Kind::Kernel => CommandKind::Kernel,
             Kind::Task => CommandKind::Task,
@@ -30,67 +29,71 @@ impl Compiler<'_> {
         };
         let queue = self.queue(record);
         let after = self.references(record.get(Key::After));
-        let mut extras = Extras::default();
-        self.buffers(record, None, &mut extras.buffers);
-        if let Some(field) = record.get(Key::Operators) {
-            extras.operators = field
-                .items()
-                .iter()
-                .filter_map(|item| self.scalar(field, item))
-                .map(Into::into)
-                .collect();
-        }
+        let mut varying = VaryingCommand::default();
+        self.buffers(record, None, &mut varying.buffers);
+        let operators = self.operators(record);
         let is_set = |compiler: &mut Self, key| compiler.constant(record, key) == Some(true);
         let blocking =
             is_set(self, Key::Blocking) | (is_set(self, Key::Pageable) && kind.crosses_link());
         self.forbid_in_callback(record, blocking);
 
-        let length = match kind {
-            CommandKind::Kernel => self.kernel_time(record).map(LengthPlan::Time),
-            _ if kind.direction().is_some() => self.transfer_length(record),
-            _ => Some(NO_LENGTH),
+        let amount = match kind {
+            CommandKind::Kernel => self.kernel_time(record).map(AmountValue::Time),
+            _ if kind.direction().is_some() => self.transfer_amount(record),
+            _ => Some(AmountValue::Time(DurationValue::Fixed(Duration::ZERO))),
         };
-        // The length is kept for each command; only what follows belongs to its detail.
+        // Only what follows belongs to the attributes.
         self.varies = false;
         let (priority, replay) = (self.value(record, Key::Priority), self.replay(record));
-        let body = match kind {
-            CommandKind::Kernel => BodyPlan::Kernel(self.demand(record)?),
-            CommandKind::Task => self.task(record, &mut extras.buffers)?,
-            CommandKind::Marker | CommandKind::Barrier => BodyPlan::Ready(Body::Marker),
-            _ => BodyPlan::Ready(self.transfer(record)),
+        let body = match (kind, kind.direction()) {
+            (_, Some(direction)) => BodyValue::Fixed(self.transfer(record, direction)),
+            (CommandKind::Kernel, _) => BodyValue::Kernel(self.demand(record)?),
+            (CommandKind::Task, _) => self.task(record, &mut varying.buffers)?,
+            _ => BodyValue::Fixed(Body::Marker),
         };
-        let plan = DetailPlan { body, priority, blocking, replay };
-        let detail = if self.varies {
-            extras.detail = Some(plan);
-            Detail::default()
+        let attributes = AttributesValue { kind, body, priority, blocking, replay };
+
+        // What varies leaves a stand-in in the step's descriptor.
+        let attributes = if self.varies {
+            varying.attributes = Some(attributes);
+            Attributes::new(kind, Body::Marker)
         } else {
-            self.keep(plan.get(Pass::default()))?
+            let mut anywhere =
+                Iteration { indices: &[], ordinal: 0, chooser: &mut Chooser::new(0) };
+            self.keep(attributes.get(&mut anywhere))?
         };
-        let has_extras =
-            extras.detail.is_some() || !extras.buffers.is_empty() || !extras.operators.is_empty();
-        let (detail, extras) = (self.intern(detail), has_extras.then(|| Box::new(extras)));
-        Some(CommandStep { kind, queue, length: length?, after, detail, extras })
+        let amount = match amount? {
+            AmountValue::Time(DurationValue::Fixed(time)) => Amount::Time(time),
+            AmountValue::Size(Value::Constant(Bytes(bytes))) => Amount::Bytes(bytes),
+            other => match varying.amount.insert(other) {
+                AmountValue::Time(_) => Amount::Time(Duration::ZERO),
+                AmountValue::Size(_) => Amount::Bytes(0),
+            },
+        };
+        let fixed_queue = if let QueueValue::Fixed(queue) = queue { Some(queue) } else { None };
+        varying.queue = fixed_queue.is_none().then_some(queue);
+        let varies = self.varies || varying.queue.is_some() || varying.amount.is_some();
+        let varying = (varies || !varying.buffers.is_empty()).then(|| Box::new(varying));
+        let fixed = (fixed_queue.unwrap_or(QueueId(0)), amount, attributes);
+        Some(self.program.command_step(fixed, after, &operators, varying))
     }
 
-    fn intern(&mut self, detail: Detail) -> DetailId {
-        if let Some((_, id)) = self.last_detail.as_ref().filter(|(last, _)| *last == detail) {
-            return *id;
-        }
-        let id = self.program.details.intern(detail.clone());
-        self.last_detail = Some((detail, id));
-        id
+    fn operators(&mut self, record: &RonStruct) -> Vec<Text> {
+        let Some(field) = record.get(Key::Operators) else { return Vec::new() };
+        let text = |item| self.scalar(field, item).map(|text| self.program.add_text(text));
+        field.items().iter().filter_map(text).collect()
     }
 
-    fn buffers(&mut self, record: &Record, kernel: Option<u8>, buffers: &mut Vec<BufferPlan>) {
+    fn buffers(&mut self, record: &RonStruct, kernel: Option<u8>, buffers: &mut Vec<BufferValue>) {
         for (key, access) in [(Key::Reads, Access::Read), (Key::Writes, Access::Write)] {
             let Some(field) = record.get(key) else { continue };
             let names = field.items().iter().filter_map(|item| self.item(field, item));
-            buffers.extend(names.map(|name| BufferPlan { name, access, kernel }));
+            buffers.extend(names.map(|name| BufferValue { name, access, kernel }));
         }
     }
 
     /// Reports fields that cannot stand beside `chosen`.
-    fn exclude(&mut self, record: &Record, chosen: Key, others: &[Key]) {
+    fn exclude(&mut self, record: &RonStruct, chosen: Key, others: &[Key]) {
         if let Some(field) = record
             .fields
             .iter()
@@ -106,16 +109,16 @@ impl Compiler<'_> {
         }
     }
 
-    fn has_groups(record: &Record) -> bool {
+    fn has_groups(record: &RonStruct) -> bool {
         record.get(Key::Groups).is_some()
             || record.get(Key::Time).is_none() && record.get(Key::GroupTime).is_some()
     }
 
-    fn kernel_time(&mut self, record: &Record) -> Option<Span> {
+    fn kernel_time(&mut self, record: &RonStruct) -> Option<DurationValue> {
         if Self::has_groups(record) {
             self.exclude(record, Key::Groups, &[Key::Time, Key::Share]);
             self.require(record, Key::GroupTime, "\"20us\"");
-            self.span(record, Key::GroupTime)
+            self.duration(record, Key::GroupTime)
         } else {
             self.exclude(
                 record,
@@ -123,13 +126,13 @@ impl Compiler<'_> {
                 &[Key::GroupSize, Key::GroupTime, Key::LocalMemory, Key::Registers],
             );
             self.require(record, Key::Time, "\"250us\"");
-            self.span(record, Key::Time)
+            self.duration(record, Key::Time)
         }
     }
 
-    fn demand(&mut self, record: &Record) -> Option<DemandPlan> {
+    fn demand(&mut self, record: &RonStruct) -> Option<DemandValue> {
         if !Self::has_groups(record) {
-            return Some(DemandPlan::Share(
+            return Some(DemandValue::Share(
                 self.value(record, Key::Share).unwrap_or(Value::Constant(Share::ALL)),
             ));
         }
@@ -140,7 +143,7 @@ impl Compiler<'_> {
         let local_memory =
             self.value(record, Key::LocalMemory).unwrap_or(Value::Constant(Bytes(0)));
         let registers = self.value(record, Key::Registers).unwrap_or(Value::Constant(Count(0)));
-        Some(DemandPlan::Groups {
+        Some(DemandValue::Groups {
             groups: groups?,
             group_size: group_size?,
             local_memory,
@@ -148,7 +151,7 @@ impl Compiler<'_> {
         })
     }
 
-    fn task(&mut self, record: &Record, buffers: &mut Vec<BufferPlan>) -> Option<BodyPlan> {
+    fn task(&mut self, record: &RonStruct, buffers: &mut Vec<BufferValue>) -> Option<BodyValue> {
         let place = self.require(record, Key::Kernels, "[(time: \"1ms\", share: 0.5), ..]")?.place;
         let bodies = record.records(Key::Kernels);
         if !(1..=TASK_KERNEL_LIMIT).contains(&bodies.len()) {
@@ -166,47 +169,44 @@ impl Compiler<'_> {
             names.push(name.map_or_else(|| format!("kernel{position}"), str::to_owned));
             kernels.push(self.kernel_time(body).zip(self.demand(body)));
         }
-        Some(BodyPlan::Task(kernels.into_iter().collect::<Option<_>>()?, names.into()))
+        Some(BodyValue::Task(kernels.into_iter().collect::<Option<_>>()?, names.into()))
     }
 
-    fn transfer_length(&mut self, record: &Record) -> Option<LengthPlan> {
+    fn transfer_amount(&mut self, record: &RonStruct) -> Option<AmountValue> {
         if record.get(Key::Time).is_some() {
             self.exclude(record, Key::Time, &[Key::Size]);
-            return self.span(record, Key::Time).map(LengthPlan::Time);
+            return self.duration(record, Key::Time).map(AmountValue::Time);
         }
         self.require(record, Key::Size, "\"64MiB\"");
-        self.value(record, Key::Size).map(LengthPlan::Size)
+        self.value(record, Key::Size).map(AmountValue::Size)
     }
 
-    fn transfer(&mut self, record: &Record) -> Body {
+    fn transfer(&mut self, record: &RonStruct, direction: Direction) -> Body {
         let share = self.constant(record, Key::Share).unwrap_or(Share::ALL);
         if let Some(field) =
             record.get(Key::Share).filter(|_| share != Share::ALL && share != Share::NONE)
         {
             self.report(field.place.fault("a transfer's share is 1, or 0 to need no engine"));
         }
-        Body::Transfer {
-            in_bytes: record.get(Key::Time).is_none(),
-            exclusive: share != Share::NONE,
-        }
+        Body::transfer(direction, share != Share::NONE)
     }
 
-    pub(super) fn replay(&mut self, record: &Record) -> Option<Box<ReplayPlan>> {
+    fn replay(&mut self, record: &RonStruct) -> Option<Box<ReplayValue>> {
         let keys = [Key::CallTime, Key::Latency, Key::Gap, Key::NotBefore];
         record.fields.iter().find(|field| keys.contains(&field.key))?;
-        let mut plan = ReplayPlan {
-            call_time: self.span(record, Key::CallTime),
-            latency: self.span(record, Key::Latency),
-            not_before: self.span(record, Key::NotBefore),
-            ..ReplayPlan::default()
+        let mut replay = ReplayValue {
+            call_time: self.duration(record, Key::CallTime),
+            latency: self.duration(record, Key::Latency),
+            not_before: self.duration(record, Key::NotBefore),
+            ..ReplayValue::default()
         };
         if let Some((field, text)) = record.get(Key::Gap).zip(self.literal(record, Key::Gap)) {
             let expanded = self.expand(field, text)?.unwrap_or(text.into());
             match expanded.trim_start().strip_prefix('-') {
-                Some(overlap) => plan.overlap = self.span_from(field, overlap),
-                None => plan.gap = self.span_from(field, &expanded),
+                Some(overlap) => replay.overlap = self.duration_from(field, overlap),
+                None => replay.gap = self.duration_from(field, &expanded),
             }
         }
-        Some(Box::new(plan))
+        Some(Box::new(replay))
     }
 }

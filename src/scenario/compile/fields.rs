@@ -1,6 +1,7 @@
 //! Reading one field as a typed value. A faulty field is reported and then counts as absent.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use cmdsim_models::{QueueId, nearest, unknown};
 use cmdsim_sim::{Distribution, stable_hash};
@@ -8,8 +9,11 @@ use cmdsim_sim::{Distribution, stable_hash};
 use super::{Compiler, synonyms};
 use crate::input::{Fault, Place};
 use crate::program::expr::Scope;
-use crate::program::value::{FromText, Span, Template, Value};
-use crate::scenario::syntax::{Field, Key, Node, Record};
+use crate::program::template::Template;
+use crate::program::value::{
+    ComputedQueue, DurationValue, FieldType, QueueValue, Value, VaryingDuration,
+};
+use crate::scenario::syntax::{Field, Key, Node, RonStruct};
 
 impl<'r> Compiler<'r> {
     /// The identifier written at a place.
@@ -18,7 +22,7 @@ impl<'r> Compiler<'r> {
         rest.split(|c: char| !c.is_alphanumeric() && c != '_').next().unwrap_or_default()
     }
 
-    pub(super) fn check_keys(&mut self, record: &Record) {
+    pub(super) fn check_keys(&mut self, record: &RonStruct) {
         let mut seen = 0u64;
         for field in &record.fields {
             let message = if !record.kind.takes(field.key) {
@@ -45,7 +49,7 @@ impl<'r> Compiler<'r> {
     /// Reports a missing field, unless one that was reported as unknown may be meant for it.
     pub(super) fn require<'f>(
         &mut self,
-        record: &'f Record,
+        record: &'f RonStruct,
         key: Key,
         example: &str,
     ) -> Option<&'f Field> {
@@ -84,7 +88,7 @@ impl<'r> Compiler<'r> {
     }
 
     /// Text taken as it stands, braces included.
-    pub(super) fn literal<'f>(&mut self, record: &'f Record, key: Key) -> Option<&'f str> {
+    pub(super) fn literal<'f>(&mut self, record: &'f RonStruct, key: Key) -> Option<&'f str> {
         record.get(key).and_then(|field| self.scalar(field, &field.node))
     }
 
@@ -149,17 +153,17 @@ impl<'r> Compiler<'r> {
         self.keep(value)
     }
 
-    pub(super) fn item<T: FromText>(&mut self, field: &Field, node: &Node) -> Option<Value<T>> {
+    pub(super) fn item<T: FieldType>(&mut self, field: &Field, node: &Node) -> Option<Value<T>> {
         let text = self.scalar(field, node)?;
         self.read_text(field, text, |_, text| T::from_text(text))
     }
 
-    pub(super) fn value<T: FromText>(&mut self, record: &Record, key: Key) -> Option<Value<T>> {
+    pub(super) fn value<T: FieldType>(&mut self, record: &RonStruct, key: Key) -> Option<Value<T>> {
         record.get(key).and_then(|field| self.item(field, &field.node))
     }
 
     /// A value that is the same in every pass.
-    pub(super) fn constant<T: FromText>(&mut self, record: &Record, key: Key) -> Option<T> {
+    pub(super) fn constant<T: FieldType>(&mut self, record: &RonStruct, key: Key) -> Option<T> {
         match self.value(record, key)? {
             Value::Constant(value) => Some(value),
             Value::Computed(template) => {
@@ -172,7 +176,7 @@ impl<'r> Compiler<'r> {
     /// One of a few words, in any case.
     pub(super) fn choice<T: Copy>(
         &mut self,
-        record: &Record,
+        record: &RonStruct,
         key: Key,
         choices: &[(&str, T)],
     ) -> Option<T> {
@@ -185,26 +189,31 @@ impl<'r> Compiler<'r> {
         self.keep(found.map(|(_, choice)| *choice).ok_or_else(missing))
     }
 
-    pub(super) fn span(&mut self, record: &Record, key: Key) -> Option<Span> {
+    pub(super) fn duration(&mut self, record: &RonStruct, key: Key) -> Option<DurationValue> {
         let field = record.get(key)?;
         let text = self.scalar(field, &field.node)?;
-        self.span_from(field, text)
+        self.duration_from(field, text)
     }
 
-    pub(super) fn span_from(&mut self, field: &Field, text: &str) -> Option<Span> {
+    pub(super) fn duration_from(&mut self, field: &Field, text: &str) -> Option<DurationValue> {
         match self.read_text(field, text, |_, text| Distribution::from_text(text))? {
-            Value::Constant(Distribution::Fixed(time)) => Some(Span::Fixed(time)),
-            value => {
+            Value::Constant(Distribution::Fixed(time)) => Some(DurationValue::Fixed(time)),
+            distribution => {
                 self.varies = true;
-                Some(Span::Varying(Box::new((value, self.stream_key(field.key, text)))))
+                let key = self.stream_key(field.key, text);
+                Some(DurationValue::Varying(Box::new(VaryingDuration {
+                    distribution,
+                    key,
+                    factor: 1.0,
+                })))
             }
         }
     }
 
     /// A period, which cannot be zero.
-    pub(super) fn period(&mut self, record: &Record) -> Option<Span> {
-        let span = self.span(record, Key::Every)?;
-        if matches!(span, Span::Fixed(time) if time.is_zero()) {
+    pub(super) fn period(&mut self, record: &RonStruct) -> Option<DurationValue> {
+        let period = self.duration(record, Key::Every)?;
+        if matches!(period, DurationValue::Fixed(time) if time.is_zero()) {
             self.report(
                 record
                     .get(Key::Every)?
@@ -212,7 +221,7 @@ impl<'r> Compiler<'r> {
                     .fault("`every` must be longer than 0, such as \"1ms\""),
             );
         }
-        Some(span)
+        Some(period)
     }
 
     /// A key that survives edits to other steps: from the step's name, or else from what it says.
@@ -233,18 +242,38 @@ impl<'r> Compiler<'r> {
     }
 
     /// The queue that a step names, if it names one.
-    pub(super) fn named_queue(&mut self, record: &Record) -> Option<Value<QueueId>> {
+    pub(super) fn named_queue(&mut self, record: &RonStruct) -> Option<QueueValue> {
         let field = record.get(Key::Queue)?;
         let name = self.scalar(field, &field.node)?;
-        self.read_text(field, name, |compiler, name| compiler.program.find_queue(name))
+        Some(
+            match self.read_text(field, name, |compiler, name| compiler.program.find_queue(name))? {
+                Value::Constant(queue) => QueueValue::Fixed(queue),
+                Value::Computed(name) => {
+                    let (numbered, replacements) = (self.numbered_queues(&name), Arc::default());
+                    QueueValue::Computed(Box::new(ComputedQueue {
+                        name: *name,
+                        numbered,
+                        replacements,
+                    }))
+                }
+            },
+        )
     }
 
-    pub(super) fn queue(&mut self, record: &Record) -> Value<QueueId> {
+    fn numbered_queues(&mut self, name: &Template) -> Arc<[QueueId]> {
+        let Some((before, _, after)) = name.numbering() else { return Arc::default() };
+        let find =
+            |number: u32| self.program.queue_ids.get(&format!("{before}{number}{after}")).copied();
+        let known = self.numbered_queues.entry([before, after].map(str::to_owned));
+        known.or_insert_with(|| (0..).map_while(find).collect()).clone()
+    }
+
+    pub(super) fn queue(&mut self, record: &RonStruct) -> QueueValue {
         if self.program.queues.len() > 1 && record.get(Key::Queue).is_none() {
             let example = format!("{:?}", self.program.queues[0].name);
             self.require(record, Key::Queue, &example);
         }
-        self.named_queue(record).unwrap_or(Value::Constant(QueueId(0)))
+        self.named_queue(record).unwrap_or(QueueValue::Fixed(QueueId(0)))
     }
 
     pub(super) fn check_name(&mut self, place: Place, name: &str) -> bool {

@@ -9,13 +9,13 @@ use petgraph::graph::{DiGraph, NodeIndex};
 
 use super::Compiler;
 use crate::program::expr::Scope;
-use crate::program::value::Template;
-use crate::scenario::syntax::{Key, Kind, Node, Record};
+use crate::program::template::Template;
+use crate::scenario::syntax::{Key, Kind, Node, RonStruct};
 
 impl<'r> Compiler<'r> {
     /// The next command is always the earliest written whose prerequisites have been enqueued.
-    pub(super) fn sort_graph(&mut self, graph: &'r Record) -> Vec<&'r Record> {
-        let mut tasks = DiGraph::<&Record, ()>::new();
+    pub(super) fn sort_graph(&mut self, graph: &'r RonStruct) -> Vec<&'r RonStruct> {
+        let mut tasks = DiGraph::<&RonStruct, ()>::new();
         for record in graph.records(Key::Commands) {
             if record.kind.is_command() || record.kind == Kind::Unknown {
                 tasks.add_node(record);
@@ -25,7 +25,7 @@ impl<'r> Compiler<'r> {
                 self.report(record.place.fault(message));
             }
         }
-        let name_of = |record: &'r Record| match &record.get(Key::Name)?.node {
+        let name_of = |record: &'r RonStruct| match &record.get(Key::Name)?.node {
             Node::Text(name) | Node::Bare(name) => Some(name.as_str()),
             _ => None,
         };

@@ -6,15 +6,15 @@ use cmdsim_models::unknown;
 
 use super::{Compiler, FAULT_LIMIT};
 use crate::input::{Error, count};
-use crate::program::value::{Count, ErrorCode, Priority};
+use crate::program::builder::QUEUE_LIMIT;
+use crate::program::expr::{Expr, Scope};
+use crate::program::value::{Count, ErrorCode, FieldType, PassNumber, Priority};
 use crate::program::{Injected, Instance, Queue};
-use crate::scenario::syntax::{Key, Kind, Node, Record};
-
-const QUEUE_LIMIT: usize = 100_000;
+use crate::scenario::syntax::{Key, Kind, Node, RonStruct};
 
 impl Compiler<'_> {
     /// A later version may mean anything, so nothing else is reported about it.
-    pub(super) fn check_version(&mut self, root: &Record) -> Result<(), Error> {
+    pub(super) fn check_version(&mut self, root: &RonStruct) -> Result<(), Error> {
         match (root.get(Key::Version), self.literal(root, Key::Version)) {
             (Some(field), Some(version)) if version != "1" => {
                 let fault =
@@ -27,7 +27,7 @@ impl Compiler<'_> {
 
     pub(super) fn read_params(
         &mut self,
-        root: &Record,
+        root: &RonStruct,
         overrides: &[(String, String)],
     ) -> Result<(), Error> {
         let field = root.get(Key::Params);
@@ -65,27 +65,35 @@ impl Compiler<'_> {
                 overrides.iter().rfind(|(known, _)| known == name).map(|(_, value)| value.as_str());
             // A parameter may build on those before it.
             let text = given.or_else(|| self.scalar(field, node));
-            let value = text.and_then(|text| self.expand(field, text)?.ok());
+            let value = text.and_then(|text| {
+                self.exact_number(text).or_else(|| Some(self.expand(field, text)?.ok()?.into()))
+            });
             if value.as_ref().is_some_and(|value| value.len() > 1 << 16) {
                 return Err(self
                     .source
                     .error(vec![field.place.fault(format!("{name:?} is over 64 KiB long"))]));
             }
-            self.program.declared_params.push(name.clone());
-            self.params.insert(name.clone(), value.map_or("1".to_owned(), Into::into));
+            self.params.insert(name.clone(), value.unwrap_or_else(|| "1".to_owned()));
             if self.faults.len() > FAULT_LIMIT {
                 break;
             }
         }
+        self.program.set_params(self.params.keys().cloned().collect(), overrides.to_vec());
         Ok(())
     }
 
+    /// A parameter that is one plain number in braces keeps all of it, so that a third times 3 is 1.
+    fn exact_number(&self, text: &str) -> Option<String> {
+        let inner = text.strip_prefix('{')?.strip_suffix('}')?;
+        Expr::parse(inner, Scope { params: &self.params, indices: &[] }).ok()?.spell_exactly()
+    }
+
     /// The `device` field, with parameters filled in.
-    pub fn device_name(&mut self, root: &Record) -> Option<String> {
+    pub fn device_name(&mut self, root: &RonStruct) -> Option<String> {
         self.constant(root, Key::Device)
     }
 
-    pub fn seed(&mut self, root: &Record) -> Option<u64> {
+    pub fn seed(&mut self, root: &RonStruct) -> Option<u64> {
         let (text, place) = (self.constant::<String>(root, Key::Seed)?, root.get(Key::Seed)?.place);
         self.keep(
             text.parse()
@@ -93,16 +101,17 @@ impl Compiler<'_> {
         )
     }
 
-    pub(super) fn read_header(&mut self, root: &Record) {
+    pub(super) fn read_header(&mut self, root: &RonStruct) {
         let stem = Path::new(&self.source.name).file_stem().unwrap_or_default();
-        self.program.name =
-            self.constant(root, Key::Name).unwrap_or_else(|| stem.to_string_lossy().into());
+        let name = self.constant(root, Key::Name).unwrap_or_else(|| stem.to_string_lossy().into());
+        self.program.set_name(name);
         if let (Some(field), Some(text)) =
             (root.get(Key::Flush), self.constant::<String>(root, Key::Flush))
         {
             let flush =
                 text.replace('"', "").parse().map_err(|cause: String| field.place.fault(cause));
-            self.program.flush = self.keep(flush);
+            let flush = self.keep(flush);
+            self.program.set_flush(flush);
         }
         for queue in root.records(Key::Queues) {
             self.read_queue(queue);
@@ -112,7 +121,7 @@ impl Compiler<'_> {
         }
     }
 
-    fn read_queue(&mut self, record: &Record) -> Option<()> {
+    fn read_queue(&mut self, record: &RonStruct) -> Option<()> {
         self.check_keys(record);
         let place = self.require(record, Key::Name, "\"compute\"")?.place;
         let name: String = self.constant(record, Key::Name)?;
@@ -155,7 +164,7 @@ impl Compiler<'_> {
         Some(())
     }
 
-    pub(super) fn read_fault(&mut self, record: &Record) -> Option<()> {
+    pub(super) fn read_fault(&mut self, record: &RonStruct) -> Option<()> {
         self.check_keys(record);
         let hangs = self.constant(record, Key::Hang);
         let error = self.constant(record, Key::Error).map(|ErrorCode(code)| code);
@@ -169,7 +178,8 @@ impl Compiler<'_> {
             _ if !kind.is_command() || matches!(kind, Kind::Marker | Kind::Barrier) => {
                 Err(format!("{name:?} is a {kind}; only a kernel or transfer can have a fault"))
             }
-            Some(pass) => step.pass(pass),
+            Some(pass) => PassNumber::from_text(pass)
+                .map(|pass| pass.0.map(|ordinal| Instance { step, ordinal })),
             None if self.program[step].looped => Err(format!("say which pass, as in \"{name}#0\"")),
             None => Ok(Some(Instance { step, ordinal: 0 })),
         };
@@ -183,7 +193,7 @@ impl Compiler<'_> {
             _ => Err(place.fault("a fault needs one of `hang: true` and `error: -5`")),
         };
         let fault = self.keep(fault)?;
-        self.program.faults.insert(instance, fault)?;
+        self.program.add_fault(instance, fault)?;
         self.keep(Err(place.fault(format!("{text:?} already has a fault; keep one"))))
     }
 }

@@ -4,16 +4,16 @@ use cmdsim_models::unknown;
 
 use super::{Compiler, FAULT_LIMIT, synonyms};
 use crate::input::{Place, count};
-use crate::program::{Site, StepId, Text, Thread, ThreadId};
-use crate::scenario::syntax::{Key, Kind, Record};
+use crate::program::builder::THREAD_LIMIT;
+use crate::program::{Site, StepId, Text, ThreadId};
+use crate::scenario::syntax::{Key, Kind, RonStruct};
 
 const NESTING_LIMIT: u32 = 32;
 const RECENT: u32 = 16;
-const THREAD_LIMIT: usize = 10_000;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Entry<'r> {
-    pub record: &'r Record,
+    pub record: &'r RonStruct,
     /// The first step after it and its body.
     pub end: StepId,
     /// The loop or callback that it is directly in.
@@ -23,7 +23,7 @@ pub(super) struct Entry<'r> {
 }
 
 #[derive(Clone, Copy, Debug)]
-struct Context {
+struct Surroundings {
     parent: Option<StepId>,
     written_in: ThreadId,
     runs_in: ThreadId,
@@ -33,7 +33,7 @@ struct Context {
 }
 
 impl<'r> Compiler<'r> {
-    pub(super) fn lay_out(&mut self, root: &'r Record) {
+    pub(super) fn lay_out(&mut self, root: &'r RonStruct) {
         let mut threads = vec![("main".to_owned(), root.records(Key::Host))];
         for (position, thread) in root.records(Key::Threads).iter().enumerate() {
             if position == THREAD_LIMIT {
@@ -59,11 +59,11 @@ impl<'r> Compiler<'r> {
         let steps = threads.iter().map(|(_, steps)| steps.len()).sum();
         self.names.reserve(steps);
         self.entries.reserve(steps);
-        self.program.sites.reserve(steps);
+        self.program.reserve(steps);
         let callbacks = ThreadId(threads.len() as u32);
         for (id, (name, steps)) in (0..).map(ThreadId).zip(threads) {
-            let start = self.entries.len() as u32;
-            let context = Context {
+            self.program.begin_thread(name);
+            let around = Surroundings {
                 parent: None,
                 written_in: id,
                 runs_in: id,
@@ -71,12 +71,11 @@ impl<'r> Compiler<'r> {
                 looped: false,
                 depth: 0,
             };
-            steps.iter().for_each(|step| self.lay_out_step(step, context));
-            self.program.threads.push(Thread { name, steps: start..self.entries.len() as u32 });
+            steps.iter().for_each(|step| self.lay_out_step(step, around));
         }
     }
 
-    fn lay_out_step(&mut self, record: &'r Record, context: Context) {
+    fn lay_out_step(&mut self, record: &'r RonStruct, around: Surroundings) {
         if self.faults.len() > FAULT_LIMIT {
             return;
         }
@@ -96,7 +95,7 @@ impl<'r> Compiler<'r> {
             return self
                 .sort_graph(record)
                 .into_iter()
-                .for_each(|step| self.lay_out_step(step, context));
+                .for_each(|step| self.lay_out_step(step, around));
         }
         let id = StepId(self.entries.len() as u32);
         let (name, label) = (self.declare(record, id), self.literal(record, Key::Label));
@@ -104,17 +103,17 @@ impl<'r> Compiler<'r> {
             name,
             label: self.program.add_text(label.unwrap_or_default()),
             place: record.place,
-            thread: context.runs_in,
-            looped: context.looped,
-            indexed: false,
+            thread: around.runs_in,
+            looped: around.looped,
+            keeps_passes: false,
         };
-        self.program.sites.push(site);
-        let Context { parent, written_in, .. } = context;
+        self.program.declare(site);
+        let Surroundings { parent, written_in, .. } = around;
         self.entries.push(Entry { record, end: StepId(id.0 + 1), parent, written_in });
-        let inner = Context { parent: Some(id), depth: context.depth + 1, ..context };
+        let inner = Surroundings { parent: Some(id), depth: around.depth + 1, ..around };
         let inner = match record.kind {
-            Kind::Repeat => Context { looped: true, ..inner },
-            Kind::Callback => Context { runs_in: context.callbacks, ..inner },
+            Kind::Repeat => Surroundings { looped: true, ..inner },
+            Kind::Callback => Surroundings { runs_in: around.callbacks, ..inner },
             _ => return,
         };
         if inner.depth > NESTING_LIMIT {
@@ -125,7 +124,7 @@ impl<'r> Compiler<'r> {
         self.entries[id.index()].end = StepId(self.entries.len() as u32);
     }
 
-    fn declare(&mut self, record: &'r Record, id: StepId) -> Text {
+    fn declare(&mut self, record: &'r RonStruct, id: StepId) -> Text {
         let Some(field) = record.get(Key::Name) else { return Text::default() };
         let Some(name) = self.scalar(field, &field.node) else { return Text::default() };
         // A loop's name only titles its response times.

@@ -11,21 +11,21 @@ mod synonyms;
 
 use std::sync::Arc;
 
+use cmdsim_models::QueueId;
 use cmdsim_models::spec::Spec;
 use foldhash::HashMap;
 use indexmap::IndexMap;
 
-use super::syntax::{Key, Record};
+use super::syntax::{Key, RonStruct};
 use crate::input::{Error, Fault, Source};
-use crate::program::command::{Detail, DetailId, Length};
-use crate::program::{Program, Step, StepId, check_fit};
+use crate::program::{Builder, Program, Step, StepId, check_fit};
 
 /// Later faults are mostly echoes, and a suggestion costs a search of all names.
 const FAULT_LIMIT: usize = 100;
 
 pub(super) struct Compiler<'r> {
     source: &'r Source,
-    program: Program,
+    program: Builder,
     faults: Vec<Fault>,
     params: IndexMap<String, String>,
     /// The index of each loop around the current step, outermost first.
@@ -41,20 +41,20 @@ pub(super) struct Compiler<'r> {
     has_cycle: bool,
     /// How many unnamed steps have used each stream of draws.
     streams: HashMap<u64, u64>,
-    /// Neighbouring commands mostly share their detail.
-    last_detail: Option<(Detail, DetailId)>,
+    /// The queues whose names are these two texts around 0, 1, 2 and so on.
+    numbered_queues: HashMap<[String; 2], Arc<[QueueId]>>,
 }
 
 impl<'r> Compiler<'r> {
     /// Reads the parameters, which everything else may use.
     pub fn new(
         source: &'r Arc<Source>,
-        root: &Record,
+        root: &RonStruct,
         overrides: &[(String, String)],
     ) -> Result<Self, Error> {
         let mut compiler = Self {
             source,
-            program: Program { source: source.clone(), ..Program::default() },
+            program: Builder::new("", Some(source.clone())),
             faults: Vec::new(),
             params: IndexMap::new(),
             indices: Vec::new(),
@@ -65,7 +65,7 @@ impl<'r> Compiler<'r> {
             current: StepId(0),
             has_cycle: false,
             streams: HashMap::default(),
-            last_detail: None,
+            numbered_queues: HashMap::default(),
         };
         compiler.check_version(root)?;
         compiler.check_keys(root);
@@ -78,7 +78,7 @@ impl<'r> Compiler<'r> {
     }
 
     /// `spec` only adds to the report when there are other faults: a program knows no device.
-    pub fn finish(mut self, root: &'r Record, spec: Option<&Spec>) -> Result<Program, Error> {
+    pub fn finish(mut self, root: &'r RonStruct, spec: Option<&Spec>) -> Result<Program, Error> {
         self.read_header(root);
         self.lay_out(root);
         self.compile_steps();
@@ -88,13 +88,12 @@ impl<'r> Compiler<'r> {
             }
         }
         if self.faults.is_empty() {
-            self.program.take_census()?;
-            return Ok(self.program);
+            return self.program.build();
         }
         let program = &self.program;
         for (step, site) in program.steps.iter().zip(&program.sites) {
             if let (Step::Command(command), Some(spec)) = (step, spec) {
-                let kernels = program.details[command.detail].kernels(Length::default());
+                let kernels = program.work_of(command).kernels();
                 self.faults.extend(
                     kernels.filter_map(|k| check_fit(spec, &k).err()).map(|m| site.place.fault(m)),
                 );

@@ -4,7 +4,9 @@ use std::ops::Range;
 
 use super::Compiler;
 use crate::input::Place;
-use crate::program::{Instance, Reference, Step, StepId};
+use crate::program::template::Template;
+use crate::program::value::{FieldType, PassNumber, Value};
+use crate::program::{Reference, StepId};
 use crate::scenario::syntax::{Field, Kind};
 
 impl Compiler<'_> {
@@ -14,7 +16,7 @@ impl Compiler<'_> {
             field.iter().flat_map(|field| field.items().iter().map(move |item| (field, item)))
         {
             let reference = self.scalar(field, item).and_then(|text| self.reference(field, text));
-            self.program.references.extend(reference);
+            reference.into_iter().for_each(|reference| self.program.add_reference(reference));
         }
         start..self.program.references.len() as u32
     }
@@ -23,42 +25,44 @@ impl Compiler<'_> {
         let place = field.place;
         let text = match self.expand(field, text)? {
             Ok(text) => text,
-            Err(template) => {
-                let Some((name, _)) = template.prefix().split_once('#') else {
-                    self.keep_all_passes();
-                    return Some(Reference::Computed(Box::new(template)));
-                };
-                let step = self.find(place, name)?;
-                self.program.sites[step.index()].indexed = true;
-                return Some(Reference::Pass(
-                    step,
-                    Box::new(template.after_prefix(name.len() + 1)),
-                ));
-            }
+            Err(template) => return self.computed_reference(template),
         };
         let Some((name, pass)) = text.split_once('#') else {
             let step = self.find(place, &text)?;
             return self.bare_reference(place, &text, step);
         };
         let step = self.find(place, name)?;
-        self.program.sites[step.index()].indexed = true;
-        let instance =
-            self.keep(step.pass(pass).map_err(|cause| place.fault(cause).about(&text)))??;
-        if !self.program[step].looped && instance.ordinal > 0 {
-            let message =
-                format!("{name:?} is not in a Repeat, so it has no pass {pass}; drop the #");
-            return self.keep(Err(place.fault(message).about(&text)));
+        self.program.keep_passes(step);
+        let number = PassNumber::from_text(pass).map_err(|cause| place.fault(cause).about(&text));
+        match (self.keep(number)?.0?, self.program[step].looped) {
+            (ordinal, true) => {
+                Some(Reference::Pass(step, Box::new(Value::Constant(PassNumber(Some(ordinal))))))
+            }
+            (0, false) => Some(Reference::Once(step)),
+            (_, false) => {
+                let message =
+                    format!("{name:?} is not in a Repeat, so it has no pass {pass}; drop the #");
+                self.keep(Err(place.fault(message).about(&text)))
+            }
         }
-        Some(Reference::Exact(instance))
     }
 
-    /// A computed name may turn out to be any step's.
-    fn keep_all_passes(&mut self) {
-        if self.program.step_ids.is_empty() {
-            self.program.step_ids =
-                self.names.iter().map(|(&name, &step)| (name.to_owned(), step)).collect();
-            self.program.sites.iter_mut().for_each(|site| site.indexed = site.looped);
+    fn computed_reference(&mut self, template: Template) -> Option<Reference> {
+        let (name, pass) = match template.split_once('#') {
+            Some((name, pass)) => (name, Some(Value::Computed(Box::new(pass)))),
+            None => (template, None),
+        };
+        if let Some(pass) = pass.clone().filter(|_| name.is_constant()) {
+            let step = self.find(name.place, name.prefix())?;
+            self.program.keep_passes(step);
+            return Some(Reference::Pass(step, Box::new(pass)));
         }
+        // A computed name may turn out to be any step's.
+        if self.program.step_ids.is_empty() {
+            let names = self.names.iter().map(|(&name, &step)| (name.to_owned(), step));
+            self.program.allow_computed_names(names.collect());
+        }
+        Some(Reference::Computed(Box::new((name, pass))))
     }
 
     fn bare_reference(&mut self, place: Place, name: &str, target: StepId) -> Option<Reference> {
@@ -68,7 +72,7 @@ impl Compiler<'_> {
             && from.written_in == to.written_in
             && target < self.current
         {
-            return Some(Reference::Exact(Instance { step: target, ordinal: 0 }));
+            return Some(Reference::Once(target));
         }
         let around = |step: StepId, kind: Kind| -> Vec<StepId> {
             let parents = std::iter::successors(self.entries[step.index()].parent, |p| {
@@ -84,7 +88,7 @@ impl Compiler<'_> {
         let shares_a_loop =
             around(self.current, Kind::Repeat).into_iter().any(|repeat| holds(repeat, target));
         let fault = match (runs_elsewhere, self.program[target].looped) {
-            (true, false) => return Some(Reference::Exact(Instance { step: target, ordinal: 0 })),
+            (true, false) => return Some(Reference::Once(target)),
             (true, true) => place
                 .fault(format!("{name:?} is in a loop of another thread or callback"))
                 .help(format!("say which pass, as in \"{name}#0\" or \"{name}#{{i}}\"")),
@@ -98,13 +102,7 @@ impl Compiler<'_> {
             _ => {
                 // A callback means the pass that registered it, however late it runs.
                 for callback in callbacks.into_iter().filter(|&callback| !holds(callback, target)) {
-                    self.program.sites[target.index()].indexed = true;
-                    if let Step::Callback { captures, .. } =
-                        &mut self.program.steps[callback.index()]
-                        && !captures.contains(&target)
-                    {
-                        captures.push(target);
-                    }
+                    self.program.capture(callback, target);
                 }
                 return Some(Reference::Latest(target));
             }

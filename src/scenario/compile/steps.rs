@@ -1,15 +1,14 @@
 //! The second pass: each host step, checked and typed.
 
 use super::{Compiler, FAULT_LIMIT};
-use crate::program::command::ReplayPlan;
-use crate::program::op::{Stage, TimerCategory};
-use crate::program::value::{Count, Value};
-use crate::program::{Reference, Repeat, Step, StepId, SyncCall, SyncStep};
-use crate::scenario::syntax::{Key, Kind, Record};
+use crate::program::stage::{Stage, TimerCategory};
+use crate::program::step::{CallbackStep, Repeat, SyncCall, SyncStep};
+use crate::program::value::{Count, QueueValue, Value};
+use crate::program::{Reference, Step, StepId};
+use crate::scenario::syntax::{Key, Kind, RonStruct};
 
 impl Compiler<'_> {
     pub(super) fn compile_steps(&mut self) {
-        self.program.steps.reserve_exact(self.entries.len());
         self.compile_block(StepId(self.entries.len() as u32));
     }
 
@@ -27,7 +26,7 @@ impl Compiler<'_> {
             });
             let runs =
                 matches!(&step, Step::Repeat(r) if matches!(r.times, Value::Constant(Count(1..))));
-            self.program.steps.push(step);
+            self.program.define(step);
             if entry.record.kind == Kind::Repeat {
                 let index = self.literal(entry.record, Key::Index).unwrap_or("i");
                 self.indices.push(index.to_owned());
@@ -40,13 +39,13 @@ impl Compiler<'_> {
         }
     }
 
-    fn step(&mut self, record: &Record, end: StepId) -> Option<Step> {
+    fn step(&mut self, record: &RonStruct, end: StepId) -> Option<Step> {
         let blocks = matches!(record.kind, Kind::Finish | Kind::Wait | Kind::Poll | Kind::Timer);
         self.forbid_in_callback(record, blocks);
         match record.kind {
             Kind::Work => {
                 self.require(record, Key::Time, "\"100us\"");
-                self.span(record, Key::Time).map(Step::Work)
+                self.duration(record, Key::Time).map(Step::Work)
             }
             Kind::UserEvent => {
                 self.require(record, Key::Name, "\"camera\"").map(|_| Step::UserEvent)
@@ -55,7 +54,7 @@ impl Compiler<'_> {
             Kind::Flush => Some(self.sync(record, SyncCall::Flush, 0..0)),
             Kind::Finish => Some(self.sync(record, SyncCall::Finish, 0..0)),
             Kind::Wait => {
-                let timeout = self.span(record, Key::Timeout);
+                let timeout = self.duration(record, Key::Timeout);
                 let field = self.require(record, Key::Events, "[\"blur\"]")?;
                 if field.items().is_empty() {
                     self.report(
@@ -80,12 +79,13 @@ impl Compiler<'_> {
                     ("Finished", Stage::Finished),
                 ];
                 let on = self.choice(record, Key::On, &stages).unwrap_or(Stage::Finished);
-                Some(Step::Callback {
-                    event: self.one_event(record)?,
+                let event = self.one_event(record)?;
+                Some(Step::Callback(Box::new(CallbackStep {
+                    event,
                     on,
                     end,
                     captures: Vec::new(),
-                })
+                })))
             }
             Kind::Timer => {
                 self.require(record, Key::Category, "Kernel");
@@ -98,19 +98,20 @@ impl Compiler<'_> {
                     ("CopyAsync", TimerCategory::CopyAsync),
                     ("Compute", TimerCategory::Compute),
                 ];
-                let queue =
-                    self.named_queue(record).unwrap_or(Value::Constant(cmdsim_models::QueueId(0)));
+                let queue = self
+                    .named_queue(record)
+                    .unwrap_or(QueueValue::Fixed(cmdsim_models::QueueId(0)));
                 Some(Step::Timer {
                     category: self.choice(record, Key::Category, &categories)?,
                     queue,
                 })
             }
             Kind::Repeat => self.repeat(record, end),
-            _ => self.command(record).map(Step::Command),
+            _ => self.command(record),
         }
     }
 
-    pub(super) fn forbid_in_callback(&mut self, record: &Record, blocks: bool) {
+    pub(super) fn forbid_in_callback(&mut self, record: &RonStruct, blocks: bool) {
         if blocks && self.program[self.current].thread == self.program.callback_thread() {
             let fault = record
                 .place
@@ -119,13 +120,13 @@ impl Compiler<'_> {
         }
     }
 
-    fn one_event(&mut self, record: &Record) -> Option<std::ops::Range<u32>> {
+    fn one_event(&mut self, record: &RonStruct) -> Option<std::ops::Range<u32>> {
         let field = self.require(record, Key::Event, "\"blur\"")?;
         self.scalar(field, &field.node)?;
         Some(self.references(Some(field)))
     }
 
-    fn signal(&mut self, record: &Record) -> Option<Step> {
+    fn signal(&mut self, record: &RonStruct) -> Option<Step> {
         let error = self.constant(record, Key::Error);
         let event = self.one_event(record)?;
         let target = self.program.references(&event).first().and_then(Reference::step);
@@ -140,18 +141,17 @@ impl Compiler<'_> {
         Some(Step::Signal { event, error })
     }
 
-    fn sync(&mut self, record: &Record, call: SyncCall, events: std::ops::Range<u32>) -> Step {
-        let replay = self.replay(record).map_or_else(ReplayPlan::default, |replay| *replay);
+    fn sync(&mut self, record: &RonStruct, call: SyncCall, events: std::ops::Range<u32>) -> Step {
         Step::Sync(Box::new(SyncStep {
             call,
             queue: self.named_queue(record),
             events,
-            replay,
-            only_in_last_pass: false,
+            call_time: self.duration(record, Key::CallTime),
+            latency: self.duration(record, Key::Latency),
         }))
     }
 
-    fn repeat(&mut self, record: &Record, end: StepId) -> Option<Step> {
+    fn repeat(&mut self, record: &RonStruct, end: StepId) -> Option<Step> {
         self.require(record, Key::Times, "10");
         self.require(record, Key::Steps, "[..]");
         let times = self.value(record, Key::Times);
@@ -163,8 +163,8 @@ impl Compiler<'_> {
             )));
         }
         self.indices.push(index.to_owned());
-        let (every, offset) = (self.period(record), self.span(record, Key::Offset));
-        let deadline = self.span(record, Key::Deadline);
+        let (every, offset) = (self.period(record), self.duration(record, Key::Offset));
+        let deadline = self.duration(record, Key::Deadline);
         self.indices.pop();
         Some(Step::Repeat(Box::new(Repeat { times: times?, end, every, offset, deadline })))
     }

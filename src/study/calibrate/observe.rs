@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use cmdsim_sim::{Duration, Time};
 
 use crate::analysis::timeline::Item;
-use crate::backends::plan::{Call, Command, Plan, PlanStep, Work};
+use crate::backends::calls::{CallList, DriverCall, DriverCommand, ListedCall, Payload};
 use crate::input::Error;
 use crate::program::command::CommandKind;
 use crate::study::accuracy::Measured;
@@ -25,18 +25,18 @@ pub(super) struct Samples {
 
 /// When a queue's work ends, as far as kernel stamps tell.
 #[derive(Clone, Default)]
-struct Queue {
+struct ObservedQueue {
     end: Option<Time>,
     kernel_ends: Vec<Time>,
 }
 
 impl Samples {
     pub fn add(&mut self, measurement: &Measured) -> Result<(), Error> {
-        let (plan, rows) = (Plan::new(&measurement.scenario)?, &measurement.timeline.items);
-        let is_call = |(step, row): (&PlanStep, &Item)| {
-            row.call.is_some() && row.kind.is_some() == matches!(step.call, Call::Enqueue(_))
+        let (list, rows) = (CallList::new(&measurement.scenario)?, &measurement.timeline.items);
+        let is_call = |(step, row): (&ListedCall, &Item)| {
+            row.call.is_some() && row.kind.is_some() == matches!(step.call, DriverCall::Enqueue(_))
         };
-        if rows.len() < plan.steps.len() || !plan.steps.iter().zip(rows).all(is_call) {
+        if rows.len() < list.steps.len() || !list.steps.iter().zip(rows).all(is_call) {
             return Err(Error::input(format!(
                 "{}.csv is not a measurement of its scenario, with a row for each step; make it with `cmdsim measure`",
                 measurement.timeline.name
@@ -44,20 +44,20 @@ impl Samples {
         }
         let (mut own, mut backlogs) = (BTreeMap::<&str, Vec<f64>>::new(), Vec::new());
         let mut queues = vec![
-            Queue { end: Some(Time::ZERO), ..Queue::default() };
+            ObservedQueue { end: Some(Time::ZERO), ..ObservedQueue::default() };
             measurement.scenario.program.queues.len()
         ];
         let is_alone = queues.len() == 1;
-        for (index, (step, row)) in plan.steps.iter().zip(rows).enumerate() {
+        for (index, (step, row)) in list.steps.iter().zip(rows).enumerate() {
             let (called, returned) = row.call.unwrap_or_default();
             // The time between calls counts towards the earlier one.
             let next =
                 rows.get(index + 1).and_then(|next| next.call).map_or(returned, |(next, _)| next);
             let mut note = |key, time: Duration| own.entry(key).or_default().push(time.as_ns_f64());
             match &step.call {
-                Call::Enqueue(command) => {
+                DriverCall::Enqueue(command) => {
                     let queue = &mut queues[command.queue.index()];
-                    if let Some(key) = cost_key(&plan, command)
+                    if let Some(key) = cost_key(&list, command)
                         .filter(|_| !step.is_named || command.kind.is_marker())
                     {
                         note(key, next.since(called));
@@ -66,7 +66,7 @@ impl Samples {
                         row.run.filter(|_| command.kind == CommandKind::Kernel)
                     else {
                         queue.end = queue.end.filter(|_| {
-                            matches!(command.work, Work::Nothing) && command.after.is_empty()
+                            matches!(command.work, Payload::Nothing) && command.after.is_empty()
                         });
                         continue;
                     };
@@ -88,7 +88,7 @@ impl Samples {
                     queue.end = Some(end);
                     queue.kernel_ends.push(end);
                 }
-                Call::Finish(queue) if is_alone || queue.is_some() => match queues
+                DriverCall::Finish(queue) if is_alone || queue.is_some() => match queues
                     [queue.map_or(0, |queue| queue.index())]
                 .end
                 {
@@ -96,8 +96,8 @@ impl Samples {
                     Some(end) if end > called + CLEARLY => note("latency.wake", next.since(end)),
                     _ => {}
                 },
-                Call::Signal(_) => note("calls.signal", next.since(called)),
-                Call::Flush(_) => note("calls.flush", next.since(called)),
+                DriverCall::Signal(_) => note("calls.signal", next.since(called)),
+                DriverCall::Flush(_) => note("calls.flush", next.since(called)),
                 _ => {}
             }
         }
@@ -126,11 +126,13 @@ impl Samples {
     }
 }
 
-fn cost_key(plan: &Plan<'_>, command: &Command) -> Option<&'static str> {
+fn cost_key(list: &CallList<'_>, command: &DriverCommand) -> Option<&'static str> {
     Some(match (command.kind, &command.after[..]) {
         _ if command.blocking => return None,
         (CommandKind::Kernel, []) => "calls.kernel",
-        (CommandKind::Kernel, [event]) if matches!(plan.steps[event.0].call, Call::UserEvent) => {
+        (CommandKind::Kernel, [event])
+            if matches!(list.steps[event.0].call, DriverCall::UserEvent) =>
+        {
             "calls.user_dependency"
         }
         (CommandKind::Kernel, [_]) => "calls.dependency",

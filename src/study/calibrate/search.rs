@@ -131,7 +131,7 @@ impl<'m> Search<'m> {
                 && program
                     .steps
                     .iter()
-                    .any(|step| matches!(step, Step::Command(command) if is_affected(command.kind)))
+                    .any(|step| matches!(step, Step::Command(command) if is_affected(program[command.descriptor].kind)))
         });
         let losses = affected.map(|measured| {
             match measured.score(&measured.scenario.with_device(device.clone())) {

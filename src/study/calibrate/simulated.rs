@@ -7,20 +7,20 @@ use cmdsim_sim::{Duration, Time};
 
 use super::Calibration;
 use crate::backends::Gpu;
-use crate::backends::plan::{Command, Plan, StepIndex, Work};
+use crate::backends::calls::{CallList, DriverCommand, Payload, StepIndex};
 use crate::backends::session::Session;
 use crate::context::{CallError, Context, KernelSpec, Operation, QueueOptions};
 use crate::device::Device;
 use crate::input::Error;
 use crate::program::command::CommandKind;
-use crate::program::op::Stage;
+use crate::program::stage::Stage;
 use crate::trace::Event;
 
 struct Simulated(Device);
 
-struct Run<'p> {
+struct SimulatedRun<'p> {
     device: Device,
-    plan: &'p Plan<'p>,
+    list: &'p CallList<'p>,
     context: Context,
     events: Vec<Option<Event>>,
 }
@@ -32,10 +32,10 @@ impl Gpu for Simulated {
         Ok(spec)
     }
 
-    fn open<'p>(&self, plan: &'p Plan<'p>) -> Result<Box<dyn Session + 'p>, Error> {
-        Ok(Box::new(Run {
+    fn open<'p>(&self, list: &'p CallList<'p>) -> Result<Box<dyn Session + 'p>, Error> {
+        Ok(Box::new(SimulatedRun {
             device: self.0.clone(),
-            plan,
+            list,
             context: Context::new(self.0.clone()),
             events: Vec::new(),
         }))
@@ -46,11 +46,11 @@ fn done<T>(result: Result<T, CallError>) -> Result<T, Error> {
     Ok(result.unwrap())
 }
 
-impl Session for Run<'_> {
+impl Session for SimulatedRun<'_> {
     fn begin(&mut self) -> Result<(), Error> {
         (self.context, self.events) =
-            (Context::new(self.device.clone()), vec![None; self.plan.steps.len()]);
-        self.plan.scenario.program.queues.iter().try_for_each(|queue| {
+            (Context::new(self.device.clone()), vec![None; self.list.steps.len()]);
+        self.list.scenario.program.queues.iter().try_for_each(|queue| {
             done(self.context.create_queue(QueueOptions::new(&queue.name)).map(drop))
         })
     }
@@ -63,15 +63,15 @@ impl Session for Run<'_> {
         done(self.context.work(time.since(self.now())))
     }
 
-    fn enqueue(&mut self, step: StepIndex, command: &Command) -> Result<(), Error> {
+    fn enqueue(&mut self, step: StepIndex, command: &DriverCommand) -> Result<(), Error> {
         let operation = match (command.work, command.kind.direction()) {
-            (Work::Kernel(Demand::Groups(grid), time), _) => Operation::kernel(
+            (Payload::Kernel(Demand::Groups(grid), time), _) => Operation::kernel(
                 KernelSpec::groups(grid.groups, grid.group_size, time)
                     .local_memory(grid.local_memory),
             ),
-            (Work::Bytes(bytes), Some(Direction::Write)) => Operation::write(bytes),
-            (Work::Bytes(bytes), Some(Direction::Read)) => Operation::read(bytes),
-            (Work::Bytes(bytes), _) => Operation::copy(bytes),
+            (Payload::Bytes(bytes), Some(Direction::Write)) => Operation::write(bytes),
+            (Payload::Bytes(bytes), Some(Direction::Read)) => Operation::read(bytes),
+            (Payload::Bytes(bytes), _) => Operation::copy(bytes),
             _ => Operation::marker(),
         };
         let operation =

@@ -13,11 +13,11 @@ use crate::whatif::WhatIf;
 pub(super) struct Axis {
     pub column: String,
     pub values: Vec<String>,
-    target: Target,
+    target: Varied,
 }
 
 #[derive(Clone, Debug)]
-enum Target {
+enum Varied {
     Param(String),
     /// Each loaded once, so that a file which changes meanwhile cannot mix two devices in one sweep.
     Device(Vec<Device>),
@@ -42,15 +42,15 @@ impl Axis {
         let params = &scenario.program.declared_params;
         let fields = FIELDS.iter().map(|field| field.key);
         let target = match (key.replace('_', "-").as_str(), key.split_once(':')) {
-            _ if params.iter().any(|param| param == key) => Target::Param(key.to_owned()),
-            _ if fields.clone().any(|field| field == key) => Target::Field(key.to_owned()),
+            _ if params.iter().any(|param| param == key) => Varied::Param(key.to_owned()),
+            _ if fields.clone().any(|field| field == key) => Varied::Field(key.to_owned()),
             ("device", _) => {
-                Target::Device(values.iter().map(Device::load).collect::<Result<_, _>>()?)
+                Varied::Device(values.iter().map(Device::load).collect::<Result<_, _>>()?)
             }
-            ("scale-host", _) => Target::ScaleHost,
-            ("drop-syncs", _) => Target::DropSyncs,
-            (_, Some(("scale", pattern))) => Target::Scale(pattern.to_owned()),
-            (_, Some(("overlap", pattern))) => Target::Overlap(pattern.to_owned()),
+            ("scale-host", _) => Varied::ScaleHost,
+            ("drop-syncs", _) => Varied::DropSyncs,
+            (_, Some(("scale", pattern))) => Varied::Scale(pattern.to_owned()),
+            (_, Some(("overlap", pattern))) => Varied::Overlap(pattern.to_owned()),
             _ => {
                 let others =
                     ["device", "seed", "scale-host", "scale:REGEX", "drop-syncs", "overlap:REGEX"];
@@ -58,7 +58,7 @@ impl Axis {
                 return Err(Error::input(unknown("parameter or field to vary", key, known)));
             }
         };
-        let clashes = matches!(target, Target::Param(_)) && is_reserved(key);
+        let clashes = matches!(target, Varied::Param(_)) && is_reserved(key);
         Ok(Self {
             column: if clashes { format!("param.{key}") } else { key.to_owned() },
             values,
@@ -77,13 +77,13 @@ impl Axis {
                 .map_err(|_| Error::input(format!("this needs true or false, not {value:?}")))
         };
         match &self.target {
-            Target::Param(name) => changes.params.push((name.clone(), value.clone())),
-            Target::Device(devices) => changes.device = Some(devices[position].clone()),
-            Target::Field(key) => changes.fields.push((key.clone(), value.clone())),
-            Target::Scale(pattern) => changes.what_ifs.push(WhatIf::scale(pattern, factor()?)?),
-            Target::ScaleHost => changes.what_ifs.push(WhatIf::scale_host(factor()?)?),
-            Target::DropSyncs => changes.what_ifs.extend(is_on()?.then(WhatIf::drop_syncs)),
-            Target::Overlap(pattern) => {
+            Varied::Param(name) => changes.params.push((name.clone(), value.clone())),
+            Varied::Device(devices) => changes.device = Some(devices[position].clone()),
+            Varied::Field(key) => changes.fields.push((key.clone(), value.clone())),
+            Varied::Scale(pattern) => changes.what_ifs.push(WhatIf::scale(pattern, factor()?)?),
+            Varied::ScaleHost => changes.what_ifs.push(WhatIf::scale_host(factor()?)?),
+            Varied::DropSyncs => changes.what_ifs.extend(is_on()?.then(WhatIf::drop_syncs)),
+            Varied::Overlap(pattern) => {
                 changes.what_ifs.extend(is_on()?.then_some(WhatIf::overlap(pattern)?))
             }
         }

@@ -132,13 +132,15 @@ impl Sweep {
             settings.until,
             &program.params,
             &program.what_ifs,
-            program.work_scale,
+            program.call_scale,
             &self.seeds,
         );
         // The letter keeps a spreadsheet from reading it as a number.
         format!(
             "h{:016x}",
-            stable_hash(program.source.text.bytes().chain(format!("{facts:?}{axes}").into_bytes()))
+            stable_hash(
+                program.source().text.bytes().chain(format!("{facts:?}{axes}").into_bytes())
+            )
         )
     }
 }

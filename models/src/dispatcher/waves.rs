@@ -1,0 +1,156 @@
+//! Kernels of work-groups, which run in waves: as many groups at a time as there is room for.
+
+use cmdsim_sim::{Ticket, Time};
+
+use super::{Dispatcher, Freed, KernelRun};
+use crate::job::AlarmReason;
+use crate::progress::Progress;
+use crate::units::Reservation;
+use crate::{Alarm, CommandId, Grid, Hang, Placed, Sink, Wave, WaveId};
+
+/// Groups that hold room on the units.
+#[derive(Debug)]
+pub(super) struct ResidentWave {
+    /// Where its kernel is kept, while that has not ended.
+    kernel_slot: u32,
+    wave: Wave,
+    /// Where it was reported, if it was.
+    report: Option<WaveId>,
+    groups: Reservation,
+    /// Of its groups, and then of the turnaround.
+    progress: Progress,
+}
+
+impl Dispatcher {
+    /// Starts as many of a kernel's groups as fit. If any do, returns how many are left.
+    #[inline(never)]
+    pub(super) fn start_wave(
+        &mut self,
+        slot: u32,
+        grid: &Grid,
+        has_waited: bool,
+        behind: Option<CommandId>,
+        sink: &mut impl Sink,
+    ) -> Option<u32> {
+        let active = self.kernels[slot as usize];
+        let (wanted, running) = match active.run {
+            KernelRun::InWaves { groups_left, waves_running } => (groups_left, waves_running),
+            _ => (grid.groups, 0),
+        };
+        let mut groups = self.spare.pop().unwrap_or_default();
+        let count = self.pool.reserve_groups(grid, wanted, has_waited, &mut groups);
+        if count == 0 {
+            self.spare.push(groups);
+            return None;
+        }
+        // A hung kernel gets no further than its first wave.
+        let groups_left = if active.hang.is_some() { 0 } else { wanted - count };
+        self.kernels[slot as usize].run =
+            KernelRun::InWaves { groups_left, waves_running: running + 1 };
+        let (command, is_first) = (active.command, wanted == grid.groups);
+        if is_first {
+            self.announce_start(command, active.in_task, behind, sink);
+        }
+
+        let time = Hang::run_time(active.hang, self.wave_time(&active.kernel, &groups));
+        let wave_slot = self.waves.vacant_key() as u32;
+        let alarm = Alarm { engine: self.id, reason: AlarmReason::WaveEnd, slot: wave_slot };
+        let (progress, kernel) = (Progress::start(time, alarm, sink), active.in_task.unwrap_or(0));
+        let wave =
+            Wave { command, kernel, start: sink.now(), end: progress.end(), groups: count, behind };
+        let is_whole_job = is_first && groups_left == 0 && active.in_task.is_none();
+        let report = (self.log_placement || !is_whole_job).then(|| self.report(wave, sink));
+        if let Some(wave) = report.filter(|_| self.log_placement) {
+            for run in groups.counts.chunk_by(|a, b| a.0.0 + 1 == b.0.0 && a.1 == b.1) {
+                sink.placed(Placed {
+                    wave,
+                    first: run[0].0,
+                    count: run.len() as u32,
+                    groups: run[0].1,
+                });
+            }
+        }
+        self.waves.insert(ResidentWave { kernel_slot: slot, wave, report, groups, progress });
+        Some(groups_left)
+    }
+
+    /// A wave that takes the room of its kernel's last one prolongs that, so memory does not grow with waves.
+    #[inline(never)]
+    pub(super) fn report(&mut self, wave: Wave, sink: &mut impl Sink) -> WaveId {
+        if let Some(freed) = self.last_freed.as_mut().filter(|_| !self.log_placement)
+            && (freed.command, freed.at) == (wave.command, wave.start)
+            && let Some((_, earlier)) = freed.wave.take_if(|(kernel, _)| *kernel == wave.kernel)
+        {
+            sink.wave_prolonged(earlier, wave.end);
+            return earlier;
+        }
+        sink.wave_started(wave)
+    }
+
+    /// Says whether the wave's room is free at once. A kernel ends with the last of its waves to end.
+    #[inline(never)]
+    pub(super) fn end_wave(&mut self, slot: u32, sink: &mut impl Sink) -> bool {
+        let kernel_slot = self.waves[slot as usize].kernel_slot;
+        let KernelRun::InWaves { groups_left, waves_running } =
+            &mut self.kernels[kernel_slot as usize].run
+        else {
+            unreachable!("a wave belongs to a kernel of groups")
+        };
+        *waves_running -= 1;
+        if (*groups_left, *waves_running) == (0, 0) {
+            self.end_kernel(kernel_slot, sink);
+        }
+        if self.spec.turnaround.is_zero() {
+            return self.free_wave(slot, sink.now());
+        }
+        let alarm = Alarm { engine: self.id, reason: AlarmReason::Turnaround, slot };
+        self.waves[slot as usize].progress =
+            Progress::start(Some(self.spec.turnaround), alarm, sink);
+        false
+    }
+
+    #[inline(never)]
+    pub(super) fn free_wave(&mut self, slot: u32, now: Time) -> bool {
+        let ResidentWave { wave, report, groups, .. } = self.waves.remove(slot as usize);
+        self.pool.free_groups(&groups);
+        self.spare.push(groups);
+        let report = report.map(|report| (wave.kernel, report));
+        self.last_freed = Some(Freed { at: now, command: wave.command, wave: report });
+        true
+    }
+
+    /// While nothing else happens, each wave of the front kernel is followed by one just like it in the
+    /// same room, so any number of such rounds can pass in one step. Returns how many waves did.
+    pub fn skip_waves(&mut self, sink: &mut impl Sink) -> Option<u64> {
+        let front =
+            (self.is_steady && !self.log_placement).then(|| self.ready.peek(sink.now()))??;
+        let is_own = |own: &&mut ResidentWave| {
+            (own.kernel_slot, own.wave.command) == (front.slot, front.command)
+        };
+        let mut own: Vec<_> = self.waves.iter_mut().map(|(_, wave)| wave).filter(is_own).collect();
+        own.sort_unstable_by_key(|own| own.wave.start);
+        let (last, length) = (own.last()?.wave, |wave: Wave| wave.end.since(wave.start));
+        // Waves that end together, now or by drifting, would become one.
+        let stay_apart = own.windows(2).all(|pair| {
+            pair[0].wave.start < pair[1].wave.start && length(pair[0].wave) == length(pair[1].wave)
+        });
+        let run = &mut self.kernels[front.slot as usize].run;
+        let (KernelRun::InWaves { groups_left, .. }, true) = (run, stay_apart) else { return None };
+
+        let mut tickets: Vec<Ticket> = own.iter().filter_map(|own| own.progress.ticket()).collect();
+        tickets.sort_unstable();
+        let quiet_ps = sink.quiet_until(&tickets).since(last.start).as_ps().checked_sub(1)?;
+        let groups: u32 = own.iter().map(|own| own.wave.groups).sum();
+        let period = length(last) + self.spec.turnaround;
+        let rounds =
+            quiet_ps.checked_div(period.as_ps())?.min(((*groups_left - 1) / groups).into());
+        let delay = Some(period.times(rounds)).filter(|_| rounds > 0)?;
+        *groups_left -= rounds as u32 * groups;
+        for ResidentWave { wave, report, progress, .. } in own.iter_mut().map(|own| &mut **own) {
+            (wave.start, wave.end) = (wave.start + delay, wave.end + delay);
+            progress.postpone(delay, sink);
+            sink.wave_prolonged(report.expect("a kernel of several waves reports them"), wave.end);
+        }
+        Some(rounds * own.len() as u64)
+    }
+}

@@ -1,0 +1,244 @@
+//! A program lowered for one device: each command's costs and each queue's way of submitting,
+//! worked out once so that a command pays only for the features that it uses.
+
+use std::sync::Arc;
+
+use cmdsim_models::spec::{Flush, Latency, OutOfOrder, Spec};
+use cmdsim_models::{ContextId, QueueId, Routes, Topology, Work};
+use cmdsim_sim::{Duration, Time};
+
+use crate::device::Device;
+use crate::program::Program;
+use crate::program::command::{
+    AttributeTable, Attributes, AttributesId, CommandKind, Descriptor, DescriptorId,
+};
+
+#[derive(Clone, Debug)]
+pub(crate) struct Plan {
+    pub program: Arc<Program>,
+    pub spec: Spec,
+    pub flush: Flush,
+    pub topology: Topology,
+    pub queues: Vec<QueuePlan>,
+    /// Whether any command waits beyond a prerequisite's end.
+    pub has_gaps: bool,
+    /// Whether any command may start before the end of the one before it.
+    pub has_overlaps: bool,
+    /// The program's, and then those that single passes have added.
+    attributes: AttributeTable,
+    /// For each of those.
+    costs: Vec<Costs>,
+    /// What single passes have added to the program's descriptors.
+    descriptors: Vec<Descriptor>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct QueuePlan {
+    pub in_order: bool,
+    /// Whether every enqueue hands its command straight to the device.
+    pub flushes_at_once: bool,
+    pub legacy: LegacyRole,
+    pub priority: i32,
+    pub context: ContextId,
+    pub routes: Routes,
+}
+
+/// A queue's part in the implicit order around CUDA's legacy stream.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum LegacyRole {
+    None,
+    Legacy,
+    Blocking,
+}
+
+/// The device's figures for one kind of command, or those of a replay in their place.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Costs {
+    /// The whole of its call, if that only takes this long and then enqueues.
+    pub plain_call: Option<Duration>,
+    call: Duration,
+    /// Whether each entry of its wait list adds to the call.
+    pays_for_list: bool,
+    /// How far into its call it may start.
+    lead: Option<Duration>,
+    /// Whether its call returns only once it has ended.
+    pub blocks: bool,
+    /// From its flush to its earliest start.
+    pub launch: Duration,
+    gap: Option<Duration>,
+    pub overlap: Option<Duration>,
+    pub not_before: Option<Time>,
+}
+
+impl Plan {
+    pub fn new(program: Arc<Program>, device: &Device) -> Self {
+        // The scenario's flush policy replaces the device's, and an explicit change replaces both.
+        let (spec, is_set) = (&device.spec, device.overrides.iter().any(|(key, _)| key == "flush"));
+        let Latency { gap, cross_queue, scan, handover, signal, .. } = spec.latency;
+        let mut plan = Self {
+            spec: spec.clone(),
+            flush: program.flush.filter(|_| !is_set).unwrap_or(spec.flush),
+            topology: Topology::single(spec),
+            queues: Vec::new(),
+            has_gaps: !(gap + cross_queue + scan + handover + signal).is_zero(),
+            has_overlaps: false,
+            attributes: program.attributes.clone(),
+            costs: Vec::new(),
+            descriptors: Vec::new(),
+            program,
+        };
+        plan.lower_queues();
+        plan.lower_attributes();
+        plan
+    }
+
+    /// Takes on the program's queues that are new since the last call.
+    pub fn lower_queues(&mut self) {
+        let (queues, driver) = (&self.program.queues, &self.spec.driver);
+        // A `Context` can make its legacy queue after others have been used.
+        let has_legacy = self.queues.iter().any(|queue| queue.legacy != LegacyRole::None)
+            || queues[self.queues.len()..].iter().any(|queue| queue.legacy);
+        self.queues.truncate(if has_legacy { 0 } else { usize::MAX });
+        let new = queues[self.queues.len()..].iter().map(|queue| QueuePlan {
+            in_order: !queue.out_of_order || driver.out_of_order != OutOfOrder::Native,
+            flushes_at_once: self.flush == Flush::Eager && !driver.parks_commands,
+            legacy: match queue.legacy {
+                true => LegacyRole::Legacy,
+                false if has_legacy && !queue.non_blocking => LegacyRole::Blocking,
+                false => LegacyRole::None,
+            },
+            priority: queue.priority,
+            context: queue.context,
+            routes: self.topology.routes(queue.context),
+        });
+        self.queues.extend(new);
+    }
+
+    fn lower_attributes(&mut self) {
+        for attributes in &self.attributes.all()[self.costs.len()..] {
+            let costs = self.lower(attributes);
+            self.has_gaps |= costs.gap.is_some_and(|gap| !gap.is_zero());
+            self.has_overlaps |= costs.overlap.is_some();
+            self.costs.push(costs);
+        }
+    }
+
+    fn lower(&self, attributes: &Attributes) -> Costs {
+        let (Spec { calls, latency, driver, .. }, replay) = (&self.spec, attributes.replay());
+        let (usual_call, usual_launch) = match attributes.kind {
+            CommandKind::Kernel | CommandKind::Task => (calls.kernel, latency.kernel),
+            CommandKind::Copy | CommandKind::Fill => (calls.copy, latency.kernel),
+            CommandKind::Marker | CommandKind::Barrier => (calls.marker, latency.marker),
+            _ => (calls.transfer, latency.transfer),
+        };
+        let call = replay.call_time.unwrap_or(usual_call);
+        let pays_for_list =
+            replay.call_time.is_none() && !(calls.dependency + calls.user_dependency).is_zero();
+        let blocks =
+            attributes.blocking || driver.blocking_transfers && attributes.kind.crosses_link();
+        let is_plain = !(pays_for_list || blocks || driver.waits_on_host || driver.lazy_status)
+            && self.backlog().is_none()
+            && replay.latency.is_none_or(|lead| lead >= call);
+        Costs {
+            plain_call: is_plain.then(|| self.on_this_host(call)),
+            call,
+            pays_for_list,
+            lead: replay.latency,
+            blocks,
+            // A replay's latency counts from the call's start, so the call has covered part of it.
+            launch: replay.latency.map_or(usual_launch, |from_call| from_call - call),
+            gap: replay.gap.or(replay.overlap.map(|_| Duration::ZERO)),
+            overlap: replay.overlap,
+            not_before: replay.not_before,
+        }
+    }
+
+    pub fn intern(&mut self, attributes: Attributes) -> AttributesId {
+        let id = self.attributes.intern(attributes);
+        self.lower_attributes();
+        id
+    }
+
+    #[inline]
+    pub fn add_descriptor(&mut self, descriptor: Descriptor) -> DescriptorId {
+        self.descriptors.push(descriptor);
+        DescriptorId((self.program.descriptors.len() + self.descriptors.len() - 1) as u32)
+    }
+
+    #[inline(always)]
+    pub fn descriptor(&self, DescriptorId(id): DescriptorId) -> &Descriptor {
+        let fixed = &self.program.descriptors;
+        fixed.get(id as usize).unwrap_or_else(|| &self.descriptors[id as usize - fixed.len()])
+    }
+
+    #[inline(always)]
+    pub fn attributes(&self, descriptor: &Descriptor) -> &Attributes {
+        &self.attributes[descriptor.attributes]
+    }
+
+    #[inline(always)]
+    pub fn costs(&self, descriptor: &Descriptor) -> &Costs {
+        &self.costs[descriptor.attributes.index()]
+    }
+
+    #[inline(always)]
+    pub fn work(&self, descriptor: &Descriptor) -> Work<'_> {
+        descriptor.work(self.attributes(descriptor))
+    }
+
+    #[inline(always)]
+    pub fn queue(&self, queue: QueueId) -> &QueuePlan {
+        &self.queues[queue.index()]
+    }
+
+    /// How many commands of a queue may be in flight, as in CM.
+    #[inline]
+    pub fn window(&self) -> Option<u32> {
+        if let Flush::Window(size) = self.flush { Some(size) } else { None }
+    }
+
+    /// How many unfinished commands make an enqueue block. A window takes its place.
+    pub fn backlog(&self) -> Option<u32> {
+        self.spec.backlog.filter(|_| self.window().is_none())
+    }
+
+    /// What a call that usually takes `cost` takes the program's host.
+    pub fn on_this_host(&self, cost: Duration) -> Duration {
+        cost.scaled(self.program.call_scale.unwrap_or(1.0))
+    }
+
+    /// What an enqueue call costs before its command is in the queue, and after. It lists this many
+    /// commands and user events.
+    pub fn call_costs(&self, costs: &Costs, commands: usize, users: usize) -> [Duration; 2] {
+        let calls = &self.spec.calls;
+        let list =
+            calls.dependency.times(commands as u64) + calls.user_dependency.times(users as u64);
+        let whole = if costs.pays_for_list { costs.call + list } else { costs.call };
+        let before = costs.lead.map_or(whole, |lead| lead.min(whole));
+        [before, whole - before]
+    }
+
+    /// From the end of a command, or else of a user event, to the earliest start of one that waits for it.
+    pub fn gap(
+        &self,
+        from: Option<&Descriptor>,
+        to: &Descriptor,
+        occupied_channels: u32,
+    ) -> Duration {
+        let latency = &self.spec.latency;
+        if let Some(own) = self.costs(to).gap {
+            return own;
+        }
+        let Some(from) = from else { return latency.signal };
+        match (from.kind.crosses_link(), to.kind.crosses_link()) {
+            _ if to.kind.is_marker() => Duration::ZERO,
+            (false, false) => {
+                latency.gap
+                    + latency.cross_queue.times((from.queue != to.queue).into())
+                    + latency.scan.times(occupied_channels.saturating_sub(1).into())
+            }
+            (true, true) if from.kind.direction() == to.kind.direction() => Duration::ZERO,
+            _ => latency.handover,
+        }
+    }
+}

@@ -1,0 +1,216 @@
+//! A program's text, in which faults are pointed out: the file that it came from, or else RON printed
+//! from its steps when that is first needed.
+
+use std::fmt::{Result, Write};
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
+
+use cmdsim_models::{Amount, Demand, Share};
+use cmdsim_sim::Duration;
+
+use super::command::Body;
+use super::step::{CommandStep, SyncCall};
+use super::value::{DurationValue, QueueValue};
+use super::{Program, Reference, Step, StepId, Thread};
+use crate::input::{Diagnostic, Error, Fault, Place, Source};
+
+#[derive(Clone, Debug)]
+pub(super) enum Origin {
+    Read(Arc<Source>),
+    /// The file name to show. The place of a step is its position, until the listing gives its offset.
+    Built(String, OnceLock<Listing>),
+    /// From this program, whose text it shows.
+    Rewritten(Arc<Program>),
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Listing {
+    source: Arc<Source>,
+    places: Vec<Place>,
+}
+
+impl Default for Origin {
+    fn default() -> Self {
+        Self::Read(Arc::default())
+    }
+}
+
+impl Origin {
+    pub fn built(name: &str) -> Self {
+        Self::Built(format!("{name}.ron"), OnceLock::new())
+    }
+}
+
+impl Program {
+    /// A copy to rewrite, whose text stays that of the original.
+    pub fn copy_to_rewrite(self: &Arc<Self>) -> Self {
+        let origin = match &self.origin {
+            Origin::Built(..) => Origin::Rewritten(self.clone()),
+            other => other.clone(),
+        };
+        Self { origin, ..(**self).clone() }
+    }
+
+    /// The text, and for a printed one the place of each step.
+    fn listing(&self) -> (&Arc<Source>, &[Place]) {
+        match &self.origin {
+            Origin::Read(source) => (source, &[]),
+            Origin::Rewritten(original) => original.listing(),
+            Origin::Built(name, listing) => {
+                let listing = listing.get_or_init(|| {
+                    let mut printer =
+                        Printer { program: self, text: String::new(), places: Vec::new() };
+                    printer.scenario().expect("a string takes any text");
+                    let source = Arc::new(Source { name: name.clone(), text: printer.text });
+                    Listing { source, places: printer.places }
+                });
+                (&listing.source, &listing.places)
+            }
+        }
+    }
+
+    pub fn source(&self) -> &Arc<Source> {
+        self.listing().0
+    }
+
+    fn in_text(&self, mut fault: Fault) -> Fault {
+        fault.place = self.listing().1.get(fault.place.0 as usize).copied().unwrap_or(fault.place);
+        fault
+    }
+
+    pub fn locate(&self, fault: Fault) -> Diagnostic {
+        self.source().locate(&self.in_text(fault))
+    }
+
+    pub fn error(&self, faults: Vec<Fault>) -> Error {
+        self.source().error(faults.into_iter().map(|fault| self.in_text(fault)).collect())
+    }
+}
+
+/// Prints all that a [`Builder`](super::Builder) can append, a step to a line.
+struct Printer<'p> {
+    program: &'p Program,
+    text: String,
+    places: Vec<Place>,
+}
+
+impl Printer<'_> {
+    fn scenario(&mut self) -> Result {
+        let program = self.program;
+        // Rust's escapes are RON's.
+        writeln!(
+            self.text,
+            "Scenario(\n    version: 1,\n    name: {:?},\n    queues: [",
+            program.name
+        )?;
+        for queue in &program.queues {
+            writeln!(self.text, "        (name: {:?}),", queue.name)?;
+        }
+        self.text.push_str("    ],\n    host: [\n");
+        self.steps(&program.threads[0].steps, 8)?;
+        if let [_, others @ ..] = &program.threads[..]
+            && !others.is_empty()
+        {
+            self.text.push_str("    ],\n    threads: [\n");
+            for Thread { name, steps } in others {
+                writeln!(self.text, "        (name: {name:?}, steps: [")?;
+                self.steps(steps, 12)?;
+                self.text.push_str("        ]),\n");
+            }
+        }
+        self.text.write_str("    ],\n)\n")
+    }
+
+    fn steps(&mut self, steps: &Range<u32>, indent: usize) -> Result {
+        for id in steps.clone().map(StepId) {
+            write!(self.text, "{:indent$}", "")?;
+            self.places.push(Place(self.text.len() as u32));
+            self.step(id)?;
+            self.text.push_str("),\n");
+        }
+        Ok(())
+    }
+
+    fn field(&mut self, key: &str, value: Option<impl std::fmt::Debug>) -> Result {
+        let lead = if self.text.ends_with('(') { "" } else { ", " };
+        value.map_or(Ok(()), |value| write!(self.text, "{lead}{key}: {value:?}"))
+    }
+
+    fn time(&mut self, key: &str, time: Option<Duration>) -> Result {
+        self.field(key, time.map(Duration::exact))
+    }
+
+    fn step(&mut self, id: StepId) -> Result {
+        let program = self.program;
+        let fixed = |value: &DurationValue| {
+            if let DurationValue::Fixed(time) = value { Some(*time) } else { None }
+        };
+        match &program.steps[id.index()] {
+            Step::Command(command) => return self.command(id, command),
+            Step::Work(time) => {
+                self.text.push_str("Work(");
+                self.time("time", fixed(time))?;
+            }
+            Step::UserEvent => {
+                self.text.push_str("UserEvent(");
+                self.field("name", program.name_of(id))?;
+            }
+            Step::Signal { event, .. } => {
+                self.text.push_str("Signal(");
+                self.field("event", names(program, event).first())?;
+            }
+            Step::Sync(sync) => {
+                self.text.push_str(if let SyncCall::Finish = sync.call {
+                    "Finish("
+                } else {
+                    "Wait("
+                });
+                if let Some(QueueValue::Fixed(queue)) = sync.queue {
+                    self.field("queue", Some(&program[queue].name))?;
+                }
+                self.field("events", names(program, &sync.events).first())?;
+                self.time("call_time", sync.call_time.as_ref().and_then(fixed))?;
+                self.time("latency", sync.latency.as_ref().and_then(fixed))?;
+            }
+            other => unreachable!("{other:?} can only have been read from a file"),
+        }
+        self.field("label", program.label_of(id))
+    }
+
+    fn command(&mut self, id: StepId, command: &CommandStep) -> Result {
+        let program = self.program;
+        let (descriptor, attributes) =
+            (program[command.descriptor], program.attributes_of(command));
+        write!(self.text, "{}(", descriptor.kind)?;
+        self.field("name", program.name_of(id))?;
+        self.field("queue", Some(&program[descriptor.queue].name))?;
+        match descriptor.amount() {
+            Amount::Time(time) => self.time("time", Some(time))?,
+            Amount::Bytes(bytes) => self.field("size", Some(format!("{bytes}B")))?,
+        }
+        let contends_with_nothing = matches!(
+            attributes.body,
+            Body::Kernel(Demand::Share(Share::NONE)) | Body::Transfer { exclusive: false, .. }
+        );
+        self.field("share", contends_with_nothing.then_some(0))?;
+        self.field("label", program.label_of(id))?;
+        self.field(
+            "after",
+            Some(names(program, &command.after)).filter(|names| !names.is_empty()),
+        )?;
+        self.field("blocking", attributes.blocking.then_some(true))?;
+        let replay = attributes.replay();
+        self.time("call_time", replay.call_time)?;
+        self.time("latency", replay.latency)?;
+        self.time("not_before", replay.not_before.map(|time| time.elapsed()))?;
+        self.time("gap", replay.gap)?;
+        self.field("gap", replay.overlap.map(|overlap| format!("-{}", overlap.exact())))?;
+        let operators: Vec<&str> = program.operators_of(command).collect();
+        self.field("operators", Some(operators).filter(|operators| !operators.is_empty()))
+    }
+}
+
+fn names<'p>(program: &'p Program, references: &Range<u32>) -> Vec<&'p str> {
+    let steps = program.references(references).iter().filter_map(Reference::step);
+    steps.filter_map(|step| program.name_of(step)).collect()
+}

@@ -1,0 +1,186 @@
+//! Rewriting a program, for what-ifs and suggestions. The result is a program like any other.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use cmdsim_models::{Amount, Kernel, QueueId};
+use cmdsim_sim::Duration;
+
+use super::command::{Attributes, Body, Descriptor, Factor};
+use super::step::{AmountValue, BodyValue, CommandStep, SyncCall, SyncStep};
+use super::value::{DurationValue, QueueValue};
+use super::{Program, Queue, Reference, Step, StepId, ThreadId};
+
+impl Program {
+    fn matching(&self, is_match: impl Fn(&Descriptor) -> bool) -> Vec<StepId> {
+        self.descriptors.iter().filter(|descriptor| is_match(descriptor)).map(|d| d.step).collect()
+    }
+
+    fn command_mut(&mut self, id: StepId) -> (&mut CommandStep, &mut Descriptor) {
+        let Step::Command(command) = &mut self.steps[id.index()] else {
+            unreachable!("{id:?} is no command")
+        };
+        let descriptor = &mut self.descriptors[command.descriptor.0 as usize];
+        (command, descriptor)
+    }
+
+    fn change_attributes(&mut self, id: StepId, change: impl FnOnce(&mut Attributes)) {
+        let old = self.command_mut(id).1.attributes;
+        let mut attributes = self.attributes[old].clone();
+        change(&mut attributes);
+        if attributes != self.attributes[old] {
+            self.command_mut(id).1.attributes = self.attributes.intern(attributes);
+        }
+    }
+
+    /// Matching commands take `factor` times as long. A transfer with a size keeps its bytes.
+    pub fn scale(&mut self, factor: f64, is_match: impl Fn(&Descriptor) -> bool) {
+        for id in self.matching(is_match) {
+            let (command, descriptor) = self.command_mut(id);
+            let is_sized = matches!(descriptor.amount(), Amount::Bytes(_));
+            if let Amount::Time(time) = descriptor.amount() {
+                *descriptor = descriptor.with_amount(Amount::Time(time.scaled(factor)));
+            }
+            let scale_body = |body: &mut Body| match body {
+                Body::Task(kernels, _) => {
+                    *kernels = kernels
+                        .iter()
+                        .map(|&k| Kernel { time: k.time.scaled(factor), ..k })
+                        .collect();
+                }
+                Body::Transfer { scale, .. } if is_sized => {
+                    *scale = Factor::new(scale.get() * factor)
+                }
+                _ => {}
+            };
+            if let Some(varying) = &mut command.varying {
+                if let Some(AmountValue::Time(time)) = &mut varying.amount {
+                    time.scale(factor);
+                }
+                match varying.attributes.as_mut().map(|attributes| &mut attributes.body) {
+                    Some(BodyValue::Fixed(body)) => scale_body(body),
+                    Some(BodyValue::Task(kernels, _)) => {
+                        kernels.iter_mut().for_each(|k| k.0.scale(factor))
+                    }
+                    _ => {}
+                }
+            }
+            self.change_attributes(id, |attributes| scale_body(&mut attributes.body));
+        }
+    }
+
+    pub fn scale_host(&mut self, work: f64, calls: f64) {
+        for step in &mut self.steps {
+            if let Step::Work(time) = step {
+                time.scale(work);
+            }
+        }
+        *self.call_scale.get_or_insert(1.0) *= calls;
+    }
+
+    /// Whether a step holds the host until the device has done something.
+    pub fn is_sync(&self, id: StepId) -> bool {
+        let is_command = |reference: &Reference| {
+            reference.step().is_none_or(|step| matches!(self.steps[step.index()], Step::Command(_)))
+        };
+        match self.steps.get(id.index()) {
+            Some(Step::Sync(sync) | Step::LastPass(sync, _)) => {
+                matches!(sync.call, SyncCall::Finish)
+                    || self.references(&sync.events).iter().any(is_command)
+            }
+            Some(Step::Command(command)) => {
+                let varying =
+                    command.varying.as_ref().and_then(|varying| varying.attributes.as_ref());
+                varying
+                    .map_or(self.attributes_of(command).blocking, |attributes| attributes.blocking)
+            }
+            _ => false,
+        }
+    }
+
+    /// Keeps only the last sync, and in a loop only its last pass.
+    pub fn drop_syncs(&mut self) {
+        let syncs: Vec<_> =
+            (0..self.steps.len() as u32).map(StepId).filter(|&id| self.is_sync(id)).collect();
+        let last = syncs.iter().copied().max_by_key(|&id| (self[id].thread == ThreadId::MAIN, id));
+        for id in syncs {
+            match &self.steps[id.index()] {
+                _ if Some(id) != last => self.drop_sync(id),
+                _ if !self[id].looped => {}
+                Step::Sync(sync) => {
+                    // It still cannot get ahead of the thread that makes what it names.
+                    let earlier = SyncStep { events: sync.events.clone(), ..free_flush() };
+                    self.steps[id.index()] = Step::LastPass(sync.clone(), Box::new(earlier));
+                }
+                Step::Command(_) => self.drop_sync(id),
+                _ => {}
+            }
+        }
+    }
+
+    pub fn drop_sync(&mut self, id: StepId) {
+        match &mut self.steps[id.index()] {
+            step @ (Step::Sync(_) | Step::LastPass(..)) => {
+                *step = Step::Sync(Box::new(free_flush()))
+            }
+            Step::Command(command) => {
+                let varying =
+                    command.varying.as_mut().and_then(|varying| varying.attributes.as_mut());
+                varying.into_iter().for_each(|attributes| attributes.blocking = false);
+                self.change_attributes(id, |attributes| attributes.blocking = false);
+            }
+            _ => {}
+        }
+    }
+
+    /// Moves matching commands to a child of their queue.
+    pub fn move_aside(&mut self, is_match: impl Fn(&Descriptor) -> bool) {
+        let (steps, count) = (self.matching(is_match), self.queues.len() as u32);
+        let (mut parents, mut any_is_computed) = (BTreeSet::new(), false);
+        for &id in &steps {
+            match self.command_mut(id) {
+                (CommandStep { varying: Some(v), .. }, _) if v.queue.is_some() => {
+                    any_is_computed = true
+                }
+                (_, descriptor) => _ = parents.insert(descriptor.queue),
+            }
+        }
+        parents.extend((0..count).map(QueueId).filter(|_| any_is_computed));
+        let children = self.add_children(&parents);
+        for id in steps {
+            self.sites[id.index()].keeps_passes = true;
+            let (command, descriptor) = self.command_mut(id);
+            descriptor.queue = children[descriptor.queue.index()];
+            if let Some(QueueValue::Computed(queue)) =
+                command.varying.as_mut().and_then(|v| v.queue.as_mut())
+            {
+                queue.replacements = children.clone();
+            }
+        }
+    }
+
+    /// Returns for each queue its child, or itself if it has none.
+    fn add_children(&mut self, parents: &BTreeSet<QueueId>) -> Arc<[QueueId]> {
+        let mut children: Vec<_> = (0..self.queues.len() as u32).map(QueueId).collect();
+        for (child, queue) in (0..).map(QueueId).zip(&self.queues) {
+            queue.parent.into_iter().for_each(|parent| children[parent.index()] = child);
+        }
+        for &parent in parents {
+            if children[parent.index()] == parent && self[parent].parent.is_none() {
+                children[parent.index()] = self.add_queue(Queue {
+                    priority: self[parent].priority,
+                    non_blocking: true,
+                    parent: Some(parent),
+                    ..Queue::named(format!("{} (aside)", self[parent].name))
+                });
+            }
+        }
+        children.into()
+    }
+}
+
+/// What is left of a wait. Its flush stays, or the change would add deadlocks of its own.
+fn free_flush() -> SyncStep {
+    let call_time = Some(DurationValue::Fixed(Duration::ZERO));
+    SyncStep { call: SyncCall::Flush, queue: None, events: 0..0, call_time, latency: None }
+}

@@ -1,0 +1,240 @@
+//! The steps of a host thread, whose values may differ from pass to pass.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use cmdsim_models::{Amount, Demand, Grid, Kernel, Share};
+use cmdsim_sim::Time;
+
+use super::StepId;
+use super::command::{Access, Attributes, Body, CommandKind, DescriptorId, Replay};
+use super::stage::{Stage, TimerCategory};
+use super::template::Template;
+use super::value::{
+    Bytes, Count, DurationValue, ErrorCode, Iteration, PassNumber, Priority, QueueValue, Value,
+};
+use crate::input::Fault;
+
+#[derive(Clone, Debug)]
+pub(crate) enum Step {
+    Command(CommandStep),
+    Work(DurationValue),
+    UserEvent,
+    Signal {
+        event: Range<u32>,
+        error: Option<ErrorCode>,
+    },
+    Sync(Box<SyncStep>),
+    /// The first in the last pass of the loops around it, and the second in every other pass.
+    LastPass(Box<SyncStep>, Box<SyncStep>),
+    Callback(Box<CallbackStep>),
+    Timer {
+        category: TimerCategory,
+        queue: QueueValue,
+    },
+    Repeat(Box<Repeat>),
+    /// Holds the place of a step that did not compile. No such program runs.
+    Faulty,
+}
+
+/// A step that enqueues a command.
+#[derive(Clone, Debug)]
+pub(crate) struct CommandStep {
+    /// Its values, but for those in `varying`.
+    pub descriptor: DescriptorId,
+    /// Its wait list, within the program's references.
+    pub after: Range<u32>,
+    /// The operators that a profiler saw around it, outermost first, within the program's.
+    pub operators: Range<u32>,
+    pub varying: Option<Box<VaryingCommand>>,
+}
+
+/// What has to be worked out for each pass of a command step.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct VaryingCommand {
+    pub queue: Option<QueueValue>,
+    pub amount: Option<AmountValue>,
+    pub attributes: Option<AttributesValue>,
+    pub buffers: Vec<BufferValue>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum AmountValue {
+    Time(DurationValue),
+    Size(Value<Bytes>),
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct BufferValue {
+    pub name: Value<String>,
+    pub access: Access,
+    /// The kernel of a task that it is bound to, if not all of them.
+    pub kernel: Option<u8>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct AttributesValue {
+    pub kind: CommandKind,
+    pub body: BodyValue,
+    pub priority: Option<Value<Priority>>,
+    pub blocking: bool,
+    pub replay: Option<Box<ReplayValue>>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum BodyValue {
+    Fixed(Body),
+    Kernel(DemandValue),
+    Task(Vec<(DurationValue, DemandValue)>, Arc<[String]>),
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum DemandValue {
+    Share(Value<Share>),
+    Groups {
+        groups: Value<Count<1>>,
+        group_size: Value<Count<1>>,
+        local_memory: Value<Bytes>,
+        registers: Value<Count<0>>,
+    },
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct ReplayValue {
+    pub call_time: Option<DurationValue>,
+    pub latency: Option<DurationValue>,
+    pub gap: Option<DurationValue>,
+    pub overlap: Option<DurationValue>,
+    pub not_before: Option<DurationValue>,
+}
+
+/// A host call that flushes, waits or polls.
+#[derive(Clone, Debug)]
+pub(crate) struct SyncStep {
+    pub call: SyncCall,
+    /// `None` for all queues, or where the call names events.
+    pub queue: Option<QueueValue>,
+    pub events: Range<u32>,
+    /// In place of the device's cost of the call.
+    pub call_time: Option<DurationValue>,
+    /// In place of the device's time from the end of what it waits for to its return.
+    pub latency: Option<DurationValue>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum SyncCall {
+    Flush,
+    Finish,
+    Wait { timeout: Option<DurationValue> },
+    Poll { every: DurationValue },
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct CallbackStep {
+    pub event: Range<u32>,
+    pub on: Stage,
+    /// The first step after its body.
+    pub end: StepId,
+    /// The steps outside it that its body names. A name means the pass that registered the callback.
+    pub captures: Vec<StepId>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Repeat {
+    pub times: Value<Count<0>>,
+    /// The first step after its body.
+    pub end: StepId,
+    pub every: Option<DurationValue>,
+    pub offset: Option<DurationValue>,
+    pub deadline: Option<DurationValue>,
+}
+
+impl Repeat {
+    /// Whether its passes have releases, and so response times.
+    pub fn is_timed(&self) -> bool {
+        self.every.is_some() || self.offset.is_some() || self.deadline.is_some()
+    }
+}
+
+/// A name in a wait list or a host call.
+#[derive(Clone, Debug)]
+pub(crate) enum Reference {
+    /// A step outside any loop.
+    Once(StepId),
+    /// The step's latest run, or nothing before its first.
+    Latest(StepId),
+    /// `name#pass`.
+    Pass(StepId, Box<Value<PassNumber>>),
+    /// The name itself depends on a loop's index. It may have a `#pass` too.
+    Computed(Box<(Template, Option<Value<PassNumber>>)>),
+}
+
+impl Reference {
+    /// The step that it names, unless that depends on the pass.
+    pub fn step(&self) -> Option<StepId> {
+        match self {
+            Self::Once(step) | Self::Latest(step) | Self::Pass(step, _) => Some(*step),
+            Self::Computed(_) => None,
+        }
+    }
+}
+
+impl AmountValue {
+    #[inline(always)]
+    pub fn get(&self, at: &mut Iteration<'_>) -> Result<Amount, Fault> {
+        match self {
+            Self::Time(time) => time.get(at).map(Amount::Time),
+            Self::Size(size) => size.get(at.indices).map(|Bytes(bytes)| Amount::Bytes(bytes)),
+        }
+    }
+}
+
+impl AttributesValue {
+    pub fn get(&self, at: &mut Iteration<'_>) -> Result<Attributes, Fault> {
+        let body = match &self.body {
+            BodyValue::Fixed(body) => body.clone(),
+            BodyValue::Kernel(demand) => Body::Kernel(demand.get(at.indices)?),
+            BodyValue::Task(kernels, names) => {
+                let kernels = kernels.iter().map(|(time, demand)| {
+                    Ok(Kernel { time: time.get(at)?, demand: demand.get(at.indices)? })
+                });
+                Body::Task(kernels.collect::<Result<_, Fault>>()?, names.clone())
+            }
+        };
+        let priority = self.priority.as_ref().map(|value| value.get(at.indices)).transpose()?;
+        Ok(Attributes {
+            priority: priority.map(|Priority(level)| level),
+            blocking: self.blocking,
+            replay: self.replay.as_ref().map(|replay| replay.get(at).map(Arc::new)).transpose()?,
+            ..Attributes::new(self.kind, body)
+        })
+    }
+}
+
+impl DemandValue {
+    fn get(&self, indices: &[u64]) -> Result<Demand, Fault> {
+        Ok(match self {
+            Self::Share(share) => Demand::Share(share.get(indices)?),
+            Self::Groups { groups, group_size, local_memory, registers } => Demand::Groups(Grid {
+                groups: groups.get(indices)?.0,
+                group_size: group_size.get(indices)?.0,
+                local_memory: local_memory.get(indices)?.0.try_into().unwrap_or(u32::MAX),
+                registers: registers.get(indices)?.0,
+            }),
+        })
+    }
+}
+
+impl ReplayValue {
+    fn get(&self, at: &mut Iteration<'_>) -> Result<Replay, Fault> {
+        let mut get =
+            |value: &Option<DurationValue>| DurationValue::get_optional(value.as_ref(), at);
+        Ok(Replay {
+            call_time: get(&self.call_time)?,
+            latency: get(&self.latency)?,
+            gap: get(&self.gap)?,
+            overlap: get(&self.overlap)?,
+            not_before: get(&self.not_before)?.map(Time::from),
+        })
+    }
+}

@@ -1,0 +1,66 @@
+//! Intel CM's window: only so many commands of a queue are in flight, and only host calls refill it.
+
+use cmdsim_models::{CommandId, QueueId};
+
+use crate::program::ThreadId;
+use crate::runtime::Runtime;
+use crate::trace::tables::{Blocked, Flusher};
+
+impl Runtime<'_> {
+    pub fn oldest_unretired(&self, queue: QueueId) -> Option<CommandId> {
+        self.queues[queue.index()].unretired.get()
+    }
+
+    /// A queue's commands that have not ended.
+    pub fn unfinished(&self, queue: QueueId) -> impl Iterator<Item = CommandId> {
+        let oldest = self.queues[queue.index()].oldest.get();
+        let rest = std::iter::successors(oldest, |&command| self.commands[command].next.get());
+        rest.filter(|&command| !self.commands[command].life.has_ended())
+    }
+
+    pub(in crate::runtime) fn is_window_full(&self, queue: QueueId) -> bool {
+        self.plan.window().is_some_and(|size| self.queues[queue.index()].in_flight >= size)
+    }
+
+    /// Every flush first retires what has ended.
+    pub(in crate::runtime) fn free_window(&mut self, queue: QueueId) {
+        if self.plan.window().is_some() {
+            self.retire(queue, None);
+        }
+    }
+
+    /// A waiting thread refills the windows that it needs until its commands have been flushed, and in a
+    /// `Finish` or a poll until they have ended. Says whether any is still with the host.
+    pub(in crate::runtime) fn refill_while_waiting(&mut self, id: ThreadId) -> bool {
+        if self.plan.window().is_none() {
+            return false;
+        }
+        let refills_to_the_end = matches!(self.host[id].wait.call, Blocked::Finish | Blocked::Poll);
+        let mut any_is_queued = false;
+        for position in 0..self.host[id].wait.needs.len() {
+            let (queue, last) = self.host[id].wait.needs[position];
+            if refills_to_the_end || self.commands[last].life.is_with_the_host() {
+                let just_ended = self.queues[queue.index()].last_ended.get();
+                let just_ended =
+                    just_ended.filter(|&c| self.commands[c].life.end() == Some(self.now()));
+                self.flush_queue(
+                    queue,
+                    Some(just_ended.map_or(Flusher::Thread(id), Flusher::Retired)),
+                );
+            }
+            let is_queued = self.commands[last].life.is_with_the_host();
+            if refills_to_the_end || is_queued {
+                self.watch_queue(id, queue);
+            }
+            any_is_queued |= is_queued;
+        }
+        any_is_queued
+    }
+
+    /// A wait refills those windows once more as it returns.
+    pub(in crate::runtime) fn refill_after_waiting(&mut self, id: ThreadId) {
+        for position in 0..self.plan.window().map_or(0, |_| self.host[id].wait.needs.len()) {
+            self.flush_queue(self.host[id].wait.needs[position].0, Some(Flusher::Thread(id)));
+        }
+    }
+}

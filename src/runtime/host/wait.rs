@@ -1,0 +1,250 @@
+//! A host thread waiting for the device: `Wait`, `Finish`, `Poll` and blocking enqueues.
+
+use std::cmp::Reverse;
+
+use cmdsim_models::{CommandId, QueueId};
+use cmdsim_sim::{Duration, Ticket, Time};
+
+use super::{Action, ThreadStatus};
+use crate::program::ThreadId;
+use crate::runtime::Runtime;
+use crate::runtime::clock::Due;
+use crate::trace::Event;
+use crate::trace::tables::{Activity, Blocked, Flusher, Order};
+
+/// What a wait is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(in crate::runtime) enum Target {
+    /// The events that the call names.
+    Named,
+    /// The commands among them, but for parked ones.
+    Prerequisites,
+    /// The command that the call has just enqueued.
+    Made,
+    /// All that is in one queue or in every queue, and the events named.
+    Queues(Option<QueueId>),
+    /// All that has been flushed.
+    Flushed,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(in crate::runtime) struct WaitRequest {
+    pub target: Target,
+    pub call: Blocked,
+    pub cost: Duration,
+    pub latency: Option<Duration>,
+    pub timeout: Option<Duration>,
+    /// The period of a poll.
+    pub every: Option<Duration>,
+}
+
+impl WaitRequest {
+    pub fn new(target: Target, call: Blocked) -> Self {
+        Self { target, call, cost: Duration::ZERO, latency: None, timeout: None, every: None }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(in crate::runtime) enum Goal {
+    End(Event),
+    /// This command and all before it in its queue.
+    Drain(CommandId),
+}
+
+impl Goal {
+    pub fn event(self) -> Event {
+        match self {
+            Self::End(event) => event,
+            Self::Drain(last) => last.into(),
+        }
+    }
+}
+
+#[derive(Debug, Default)]
+pub(in crate::runtime) struct OngoingWait {
+    pub call: Blocked,
+    pub goals: Vec<Goal>,
+    /// How many of the goals have been reached.
+    pub reached: usize,
+    /// The last command that it needs of each queue.
+    pub needs: Vec<(QueueId, CommandId)>,
+    /// The event that ended last.
+    cause: Option<(Time, Event)>,
+    latency: Option<Duration>,
+    /// A timeout that has yet to be put in the calendar.
+    timeout: Option<Duration>,
+    pub(super) timeout_ticket: Option<Ticket>,
+    /// Whether the timeout has left the calendar, and waits for the end of the instant.
+    pub(super) timeout_is_due: bool,
+    /// The period at which the host polls, if it is not woken.
+    every: Option<Duration>,
+    /// Whether it has had to wait for room in a window.
+    was_held_up: bool,
+    timed_out: bool,
+}
+
+impl Runtime<'_> {
+    pub(in crate::runtime) fn begin_wait(&mut self, id: ThreadId, request: WaitRequest) {
+        let WaitRequest { target, call, cost, latency, timeout, every } = request;
+        let OngoingWait { mut goals, mut needs, .. } = std::mem::take(&mut self.host[id].wait);
+        goals.clear();
+        self.list_goals(id, target, &mut goals);
+
+        needs.clear();
+        let commands = goals.iter().filter_map(|goal| goal.event().command());
+        needs.extend(commands.map(|command| (self.commands[command].queue, command)));
+        needs.sort_unstable_by_key(|&(queue, command)| (queue, Reverse(command)));
+        needs.dedup_by_key(|&mut (queue, _)| queue);
+        if call != Blocked::Poll && target != Target::Flushed {
+            needs.iter().for_each(|&(queue, _)| self.flush_queue(queue, Some(Flusher::Thread(id))));
+        }
+
+        let every = every.or_else(|| self.parked_poll(&needs));
+        self.host[id].wait =
+            OngoingWait { call, goals, needs, latency, timeout, every, ..OngoingWait::default() };
+        self.do_next(id, [Action::Spend(cost), Action::Wait]);
+    }
+
+    fn list_goals(&self, id: ThreadId, target: Target, goals: &mut Vec<Goal>) {
+        let named = self.host[id].events.iter().copied();
+        match target {
+            Target::Named => goals.extend(named.map(Goal::End)),
+            Target::Prerequisites => {
+                let is_awaited =
+                    |event: &Event| event.command().is_some_and(|c| !self.is_parked(c));
+                goals.extend(named.filter(is_awaited).map(Goal::End));
+            }
+            Target::Made => goals.extend(self.host[id].made.map(Goal::End)),
+            Target::Queues(queue) => {
+                let tails =
+                    self.queues_of(queue).filter_map(|queue| self.queues[queue.index()].tail.get());
+                goals.extend(tails.map(Goal::Drain).chain(named.map(Goal::End)));
+            }
+            Target::Flushed => {
+                goals.extend(
+                    self.queues
+                        .iter()
+                        .filter_map(|queue| queue.last_flushed.get())
+                        .map(Goal::Drain),
+                );
+            }
+        }
+    }
+
+    pub(super) fn go_on_waiting(&mut self, id: ThreadId) {
+        let (now, thread) = (self.clock.calendar.now(), &mut self.host[id]);
+        let since = *thread.blocked_since.get_or_insert(now);
+        // Polls that would find nothing new are skipped: the thread wakes at the first after a change.
+        if let Some(every) = thread.wait.every {
+            let poll = since + every.times(now.since(since).as_ps().div_ceil(every.as_ps()));
+            if poll > now {
+                thread.actions.push(Action::Wait);
+                return self.sleep_until(id, poll);
+            }
+        }
+        let is_held_up = self.refill_while_waiting(id);
+        if self.reach_goals(id) {
+            return self.end_wait(id);
+        }
+        self.block(id, Action::Wait);
+        let thread = &mut self.host[id];
+        thread.wait.was_held_up |= is_held_up;
+        // As in CM, the time limit starts only once the task has left the host.
+        if let Some(timeout) = thread.wait.timeout.take_if(|_| !is_held_up) {
+            let deadline = if thread.wait.was_held_up { now } else { thread.called } + timeout;
+            thread.wait.timeout_ticket =
+                Some(self.clock.calendar.schedule(deadline.max(now), Due::Timeout(id)));
+        }
+    }
+
+    /// Passes the goals that are reached, watches the first that is not, and says if none is left.
+    fn reach_goals(&mut self, id: ThreadId) -> bool {
+        while let Some(&goal) = self.host[id].wait.goals.get(self.host[id].wait.reached) {
+            let mut event = goal.event();
+            if self.end_of(event).is_none() {
+                self.host.watch_event(id, event);
+                return false;
+            }
+            if let Goal::Drain(last) = goal {
+                let queue = self.commands[last].queue;
+                let state = &self.queues[queue.index()];
+                if state.oldest.get().is_some_and(|oldest| oldest <= last) {
+                    self.watch_queue(id, queue);
+                    return false;
+                }
+                event = state.last_ended.get().map_or(last, |ended| ended.min(last)).into();
+            }
+            let cause = self.end_of(event).map(|end| (end, event));
+            let wait = &mut self.host[id].wait;
+            (wait.cause, wait.reached) = (wait.cause.max(cause), wait.reached + 1);
+        }
+        true
+    }
+
+    fn end_wait(&mut self, id: ThreadId) {
+        if std::mem::take(&mut self.host[id].wait.timeout_is_due) {
+            self.host.timed_out.remove(id);
+        }
+        let (now, thread) = (self.clock.calendar.now(), &mut self.host[id]);
+        if let Some(ticket) = thread.wait.timeout_ticket.take() {
+            self.clock.calendar.cancel(ticket);
+        }
+        let OngoingWait { call, cause, latency, every, .. } = thread.wait;
+        let since = thread.blocked_since.take().unwrap_or(now);
+        let returns = cause.map_or(now, |(end, event)| {
+            let is_woken = every.is_none() && event.command().is_some();
+            let usual = if is_woken { self.plan.spec.latency.wake } else { Duration::ZERO };
+            now.max(end + latency.unwrap_or(usual))
+        });
+        thread.actions.push(Action::ReturnFromWait);
+        self.add_span(id, since, returns, Activity::Blocked(call), cause.map(|(_, event)| event));
+        self.sleep_until(id, returns);
+    }
+
+    /// What the host knows, and does, on returning from a wait.
+    pub(super) fn return_from_wait(&mut self, id: ThreadId) {
+        for position in 0..self.host[id].wait.goals.len() {
+            let goal = self.host[id].wait.goals[position];
+            self.learn_of(goal.event());
+            match goal {
+                Goal::End(event) => self.log(id, Order::SawEnd(event)),
+                Goal::Drain(last) => {
+                    if self.plan.window().is_none() {
+                        self.retire(self.commands[last].queue, Some(last));
+                    }
+                    self.log(id, Order::SawDrained(last));
+                }
+            }
+        }
+        self.refill_after_waiting(id);
+        self.notice_callbacks(id);
+    }
+
+    /// Ends the first wait whose timeout fell due at this instant, and says whether there was one.
+    #[inline(always)]
+    pub(in crate::runtime) fn expire_a_timeout(&mut self) -> bool {
+        !self.host.timed_out.is_empty() && self.expire_first_timeout()
+    }
+
+    #[inline(never)]
+    fn expire_first_timeout(&mut self) -> bool {
+        while let Some((id, ())) = self.clock.chooser.take(&mut self.host.timed_out, |_| true) {
+            let (now, thread) = (self.clock.calendar.now(), &mut self.host[id]);
+            thread.wait.timeout_is_due = false;
+            if thread.status == ThreadStatus::Blocked {
+                thread.actions.pop();
+                thread.wait.timed_out = true;
+                let since = thread.blocked_since.take().unwrap_or(now);
+                self.add_span(id, since, now, Activity::TimedOut, None);
+                self.host.make_runnable(id);
+                return true;
+            }
+        }
+        false
+    }
+
+    /// Whether a thread's latest wait ended by its timeout.
+    pub fn timed_out(&self, id: ThreadId) -> bool {
+        self.host[id].wait.timed_out
+    }
+}

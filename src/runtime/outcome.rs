@@ -1,0 +1,51 @@
+//! The end of a run: how it came out, and its trace.
+
+use cmdsim_models::Channels;
+use cmdsim_sim::Time;
+
+use super::{Runtime, Stop};
+use crate::device::Device;
+use crate::trace::tables::{Edges, Stall};
+use crate::trace::{Conclusion, Outcome, Trace};
+
+impl Runtime<'_> {
+    /// Ends the run where `stop` left it.
+    pub fn into_trace(mut self, stop: Stop, device: Device, seed: u64) -> Trace {
+        let channels = self.contexts.iter().flat_map(|context| &context.channels);
+        for (command, behind) in channels.flat_map(Channels::held) {
+            self.clock.recorder.stalled(command, Stall { until: Time::MAX, behind });
+        }
+        let host_end =
+            self.host.end().filter(|_| self.queues.iter().all(|queue| queue.oldest.is_none()));
+        let ends = self
+            .queues
+            .iter()
+            .filter_map(|queue| self.commands[queue.last_ended.get()?].life.end());
+        let (outcome, end) = match (host_end.map(|host_end| ends.fold(host_end, Time::max)), stop) {
+            (Some(end), _) if self.failures.is_empty() => (Outcome::Finished, end),
+            (Some(end), _) => (Outcome::Failed, end),
+            (None, Stop::Quiet) => (Outcome::Deadlock, self.now()),
+            (None, Stop::Horizon) => (Outcome::Stopped, self.clock.horizon),
+            (None, Stop::Waves) => (Outcome::Stopped, self.now()),
+        };
+        let deadlock = (outcome == Outcome::Deadlock).then(|| self.diagnose());
+        self.close_threads(end);
+        drop(self.commands);
+        let (callbacks, firings) = self.callbacks.into_records();
+        self.clock.recorder.finish(Conclusion {
+            plan: self.plan,
+            device,
+            seed,
+            choices: self.clock.chooser.into_choices(),
+            outcome,
+            end,
+            deadlock,
+            users: self.users.into_iter().map(|user| user.record).collect(),
+            edges: Edges(self.dependencies.into_iter().map(|dependency| dependency.edge).collect()),
+            failures: self.failures,
+            callbacks,
+            firings,
+            timers: self.parboil.totals,
+        })
+    }
+}

@@ -1,0 +1,114 @@
+//! Where a thread is in its steps. Loops are walked, never unrolled in memory.
+
+use std::ops::Range;
+
+use cmdsim_sim::Duration;
+
+use crate::input::Fault;
+use crate::program::step::Repeat;
+use crate::program::value::{DurationValue, Iteration};
+use crate::program::{StepId, ThreadId};
+use crate::runtime::Runtime;
+use crate::runtime::host::PassTiming;
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Cursor<'p> {
+    /// What is left of the innermost loop's pass, or else of the thread.
+    pub steps: Range<u32>,
+    loops: Vec<ActiveLoop<'p>>,
+    /// The index of every enclosing loop, those around a callback's registration included.
+    pub indices: Vec<u64>,
+    /// For a callback: how often the steps that it names had run when it was registered.
+    pub captured: Vec<(StepId, u32)>,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct ActiveLoop<'p> {
+    step: StepId,
+    repeat: &'p Repeat,
+    times: u32,
+    /// Where the steps around the loop end.
+    outer_end: u32,
+    /// From the loop's start.
+    next_release: Duration,
+}
+
+impl<'p> Cursor<'p> {
+    pub fn new(steps: Range<u32>, indices: Vec<u64>, captured: Vec<(StepId, u32)>) -> Self {
+        Self { steps, loops: Vec::new(), indices, captured }
+    }
+
+    pub fn is_in_last_pass(&self) -> bool {
+        self.loops.iter().zip(&self.indices).all(|(own, index)| index + 1 == u64::from(own.times))
+    }
+
+    pub fn enter_loop(
+        &mut self,
+        step: StepId,
+        repeat: &'p Repeat,
+        runtime: &mut Runtime<'_>,
+        thread: ThreadId,
+    ) -> Result<(), Fault> {
+        let (times, outer_end) = (repeat.times.get(&self.indices)?.0, self.steps.end);
+        self.loops.push(ActiveLoop {
+            step,
+            repeat,
+            times,
+            outer_end,
+            next_release: Duration::ZERO,
+        });
+        self.indices.push(0);
+        runtime.host[thread].is_in_loop = true;
+        self.begin_pass(runtime, thread)
+    }
+
+    /// At the end of its `steps`: goes on to the next pass. Says whether it was in a loop at all.
+    #[inline(always)]
+    pub fn end_pass(&mut self, runtime: &mut Runtime<'_>, thread: ThreadId) -> Result<bool, Fault> {
+        let (Some(own), Some(index)) = (self.loops.last(), self.indices.last_mut()) else {
+            return Ok(false);
+        };
+        *index += 1;
+        if own.repeat.is_timed() {
+            runtime.end_pass(thread);
+        } else if *index < u64::from(own.times) {
+            self.steps.start = own.step.0 + 1;
+            return Ok(true);
+        }
+        self.begin_pass(runtime, thread).map(|()| true)
+    }
+
+    /// Or leaves the loop, after its last pass.
+    #[inline(never)]
+    fn begin_pass(&mut self, runtime: &mut Runtime<'_>, thread: ThreadId) -> Result<(), Fault> {
+        let (Some(own), Some(&index)) = (self.loops.last_mut(), self.indices.last()) else {
+            unreachable!("a loop is running");
+        };
+        let ActiveLoop { step, repeat, .. } = *own;
+        if index == u64::from(own.times) {
+            self.steps = repeat.end.0..own.outer_end;
+            self.loops.pop();
+            self.indices.pop();
+            runtime.host[thread].is_in_loop = !self.indices.is_empty();
+            return Ok(());
+        }
+        self.steps = step.0 + 1..repeat.end.0;
+        if repeat.is_timed() {
+            let (ordinal, chooser) = (runtime.history.count(step), &mut runtime.clock.chooser);
+            let mut at = Iteration { indices: &self.indices, ordinal, chooser };
+            let mut get = |value: &Option<DurationValue>| {
+                DurationValue::get_optional(value.as_ref(), &mut at)
+            };
+            if index == 0 {
+                own.next_release = get(&repeat.offset)?.unwrap_or_default();
+            }
+            let every = get(&repeat.every)?;
+            let release = (index == 0 || every.is_some()).then_some(own.next_release);
+            own.next_release += every.unwrap_or_default();
+            let timing =
+                PassTiming { index: index as u32, release, deadline: get(&repeat.deadline)? };
+            runtime.begin_pass(thread, step, timing);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,265 @@
+//! Works out each step's values as its thread reaches it, and makes the call.
+
+use cmdsim_models::spec::Spec;
+use cmdsim_sim::Duration;
+use foldhash::HashSet;
+use slab::Slab;
+
+use super::cursor::Cursor;
+use crate::input::Fault;
+use crate::program::command::{Attributes, DescriptorId};
+use crate::program::step::{CallbackStep, CommandStep, SyncCall, SyncStep};
+use crate::program::value::{DurationValue, Iteration};
+use crate::program::{Instance, Program, Step, StepId, ThreadId, check_fit};
+use crate::runtime::{Call, Runtime, SyncTiming};
+use crate::trace::Level;
+
+pub(super) struct Interpreter<'p> {
+    program: &'p Program,
+    /// The last one is the callback thread's.
+    cursors: Vec<Cursor<'p>>,
+    /// The body of each callback that has yet to run.
+    bodies: Slab<Cursor<'p>>,
+    signalled: HashSet<Instance>,
+    /// For each queue, the latest command of its child that it has yet to wait for. Empty without children.
+    unjoined: Vec<Option<Instance>>,
+    /// Whether an enqueue needs nothing but its step's values: no fault, child queue, log or lazy driver.
+    enqueues_are_plain: bool,
+    records_buffers: bool,
+}
+
+impl<'p> Interpreter<'p> {
+    pub fn new(program: &'p Program, level: Level, spec: &Spec) -> Self {
+        let cursors = program
+            .threads
+            .iter()
+            .map(|own| Cursor::new(own.steps.clone(), Vec::new(), Vec::new()));
+        let has_children = program.queues.iter().any(|queue| queue.parent.is_some());
+        Self {
+            program,
+            cursors: cursors.chain([Cursor::default()]).collect(),
+            bodies: Slab::new(),
+            signalled: HashSet::default(),
+            unjoined: vec![None; if has_children { program.queues.len() } else { 0 }],
+            enqueues_are_plain: program.faults.is_empty()
+                && !(has_children || level > Level::Times || spec.driver.lazy_status),
+            records_buffers: level > Level::Times,
+        }
+    }
+
+    /// Gives a thread its next call, moves it on in its loops, or ends it.
+    #[inline(always)]
+    pub fn next_call(&mut self, runtime: &mut Runtime<'_>, id: ThreadId) -> Result<(), Fault> {
+        let (program, cursor) = (self.program, &mut self.cursors[id.index()]);
+        let Some(step) = cursor.steps.next().map(StepId) else {
+            if !cursor.end_pass(runtime, id)? {
+                self.end_script(runtime, id);
+            }
+            return Ok(());
+        };
+        let thread = &mut runtime.host[id];
+        thread.step = step;
+        thread.events.clear();
+        let Step::Command(command) = &program.steps[step.index()] else {
+            return self.other_step(runtime, id, step);
+        };
+        runtime.resolve(program, id, cursor, &command.after)?;
+        let mut descriptor = command.descriptor;
+        if command.varying.is_some() {
+            descriptor = self.describe(runtime, id, step, command)?;
+        }
+        if !self.enqueues_are_plain || !runtime.host[id].missing.is_empty() {
+            return self.enqueue_with_extras(runtime, id, step, descriptor);
+        }
+        runtime.begin_enqueue(id, descriptor);
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn end_script(&mut self, runtime: &mut Runtime<'_>, id: ThreadId) {
+        if id != self.program.callback_thread() {
+            runtime.end_thread(id);
+        } else if let Some((body, ..)) = runtime.take_callback() {
+            self.cursors[id.index()] = self.bodies.remove(body as usize);
+            runtime.host[id].is_in_loop = !self.cursors[id.index()].indices.is_empty();
+        }
+    }
+
+    /// A descriptor for this pass of a step whose values vary.
+    #[inline(never)]
+    fn describe(
+        &self,
+        runtime: &mut Runtime<'_>,
+        id: ThreadId,
+        step: StepId,
+        command: &CommandStep,
+    ) -> Result<DescriptorId, Fault> {
+        let (program, indices) = (self.program, &self.cursors[id.index()].indices[..]);
+        let Some(varying) = command.varying.as_deref() else { return Ok(command.descriptor) };
+        let mut at = Iteration {
+            indices,
+            ordinal: runtime.history.runs(step),
+            chooser: &mut runtime.clock.chooser,
+        };
+        for buffer in varying.buffers.iter().filter(|_| self.records_buffers) {
+            runtime.host[id].buffers.push((
+                buffer.name.get(indices)?,
+                buffer.access,
+                buffer.kernel,
+            ));
+        }
+        if let (None, None, None) = (&varying.queue, &varying.amount, &varying.attributes) {
+            return Ok(command.descriptor);
+        }
+        let mut descriptor = program[command.descriptor];
+        if let Some(queue) = &varying.queue {
+            descriptor.queue = queue.get(program, indices)?;
+        }
+        if let Some(amount) = &varying.amount {
+            descriptor = descriptor.with_amount(amount.get(&mut at)?);
+        }
+        if let Some(attributes) = &varying.attributes {
+            descriptor.attributes = runtime.plan.intern(attributes.get(&mut at)?);
+            for kernel in runtime.plan.work(&descriptor).kernels() {
+                check_fit(&runtime.plan.spec, &kernel)
+                    .map_err(|cause| program[step].place.fault(cause))?;
+            }
+        }
+        Ok(runtime.plan.add_descriptor(descriptor))
+    }
+
+    #[inline(never)]
+    fn enqueue_with_extras(
+        &mut self,
+        runtime: &mut Runtime<'_>,
+        id: ThreadId,
+        step: StepId,
+        mut descriptor_id: DescriptorId,
+    ) -> Result<(), Fault> {
+        let (program, mut descriptor) = (self.program, *runtime.plan.descriptor(descriptor_id));
+        let instance = Instance { step, ordinal: runtime.history.runs(step) };
+        if let Some(&fault) = program.faults.get(&instance) {
+            let attributes =
+                Attributes { fault: Some(fault), ..runtime.plan.attributes(&descriptor).clone() };
+            descriptor.attributes = runtime.plan.intern(attributes);
+            descriptor_id = runtime.plan.add_descriptor(descriptor);
+        }
+        if let Some(parent) = program[descriptor.queue].parent {
+            self.unjoined[parent.index()] = Some(instance);
+        } else if let Some(child) =
+            self.unjoined.get_mut(descriptor.queue.index()).and_then(Option::take)
+        {
+            runtime.add_name(program, id, child)?;
+        }
+        runtime.await_events(id, Call::Enqueue(descriptor_id));
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn other_step(
+        &mut self,
+        runtime: &mut Runtime<'_>,
+        id: ThreadId,
+        step: StepId,
+    ) -> Result<(), Fault> {
+        let (program, cursor) = (self.program, &mut self.cursors[id.index()]);
+        let call = match &program.steps[step.index()] {
+            Step::Repeat(repeat) => return cursor.enter_loop(step, repeat, runtime, id),
+            Step::Work(time) => Some(Call::Work(time.get(&mut iteration(runtime, cursor, step))?)),
+            Step::UserEvent => Some(Call::UserEvent),
+            Step::Signal { event, error } => {
+                let mut names = program
+                    .references(event)
+                    .iter()
+                    .map(|name| runtime.instance(program, cursor, name));
+                let Some(target) = names.next().transpose()?.flatten() else { return Ok(()) };
+                runtime.add_name(program, id, target)?;
+                self.check_signal(step, target)?;
+                Some(Call::Signal { error: error.map(|code| code.0) })
+            }
+            Step::LastPass(_, sync) if !cursor.is_in_last_pass() => {
+                Some(self.sync(runtime, id, step, sync)?)
+            }
+            Step::Sync(sync) | Step::LastPass(sync, _) => Some(self.sync(runtime, id, step, sync)?),
+            Step::Callback(callback) => self.callback(runtime, id, step, callback)?,
+            Step::Timer { category, queue } => Some(Call::Timer {
+                category: *category,
+                queue: queue.get(program, &cursor.indices)?,
+            }),
+            Step::Command(_) | Step::Faulty => unreachable!("{step:?} cannot be run this way"),
+        };
+        call.into_iter().for_each(|call| runtime.await_events(id, call));
+        Ok(())
+    }
+
+    fn sync(
+        &self,
+        runtime: &mut Runtime<'_>,
+        id: ThreadId,
+        step: StepId,
+        sync: &SyncStep,
+    ) -> Result<Call, Fault> {
+        let (program, cursor) = (self.program, &self.cursors[id.index()]);
+        runtime.resolve(program, id, cursor, &sync.events)?;
+        let queue =
+            sync.queue.as_ref().map(|queue| queue.get(program, &cursor.indices)).transpose()?;
+        if let (SyncCall::Finish, Some(queue)) = (&sync.call, queue)
+            && let Some(&Some(child)) = self.unjoined.get(queue.index())
+        {
+            runtime.add_name(program, id, child)?;
+        }
+        let mut at = iteration(runtime, cursor, step);
+        let mut get =
+            |value: &Option<DurationValue>| DurationValue::get_optional(value.as_ref(), &mut at);
+        let timing = SyncTiming { call_time: get(&sync.call_time)?, latency: get(&sync.latency)? };
+        Ok(match &sync.call {
+            SyncCall::Flush => Call::Flush { queue, timing },
+            SyncCall::Finish => Call::Finish { queue, timing },
+            SyncCall::Wait { timeout } => Call::Wait { timeout: get(timeout)?, timing },
+            // A draw may come out as zero.
+            SyncCall::Poll { every } => {
+                Call::Poll { every: every.get(&mut at)?.max(Duration::from_ps(1)) }
+            }
+        })
+    }
+
+    /// `None` where it names a negative pass.
+    fn callback(
+        &mut self,
+        runtime: &mut Runtime<'_>,
+        id: ThreadId,
+        step: StepId,
+        CallbackStep { event, on, end, captures }: &CallbackStep,
+    ) -> Result<Option<Call>, Fault> {
+        let (program, cursor) = (self.program, &mut self.cursors[id.index()]);
+        cursor.steps.start = end.0;
+        runtime.resolve(program, id, cursor, event)?;
+        if runtime.host[id].events.is_empty() && runtime.host[id].missing.is_empty() {
+            return Ok(None);
+        }
+        let captured =
+            captures.iter().map(|&step| (step, runtime.runs_begun(program, cursor, step)));
+        let body = Cursor::new(step.0 + 1..end.0, cursor.indices.clone(), captured.collect());
+        Ok(Some(Call::Callback { on: *on, body: self.bodies.insert(body) as u32 }))
+    }
+
+    fn check_signal(&mut self, step: StepId, target: Instance) -> Result<(), Fault> {
+        let cause = match self.program.steps[target.step.index()] {
+            Step::UserEvent if self.signalled.insert(target) => return Ok(()),
+            Step::UserEvent => "is signalled twice (error -59); make a UserEvent for each Signal",
+            _ => "is a command; only a user event can be signalled (error -58)",
+        };
+        let name = self.program.instance_name(target).unwrap_or_default();
+        Err(self.program[step].place.fault(format!("{name:?} {cause}")))
+    }
+}
+
+/// Counts a run of a step that makes no event.
+fn iteration<'a>(
+    runtime: &'a mut Runtime<'_>,
+    cursor: &'a Cursor<'_>,
+    step: StepId,
+) -> Iteration<'a> {
+    let ordinal = if cursor.indices.is_empty() { 0 } else { runtime.history.count(step) };
+    Iteration { indices: &cursor.indices, ordinal, chooser: &mut runtime.clock.chooser }
+}
