@@ -24,12 +24,15 @@ pub(crate) struct Plan {
     pub has_gaps: bool,
     /// Whether any command may start before the end of the one before it.
     pub has_overlaps: bool,
+    /// Whether any command hangs or fails by itself.
+    pub has_faults: bool,
     /// The program's, and then those that single passes have added.
     attributes: AttributeTable,
     /// For each of those.
     costs: Vec<Costs>,
     /// What single passes have added to the program's descriptors.
     descriptors: Vec<Descriptor>,
+    has_legacy: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -37,6 +40,8 @@ pub(crate) struct QueuePlan {
     pub in_order: bool,
     /// Whether every enqueue hands its command straight to the device.
     pub flushes_at_once: bool,
+    /// Whether nothing but its wait list and the command before it can then hold that command.
+    pub is_direct: bool,
     pub legacy: LegacyRole,
     pub priority: i32,
     pub context: ContextId,
@@ -82,42 +87,54 @@ impl Plan {
             queues: Vec::new(),
             has_gaps: !(gap + cross_queue + scan + handover + signal).is_zero(),
             has_overlaps: false,
+            has_faults: false,
             attributes: program.attributes.clone(),
             costs: Vec::new(),
             descriptors: Vec::new(),
+            has_legacy: false,
             program,
         };
-        plan.lower_queues();
         plan.lower_attributes();
         plan
     }
 
-    /// Takes on the program's queues that are new since the last call.
-    pub fn lower_queues(&mut self) {
+    /// Takes on the program's queues that are new since the last call, and returns the first that changed.
+    pub fn lower_queues(&mut self) -> usize {
         let (queues, driver) = (&self.program.queues, &self.spec.driver);
-        // A `Context` can make its legacy queue after others have been used.
-        let has_legacy = self.queues.iter().any(|queue| queue.legacy != LegacyRole::None)
-            || queues[self.queues.len()..].iter().any(|queue| queue.legacy);
-        self.queues.truncate(if has_legacy { 0 } else { usize::MAX });
-        let new = queues[self.queues.len()..].iter().map(|queue| QueuePlan {
-            in_order: !queue.out_of_order || driver.out_of_order != OutOfOrder::Native,
-            flushes_at_once: self.flush == Flush::Eager && !driver.parks_commands,
-            legacy: match queue.legacy {
+        // A `Context` can make its legacy queue after others.
+        if queues[self.queues.len()..].iter().any(|queue| queue.legacy) {
+            (self.has_legacy, self.queues) = (true, Vec::new());
+        }
+        let first = self.queues.len();
+        let flushes_at_once = self.flush == Flush::Eager && !driver.parks_commands;
+        self.queues.extend(queues[first..].iter().map(|queue| {
+            let in_order = !queue.out_of_order || driver.out_of_order != OutOfOrder::Native;
+            let legacy = match queue.legacy {
                 true => LegacyRole::Legacy,
-                false if has_legacy && !queue.non_blocking => LegacyRole::Blocking,
+                false if self.has_legacy && !queue.non_blocking => LegacyRole::Blocking,
                 false => LegacyRole::None,
-            },
-            priority: queue.priority,
-            context: queue.context,
-            routes: self.topology.routes(queue.context),
-        });
-        self.queues.extend(new);
+            };
+            QueuePlan {
+                in_order,
+                flushes_at_once,
+                is_direct: in_order
+                    && flushes_at_once
+                    && legacy == LegacyRole::None
+                    && self.spec.channels.is_none(),
+                legacy,
+                priority: queue.priority,
+                context: queue.context,
+                routes: self.topology.routes(queue.context),
+            }
+        }));
+        first
     }
 
     fn lower_attributes(&mut self) {
         for attributes in &self.attributes.all()[self.costs.len()..] {
             let costs = self.lower(attributes);
             self.has_gaps |= costs.gap.is_some_and(|gap| !gap.is_zero());
+            self.has_faults |= attributes.fault.is_some();
             self.has_overlaps |= costs.overlap.is_some();
             self.costs.push(costs);
         }
@@ -159,7 +176,7 @@ impl Plan {
         id
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn add_descriptor(&mut self, descriptor: Descriptor) -> DescriptorId {
         self.descriptors.push(descriptor);
         DescriptorId((self.program.descriptors.len() + self.descriptors.len() - 1) as u32)
@@ -168,7 +185,15 @@ impl Plan {
     #[inline(always)]
     pub fn descriptor(&self, DescriptorId(id): DescriptorId) -> &Descriptor {
         let fixed = &self.program.descriptors;
-        fixed.get(id as usize).unwrap_or_else(|| &self.descriptors[id as usize - fixed.len()])
+        match (id as usize).checked_sub(fixed.len()) {
+            None => &fixed[id as usize],
+            Some(added) => &self.descriptors[added],
+        }
+    }
+
+    /// In order of their ids.
+    pub fn descriptors(&self) -> impl Iterator<Item = &Descriptor> {
+        self.program.descriptors.iter().chain(&self.descriptors)
     }
 
     #[inline(always)]

@@ -1,17 +1,17 @@
 //! A copy engine, which runs one transfer at a time.
 
 use cmdsim_sim::Duration;
-use slab::Slab;
 
-use crate::job::AlarmReason;
+use crate::job::{AlarmEffect, AlarmReason};
 use crate::progress::Progress;
 use crate::ready::ReadyQueue;
+use crate::slots::Slots;
 use crate::spec::Spec;
 use crate::{Alarm, Amount, CommandId, Direction, EngineId, Hang, Job, Share, Sink, Transfer};
 
 impl Spec {
     /// How long a transfer takes with the link to itself. Bytes take whole nanoseconds.
-    #[inline]
+    #[inline(always)]
     pub fn transfer_time(&self, transfer: &Transfer) -> Duration {
         let bytes = match transfer.amount {
             Amount::Time(time) => return time,
@@ -40,7 +40,7 @@ struct ActiveTransfer {
 pub(crate) struct CopyEngine {
     id: EngineId,
     ready: ReadyQueue,
-    transfers: Slab<ActiveTransfer>,
+    transfers: Slots<ActiveTransfer>,
     waiting: u32,
     /// The slot of the transfer that holds the engine.
     running: Option<u32>,
@@ -50,7 +50,7 @@ pub(crate) struct CopyEngine {
 
 impl CopyEngine {
     pub fn new(id: EngineId, ready: ReadyQueue) -> Self {
-        Self { id, ready, transfers: Slab::new(), waiting: 0, running: None, previous: None }
+        Self { id, ready, transfers: Slots::new(), waiting: 0, running: None, previous: None }
     }
 
     pub fn is_busy(&self) -> bool {
@@ -58,7 +58,7 @@ impl CopyEngine {
     }
 
     /// Takes a transfer that would run for `time` alone, and says whether it has to be dispatched.
-    #[inline]
+    #[inline(always)]
     pub fn accept(
         &mut self,
         job: &Job<'_>,
@@ -71,17 +71,17 @@ impl CopyEngine {
             time: Hang::run_time(job.hang, time),
             shares_link: matches!(transfer.amount, Amount::Bytes(_)) && job.hang.is_none(),
             progress: None,
-        }) as u32;
+        });
         if transfer.exclusive {
             self.ready.push(job, 0, slot, || time, sink);
             self.waiting += 1;
         } else {
             self.start(slot, None, sink);
         }
-        transfer.exclusive
+        transfer.exclusive && !self.is_busy()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn dispatch(&mut self, sink: &mut impl Sink) {
         if self.is_busy() || self.waiting == 0 {
             return;
@@ -94,10 +94,10 @@ impl CopyEngine {
         self.start(next.slot, self.previous.filter(|_| next.ready < sink.now()), sink);
     }
 
-    #[inline]
+    #[inline(always)]
     fn start(&mut self, slot: u32, behind: Option<CommandId>, sink: &mut impl Sink) {
-        let waiting = self.transfers.get_mut(slot as usize).filter(|own| own.progress.is_none());
-        let transfer = waiting.expect("a policy must pop the command that it last showed");
+        let transfer = &mut self.transfers[slot];
+        assert!(transfer.progress.is_none(), "a policy must pop the command that it last showed");
         sink.started(transfer.command, behind);
         let alarm = Alarm { engine: self.id, reason: AlarmReason::JobEnd, slot };
         transfer.progress = Some(Progress::start(transfer.time, alarm, sink));
@@ -107,21 +107,20 @@ impl CopyEngine {
     pub fn set_link_share(&mut self, share: Share, sink: &mut impl Sink) {
         if let Some(slot) = self.running
             && let ActiveTransfer { shares_link: true, progress: Some(progress), .. } =
-                &mut self.transfers[slot as usize]
+                &mut self.transfers[slot]
         {
             progress.set_rate(share, sink);
         }
     }
 
-    /// Ends a transfer, and says whether that has freed the engine.
-    #[inline]
-    pub fn end(&mut self, slot: u32, sink: &mut impl Sink) -> bool {
-        let command = self.transfers.remove(slot as usize).command;
-        sink.ended(command);
+    /// Ends a transfer.
+    #[inline(always)]
+    pub fn end(&mut self, slot: u32) -> AlarmEffect {
+        let command = self.transfers.free(slot).command;
         let held_it = self.running == Some(slot);
         if held_it {
             (self.running, self.previous) = (None, Some(command));
         }
-        held_it
+        AlarmEffect { ended: Some(command), has_freed_room: held_it }
     }
 }

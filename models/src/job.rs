@@ -116,7 +116,7 @@ pub struct Transfer {
 /// What a job does.
 #[derive(Clone, Copy, Debug)]
 pub enum Work<'a> {
-    /// Nothing: it ends when it leaves its channel.
+    /// Nothing. A marker ends as it leaves its channel, and reaches no engine.
     Marker,
     /// One kernel.
     Kernel(Kernel),
@@ -168,18 +168,23 @@ pub struct Job<'a> {
     pub id: CommandId,
     /// Its queue.
     pub queue: QueueId,
-    /// The engine that serves it. A marker needs none, and ignores this.
+    /// The engine that serves it.
     pub engine: EngineId,
     /// Higher is more urgent.
     pub priority: i32,
-    /// When its loop pass is due.
-    pub deadline: Option<Time>,
-    /// The longest chain of work from its start to the end of the program.
-    pub longest_path: Duration,
     /// What it does.
     pub work: Work<'a>,
     /// An injected hang.
     pub hang: Option<Hang>,
+}
+
+/// What only some policies ask of a job.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Urgency {
+    /// When its loop pass is due.
+    pub deadline: Option<Time>,
+    /// The longest chain of work from its start to the end of the program.
+    pub longest_path: Duration,
 }
 
 /// A [`Wave`]'s position among those reported.
@@ -248,6 +253,13 @@ pub(crate) enum AlarmReason {
     Turnaround,
 }
 
+/// What an alarm has brought about.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct AlarmEffect {
+    pub ended: Option<CommandId>,
+    pub has_freed_room: bool,
+}
+
 /// The device's view of its caller, who owns the calendar and hears of progress as it happens.
 pub trait Sink {
     /// The current instant.
@@ -260,10 +272,10 @@ pub trait Sink {
     fn quiet_until(&self, own: &[Ticket]) -> Time;
     /// What decides ties and draws.
     fn chooser(&mut self) -> &mut Chooser;
+    /// Asked only under a policy that may rank by it.
+    fn urgency(&self, command: CommandId) -> Urgency;
     /// A job has started; after the command `behind`, if it waited for an engine or for units.
     fn started(&mut self, command: CommandId, behind: Option<CommandId>);
-    /// A job has ended.
-    fn ended(&mut self, command: CommandId);
     /// A wave has started. Left out when it is the whole job, unless placement is logged.
     fn wave_started(&mut self, wave: Wave) -> WaveId;
     /// The same kernel has taken this wave's room again, until `end`. Never when placement is logged.

@@ -18,6 +18,7 @@ mod placement;
 pub mod policy;
 mod progress;
 mod ready;
+mod slots;
 pub mod spec;
 mod suggest;
 mod topology;
@@ -29,7 +30,7 @@ pub use gpus::Gpus;
 pub use identifier::Identifier;
 pub use job::{
     Alarm, Amount, CommandId, Demand, Direction, Grid, Hang, Job, Kernel, Placed, QueueId, Share,
-    Sink, Transfer, Wave, WaveId, Work,
+    Sink, Transfer, Urgency, Wave, WaveId, Work,
 };
 pub use suggest::{nearest, unknown};
 pub use topology::{ContextId, EngineId, EngineInfo, GpuId, Routes, Topology};

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use cmdsim_sim::{Duration, Keyed, Time};
 
-use crate::{CommandId, Job, QueueId};
+use crate::{CommandId, Job, QueueId, Urgency};
 
 /// A command that is ready and waits for an engine or for compute units.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,13 +34,14 @@ pub struct Candidate {
 impl Candidate {
     pub(crate) fn new(
         job: &Job<'_>,
+        urgency: Urgency,
         kernel: u8,
         slot: u32,
         duration: Duration,
         ready: Time,
     ) -> Self {
-        let &Job { id: command, queue, priority, deadline, .. } = job;
-        let longest_path = job.longest_path.max(duration);
+        let &Job { id: command, queue, priority, .. } = job;
+        let (deadline, longest_path) = (urgency.deadline, urgency.longest_path.max(duration));
         Self { command, queue, priority, ready, duration, deadline, longest_path, kernel, slot }
     }
 }

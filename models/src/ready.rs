@@ -6,6 +6,9 @@ use crate::policy::{Candidate, Policy};
 use crate::spec::PolicyName;
 use crate::{CommandId, Job, Sink};
 
+/// So many jobs that have left may stay in a line, so that a short one is seldom moved.
+const SLACK: usize = 32;
+
 /// The job at the front.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Front {
@@ -16,16 +19,43 @@ pub(crate) struct Front {
     pub ready: Time,
 }
 
-/// The policy's rank, then readiness, then enqueue order and position in a task.
-type Precedence = (u64, Time, u64);
+/// A job's place under a built-in policy. The lowest goes first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Precedence {
+    rank: u64,
+    ready: Time,
+    /// Enqueue order, and position in a task.
+    order: u64,
+}
+
+type Waiter = (Precedence, (CommandId, u32));
+
+/// The jobs of a built-in policy, which ranks each once.
+pub(crate) struct RankedJobs {
+    policy: PolicyName,
+    /// Ascending from `head`. Most jobs belong at the back, or just before it.
+    line: Vec<Waiter>,
+    /// How many of the line have left it. A `VecDeque` would cost a call for each push.
+    head: usize,
+    /// Those that belong further ahead.
+    others: PriorityQueue<Precedence, (CommandId, u32)>,
+}
 
 pub(crate) enum ReadyQueue {
-    /// A built-in policy, which ranks each job once.
-    Ranked(PolicyName, PriorityQueue<Precedence, (CommandId, u32)>),
+    Ranked(RankedJobs),
     Custom(Box<dyn Policy>),
 }
 
 impl ReadyQueue {
+    pub fn ranked(policy: PolicyName) -> Self {
+        Self::Ranked(RankedJobs {
+            policy,
+            line: Vec::new(),
+            head: 0,
+            others: PriorityQueue::default(),
+        })
+    }
+
     /// Adds a job, or the kernel at position `kernel` of a task.
     #[inline(always)]
     pub fn push(
@@ -36,32 +66,46 @@ impl ReadyQueue {
         duration: impl FnOnce() -> Duration,
         sink: &mut impl Sink,
     ) {
-        let (policy, queue) = match self {
-            Self::Ranked(policy, queue) => (policy, queue),
+        let jobs = match self {
+            Self::Ranked(jobs) => jobs,
             Self::Custom(policy) => {
-                return policy.push(Candidate::new(job, kernel, slot, duration(), sink.now()));
+                let urgency = sink.urgency(job.id);
+                return policy.push(Candidate::new(
+                    job,
+                    urgency,
+                    kernel,
+                    slot,
+                    duration(),
+                    sink.now(),
+                ));
             }
         };
-        let rank = match policy {
+        let rank = match jobs.policy {
             PolicyName::Priority => i32::MAX.abs_diff(job.priority).into(),
-            PolicyName::Fifo => 0,
-            PolicyName::Edf => job.deadline.unwrap_or(Time::MAX).elapsed().as_ps(),
-            PolicyName::CriticalPath => !job.longest_path.max(duration()).as_ps(),
-            PolicyName::Shortest => duration().as_ps(),
-            PolicyName::Random => sink.chooser().rank(job.id.0.into()),
+            other => rank(other, job.id, duration(), sink),
         };
-        let precedence = (rank, sink.now(), u64::from(job.id.0) << 8 | u64::from(kernel));
-        queue.push(precedence, (job.id, slot));
-        if sink.chooser().is_replaying() {
-            choose_place(queue, precedence, sink.chooser());
+        let order = u64::from(job.id.0) << 8 | u64::from(kernel);
+        let new = (Precedence { rank, ready: sink.now(), order }, (job.id, slot));
+        if jobs.line.last().is_none_or(|last| last.0 < new.0) && !sink.chooser().is_replaying() {
+            jobs.line.push(new);
+        } else {
+            jobs.push_ahead(new, sink.chooser());
         }
+    }
+
+    /// Whether it is sure to hold nothing. A user's policy is always asked.
+    #[inline(always)]
+    pub fn is_empty(&self) -> bool {
+        matches!(self, Self::Ranked(jobs) if jobs.line.is_empty() && jobs.others.is_empty())
     }
 
     #[inline(always)]
     pub fn peek(&mut self, now: Time) -> Option<Front> {
         match self {
-            Self::Ranked(_, queue) => {
-                queue.peek().map(|&((_, ready, _), (command, slot))| Front { command, slot, ready })
+            Self::Ranked(jobs) => {
+                let front =
+                    if jobs.other_leads() { jobs.others.peek() } else { jobs.line.get(jobs.head) };
+                front.map(|&(place, (command, slot))| Front { command, slot, ready: place.ready })
             }
             Self::Custom(policy) => {
                 policy.peek(now).map(|c| Front { command: c.command, slot: c.slot, ready: c.ready })
@@ -73,30 +117,85 @@ impl ReadyQueue {
     #[inline(always)]
     pub fn pop(&mut self) {
         match self {
-            Self::Ranked(_, queue) => _ = queue.pop(),
+            Self::Ranked(jobs) if jobs.other_leads() => _ = jobs.others.pop(),
+            Self::Ranked(jobs) => jobs.leave_line(),
             Self::Custom(policy) => policy.pop(),
         }
     }
 }
 
-/// Lets the chooser move a new job among those of its rank that became ready with it.
-#[cold]
-fn choose_place<V: Copy>(
-    queue: &mut PriorityQueue<Precedence, V>,
-    new: Precedence,
-    chooser: &mut Chooser,
-) {
-    let mut tied = queue.entries();
-    tied.retain(|&((rank, ready, _), _)| (rank, ready) == (new.0, new.1));
-    tied.sort_unstable_by_key(|&(precedence, _)| precedence);
-    let (places, mut jobs): (Vec<_>, Vec<_>) = tied.into_iter().unzip();
-    let usual = places.partition_point(|&place| place < new);
-    let job = jobs.remove(usual);
-    jobs.insert((usual + chooser.pick(places.len())) % places.len(), job);
-    let untied = queue.entries().into_iter().filter(|(place, _)| !places.contains(place));
-    let mut reordered = PriorityQueue::default();
-    untied
-        .chain(places.iter().copied().zip(jobs))
-        .for_each(|(place, job)| reordered.push(place, job));
-    *queue = reordered;
+#[inline(never)]
+fn rank(policy: PolicyName, command: CommandId, duration: Duration, sink: &mut impl Sink) -> u64 {
+    match policy {
+        PolicyName::Priority | PolicyName::Fifo => 0,
+        PolicyName::Edf => sink.urgency(command).deadline.unwrap_or(Time::MAX).elapsed().as_ps(),
+        PolicyName::CriticalPath => !sink.urgency(command).longest_path.max(duration).as_ps(),
+        PolicyName::Shortest => duration.as_ps(),
+        PolicyName::Random => sink.chooser().rank(command.0.into()),
+    }
+}
+
+impl RankedJobs {
+    #[inline(always)]
+    fn other_leads(&self) -> bool {
+        self.others
+            .peek()
+            .is_some_and(|other| self.line.get(self.head).is_none_or(|first| other.0 < first.0))
+    }
+
+    #[inline(always)]
+    fn leave_line(&mut self) {
+        self.head += 1;
+        if self.head == self.line.len() {
+            self.line.clear();
+            self.head = 0;
+        } else if self.head > SLACK + self.line.len() / 2 {
+            self.close_up();
+        }
+    }
+
+    #[cold]
+    fn close_up(&mut self) {
+        self.line.drain(..std::mem::take(&mut self.head));
+    }
+
+    #[inline(never)]
+    fn push_ahead(&mut self, new: Waiter, chooser: &mut Chooser) {
+        let length = self.line.len();
+        if chooser.is_replaying() {
+            self.push_by_choice(new, chooser);
+        } else if length < self.head + 2 || self.line[length - 2].0 < new.0 {
+            self.line.push(new);
+            self.line.swap(length - 1, length);
+        } else {
+            self.others.push(new.0, new.1);
+        }
+    }
+
+    /// Lets the chooser move a new job among those of its rank that became ready with it.
+    fn push_by_choice(&mut self, new: Waiter, chooser: &mut Chooser) {
+        self.close_up();
+        let usual = self.line.partition_point(|other| other.0 < new.0);
+        self.line.insert(usual, new);
+        let (line, tie) = (&mut self.line, |own: &Waiter| (own.0.rank, own.0.ready));
+        let first = line.partition_point(|other| tie(other) < tie(&new));
+        let among = line[first..].partition_point(|other| tie(other) == tie(&new));
+        let mut jobs: Vec<_> = line[first..first + among].iter().map(|own| own.1).collect();
+        let job = jobs.remove(usual - first);
+        // A task's kernels stay together, and in their order.
+        let place = jobs
+            .iter()
+            .rposition(|other| other.0 == job.0)
+            .map(|sibling| sibling + 1)
+            .unwrap_or_else(|| {
+                let is_between_commands = |&place: &usize| {
+                    place == 0 || jobs.get(place).is_none_or(|next| next.0 != jobs[place - 1].0)
+                };
+                let places: Vec<usize> = (0..among).filter(is_between_commands).collect();
+                let usual = places.partition_point(|&place| place < usual - first);
+                places[(usual + chooser.pick(places.len())) % places.len()]
+            });
+        jobs.insert(place, job);
+        line[first..].iter_mut().zip(jobs).for_each(|(own, job)| own.1 = job);
+    }
 }

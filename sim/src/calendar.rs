@@ -1,5 +1,7 @@
 //! The pending events of a run, and its clock.
 
+use std::cmp::Ordering;
+
 use crate::{Chooser, PriorityQueue, Time};
 
 /// Events in order of time, and within an instant in order of scheduling.
@@ -11,7 +13,7 @@ pub struct Calendar<E> {
 }
 
 /// An event's place in a [`Calendar`], by which it can be cancelled.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Ticket {
     at: Time,
     sequence: u64,
@@ -19,8 +21,34 @@ pub struct Ticket {
 
 impl Ticket {
     /// When the event is due.
+    #[inline(always)]
     pub fn at(self) -> Time {
         self.at
+    }
+
+    /// Whether its event was added to the calendar before the other's.
+    pub fn is_older_than(self, other: Self) -> bool {
+        self.sequence < other.sequence
+    }
+
+    /// One comparison of these needs no branch.
+    #[inline(always)]
+    fn order(self) -> u128 {
+        u128::from(self.at.elapsed().as_ps()) << 64 | u128::from(self.sequence)
+    }
+}
+
+impl Ord for Ticket {
+    #[inline(always)]
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.order().cmp(&other.order())
+    }
+}
+
+impl PartialOrd for Ticket {
+    #[inline(always)]
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
     }
 }
 
@@ -61,6 +89,12 @@ impl<E: Copy> Calendar<E> {
         self.events.peek().map(|(ticket, _)| ticket.at)
     }
 
+    /// Whether any event is left at the current instant.
+    #[inline(always)]
+    pub fn has_due(&self) -> bool {
+        self.events.peek().is_some_and(|(ticket, _)| ticket.at == self.now)
+    }
+
     /// The time of the earliest event but these, which must be in ascending order.
     pub fn next_time_except(&self, tickets: &[Ticket]) -> Option<Time> {
         let all = self.events.entries().into_iter().map(|(ticket, _)| ticket);
@@ -72,8 +106,10 @@ impl<E: Copy> Calendar<E> {
     #[inline(always)]
     pub fn pop_due(&mut self, chooser: &mut Chooser) -> Option<E> {
         let now = self.now;
-        self.next_time().filter(|&next| next == now)?;
-        chooser.take(&mut self.events, |ticket| ticket.at == now).map(|(_, event)| event)
+        if !self.has_due() {
+            return None;
+        }
+        chooser.take(&mut self.events, move |ticket| ticket.at == now).map(|(_, event)| event)
     }
 
     /// Moves the clock.

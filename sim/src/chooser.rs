@@ -93,16 +93,17 @@ impl Chooser {
     pub fn take<K: Ord + Copy, V: Copy>(
         &mut self,
         queue: &mut PriorityQueue<K, V>,
-        is_tied: impl Fn(&K) -> bool,
+        is_tied: impl Fn(&K) -> bool + Copy,
     ) -> Option<(K, V)> {
-        if self.is_replaying() { self.take_any(queue, &is_tied) } else { queue.pop() }
+        if self.is_replaying() { self.take_any(queue, is_tied) } else { queue.pop() }
     }
 
     #[cold]
+    #[inline(never)]
     fn take_any<K: Ord + Copy, V: Copy>(
         &mut self,
         queue: &mut PriorityQueue<K, V>,
-        is_tied: &dyn Fn(&K) -> bool,
+        is_tied: impl Fn(&K) -> bool,
     ) -> Option<(K, V)> {
         let mut tied = queue.entries();
         tied.retain(|(key, _)| is_tied(key));

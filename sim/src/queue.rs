@@ -41,14 +41,15 @@ impl<K: Ord + Copy, V: Copy> PriorityQueue<K, V> {
         if (self.front.len() >= SORTED || !self.rest.is_empty()) && self.overflow(key, value) {
             return;
         }
-        let mut place = self.front.len();
         self.front.push((key, value));
-        let front = &mut self.front[..=place];
-        while place > 0 && front[place - 1].0 < key {
-            front[place] = front[place - 1];
-            place -= 1;
+        let mut front = &mut self.front[..];
+        while let [.., lower, hole] = front
+            && lower.0 < key
+        {
+            *hole = *lower;
+            front = front.split_last_mut().map_or(&mut [], |(_, rest)| rest);
         }
-        front[place] = (key, value);
+        front.last_mut().into_iter().for_each(|hole| *hole = (key, value));
     }
 
     /// Puts the entry in the heap if it belongs there, and says so. Otherwise makes room in front.

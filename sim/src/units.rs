@@ -158,9 +158,14 @@ impl Decimal {
     /// Reads a number from the front of `text`, and returns the rest.
     pub fn read(text: &str) -> Option<(Self, &str)> {
         const PRECISION: u128 = 10u128.pow(24);
-        let mut number = Self { digits: 0, exponent: 0 };
-        let (mut point, mut any, mut length) = (false, false, 0);
-        for byte in text.bytes() {
+        // The leading digits, as many as surely fit a machine word, need none of the care below.
+        let (mut whole, mut length) = (0, 0);
+        for digit in text.bytes().take(19).take_while(u8::is_ascii_digit) {
+            (whole, length) = (whole * 10 + u64::from(digit - b'0'), length + 1);
+        }
+        let mut number = Self { digits: whole.into(), exponent: 0 };
+        let (mut point, mut any) = (false, length > 0);
+        for &byte in &text.as_bytes()[length..] {
             match byte {
                 b'0'..=b'9' if number.digits < PRECISION => {
                     number.digits = number.digits * 10 + u128::from(byte - b'0');

@@ -96,7 +96,7 @@ impl Comparison {
         let differences =
             pairs.iter().take(DIFFERENCES_SHOWN).map(|&(item, _, ours, theirs)| Difference {
                 name: item.name.clone(),
-                label: item.label.clone(),
+                label: item.label.as_deref().map(str::to_owned),
                 finished_ns: Ns(ours),
                 reference_finished_ns: Ns(theirs),
             });

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::report::percent;
 use crate::input::shorten;
-use crate::trace::{Command, Record, Trace, Why};
+use crate::trace::{Command, Trace, Why};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -38,25 +38,29 @@ pub(super) struct Serialisations {
 
 impl Serialisations {
     #[inline(always)]
-    pub fn add(&mut self, trace: &Trace, id: CommandId, record: &Record) {
-        let (start, end) = (record.started.or_never(), record.finished.or_never());
-        let stall = (!trace.stalls.is_empty()).then(|| trace.stalls.get(&id)).flatten();
-        let blocker = stall.filter(|stall| {
-            stall.until > record.released.or_never()
-                && trace.record(stall.behind).queue != record.queue
-        });
-        let before = self.latest.filter(|&(_, end, queue)| queue != record.queue && end <= start);
-        match (blocker, before) {
-            (Some(stall), _) => self.count(trace, Cause::Channel, id, stall.behind),
-            (None, Some((before, ..))) => self.count(trace, cause_of(trace.at(id)), id, before),
-            (None, None) => {}
+    pub fn add(&mut self, trace: &Trace, id: CommandId, queue: QueueId, start: Time, end: Time) {
+        let before = self.latest.filter(|&(_, end, other)| end <= start && other != queue);
+        if before.is_some() || !trace.stalls.is_empty() {
+            self.count(trace, id, before.map(|(before, ..)| before));
         }
         if self.latest.is_none_or(|(_, latest, _)| latest <= end) {
-            self.latest = Some((id, end, record.queue));
+            self.latest = Some((id, end, queue));
         }
     }
 
-    fn count(&mut self, trace: &Trace, cause: Cause, id: CommandId, other: CommandId) {
+    /// `before` is a kernel of another queue that it did not overlap.
+    #[inline(never)]
+    fn count(&mut self, trace: &Trace, id: CommandId, before: Option<CommandId>) {
+        let record = trace.record(id);
+        let stall = trace.stalls.get(&id).filter(|stall| {
+            stall.until > record.released.or_never()
+                && trace.record(stall.behind).queue != record.queue
+        });
+        let (cause, other) = match (stall, before) {
+            (Some(stall), _) => (Cause::Channel, stall.behind),
+            (None, Some(before)) => (cause_of(trace.at(id)), before),
+            (None, None) => return,
+        };
         match self.found.iter_mut().find(|known| known.cause == cause) {
             Some(known) => known.kernels += 1,
             None => self.found.push(Serialised {

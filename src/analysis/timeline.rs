@@ -1,6 +1,7 @@
 //! When each command ran, from a simulation or a measurement, in the one form that can be compared.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use cmdsim_sim::{Duration, Time};
 
@@ -22,10 +23,11 @@ pub struct Timeline {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Item {
     pub name: String,
-    pub label: Option<String>,
+    /// Shared, since a kernel's can be long and is the same in every launch.
+    pub label: Option<Arc<str>>,
     /// `None` for a step that is no command.
     pub kind: Option<CommandKind>,
-    pub queue: Option<String>,
+    pub queue: Option<Arc<str>>,
     /// The host's call and its return.
     pub call: Option<(Time, Time)>,
     pub run: Option<(Time, Time)>,
@@ -73,8 +75,9 @@ impl Timeline {
             }
             commands += usize::from(kind.is_some());
             end = values.into_iter().flatten().fold(end, Time::max);
-            let [label, queue] = [label, queue]
-                .map(|column| Some(row.text(column).to_owned()).filter(|text| !text.is_empty()));
+            let [label, queue] = [label, queue].map(|column| {
+                Some(row.text(column)).filter(|text| !text.is_empty()).map(Arc::from)
+            });
             items.push(Item {
                 name,
                 label,
@@ -114,9 +117,9 @@ impl From<&Trace> for Timeline {
     fn from(trace: &Trace) -> Self {
         let items = trace.commands().map(|command| Item {
             name: command.name(),
-            label: command.label().map(str::to_owned),
+            label: command.label().map(Arc::from),
             kind: Some(command.kind()),
-            queue: Some(command.queue().to_owned()),
+            queue: Some(command.queue().into()),
             call: command.record().returned.get().map(|returned| (command.queued(), returned)),
             run: command.started().zip(command.finished()),
         });

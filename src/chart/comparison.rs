@@ -48,7 +48,7 @@ pub(super) fn timelines(comparison: &Comparison, from: Option<Time>, to: Option<
             let lane = lanes
                 .entry(order.get(queue).copied())
                 .or_insert_with(|| Lane { name: queue.to_owned(), ..Lane::default() });
-            figure.texts.push(item.label.as_ref().unwrap_or(&item.name).clone());
+            figure.texts.push(item.label.as_deref().unwrap_or(&item.name).to_owned());
             lane.bars.push(Bar::new(
                 run,
                 colour_of(kind),

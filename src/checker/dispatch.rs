@@ -22,7 +22,7 @@ struct Instant<'a> {
     frees: Vec<(&'a Wave, &'a [Placed])>,
 }
 
-struct Waiting {
+struct ReadyCommand {
     demand: Demand,
     rank: Option<Rank>,
     /// Groups yet to start, or 1 for a share.
@@ -45,13 +45,13 @@ impl Checker<'_> {
         };
         self.wave_times(placed);
         let mut load = Load { units: vec![[0; 4]; self.spec.units.count as usize], shared: 0 };
-        let mut waiting = BTreeMap::<KernelId, Waiting>::new();
+        let mut waiting = BTreeMap::<KernelId, ReadyCommand>::new();
         let mut by_rank = BTreeSet::new();
         for (now, instant) in self.instants(placed).into_iter().filter(|(now, _)| *now <= trace.end)
         {
             for (id, demand, rank) in instant.arrivals {
                 let left = if let Demand::Groups(grid) = demand { grid.groups } else { 1 };
-                waiting.insert(id, Waiting { demand, rank, left });
+                waiting.insert(id, ReadyCommand { demand, rank, left });
                 by_rank.insert((rank, id));
             }
             let mut worst_started = None;

@@ -4,7 +4,7 @@ use cmdsim_sim::Choice;
 
 use super::generate::Coverage;
 use super::property::for_all;
-use super::{Invariant, verify};
+use super::{Invariant, Violation, verify};
 use crate::scenario::Scenario;
 use crate::trace::Trace;
 
@@ -62,9 +62,14 @@ fn the_invariants_hold_when_ties_go_against_the_rule() {
         let mut choices = Vec::new();
         for _ in 0..8 {
             let (trace, made) = replay(scenario, &choices);
-            // That invariant includes the rule for ties.
-            let mut violations = verify(scenario, &trace).into_iter();
-            if let Some(violation) = violations.find(|v| v.invariant != Invariant::DispatchOrder) {
+            // These take the kernel at the front of the line to be the one that the rule puts there.
+            let assumes_the_rule = |found: &Violation| {
+                found.invariant == Invariant::DispatchOrder
+                    || found.message.contains("though it fits")
+            };
+            if let Some(violation) =
+                verify(scenario, &trace).into_iter().find(|v| !assumes_the_rule(v))
+            {
                 return Err(violation.into());
             }
             let is_tie = |choice: &Choice| matches!(choice, Choice::Tie { .. });

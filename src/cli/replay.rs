@@ -48,11 +48,12 @@ impl TracePart {
     /// Imports a trace, replays it once, and says how that went.
     pub fn import(&self, stream: Stream) -> Result<(Scenario, ReplayReport), Error> {
         let options = ImportOptions { range: self.range.clone(), gpu: self.gpu };
-        let import = terminal::while_reading(stream, |stream| Import::read(stream, &options))?;
-        let (trace, recording) = (import.scenario().run()?, import.recording().clone());
+        let Import { scenario, recording, notes } =
+            terminal::while_reading(stream, |stream| Import::read(stream, &options))?;
+        let trace = scenario.run()?;
         let span = recording.device_span();
         let replay = ReplayReport {
-            notes: import.notes().to_vec(),
+            notes,
             recorded_device_span_ns: Ns(span),
             device_span_error_pct: 100.0 * trace.device_span().abs_diff(span).fraction_of(span),
             end_error_pct: 100.0 * Comparison::new((&trace).into(), recording.clone())?.end_error(),
@@ -70,6 +71,6 @@ impl TracePart {
             replay.device_span_error_pct, replay.end_error_pct
         ));
         replay.notes.iter().for_each(|note| terminal::paragraph("  ", note));
-        Ok((import.scenario().clone(), replay))
+        Ok((scenario, replay))
     }
 }

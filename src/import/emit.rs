@@ -291,12 +291,18 @@ impl<'a> Emitter<'a> {
 
     pub fn timeline(&self, name: &str) -> Timeline {
         let time = |ns: Nanos| Time::from(span(ns - self.origin));
+        let mut queues = BTreeMap::<StreamId, Arc<str>>::new();
         let items =
             (0..).map(CommandIndex).zip(&self.program.commands).map(|(index, command)| Item {
                 name: self.name(index),
-                label: Some(self.recording.text(command.activity.name).to_owned()),
+                label: Some(self.recording.shared_text(command.activity.name)),
                 kind: Some(command.activity.kind),
-                queue: Some(queue(command.activity.stream)),
+                queue: Some(
+                    queues
+                        .entry(command.activity.stream)
+                        .or_insert_with_key(|&stream| queue(stream).into())
+                        .clone(),
+                ),
                 call: None,
                 run: Some((time(command.activity.start), time(command.activity.end))),
             });

@@ -6,8 +6,11 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
+use serde_json::de::{self, SliceRead, StrRead};
 
 const CHUNK: usize = 1 << 20;
+/// So much is checked for UTF-8 at a time, which spares the parser a check of every field.
+const WINDOW: usize = 1 << 15;
 /// The largest single JSON value.
 const VALUE_LIMIT: usize = 256 << 20;
 /// The most that is read of one trace, after decompression.
@@ -28,18 +31,41 @@ pub(super) enum Interruption {
 
 /// What takes each event. It is given text that starts with one, and says how long that event is.
 pub(super) trait EventSink {
-    fn event(&mut self, text: &[u8]) -> serde_json::Result<usize>;
+    fn event<'t>(&mut self, text: impl de::Read<'t>) -> serde_json::Result<usize>;
     fn damaged(&mut self, was_repaired: bool);
 }
 
 /// The value at the start of `text`, and its length.
-pub(super) fn first<'t, T: Deserialize<'t>>(text: &'t [u8]) -> serde_json::Result<(T, usize)> {
-    // A number cut off after its sign, point or exponent mark would be called invalid, not incomplete.
-    let cut = text.iter().rev().take(2).take_while(|byte| b"+-.eE".contains(byte)).count();
-    let text = &text[..text.len() - cut];
-    let mut values = serde_json::Deserializer::from_slice(text).into_iter();
+pub(super) fn first<'t, T: Deserialize<'t>>(
+    text: impl de::Read<'t>,
+) -> serde_json::Result<(T, usize)> {
+    let mut values = serde_json::StreamDeserializer::new(text);
     let value = values.next().unwrap_or_else(|| serde_json::from_slice(b""))?;
     Ok((value, values.byte_offset()))
+}
+
+/// Text that may end anywhere. A number cut off after its sign, point or exponent mark would be called
+/// invalid, not incomplete.
+fn unfinished(text: &[u8]) -> SliceRead<'_> {
+    let cut = text.iter().rev().take(2).take_while(|byte| b"+-.eE".contains(byte)).count();
+    SliceRead::new(&text[..text.len() - cut])
+}
+
+fn is_separator(byte: u8) -> bool {
+    byte.is_ascii_whitespace() || matches!(byte, b',' | b':')
+}
+
+/// Reads the whole, valid events at the start of `text`, and returns their length.
+fn valid_events(text: &[u8], events: &mut impl EventSink) -> usize {
+    let window = &text[..text.len().min(WINDOW)];
+    let valid =
+        str::from_utf8(window).or_else(|error| str::from_utf8(&window[..error.valid_up_to()]));
+    let (valid, mut read) = (valid.unwrap_or_default(), 0);
+    while let Ok(length) = events.event(StrRead::new(&valid[read..])) {
+        read += length;
+        read += valid[read..].bytes().take_while(|&byte| is_separator(byte)).count();
+    }
+    read
 }
 
 pub(super) struct EventReader<R> {
@@ -74,11 +100,7 @@ impl<R: Read> EventReader<R> {
     /// The next byte that is not white space or a separator.
     fn peek(&mut self) -> Result<u8, Interruption> {
         loop {
-            match self
-                .rest()
-                .iter()
-                .position(|byte| !byte.is_ascii_whitespace() && !b",:".contains(byte))
-            {
+            match self.rest().iter().position(|&byte| !is_separator(byte)) {
                 Some(offset) => {
                     self.position += offset;
                     return Ok(self.buffer[self.position]);
@@ -92,7 +114,7 @@ impl<R: Read> EventReader<R> {
     fn value<T: for<'t> Deserialize<'t>>(&mut self) -> Result<Option<T>, Interruption> {
         self.peek()?;
         loop {
-            match first::<T>(self.rest()) {
+            match first::<T>(unfinished(self.rest())) {
                 // A number may go on in the next chunk.
                 Ok((value, length)) if length < self.rest().len() => {
                     self.position += length;
@@ -116,7 +138,12 @@ impl<R: Read> EventReader<R> {
         }
         self.position += 1;
         while self.peek()? != b']' {
-            match events.event(self.rest()) {
+            let read = valid_events(self.rest(), events);
+            self.position += read;
+            if read > 0 {
+                continue;
+            }
+            match events.event(unfinished(self.rest())) {
                 Ok(length) => self.position += length,
                 Err(error) if error.is_eof() => self.refill()?,
                 Err(_) => self.recover(events)?,
@@ -128,7 +155,7 @@ impl<R: Read> EventReader<R> {
     /// Gets past an event that is not valid, reading it all the same if only its text is at fault.
     fn recover(&mut self, events: &mut impl EventSink) -> Result<(), Interruption> {
         let length = loop {
-            let valid = first::<IgnoredAny>(self.rest()).ok().map(|(_, length)| length);
+            let valid = first::<IgnoredAny>(unfinished(self.rest())).ok().map(|(_, length)| length);
             if let Some(length) = valid.or_else(|| boundary(self.rest())) {
                 break length;
             }
@@ -139,7 +166,7 @@ impl<R: Read> EventReader<R> {
         };
         let mended = String::from_utf8_lossy(&self.rest()[..length]).replace(char::is_control, " ");
         let was_repaired =
-            events.event(NOT_FINITE.replace_all(&mended, "${1}null").as_bytes()).is_ok();
+            events.event(StrRead::new(&NOT_FINITE.replace_all(&mended, "${1}null"))).is_ok();
         events.damaged(was_repaired);
         self.position += length;
         Ok(())
@@ -161,6 +188,6 @@ fn boundary(text: &[u8]) -> Option<usize> {
 fn a_value_cut_anywhere_is_incomplete_and_not_invalid() {
     let text = r#"{"a": [-1.5e+3, 2E-1, true, null, "é\u00e9\n"]}"#.as_bytes();
     for length in 0..text.len() {
-        assert!(first::<IgnoredAny>(&text[..length]).unwrap_err().is_eof(), "{length}");
+        assert!(first::<IgnoredAny>(unfinished(&text[..length])).unwrap_err().is_eof(), "{length}");
     }
 }

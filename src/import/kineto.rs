@@ -58,9 +58,12 @@ fn text(raw: Raw<'_>) -> Option<Cow<'_, str>> {
 
 /// `7`, `"7"` or `"stream 7"`. A negative id means none.
 fn id(raw: Raw<'_>) -> Option<i64> {
-    let text = text(raw)?;
-    let digits = text.rsplit(' ').next()?;
-    digits.strip_suffix(".0").unwrap_or(digits).parse().ok().filter(|&id| id >= 0)
+    let id = raw?.get().parse().ok().or_else(|| {
+        let text = text(raw)?;
+        let digits = text.rsplit(' ').next()?;
+        digits.strip_suffix(".0").unwrap_or(digits).parse().ok()
+    });
+    id.filter(|&id| id >= 0)
 }
 
 /// Microseconds, read as text: epoch times with decimals have too many digits for a float.
@@ -128,8 +131,8 @@ pub(super) fn read(
 }
 
 impl EventSink for Reader<'_> {
-    fn event(&mut self, bytes: &[u8]) -> serde_json::Result<usize> {
-        let (event, length) = first::<JsonEvent<'_>>(bytes)?;
+    fn event<'t>(&mut self, text: impl serde_json::de::Read<'t>) -> serde_json::Result<usize> {
+        let (event, length) = first::<JsonEvent<'_>>(text)?;
         if let Some(category) =
             self.category(&event).filter(|&c| self.launches.is_none() || c == Category::Operator)
             && self.add(category, event).is_none()

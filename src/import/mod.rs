@@ -51,9 +51,9 @@ impl ImportOptions {
 /// ```
 #[derive(Clone, Debug)]
 pub struct Import {
-    scenario: Scenario,
-    recording: Timeline,
-    notes: Vec<String>,
+    pub(crate) scenario: Scenario,
+    pub(crate) recording: Timeline,
+    pub(crate) notes: Vec<String>,
 }
 
 impl Import {
@@ -106,18 +106,15 @@ impl Import {
             format!("warning: nothing in the trace explains {delays}, {total} in all; they stay as latency, which no what-if shrinks")
         });
         let held = emitter.first_was_held.then(|| "inferred that the first command waited for unrecorded earlier work, and pinned it with not_before".to_owned());
-        let scenario = Scenario::of(emitter.builder.build()?);
-        Ok(Self {
-            scenario,
-            recording: timeline,
-            notes: recording
-                .notes
-                .into_lines()
-                .into_iter()
-                .chain(held)
-                .chain(unexplained)
-                .collect(),
-        })
+        let builder = emitter.builder;
+        let notes = std::mem::take(&mut recording.notes)
+            .into_lines()
+            .into_iter()
+            .chain(held)
+            .chain(unexplained)
+            .collect();
+        drop((program, recording));
+        Ok(Self { scenario: Scenario::of(builder.build()?), recording: timeline, notes })
     }
 
     /// The recovered program. Its [text](Scenario::text) can be saved and edited.

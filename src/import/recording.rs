@@ -1,6 +1,7 @@
 //! What a profiler saw, in one form for all profilers.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use foldhash::HashMap;
 
@@ -67,22 +68,27 @@ pub(super) struct Recording {
     /// Whether the profiler was collecting counters, which replaces kernel times.
     pub has_counters: bool,
     pub notes: Notes,
-    names: Vec<String>,
-    ids: HashMap<String, Name>,
+    names: Vec<Arc<str>>,
+    ids: HashMap<Arc<str>, Name>,
 }
 
 impl Recording {
     pub fn intern(&mut self, text: &str) -> Name {
         self.ids.get(text).copied().unwrap_or_else(|| {
             let name = Name(self.names.len() as u32);
-            self.names.push(text.to_owned());
-            self.ids.insert(text.to_owned(), name);
+            let text = Arc::<str>::from(text);
+            self.names.push(text.clone());
+            self.ids.insert(text, name);
             name
         })
     }
 
     pub fn text(&self, name: Name) -> &str {
         &self.names[name.0 as usize]
+    }
+
+    pub fn shared_text(&self, name: Name) -> Arc<str> {
+        self.names[name.0 as usize].clone()
     }
 }
 

@@ -1,6 +1,6 @@
 //! A file's text, and faults found at places in it.
 
-use std::ops::Range;
+use std::ops::{Deref, Range};
 use std::path::Path;
 
 use super::error::Excerpt;
@@ -15,13 +15,22 @@ impl Place {
     pub const NOWHERE: Self = Self(u32::MAX);
 
     pub fn fault(self, message: impl Into<String>) -> Fault {
-        Fault { place: self, culprit: None, message: message.into(), help: None }
+        Fault(Box::new(FaultParts {
+            place: self,
+            culprit: None,
+            message: message.into(),
+            help: None,
+        }))
     }
 }
 
 /// Something wrong at a place. Its line and column are worked out only when it is reported.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Fault {
+pub(crate) struct Fault(Box<FaultParts>);
+
+/// Boxed, so that a result that may hold a fault is returned in registers.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct FaultParts {
     pub place: Place,
     /// The text to underline, if not the whole value.
     culprit: Option<Box<str>>,
@@ -29,13 +38,28 @@ pub(crate) struct Fault {
     pub help: Option<Box<str>>,
 }
 
+impl Deref for Fault {
+    type Target = FaultParts;
+
+    fn deref(&self) -> &FaultParts {
+        &self.0
+    }
+}
+
 impl Fault {
-    pub fn about(self, culprit: &str) -> Self {
-        Self { culprit: Some(culprit.into()), ..self }
+    pub fn at(mut self, place: Place) -> Self {
+        self.0.place = place;
+        self
     }
 
-    pub fn help(self, help: impl Into<String>) -> Self {
-        Self { help: Some(help.into().into()), ..self }
+    pub fn about(mut self, culprit: &str) -> Self {
+        self.0.culprit = Some(culprit.into());
+        self
+    }
+
+    pub fn help(mut self, help: impl Into<String>) -> Self {
+        self.0.help = Some(help.into().into());
+        self
     }
 }
 

@@ -73,9 +73,9 @@ impl Program {
         self.listing().0
     }
 
-    fn in_text(&self, mut fault: Fault) -> Fault {
-        fault.place = self.listing().1.get(fault.place.0 as usize).copied().unwrap_or(fault.place);
-        fault
+    fn in_text(&self, fault: Fault) -> Fault {
+        let place = self.listing().1.get(fault.place.0 as usize).copied().unwrap_or(fault.place);
+        fault.at(place)
     }
 
     pub fn locate(&self, fault: Fault) -> Diagnostic {

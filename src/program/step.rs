@@ -8,6 +8,7 @@ use cmdsim_sim::Time;
 
 use super::StepId;
 use super::command::{Access, Attributes, Body, CommandKind, DescriptorId, Replay};
+use super::expr::Period;
 use super::stage::{Stage, TimerCategory};
 use super::template::Template;
 use super::value::{
@@ -176,6 +177,19 @@ impl Reference {
             Self::Once(step) | Self::Latest(step) | Self::Pass(step, _) => Some(*step),
             Self::Computed(_) => None,
         }
+    }
+}
+
+impl VaryingCommand {
+    /// In the innermost loop, which is at this depth.
+    pub fn period(&self, depth: usize) -> Option<Period> {
+        let amount = match (&self.amount, &self.attributes) {
+            (None, None) => Period::CONSTANT,
+            (Some(AmountValue::Time(time)), None) => time.period(depth)?,
+            _ => return None,
+        };
+        amount
+            .with(self.queue.as_ref().map_or(Some(Period::CONSTANT), |queue| queue.period(depth))?)
     }
 }
 

@@ -7,7 +7,7 @@ use cmdsim_sim::units::SIZE;
 use cmdsim_sim::{Chooser, Distribution, Duration};
 
 use super::Program;
-use super::expr::{Dimension, Expr, Rounding};
+use super::expr::{Dimension, Expr, Period, Rounding};
 use super::template::{Formula, Template};
 use crate::input::Fault;
 
@@ -67,6 +67,14 @@ pub(crate) struct VaryingDuration {
 }
 
 impl DurationValue {
+    /// `None` for a draw too.
+    pub fn period(&self, depth: usize) -> Option<Period> {
+        let Self::Varying(varying) = self else { return Some(Period::CONSTANT) };
+        let Value::Computed(template) = &varying.distribution else { return None };
+        let Formula::Single(expr) = &template.formula else { return None };
+        expr.period(depth)
+    }
+
     #[inline(always)]
     pub fn get(&self, at: &mut Iteration<'_>) -> Result<Duration, Fault> {
         let VaryingDuration { distribution, key, factor } = match self {
@@ -103,6 +111,7 @@ fn duration(expr: &Expr, indices: &[u64]) -> Option<Duration> {
     ps.try_into().ok().map(Duration::from_ps).filter(|&time| time <= Duration::LIMIT)
 }
 
+#[inline(never)]
 fn draw(from: &Value<Distribution>, key: u64, at: &mut Iteration<'_>) -> Result<Duration, Fault> {
     let computed;
     let distribution = match from {
@@ -128,23 +137,33 @@ pub(crate) enum QueueValue {
 #[derive(Clone, Debug)]
 pub(crate) struct ComputedQueue {
     pub name: Template,
-    /// For a name with one number in it: the queue that 0, 1, 2 and so on give.
-    pub numbered: Arc<[QueueId]>,
+    /// For a name with one number in it: that number, and the queue that 0, 1, 2 and so on give.
+    pub numbered: Option<(Expr, Arc<[QueueId]>)>,
     /// If not empty: for each queue that it can name, the one to use instead.
     pub replacements: Arc<[QueueId]>,
 }
 
 impl QueueValue {
+    pub fn period(&self, depth: usize) -> Option<Period> {
+        match self {
+            Self::Fixed(_) => Some(Period::CONSTANT),
+            Self::Computed(computed) => computed.numbered.as_ref()?.0.period(depth),
+        }
+    }
+
     #[inline(always)]
     pub fn get(&self, program: &Program, indices: &[u64]) -> Result<QueueId, Fault> {
         let ComputedQueue { name, numbered, replacements } = match self {
             Self::Fixed(queue) => return Ok(*queue),
             Self::Computed(computed) => &**computed,
         };
-        let number = name.numbering().and_then(|(_, expr, _)| count(expr, indices));
-        let queue = match number.and_then(|number| numbered.get(usize::try_from(number).ok()?)) {
-            Some(&queue) => queue,
-            None => name.read(indices, |name| program.find_queue(name))?,
+        let queue = if let Some((number, queues)) = numbered
+            && let Some(number) = count(number, indices)
+            && let Some(&queue) = queues.get(number as usize)
+        {
+            queue
+        } else {
+            name.read(indices, |name| program.find_queue(name))?
         };
         Ok(replacements.get(queue.index()).copied().unwrap_or(queue))
     }

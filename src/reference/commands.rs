@@ -201,8 +201,8 @@ impl Simulator<'_> {
                     && (!self.is_in_order(queue) || self.members(queue).last() == Some(&c))
             };
             rules.extend(accepted.filter(is_awaited).map(Rule::Implied));
-        } else if !self.program[queue].non_blocking
-            && !(self.is_in_order(queue) && own.last().copied() > legacy)
+        } else if !(self.program[queue].non_blocking
+            || self.is_in_order(queue) && own.last().copied() > legacy)
         {
             rules.extend(legacy.map(Rule::Implied));
         }

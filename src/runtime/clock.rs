@@ -1,12 +1,12 @@
-//! What is still to happen, later or at this instant. It is also the device's way back to the runtime.
+//! What is still to happen, later or at this instant.
 
 use std::collections::VecDeque;
 
-use cmdsim_models::{Alarm, CommandId, Placed, QueueId, Sink, Wave, WaveId};
-use cmdsim_sim::{Calendar, Chooser, Duration, Ticket, Time};
+use cmdsim_models::{Alarm, CommandId, QueueId};
+use cmdsim_sim::{Calendar, Chooser, Duration, Time};
 
 use crate::program::ThreadId;
-use crate::trace::{MaybeCommand, Recorder};
+use crate::trace::Recorder;
 
 /// An entry of the calendar.
 #[derive(Clone, Copy, Debug)]
@@ -24,8 +24,8 @@ pub(super) enum Due {
 /// recursion, which a long chain of markers would overflow.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Transition {
-    /// With the command that it waited behind for an engine or for units.
-    Start(CommandId, MaybeCommand),
+    /// It has started, which listeners and a successor with a negative gap have yet to hear.
+    AfterStart(CommandId),
     End(CommandId),
     /// Its prerequisites have ended, and one of them failed.
     Cancel(CommandId),
@@ -36,7 +36,12 @@ pub(super) enum Transition {
 #[derive(Debug)]
 pub(super) struct Clock {
     pub calendar: Calendar<Due>,
+    /// One sleeping thread and when it wakes, or `Time::MAX`. Most programs have no more, and theirs is
+    /// the commonest event, so it is spared the calendar.
+    pub sleeper: (Time, ThreadId),
     pub transitions: VecDeque<Transition>,
+    /// Whether anything has to hear that a command has started.
+    pub starts_matter: bool,
     pub horizon: Time,
     pub chooser: Chooser,
     pub recorder: Recorder,
@@ -45,7 +50,15 @@ pub(super) struct Clock {
 impl Clock {
     pub fn new(chooser: Chooser, recorder: Recorder) -> Self {
         let (calendar, transitions) = Default::default();
-        Self { calendar, transitions, horizon: Duration::LIMIT.into(), chooser, recorder }
+        Self {
+            calendar,
+            sleeper: (Time::MAX, ThreadId::MAIN),
+            transitions,
+            starts_matter: false,
+            horizon: Duration::LIMIT.into(),
+            chooser,
+            recorder,
+        }
     }
 
     #[inline(always)]
@@ -55,54 +68,21 @@ impl Clock {
     }
 
     #[inline(always)]
+    pub fn wake_at(&mut self, time: Time, thread: ThreadId) {
+        if self.sleeper.0 == Time::MAX {
+            self.sleeper = (time, thread);
+        } else {
+            self.wake_another_at(time, thread);
+        }
+    }
+
+    #[inline(never)]
+    fn wake_another_at(&mut self, time: Time, thread: ThreadId) {
+        self.calendar.schedule(time, Due::Wake(thread));
+    }
+
+    #[inline(always)]
     pub fn pop_due(&mut self) -> Option<Due> {
         self.calendar.pop_due(&mut self.chooser)
-    }
-}
-
-impl Sink for Clock {
-    #[inline(always)]
-    fn now(&self) -> Time {
-        self.calendar.now()
-    }
-
-    #[inline(always)]
-    fn schedule(&mut self, at: Time, alarm: Alarm) -> Ticket {
-        self.calendar.schedule(at, Due::Device(alarm))
-    }
-
-    fn cancel(&mut self, ticket: Ticket) {
-        self.calendar.cancel(ticket);
-    }
-
-    fn quiet_until(&self, own: &[Ticket]) -> Time {
-        self.calendar.next_time_except(own).map_or(self.horizon, |next| next.min(self.horizon))
-    }
-
-    #[inline(always)]
-    fn chooser(&mut self) -> &mut Chooser {
-        &mut self.chooser
-    }
-
-    #[inline(always)]
-    fn started(&mut self, command: CommandId, behind: Option<CommandId>) {
-        self.transitions.push_back(Transition::Start(command, behind.into()));
-    }
-
-    #[inline(always)]
-    fn ended(&mut self, command: CommandId) {
-        self.transitions.push_back(Transition::End(command));
-    }
-
-    fn wave_started(&mut self, wave: Wave) -> WaveId {
-        self.recorder.wave(wave)
-    }
-
-    fn wave_prolonged(&mut self, wave: WaveId, end: Time) {
-        self.recorder.prolong_wave(wave, end);
-    }
-
-    fn placed(&mut self, placed: Placed) {
-        self.recorder.placed(placed);
     }
 }

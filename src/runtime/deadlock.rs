@@ -127,7 +127,10 @@ impl Stalled<'_, '_> {
             Owner::Command(id) => self.descriptor(id).step,
             Owner::User(id) => self.users[id.0 as usize].record.step,
         };
-        Instance { step, ordinal: self.ordinals.of(event) }
+        Instance {
+            step,
+            ordinal: if self.plan.program[step].looped { self.ordinals.of(event) } else { 0 },
+        }
     }
 
     fn wait_link(&self, verb: &str, event: Event) -> ChainLink {

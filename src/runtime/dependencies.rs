@@ -7,7 +7,7 @@ use super::Runtime;
 use super::clock::Transition;
 use super::enqueue::Newcomer;
 use super::lifecycle::{Ending, Life};
-use crate::program::command::Descriptor;
+use crate::program::command::DescriptorId;
 use crate::trace::tables::{Edge, UserRecord};
 use crate::trace::{Event, Owner, Status, Why};
 
@@ -68,14 +68,15 @@ impl Runtime<'_> {
     #[inline(always)]
     pub(super) fn hold_newcomer(&self, new: &mut Newcomer, by: Event, why: Why, end: Time) {
         let earliest =
-            if self.plan.has_gaps { self.after_gap(end, by, &new.descriptor) } else { end };
+            if self.plan.has_gaps { self.after_gap(end, by, new.descriptor) } else { end };
         if earliest >= { new.blockers.earliest } {
             (new.blockers.earliest, new.cause) = (earliest, (by, why));
         }
     }
 
     #[inline(never)]
-    fn after_gap(&self, end: Time, from: Event, to: &Descriptor) -> Time {
+    fn after_gap(&self, end: Time, from: Event, to: DescriptorId) -> Time {
+        let to = self.plan.descriptor(to);
         let channels = &self.contexts[self.plan.queue(to.queue).context.index()].channels;
         let occupied = channels.as_ref().map_or(0, |channels| channels.occupied());
         end + self.plan.gap(from.command().map(|id| self.descriptor(id)), to, occupied)
@@ -85,7 +86,7 @@ impl Runtime<'_> {
     #[inline(always)]
     pub(super) fn tell_waiters(&mut self, event: Event, Dependants(newest): Dependants) {
         if self.has_listeners {
-            self.tell_listeners(event, self.status(event), self.now());
+            self.announce_end(event);
         }
         self.host.wake_watchers_of(event);
         let Some(mut next) = self.dependencies.get(newest as usize).map(|newest| newest.next)
@@ -93,7 +94,7 @@ impl Runtime<'_> {
             return;
         };
         loop {
-            let (own, Dependency { edge, .. }) = (next, self.dependencies[next as usize]);
+            let (own, edge) = (next, self.dependencies[next as usize].edge);
             next = self.dependencies[own as usize].next;
             self.satisfy(edge.to, event, edge.why);
             if own == newest {
@@ -102,13 +103,21 @@ impl Runtime<'_> {
         }
     }
 
+    #[inline(never)]
+    fn announce_end(&mut self, event: Event) {
+        self.announce(event, self.status(event), self.now());
+    }
+
     /// One prerequisite of a command has just ended.
     #[inline(always)]
     pub(super) fn satisfy(&mut self, id: CommandId, by: Event, why: Why) {
         self.inherit_failure(id, by, why);
         let now = self.now();
-        let earliest =
-            if self.plan.has_gaps { self.after_gap(now, by, self.descriptor(id)) } else { now };
+        let earliest = if self.plan.has_gaps {
+            self.after_gap(now, by, self.commands[id].descriptor)
+        } else {
+            now
+        };
         let blockers = self.commands[id].life.blockers_mut().expect("the command still waits");
         blockers.count -= 1;
         if earliest >= { blockers.earliest } {

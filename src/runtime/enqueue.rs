@@ -7,34 +7,48 @@ use cmdsim_sim::Time;
 
 use super::Runtime;
 use super::clock::Transition;
-use super::host::{Action, Target, WaitRequest};
+use super::host::{Action, Target, ThreadStatus, WaitRequest};
 use super::lifecycle::{Blockers, CommandState, Life};
-use crate::plan::LegacyRole;
+use crate::plan::{Costs, LegacyRole, QueuePlan};
 use crate::program::ThreadId;
-use crate::program::command::{Descriptor, DescriptorId};
+use crate::program::command::DescriptorId;
 use crate::trace::tables::{Activity, Binding, Blocked, Flusher, Order};
 use crate::trace::{Event, Status, Why};
 
 /// A command on its way into its queue, while its prerequisites are being gathered.
 pub(super) struct Newcomer {
     pub id: CommandId,
-    pub descriptor: Descriptor,
+    pub descriptor: DescriptorId,
     pub blockers: Blockers,
     /// What holds it the longest so far.
     pub cause: (Event, Why),
+}
+
+impl Newcomer {
+    #[inline(always)]
+    fn new(id: CommandId, descriptor: DescriptorId, not_before: Option<Time>) -> Self {
+        let why = if not_before.is_some() { Why::NotBefore } else { Why::Launch };
+        Self {
+            id,
+            descriptor,
+            blockers: Blockers::until(not_before.unwrap_or(Time::ZERO)),
+            cause: (id.into(), why),
+        }
+    }
 }
 
 impl Runtime<'_> {
     /// Begins the call. The thread's `events` are the wait list.
     #[inline(always)]
     pub(super) fn begin_enqueue(&mut self, id: ThreadId, descriptor: DescriptorId) {
-        let thread = &mut self.host[id];
-        (thread.called, thread.called_instant) =
-            (self.clock.calendar.now(), self.clock.recorder.now());
+        let (now, thread) = (self.clock.calendar.now(), &mut self.host[id]);
+        (thread.called, thread.called_instant) = (now, self.clock.recorder.now());
         match self.plan.costs(self.plan.descriptor(descriptor)).plain_call {
+            Some(cost) if cost.is_zero() => self.enqueue(id, descriptor, true),
             Some(cost) => {
                 thread.actions.push(Action::Enqueue { descriptor, returns: true });
-                self.sleep_until(id, self.now() + cost);
+                thread.status = ThreadStatus::Sleeping;
+                self.clock.wake_at(now + cost, id);
             }
             None => self.begin_enqueue_in_stages(id, descriptor),
         }
@@ -81,37 +95,70 @@ impl Runtime<'_> {
         }
     }
 
-    /// Puts the command in its queue, and flushes it if the driver does so.
-    #[inline(always)]
+    /// Puts the command in its queue, and flushes it if the driver does so. The call ends here if it `returns`.
+    ///
+    /// Most commands go from `Queued` to `Submitted` with nothing to stop them or to hear of it, and do so in
+    /// one step.
+    #[inline(never)]
     pub(super) fn enqueue(&mut self, thread: ThreadId, descriptor_id: DescriptorId, returns: bool) {
+        let descriptor = self.plan.descriptor(descriptor_id);
+        let (queue_id, costs) = (descriptor.queue, self.plan.costs(descriptor));
+        let queue = &mut self.queues[queue_id.index()];
+        if !(queue.plan.is_direct && self.is_plain && costs.not_before.is_none()) {
+            return self.enqueue_step_by_step(thread, descriptor_id, returns);
+        }
+        let mut new = Newcomer::new(self.commands.next_id(), descriptor_id, None);
+        let (id, launched) = (new.id, self.clock.calendar.now() + costs.launch);
+        let previous = queue.append(id);
+        queue.note_flush(id);
+        self.obey_wait_list(&mut new, thread);
+        if let Some(previous) = previous {
+            self.commands[previous].next = id.into();
+            self.follow(&mut new, previous);
+        }
+        let Newcomer { mut blockers, cause: (cause, why), .. } = new;
+        let sets_release = blockers.raise_to_launch(launched);
+        self.commands.push(CommandState::new(descriptor_id, queue_id, Life::Submitted(blockers)));
+        let cause = (cause, if sets_release { Why::Launch } else { why });
+        self.clock.recorder.queued(
+            descriptor_id,
+            self.host[thread].called_instant,
+            cause,
+            [returns, true],
+        );
+        self.created(thread, id.into());
+        if blockers.are_gone() {
+            self.go(id);
+        }
+    }
+
+    #[inline(never)]
+    fn enqueue_step_by_step(
+        &mut self,
+        thread: ThreadId,
+        descriptor_id: DescriptorId,
+        returns: bool,
+    ) {
         let descriptor = *self.plan.descriptor(descriptor_id);
         let (id, queue) = (self.commands.next_id(), *self.plan.queue(descriptor.queue));
-        let costs = self.plan.costs(&descriptor);
-        let (launch, not_before) = (costs.launch, costs.not_before);
-        let mut new = Newcomer {
-            id,
-            descriptor,
-            blockers: Blockers::until(not_before.unwrap_or(Time::ZERO)),
-            cause: (id.into(), if not_before.is_some() { Why::NotBefore } else { Why::Launch }),
-        };
+        let Costs { launch, not_before, .. } = *self.plan.costs(&descriptor);
+        let mut new = Newcomer::new(id, descriptor_id, not_before);
         let refusal = self.refusal(&self.host[thread].events);
         if refusal.is_none() {
-            for position in 0..self.host[thread].events.len() {
-                self.depend(&mut new, self.host[thread].events[position], Why::Listed);
-            }
-            self.join_queue(&mut new, thread, queue.in_order, queue.legacy);
+            self.obey_wait_list(&mut new, thread);
+            self.obey_queue_order(&mut new, thread, descriptor.queue);
         }
-
-        let Newcomer { blockers, cause: (cause, why), .. } = new;
         self.commands.push(CommandState::new(
             descriptor_id,
             descriptor.queue,
-            Life::Queued(blockers),
+            Life::Queued(new.blockers),
         ));
-        self.clock.recorder.queued(descriptor_id, self.host[thread].called_instant, cause, why);
-        if returns {
-            self.clock.recorder.returned(id);
-        }
+        self.clock.recorder.queued(
+            descriptor_id,
+            self.host[thread].called_instant,
+            new.cause,
+            [returns, false],
+        );
         self.created(thread, id.into());
         if self.is_annotated {
             self.annotate(thread, id);
@@ -120,7 +167,7 @@ impl Runtime<'_> {
         if let Some(failed) = refusal {
             return self.refuse(thread, id, failed);
         }
-        if self.is_doomed_at_enqueue(id, queue.context) && blockers.are_gone() {
+        if self.is_doomed_at_enqueue(id, queue.context) && new.blockers.are_gone() {
             self.clock.transitions.push_back(Transition::Cancel(id));
         }
         if queue.flushes_at_once {
@@ -130,20 +177,19 @@ impl Runtime<'_> {
         }
     }
 
-    /// Appends a command to its queue, behind all that it implicitly follows.
     #[inline(always)]
-    fn join_queue(
-        &mut self,
-        new: &mut Newcomer,
-        thread: ThreadId,
-        in_order: bool,
-        legacy: LegacyRole,
-    ) {
-        let queue = &mut self.queues[new.descriptor.queue.index()];
-        let previous = std::mem::replace(&mut queue.tail, new.id.into()).get();
-        queue.oldest.fill(new.id);
-        queue.unretired.fill(new.id);
-        queue.unfinished += 1;
+    fn obey_wait_list(&mut self, new: &mut Newcomer, thread: ThreadId) {
+        let mut position = 0;
+        while let Some(&event) = self.host[thread].events.get(position) {
+            self.depend(new, event, Why::Listed);
+            position += 1;
+        }
+    }
+
+    /// Appends a command to its queue, behind all that it implicitly follows.
+    fn obey_queue_order(&mut self, new: &mut Newcomer, thread: ThreadId, queue: QueueId) {
+        let queue = &mut self.queues[queue.index()];
+        let (previous, QueuePlan { in_order, legacy, .. }) = (queue.append(new.id), queue.plan);
         if let Some(previous) = previous {
             self.commands[previous].next = new.id.into();
             if in_order {

@@ -45,12 +45,16 @@ impl Runtime<'_> {
 
     #[inline(never)]
     pub(super) fn finish_badly(&mut self, id: CommandId, ending: Ending) {
-        self.has_failures = true;
+        self.note_failure();
         if self.plan.spec.driver.loses_context {
             let context = self.plan.queue(self.commands[id].queue).context;
             self.contexts[context.index()].lost.get_or_insert(id.into());
         }
         self.finish(id, ending);
+    }
+
+    pub(super) fn note_failure(&mut self) {
+        (self.has_failures, self.is_plain) = (true, false);
     }
 
     /// Whether a command will fail, without running, once its prerequisites have ended.
@@ -79,11 +83,16 @@ impl Runtime<'_> {
     #[inline(always)]
     pub(super) fn inherit_failure(&mut self, id: CommandId, from: Event, why: Why) {
         if self.has_failures {
-            match self.status(from) {
-                Status::Failed(_) => self.doom(id, from),
-                Status::Reset if why == Why::Listed => self.doom(id, from),
-                _ => {}
-            }
+            self.doom_if_failed(id, from, why);
+        }
+    }
+
+    #[inline(never)]
+    fn doom_if_failed(&mut self, id: CommandId, from: Event, why: Why) {
+        match self.status(from) {
+            Status::Failed(_) => self.doom(id, from),
+            Status::Reset if why == Why::Listed => self.doom(id, from),
+            _ => {}
         }
     }
 

@@ -5,7 +5,7 @@ use cmdsim_models::{CommandId, QueueId};
 
 use super::Runtime;
 use super::clock::Transition;
-use super::lifecycle::{Ending, Life};
+use super::lifecycle::{CommandState, Ending, Life};
 use crate::trace::Event;
 use crate::trace::tables::{FlushRecord, Flusher};
 
@@ -48,14 +48,14 @@ impl Runtime<'_> {
                     self.clock.recorder.flush(FlushRecord { at: self.now(), queue, by });
                 }
                 self.flush(id, queue, self.plan.costs(self.descriptor(id)).launch);
-                if !self.plan.queue(queue).in_order {
+                if !self.queues[queue.index()].plan.in_order {
                     self.go_if_ready(id);
                 }
             }
             self.queues[queue.index()].unflushed = self.commands[id].next;
             moved = true;
         }
-        if moved && self.plan.queue(queue).in_order {
+        if moved && self.queues[queue.index()].plan.in_order {
             self.submit_in_order(queue);
         }
         moved
@@ -100,7 +100,6 @@ impl Runtime<'_> {
     }
 
     /// The host learns of a queue's oldest commands that have ended, up to `last`.
-    #[inline(always)]
     pub(super) fn retire(&mut self, queue: QueueId, last: Option<CommandId>) {
         let state = &mut self.queues[queue.index()];
         while let Some(id) = state.unretired.get().filter(|&id| last.is_none_or(|last| id <= last))
@@ -116,10 +115,13 @@ impl Runtime<'_> {
     #[inline(always)]
     pub fn learn_of(&mut self, event: Event) {
         let Some(id) = event.command().filter(|_| self.plan.window().is_none()) else { return };
+        let CommandState { queue, next, .. } = self.commands[id];
+        let state = &mut self.queues[queue.index()];
         self.clock.recorder.completed(id);
-        let queue = self.commands[id].queue;
-        if self.plan.queue(queue).in_order {
-            self.retire(queue, Some(id));
+        match state.plan.in_order {
+            true if state.unretired == id.into() => state.unretired = next,
+            true => self.retire(queue, Some(id)),
+            false => {}
         }
     }
 

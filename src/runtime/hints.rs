@@ -1,7 +1,7 @@
 //! What only some policies ask of a command: its deadline, and the longest path from it to the end.
 
-use cmdsim_models::CommandId;
 use cmdsim_models::spec::PolicyName;
+use cmdsim_models::{CommandId, Urgency};
 use cmdsim_sim::{Duration, Time};
 use foldhash::HashMap;
 
@@ -37,8 +37,8 @@ impl PolicyHints {
         self.commands.push((deadline.map_or(Stamp::NEVER, Stamp::from), path));
     }
 
-    pub fn of(&self, command: CommandId) -> (Option<Time>, Duration) {
-        let (deadline, path) = self.commands[command.index()];
-        (deadline.get(), path)
+    pub fn of(&self, command: CommandId) -> Urgency {
+        let (deadline, longest_path) = self.commands[command.index()];
+        Urgency { deadline: deadline.get(), longest_path }
     }
 }

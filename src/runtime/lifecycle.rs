@@ -1,14 +1,15 @@
 //! A command from its flush to its end.
 
 use std::collections::TryReserveError;
-use std::ops::{Index, IndexMut};
+use std::ops::{ControlFlow, Index, IndexMut};
 
-use cmdsim_models::{CommandId, Hang, Job, QueueId};
+use cmdsim_models::{Alarm, CommandId, Hang, Job, QueueId, Work};
 use cmdsim_sim::{Duration, Time};
 
 use super::Runtime;
 use super::clock::{Due, Transition};
 use super::dependencies::Dependants;
+use super::feedback::Feedback;
 use crate::program::Injected;
 use crate::program::command::{Descriptor, DescriptorId};
 use crate::trace::tables::{Flusher, Stall};
@@ -32,7 +33,7 @@ use crate::trace::{Event, MaybeCommand, State, Status, StatusChange};
 ///    order, it is once its prerequisites have ended.
 /// 4. [`release`](Runtime::release) lets it go when it has no prerequisite left and its earliest start has
 ///    come. From the head of its channel it goes to an engine, where it competes with the others.
-/// 5. The device reports its [`start`](Runtime::start) and its [`end`](Runtime::end), which in turn
+/// 5. The device reports its [`start`](Feedback::start) and its [`end`](Runtime::end), which in turn
 ///    satisfies the commands and threads that wait for it.
 ///
 /// A command whose prerequisite has failed is [cancelled](Runtime::cancel) in place of its release. The
@@ -95,7 +96,7 @@ impl Runtime<'_> {
     #[inline(always)]
     pub(super) fn flush_and_submit(&mut self, id: CommandId, queue: QueueId, launch: Duration) {
         self.flush(id, queue, launch);
-        if !self.plan.queue(queue).in_order {
+        if !self.queues[queue.index()].plan.in_order {
             return self.go_if_ready(id);
         }
         if self.plan.spec.channels.is_some() {
@@ -111,12 +112,10 @@ impl Runtime<'_> {
     pub(super) fn flush(&mut self, id: CommandId, queue: QueueId, launch: Duration) {
         let (now, life) = (self.clock.calendar.now(), &mut self.commands[id].life);
         let Life::Queued(mut blockers) = *life else { unreachable!("a command is flushed once") };
-        let sets_release = now + launch > { blockers.earliest };
-        blockers.earliest = (now + launch).max(blockers.earliest);
+        let sets_release = blockers.raise_to_launch(now + launch);
         *life = Life::Flushed(blockers);
         self.clock.recorder.flushed(id, sets_release);
-        let queue = &mut self.queues[queue.index()];
-        (queue.last_flushed, queue.in_flight) = (id.into(), queue.in_flight + 1);
+        self.queues[queue.index()].note_flush(id);
         self.announce(id.into(), Status::Flushed, now);
     }
 
@@ -134,7 +133,7 @@ impl Runtime<'_> {
     #[inline(never)]
     fn enter_channel(&mut self, id: CommandId) {
         let Descriptor { kind, queue, .. } = *self.descriptor(id);
-        let channels = &mut self.contexts[self.plan.queue(queue).context.index()].channels;
+        let channels = &mut self.contexts[self.queues[queue.index()].plan.context.index()].channels;
         if let Some(channels) = channels.as_mut().filter(|_| kind.direction().is_none()) {
             channels.submit(queue, id);
         }
@@ -152,23 +151,30 @@ impl Runtime<'_> {
     /// Moves on a command whose prerequisites have all ended well, as far as its flush allows.
     #[inline(never)]
     pub(super) fn go(&mut self, id: CommandId) {
-        let CommandState { life, queue, .. } = self.commands[id];
-        match life {
-            Life::Submitted(_) => {}
-            Life::Flushed(_) if !self.plan.queue(queue).in_order => self.submit(id),
-            _ => return,
-        }
-        let earliest = life.blockers().earliest;
-        if earliest > self.now() {
-            self.clock.calendar.schedule(earliest, Due::Release(id));
-        } else {
-            self.release(id);
+        match self.commands[id] {
+            CommandState { life: Life::Submitted(blockers), .. }
+                if { blockers.earliest } <= self.now() =>
+            {
+                self.release(id);
+            }
+            _ => self.go_later(id),
         }
     }
 
+    /// It may lack its flush or its place in a channel, or have latency left.
     #[inline(never)]
-    pub(super) fn release_after_latency(&mut self, id: CommandId) {
-        self.release(id);
+    fn go_later(&mut self, id: CommandId) {
+        let CommandState { life, queue, .. } = self.commands[id];
+        match life {
+            Life::Submitted(blockers) => {
+                _ = self.clock.calendar.schedule(blockers.earliest, Due::Release(id))
+            }
+            Life::Flushed(_) if !self.queues[queue.index()].plan.in_order => {
+                self.submit(id);
+                self.go(id);
+            }
+            _ => {}
+        }
     }
 
     /// `Submitted` to `Released`. A transfer needs no channel.
@@ -187,7 +193,7 @@ impl Runtime<'_> {
     fn leave_channel(&mut self, id: CommandId, runs: bool) {
         let Descriptor { kind, queue, .. } = *self.descriptor(id);
         let mut leaving = std::mem::take(&mut self.leaving);
-        match &mut self.contexts[self.plan.queue(queue).context.index()].channels {
+        match &mut self.contexts[self.queues[queue.index()].plan.context.index()].channels {
             Some(channels) if runs => {
                 channels.release(queue, id, kind.is_kernel(), |c| leaving.push(c))
             }
@@ -203,25 +209,46 @@ impl Runtime<'_> {
         self.leaving = leaving;
     }
 
+    /// A marker needs none, and ends at once.
     #[inline(always)]
     fn send_to_engine(&mut self, id: CommandId) {
         let descriptor = self.plan.descriptor(self.commands[id].descriptor);
         let (attributes, queue) =
-            (self.plan.attributes(descriptor), self.plan.queue(descriptor.queue));
-        let (deadline, longest_path) =
-            self.hints.as_ref().map(|hints| hints.of(id)).unwrap_or_default();
-        let hangs = attributes.fault == Some(Injected::Hang);
+            (self.plan.attributes(descriptor), &self.queues[descriptor.queue.index()].plan);
+        let mut feedback = Feedback::new(&mut self.clock, &mut self.commands, &self.hints);
+        let work = descriptor.work(attributes);
+        let direction = match work {
+            Work::Kernel(_) | Work::Task(_) => None,
+            Work::Transfer(transfer) => Some(transfer.direction),
+            Work::Marker => {
+                feedback.start(id, None);
+                return self.clock.transitions.push_back(Transition::End(id));
+            }
+        };
+        let hangs = matches!(attributes.fault, Some(Injected::Hang));
         let job = Job {
             id,
             queue: descriptor.queue,
-            engine: queue.routes.engine(descriptor.kind.direction()),
+            engine: queue.routes.engine(direction),
             priority: attributes.priority.unwrap_or(queue.priority),
-            deadline,
-            longest_path,
-            work: descriptor.work(attributes),
+            work,
             hang: hangs.then(|| self.plan.spec.watchdog.map_or(Hang::Forever, Hang::For)),
         };
-        self.gpus.accept(&job, &mut self.clock);
+        self.gpus.accept(&job, &mut feedback);
+    }
+
+    /// Handles an alarm of the device. What ends with it takes its turn among the transitions of the instant.
+    /// If there are no others it ends at once, which leaves what that makes due to the next round.
+    #[inline(always)]
+    pub(super) fn ring(&mut self, alarm: Alarm) -> ControlFlow<()> {
+        let (gpus, mut feedback) = self.device();
+        let Some(id) = gpus.ring(alarm, &mut feedback) else { return ControlFlow::Continue(()) };
+        if self.clock.transitions.is_empty() && !self.clock.calendar.has_due() {
+            self.end(id);
+            return ControlFlow::Break(());
+        }
+        self.clock.transitions.push_back(Transition::End(id));
+        ControlFlow::Continue(())
     }
 
     /// Makes every transition of this instant, and those that they lead to.
@@ -236,7 +263,7 @@ impl Runtime<'_> {
     fn make_transitions(&mut self) {
         while let Some(transition) = self.clock.transitions.pop_front() {
             match transition {
-                Transition::Start(id, behind) => self.start(id, behind),
+                Transition::AfterStart(id) => self.after_start(id),
                 Transition::End(id) => self.end(id),
                 Transition::Cancel(id) => self.cancel(id),
                 Transition::ResumeSubmitting(queue) => self.submit_in_order(queue),
@@ -244,17 +271,9 @@ impl Runtime<'_> {
         }
     }
 
-    /// `Released` to `Running`.
-    #[inline(always)]
-    fn start(&mut self, id: CommandId, behind: MaybeCommand) {
-        let (now, command) = (self.clock.calendar.now(), &mut self.commands[id]);
-        assert!(matches!(command.life, Life::Released), "a command started out of turn");
-        command.life = Life::Running(now);
-        self.clock.recorder.started(id, behind);
-        self.announce(id.into(), Status::Started, now);
-        if self.plan.has_overlaps {
-            self.schedule_early_successor(id);
-        }
+    fn after_start(&mut self, id: CommandId) {
+        self.announce(id.into(), Status::Started, self.now());
+        self.schedule_early_successor(id);
     }
 
     /// `Running` to `Ended`.
@@ -267,7 +286,12 @@ impl Runtime<'_> {
         if self.plan.spec.serial_channels && self.descriptor(id).kind.is_kernel() {
             self.leave_channel(id, false);
         }
-        match self.plan.attributes(self.descriptor(id)).fault {
+        match self
+            .plan
+            .has_faults
+            .then(|| self.plan.attributes(self.descriptor(id)).fault)
+            .flatten()
+        {
             None => self.finish(id, Ending::Finished),
             Some(fault) => self.fail(id, fault),
         }
@@ -307,12 +331,13 @@ impl Runtime<'_> {
                 queue.oldest = self.commands[oldest].next;
             }
         }
+        let in_order = queue.plan.in_order;
         while let Some(thread) = queue.watchers.pop() {
             self.host.wake(thread);
         }
 
         self.tell_waiters(id.into(), dependants);
-        if !self.plan.queue(queue_id).in_order {
+        if !in_order {
             self.tell_fences(id, queue_id);
         } else if let Some(next) = next.get() {
             self.satisfy_successor(next, id);
@@ -332,7 +357,7 @@ impl Runtime<'_> {
     }
 
     #[inline(never)]
-    pub(super) fn tell_listeners(&mut self, event: Event, status: Status, time: Time) {
+    fn tell_listeners(&mut self, event: Event, status: Status, time: Time) {
         if let Some(observer) = &mut self.observer {
             observer(&StatusChange::new(event, status, time, &self.plan.spec.counter));
         }
@@ -342,6 +367,20 @@ impl Runtime<'_> {
     #[inline(always)]
     pub fn descriptor(&self, id: CommandId) -> &Descriptor {
         self.plan.descriptor(self.commands[id].descriptor)
+    }
+}
+
+impl Feedback<'_> {
+    /// `Released` to `Running`. It waited `behind` that command for an engine or for units.
+    #[inline(always)]
+    pub fn start(&mut self, id: CommandId, behind: Option<CommandId>) {
+        let life = &mut self.commands[id].life;
+        assert!(matches!(life, Life::Released), "a command started out of turn");
+        *life = Life::Running(self.clock.calendar.now());
+        self.clock.recorder.started(id, behind.into());
+        if self.clock.starts_matter {
+            self.clock.transitions.push_back(Transition::AfterStart(id));
+        }
     }
 }
 
@@ -381,6 +420,14 @@ impl Life {
 impl Blockers {
     pub fn until(earliest: Time) -> Self {
         Self { earliest, count: 0, include_queue: false }
+    }
+
+    /// Says whether its launch latency is now what holds it the longest.
+    #[inline(always)]
+    pub fn raise_to_launch(&mut self, launched: Time) -> bool {
+        let earliest = self.earliest;
+        self.earliest = launched.max(earliest);
+        launched > earliest
     }
 
     pub fn are_gone(self) -> bool {

@@ -13,6 +13,7 @@ mod dependencies;
 mod dialects;
 mod enqueue;
 mod failure;
+mod feedback;
 mod flush;
 mod hints;
 mod history;
@@ -32,7 +33,7 @@ pub(crate) use host::{BufferUse, Call, SyncTiming};
 pub(crate) use script::{Settings, simulate};
 
 use crate::device::Device;
-use crate::plan::Plan;
+use crate::plan::{Plan, QueuePlan};
 use crate::program::{ThreadId, WAVE_LIMIT};
 use crate::trace::tables::Failure;
 use crate::trace::{Event, Level, MaybeCommand, Recorder, StatusChange};
@@ -56,8 +57,9 @@ pub(crate) enum Stop {
 }
 
 /// A queue's commands form a list in enqueue order, and these are places in it.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 struct QueueState {
+    plan: QueuePlan,
     tail: MaybeCommand,
     /// The first command that has not ended.
     oldest: MaybeCommand,
@@ -70,10 +72,44 @@ struct QueueState {
     last_flushed: MaybeCommand,
     last_ended: MaybeCommand,
     unfinished: u32,
-    /// Flushed and not yet retired.
+    /// Flushed and not yet retired. It is exact only under a window.
     in_flight: u32,
     /// Threads to wake whenever one of its commands ends.
     watchers: Vec<ThreadId>,
+}
+
+impl QueueState {
+    fn new(plan: QueuePlan) -> Self {
+        const NONE: MaybeCommand = MaybeCommand::NONE;
+        Self {
+            plan,
+            tail: NONE,
+            oldest: NONE,
+            unflushed: NONE,
+            unsubmitted: NONE,
+            unretired: NONE,
+            demanded: NONE,
+            last_flushed: NONE,
+            last_ended: NONE,
+            unfinished: 0,
+            in_flight: 0,
+            watchers: Vec::new(),
+        }
+    }
+
+    /// Returns the command before it.
+    #[inline(always)]
+    fn append(&mut self, id: CommandId) -> Option<CommandId> {
+        self.oldest.fill(id);
+        self.unretired.fill(id);
+        self.unfinished += 1;
+        std::mem::replace(&mut self.tail, id.into()).get()
+    }
+
+    #[inline(always)]
+    fn note_flush(&mut self, id: CommandId) {
+        (self.last_flushed, self.in_flight) = (id.into(), self.in_flight + 1);
+    }
 }
 
 /// What the queues of one context share.
@@ -97,10 +133,12 @@ pub(crate) struct Runtime<'o> {
     history: history::History,
     /// Whether an enqueue has anything to note beyond its command's record.
     is_annotated: bool,
-    /// Whether there is an observer, or a callback that waits for a status.
+    /// Whether there is an observer, or any callback has had to wait for its status.
     has_listeners: bool,
     /// Whether any command or user event has failed.
     has_failures: bool,
+    /// Whether none of those three holds, nor can the driver refuse an enqueue.
+    is_plain: bool,
     observer: Option<Observer<'o>>,
     /// How many waves must have started before the next try at skipping some.
     next_skip: u64,
@@ -128,6 +166,7 @@ impl<'o> Runtime<'o> {
             lost: None,
         };
         let hints = hints::PolicyHints::if_needed(device);
+        let is_annotated = level > Level::Times || program.size.has_timed_loops || hints.is_some();
         let mut runtime = Self {
             clock: Clock::new(chooser, Recorder::new(program.threads.len() + 1, level)),
             gpus: Gpus::new(&plan.spec, &plan.topology, policy, level >= Level::Placement),
@@ -138,7 +177,8 @@ impl<'o> Runtime<'o> {
             dependencies: Vec::new(),
             host: host::Threads::new(program.threads.len() as u32),
             history: history::History::new(program.steps.len()),
-            is_annotated: level > Level::Times || program.size.has_timed_loops || hints.is_some(),
+            is_annotated,
+            is_plain: !is_annotated && !plan.spec.driver.refuses_failed_waits,
             has_listeners: false,
             has_failures: false,
             observer: None,
@@ -159,12 +199,21 @@ impl<'o> Runtime<'o> {
 
     /// Takes on the program's queues that are new since the last call.
     pub fn adopt_queues(&mut self) {
-        self.plan.lower_queues();
-        self.queues.resize_with(self.plan.queues.len(), QueueState::default);
+        for index in self.plan.lower_queues()..self.plan.queues.len() {
+            match (self.queues.get_mut(index), self.plan.queues[index]) {
+                (Some(known), plan) => known.plan = plan,
+                (None, plan) => self.queues.push(QueueState::new(plan)),
+            }
+        }
     }
 
     pub fn observe(&mut self, observer: Observer<'o>) {
-        (self.observer, self.has_listeners) = (Some(observer), true);
+        self.observer = Some(observer);
+        self.start_listening();
+    }
+
+    fn start_listening(&mut self) {
+        (self.has_listeners, self.clock.starts_matter, self.is_plain) = (true, true, false);
     }
 
     #[inline(always)]
@@ -189,13 +238,14 @@ impl<'o> Runtime<'o> {
                 self.run_thread(thread, &mut next_call)?;
             }
             if self.gpus.needs_dispatch() {
-                self.gpus.dispatch(&mut self.clock);
+                let (gpus, mut feedback) = self.device();
+                gpus.dispatch(&mut feedback);
                 self.settle();
                 if self.host.any_can_run() {
                     continue;
                 }
             }
-            if self.clock.calendar.next_time() != Some(self.now()) {
+            if !self.clock.calendar.has_due() {
                 if self.expire_a_timeout() {
                     continue;
                 }
@@ -205,8 +255,12 @@ impl<'o> Runtime<'o> {
             }
             while let Some(due) = self.clock.pop_due() {
                 match due {
-                    Due::Device(alarm) => self.gpus.ring(alarm, &mut self.clock),
-                    Due::Release(command) => self.release_after_latency(command),
+                    Due::Device(alarm) => {
+                        if self.ring(alarm).is_break() {
+                            break;
+                        }
+                    }
+                    Due::Release(command) => self.go(command),
                     Due::NearEnd(command) => self.let_successor_start_early(command),
                     Due::Wake(thread) => self.host.make_runnable(thread),
                     Due::Timeout(thread) => self.host.note_timeout(thread),
@@ -221,19 +275,23 @@ impl<'o> Runtime<'o> {
         if self.gpus.waves_started() > self.next_skip {
             self.skip_waves()?;
         }
-        match self.clock.calendar.next_time() {
-            None => Err(Stop::Quiet),
-            Some(time) if time > self.clock.horizon => Err(Stop::Horizon),
-            Some(time) => {
-                self.clock.advance_to(time);
-                Ok(())
-            }
+        let (wake, sleeper) = self.clock.sleeper;
+        let next = self.clock.calendar.next_time().unwrap_or(Time::MAX).min(wake);
+        if next > self.clock.horizon {
+            return Err(if next == Time::MAX { Stop::Quiet } else { Stop::Horizon });
         }
+        self.clock.advance_to(next);
+        if next == wake {
+            self.clock.sleeper.0 = Time::MAX;
+            self.host.make_runnable(sleeper);
+        }
+        Ok(())
     }
 
     #[inline(never)]
     fn skip_waves(&mut self) -> Result<(), Stop> {
-        self.gpus.skip_waves(&mut self.clock);
+        let (gpus, mut feedback) = self.device();
+        gpus.skip_waves(&mut feedback);
         let waves = self.gpus.waves_started();
         self.next_skip = (waves + WAVES_BETWEEN_SKIPS).min(WAVE_LIMIT);
         if waves > WAVE_LIMIT { Err(Stop::Waves) } else { Ok(()) }

@@ -3,14 +3,13 @@
 use std::collections::VecDeque;
 
 use cmdsim_models::{CommandId, QueueId};
-use cmdsim_sim::Duration;
 
 use super::Runtime;
 use super::clock::Due;
 use super::enqueue::Newcomer;
 use super::lifecycle::Life;
 use crate::plan::LegacyRole;
-use crate::program::command::CommandKind;
+use crate::program::command::{CommandKind, Descriptor, DescriptorId};
 use crate::trace::Why;
 
 /// What orders an out-of-order queue.
@@ -45,7 +44,7 @@ impl Runtime<'_> {
         }
         new.await_queue();
         if self.plan.has_overlaps {
-            self.schedule_near_end(previous, self.plan.costs(&new.descriptor).overlap);
+            self.schedule_near_end(previous, new.descriptor);
         }
     }
 
@@ -64,12 +63,15 @@ impl Runtime<'_> {
     pub(super) fn schedule_early_successor(&mut self, running: CommandId) {
         let command = self.commands[running];
         if let Some(next) = command.next.get().filter(|_| self.plan.queue(command.queue).in_order) {
-            self.schedule_near_end(running, self.plan.costs(self.descriptor(next)).overlap);
+            self.schedule_near_end(running, self.commands[next].descriptor);
         }
     }
 
     #[inline(never)]
-    fn schedule_near_end(&mut self, id: CommandId, overlap: Option<Duration>) {
+    fn schedule_near_end(&mut self, id: CommandId, successor: DescriptorId) {
+        let overlap = self.plan.costs(self.plan.descriptor(successor)).overlap;
+        // If it has yet to start, it is looked at again then.
+        self.clock.starts_matter |= overlap.is_some();
         let descriptor = self.descriptor(id);
         if let (Life::Running(since), Some(overlap), None) =
             (self.commands[id].life, overlap, self.plan.attributes(descriptor).fault)
@@ -90,7 +92,7 @@ impl Runtime<'_> {
     /// for everything before it.
     #[inline(never)]
     pub(super) fn obey_fences(&mut self, new: &mut Newcomer, list_is_empty: bool) {
-        let (kind, queue) = (new.descriptor.kind, new.descriptor.queue);
+        let Descriptor { kind, queue, .. } = *self.plan.descriptor(new.descriptor);
         let fences = self.fences.entry(queue).or_default();
         let barrier = fences.barrier;
         if kind == CommandKind::Barrier {
@@ -124,7 +126,7 @@ impl Runtime<'_> {
     /// The legacy queue waits for every blocking queue, and they for it.
     #[inline(never)]
     pub(super) fn obey_legacy_order(&mut self, new: &mut Newcomer, previous: Option<CommandId>) {
-        let queue = *self.plan.queue(new.descriptor.queue);
+        let queue = *self.plan.queue(self.plan.descriptor(new.descriptor).queue);
         let order = &mut self.contexts[queue.context.index()].legacy;
         if queue.legacy == LegacyRole::Blocking {
             order.since.push(new.id);
@@ -140,7 +142,8 @@ impl Runtime<'_> {
         for earlier in std::mem::take(&mut order.since) {
             // In an in-order queue the last command stands for all.
             let queue = self.commands[earlier].queue;
-            if !self.plan.queue(queue).in_order || self.queues[queue.index()].tail == earlier.into()
+            if !self.queues[queue.index()].plan.in_order
+                || self.queues[queue.index()].tail == earlier.into()
             {
                 self.depend(new, earlier.into(), Why::Legacy);
             }

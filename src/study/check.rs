@@ -110,7 +110,7 @@ impl Scenario {
             .races()
             .into_iter()
             .find(|found| !known.contains(&found.steps(&after)));
-        Ok(new.map(|found| race(&after, found).message))
+        Ok(new.map(|found| race(&after, found).message.clone()))
     }
 }
 

@@ -5,7 +5,7 @@ use std::fmt;
 use cmdsim_models::{Amount, CommandId, Counter, EngineId, Kernel, QueueId, Work};
 use cmdsim_sim::{Duration, Time};
 
-use super::{Event, Record, State, Status, Trace, Why};
+use super::{Event, Record, Status, Trace, Why};
 use crate::program::ThreadId;
 use crate::program::command::{Attributes, Body, CommandKind, Descriptor};
 
@@ -141,11 +141,6 @@ impl<'t> Command<'t> {
     #[inline(always)]
     pub(crate) fn record(&self) -> Record {
         self.trace.record(self.id)
-    }
-
-    #[inline(always)]
-    pub(crate) fn state(&self) -> State {
-        self.trace.records.rows[self.id.index()].state
     }
 
     #[inline(always)]

@@ -101,7 +101,7 @@ impl From<Option<CommandId>> for MaybeCommand {
     }
 }
 
-/// For each command and each user event, how often its step had run before.
+/// For each command and each user event, how many events its step had made before.
 #[derive(Clone, Debug)]
 pub(crate) struct Ordinals([Vec<u32>; 2]);
 
@@ -114,8 +114,8 @@ impl Ordinals {
     ) -> Self {
         let mut runs = vec![0; program.sites.len()];
         let mut next = |step: StepId| {
-            runs[step.index()] += u32::from(program[step].looped);
-            runs[step.index()].saturating_sub(1)
+            let runs = &mut runs[step.index()];
+            std::mem::replace(runs, *runs + 1)
         };
         Self([commands.map(&mut next).collect(), users.map(next).collect()])
     }

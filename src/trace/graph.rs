@@ -1,9 +1,19 @@
 //! The commands of a trace as a task graph.
 
+use cmdsim_models::QueueId;
 use cmdsim_sim::Duration;
 
-use super::{State, Trace, Why};
+use super::{InstantId, State, Trace, Why};
 use crate::program::command::Descriptor;
+
+/// What the commands of one descriptor have in common.
+struct GraphNode {
+    solo_time: Duration,
+    overlap: Duration,
+    queue: QueueId,
+    /// Without a wait list, and with one.
+    follows_its_queue: [bool; 2],
+}
 
 impl Trace {
     /// For each command, the longest chain of solo run times from its start to the end.
@@ -12,19 +22,17 @@ impl Trace {
     /// sweep backwards suffices.
     pub(crate) fn longest_paths(&self) -> Vec<Duration> {
         let (plan, rows) = (&self.plan, &self.records.rows);
+        let nodes: Vec<GraphNode> =
+            plan.descriptors().map(|descriptor| self.node(descriptor)).collect();
         let mut paths = vec![Duration::ZERO; rows.len()];
         // For each queue, the longest path of the later commands that wait for all of it.
         let mut behind = vec![Duration::ZERO; plan.queues.len()];
         let mut edges = &self.edges.0[..];
         for (index, row) in rows.iter().enumerate().rev() {
-            let descriptor = plan.descriptor(row.descriptor);
-            let queue = &mut behind[descriptor.queue.index()];
-            let never_ran = row.state.is_done() && self.records.stamp(row.started).get().is_none();
-            let own = if never_ran {
-                Duration::ZERO
-            } else {
-                plan.work(descriptor).solo_time(&plan.spec)
-            };
+            let node = &nodes[row.descriptor.0 as usize];
+            let queue = &mut behind[node.queue.index()];
+            let never_ran = row.started == InstantId::NEVER && row.state.is_done();
+            let own = if never_ran { Duration::ZERO } else { node.solo_time };
             let path = own + paths[index].max(*queue);
             paths[index] = path;
             let mut has_list = false;
@@ -36,12 +44,21 @@ impl Trace {
                     paths[from.index()] = paths[from.index()].max(path);
                 }
             }
-            if self.follows_its_queue(descriptor, has_list) && row.state != State::Refused {
-                let overlap = plan.has_overlaps.then(|| plan.costs(descriptor).overlap).flatten();
-                *queue = overlap.map_or(path, |overlap| path - overlap);
+            if node.follows_its_queue[usize::from(has_list)] && row.state != State::Refused {
+                *queue = path - node.overlap;
             }
         }
         paths
+    }
+
+    fn node(&self, descriptor: &Descriptor) -> GraphNode {
+        GraphNode {
+            solo_time: self.plan.work(descriptor).solo_time(&self.plan.spec),
+            overlap: self.plan.costs(descriptor).overlap.unwrap_or_default(),
+            queue: descriptor.queue,
+            follows_its_queue: [false, true]
+                .map(|has_list| self.follows_its_queue(descriptor, has_list)),
+        }
     }
 
     /// Whether a command waits for all before it in its queue.

@@ -77,7 +77,8 @@ pub struct Trace {
     pub(crate) firings: Vec<Firing>,
     pub(crate) timers: Option<TimerTotals>,
     pub(crate) detailed: Option<Detailed>,
-    ordinals: OnceLock<Ordinals>,
+    /// Of the first commands, and of all. A summary names a few, and in a long loop mostly early ones.
+    ordinals: [OnceLock<Ordinals>; 2],
 }
 
 /// How much a run records. Each level includes those before it.
@@ -254,12 +255,21 @@ impl Trace {
     }
 
     pub(crate) fn instance(&self, event: Event) -> Instance {
+        const EARLY: usize = 4_096;
         let step = self.step_of(event);
         if !self.program[step].looped {
             return Instance { step, ordinal: 0 };
         }
-        let ordinals = self.ordinals.get_or_init(|| {
-            let commands = self.commands().map(|command| command.record().step);
+        let is_early = event.command().is_none_or(|id| id.index() < EARLY);
+        let (ordinals, counted) =
+            if is_early { (&self.ordinals[0], EARLY) } else { (&self.ordinals[1], usize::MAX) };
+        let ordinals = ordinals.get_or_init(|| {
+            let commands = self
+                .records
+                .rows
+                .iter()
+                .take(counted)
+                .map(|row| self.plan.descriptor(row.descriptor).step);
             Ordinals::new(&self.program, commands, self.users.iter().map(|user| user.step))
         });
         Instance { step, ordinal: ordinals.of(event) }

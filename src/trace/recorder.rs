@@ -1,7 +1,6 @@
 //! Writes a trace as a run goes. The runtime decides nothing by what is written here.
 
 use std::collections::TryReserveError;
-use std::sync::OnceLock;
 
 use cmdsim_models::{CommandId, Placed, Wave, WaveId};
 use cmdsim_sim::{Choice, Time};
@@ -92,14 +91,21 @@ impl Recorder {
         (&mut self.records.rows[id.index()], now)
     }
 
-    /// Adds the next command, whose call began at `called`.
+    /// Adds the next command, whose call began at `called`. That may return now, and may have flushed it.
     #[inline(always)]
-    pub fn queued(&mut self, descriptor: DescriptorId, called: InstantId, cause: Event, why: Why) {
+    pub fn queued(
+        &mut self,
+        descriptor: DescriptorId,
+        called: InstantId,
+        (cause, why): (Event, Why),
+        [returns, is_flushed]: [bool; 2],
+    ) {
         const NEVER: InstantId = InstantId::NEVER;
+        let now = self.now();
         self.records.rows.push(RecordRow {
             queued: called,
-            returned: NEVER,
-            flushed: NEVER,
+            returned: if returns { now } else { NEVER },
+            flushed: if is_flushed { now } else { NEVER },
             released: NEVER,
             started: NEVER,
             finished: NEVER,
@@ -107,7 +113,7 @@ impl Recorder {
             descriptor,
             cause,
             behind: MaybeCommand::NONE,
-            state: State::Queued,
+            state: if is_flushed { State::Flushed } else { State::Queued },
             why,
         });
     }
@@ -246,7 +252,7 @@ impl Recorder {
             firings: last.firings,
             timers: last.timers,
             detailed: self.detailed,
-            ordinals: OnceLock::new(),
+            ordinals: Default::default(),
         }
     }
 }

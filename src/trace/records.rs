@@ -91,6 +91,15 @@ pub(crate) struct Record {
     pub why: Why,
 }
 
+/// The part of a [`Record`] that tells of the device.
+pub(crate) struct CommandRun {
+    pub descriptor: DescriptorId,
+    pub started: Time,
+    /// Later than any other time, if it has not.
+    pub finished: Time,
+    pub state: State,
+}
+
 /// An instant's position among those at which anything was recorded. It is half the size of a time, and
 /// sorting by it is only counting.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -155,6 +164,14 @@ impl Records {
             state: row.state,
             why: row.why,
         }
+    }
+
+    /// For a command that has started.
+    #[inline(always)]
+    pub fn run(&self, id: CommandId) -> CommandRun {
+        let RecordRow { descriptor, started, finished, state, .. } = self.rows[id.index()];
+        let [started, finished] = [started, finished].map(|instant| self.stamp(instant).or_never());
+        CommandRun { descriptor, started, finished, state }
     }
 
     /// The commands that started, in order of their start and then of their enqueue.

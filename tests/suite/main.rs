@@ -10,6 +10,7 @@ mod compatibility;
 mod cuda;
 mod device;
 mod examples;
+mod expressions;
 mod field_reports;
 mod layers;
 mod manual;

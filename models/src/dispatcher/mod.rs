@@ -2,13 +2,14 @@
 
 mod waves;
 
-use cmdsim_sim::{Duration, Time};
+use cmdsim_sim::{Duration, Ticket, Time};
 use foldhash::HashMap;
 use slab::Slab;
 
-use crate::job::AlarmReason;
+use crate::job::{AlarmEffect, AlarmReason};
 use crate::progress::Progress;
 use crate::ready::ReadyQueue;
+use crate::slots::Slots;
 use crate::spec::{PlacementRule, Spec, Units};
 use crate::units::{Pool, Reservation};
 use crate::{Alarm, CommandId, Demand, EngineId, Hang, Job, Kernel, Share, Sink, Wave, WaveId};
@@ -42,10 +43,12 @@ struct ActiveTask {
     has_started: bool,
 }
 
-/// The last to give up room on the units.
+/// The last to give up room on the units. Of several at one instant, it is the last to have started.
 #[derive(Clone, Copy, Debug)]
 struct Freed {
     at: Time,
+    /// Of the end of its run, which was scheduled when it started.
+    ticket: Option<Ticket>,
     command: CommandId,
     /// The kernel's position and its wave, if a next wave in that room may be reported as the same.
     wave: Option<(u8, WaveId)>,
@@ -56,7 +59,7 @@ pub(crate) struct Dispatcher {
     spec: Units,
     pool: Pool,
     ready: ReadyQueue,
-    kernels: Slab<ActiveKernel>,
+    kernels: Slots<ActiveKernel>,
     waves: Slab<ResidentWave>,
     tasks: HashMap<CommandId, ActiveTask>,
     /// Reservations whose buffers can be used again.
@@ -77,7 +80,7 @@ impl Dispatcher {
             is_steady: matches!(ready, ReadyQueue::Ranked(..))
                 && spec.placement != PlacementRule::RoundRobin,
             ready,
-            kernels: Slab::default(),
+            kernels: Slots::new(),
             waves: Slab::default(),
             tasks: HashMap::default(),
             spare: Vec::new(),
@@ -101,15 +104,15 @@ impl Dispatcher {
         let contends = kernel.demand != Demand::Share(Share::NONE);
         if contends {
             let duration = || self.spec.solo_time(kernel);
-            self.ready.push(job, in_task.unwrap_or(0), slot as u32, duration, sink);
+            self.ready.push(job, in_task.unwrap_or(0), slot, duration, sink);
         } else {
-            self.start_whole(slot as u32, None, sink);
+            self.start_whole(slot, None, sink);
         }
         contends
     }
 
     #[inline(never)]
-    pub fn accept_task(&mut self, job: &Job<'_>, kernels: &[Kernel], sink: &mut impl Sink) -> bool {
+    pub fn accept_task(&mut self, job: Job<'_>, kernels: &[Kernel], sink: &mut impl Sink) -> bool {
         // A hung task gets no further than its first kernel.
         let kernels = if job.hang.is_some() { &kernels[..1] } else { kernels };
         let has_several = kernels.len() > 1;
@@ -118,7 +121,7 @@ impl Dispatcher {
         }
         let mut contends = false;
         for (position, kernel) in (0..).zip(kernels) {
-            contends |= self.accept(job, kernel, has_several.then_some(position), sink);
+            contends |= self.accept(&job, kernel, has_several.then_some(position), sink);
         }
         contends
     }
@@ -128,10 +131,9 @@ impl Dispatcher {
     pub fn dispatch(&mut self, waves: &mut u64, sink: &mut impl Sink) {
         let now = sink.now();
         while let Some(front) = self.ready.peek(now) {
-            let shown =
-                self.kernels.get(front.slot as usize).filter(|k| k.command == front.command);
-            let demand =
-                shown.expect("a policy must pop the command that it last showed").kernel.demand;
+            let ActiveKernel { command, kernel: Kernel { demand, .. }, .. } =
+                self.kernels[front.slot];
+            assert!(command == front.command, "a policy must pop the command that it last showed");
             let has_waited = front.ready < now;
             let behind =
                 || self.last_freed.filter(|freed| has_waited && freed.at == now).map(|f| f.command);
@@ -156,7 +158,7 @@ impl Dispatcher {
 
     #[inline(always)]
     fn start_whole(&mut self, slot: u32, behind: Option<CommandId>, sink: &mut impl Sink) {
-        let active = &mut self.kernels[slot as usize];
+        let active = &mut self.kernels[slot];
         let alarm = Alarm { engine: self.id, reason: AlarmReason::JobEnd, slot };
         let progress =
             Progress::start(Hang::run_time(active.hang, active.kernel.time), alarm, sink);
@@ -184,28 +186,32 @@ impl Dispatcher {
         }
     }
 
-    /// Handles an alarm, and says whether it has freed any room.
+    /// Whether a dispatch could find a kernel to start.
     #[inline(always)]
-    pub fn ring(&mut self, alarm: Alarm, sink: &mut impl Sink) -> bool {
+    pub fn has_waiting(&self) -> bool {
+        !self.ready.is_empty()
+    }
+
+    #[inline(always)]
+    pub fn ring(&mut self, alarm: Alarm, sink: &mut impl Sink) -> AlarmEffect {
         match alarm.reason {
             AlarmReason::JobEnd => self.end_kernel(alarm.slot, sink),
             AlarmReason::WaveEnd => self.end_wave(alarm.slot, sink),
-            AlarmReason::Turnaround => self.free_wave(alarm.slot, sink.now()),
+            AlarmReason::Turnaround => self.free_wave(alarm.slot, None, sink.now()),
         }
     }
 
-    /// Says whether that has freed a share.
     #[inline(always)]
-    fn end_kernel(&mut self, slot: u32, sink: &mut impl Sink) -> bool {
-        let ActiveKernel { command, kernel, in_task, run, .. } = self.kernels.remove(slot as usize);
-        debug_assert!(!matches!(run, KernelRun::Whole(progress) if progress.end() != sink.now()));
-        if in_task.is_none() || self.end_part_of_task(command) {
-            sink.ended(command);
-        }
-        let Demand::Share(share @ Share(1..)) = kernel.demand else { return false };
+    fn end_kernel(&mut self, slot: u32, sink: &mut impl Sink) -> AlarmEffect {
+        let &ActiveKernel { command, kernel, in_task, ref run, .. } = self.kernels.free(slot);
+        let ticket = if let KernelRun::Whole(progress) = run { progress.ticket() } else { None };
+        let ended = (in_task.is_none() || self.end_part_of_task(command)).then_some(command);
+        let Demand::Share(share @ Share(1..)) = kernel.demand else {
+            return AlarmEffect { ended, has_freed_room: false };
+        };
         self.pool.free_share(share);
-        self.last_freed = Some(Freed { at: sink.now(), command, wave: None });
-        true
+        self.last_freed = Some(Freed { at: sink.now(), ticket, command, wave: None });
+        AlarmEffect { ended, has_freed_room: true }
     }
 
     /// Says whether that was its last kernel.

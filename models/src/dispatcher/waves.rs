@@ -3,7 +3,7 @@
 use cmdsim_sim::{Ticket, Time};
 
 use super::{Dispatcher, Freed, KernelRun};
-use crate::job::AlarmReason;
+use crate::job::{AlarmEffect, AlarmReason};
 use crate::progress::Progress;
 use crate::units::Reservation;
 use crate::{Alarm, CommandId, Grid, Hang, Placed, Sink, Wave, WaveId};
@@ -19,6 +19,8 @@ pub(super) struct ResidentWave {
     groups: Reservation,
     /// Of its groups, and then of the turnaround.
     progress: Progress,
+    /// Of the end of its groups.
+    ticket: Option<Ticket>,
 }
 
 impl Dispatcher {
@@ -32,7 +34,7 @@ impl Dispatcher {
         behind: Option<CommandId>,
         sink: &mut impl Sink,
     ) -> Option<u32> {
-        let active = self.kernels[slot as usize];
+        let active = self.kernels[slot];
         let (wanted, running) = match active.run {
             KernelRun::InWaves { groups_left, waves_running } => (groups_left, waves_running),
             _ => (grid.groups, 0),
@@ -45,8 +47,7 @@ impl Dispatcher {
         }
         // A hung kernel gets no further than its first wave.
         let groups_left = if active.hang.is_some() { 0 } else { wanted - count };
-        self.kernels[slot as usize].run =
-            KernelRun::InWaves { groups_left, waves_running: running + 1 };
+        self.kernels[slot].run = KernelRun::InWaves { groups_left, waves_running: running + 1 };
         let (command, is_first) = (active.command, wanted == grid.groups);
         if is_first {
             self.announce_start(command, active.in_task, behind, sink);
@@ -70,7 +71,15 @@ impl Dispatcher {
                 });
             }
         }
-        self.waves.insert(ResidentWave { kernel_slot: slot, wave, report, groups, progress });
+        let ticket = progress.ticket();
+        self.waves.insert(ResidentWave {
+            kernel_slot: slot,
+            wave,
+            report,
+            groups,
+            progress,
+            ticket,
+        });
         Some(groups_left)
     }
 
@@ -87,36 +96,42 @@ impl Dispatcher {
         sink.wave_started(wave)
     }
 
-    /// Says whether the wave's room is free at once. A kernel ends with the last of its waves to end.
+    /// A kernel ends with the last of its waves to end.
     #[inline(never)]
-    pub(super) fn end_wave(&mut self, slot: u32, sink: &mut impl Sink) -> bool {
+    pub(super) fn end_wave(&mut self, slot: u32, sink: &mut impl Sink) -> AlarmEffect {
         let kernel_slot = self.waves[slot as usize].kernel_slot;
-        let KernelRun::InWaves { groups_left, waves_running } =
-            &mut self.kernels[kernel_slot as usize].run
+        let KernelRun::InWaves { groups_left, waves_running } = &mut self.kernels[kernel_slot].run
         else {
             unreachable!("a wave belongs to a kernel of groups")
         };
         *waves_running -= 1;
-        if (*groups_left, *waves_running) == (0, 0) {
-            self.end_kernel(kernel_slot, sink);
-        }
+        let is_last = (*groups_left, *waves_running) == (0, 0);
+        let ended = is_last.then(|| self.end_kernel(kernel_slot, sink).ended).flatten();
         if self.spec.turnaround.is_zero() {
-            return self.free_wave(slot, sink.now());
+            return self.free_wave(slot, ended, sink.now());
         }
         let alarm = Alarm { engine: self.id, reason: AlarmReason::Turnaround, slot };
         self.waves[slot as usize].progress =
             Progress::start(Some(self.spec.turnaround), alarm, sink);
-        false
+        AlarmEffect { ended, has_freed_room: false }
     }
 
     #[inline(never)]
-    pub(super) fn free_wave(&mut self, slot: u32, now: Time) -> bool {
-        let ResidentWave { wave, report, groups, .. } = self.waves.remove(slot as usize);
+    pub(super) fn free_wave(
+        &mut self,
+        slot: u32,
+        ended: Option<CommandId>,
+        now: Time,
+    ) -> AlarmEffect {
+        let ResidentWave { wave, report, groups, ticket, .. } = self.waves.remove(slot as usize);
         self.pool.free_groups(&groups);
         self.spare.push(groups);
         let report = report.map(|report| (wave.kernel, report));
-        self.last_freed = Some(Freed { at: now, command: wave.command, wave: report });
-        true
+        let rival = self.last_freed.filter(|other| other.at == now).and_then(|other| other.ticket);
+        if !ticket.zip(rival).is_some_and(|(own, rival)| own.is_older_than(rival)) {
+            self.last_freed = Some(Freed { at: now, ticket, command: wave.command, wave: report });
+        }
+        AlarmEffect { ended, has_freed_room: true }
     }
 
     /// While nothing else happens, each wave of the front kernel is followed by one just like it in the
@@ -134,7 +149,7 @@ impl Dispatcher {
         let stay_apart = own.windows(2).all(|pair| {
             pair[0].wave.start < pair[1].wave.start && length(pair[0].wave) == length(pair[1].wave)
         });
-        let run = &mut self.kernels[front.slot as usize].run;
+        let run = &mut self.kernels[front.slot].run;
         let (KernelRun::InWaves { groups_left, .. }, true) = (run, stay_apart) else { return None };
 
         let mut tickets: Vec<Ticket> = own.iter().filter_map(|own| own.progress.ticket()).collect();
@@ -146,9 +161,12 @@ impl Dispatcher {
             quiet_ps.checked_div(period.as_ps())?.min(((*groups_left - 1) / groups).into());
         let delay = Some(period.times(rounds)).filter(|_| rounds > 0)?;
         *groups_left -= rounds as u32 * groups;
-        for ResidentWave { wave, report, progress, .. } in own.iter_mut().map(|own| &mut **own) {
+        for ResidentWave { wave, report, progress, ticket, .. } in
+            own.iter_mut().map(|own| &mut **own)
+        {
             (wave.start, wave.end) = (wave.start + delay, wave.end + delay);
             progress.postpone(delay, sink);
+            *ticket = progress.ticket();
             sink.wave_prolonged(report.expect("a kernel of several waves reports them"), wave.end);
         }
         Some(rounds * own.len() as u64)

@@ -1,13 +1,14 @@
 //! The engines of all GPUs at work.
 
-use cmdsim_sim::PriorityQueue;
+use std::collections::BTreeSet;
+use std::num::NonZeroU64;
 
 use crate::copy_engine::CopyEngine;
 use crate::dispatcher::Dispatcher;
 use crate::policy::{PolicyFactory, Sticky};
 use crate::ready::ReadyQueue;
 use crate::spec::{Arbitration, Spec};
-use crate::{Alarm, EngineId, Job, Share, Sink, Topology, Work};
+use crate::{Alarm, CommandId, EngineId, Job, Share, Sink, Topology, Work};
 
 /// Takes jobs that may run, and says when they start and end.
 ///
@@ -18,19 +19,51 @@ pub struct Gpus {
     /// By [`EngineId`].
     engines: Vec<Engine>,
     /// Engines that have got work or room since the last dispatch.
-    changed: Vec<EngineId>,
+    changed: EngineSet,
     /// Each link's two engines, if they slow each other.
     links: Vec<[EngineId; 2]>,
     waves: u64,
 }
 
-struct Engine {
-    is_changed: bool,
-    kind: EngineKind,
+/// Some engines, in order. Those of the first GPUs are bits of one word.
+#[derive(Default)]
+struct EngineSet {
+    first: u64,
+    rest: BTreeSet<usize>,
+}
+
+impl EngineSet {
+    #[inline(always)]
+    fn insert(&mut self, engine: EngineId) {
+        match engine.index() {
+            index @ ..63 => self.first |= 1 << index,
+            index => self.insert_beyond(index),
+        }
+    }
+
+    /// The last bit says that there are more.
+    #[cold]
+    fn insert_beyond(&mut self, index: usize) {
+        self.first |= 1 << 63;
+        self.rest.insert(index);
+    }
+
+    #[inline(always)]
+    fn pop(&mut self) -> Option<usize> {
+        let index = NonZeroU64::new(self.first)?.trailing_zeros() as usize;
+        self.first &= self.first - 1;
+        if index < 63 { Some(index) } else { self.pop_beyond() }
+    }
+
+    #[cold]
+    fn pop_beyond(&mut self) -> Option<usize> {
+        self.first = u64::from(self.rest.len() > 1) << 63;
+        self.rest.pop_first()
+    }
 }
 
 #[allow(clippy::large_enum_variant, reason = "there are few engines, and they are used constantly")]
-enum EngineKind {
+enum Engine {
     Compute(Dispatcher),
     Copy(CopyEngine),
 }
@@ -45,99 +78,82 @@ impl Gpus {
     ) -> Self {
         let ready = || match policy {
             Some(make) => ReadyQueue::Custom(make()),
-            None => ReadyQueue::Ranked(spec.policy, PriorityQueue::default()),
+            None => ReadyQueue::ranked(spec.policy),
         };
-        let engines = topology.engines().map(|(id, info)| Engine {
-            is_changed: false,
-            kind: match (info.is_compute, spec.link.arbitration) {
-                (true, _) => EngineKind::Compute(Dispatcher::new(id, spec, ready(), log_placement)),
-                (false, Arbitration::Policy) => EngineKind::Copy(CopyEngine::new(id, ready())),
-                (false, Arbitration::Sticky) => {
-                    let sticky = ReadyQueue::Custom(Box::new(Sticky::default()));
-                    EngineKind::Copy(CopyEngine::new(id, sticky))
-                }
-            },
-        });
+        let engines =
+            topology.engines().map(|(id, info)| match (info.is_compute, spec.link.arbitration) {
+                (true, _) => Engine::Compute(Dispatcher::new(id, spec, ready(), log_placement)),
+                (false, Arbitration::Policy) => Engine::Copy(CopyEngine::new(id, ready())),
+                (false, Arbitration::Sticky) => Engine::Copy(CopyEngine::new(
+                    id,
+                    ReadyQueue::Custom(Box::new(Sticky::default())),
+                )),
+            });
         let links = topology.engines().filter_map(|(id, info)| Some([id, info.opposite?]));
         Self {
             spec: spec.clone(),
             engines: engines.collect(),
-            changed: Vec::new(),
+            changed: EngineSet::default(),
             links: links.filter(|[a, b]| a < b && spec.link.duplex < Share::ALL).collect(),
             waves: 0,
         }
     }
 
-    /// Lets a job run.
+    /// Lets a kernel, task or transfer run.
     #[inline(always)]
     pub fn accept(&mut self, job: &Job<'_>, sink: &mut impl Sink) {
-        let engine = &mut self.engines[job.engine.index()];
-        let must_wait = match (&job.work, &mut engine.kind) {
-            (Work::Kernel(kernel), EngineKind::Compute(units)) => {
-                units.accept(job, kernel, None, sink)
-            }
-            (Work::Task(kernels), EngineKind::Compute(units)) => {
-                units.accept_task(job, kernels, sink)
-            }
-            (Work::Transfer(transfer), EngineKind::Copy(copier)) => {
+        let may_start = match (&job.work, &mut self.engines[job.engine.index()]) {
+            (Work::Kernel(kernel), Engine::Compute(units)) => units.accept(job, kernel, None, sink),
+            (Work::Task(kernels), Engine::Compute(units)) => units.accept_task(*job, kernels, sink),
+            (Work::Transfer(transfer), Engine::Copy(copier)) => {
                 copier.accept(job, transfer, self.spec.transfer_time(transfer), sink)
-            }
-            (Work::Marker, _) => {
-                sink.started(job.id, None);
-                return sink.ended(job.id);
             }
             _ => unreachable!("a job was sent to the wrong kind of engine"),
         };
-        if must_wait && !std::mem::replace(&mut engine.is_changed, true) {
-            self.changed.push(job.engine);
+        if may_start {
+            self.changed.insert(job.engine);
         }
     }
 
-    /// Handles an alarm that is due.
+    /// Handles an alarm that is due, and returns the command that ends with it, if any does.
     #[inline(always)]
-    pub fn ring(&mut self, alarm: Alarm, sink: &mut impl Sink) {
-        let engine = &mut self.engines[alarm.engine.index()];
-        let has_room = match &mut engine.kind {
-            EngineKind::Compute(units) => units.ring(alarm, sink),
-            EngineKind::Copy(copier) => copier.end(alarm.slot, sink),
+    pub fn ring(&mut self, alarm: Alarm, sink: &mut impl Sink) -> Option<CommandId> {
+        let (effect, has_use_for_room) = match &mut self.engines[alarm.engine.index()] {
+            Engine::Compute(units) => (units.ring(alarm, sink), units.has_waiting()),
+            Engine::Copy(copier) => (copier.end(alarm.slot), true),
         };
-        if has_room && !std::mem::replace(&mut engine.is_changed, true) {
-            self.changed.push(alarm.engine);
+        if effect.has_freed_room && has_use_for_room {
+            self.changed.insert(alarm.engine);
         }
+        effect.ended
     }
 
     /// Whether a [`dispatch`](Self::dispatch) could start anything.
     #[inline]
     pub fn needs_dispatch(&self) -> bool {
-        !self.changed.is_empty()
+        self.changed.first != 0
     }
 
     /// Starts all that can start now, engine by engine.
     #[inline(always)]
     pub fn dispatch(&mut self, sink: &mut impl Sink) {
-        if self.changed.len() > 1 {
-            self.changed.sort_unstable();
-        }
-        for id in &self.changed {
-            let engine = &mut self.engines[id.index()];
-            engine.is_changed = false;
-            match &mut engine.kind {
-                EngineKind::Compute(units) => units.dispatch(&mut self.waves, sink),
-                EngineKind::Copy(copier) => copier.dispatch(sink),
+        while let Some(engine) = self.changed.pop() {
+            match &mut self.engines[engine] {
+                Engine::Compute(units) => units.dispatch(&mut self.waves, sink),
+                Engine::Copy(copier) => copier.dispatch(sink),
             }
         }
-        self.changed.clear();
         if !self.links.is_empty() {
             self.share_links(sink);
         }
     }
 
     /// While both directions of a link run, each keeps only a part of its speed.
+    #[inline(never)]
     fn share_links(&mut self, sink: &mut impl Sink) {
         for ends in &self.links {
-            let ends = self.engines.get_disjoint_mut(ends.map(EngineId::index));
-            if let Ok([EngineKind::Copy(write), EngineKind::Copy(read)]) =
-                ends.map(|ends| ends.map(|engine| &mut engine.kind))
+            if let Ok([Engine::Copy(write), Engine::Copy(read)]) =
+                self.engines.get_disjoint_mut(ends.map(EngineId::index))
             {
                 let is_shared = write.is_busy() && read.is_busy();
                 let share = if is_shared { self.spec.link.duplex } else { Share::ALL };
@@ -156,7 +172,7 @@ impl Gpus {
     /// Between instants: lets a kernel that only repeats its waves run ahead to whatever happens next.
     pub fn skip_waves(&mut self, sink: &mut impl Sink) {
         for engine in &mut self.engines {
-            if let EngineKind::Compute(units) = &mut engine.kind {
+            if let Engine::Compute(units) = engine {
                 self.waves += units.skip_waves(sink).unwrap_or(0);
             }
         }

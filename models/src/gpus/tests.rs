@@ -3,7 +3,7 @@ use cmdsim_sim::{Calendar, Chooser, Duration, Ticket, Time};
 use super::*;
 use crate::job::AlarmReason;
 use crate::progress::Progress;
-use crate::{CommandId, Demand, Kernel, Placed, QueueId, Wave, WaveId};
+use crate::{Demand, Kernel, Placed, QueueId, Urgency, Wave, WaveId};
 
 struct Bench {
     calendar: Calendar<Alarm>,
@@ -34,8 +34,8 @@ impl Sink for Bench {
         &mut self.chooser
     }
     fn started(&mut self, _: CommandId, _: Option<CommandId>) {}
-    fn ended(&mut self, command: CommandId) {
-        self.ends_us.push((command.0, self.now().elapsed().as_ns() / 1_000));
+    fn urgency(&self, _: CommandId) -> Urgency {
+        Urgency::default()
     }
     fn wave_started(&mut self, _: Wave) -> WaveId {
         WaveId(0)
@@ -47,8 +47,8 @@ impl Sink for Bench {
 #[test]
 fn contexts_on_one_gpu_share_its_engines_and_another_gpu_has_its_own() {
     let (spec, mut topology, mut bench) = (Spec::default(), Topology::default(), Bench::new());
-    let [first, second] = [(); 2].map(|()| topology.add_gpu(&spec));
-    let contexts = [first, first, second].map(|gpu| topology.add_context(gpu));
+    let [first, second, .., late, last] = [(); 40].map(|()| topology.add_gpu(&spec));
+    let contexts = [first, first, second, last, late].map(|gpu| topology.add_context(gpu));
     let mut gpus = Gpus::new(&spec, &topology, None, false);
     for (id, context) in (0..).zip(contexts) {
         let job = Job {
@@ -56,8 +56,6 @@ fn contexts_on_one_gpu_share_its_engines_and_another_gpu_has_its_own() {
             queue: QueueId(id),
             engine: topology.routes(context).engine(None),
             priority: 0,
-            deadline: None,
-            longest_path: Duration::ZERO,
             work: Work::Kernel(Kernel {
                 time: Duration::from_us(3),
                 demand: Demand::Share(Share::ALL),
@@ -70,11 +68,12 @@ fn contexts_on_one_gpu_share_its_engines_and_another_gpu_has_its_own() {
     while let Some(time) = bench.calendar.next_time() {
         bench.calendar.advance_to(time);
         while let Some(alarm) = bench.calendar.pop_due(&mut bench.chooser) {
-            gpus.ring(alarm, &mut bench);
+            let ended = gpus.ring(alarm, &mut bench).unwrap();
+            bench.ends_us.push((ended.0, time.elapsed().as_ns() / 1_000));
         }
         gpus.dispatch(&mut bench);
     }
-    assert_eq!(bench.ends_us, [(0, 3), (2, 3), (1, 6)]);
+    assert_eq!(bench.ends_us, [(0, 3), (2, 3), (4, 3), (3, 3), (1, 6)]);
 }
 
 #[test]

@@ -1,11 +1,12 @@
 //! What no schedule of a run's commands could beat.
 
-use cmdsim_models::{Demand, Footprint, Kernel, Work};
+use cmdsim_models::spec::{Spec, Units};
+use cmdsim_models::{Demand, EngineId, Footprint, Grid, Kernel, Share, Work};
 use cmdsim_sim::Duration;
 use serde::Serialize;
 
 use crate::analysis::report::Ns;
-use crate::trace::{State, Trace};
+use crate::trace::Trace;
 
 #[derive(Clone, Debug, Serialize)]
 pub(super) struct LowerBounds {
@@ -14,44 +15,63 @@ pub(super) struct LowerBounds {
 }
 
 impl LowerBounds {
-    pub fn of(trace: &Trace) -> Self {
+    pub fn of(trace: &Trace, loads: &Loads) -> Self {
         Self {
             longest_path_ns: Ns(trace.longest_paths().into_iter().max().unwrap_or_default()),
-            work_over_capacity_ns: Ns(work_over_capacity(trace)),
+            work_over_capacity_ns: Ns(loads.scarcest()),
         }
     }
 }
 
-/// The time that the scarcest resource needs for all the work, were it never idle.
-fn work_over_capacity(trace: &Trace) -> Duration {
-    let units = &trace.spec().units;
-    let Footprint(capacity) = units.capacity();
-    // In picoseconds.
-    let (mut resources, mut engines) =
-        ([0.0f64; 4], vec![0.0f64; trace.plan.topology.engines().len()]);
-    let mut add = |kernel: &Kernel| {
-        let parts = match kernel.demand {
-            Demand::Share(share) => [share.fraction(); 4],
-            Demand::Groups(grid) => std::array::from_fn(|resource| {
-                let need = f64::from(units.footprint(&grid).0[resource]) * f64::from(grid.groups);
-                need / (f64::from(capacity[resource].max(1)) * f64::from(units.count))
-            }),
-        };
-        let time = kernel.time.as_ps() as f64;
-        resources.iter_mut().zip(parts).for_each(|(load, part)| *load += time * part);
-    };
-    for command in trace.commands().filter(|command| command.state() == State::Finished) {
-        match command.work() {
-            Work::Kernel(kernel) => add(&kernel),
-            Work::Task(kernels) => kernels.iter().for_each(&mut add),
-            Work::Transfer(transfer) => {
-                if let Some(engine) = command.engine().filter(|_| transfer.exclusive) {
-                    engines[engine.index()] += trace.spec().transfer_time(&transfer).as_ps() as f64;
-                }
+/// For each resource, the picoseconds that it needs for all the work, were it never idle.
+pub(super) struct Loads {
+    /// Of kernels with a share, which take every resource of the units alike, in millionths.
+    shares: u128,
+    /// Of work-groups, for each resource of the units.
+    groups: [f64; 4],
+    engines: Vec<Duration>,
+}
+
+impl Loads {
+    pub fn new(engines: usize) -> Self {
+        Self { shares: 0, groups: [0.0; 4], engines: vec![Duration::ZERO; engines] }
+    }
+
+    /// Adds some work, that many times over.
+    pub fn add(&mut self, work: Work<'_>, times: u32, engine: EngineId, spec: &Spec) {
+        match work {
+            Work::Kernel(kernel) => self.add_kernel(kernel, times, &spec.units),
+            Work::Task(kernels) => {
+                kernels.iter().for_each(|&kernel| self.add_kernel(kernel, times, &spec.units))
             }
-            Work::Marker => {}
+            Work::Transfer(transfer) if transfer.exclusive => {
+                self.engines[engine.index()] += spec.transfer_time(&transfer).times(times.into());
+            }
+            Work::Transfer(_) | Work::Marker => {}
         }
     }
-    let scarcest = resources.into_iter().chain(engines).fold(0.0, f64::max);
-    Duration::from_ns((scarcest / 1e3 + 1e-3) as u64)
+
+    fn add_kernel(&mut self, Kernel { time, demand }: Kernel, times: u32, units: &Units) {
+        let ps = u128::from(time.as_ps()) * u128::from(times);
+        match demand {
+            Demand::Share(share) => self.shares += ps * u128::from(share.0),
+            Demand::Groups(grid) => self.add_groups(ps as f64, grid, units),
+        }
+    }
+
+    fn add_groups(&mut self, ps: f64, grid: Grid, units: &Units) {
+        let (Footprint(need), Footprint(capacity)) = (units.footprint(&grid), units.capacity());
+        for (load, (need, capacity)) in self.groups.iter_mut().zip(need.into_iter().zip(capacity)) {
+            let all = f64::from(capacity.max(1)) * f64::from(units.count);
+            *load += ps * (f64::from(need) * f64::from(grid.groups) / all);
+        }
+    }
+
+    fn scarcest(&self) -> Duration {
+        let shares = self.shares as f64 / f64::from(Share::ALL.0);
+        let engines = self.engines.iter().map(|time| time.as_ps() as f64);
+        let most =
+            self.groups.iter().map(|groups| groups + shares).chain(engines).fold(0.0, f64::max);
+        Duration::from_ns((most / 1e3 + 1e-3) as u64)
+    }
 }

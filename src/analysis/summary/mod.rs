@@ -116,7 +116,7 @@ impl Trace {
             host_busy_ns: Ns(usage.host),
             engines,
             overlap,
-            lower_bounds: LowerBounds::of(self),
+            lower_bounds: LowerBounds::of(self, &usage.loads),
             longest: usage.longest.into_iter().map(|entry| self.longest_entry(entry)).collect(),
             not_overlapped: usage.serialised,
             loops,

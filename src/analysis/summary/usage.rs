@@ -2,17 +2,22 @@
 
 use std::cmp::Reverse;
 
-use cmdsim_models::CommandId;
+use cmdsim_models::{CommandId, EngineId, QueueId, Work};
 use cmdsim_sim::{Duration, Time};
 
+use super::bounds::Loads;
+use crate::analysis::intervals::Intervals;
 use crate::analysis::overlap::{Serialisations, Serialised};
-use crate::trace::Trace;
+use crate::plan::Plan;
+use crate::program::command::Descriptor;
+use crate::trace::{State, Trace};
 
 const LONGEST_SHOWN: usize = 3;
 
 pub(super) struct Usage {
     /// For each engine.
     pub engines: Vec<EngineBusy>,
+    pub loads: Loads,
     pub host: Duration,
     pub device_span: Duration,
     /// How long two or more kernels ran at once.
@@ -40,8 +45,10 @@ pub(super) struct Cover {
 impl Cover {
     #[inline(always)]
     fn add(&mut self, start: Time, end: Time) {
-        self.ps += end.since(start.max(self.reach)).as_ps();
-        self.reach = self.reach.max(end);
+        let from = start.max(self.reach);
+        if end > from {
+            (self.ps, self.reach) = (self.ps + end.since(from).as_ps(), end);
+        }
     }
 
     pub fn length(self) -> Duration {
@@ -49,52 +56,122 @@ impl Cover {
     }
 }
 
+/// Where the commands of one descriptor run, and how many have finished.
+struct DescriptorUse {
+    runs_on: RunsOn,
+    engine: EngineId,
+    queue: QueueId,
+    finished: u32,
+}
+
+enum RunsOn {
+    Nothing,
+    CopyEngine,
+    Units,
+}
+
+impl DescriptorUse {
+    fn of(descriptor: &Descriptor, plan: &Plan) -> Self {
+        let (runs_on, direction) = match plan.work(descriptor) {
+            Work::Marker => (RunsOn::Nothing, None),
+            Work::Transfer(transfer) => (RunsOn::CopyEngine, Some(transfer.direction)),
+            Work::Kernel(_) | Work::Task(_) => (RunsOn::Units, None),
+        };
+        let queue = descriptor.queue;
+        Self { runs_on, engine: plan.queue(queue).routes.engine(direction), queue, finished: 0 }
+    }
+}
+
 impl Usage {
     pub fn of(trace: &Trace) -> Self {
         let host = trace.host_busy();
-        let (mut host_spans, mut first_start) = (host.spans(), Time::MAX);
-        let mut engines = vec![EngineBusy::default(); trace.plan.topology.engines().len()];
-        let [mut kernels, mut together, mut transfers, mut device, mut either] =
-            [Cover::default(); 5];
+        let (plan, count) = (&trace.plan, trace.plan.topology.engines().len());
+        let (mut engines, mut loads) = (vec![EngineBusy::default(); count], Loads::new(count));
+        let [mut kernels, mut together, mut transfers] = [Cover::default(); 3];
+        let (mut device, mut first_start) = (DeviceBusy::beside(&host), Time::MAX);
         let (mut longest, mut serialisations) =
             (LongestSoFar::default(), Serialisations::default());
+        let mut descriptor_uses: Vec<_> =
+            plan.descriptors().map(|descriptor| DescriptorUse::of(descriptor, plan)).collect();
         for id in trace.records.by_start() {
-            let (record, Some(engine)) = (trace.record(id), trace.at(id).engine()) else {
-                continue;
-            };
-            let (start, end) =
-                (record.started.or_never(), record.finished.or_never().min(trace.end));
-            first_start = first_start.min(start);
+            let command = trace.records.run(id);
+            let DescriptorUse { runs_on, engine, queue, finished } =
+                &mut descriptor_uses[command.descriptor.0 as usize];
+            let (start, end) = (command.started, command.finished.min(trace.end));
+            match runs_on {
+                RunsOn::Nothing => continue,
+                RunsOn::CopyEngine => transfers.add(start, end),
+                RunsOn::Units => {
+                    together.add(start, end.min(kernels.reach));
+                    kernels.add(start, end);
+                    serialisations.add(trace, id, *queue, start, command.finished);
+                }
+            }
+            *finished += u32::from(command.state == State::Finished);
             let own = &mut engines[engine.index()];
             own.commands += 1;
             own.busy.add(start, end);
-            if record.kind.is_kernel() {
-                together.add(start, end.min(kernels.reach));
-                kernels.add(start, end);
-                serialisations.add(trace, id, &record);
-            } else {
-                transfers.add(start, end);
-            }
+            first_start = first_start.min(start);
             device.add(start, end);
-            while let [(from, to), later @ ..] = host_spans
-                && *from <= start
-            {
-                either.add(*from, *to);
-                host_spans = later;
-            }
-            either.add(start, end);
             longest.add(end.since(start), id);
         }
-        host_spans.iter().for_each(|&(from, to)| either.add(from, to));
+        device.close();
+        for (descriptor, uses) in plan.descriptors().zip(descriptor_uses) {
+            loads.add(plan.work(descriptor), uses.finished, uses.engine, &plan.spec);
+        }
         Self {
             engines,
+            loads,
             host: host.length(),
-            device_span: device.reach.since(first_start),
+            device_span: device.stretch.1.since(first_start),
             kernels_together: together.length(),
-            kernels_and_transfers: kernels.length() + transfers.length() - device.length(),
-            host_and_device: host.length() + device.length() - either.length(),
+            kernels_and_transfers: kernels.length() + transfers.length() - device.length,
+            host_and_device: device.with_host,
             longest: longest.entries,
             serialised: serialisations.commonest_first(),
+        }
+    }
+}
+
+/// The stretches in which any engine is busy, and how much of them the host is busy too.
+struct DeviceBusy<'h> {
+    /// The one that is still growing.
+    stretch: (Time, Time),
+    /// The host's spans that have not ended before it.
+    host: &'h [(Time, Time)],
+    length: Duration,
+    with_host: Duration,
+}
+
+impl<'h> DeviceBusy<'h> {
+    fn beside(host: &'h Intervals) -> Self {
+        Self {
+            stretch: Default::default(),
+            host: host.spans(),
+            length: Duration::ZERO,
+            with_host: Duration::ZERO,
+        }
+    }
+
+    #[inline(always)]
+    fn add(&mut self, start: Time, end: Time) {
+        if start > self.stretch.1 {
+            self.close();
+            self.stretch.0 = start;
+        }
+        self.stretch.1 = self.stretch.1.max(end);
+    }
+
+    #[inline(never)]
+    fn close(&mut self) {
+        let (start, end) = self.stretch;
+        self.length += end.since(start);
+        while let [(from, to), later @ ..] = self.host {
+            self.with_host += end.min(*to).since(start.max(*from));
+            if *to > end {
+                break;
+            }
+            self.host = later;
         }
     }
 }
@@ -103,16 +180,25 @@ impl Usage {
 #[derive(Default)]
 struct LongestSoFar {
     entries: Vec<(Duration, CommandId)>,
+    /// What it takes to be among them.
+    least: Duration,
 }
 
 impl LongestSoFar {
     #[inline(always)]
     fn add(&mut self, time: Duration, id: CommandId) {
-        let rank = |&(time, id): &(Duration, CommandId)| (Reverse(time), id);
-        if self.entries.get(LONGEST_SHOWN - 1).is_none_or(|last| rank(&(time, id)) < rank(last)) {
-            self.entries.push((time, id));
-            self.entries.sort_by_key(rank);
-            self.entries.truncate(LONGEST_SHOWN);
+        if time >= self.least
+            && self.entries.get(LONGEST_SHOWN - 1).is_none_or(|last| time > last.0 || id < last.1)
+        {
+            self.insert(time, id);
         }
+    }
+
+    #[inline(never)]
+    fn insert(&mut self, time: Duration, id: CommandId) {
+        self.entries.push((time, id));
+        self.entries.sort_by_key(|&(time, id)| (Reverse(time), id));
+        self.entries.truncate(LONGEST_SHOWN);
+        self.least = self.entries.get(LONGEST_SHOWN - 1).map_or(Duration::ZERO, |last| last.0);
     }
 }

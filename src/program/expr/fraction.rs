@@ -25,11 +25,14 @@ impl Fraction {
         BigRational::new(self.numerator.into(), self.denominator.into())
     }
 
+    pub(super) fn as_whole(self) -> Option<i64> {
+        (self.denominator == 1).then_some(self.numerator)
+    }
+
     pub fn to_f64(self) -> f64 {
         self.numerator as f64 / self.denominator as f64
     }
 
-    #[inline(always)]
     pub(super) fn round(self, rounding: Rounding) -> Option<i64> {
         let Self { numerator, denominator } = self;
         let bias = match rounding {
@@ -42,7 +45,6 @@ impl Fraction {
     }
 
     /// `None` on overflow or division by zero.
-    #[inline(always)]
     pub(super) fn apply(self, operator: Operator, other: Self) -> Option<Self> {
         let (mut a, mut b, mut denominator) = (self.numerator, other.numerator, self.denominator);
         if operator == Operator::Multiply {
@@ -53,17 +55,10 @@ impl Fraction {
             (a, b) = (a.checked_mul(other.denominator)?, b.checked_mul(denominator)?);
             denominator = denominator.checked_mul(other.denominator)?;
         }
-        let numerator = match operator {
-            Operator::Add => a.checked_add(b)?,
-            Operator::Subtract => a.checked_sub(b)?,
-            Operator::Remainder => a.checked_rem_euclid(b)?,
-            Operator::Min => a.min(b),
-            Operator::Max => a.max(b),
-            Operator::Divide | Operator::Multiply => {
-                denominator = b.checked_abs().filter(|&divisor| divisor > 0)?;
-                a.checked_mul(b.signum())?
-            }
-        };
-        Some(Self { numerator, denominator })
+        if operator == Operator::Divide {
+            let denominator = b.checked_abs().filter(|&divisor| divisor > 0)?;
+            return Some(Self { numerator: a.checked_mul(b.signum())?, denominator });
+        }
+        Some(Self { numerator: operator.on_integers(a, b)?, denominator })
     }
 }

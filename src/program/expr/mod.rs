@@ -1,15 +1,20 @@
 //! The arithmetic inside `{..}`: numbers, times and sizes, over parameters and loop indices.
 //!
-//! It is exact. A value is a fraction of machine integers, and of big ones where those overflow.
+//! It is exact. A value is worked out in machine integers where it can be, then in fractions of them,
+//! and in fractions of big integers where those overflow.
 
 mod fraction;
+mod integer;
 mod parse;
+mod period;
 
 use num_rational::BigRational;
 use num_traits::{Signed, ToPrimitive, Zero};
 
 pub(crate) use fraction::Fraction;
+use integer::IntegerExpr;
 pub(crate) use parse::Scope;
+pub(crate) use period::Period;
 
 /// Parameters may build on each other, and without a limit their digits would grow without end.
 const BIT_LIMIT: u64 = 4_096;
@@ -56,6 +61,8 @@ enum Term {
 #[derive(Clone, Debug)]
 pub(crate) struct Expr {
     term: Term,
+    /// The same, where it never leaves the whole numbers.
+    integer: Option<IntegerExpr>,
     /// Or why its units do not go together, which is a fault only once it is evaluated.
     dimension: Result<Dimension, String>,
 }
@@ -101,29 +108,27 @@ impl Term {
 
     /// Works out now what needs no index. What fails to is left, to be reported when it is evaluated.
     fn folded(self) -> Self {
-        let value = self.is_constant().then(|| self.big(&[]).ok()).flatten();
-        value.map_or(self, Self::constant)
-    }
-
-    /// `None` on overflow or division by zero.
-    #[inline(always)]
-    fn small(&self, indices: &[u64]) -> Option<Fraction> {
-        match self {
-            Self::Small(value) => Some(*value),
-            Self::Index(depth) => Some(Fraction::whole(indices[*depth] as i64)),
-            _ => self.small_operation(indices),
+        if !self.is_constant() {
+            return self;
+        }
+        match self.small(&[]).filter(|value| value.as_whole().is_some()) {
+            Some(whole) => Self::Small(whole),
+            None => self.big(&[]).map_or(self, Self::constant),
         }
     }
 
-    fn small_operation(&self, indices: &[u64]) -> Option<Fraction> {
+    /// `None` on overflow or division by zero.
+    fn small(&self, indices: &[u64]) -> Option<Fraction> {
         match self {
+            Self::Small(value) => Some(*value),
+            Self::Big(_) => None,
+            Self::Index(depth) => Some(Fraction::whole(indices[*depth] as i64)),
             Self::Binary(operator, sides) => {
                 sides[0].small(indices)?.apply(*operator, sides[1].small(indices)?)
             }
             Self::Rounded(rounding, inner) => {
                 inner.small(indices)?.round(*rounding).map(Fraction::whole)
             }
-            _ => None,
         }
     }
 
@@ -167,16 +172,17 @@ fn round(value: &BigRational, rounding: Rounding) -> BigRational {
 }
 
 impl Expr {
+    fn new(term: Term, dimension: Result<Dimension, String>) -> Self {
+        Self { integer: IntegerExpr::of(&term), term, dimension }
+    }
+
     pub fn constant(value: u64, dimension: Dimension) -> Self {
-        Self {
-            term: Term::constant(BigRational::from_integer(value.into())),
-            dimension: Ok(dimension),
-        }
+        Self::new(Term::constant(BigRational::from_integer(value.into())), Ok(dimension))
     }
 
     fn binary(operator: Operator, left: Self, right: Self) -> Self {
         let dimension = left.dimension.and_then(|left| left.combine(operator, right.dimension?));
-        Self { term: Term::Binary(operator, Box::new([left.term, right.term])).folded(), dimension }
+        Self::new(Term::Binary(operator, Box::new([left.term, right.term])).folded(), dimension)
     }
 
     pub fn times(self, factor: Self) -> Self {
@@ -184,7 +190,7 @@ impl Expr {
     }
 
     pub fn rounded(self, rounding: Rounding) -> Self {
-        Self { term: Term::Rounded(rounding, Box::new(self.term)).folded(), ..self }
+        Self::new(Term::Rounded(rounding, Box::new(self.term)).folded(), self.dimension)
     }
 
     /// `None` where its units do not go together.
@@ -208,15 +214,18 @@ impl Expr {
     #[inline(always)]
     pub fn whole(&self, dimension: Dimension, rounding: Rounding, indices: &[u64]) -> Option<i64> {
         self.dimension().filter(|&own| own == dimension)?;
-        self.term
-            .small(indices)
-            .and_then(|value| value.round(rounding))
-            .or_else(|| self.large_whole(rounding, indices))
+        if let Some(integer) = &self.integer
+            && let Some(value) = integer.value(indices)
+        {
+            return Some(value);
+        }
+        self.rounded_value(rounding, indices)
     }
 
-    #[cold]
-    fn large_whole(&self, rounding: Rounding, indices: &[u64]) -> Option<i64> {
-        round(&self.term.big(indices).ok()?, rounding).to_integer().to_i64()
+    #[inline(never)]
+    fn rounded_value(&self, rounding: Rounding, indices: &[u64]) -> Option<i64> {
+        let small = self.term.small(indices).and_then(|value| value.round(rounding));
+        small.or_else(|| round(&self.term.big(indices).ok()?, rounding).to_integer().to_i64())
     }
 
     /// Its value as text that a field's own parser reads. A plain number rounds down if `whole`.

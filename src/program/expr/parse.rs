@@ -41,7 +41,7 @@ impl Expr {
 }
 
 fn plain(term: Term) -> Expr {
-    Expr { term, dimension: Ok(Dimension::Number) }
+    Expr::new(term, Ok(Dimension::Number))
 }
 
 /// Digits with an optional point and exponent; `None` if that is too large. What is too small is 0.

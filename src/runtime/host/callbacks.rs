@@ -42,7 +42,7 @@ impl Runtime<'_> {
             self.fire_callback(id, Some(thread));
         } else {
             self.callbacks.waiting.entry(event).or_default().push(id);
-            self.has_listeners = true;
+            self.start_listening();
         }
     }
 
@@ -61,7 +61,6 @@ impl Runtime<'_> {
         if !later.is_empty() {
             self.callbacks.waiting.insert(event, later);
         }
-        self.has_listeners = self.observer.is_some() || !self.callbacks.waiting.is_empty();
         if self.has_lazy_status(event) && !self.host.have_ended() {
             self.beignet.unnoticed.extend(due);
         } else {

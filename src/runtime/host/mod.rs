@@ -255,7 +255,9 @@ impl Runtime<'_> {
             (Signal { at: self.now(), by: id, error }, &mut self.users[user.0 as usize]);
         assert!(state.record.signal.replace(signal).is_none(), "an event is signalled once");
         let dependants = state.dependants;
-        self.has_failures |= error.is_some();
+        if error.is_some() {
+            self.note_failure();
+        }
         self.log(id, Order::Signalled(user));
         self.tell_waiters(event, dependants);
         self.run_unparked(id);

@@ -13,7 +13,6 @@ use super::{BufferUse, Call};
 use crate::program::command::DescriptorId;
 use crate::program::{Instance, StepId, ThreadId};
 use crate::runtime::Runtime;
-use crate::runtime::clock::Due;
 use crate::runtime::dialects::TimerAction;
 use crate::trace::tables::{Activity, Blocked, Flusher, HostSpan, Order, PassId};
 use crate::trace::{Event, InstantId};
@@ -182,15 +181,22 @@ impl Threads {
     #[inline(always)]
     pub fn wake_watchers_of(&mut self, event: Event) {
         if !self.event_watchers.is_empty() {
-            self.event_watchers.remove(&event).into_iter().flatten().for_each(|id| self.wake(id));
+            let watchers = self.event_watchers.remove(&event);
+            self.wake_all(watchers);
         }
     }
 
     #[inline(always)]
     pub(super) fn wake_watchers_of_step(&mut self, step: StepId) {
         if !self.step_watchers.is_empty() {
-            self.step_watchers.remove(&step).into_iter().flatten().for_each(|id| self.wake(id));
+            let watchers = self.step_watchers.remove(&step);
+            self.wake_all(watchers);
         }
+    }
+
+    #[inline(never)]
+    fn wake_all(&mut self, threads: Option<Vec<ThreadId>>) {
+        threads.into_iter().flatten().for_each(|id| self.wake(id));
     }
 
     /// It expires only once nothing else can happen at this instant.
@@ -257,7 +263,7 @@ impl Runtime<'_> {
     pub(in crate::runtime) fn sleep_until(&mut self, id: ThreadId, time: Time) {
         if time > self.now() {
             self.host[id].status = ThreadStatus::Sleeping;
-            self.clock.calendar.schedule(time, Due::Wake(id));
+            self.clock.wake_at(time, id);
         }
     }
 

@@ -8,7 +8,8 @@ use slab::Slab;
 use super::cursor::Cursor;
 use crate::input::Fault;
 use crate::program::command::{Attributes, DescriptorId};
-use crate::program::step::{CallbackStep, CommandStep, SyncCall, SyncStep};
+use crate::program::expr::Period;
+use crate::program::step::{CallbackStep, CommandStep, SyncCall, SyncStep, VaryingCommand};
 use crate::program::value::{DurationValue, Iteration};
 use crate::program::{Instance, Program, Step, StepId, ThreadId, check_fit};
 use crate::runtime::{Call, Runtime, SyncTiming};
@@ -26,6 +27,15 @@ pub(super) struct Interpreter<'p> {
     /// Whether an enqueue needs nothing but its step's values: no fault, child queue, log or lazy driver.
     enqueues_are_plain: bool,
     records_buffers: bool,
+    /// For each step that varies and has run in a loop.
+    cycles: Vec<Option<Cycle>>,
+}
+
+/// The descriptors of a step's first passes, which later passes repeat if it has a period.
+#[derive(Clone)]
+struct Cycle {
+    period: Option<Period>,
+    descriptors: Vec<DescriptorId>,
 }
 
 impl<'p> Interpreter<'p> {
@@ -44,6 +54,7 @@ impl<'p> Interpreter<'p> {
             enqueues_are_plain: program.faults.is_empty()
                 && !(has_children || level > Level::Times || spec.driver.lazy_status),
             records_buffers: level > Level::Times,
+            cycles: Vec::new(),
         }
     }
 
@@ -65,8 +76,8 @@ impl<'p> Interpreter<'p> {
         };
         runtime.resolve(program, id, cursor, &command.after)?;
         let mut descriptor = command.descriptor;
-        if command.varying.is_some() {
-            descriptor = self.describe(runtime, id, step, command)?;
+        if let Some(varying) = &command.varying {
+            descriptor = self.recall(runtime, id, step, command, varying)?;
         }
         if !self.enqueues_are_plain || !runtime.host[id].missing.is_empty() {
             return self.enqueue_with_extras(runtime, id, step, descriptor);
@@ -85,7 +96,40 @@ impl<'p> Interpreter<'p> {
         }
     }
 
-    /// A descriptor for this pass of a step whose values vary.
+    /// A descriptor for this pass of a step whose values vary. Passes that are alike share one.
+    #[inline(never)]
+    fn recall(
+        &mut self,
+        runtime: &mut Runtime<'_>,
+        id: ThreadId,
+        step: StepId,
+        command: &CommandStep,
+        varying: &VaryingCommand,
+    ) -> Result<DescriptorId, Fault> {
+        let ([outer @ .., pass], false) =
+            (&self.cursors[id.index()].indices[..], self.records_buffers)
+        else {
+            return self.describe(runtime, id, step, command, varying);
+        };
+        if self.cycles.len() <= step.index() {
+            self.cycles.resize(step.index() + 1, None);
+        }
+        let cycle = self.cycles[step.index()].get_or_insert_with(|| Cycle {
+            period: varying.period(outer.len()),
+            descriptors: Vec::new(),
+        });
+        let phase = cycle.period.map(|period| (pass % period.0) as usize);
+        if let Some(&known) = phase.and_then(|phase| cycle.descriptors.get(phase)) {
+            return Ok(known);
+        }
+        let is_next = phase == Some(cycle.descriptors.len());
+        let descriptor = self.describe(runtime, id, step, command, varying)?;
+        if let Some(cycle) = self.cycles[step.index()].as_mut().filter(|_| is_next) {
+            cycle.descriptors.push(descriptor);
+        }
+        Ok(descriptor)
+    }
+
     #[inline(never)]
     fn describe(
         &self,
@@ -93,9 +137,10 @@ impl<'p> Interpreter<'p> {
         id: ThreadId,
         step: StepId,
         command: &CommandStep,
+        varying: &VaryingCommand,
     ) -> Result<DescriptorId, Fault> {
         let (program, indices) = (self.program, &self.cursors[id.index()].indices[..]);
-        let Some(varying) = command.varying.as_deref() else { return Ok(command.descriptor) };
+
         let mut at = Iteration {
             indices,
             ordinal: runtime.history.runs(step),

@@ -8,7 +8,7 @@ use cmdsim_sim::{Distribution, stable_hash};
 
 use super::{Compiler, synonyms};
 use crate::input::{Fault, Place};
-use crate::program::expr::Scope;
+use crate::program::expr::{Expr, Scope};
 use crate::program::template::Template;
 use crate::program::value::{
     ComputedQueue, DurationValue, FieldType, QueueValue, Value, VaryingDuration,
@@ -260,12 +260,12 @@ impl<'r> Compiler<'r> {
         )
     }
 
-    fn numbered_queues(&mut self, name: &Template) -> Arc<[QueueId]> {
-        let Some((before, _, after)) = name.numbering() else { return Arc::default() };
+    fn numbered_queues(&mut self, name: &Template) -> Option<(Expr, Arc<[QueueId]>)> {
+        let (before, number, after) = name.numbering()?;
         let find =
             |number: u32| self.program.queue_ids.get(&format!("{before}{number}{after}")).copied();
         let known = self.numbered_queues.entry([before, after].map(str::to_owned));
-        known.or_insert_with(|| (0..).map_while(find).collect()).clone()
+        Some((number.clone(), known.or_insert_with(|| (0..).map_while(find).collect()).clone()))
     }
 
     pub(super) fn queue(&mut self, record: &RonStruct) -> QueueValue {
