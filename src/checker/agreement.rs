@@ -39,9 +39,16 @@ pub fn agrees_with_reference(scenario: &Scenario) -> Result<(), Box<dyn Error>> 
     for (command, (actual, expected)) in
         trace.commands().zip(actual.commands.iter().zip(&expected.commands))
     {
-        if actual != expected {
+        let mut pairs = fields(actual).into_iter().zip(fields(expected));
+        if actual != expected
+            && let Some(((field, actual), (_, expected))) =
+                pairs.find(|(ours, theirs)| ours != theirs)
+        {
             let name = command.name();
-            return Err(format!("{name} has {actual:?}\nThe reference gives {expected:?}").into());
+            return Err(format!(
+                "{name} has {field}: {actual}, where the reference has {expected}"
+            )
+            .into());
         }
     }
     if actual == expected {
@@ -73,4 +80,19 @@ fn times_of(trace: &Trace) -> Expected {
         callbacks: trace.firings.iter().map(|firing| firing.at).collect(),
         makespan: trace.reached_its_end().then_some(trace.end),
     }
+}
+
+fn fields(times: &Times) -> [(&'static str, String); 8] {
+    let Times { queued, returned, flushed, released, started, finished, completed, error } = *times;
+    let text = |time: Option<Time>| time.map_or("never".to_owned(), |time| format!("{time:?}"));
+    [
+        ("queued", text(Some(queued))),
+        ("returned", text(returned)),
+        ("flushed", text(flushed)),
+        ("released", text(released)),
+        ("started", text(started)),
+        ("finished", text(finished)),
+        ("completed", text(completed)),
+        ("error", error.map_or("none".to_owned(), |code| code.to_string())),
+    ]
 }
