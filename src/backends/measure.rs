@@ -11,7 +11,7 @@ use super::calls::{CallList, DriverCall, StepIndex};
 use super::session::Session;
 use crate::analysis::report::{Ns, percentile};
 use crate::analysis::timeline::{Item, Timeline};
-use crate::input::{Error, count, inert, printable};
+use crate::input::{Error, count, escape_formula, printable};
 use crate::program::command::CommandKind;
 use crate::scenario::Scenario;
 
@@ -164,7 +164,7 @@ impl Measurement {
             [span.map(|span| Ns::from(span.0)), span.map(|span| Ns::from(span.1))]
         };
         for ((kind, name), item) in self.steps.iter().zip(&self.timeline.items) {
-            csv.serialize((inert(name), kind, halves(item.call), halves(item.run)))?;
+            csv.serialize((escape_formula(name), kind, halves(item.call), halves(item.run)))?;
         }
         csv.flush()
     }

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use cmdsim_sim::Time;
 
 use crate::analysis::report::Ns;
-use crate::input::inert;
+use crate::input::escape_formula;
 use crate::trace::{Status, Trace};
 
 fn ns(time: Option<Time>) -> Option<Ns> {
@@ -40,7 +40,7 @@ impl Trace {
                 command.completed(),
             ];
             csv.serialize((
-                texts.map(inert),
+                texts.map(escape_formula),
                 times.map(ns),
                 command.started().map(|start| counter.reading(start)),
                 (ticks.map(|ticks| ticks.end), ticks.map(|ticks| ticks.duration)),
@@ -62,7 +62,7 @@ impl Trace {
             let handle = format!("{:#x}", change.event.handle());
             csv.serialize((
                 handle,
-                inert(&name),
+                escape_formula(&name),
                 status.to_string(),
                 status.opencl_code(),
                 Ns::from(change.time),
@@ -89,7 +89,7 @@ impl Trace {
             for pass in &timed.passes {
                 let times = [Some(pass.release), pass.deadline, pass.done].map(ns);
                 csv.serialize((
-                    inert(&timed.name),
+                    escape_formula(&timed.name),
                     pass.index,
                     times,
                     pass.response().map(Ns),

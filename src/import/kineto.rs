@@ -12,6 +12,7 @@ use super::recording::{
     Correlation, GpuActivity, HostThread, Nanos, Note, Process, Recording, Span, StreamId,
     SyncRecord,
 };
+use super::scalar::Scalar;
 use crate::input::{self, Error};
 use crate::program::command::CommandKind;
 
@@ -20,30 +21,32 @@ const PROCESS: Process = Process(0);
 /// Operators outnumber GPU calls by far. Beyond this many they are left to a second pass.
 const OPERATORS_KEPT: usize = 2_000_000;
 
-/// Every field is raw, since each has had several types over the years.
+/// For times, whose digits a float would lose, and names, whose escapes may be faulty.
 type Raw<'t> = Option<&'t RawValue>;
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
+#[serde(default)]
 struct JsonEvent<'t> {
     #[serde(borrow)]
-    ph: Raw<'t>,
-    cat: Raw<'t>,
+    ph: Scalar<'t>,
+    cat: Scalar<'t>,
     name: Raw<'t>,
-    pid: Raw<'t>,
-    tid: Raw<'t>,
+    pid: Scalar<'t>,
+    tid: Scalar<'t>,
     ts: Raw<'t>,
     dur: Raw<'t>,
     args: Option<Args<'t>>,
 }
 
 #[derive(Default, Deserialize)]
+#[serde(default)]
 struct Args<'t> {
     #[serde(borrow)]
-    correlation: Raw<'t>,
-    device: Raw<'t>,
-    stream: Raw<'t>,
-    wait_on_stream: Raw<'t>,
-    wait_on_cuda_event_record_corr_id: Raw<'t>,
+    correlation: Scalar<'t>,
+    device: Scalar<'t>,
+    stream: Scalar<'t>,
+    wait_on_stream: Scalar<'t>,
+    wait_on_cuda_event_record_corr_id: Scalar<'t>,
 }
 
 fn text(raw: Raw<'_>) -> Option<Cow<'_, str>> {
@@ -54,16 +57,6 @@ fn text(raw: Raw<'_>) -> Option<Cow<'_, str>> {
         }
         inner => Some(inner.unwrap_or(raw).into()),
     }
-}
-
-/// `7`, `"7"` or `"stream 7"`. A negative id means none.
-fn id(raw: Raw<'_>) -> Option<i64> {
-    let id = raw?.get().parse().ok().or_else(|| {
-        let text = text(raw)?;
-        let digits = text.rsplit(' ').next()?;
-        digits.strip_suffix(".0").unwrap_or(digits).parse().ok()
-    });
-    id.filter(|&id| id >= 0)
 }
 
 /// Microseconds, read as text: epoch times with decimals have too many digits for a float.
@@ -158,8 +151,10 @@ impl Reader<'_> {
     }
 
     fn category(&mut self, event: &JsonEvent<'_>) -> Option<Category> {
-        text(event.ph).filter(|phase| phase == "X")?;
-        Some(match &*text(event.cat)? {
+        if event.ph.text() != "X" {
+            return None;
+        }
+        Some(match &*event.cat.text() {
             "kernel" | "Kernel" => Category::Kernel,
             "gpu_memcpy" | "Memcpy" => Category::Memcpy,
             "gpu_memset" | "Memset" => Category::Memset,
@@ -182,12 +177,10 @@ impl Reader<'_> {
         let thread = || {
             HostThread(
                 PROCESS,
-                id(event.tid).unwrap_or_else(|| {
-                    stable_hash(text(event.tid).unwrap_or_default().bytes()) as i64
-                }),
+                event.tid.id().unwrap_or_else(|| stable_hash(event.tid.text().bytes()) as i64),
             )
         };
-        let correlation = |raw| id(raw).map(|id| Correlation(PROCESS, id));
+        let correlation = |field: &Scalar<'_>| field.id().map(|id| Correlation(PROCESS, id));
         let recording = &mut *self.recording;
         let mut span = || Span { name: recording.intern(&title), thread: thread(), start, end };
         let kind = match category {
@@ -210,16 +203,18 @@ impl Reader<'_> {
             Category::Memcpy => CommandKind::Copy,
             Category::Call => {
                 let call = span();
-                recording.calls.push((call, correlation(args.correlation)));
+                recording.calls.push((call, correlation(&args.correlation)));
                 return Some(());
             }
             Category::Sync => {
-                let source = id(args.wait_on_stream)
+                let source = args
+                    .wait_on_stream
+                    .id()
                     .map(StreamId)
-                    .zip(correlation(args.wait_on_cuda_event_record_corr_id));
+                    .zip(correlation(&args.wait_on_cuda_event_record_corr_id));
                 recording.syncs.insert(
-                    correlation(args.correlation)?,
-                    SyncRecord { stream: id(args.stream).map(StreamId), source },
+                    correlation(&args.correlation)?,
+                    SyncRecord { stream: args.stream.id().map(StreamId), source },
                 );
                 return Some(());
             }
@@ -246,10 +241,10 @@ impl Reader<'_> {
             }
         };
         let (device, stream) = (
-            id(args.device).or(id(event.pid)).unwrap_or(0),
-            StreamId(id(args.stream).or(id(event.tid))?),
+            args.device.id().or(event.pid.id()).unwrap_or(0),
+            StreamId(args.stream.id().or(event.tid.id())?),
         );
-        let (name, correlation) = (recording.intern(&title), correlation(args.correlation));
+        let (name, correlation) = (recording.intern(&title), correlation(&args.correlation));
         recording.activities.push(GpuActivity {
             kind,
             name,

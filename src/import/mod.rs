@@ -7,6 +7,7 @@ mod kineto;
 mod nsight;
 mod program;
 mod recording;
+mod scalar;
 mod select;
 mod timing;
 mod waits;

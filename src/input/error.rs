@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
 
-use super::text::{printable, steers};
+use super::text::{controls_the_display, printable};
 
 /// Why something could not be done. `Display` gives the full report, with the offending lines.
 #[derive(Clone, PartialEq, Eq)]
@@ -162,7 +162,8 @@ impl Diagnostic {
         if let Some(Excerpt { file, line, column, text, span }) = &self.excerpt {
             // One character stands for each that would steer the terminal, to keep the column true.
             let parts = [&text[..span.start], &text[span.clone()], &text[span.end..]];
-            let parts = parts.map(|part| part.replace(|c| c != '\t' && steers(c), "\u{fffd}"));
+            let parts = parts
+                .map(|part| part.replace(|c| c != '\t' && controls_the_display(c), "\u{fffd}"));
             let mark =
                 AnnotationKind::Primary.span(parts[0].len()..parts[0].len() + parts[1].len());
             let snippet = Snippet::source(parts.concat()).line_start(*line).annotation(mark);

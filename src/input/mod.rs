@@ -14,4 +14,4 @@ pub(crate) use source::{Fault, Place, Source};
 #[cfg(feature = "import")]
 pub(crate) use stream::Content;
 pub(crate) use stream::Stream;
-pub(crate) use text::{count, inert, printable, shorten};
+pub(crate) use text::{count, escape_formula, printable, shorten};

@@ -17,7 +17,7 @@ impl Source {
         let (message, help) = if self.text.trim().is_empty() {
             ("the file is empty".to_owned(), format!("it should hold `{root}( .. )`"))
         } else {
-            habit(&error.code, next).unwrap_or_else(|| {
+            common_mistake(&error.code, next).unwrap_or_else(|| {
                 (error.code.to_string(), advice(&error.code, before, next, root))
             })
         };
@@ -28,7 +28,7 @@ impl Source {
 }
 
 /// The message and help for what comes from another language or a word processor, where RON's own would mislead.
-fn habit(code: &Ron, next: Option<char>) -> Option<(String, String)> {
+fn common_mistake(code: &Ron, next: Option<char>) -> Option<(String, String)> {
     let (message, help) = match (code, next) {
         (Ron::ExceededRecursionLimit, _) => ("this is nested too deeply", "steps may nest 32 deep"),
         (Ron::ExpectedChar, _) | (_, Some('“' | '”' | '‘' | '’' | '\'')) => {

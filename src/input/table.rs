@@ -5,7 +5,7 @@ use cmdsim_sim::{Duration, Time};
 
 use csv::{ReaderBuilder, StringRecord};
 
-use super::text::original;
+use super::text::unescape_formula;
 use super::{Error, ErrorKind, Source};
 
 /// How far down the header may be.
@@ -101,7 +101,9 @@ fn reader(text: &str, separator: u8) -> csv::Reader<&[u8]> {
 
 impl CsvRow<'_> {
     pub fn text(&self, column: Option<usize>) -> &str {
-        original(column.and_then(|column| self.cells.get(column)).unwrap_or_default().trim())
+        unescape_formula(
+            column.and_then(|column| self.cells.get(column)).unwrap_or_default().trim(),
+        )
     }
 
     /// A cell of nanoseconds; `None` if it is empty.

@@ -30,17 +30,19 @@ pub(super) fn decode(name: &str, bytes: Vec<u8>) -> Result<String, Error> {
 }
 
 /// Whether a character controls a terminal, reorders text or is illegal in XML.
-pub(super) fn steers(c: char) -> bool {
+pub(super) fn controls_the_display(c: char) -> bool {
     c.is_control()
         || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
 }
 
 /// Text with control characters spelt out, so that it cannot steer a terminal or break XML.
 pub(crate) fn printable(text: &str) -> Cow<'_, str> {
-    if !text.contains(steers) {
+    if !text.contains(controls_the_display) {
         return text.into();
     }
-    let spell = |c: char| if steers(c) { c.escape_default().to_string() } else { c.to_string() };
+    let spell = |c: char| {
+        if controls_the_display(c) { c.escape_default().to_string() } else { c.to_string() }
+    };
     text.chars().map(spell).collect::<String>().into()
 }
 
@@ -108,13 +110,13 @@ pub(crate) fn count(number: impl TryInto<u64>, noun: &str) -> String {
 }
 
 /// Text that a spreadsheet will not take for a formula: such text gets an apostrophe in front.
-pub(crate) fn inert(text: &str) -> Cow<'_, str> {
+pub(crate) fn escape_formula(text: &str) -> Cow<'_, str> {
     let is_formula =
         text.trim_start_matches(['\'', ' ']).starts_with(['=', '+', '-', '@', '\t', '\r']);
     if is_formula { format!("'{text}").into() } else { text.into() }
 }
 
-/// The text that [`inert`] was given.
-pub(super) fn original(cell: &str) -> &str {
-    cell.strip_prefix('\'').filter(|rest| inert(rest).len() > rest.len()).unwrap_or(cell)
+/// The text that [`escape_formula`] was given.
+pub(super) fn unescape_formula(cell: &str) -> &str {
+    cell.strip_prefix('\'').filter(|rest| escape_formula(rest).len() > rest.len()).unwrap_or(cell)
 }

@@ -110,13 +110,13 @@ impl Simulator<'_> {
     }
 
     pub(super) fn wait(&mut self, id: usize, mut waiting: Waiting) {
-        let mut look = *waiting.since.get_or_insert(self.now);
-        while let Some(every) = waiting.every.filter(|_| look < self.now) {
-            look = look + every;
+        let mut next_poll = *waiting.since.get_or_insert(self.now);
+        while let Some(every) = waiting.every.filter(|_| next_poll < self.now) {
+            next_poll = next_poll + every;
         }
-        if look > self.now {
+        if next_poll > self.now {
             self.do_next(id, [CallPart::Wait(waiting)]);
-            return self.sleep(id, look);
+            return self.sleep(id, next_poll);
         }
         let is_held_up = self.has_window() && self.refill_windows(id, &waiting);
         while let Some(event) =

@@ -7,7 +7,7 @@ use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
 
 use super::Shard;
-use crate::input::inert;
+use crate::input::escape_formula;
 
 /// The columns after `point` and the axes.
 pub(super) const FIGURES: [&str; 16] = [
@@ -93,7 +93,11 @@ impl SweepResults {
                 .filter(|(column, _)| is_kept(column))
                 .map(|(_, cell)| cell);
             let cells = row.values.iter().chain(figures).map(|cell| {
-                if cell.parse::<f64>().is_ok() { cell.to_string() } else { inert(cell).into() }
+                if cell.parse::<f64>().is_ok() {
+                    cell.to_string()
+                } else {
+                    escape_formula(cell).into()
+                }
             });
             csv.write_record(
                 [row.point.to_string()]
