@@ -41,7 +41,7 @@ pub(crate) struct QueuePlan {
     /// Whether every enqueue hands its command straight to the device.
     pub flushes_at_once: bool,
     /// Whether nothing but its wait list and the command before it can then hold that command.
-    pub is_direct: bool,
+    pub submits_at_enqueue: bool,
     pub legacy: LegacyRole,
     pub priority: i32,
     pub context: ContextId,
@@ -60,7 +60,7 @@ pub(crate) enum LegacyRole {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Costs {
     /// The whole of its call, if that only takes this long and then enqueues.
-    pub plain_call: Option<Duration>,
+    pub single_stage_call: Option<Duration>,
     call: Duration,
     /// Whether each entry of its wait list adds to the call.
     pays_for_list: bool,
@@ -117,7 +117,7 @@ impl Plan {
             QueuePlan {
                 in_order,
                 flushes_at_once,
-                is_direct: in_order
+                submits_at_enqueue: in_order
                     && flushes_at_once
                     && legacy == LegacyRole::None
                     && self.spec.channels.is_none(),
@@ -153,11 +153,12 @@ impl Plan {
             replay.call_time.is_none() && !(calls.dependency + calls.user_dependency).is_zero();
         let blocks =
             attributes.blocking || driver.blocking_transfers && attributes.kind.crosses_link();
-        let is_plain = !(pays_for_list || blocks || driver.waits_on_host || driver.lazy_status)
-            && self.backlog().is_none()
-            && replay.latency.is_none_or(|lead| lead >= call);
+        let has_one_stage =
+            !(pays_for_list || blocks || driver.waits_on_host || driver.lazy_status)
+                && self.backlog().is_none()
+                && replay.latency.is_none_or(|lead| lead >= call);
         Costs {
-            plain_call: is_plain.then(|| self.on_this_host(call)),
+            single_stage_call: has_one_stage.then(|| self.on_this_host(call)),
             call,
             pays_for_list,
             lead: replay.latency,

@@ -129,7 +129,7 @@ impl Runtime<'_> {
                 self.clock.recorder.held_by(id, by, why);
                 self.clock.transitions.push_back(Transition::Cancel(id));
             }
-            true => self.go(id),
+            true => self.release_when_due(id),
             false => {}
         }
     }

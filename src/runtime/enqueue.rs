@@ -13,14 +13,14 @@ use crate::plan::{Costs, LegacyRole, QueuePlan};
 use crate::program::ThreadId;
 use crate::program::command::DescriptorId;
 use crate::trace::tables::{Activity, Binding, Blocked, Flusher, Order};
-use crate::trace::{Event, Status, Why};
+use crate::trace::{EnqueueProgress, Event, Status, Why};
 
 /// A command on its way into its queue, while its prerequisites are being gathered.
 pub(super) struct Newcomer {
     pub id: CommandId,
     pub descriptor: DescriptorId,
     pub blockers: Blockers,
-    /// What holds it the longest so far.
+    /// The prerequisite or latency that sets its earliest start so far.
     pub cause: (Event, Why),
 }
 
@@ -43,7 +43,7 @@ impl Runtime<'_> {
     pub(super) fn begin_enqueue(&mut self, id: ThreadId, descriptor: DescriptorId) {
         let (now, thread) = (self.clock.calendar.now(), &mut self.host[id]);
         (thread.called, thread.called_instant) = (now, self.clock.recorder.now());
-        match self.plan.costs(self.plan.descriptor(descriptor)).plain_call {
+        match self.plan.costs(self.plan.descriptor(descriptor)).single_stage_call {
             Some(cost) if cost.is_zero() => self.enqueue(id, descriptor, true),
             Some(cost) => {
                 thread.actions.push(Action::Enqueue { descriptor, returns: true });
@@ -95,16 +95,20 @@ impl Runtime<'_> {
         }
     }
 
-    /// Puts the command in its queue, and flushes it if the driver does so. The call ends here if it `returns`.
+    /// Puts the command in its queue, and flushes it if the driver does so. `returns` says that the host's call
+    /// has no cost or wait left after this.
     ///
-    /// Most commands go from `Queued` to `Submitted` with nothing to stop them or to hear of it, and do so in
-    /// one step.
+    /// Where the flush is eager and no callback, observer or failure has to be looked at, the command goes
+    /// straight to `Submitted`.
     #[inline(never)]
     pub(super) fn enqueue(&mut self, thread: ThreadId, descriptor_id: DescriptorId, returns: bool) {
         let descriptor = self.plan.descriptor(descriptor_id);
         let (queue_id, costs) = (descriptor.queue, self.plan.costs(descriptor));
         let queue = &mut self.queues[queue_id.index()];
-        if !(queue.plan.is_direct && self.is_plain && costs.not_before.is_none()) {
+        if !(queue.plan.submits_at_enqueue
+            && self.enqueues_in_one_step
+            && costs.not_before.is_none())
+        {
             return self.enqueue_step_by_step(thread, descriptor_id, returns);
         }
         let mut new = Newcomer::new(self.commands.next_id(), descriptor_id, None);
@@ -117,18 +121,18 @@ impl Runtime<'_> {
             self.follow(&mut new, previous);
         }
         let Newcomer { mut blockers, cause: (cause, why), .. } = new;
-        let sets_release = blockers.raise_to_launch(launched);
+        let launch_sets_release = blockers.apply_launch_latency(launched);
         self.commands.push(CommandState::new(descriptor_id, queue_id, Life::Submitted(blockers)));
-        let cause = (cause, if sets_release { Why::Launch } else { why });
+        let cause = (cause, if launch_sets_release { Why::Launch } else { why });
         self.clock.recorder.queued(
             descriptor_id,
             self.host[thread].called_instant,
             cause,
-            [returns, true],
+            EnqueueProgress { has_returned: returns, is_flushed: true },
         );
         self.created(thread, id.into());
         if blockers.are_gone() {
-            self.go(id);
+            self.release_when_due(id);
         }
     }
 
@@ -157,7 +161,7 @@ impl Runtime<'_> {
             descriptor_id,
             self.host[thread].called_instant,
             new.cause,
-            [returns, false],
+            EnqueueProgress { has_returned: returns, is_flushed: false },
         );
         self.created(thread, id.into());
         if self.is_annotated {
@@ -173,7 +177,7 @@ impl Runtime<'_> {
         if queue.flushes_at_once {
             self.flush_and_submit(id, descriptor.queue, launch);
         } else {
-            self.leave_with_the_host(id, descriptor.queue);
+            self.hold_unflushed(id, descriptor.queue);
         }
     }
 
@@ -206,7 +210,7 @@ impl Runtime<'_> {
 
     /// Under any flush policy but the eager one, and on a driver that parks commands.
     #[inline(never)]
-    fn leave_with_the_host(&mut self, id: CommandId, queue: QueueId) {
+    fn hold_unflushed(&mut self, id: CommandId, queue: QueueId) {
         let state = &mut self.queues[queue.index()];
         state.unflushed.fill(id);
         state.unsubmitted.fill(id);

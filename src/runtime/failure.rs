@@ -40,21 +40,21 @@ impl Runtime<'_> {
             Injected::Error(code) => (Ending::Failed, code),
         };
         self.failures.insert(id, Failure { code, origin: id.into() });
-        self.finish_badly(id, ending);
+        self.mark_failed(id, ending);
     }
 
     #[inline(never)]
-    pub(super) fn finish_badly(&mut self, id: CommandId, ending: Ending) {
+    pub(super) fn mark_failed(&mut self, id: CommandId, ending: Ending) {
         self.note_failure();
         if self.plan.spec.driver.loses_context {
             let context = self.plan.queue(self.commands[id].queue).context;
             self.contexts[context.index()].lost.get_or_insert(id.into());
         }
-        self.finish(id, ending);
+        self.mark_ended(id, ending);
     }
 
     pub(super) fn note_failure(&mut self) {
-        (self.has_failures, self.is_plain) = (true, false);
+        (self.has_failures, self.enqueues_in_one_step) = (true, false);
     }
 
     /// Whether a command will fail, without running, once its prerequisites have ended.

@@ -49,7 +49,7 @@ impl Runtime<'_> {
                 }
                 self.flush(id, queue, self.plan.costs(self.descriptor(id)).launch);
                 if !self.queues[queue.index()].plan.in_order {
-                    self.go_if_ready(id);
+                    self.release_if_ready(id);
                 }
             }
             self.queues[queue.index()].unflushed = self.commands[id].next;
@@ -79,7 +79,7 @@ impl Runtime<'_> {
                     return queues.extend((queues.last() != Some(&queue)).then_some(queue));
                 }
                 self.submit(id);
-                self.go_if_ready(id);
+                self.release_if_ready(id);
             }
             self.queues[queue.index()].unsubmitted = self.commands[id].next;
         }

@@ -27,14 +27,20 @@ use crate::trace::{Event, MaybeCommand, State, Status, StatusChange};
 ///    [`Blockers`] count the prerequisites that have not ended, and each that does may raise its earliest
 ///    start by a gap.
 /// 2. [`flush`](Runtime::flush) hands it to the device: at once, or when a flush call, room in a window
-///    or the end of its parking allows. Its launch latency counts from here.
+///    or, on Beignet, the signal of a user event that it waits for allows. Its launch latency counts from here.
 /// 3. [`submit`](Runtime::submit) gives it a place in a hardware channel. In an in-order queue that is as
 ///    soon as all that it waits for have theirs, so it can hold up other queues while it waits. Out of
 ///    order, it is once its prerequisites have ended.
 /// 4. [`release`](Runtime::release) lets it go when it has no prerequisite left and its earliest start has
 ///    come. From the head of its channel it goes to an engine, where it competes with the others.
-/// 5. The device reports its [`start`](Feedback::start) and its [`end`](Runtime::end), which in turn
-///    satisfies the commands and threads that wait for it.
+/// 5. The device reports its [`start`](Feedback::start) through [`Feedback`], which is the device's `Sink`,
+///    and sets an alarm. The event loop, [`advance`](Runtime::advance), has the device dispatch at each
+///    instant and [rings](Runtime::ring) its alarms.
+/// 6. Its [end](Runtime::on_engine_end) takes one from the [`Blockers`] of each command that waits for it
+///    (`dependencies.rs` for wait lists, `order.rs` for queue order), which releases those in turn.
+///
+/// With an eager flush, an in-order queue, no channels and nothing listening, `enqueue` does the first
+/// three steps in one, and the command begins as `Submitted`.
 ///
 /// A command whose prerequisite has failed is [cancelled](Runtime::cancel) in place of its release. The
 /// host learns of an end only later, when it [retires](Runtime::retire) the command.
@@ -44,7 +50,7 @@ pub(super) enum Life {
     Flushed(Blockers),
     Submitted(Blockers),
     Released,
-    /// Since then.
+    /// With the time of its start.
     Running(Time),
     Ended(Time, Ending),
 }
@@ -97,14 +103,14 @@ impl Runtime<'_> {
     pub(super) fn flush_and_submit(&mut self, id: CommandId, queue: QueueId, launch: Duration) {
         self.flush(id, queue, launch);
         if !self.queues[queue.index()].plan.in_order {
-            return self.go_if_ready(id);
+            return self.release_if_ready(id);
         }
         if self.plan.spec.channels.is_some() {
             self.queues[queue.index()].unsubmitted.fill(id);
             return self.submit_in_order(queue);
         }
         self.submit(id);
-        self.go_if_ready(id);
+        self.release_if_ready(id);
     }
 
     /// `Queued` to `Flushed`.
@@ -112,9 +118,9 @@ impl Runtime<'_> {
     pub(super) fn flush(&mut self, id: CommandId, queue: QueueId, launch: Duration) {
         let (now, life) = (self.clock.calendar.now(), &mut self.commands[id].life);
         let Life::Queued(mut blockers) = *life else { unreachable!("a command is flushed once") };
-        let sets_release = blockers.raise_to_launch(now + launch);
+        let launch_sets_release = blockers.apply_launch_latency(now + launch);
         *life = Life::Flushed(blockers);
-        self.clock.recorder.flushed(id, sets_release);
+        self.clock.recorder.flushed(id, launch_sets_release);
         self.queues[queue.index()].note_flush(id);
         self.announce(id.into(), Status::Flushed, now);
     }
@@ -142,28 +148,28 @@ impl Runtime<'_> {
 
     /// For a command that has just been flushed or submitted. A doomed one is on its way to being cancelled.
     #[inline(always)]
-    pub(super) fn go_if_ready(&mut self, id: CommandId) {
+    pub(super) fn release_if_ready(&mut self, id: CommandId) {
         if self.commands[id].life.blockers().are_gone() && !self.is_doomed(id) {
-            self.go(id);
+            self.release_when_due(id);
         }
     }
 
     /// Moves on a command whose prerequisites have all ended well, as far as its flush allows.
     #[inline(never)]
-    pub(super) fn go(&mut self, id: CommandId) {
+    pub(super) fn release_when_due(&mut self, id: CommandId) {
         match self.commands[id] {
             CommandState { life: Life::Submitted(blockers), .. }
                 if { blockers.earliest } <= self.now() =>
             {
                 self.release(id);
             }
-            _ => self.go_later(id),
+            _ => self.defer_release(id),
         }
     }
 
-    /// It may lack its flush or its place in a channel, or have latency left.
+    /// For a command that lacks its flush or its place in a channel, or has latency left.
     #[inline(never)]
-    fn go_later(&mut self, id: CommandId) {
+    fn defer_release(&mut self, id: CommandId) {
         let CommandState { life, queue, .. } = self.commands[id];
         match life {
             Life::Submitted(blockers) => {
@@ -171,7 +177,7 @@ impl Runtime<'_> {
             }
             Life::Flushed(_) if !self.queues[queue.index()].plan.in_order => {
                 self.submit(id);
-                self.go(id);
+                self.release_when_due(id);
             }
             _ => {}
         }
@@ -209,7 +215,7 @@ impl Runtime<'_> {
         self.leaving = leaving;
     }
 
-    /// A marker needs none, and ends at once.
+    /// A marker uses no engine, and ends at once.
     #[inline(always)]
     fn send_to_engine(&mut self, id: CommandId) {
         let descriptor = self.plan.descriptor(self.commands[id].descriptor);
@@ -237,14 +243,15 @@ impl Runtime<'_> {
         self.gpus.accept(&job, &mut feedback);
     }
 
-    /// Handles an alarm of the device. What ends with it takes its turn among the transitions of the instant.
-    /// If there are no others it ends at once, which leaves what that makes due to the next round.
+    /// Handles an alarm of the device. A command that it ends joins the transitions of this instant. If
+    /// nothing else is due, the command ends directly, and `Break` tells the event loop to let the threads
+    /// run before it looks at the calendar again.
     #[inline(always)]
     pub(super) fn ring(&mut self, alarm: Alarm) -> ControlFlow<()> {
         let (gpus, mut feedback) = self.device();
         let Some(id) = gpus.ring(alarm, &mut feedback) else { return ControlFlow::Continue(()) };
         if self.clock.transitions.is_empty() && !self.clock.calendar.has_due() {
-            self.end(id);
+            self.on_engine_end(id);
             return ControlFlow::Break(());
         }
         self.clock.transitions.push_back(Transition::End(id));
@@ -264,7 +271,7 @@ impl Runtime<'_> {
         while let Some(transition) = self.clock.transitions.pop_front() {
             match transition {
                 Transition::AfterStart(id) => self.after_start(id),
-                Transition::End(id) => self.end(id),
+                Transition::End(id) => self.on_engine_end(id),
                 Transition::Cancel(id) => self.cancel(id),
                 Transition::ResumeSubmitting(queue) => self.submit_in_order(queue),
             }
@@ -278,7 +285,7 @@ impl Runtime<'_> {
 
     /// `Running` to `Ended`.
     #[inline(always)]
-    fn end(&mut self, id: CommandId) {
+    fn on_engine_end(&mut self, id: CommandId) {
         assert!(
             matches!(self.commands[id].life, Life::Running(_)),
             "a command ended without running"
@@ -292,7 +299,7 @@ impl Runtime<'_> {
             .then(|| self.plan.attributes(self.descriptor(id)).fault)
             .flatten()
         {
-            None => self.finish(id, Ending::Finished),
+            None => self.mark_ended(id, Ending::Finished),
             Some(fault) => self.fail(id, fault),
         }
     }
@@ -305,7 +312,7 @@ impl Runtime<'_> {
             self.leave_channel(id, false);
         }
         let was_flushed = !matches!(life, Life::Queued(_));
-        self.finish_badly(id, Ending::Cancelled { was_flushed });
+        self.mark_failed(id, Ending::Cancelled { was_flushed });
         self.stop_holding_for(id);
         // It may have been all that kept others parked.
         if !was_flushed {
@@ -315,7 +322,7 @@ impl Runtime<'_> {
 
     /// Ends a command, and tells its queue and all that wait for it.
     #[inline(always)]
-    pub(super) fn finish(&mut self, id: CommandId, ending: Ending) {
+    pub(super) fn mark_ended(&mut self, id: CommandId, ending: Ending) {
         let (now, command) = (self.clock.calendar.now(), &mut self.commands[id]);
         command.life = Life::Ended(now, ending);
         let CommandState { queue: queue_id, next, dependants, .. } = *command;
@@ -422,9 +429,9 @@ impl Blockers {
         Self { earliest, count: 0, include_queue: false }
     }
 
-    /// Says whether its launch latency is now what holds it the longest.
+    /// Says whether the launch latency now sets its earliest start.
     #[inline(always)]
-    pub fn raise_to_launch(&mut self, launched: Time) -> bool {
+    pub fn apply_launch_latency(&mut self, launched: Time) -> bool {
         let earliest = self.earliest;
         self.earliest = launched.max(earliest);
         launched > earliest

@@ -138,7 +138,7 @@ pub(crate) struct Runtime<'o> {
     /// Whether any command or user event has failed.
     has_failures: bool,
     /// Whether none of those three holds, nor can the driver refuse an enqueue.
-    is_plain: bool,
+    enqueues_in_one_step: bool,
     observer: Option<Observer<'o>>,
     /// How many waves must have started before the next try at skipping some.
     next_skip: u64,
@@ -178,7 +178,7 @@ impl<'o> Runtime<'o> {
             host: host::Threads::new(program.threads.len() as u32),
             history: history::History::new(program.steps.len()),
             is_annotated,
-            is_plain: !is_annotated && !plan.spec.driver.refuses_failed_waits,
+            enqueues_in_one_step: !is_annotated && !plan.spec.driver.refuses_failed_waits,
             has_listeners: false,
             has_failures: false,
             observer: None,
@@ -213,7 +213,8 @@ impl<'o> Runtime<'o> {
     }
 
     fn start_listening(&mut self) {
-        (self.has_listeners, self.clock.starts_matter, self.is_plain) = (true, true, false);
+        (self.has_listeners, self.clock.starts_matter, self.enqueues_in_one_step) =
+            (true, true, false);
     }
 
     #[inline(always)]
@@ -260,7 +261,7 @@ impl<'o> Runtime<'o> {
                             break;
                         }
                     }
-                    Due::Release(command) => self.go(command),
+                    Due::Release(command) => self.release_when_due(command),
                     Due::NearEnd(command) => self.let_successor_start_early(command),
                     Due::Wake(thread) => self.host.make_runnable(thread),
                     Due::Timeout(thread) => self.host.note_timeout(thread),

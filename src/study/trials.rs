@@ -2,8 +2,8 @@
 
 use std::cmp::Reverse;
 
-use cmdsim_models::Direction;
 use cmdsim_models::spec::{Flush, Latency};
+use cmdsim_models::{Amount, Direction};
 use cmdsim_sim::Duration;
 use foldhash::HashSet;
 
@@ -109,7 +109,19 @@ impl<'a> Trials<'a> {
             });
         }
         if activities.of(Part::Transfers).is_some() {
-            self.edit("a link twice as fast", |p| p.scale(0.5, |c| c.kind.crosses_link()));
+            let scenario = self.scenario;
+            // Each transfer's setup stays, so that many small copies are not blamed on the bandwidth.
+            self.add("a link twice as fast", move || {
+                let mut faster = scenario.edited(|program| {
+                    program.scale(0.5, |c| {
+                        c.kind.crosses_link() && matches!(c.amount(), Amount::Time(_))
+                    })
+                });
+                let link = &mut faster.settings.device.spec.link;
+                (link.write, link.read) =
+                    (link.write.saturating_mul(2), link.read.saturating_mul(2));
+                Ok(faster)
+            });
         }
         if activities.of(Part::Transfers).is_some() && !kernels.is_empty() {
             let uploads =

@@ -20,7 +20,7 @@ use foldhash::HashMap;
 pub use command::{Command, Ticks};
 pub use event::Event;
 pub(crate) use event::{MaybeCommand, Ordinals, Owner, UserId};
-pub(crate) use recorder::{Conclusion, Recorder};
+pub(crate) use recorder::{Conclusion, EnqueueProgress, Recorder};
 pub(crate) use records::{InstantId, Record, Records, Stamp, State, Why};
 pub use status::{Outcome, Status, StatusChange};
 pub use tasks::{KernelInfo, Placement};

@@ -36,6 +36,12 @@ pub(crate) struct Recorder {
     detailed: Option<Detailed>,
 }
 
+/// How far an enqueue call has got when its command joins the queue.
+pub(crate) struct EnqueueProgress {
+    pub has_returned: bool,
+    pub is_flushed: bool,
+}
+
 /// What the runtime adds when a run is over.
 pub(crate) struct Conclusion {
     pub plan: Plan,
@@ -91,20 +97,20 @@ impl Recorder {
         (&mut self.records.rows[id.index()], now)
     }
 
-    /// Adds the next command, whose call began at `called`. That may return now, and may have flushed it.
+    /// Adds the next command, whose call began at `called`.
     #[inline(always)]
     pub fn queued(
         &mut self,
         descriptor: DescriptorId,
         called: InstantId,
         (cause, why): (Event, Why),
-        [returns, is_flushed]: [bool; 2],
+        EnqueueProgress { has_returned, is_flushed }: EnqueueProgress,
     ) {
         const NEVER: InstantId = InstantId::NEVER;
         let now = self.now();
         self.records.rows.push(RecordRow {
             queued: called,
-            returned: if returns { now } else { NEVER },
+            returned: if has_returned { now } else { NEVER },
             flushed: if is_flushed { now } else { NEVER },
             released: NEVER,
             started: NEVER,
@@ -124,15 +130,15 @@ impl Recorder {
         row.returned = now;
     }
 
-    /// `sets_release` if no prerequisite so far holds it beyond its launch latency.
+    /// `launch_sets_release` if no prerequisite so far holds it beyond its launch latency.
     #[inline(always)]
-    pub fn flushed(&mut self, id: CommandId, sets_release: bool) {
+    pub fn flushed(&mut self, id: CommandId, launch_sets_release: bool) {
         let (row, now) = self.row(id);
         (row.flushed, row.state) = (now, State::Flushed);
-        row.why = if sets_release { Why::Launch } else { row.why };
+        row.why = if launch_sets_release { Why::Launch } else { row.why };
     }
 
-    /// What holds a command the longest so far.
+    /// Notes the prerequisite that sets a command's earliest start so far.
     #[inline(always)]
     pub fn held_by(&mut self, id: CommandId, cause: Event, why: Why) {
         let row = &mut self.records.rows[id.index()];

@@ -125,3 +125,14 @@ fn kernels_of_one_template_are_told_apart() {
         run("", &format!(r#"Kernel(label: "{label}", time: "1us")"#)).summary().to_string();
     assert_has(&summary, &["1 µs Kernel2<cutlass_80_simt_sgemm_128x64> Kernel on"]);
 }
+
+#[test]
+fn a_faster_link_does_not_shorten_the_setup_of_a_copy() {
+    let text = r#"Scenario(host: [Write(size: "1MB"), Write(time: "600us")])"#;
+    let folder = Folder::new().with("s.ron", text);
+    let report = explained(&folder, "s.ron --set link.write=1GB/s --set link.setup=200us");
+    let mut suggestions = report["suggestions"].as_array().unwrap().iter();
+    let faster = suggestions.find(|found| found["change"] == "a link twice as fast").unwrap();
+    // 200 µs of setup, half of 1 ms, and half of 600 µs.
+    assert_eq!(faster["makespan_ns"].as_f64(), Some(1_000_000.0));
+}

@@ -1,4 +1,7 @@
-//! The engines of all GPUs at work.
+//! The state of every GPU's compute and copy engines during a run.
+//!
+//! The runtime hands over each released command with `accept`, calls `dispatch` once all of an instant's have
+//! arrived, and calls `ring` when an alarm that an engine set through its [`Sink`] is due.
 
 use std::collections::BTreeSet;
 use std::num::NonZeroU64;
@@ -25,7 +28,7 @@ pub struct Gpus {
     waves: u64,
 }
 
-/// Some engines, in order. Those of the first GPUs are bits of one word.
+/// A set of engines. Those up to 62 are bits of `first`, whose last bit says that `rest` has more.
 #[derive(Default)]
 struct EngineSet {
     first: u64,
@@ -41,7 +44,6 @@ impl EngineSet {
         }
     }
 
-    /// The last bit says that there are more.
     #[cold]
     fn insert_beyond(&mut self, index: usize) {
         self.first |= 1 << 63;
