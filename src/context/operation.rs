@@ -196,7 +196,8 @@ impl Operation {
         Self::new(CommandKind::Barrier)
     }
 
-    /// What reports call it. If several have one name, [`Trace::command`] finds the first.
+    /// What reports call it. If several have one name, [`Trace::command`](crate::Trace::command) finds the
+    /// first.
     pub fn name(self, name: impl Into<String>) -> Self {
         Self { name: name.into(), ..self }
     }
