@@ -42,6 +42,8 @@ fn signatures(page: &str) -> BTreeSet<String> {
             block = text;
         }
     }
+    // Nobody can rely on a type's lacking a trait, as in `impl !Sync for Context`.
+    found.retain(|line| !(line.starts_with("impl") && line.contains(" !")));
     found
 }
 
