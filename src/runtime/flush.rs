@@ -99,6 +99,18 @@ impl Runtime<'_> {
         }
     }
 
+    /// Retires from every queue, a stretch of commands at a time. Their commands lie interleaved, so one
+    /// queue after another would fetch them all from memory once for each.
+    pub(super) fn retire_all(&mut self) {
+        let stretch = 2_048.max(64 * self.queues.len());
+        for first in (0..self.commands.next_id().index()).step_by(stretch) {
+            let last = CommandId((first + stretch - 1) as u32);
+            for queue in self.queues_of(None) {
+                self.retire(queue, Some(last));
+            }
+        }
+    }
+
     /// The host learns of a queue's oldest commands that have ended, up to `last`.
     pub(super) fn retire(&mut self, queue: QueueId, last: Option<CommandId>) {
         let state = &mut self.queues[queue.index()];

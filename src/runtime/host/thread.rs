@@ -230,6 +230,9 @@ impl Runtime<'_> {
         self.host.unfinished -= 1;
         if self.host.have_ended() {
             self.notice_callbacks(id);
+            if self.plan.window().is_none() {
+                self.retire_all();
+            }
             for queue in self.queues_of(None) {
                 self.flush_queue(queue, Some(Flusher::Thread(id)));
                 self.retire(queue, None);
