@@ -39,10 +39,11 @@ pub fn agrees_with_reference(scenario: &Scenario) -> Result<(), Box<dyn Error>> 
     for (command, (actual, expected)) in
         trace.commands().zip(actual.commands.iter().zip(&expected.commands))
     {
-        let mut pairs = fields(actual).into_iter().zip(fields(expected));
         if actual != expected
-            && let Some(((field, actual), (_, expected))) =
-                pairs.find(|(ours, theirs)| ours != theirs)
+            && let Some(((field, actual), (_, expected))) = fields(actual)
+                .into_iter()
+                .zip(fields(expected))
+                .find(|(ours, theirs)| ours != theirs)
         {
             let name = command.name();
             return Err(format!(
