@@ -6,7 +6,6 @@ pub(crate) mod measure;
 mod opencl;
 pub(crate) mod session;
 
-use std::fmt;
 use std::time::Instant;
 
 use cmdsim_models::spec::Spec;
@@ -50,6 +49,9 @@ pub(crate) trait Gpu {
 /// println!("{}", gpu.measure(&Scenario::load("blur.ron")?, 21)?);
 /// # Ok::<(), cmdsim::Error>(())
 /// ```
+#[derive(derive_more::Debug, derive_more::Display)]
+#[display("{} through {backend}", self.name())]
+#[debug("{self}")]
 pub struct Hardware {
     backend: Backend,
     pub(crate) spec: Spec,
@@ -84,18 +86,6 @@ impl Hardware {
     /// A scenario that could deadlock, or that needs what the back end lacks, is refused first.
     pub fn measure(&self, scenario: &Scenario, runs: usize) -> Result<Measurement, Error> {
         measure::measure(&*self.gpu, scenario, runs)
-    }
-}
-
-impl fmt::Debug for Hardware {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(self, f)
-    }
-}
-
-impl fmt::Display for Hardware {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} through {}", self.name(), self.backend)
     }
 }
 

@@ -36,17 +36,12 @@ enum Shape {
     Text(Point, HPos, String, Font),
 }
 
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("{} shapes on {width} by {height}", shapes.len())]
 pub(super) struct Scene {
     pub width: f64,
     pub height: f64,
     shapes: Vec<Shape>,
-}
-
-impl std::fmt::Debug for Scene {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{} shapes on {} by {}", self.shapes.len(), self.width, self.height)
-    }
 }
 
 impl Font {

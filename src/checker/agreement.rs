@@ -6,7 +6,7 @@ use cmdsim_sim::Time;
 
 use crate::reference::{self, Expected, Times};
 use crate::scenario::Scenario;
-use crate::trace::Trace;
+use crate::trace::{Level, Trace};
 
 /// The property that every time of a run equals that of a second, naive simulator, which shares no
 /// code with the first.
@@ -25,17 +25,19 @@ pub fn agrees_with_reference(scenario: &Scenario) -> Result<(), Box<dyn Error>> 
     if settings.device.policy.is_some() {
         return Err("the reference simulator knows only the built-in policies; use `verify`".into());
     }
-    let trace = scenario.run()?;
-    let until = settings.until.unwrap_or(Time::MAX);
-    let expected = reference::simulate(
-        program,
-        &settings.device.spec,
-        trace.flush_policy(),
-        settings.seed,
-        until,
-    )
-    .map_err(|fault| program.error(vec![fault]))?;
-    let actual = times_of(&trace);
+    let mut plain = scenario.clone();
+    plain.settings.level = Level::Times;
+    let (plain, until) = (plain.run()?, settings.until.unwrap_or(Time::MAX));
+    let (spec, flush) = (&settings.device.spec, plain.flush_policy());
+    let expected = reference::simulate(program, spec, flush, settings.seed, until)
+        .map_err(|fault| program.error(vec![fault]))?;
+    // Recording details turns off the runtime's short cuts, so both ways are checked.
+    compare(&plain, &expected)?;
+    compare(&scenario.with_details().run()?, &expected)
+}
+
+fn compare(trace: &Trace, expected: &Expected) -> Result<(), Box<dyn Error>> {
+    let actual = &times_of(trace);
     for (command, (actual, expected)) in
         trace.commands().zip(actual.commands.iter().zip(&expected.commands))
     {

@@ -21,7 +21,6 @@ mod stages;
 #[cfg(test)]
 mod ties;
 
-use std::fmt;
 use std::sync::Arc;
 
 use cmdsim_models::spec::Spec;
@@ -64,7 +63,8 @@ pub enum Invariant {
 }
 
 /// A broken invariant.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{invariant:?}: {message}")]
 #[non_exhaustive]
 pub struct Violation {
     /// Which one.
@@ -72,14 +72,6 @@ pub struct Violation {
     /// Where and how.
     pub message: String,
 }
-
-impl fmt::Display for Violation {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:?}: {}", self.invariant, self.message)
-    }
-}
-
-impl std::error::Error for Violation {}
 
 /// Every violation in a trace of `scenario`; none for a correct run.
 ///

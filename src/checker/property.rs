@@ -20,8 +20,10 @@ pub struct Case {
     settings: Vec<(&'static str, String)>,
 }
 
-/// A small case for which a property fails.
-#[derive(Clone)]
+/// A small case for which a property fails. `Debug` shows the RON file too, so that `unwrap` prints it.
+#[derive(Clone, derive_more::Debug, thiserror::Error)]
+#[error("// Seed {seed}: {}\n{case}", message.replace('\n', "\n// "))]
+#[debug("\n{self}")]
 #[non_exhaustive]
 pub struct Counterexample {
     /// The seed of the case that it was shrunk from.
@@ -150,18 +152,3 @@ impl fmt::Display for Case {
         write!(f, "// cmdsim run FILE{flags}\n{}", self.scenario)
     }
 }
-
-impl fmt::Display for Counterexample {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "// Seed {}: {}\n{}", self.seed, self.message.replace('\n', "\n// "), self.case)
-    }
-}
-
-/// The same as `Display`, so that `unwrap` in a test prints the RON file.
-impl fmt::Debug for Counterexample {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "\n{self}")
-    }
-}
-
-impl std::error::Error for Counterexample {}

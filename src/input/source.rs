@@ -1,6 +1,6 @@
 //! A file's text, and faults found at places in it.
 
-use std::ops::{Deref, Range};
+use std::ops::Range;
 use std::path::Path;
 
 use super::error::Excerpt;
@@ -25,7 +25,8 @@ impl Place {
 }
 
 /// Something wrong at a place. Its line and column are worked out only when it is reported.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, derive_more::Deref)]
+#[deref(forward)]
 pub(crate) struct Fault(Box<FaultParts>);
 
 /// Boxed, so that a result that may hold a fault is returned in registers.
@@ -36,14 +37,6 @@ pub(crate) struct FaultParts {
     culprit: Option<Box<str>>,
     pub message: String,
     pub help: Option<Box<str>>,
-}
-
-impl Deref for Fault {
-    type Target = FaultParts;
-
-    fn deref(&self) -> &FaultParts {
-        &self.0
-    }
 }
 
 impl Fault {

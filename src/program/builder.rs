@@ -4,7 +4,7 @@
 //! Other callers [append](Builder::command) whole steps, and their program is printed when its text is
 //! asked for.
 
-use std::ops::{Deref, Range};
+use std::ops::Range;
 use std::sync::Arc;
 
 use cmdsim_models::spec::Flush;
@@ -46,21 +46,14 @@ pub(crate) enum Awaited {
 }
 
 /// Reads as the program so far.
-#[derive(Debug)]
+#[derive(Debug, derive_more::Deref)]
 pub(crate) struct Builder {
+    #[deref]
     program: Program,
     /// Each event's name, and its step once that has been added.
     events: Vec<(Text, Option<StepId>)>,
     /// Neighbouring commands mostly share their attributes.
     last_attributes: Option<AttributesId>,
-}
-
-impl Deref for Builder {
-    type Target = Program;
-
-    fn deref(&self) -> &Program {
-        &self.program
-    }
 }
 
 impl Builder {

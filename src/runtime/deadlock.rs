@@ -1,7 +1,5 @@
 //! Why nothing can advance: the chain of waits, where it ends, and what would fix it.
 
-use std::ops::Deref;
-
 use cmdsim_models::{Channels, CommandId};
 use foldhash::HashSet;
 
@@ -15,17 +13,11 @@ use crate::trace::tables::{Blocked, CallbackId};
 use crate::trace::{Deadlock, Event, Ordinals, Owner, UserId, Why};
 
 /// A runtime that has stalled, with what it takes to name its events.
+#[derive(derive_more::Deref)]
 struct Stalled<'r, 'o> {
+    #[deref(forward)]
     runtime: &'r Runtime<'o>,
     ordinals: Ordinals,
-}
-
-impl<'o> Deref for Stalled<'_, 'o> {
-    type Target = Runtime<'o>;
-
-    fn deref(&self) -> &Runtime<'o> {
-        self.runtime
-    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -36,14 +36,8 @@ pub struct Scenario {
 }
 
 /// A change to the compiled program, kept so that it can be made again after a parameter changes.
-#[derive(Clone)]
-struct Edit(Arc<dyn Fn(&mut Program) + Send + Sync>);
-
-impl std::fmt::Debug for Edit {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("Edit")
-    }
-}
+#[derive(Clone, derive_more::Debug)]
+struct Edit(#[debug(skip)] Arc<dyn Fn(&mut Program) + Send + Sync>);
 
 /// What the user has chosen in place of the file's own values.
 #[derive(Clone, Debug, Default)]

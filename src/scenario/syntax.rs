@@ -42,7 +42,7 @@ pub(crate) enum Kind {
     Unknown,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumString, IntoStaticStr)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, EnumString, IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
 pub(crate) enum Key {
     Name,
@@ -211,12 +211,6 @@ impl fmt::Display for Kind {
             Self::TaskKernel => "a task's kernel",
             _ => self.into(),
         })
-    }
-}
-
-impl fmt::Display for Key {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.into())
     }
 }
 

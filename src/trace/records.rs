@@ -9,7 +9,7 @@ use crate::program::StepId;
 use crate::program::command::{CommandKind, DescriptorId};
 
 /// An `Option<Time>` in eight bytes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, derive_more::From)]
 pub(crate) struct Stamp(Time);
 
 impl Stamp {
@@ -22,12 +22,6 @@ impl Stamp {
     /// The time, or one later than any other.
     pub fn or_never(self) -> Time {
         self.0
-    }
-}
-
-impl From<Time> for Stamp {
-    fn from(time: Time) -> Self {
-        Self(time)
     }
 }
 

@@ -9,7 +9,7 @@ use super::cursor::Cursor;
 use crate::input::Fault;
 use crate::program::command::{Attributes, DescriptorId};
 use crate::program::expr::Period;
-use crate::program::step::{CallbackStep, CommandStep, SyncCall, SyncStep, VaryingCommand};
+use crate::program::step::{CallbackStep, SyncCall, SyncStep, VaryingCommand};
 use crate::program::value::{DurationValue, Iteration};
 use crate::program::{Instance, Program, Step, StepId, ThreadId, check_fit};
 use crate::runtime::{Call, Runtime, SyncTiming};
@@ -24,8 +24,8 @@ pub(super) struct Interpreter<'p> {
     signalled: HashSet<Instance>,
     /// For each queue, the latest command of its child that it has yet to wait for. Empty without children.
     unjoined: Vec<Option<Instance>>,
-    /// Whether an enqueue needs nothing but its step's values: no fault, child queue, log or lazy driver.
-    enqueues_are_plain: bool,
+    /// Whether an enqueue needs more than its step's values: for a fault, child queue, log or lazy driver.
+    has_enqueue_extras: bool,
     records_buffers: bool,
     /// For each step that varies and has run in a loop.
     cycles: Vec<Option<Cycle>>,
@@ -51,8 +51,10 @@ impl<'p> Interpreter<'p> {
             bodies: Slab::new(),
             signalled: HashSet::default(),
             unjoined: vec![None; if has_children { program.queues.len() } else { 0 }],
-            enqueues_are_plain: program.faults.is_empty()
-                && !(has_children || level > Level::Times || spec.driver.lazy_status),
+            has_enqueue_extras: !program.faults.is_empty()
+                || has_children
+                || level > Level::Times
+                || spec.driver.lazy_status,
             records_buffers: level > Level::Times,
             cycles: Vec::new(),
         }
@@ -77,9 +79,9 @@ impl<'p> Interpreter<'p> {
         runtime.resolve(program, id, cursor, &command.after)?;
         let mut descriptor = command.descriptor;
         if let Some(varying) = &command.varying {
-            descriptor = self.recall(runtime, id, step, command, varying)?;
+            descriptor = self.descriptor_for_pass(runtime, id, descriptor, varying)?;
         }
-        if !self.enqueues_are_plain || !runtime.host[id].missing.is_empty() {
+        if self.has_enqueue_extras || !runtime.host[id].missing.is_empty() {
             return self.enqueue_with_extras(runtime, id, step, descriptor);
         }
         runtime.begin_enqueue(id, descriptor);
@@ -98,19 +100,19 @@ impl<'p> Interpreter<'p> {
 
     /// A descriptor for this pass of a step whose values vary. Passes that are alike share one.
     #[inline(never)]
-    fn recall(
+    fn descriptor_for_pass(
         &mut self,
         runtime: &mut Runtime<'_>,
         id: ThreadId,
-        step: StepId,
-        command: &CommandStep,
+        base: DescriptorId,
         varying: &VaryingCommand,
     ) -> Result<DescriptorId, Fault> {
         let ([outer @ .., pass], false) =
             (&self.cursors[id.index()].indices[..], self.records_buffers)
         else {
-            return self.describe(runtime, id, step, command, varying);
+            return self.evaluate_descriptor(runtime, id, base, varying);
         };
+        let step = runtime.host[id].step;
         if self.cycles.len() <= step.index() {
             self.cycles.resize(step.index() + 1, None);
         }
@@ -123,7 +125,7 @@ impl<'p> Interpreter<'p> {
             return Ok(known);
         }
         let is_next = phase == Some(cycle.descriptors.len());
-        let descriptor = self.describe(runtime, id, step, command, varying)?;
+        let descriptor = self.evaluate_descriptor(runtime, id, base, varying)?;
         if let Some(cycle) = self.cycles[step.index()].as_mut().filter(|_| is_next) {
             cycle.descriptors.push(descriptor);
         }
@@ -131,16 +133,15 @@ impl<'p> Interpreter<'p> {
     }
 
     #[inline(never)]
-    fn describe(
+    fn evaluate_descriptor(
         &self,
         runtime: &mut Runtime<'_>,
         id: ThreadId,
-        step: StepId,
-        command: &CommandStep,
+        base: DescriptorId,
         varying: &VaryingCommand,
     ) -> Result<DescriptorId, Fault> {
         let (program, indices) = (self.program, &self.cursors[id.index()].indices[..]);
-
+        let step = program[base].step;
         let mut at = Iteration {
             indices,
             ordinal: runtime.history.runs(step),
@@ -154,9 +155,9 @@ impl<'p> Interpreter<'p> {
             ));
         }
         if let (None, None, None) = (&varying.queue, &varying.amount, &varying.attributes) {
-            return Ok(command.descriptor);
+            return Ok(base);
         }
-        let mut descriptor = program[command.descriptor];
+        let mut descriptor = program[base];
         if let Some(queue) = &varying.queue {
             descriptor.queue = queue.get(program, indices)?;
         }

@@ -1,10 +1,10 @@
 //! One of the parts that a sweep is dealt into.
 
-use std::fmt;
 use std::str::FromStr;
 
 /// The points whose number leaves `index` when divided by `count`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, derive_more::Display)]
+#[display("{index}/{count}")]
 pub(crate) struct Shard {
     pub index: usize,
     pub count: usize,
@@ -21,11 +21,5 @@ impl FromStr for Shard {
             .filter(|(index, count)| index < count)
             .map(|(index, count)| Self { index, count })
             .ok_or("write it as I/N, with I from 0 to N-1")
-    }
-}
-
-impl fmt::Display for Shard {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}", self.index, self.count)
     }
 }
