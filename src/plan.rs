@@ -20,6 +20,8 @@ pub(crate) struct Plan {
     pub flush: Flush,
     pub topology: Topology,
     pub queues: Vec<QueuePlan>,
+    /// Queues that a thread flushes, and keeps refilling, whatever it waits for.
+    pub flushed_by_every_wait: Vec<QueueId>,
     /// Whether any command waits beyond a prerequisite's end.
     pub has_gaps: bool,
     /// Whether any command may start before the end of the one before it.
@@ -43,6 +45,8 @@ pub(crate) struct QueuePlan {
     /// Whether nothing but its wait list and the command before it can then hold that command.
     pub submits_at_enqueue: bool,
     pub legacy: LegacyRole,
+    /// Its parent or its child, which is flushed with it.
+    pub partner: Option<QueueId>,
     pub priority: i32,
     pub context: ContextId,
     pub routes: Routes,
@@ -85,6 +89,7 @@ impl Plan {
             flush: program.flush.filter(|_| !is_set).unwrap_or(spec.flush),
             topology: Topology::single(spec),
             queues: Vec::new(),
+            flushed_by_every_wait: Vec::new(),
             has_gaps: !(gap + cross_queue + scan + handover + signal).is_zero(),
             has_overlaps: false,
             has_faults: false,
@@ -122,11 +127,26 @@ impl Plan {
                     && legacy == LegacyRole::None
                     && self.spec.channels.is_none(),
                 legacy,
+                partner: queue.parent,
                 priority: queue.priority,
                 context: queue.context,
                 routes: self.topology.routes(queue.context),
             }
         }));
+        for (id, queue) in (first as u32..).map(QueueId).zip(&queues[first..]) {
+            if let Some(parent) = queue.parent {
+                self.queues[parent.index()].partner = Some(id);
+            }
+        }
+        // A wait for a command of one partner no longer shows that the other's window has moved on.
+        let is_shared = |queue: &QueuePlan| match self.flush {
+            Flush::Eager => false,
+            Flush::OnDemand => self.program.waits_flush_every_queue,
+            Flush::Window(_) => self.program.waits_flush_every_queue || queue.partner.is_some(),
+        };
+        let new = (first as u32..).map(QueueId).zip(&self.queues[first..]);
+        self.flushed_by_every_wait
+            .extend(new.filter(|(_, queue)| is_shared(queue)).map(|(id, _)| id));
         first
     }
 

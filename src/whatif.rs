@@ -115,6 +115,27 @@ impl WhatIf {
         Some(matches)
     }
 
+    /// What it matches but leaves as it is, and why.
+    pub(crate) fn exceptions(&self, program: &Program) -> Option<String> {
+        let matches = self.matches(program)?;
+        let (id, command) = program.commands().find(|&(id, command)| {
+            matches[id.index()]
+                && match self.0 {
+                    Change::Overlap(_) => !program.can_move_aside(command),
+                    _ => program[command.descriptor].kind.is_marker(),
+                }
+        })?;
+        let why = match (&self.0, program[command.descriptor].kind.is_marker()) {
+            (Change::Overlap(_), true) => "a marker or barrier stays in the queue that it orders",
+            (Change::Overlap(_), false) => "in an out-of-order queue commands can already overlap",
+            _ => "a marker or barrier takes no time",
+        };
+        Some(format!(
+            "it leaves {} as it is: {why}",
+            shorten(program.titles(id, command).next()?, 40)
+        ))
+    }
+
     /// Whether it takes away an order between commands, on which the program may rely.
     pub(crate) fn loosens_order(&self) -> bool {
         matches!(self.0, Change::DropSyncs | Change::Overlap(_))

@@ -72,6 +72,24 @@ fn pocl_is_listed_and_measured_from_the_command_line() {
 }
 
 #[test]
+fn pocl_is_picked_by_its_platform_name_or_type() {
+    let folder = Folder::new().with("s.ron", r#"Scenario(host: [Kernel(time: "1ms")])"#);
+    assert_has(&folder.ok("devices"), &["OpenCL platforms", "Portable Computing Language", "PoCL"]);
+    let measure = "measure s.ron --runs 1 -o m.csv";
+    let name = format!("--backend opencl --gpu {}", &pocl().name()[..5]);
+    for choice in ["--platform portable", "--platform Portable-PoCL --gpu 0", "--gpu cpu", &name] {
+        assert_has(&folder.ok(&format!("{measure} {choice}")), &[pocl().name()]);
+    }
+    for (choice, words) in [
+        ("--platform portable-0.0.7", "choose from"),
+        ("--platform portable --gpu accelerator", r#"no device is "accelerator""#),
+        ("--platform portable --gpu 9", "that platform has no device 9"),
+    ] {
+        assert_has(&folder.refused(&format!("{measure} {choice}")), &[words]);
+    }
+}
+
+#[test]
 fn slurm_array_gives_the_bytes_of_a_local_run() {
     // The name would run a command if it reached the job's shell unquoted.
     let folder = Folder::new().with(
@@ -81,7 +99,7 @@ fn slurm_array_gives_the_bytes_of_a_local_run() {
     let sweep = "sweep it's$(touch${IFS}x).ron --vary flush=Eager,Window(2) --seeds 20";
     folder.ok(&format!("{sweep} -o local.csv"));
     assert_has(
-        &folder.ok(&format!("{sweep} -o out/cluster.csv --slurm 3 --sbatch=--time=5")),
+        &folder.ok(&format!("{sweep} -o out/cluster.csv --slurm 3 --sbatch=--time=5 --sbatch=--array=0-2%2 --sbatch=--dependency=singleton")),
         &["Submitted 3 shards"],
     );
     let deadline = Instant::now() + Duration::from_secs(240);

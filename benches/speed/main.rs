@@ -5,6 +5,7 @@ mod memory;
 mod on_simcore;
 mod parse;
 mod pipeline;
+mod products;
 mod scaling;
 mod traces;
 
@@ -28,12 +29,13 @@ fn main() {
     {
         return memory::print_peak(work);
     }
-    let parts: [(&str, fn()); 7] = [
+    let parts: [(&str, fn()); 8] = [
         ("pipeline", pipeline::compare),
         ("parse", parse::compare),
         ("memory", memory::per_command),
         ("length", scaling::length),
         ("shapes", scaling::shapes),
+        ("growth", scaling::growth),
         ("sweep", scaling::sweep),
         ("import", traces::import),
     ];

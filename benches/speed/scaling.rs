@@ -1,8 +1,8 @@
 //! How time grows with a run's length and shape, and how sweeps use cores.
 
-use cmdsim::{Scenario, Sweep};
+use cmdsim::{Import, ImportOptions, Scenario, Sweep};
 
-use crate::best_of;
+use crate::{best_of, products};
 
 fn parse(fields: &str, steps: &str) -> Scenario {
     format!("Scenario({fields} host: [{steps}])").parse().expect("the scenario is valid")
@@ -92,6 +92,32 @@ pub fn shapes() {
         "  a million groups cost {:.2} times as much as 31,250 in as many waves",
         waves(1_000_000, 64) / waves(31_250, 2048)
     );
+}
+
+/// Where two sizes could multiply, ten times the size should take about ten times as long, and not a hundred.
+pub fn growth() {
+    let report = |name: &str, size: usize, [small, large]: [f64; 2]| {
+        println!(
+            "  {name}: {small:.4} s at {size}, {large:.4} s at ten times that, ratio {:.1}",
+            large / small
+        );
+    };
+    for (small, large) in products::scenarios(8_000).into_iter().zip(products::scenarios(80_000)) {
+        let check = |text: String| {
+            let scenario: Scenario = text.parse().expect("the scenario is valid");
+            best_of(3, || scenario.check().expect("it runs")).0
+        };
+        report(&format!("check, {}", small.0), 8_000, [small.1, large.1].map(check));
+    }
+    for (small, large) in products::traces(1_000).into_iter().zip(products::traces(10_000)) {
+        let replay = |text: String| {
+            let file = tempfile::NamedTempFile::new().expect("there is a temporary folder");
+            std::fs::write(&file, text).expect("there is room");
+            let import = || Import::load(&file, &ImportOptions::default()).expect("it imports");
+            best_of(3, || import().scenario().run().expect("it runs")).0
+        };
+        report(&format!("import and replay, {}", small.0), 1_000, [small.1, large.1].map(replay));
+    }
 }
 
 pub fn sweep() {

@@ -24,6 +24,10 @@ pub fn stable_hash(bytes: impl IntoIterator<Item = u8>) -> u64 {
     })
 }
 
+const NAMES: [&str; 4] = ["uniform", "normal", "exponential", "choice"];
+const NOT_A_DISTRIBUTION: &str = "is not a distribution; use uniform(low, high), normal(mean, deviation), \
+    exponential(mean) or choice(a, b, ..)";
+
 /// A duration that may vary from draw to draw.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Distribution {
@@ -48,8 +52,7 @@ impl Distribution {
             ("normal", &[mean, deviation]) => Ok(Self::Normal(mean, deviation)),
             ("exponential", &[mean]) => Ok(Self::Exponential(mean)),
             ("choice", _) => Ok(Self::Choice(spans.to_vec())),
-            _ => Err("is not a distribution; use uniform(low, high), normal(mean, deviation), \
-                 exponential(mean) or choice(a, b, ..)"),
+            _ => Err(NOT_A_DISTRIBUTION),
         }
     }
 
@@ -83,6 +86,9 @@ impl FromStr for Distribution {
             return text.parse().map(Self::Fixed);
         };
         let fail = |cause: &str| Err(UnitError(format!("{text:?} {cause}")));
+        if !NAMES.contains(&name.trim()) {
+            return fail(NOT_A_DISTRIBUTION);
+        }
         let Some(list) = rest.trim_end().strip_suffix(')') else {
             return fail("lacks its closing parenthesis");
         };

@@ -46,6 +46,8 @@ pub(crate) struct Score {
     pub reference_makespan_ns: Ns,
     pub makespan_error_pct: f64,
     pub end_error_pct: f64,
+    /// Whether either run ended before its program did.
+    pub cut_off: bool,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -102,6 +104,7 @@ impl Comparison {
             });
         let score = Score {
             name: timeline.name.clone(),
+            cut_off: timeline.is_cut_off || reference.is_cut_off,
             makespan_ns: Ns(timeline.makespan),
             reference_makespan_ns: Ns(reference.makespan),
             makespan_error_pct: 100.0
@@ -163,6 +166,12 @@ impl fmt::Display for Comparison {
         let [name, reference] =
             self.timelines.each_ref().map(|timeline| shorten(&timeline.name, 80));
         writeln!(f, "{name} against {reference}")?;
+        if self.score.cut_off {
+            writeln!(
+                f,
+                "warning: a run was cut off, so these are not the errors of the whole program"
+            )?;
+        }
         writeln!(f, "Makespan error {makespan_error_pct:.2}%: {ours} against {theirs}")?;
         match self.kernels {
             0 => writeln!(f, "No end error, since no kernel ended in both"),

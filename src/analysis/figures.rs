@@ -4,7 +4,7 @@ use cmdsim_sim::Duration;
 use serde::Serialize;
 
 use super::report::Ns;
-use super::response::{Pass, TimedLoop};
+use super::response::TimedLoop;
 use crate::trace::{Outcome, Trace};
 
 #[derive(Clone, Copy, Debug, Serialize)]
@@ -13,7 +13,7 @@ pub(crate) struct Figures {
     pub makespan_ns: Ns,
     pub device_span_ns: Ns,
     pub deadline_misses: usize,
-    /// Over all timed loops, if there are any.
+    /// Over all timed loops, if there are any. An unfinished pass counts with its time so far.
     pub max_response_ns: Option<Ns>,
 }
 
@@ -30,12 +30,7 @@ impl Figures {
             makespan_ns: Ns(trace.makespan()),
             device_span_ns: Ns(device_span),
             deadline_misses: loops.iter().map(TimedLoop::deadline_misses).sum(),
-            max_response_ns: loops
-                .iter()
-                .flat_map(|timed| &timed.passes)
-                .filter_map(Pass::response)
-                .max()
-                .map(Ns),
+            max_response_ns: loops.iter().filter_map(TimedLoop::worst_response).max().map(Ns),
         }
     }
 

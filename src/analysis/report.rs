@@ -102,8 +102,12 @@ pub(crate) fn paragraph(f: &mut impl fmt::Write, lead: &str, text: &str) -> fmt:
 
 /// The value below which `fraction` of a sorted sample lies, by nearest rank.
 pub(crate) fn percentile<T: Copy + Default>(sorted: &[T], fraction: f64) -> T {
-    let rank = (fraction * sorted.len() as f64 - 1e-9).ceil() as usize;
-    sorted.get(rank.saturating_sub(1)).copied().unwrap_or_default()
+    sorted.get(nearest_rank(sorted.len(), fraction)).copied().unwrap_or_default()
+}
+
+/// The position of that value in a sample of this size.
+pub(crate) fn nearest_rank(size: usize, fraction: f64) -> usize {
+    ((fraction * size as f64 - 1e-9).ceil() as usize).saturating_sub(1)
 }
 
 pub(crate) fn json(value: &impl Serialize) -> String {

@@ -3,9 +3,10 @@
 use std::fmt;
 
 use cmdsim_sim::{Duration, Time};
+use num_traits::Zero;
 use serde::Serialize;
 
-use super::report::{Ns, percentile, table};
+use super::report::{Ns, nearest_rank, table};
 use crate::input::{count, shorten};
 use crate::program::StepId;
 use crate::trace::{State, Trace};
@@ -36,6 +37,23 @@ pub struct TimedLoop {
     pub name: String,
     /// In order of release.
     pub passes: Vec<Pass>,
+    /// Of the run.
+    end: Time,
+}
+
+/// A loop's response times. Passes that the run ended without finishing count as slower than all others.
+pub(crate) struct Responses {
+    /// Of the passes that were done, ascending.
+    pub sorted: Vec<Duration>,
+    /// With the unfinished passes, but for those too recent to have been done even as fast as the fastest.
+    pub judged: usize,
+}
+
+impl Responses {
+    /// `None` where that rank is an unfinished pass's.
+    fn percentile(&self, fraction: f64) -> Option<Duration> {
+        self.sorted.get(nearest_rank(self.judged, fraction)).copied()
+    }
 }
 
 impl Pass {
@@ -51,10 +69,20 @@ impl TimedLoop {
         self.passes.iter().filter(|pass| pass.missed).count()
     }
 
-    pub(crate) fn sorted_responses(&self) -> Vec<Duration> {
-        let mut responses: Vec<_> = self.passes.iter().filter_map(Pass::response).collect();
-        responses.sort_unstable();
-        responses
+    pub(crate) fn responses(&self) -> Responses {
+        let mut sorted: Vec<_> = self.passes.iter().filter_map(Pass::response).collect();
+        sorted.sort_unstable();
+        let is_judged = |pass: &&Pass| {
+            pass.done.is_some()
+                || pass.missed
+                || sorted.first().is_none_or(|&fastest| self.end.since(pass.release) >= fastest)
+        };
+        Responses { judged: self.passes.iter().filter(is_judged).count(), sorted }
+    }
+
+    /// An unfinished pass counts with its time so far.
+    pub(crate) fn worst_response(&self) -> Option<Duration> {
+        self.passes.iter().map(|pass| pass.done.unwrap_or(self.end).since(pass.release)).max()
     }
 }
 
@@ -113,7 +141,7 @@ impl Trace {
                 .unwrap_or(self.program.thread_name(self.program[step].thread));
             let uses = seen.entry(name).and_modify(|uses| *uses += 1).or_insert(1);
             let name = if *uses > 1 { format!("{name} ({uses})") } else { name.to_owned() };
-            TimedLoop { name, passes }
+            TimedLoop { name, passes, end: self.end }
         });
         named.collect()
     }
@@ -123,20 +151,23 @@ impl Trace {
 pub(crate) struct LoopFigures {
     name: String,
     passes: usize,
+    #[serde(skip_serializing_if = "Zero::is_zero")]
+    unfinished: usize,
     deadline_misses: usize,
-    p50_response_ns: Ns,
-    p90_response_ns: Ns,
-    p99_response_ns: Ns,
-    max_response_ns: Ns,
+    p50_response_ns: Option<Ns>,
+    p90_response_ns: Option<Ns>,
+    p99_response_ns: Option<Ns>,
+    max_response_ns: Option<Ns>,
 }
 
 impl LoopFigures {
     pub fn of(loops: Vec<TimedLoop>) -> Vec<Self> {
         let figures = |timed: TimedLoop| {
-            let sorted = timed.sorted_responses();
-            let at = |fraction| Ns(percentile(&sorted, fraction));
+            let responses = timed.responses();
+            let at = |fraction| responses.percentile(fraction).map(Ns);
             Self {
                 passes: timed.passes.len(),
+                unfinished: timed.passes.len() - responses.sorted.len(),
                 deadline_misses: timed.deadline_misses(),
                 name: timed.name,
                 p50_response_ns: at(0.5),
@@ -155,7 +186,9 @@ impl LoopFigures {
             return Ok(());
         }
         let mut rows = vec![
-            ["loop", "passes", "median", "p90", "p99", "max", "misses"].map(String::from).to_vec(),
+            ["loop", "passes", "median", "p90", "p99", "max", "misses", "unfinished"]
+                .map(String::from)
+                .to_vec(),
         ];
         rows.extend(loops.iter().take(SHOWN).map(|timed| {
             let times = [
@@ -164,15 +197,16 @@ impl LoopFigures {
                 timed.p99_response_ns,
                 timed.max_response_ns,
             ];
-            let (name, times) = (shorten(&timed.name, 24), times.map(|time| time.0.to_string()));
-            [&[name, count(timed.passes, "")], &times[..], &[count(timed.deadline_misses, "")]]
-                .concat()
+            let times = times.map(|time| time.map_or("-".to_owned(), |Ns(time)| time.to_string()));
+            let counts = [timed.deadline_misses, timed.unfinished].map(|number| count(number, ""));
+            [&[shorten(&timed.name, 24), count(timed.passes, "")], &times[..], &counts].concat()
         }));
         writeln!(
             f,
             "\nResponse times{}",
             if loops.len() > SHOWN { " (all loops are in --json)" } else { "" }
         )?;
-        table(f, "lrrrrrr", &rows)
+        let any_unfinished = loops.iter().any(|timed| timed.unfinished > 0);
+        table(f, if any_unfinished { "lrrrrrrr" } else { "lrrrrrr" }, &rows)
     }
 }

@@ -15,6 +15,10 @@ use crate::trace::Trace;
 pub struct Timeline {
     pub(crate) name: String,
     pub(crate) is_measured: bool,
+    /// Whether its run deadlocked or was stopped, so that its makespan is not the program's.
+    pub(crate) is_cut_off: bool,
+    /// A time in its file that looks rounded.
+    pub(crate) rounded: Option<Error>,
     pub(crate) makespan: Duration,
     pub(crate) items: Vec<Item>,
 }
@@ -41,18 +45,19 @@ impl Timeline {
 
     pub(crate) fn parse(source: &Source) -> Result<Self, Error> {
         let table = Table::new(source, &["name", "kind", "started_ns", "finished_ns"])?;
-        let [name, label, kind, queue] =
-            ["name", "label", "kind", "queue"].map(|name| table.column(name));
+        let [name, label, kind, queue, status] =
+            ["name", "label", "kind", "queue", "status"].map(|name| table.column(name));
         let times =
             ["call_ns", "return_ns", "started_ns", "finished_ns", "completed_ns", "makespan_ns"]
                 .map(|name| table.column(name));
         let (mut items, mut end, mut commands) = (Vec::new(), Time::ZERO, 0);
-        let mut names = foldhash::HashSet::default();
+        let (mut names, mut is_cut_off, mut rounded) = (foldhash::HashSet::default(), false, None);
         for row in table.rows() {
             let row = row?;
             let mut values = [None; 6];
             for (value, column) in values.iter_mut().zip(times) {
                 *value = row.time(column)?;
+                rounded = rounded.or_else(|| row.refuse_rounded(column).err());
             }
             let [called, returned, started, finished, ..] = values;
             let (text, kind) = (row.text(kind), CommandKind::named(row.text(kind)));
@@ -73,6 +78,7 @@ impl Timeline {
                     row.error(&name, format!("{name:?} has two rows; a file holds one run"))
                 );
             }
+            is_cut_off |= matches!(row.text(status), "queued" | "flushed" | "started");
             commands += usize::from(kind.is_some());
             end = values.into_iter().flatten().fold(end, Time::max);
             let [label, queue] = [label, queue].map(|column| {
@@ -90,6 +96,8 @@ impl Timeline {
         Ok(Self {
             name: source.name.clone(),
             is_measured: times[0].is_some(),
+            is_cut_off,
+            rounded,
             makespan: end.elapsed(),
             items,
         })
@@ -126,6 +134,8 @@ impl From<&Trace> for Timeline {
         Self {
             name: [&[trace.name().to_owned()], &trace.program.what_ifs[..]].concat().join(" "),
             is_measured: false,
+            rounded: None,
+            is_cut_off: !trace.reached_its_end(),
             makespan: trace.makespan(),
             items: items.collect(),
         }

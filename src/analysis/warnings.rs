@@ -1,6 +1,7 @@
 //! What a user should know about a run beyond its figures.
 
 use crate::input::{count, shorten};
+use crate::program::Instance;
 use crate::trace::tables::Activity;
 use crate::trace::{Command, Outcome, Status, Trace};
 
@@ -94,8 +95,9 @@ fn unused_faults(trace: &Trace) -> Vec<String> {
     for command in trace.commands() {
         unused.remove(&trace.instance(command.event()));
     }
-    let first =
-        unused.into_keys().filter_map(|instance| trace.program.instance_name(instance)).min();
+    let name =
+        |Instance { step, ordinal }| Some(format!("{}#{ordinal}", trace.program.name_of(step)?));
+    let first = unused.into_keys().filter_map(name).min();
     Vec::from_iter(first.map(|name| {
         format!("the fault on {} had no effect: that pass never ran", shorten(&name, 40))
     }))

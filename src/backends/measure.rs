@@ -11,7 +11,7 @@ use super::calls::{CallList, DriverCall, StepIndex};
 use super::session::Session;
 use crate::analysis::report::{Ns, percentile};
 use crate::analysis::timeline::{Item, Timeline};
-use crate::input::{Error, count, escape_formula, printable};
+use crate::input::{Error, ErrorKind, count, escape_formula, printable};
 use crate::program::command::CommandKind;
 use crate::scenario::Scenario;
 
@@ -84,7 +84,9 @@ fn execute(list: &CallList<'_>, session: &mut dyn Session) -> Result<Timeline, E
     // Where no call waited for the last commands, which may have no stamps, the drain is a row too.
     calls.extend((!is_drained(list)).then(|| (drain, session.now())));
 
-    let runs = session.end()?.into_iter().chain([None]);
+    let (drained, runs) = (session.now(), session.end()?);
+    check_stamps(list, &runs, drained)?;
+    let runs = runs.into_iter().chain([None]);
     let mut commands = 0..;
     let items = calls.into_iter().zip(runs).enumerate().map(|(index, (call, run))| {
         let mut item = Item { call: Some(call), run, ..Item::default() };
@@ -109,9 +111,36 @@ fn execute(list: &CallList<'_>, session: &mut dyn Session) -> Result<Timeline, E
     Ok(Timeline {
         name: list.scenario.name().to_owned(),
         is_measured: true,
+        is_cut_off: false,
+        rounded: None,
         makespan: end.elapsed(),
         items,
     })
+}
+
+/// Every kernel must have run forwards, and by the time that the host had seen it end.
+fn check_stamps(
+    list: &CallList<'_>,
+    runs: &[Option<(Time, Time)>],
+    now: Time,
+) -> Result<(), Error> {
+    // The two clocks are aligned only roughly, and drift.
+    let latest = now + now.elapsed().scaled(0.1) + Duration::from_ms(1);
+    for (step, run) in list.steps.iter().zip(runs) {
+        let is_kernel =
+            matches!(&step.call, DriverCall::Enqueue(command) if command.kind.is_kernel());
+        let cause = match *run {
+            None if is_kernel => "no times",
+            Some((start, end)) if end < start => "an end before its start, as when a counter wraps",
+            Some((_, end)) if end > latest => "an end after that of the whole run",
+            _ => continue,
+        };
+        let fault = step.place.fault(format!("the driver gave this {} {cause}", step.call.kind()));
+        return Err(list
+            .refuse(fault.help("measure again, or use another back end"))
+            .with_kind(ErrorKind::Hardware));
+    }
+    Ok(())
 }
 
 fn poll(

@@ -15,6 +15,8 @@ use crate::input::{Error, ErrorKind};
 use crate::scenario::Scenario;
 use calls::CallList;
 use measure::Measurement;
+#[cfg(feature = "cli")]
+pub(crate) use opencl::platforms;
 use session::Session;
 
 /// An API through which real hardware is reached.
@@ -28,7 +30,35 @@ pub enum Backend {
     OpenCl,
 }
 
+/// As OpenCL sorts devices.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumString)]
+#[strum(serialize_all = "lowercase", ascii_case_insensitive)]
+pub(crate) enum DeviceType {
+    Gpu,
+    Accelerator,
+    Cpu,
+    Custom,
+}
+
+/// One vendor's OpenCL driver.
+#[derive(Clone, Debug, Default, PartialEq, Eq, derive_more::Display)]
+#[display("{name}-{version}")]
+pub(crate) struct Platform {
+    pub name: String,
+    pub version: String,
+}
+
 pub(crate) trait Gpu {
+    fn device_type(&self) -> DeviceType {
+        DeviceType::Gpu
+    }
+    #[cfg_attr(
+        not(feature = "cli"),
+        expect(dead_code, reason = "only the command picks a platform")
+    )]
+    fn platform(&self) -> Option<Platform> {
+        None
+    }
     /// What the driver says of itself; all timing is left at zero.
     fn describe(&self) -> Result<Spec, Error>;
     /// The fields of that description that are only lower bounds or guesses.
@@ -61,14 +91,27 @@ pub struct Hardware {
 impl Hardware {
     /// A back end's devices, GPUs first. Where there is none, the error says what is missing.
     pub fn find(backend: Backend) -> Result<Vec<Self>, Error> {
-        let gpus: Vec<Box<dyn Gpu>> = match backend {
+        let (mut usable, mut fault) = (Vec::new(), None);
+        for device in Self::survey(backend)? {
+            match device {
+                Ok(device) => usable.push(device),
+                Err(error) => fault = fault.or(Some(error)),
+            }
+        }
+        fault.filter(|_| usable.is_empty()).map_or(Ok(usable), Err)
+    }
+
+    /// Each device, or why it cannot be used. One faulty driver does not hide another's devices.
+    pub(crate) fn survey(backend: Backend) -> Result<Vec<Result<Self, Error>>, Error> {
+        let mut gpus: Vec<Box<dyn Gpu>> = match backend {
             Backend::Cuda => cuda::find()?.into_iter().map(|gpu| Box::new(gpu) as _).collect(),
             Backend::OpenCl => opencl::find()?.into_iter().map(|gpu| Box::new(gpu) as _).collect(),
         };
         if gpus.is_empty() {
             return Err(failure(format!("the {backend} driver found no device")));
         }
-        gpus.into_iter().map(|gpu| Ok(Self { backend, spec: gpu.describe()?, gpu })).collect()
+        gpus.sort_by_key(|gpu| gpu.device_type() != DeviceType::Gpu);
+        Ok(gpus.into_iter().map(|gpu| Ok(Self { backend, spec: gpu.describe()?, gpu })).collect())
     }
 
     /// What its driver calls it.
@@ -91,6 +134,13 @@ impl Hardware {
 
 fn failure(message: String) -> Error {
     Error::of(ErrorKind::Hardware, message)
+}
+
+/// Holds a figure from a driver to the same range as one from a file.
+fn set_reported(spec: &mut Spec, key: &str, value: &str) -> Result<(), Error> {
+    spec.set(key, value).map_err(|cause| {
+        failure(format!("the driver gives {} a figure that cannot be right: {cause}", spec.name))
+    })
 }
 
 fn since(start: Instant) -> Time {

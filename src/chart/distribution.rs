@@ -6,24 +6,29 @@ use super::frame::{Symbol, time_unit};
 use super::plot::{Plot, Scale};
 use super::scene::Scene;
 use super::style::{SERIES, SLATE};
+use crate::analysis::response::Responses;
 use crate::input::count;
 use crate::trace::Trace;
 
 pub(super) struct Sample {
     pub name: String,
     pub sorted: Vec<Duration>,
+    /// With those that never ended, which keep the curve from reaching the top.
+    pub total: usize,
     pub deadline: Option<Duration>,
 }
 
 pub(super) fn response_times(trace: &Trace) -> Scene {
-    let samples = trace.timed_loops().into_iter().map(|timed| Sample {
+    let samples = trace.timed_loops().into_iter().map(|timed| (timed.responses(), timed));
+    let samples = samples.map(|(Responses { sorted, judged }, timed)| Sample {
         name: format!(
             "{}: {} of {} missed",
             timed.name,
             count(timed.deadline_misses(), ""),
             count(timed.passes.len(), "")
         ),
-        sorted: timed.sorted_responses(),
+        sorted,
+        total: judged,
         deadline: timed.passes.iter().find_map(|pass| Some(pass.deadline?.since(pass.release))),
     });
     let captions = super::timeline::blank(trace, None, None).captions;
@@ -60,7 +65,7 @@ pub(super) fn draw(
     );
     let mut legend = Vec::new();
     for (sample, colour) in samples.iter().zip(SERIES) {
-        let share = |rank: usize| 100.0 * rank as f64 / sample.sorted.len() as f64;
+        let share = |rank: usize| 100.0 * rank as f64 / sample.total as f64;
         let steps = sample
             .sorted
             .iter()

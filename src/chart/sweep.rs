@@ -38,6 +38,7 @@ struct Cell {
     mean: Option<Duration>,
     margin: Option<Duration>,
     sorted: Vec<Duration>,
+    unfinished: usize,
     misses_a_deadline: bool,
 }
 
@@ -72,6 +73,7 @@ impl HeatMap {
             mean: variant.mean().filter(|_| variant.unfinished == 0),
             margin: variant.margin(),
             sorted: variant.sorted.clone(),
+            unfinished: variant.unfinished,
             misses_a_deadline: variant.misses > 0,
         };
         let note = (!hidden.is_empty())
@@ -92,6 +94,7 @@ pub(super) fn draw(grid: &HeatMap) -> Scene {
             let sample = |cell: &Cell| Sample {
                 name: grid.aim.to_lowercase(),
                 sorted: cell.sorted.clone(),
+                total: cell.sorted.len() + cell.unfinished,
                 deadline: None,
             };
             distribution::draw(

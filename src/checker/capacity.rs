@@ -63,7 +63,7 @@ impl Checker<'_> {
                     "waited for an idle copy engine",
                 );
                 free_at = free_at.max(end);
-                if self.spec.link.arbitration == Arbitration::Policy {
+                if self.spec.link.arbitration != Arbitration::Sticky {
                     self.check_turn(transfer, &transfers[position + 1..]);
                 }
             }
@@ -73,13 +73,16 @@ impl Checker<'_> {
     fn check_turn(&mut self, chosen: Command<'_>, later: &[Command<'_>]) {
         // Looking only so far ahead keeps the check linear.
         const COMPARED: usize = 64;
-        let Some((start, rank)) = chosen.started().zip(self.rank(chosen, chosen.solo_time()))
-        else {
+        let rank_of = |transfer: Command<'_>| match self.spec.link.arbitration {
+            Arbitration::Fifo => Some((0, transfer.arrived()?, transfer.id().0)),
+            _ => self.rank(transfer, transfer.solo_time()),
+        };
+        let Some((start, rank)) = chosen.started().zip(rank_of(chosen)) else {
             return;
         };
         let was_passed_over = |other: &Command<'_>| {
             other.started() != Some(start)
-                && self.rank(*other, other.solo_time()).is_some_and(|r| r.1 < start && r < rank)
+                && rank_of(*other).is_some_and(|r| r.1 < start && r < rank)
         };
         let is_fair = !later.iter().take(COMPARED).any(was_passed_over);
         self.expect_of(chosen, is_fair, Invariant::DispatchOrder, "took a copy engine out of turn");

@@ -373,7 +373,7 @@ impl<R: Rng> Generator<R> {
             ("units.crowd_delay", 70, DELAYS),
             ("link.engines", 30, &["1"]),
             ("link.duplex", 30, &["0.5", "0.9"]),
-            ("link.arbitration", 25, &["sticky"]),
+            ("link.arbitration", 35, &["sticky", "fifo"]),
             ("counter.frequency", 40, &["12MHz", "19.2MHz"]),
             ("counter.bits", 30, &["8", "32"]),
             ("counter.start", 30, &["250", "4294967000"]),

@@ -1,10 +1,8 @@
 //! What a program guarantees about order, whatever the timing: through queues, events and the host.
 
-use std::collections::VecDeque;
-
 use cmdsim_models::CommandId;
 use cmdsim_sim::Time;
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 use petgraph::graph::{DiGraph, NodeIndex};
 
 use super::prerequisites::Prerequisites;
@@ -124,35 +122,15 @@ impl<'t> HappensBefore<'t> {
         }
     }
 
-    /// Removes from `targets` each node that is or precedes one of `from`; all of them on meeting a
-    /// node that `is_past`. It gives up after `reach` nodes.
-    pub(super) fn search(
+    /// A test for nodes that happened before all these, and so cannot follow any.
+    pub(super) fn is_before_all(
         &self,
-        from: Vec<NodeIndex>,
-        targets: &mut HashSet<NodeIndex>,
-        reach: usize,
-        is_past: impl Fn(NodeIndex) -> bool,
-    ) {
-        // What happened before the targets cannot follow them.
-        let earliest = targets.iter().map(|&target| self.graph[target]).min().unwrap_or_default();
-        let first_entry = targets
-            .iter()
-            .map(|target| self.enqueued.get(target.index()).copied().unwrap_or(0))
-            .min();
-        let (mut seen, mut open) = (HashSet::default(), VecDeque::from(from));
-        while let Some(node) =
-            open.pop_front().filter(|_| !targets.is_empty() && seen.len() < reach)
-        {
-            let is_too_early = self.graph[node] < earliest
-                || (self.first_host_node()..first_entry.unwrap_or(0)).contains(&node.index());
-            if is_too_early || !seen.insert(node) {
-                continue;
-            }
-            targets.remove(&node);
-            if is_past(node) {
-                targets.clear();
-            }
-            open.extend(self.graph.neighbors(node));
-        }
+        nodes: &[NodeIndex],
+    ) -> impl Fn(NodeIndex) -> bool + use<'_, 't> {
+        let earliest = nodes.iter().map(|&node| self.graph[node]).min().unwrap_or_default();
+        let first_entry =
+            nodes.iter().map(|node| self.enqueued.get(node.index()).copied().unwrap_or(0)).min();
+        let earlier_entries = self.first_host_node()..first_entry.unwrap_or(0);
+        move |node| self.graph[node] < earliest || earlier_entries.contains(&node.index())
     }
 }

@@ -16,6 +16,7 @@ pub(crate) mod prerequisites;
 mod progress;
 pub(crate) mod property;
 pub(crate) mod races;
+mod reachability;
 mod redundant;
 mod stages;
 #[cfg(test)]

@@ -1,6 +1,6 @@
 //! What each command must follow, worked out from the rules alone.
 
-use cmdsim_models::CommandId;
+use cmdsim_models::{CommandId, QueueId};
 
 use crate::program::command::CommandKind;
 use crate::trace::{Event, State, Trace, Why};
@@ -19,7 +19,8 @@ struct QueueSoFar {
 impl Prerequisites {
     pub fn of(trace: &Trace) -> Self {
         let mut queues = vec![QueueSoFar::default(); trace.program.queues.len()];
-        let mut legacy = None;
+        // The legacy queue's last command, and the blocking queues used since.
+        let (mut legacy, mut used) = (None, Vec::<QueueId>::new());
         let all = trace.commands().map(|command| {
             let mut before: Vec<_> =
                 command.wait_list().map(|event| (event, Why::Listed)).collect();
@@ -34,10 +35,10 @@ impl Prerequisites {
             };
             let description = &trace.program[record.queue];
             if description.legacy {
-                follow(
-                    &mut queues.iter_mut().flat_map(|queue| queue.since_legacy.drain(..)),
-                    Why::Legacy,
-                );
+                used.sort_unstable();
+                for queue in used.drain(..) {
+                    follow(&mut queues[queue.index()].since_legacy.drain(..), Why::Legacy);
+                }
                 legacy = Some(id);
             }
             let queue = &mut queues[record.queue.index()];
@@ -47,6 +48,7 @@ impl Prerequisites {
                 if in_order && command.attributes().replay().overlap.is_some() {
                     queue.since_legacy.clear();
                 }
+                used.extend(queue.since_legacy.is_empty().then_some(record.queue));
                 queue.since_legacy.push(id);
             }
             if follows_all {

@@ -1,6 +1,6 @@
 //! Waits that something else already implies.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 
 use cmdsim_models::CommandId;
 use foldhash::HashSet;
@@ -62,7 +62,15 @@ impl HappensBefore<'_> {
             }
         }
         let reach = REACH + further.len();
-        self.search(further, &mut needed, reach, |_| false);
+        let is_too_early = self.is_before_all(&Vec::from_iter(needed.iter().copied()));
+        let (mut seen, mut open) = (HashSet::default(), VecDeque::from(further));
+        while let Some(node) = open.pop_front().filter(|_| !needed.is_empty() && seen.len() < reach)
+        {
+            if !is_too_early(node) && seen.insert(node) {
+                needed.remove(&node);
+                open.extend(self.graph.neighbors(node).take(reach));
+            }
+        }
         needed
     }
 }

@@ -18,7 +18,7 @@ pub(super) struct CalibrateArgs {
     #[arg(short, long, value_name = "PATH")]
     output: PathBuf,
     /// Fit to the NAME.ron and NAME.csv in this folder, and touch no hardware
-    #[arg(long, value_name = "FOLDER", conflicts_with_all = ["backend", "gpu"])]
+    #[arg(long, value_name = "FOLDER", conflicts_with_all = ["backend", "platform", "gpu"])]
     from: Option<PathBuf>,
     #[command(flatten)]
     choice: HardwareChoice,
@@ -26,7 +26,13 @@ pub(super) struct CalibrateArgs {
 
 impl CalibrateArgs {
     pub fn execute(self) -> Result<Verdict, Error> {
-        let output = Output::new(&self.output, &[Format::Ron], &[])?;
+        // A scenario of the folder is an input if it has a measurement.
+        let twin =
+            self.from.as_ref().zip(self.output.file_name()).map(|(folder, name)| folder.join(name));
+        let twin = twin.filter(|scenario| {
+            ["csv", "csv.gz"].iter().any(|ending| scenario.with_extension(ending).exists())
+        });
+        let output = Output::new(&self.output, &[Format::Ron], twin.as_deref().as_slice())?;
         let bar = terminal::progress(1, "step {pos} of {len}");
         let progress = move |done: usize, total: usize| {
             bar.set_length(total as u64);

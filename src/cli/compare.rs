@@ -9,8 +9,8 @@ use crate::analysis::compare::Comparison;
 use crate::analysis::report::json;
 use crate::analysis::timeline::Timeline;
 use crate::chart::Chart;
-use crate::input::{Content, Error, Stream};
-use crate::study::accuracy::{Accuracy, read_folder};
+use crate::input::{Content, Error, Severity, Stream, count};
+use crate::study::accuracy::{Accuracy, read_folder, unpaired};
 use crate::whatif::WhatIf;
 
 /// Set a prediction against a measurement, or any two runs against each other
@@ -42,9 +42,19 @@ pub(super) struct CompareArgs {
     zoom: Zoom,
 }
 
+fn warn_of_rounding(timeline: &Timeline) {
+    for diagnostic in timeline.rounded.iter().flat_map(Error::diagnostics) {
+        terminal::diagnose(diagnostic, Severity::Note);
+    }
+}
+
 impl CompareArgs {
     pub fn execute(self) -> Result<Verdict, Error> {
-        let outputs = Output::all(&self.output, &Format::CHARTS, &[])?;
+        let outputs = Output::all(
+            &self.output,
+            &Format::CHARTS,
+            &[&self.a, self.b.as_ref().unwrap_or(&self.a)],
+        )?;
         match &self.b {
             Some(b) => self.pair(b, &outputs),
             None if self.a.is_file() => {
@@ -73,6 +83,7 @@ impl CompareArgs {
             Ok(Timeline::from(&trace))
         };
         let (a, b) = (read(a, &what_ifs, replays_first)?, read(b, &[], false)?);
+        [&a, &b].into_iter().for_each(warn_of_rounding);
         let comparison = if a.is_measured && !b.is_measured {
             Comparison::new(b, a)
         } else {
@@ -88,6 +99,15 @@ impl CompareArgs {
 
     fn folder(&self, outputs: &[Output]) -> Result<Verdict, Error> {
         let measurements = read_folder(&self.a, &self.except, |path| self.options.load(path))?;
+        let unmeasured = unpaired(&self.a)?;
+        if let Some(first) = unmeasured.first() {
+            let files = count(unmeasured.len(), "file");
+            terminal::note(&format!(
+                "warning: left out {files} without a scenario or a measurement to match, such as {}",
+                first.display()
+            ));
+        }
+        measurements.iter().for_each(|measured| warn_of_rounding(&measured.timeline));
         let scores = measurements
             .iter()
             .map(|measured| measured.score(&measured.scenario))

@@ -6,7 +6,7 @@ use super::hardware::BACKENDS;
 use super::load::pair;
 use super::{Verdict, terminal};
 use crate::analysis::report::table;
-use crate::backends::Hardware;
+use crate::backends::{Backend, Hardware, platforms};
 use crate::device::Device;
 use crate::input::{Error, count, printable};
 
@@ -51,20 +51,45 @@ fn list() -> String {
         .collect();
     _ = table(&mut text, "ll", &rows);
     text += "\nHardware, for measure and calibrate\n";
-    let rows = BACKENDS.into_iter().flat_map(|backend| match Hardware::find(backend) {
-        Ok(found) => (0..)
-            .zip(found)
-            .map(|(number, gpu)| {
-                vec![
-                    format!("{backend} {number}"),
-                    format!("{}, {}", printable(gpu.name()), count(gpu.spec.units.count, "unit")),
-                ]
-            })
-            .collect(),
-        Err(error) => {
-            vec![vec![backend.to_string(), format!("none: {}", error.diagnostics()[0].message())]]
-        }
+    _ = table(&mut text, "ll", &BACKENDS.into_iter().flat_map(hardware).collect::<Vec<_>>());
+    let rows = platforms().into_iter().map(|(platform, devices)| {
+        let devices =
+            devices.map_or_else(|error| cause(&error), |devices| count(devices, "device"));
+        vec![
+            printable(&platform.name).into_owned(),
+            devices,
+            printable(&platform.version).into_owned(),
+        ]
     });
-    _ = table(&mut text, "ll", &rows.collect::<Vec<_>>());
+    let rows: Vec<_> = rows.collect();
+    if !rows.is_empty() {
+        text += "\nOpenCL platforms and their versions, for --platform\n";
+        _ = table(&mut text, "lll", &rows);
+    }
     text
+}
+
+fn cause(error: &Error) -> String {
+    printable(error.diagnostics()[0].message()).into_owned()
+}
+
+fn hardware(backend: Backend) -> Vec<Vec<String>> {
+    let mut numbers = 0..;
+    let row = |device: Result<Hardware, Error>| match device {
+        Ok(device) => {
+            let (kind, units) = (device.gpu.device_type(), count(device.spec.units.count, "unit"));
+            let platform = device.gpu.platform().map(|platform| format!(", on {}", platform.name));
+            let facts =
+                format!("{}: {kind}, {units}{}", device.name(), platform.unwrap_or_default());
+            vec![
+                format!("{backend} {}", numbers.next().unwrap_or(0)),
+                printable(&facts).into_owned(),
+            ]
+        }
+        Err(error) => vec![backend.to_string(), format!("unusable: {}", cause(&error))],
+    };
+    match Hardware::survey(backend) {
+        Ok(devices) => devices.into_iter().map(row).collect(),
+        Err(error) => vec![vec![backend.to_string(), format!("none: {}", cause(&error))]],
+    }
 }

@@ -6,25 +6,50 @@ use super::output::Output;
 use super::sweep::{FORMATS, write};
 use super::{Verdict, terminal};
 use crate::input::{Error, Source};
-use crate::study::sweep::results::SweepResults;
+use crate::study::sweep::merge::{Merged, merge};
 
 /// Join a sweep's shards into the table that one run would have written
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  cmdsim merge shards/*.csv -o results.csv -o results.svg")]
 pub(super) struct MergeArgs {
-    /// The shards' tables, in any order
+    /// The shards' tables, in any order, or a folder of them
     #[arg(required = true, value_name = "SHARD")]
     shards: Vec<PathBuf>,
     /// Write the table (.csv) or a chart (.svg, .png)
     #[arg(short, long, value_name = "PATH")]
     output: Vec<PathBuf>,
+    /// Take only the shards with this inputs_hash
+    #[arg(long, value_name = "HASH")]
+    inputs_hash: Option<String>,
+}
+
+/// A file itself, or the tables in a folder.
+fn tables(path: &Path) -> Result<Vec<PathBuf>, Error> {
+    if !path.is_dir() {
+        return Ok(vec![path.to_owned()]);
+    }
+    let entries =
+        path.read_dir().and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+    let mut files: Vec<PathBuf> =
+        entries.map_err(|error| Error::reading(&path.to_string_lossy(), &error))?;
+    files.retain(|file| file.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("csv")));
+    files.sort();
+    Ok(files)
 }
 
 impl MergeArgs {
     pub fn execute(self) -> Result<Verdict, Error> {
-        let inputs: Vec<&Path> = self.shards.iter().map(PathBuf::as_path).collect();
+        let files =
+            self.shards.iter().map(|path| tables(path)).collect::<Result<Vec<_>, _>>()?.concat();
+        let inputs: Vec<&Path> = files.iter().map(PathBuf::as_path).collect();
         let outputs = Output::all(&self.output, &FORMATS, &inputs)?;
-        let results = SweepResults::merge(inputs.iter().map(|path| Source::read(path)))?;
+        let Merged { results, left_out } =
+            merge(inputs.iter().map(|path| Source::read(path)), self.inputs_hash.as_deref())?;
+        for heading in left_out {
+            terminal::note(&format!(
+                "warning: left out the column {heading:?}, which is not the sweep's"
+            ));
+        }
         let title = self
             .output
             .first()

@@ -1,11 +1,13 @@
 //! Output files: each appears whole or not at all.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use atomic_write_file::AtomicWriteFile;
 use cmdsim_sim::Duration;
+use same_file::Handle;
 
 use super::terminal;
 use crate::chart::Chart;
@@ -46,13 +48,15 @@ impl Output {
                 known.join(", ")
             )));
         };
-        if let Ok(target) = path.canonicalize()
-            && inputs.iter().any(|input| input.canonicalize().is_ok_and(|input| input == target))
-        {
+        if inputs.iter().any(|input| is_same_file(input, path)) {
             return Err(Error::input(format!(
                 "{} is the input; write to another file",
                 path.display()
             )));
+        }
+        if fs::metadata(path).is_ok_and(|file| file.permissions().readonly()) {
+            let cause = format!("{} is read-only; write to another file", path.display());
+            return Err(Error::of(ErrorKind::Io, cause));
         }
         Ok(Self { path: path.to_owned(), format })
     }
@@ -62,7 +66,20 @@ impl Output {
         allowed: &[Format],
         inputs: &[&Path],
     ) -> Result<Vec<Self>, Error> {
-        paths.iter().map(|path| Self::new(path, allowed, inputs)).collect()
+        let outputs = paths.iter().map(|path| Self::new(path, allowed, inputs));
+        let outputs = outputs.collect::<Result<Vec<_>, _>>()?;
+        Self::check_distinct(&outputs).map(|()| outputs)
+    }
+
+    pub fn check_distinct<'a>(outputs: impl IntoIterator<Item = &'a Self>) -> Result<(), Error> {
+        let mut targets = BTreeSet::new();
+        match outputs.into_iter().find(|output| !targets.insert(target(&output.path))) {
+            Some(twice) => Err(Error::input(format!(
+                "{} is named as two outputs; give each its own file",
+                twice.path.display()
+            ))),
+            None => Ok(()),
+        }
     }
 
     pub fn is_chart(&self) -> bool {
@@ -74,8 +91,17 @@ impl Output {
         contents: impl FnOnce(&mut dyn Write) -> io::Result<()>,
     ) -> Result<(), Error> {
         let attempt = || {
-            fs::create_dir_all(self.path.parent().unwrap_or(Path::new("")))?;
-            let mut file = BufWriter::with_capacity(1 << 16, AtomicWriteFile::open(&self.path)?);
+            // A pipe or a device is written as it is, and a link's target is replaced in its stead.
+            if fs::metadata(&self.path).is_ok_and(|file| !file.is_file()) {
+                let mut pipe = BufWriter::new(fs::File::options().write(true).open(&self.path)?);
+                return contents(&mut pipe).and_then(|()| pipe.flush());
+            }
+            let target = target(&self.path);
+            if target.is_symlink() {
+                return Err(io::Error::other("its symbolic links form a loop"));
+            }
+            fs::create_dir_all(target.parent().unwrap_or(Path::new("")))?;
+            let mut file = BufWriter::with_capacity(1 << 16, AtomicWriteFile::open(&target)?);
             contents(&mut file)?;
             file.into_inner().map_err(io::IntoInnerError::into_error)?.commit()
         };
@@ -85,6 +111,25 @@ impl Output {
         terminal::note(&format!("wrote {}", self.path.display()));
         Ok(())
     }
+}
+
+/// The file that a path leads to, which need not exist yet.
+fn target(path: &Path) -> PathBuf {
+    /// As in Linux.
+    const MOST_LINKS: usize = 40;
+    let follow = |path: &PathBuf| Some(path.parent()?.join(path.read_link().ok()?));
+    let start = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
+    let last =
+        std::iter::successors(Some(start), follow).take(MOST_LINKS).last().unwrap_or_default();
+    let in_real_folder = || Some(last.parent()?.canonicalize().ok()?.join(last.file_name()?));
+    in_real_folder().unwrap_or(last)
+}
+
+/// Under any name, and also as standard input. Only plain files are opened, since a pipe would block.
+fn is_same_file(input: &Path, output: &Path) -> bool {
+    let open = |path: &Path| path.is_file().then(|| Handle::from_path(path).ok()).flatten();
+    let input = if input == Path::new("-") { Handle::stdin().ok() } else { open(input) };
+    input.is_some() && input == open(output)
 }
 
 /// Writes the charts among `outputs`, drawing only if there are any.

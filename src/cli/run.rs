@@ -67,15 +67,7 @@ impl RunArgs {
         let outputs = Output::all(&self.output, &FORMATS, &inputs)?;
         let table = |path: &Option<PathBuf>| Output::all(path.as_slice(), &[Format::Csv], &inputs);
         let (events, passes) = (table(&self.events)?, table(&self.passes)?);
-        let mut paths: Vec<_> =
-            outputs.iter().chain(&events).chain(&passes).map(|output| &output.path).collect();
-        paths.sort();
-        if let Some(twice) = paths.windows(2).find(|pair| pair[0] == pair[1]) {
-            return Err(Error::input(format!(
-                "{} is named as two outputs; give each its own file",
-                twice[0].display()
-            )));
-        }
+        Output::check_distinct(outputs.iter().chain(&events).chain(&passes))?;
         let what_ifs = self.options.what_ifs()?;
         if self.each && what_ifs.is_empty() {
             return Err(Error::input("--each ranks what-ifs; give some, such as --drop-syncs"));

@@ -6,6 +6,13 @@ use std::process::{Command, Stdio};
 
 use super::terminal;
 use crate::input::{Error, ErrorKind, count, printable};
+use crate::study::sweep::Sweep;
+
+/// An option of `sbatch`, by its letter and its name.
+type SbatchOption = (&'static str, &'static str);
+
+const ARRAY: SbatchOption = ("-a", "--array");
+const DEPENDENCY: SbatchOption = ("-d", "--dependency");
 
 fn folder(table: &Path) -> PathBuf {
     table.with_extension("shards")
@@ -19,78 +26,134 @@ fn failure(message: String) -> Error {
     Error::of(ErrorKind::Io, message)
 }
 
-/// The arguments, each quoted, so that the job's shell takes them as text.
-fn shell_line(arguments: impl IntoIterator<Item = OsString>) -> Result<String, Error> {
-    let program = std::env::current_exe()
-        .map_err(|error| failure(format!("cannot tell where cmdsim is installed: {error}")))?;
-    let words = std::iter::once(program.into())
-        .chain(arguments)
-        .map(|word: OsString| word.into_string().ok());
+/// Each word quoted, so that the job's shell takes it as text.
+fn shell_line(words: impl IntoIterator<Item = impl Into<OsString>>) -> Result<String, Error> {
+    let words = words.into_iter().map(|word| word.into().into_string().ok());
     let line = words
         .collect::<Option<Vec<_>>>()
         .and_then(|words| shlex::try_join(words.iter().map(String::as_str)).ok());
     line.ok_or_else(|| Error::input("paths given to Slurm must be UTF-8 text"))
 }
 
-/// Returns the job's id.
-fn sbatch(own: &[String], users: &[String], line: &str) -> Result<String, Error> {
-    let mut command = Command::new("sbatch");
-    command
-        .args(["--parsable", "--job-name=cmdsim"])
-        .args(own)
-        .args(users)
-        .arg(format!("--wrap=exec {line}"))
-        .stdin(Stdio::null());
-    let output = command.output().map_err(|error| {
-        failure(format!(
-            "cannot run sbatch ({error}); use --slurm on a Slurm cluster, or --shard by hand"
-        ))
-    })?;
-    if !output.status.success() {
-        return Err(failure(format!(
-            "sbatch refused the job: {}",
-            String::from_utf8_lossy(&output.stderr).trim()
-        )));
+/// The user's options without one, however that is spelt: sbatch takes the start of a name too, and a value in
+/// the same word or the next.
+fn without(options: &[String], (letter, name): SbatchOption) -> Vec<String> {
+    let (mut kept, mut words) = (Vec::new(), options.iter());
+    while let Some(word) = words.next() {
+        let head = word.split('=').next().unwrap_or_default();
+        let is_named = head.len() > "--a".len() && name.starts_with(head);
+        if word == letter || is_named && head == word {
+            words.next();
+        } else if !is_named && !word.starts_with(letter) {
+            kept.push(word.clone());
+        }
     }
-    Ok(String::from_utf8_lossy(&output.stdout)
-        .trim()
-        .split(';')
-        .next()
-        .unwrap_or_default()
-        .to_owned())
+    kept
+}
+
+/// The most tasks in one array, if the cluster tells.
+fn largest_array() -> Option<usize> {
+    let output =
+        Command::new("scontrol").args(["show", "config"]).stdin(Stdio::null()).output().ok()?;
+    let limit = regex::Regex::new(r"(?i)\b(?:MaxArraySize|max_array_tasks)\s*=\s*(\d+)").ok()?;
+    let config = String::from_utf8_lossy(&output.stdout);
+    limit.captures_iter(&config).filter_map(|found| found[1].parse().ok()).min()
+}
+
+/// Runs cmdsim with these arguments in the present folder, and returns the job's id. Of two like options, the
+/// later counts.
+fn sbatch(options: &[String], arguments: &str) -> Result<String, Error> {
+    let lost = |error| failure(format!("cannot tell where cmdsim is running: {error}"));
+    let folder = shell_line([std::env::current_dir().map_err(lost)?])?;
+    let program = shell_line([std::env::current_exe().map_err(lost)?])?;
+    let output = Command::new("sbatch")
+        .args(["--parsable", "--job-name=cmdsim"])
+        .args(options)
+        .arg(format!("--wrap=cd {folder} && exec {program} {arguments}"))
+        .env_remove("SBATCH_ARRAY_INX")
+        .stdin(Stdio::null())
+        .output()
+        .map_err(|error| {
+            failure(format!(
+                "cannot run sbatch ({error}); use --slurm on a Slurm cluster, or --shard by hand"
+            ))
+        })?;
+    let [out, err] = [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
+    // A site's wrapper may print lines of its own, and a federation adds `;cluster`.
+    let mut ids = out.lines().filter_map(|line| line.trim().split(';').next()?.parse::<u64>().ok());
+    match ids.next_back() {
+        Some(id) if output.status.success() => Ok(id.to_string()),
+        Some(id) => {
+            Err(failure(format!("job {id} was submitted, but sbatch failed: {}", err.trim())))
+        }
+        None if output.status.success() => {
+            Err(failure(format!("sbatch gave no job id: {}", format!("{out}{err}").trim())))
+        }
+        None => Err(failure(format!("sbatch refused the job: {}", err.trim()))),
+    }
+}
+
+/// A user's own `--array` counts on the number of shards that they asked for.
+fn shard_count(asked: usize, points: usize, options: &[String]) -> Result<usize, Error> {
+    if without(options, ARRAY) != options {
+        return Ok(asked);
+    }
+    let shards = asked.min(points);
+    match largest_array().filter(|&most| most < shards) {
+        Some(0) => Err(failure(
+            "this cluster allows no job arrays; run the shards by hand with --shard".to_owned(),
+        )),
+        Some(most) => {
+            terminal::note(&format!(
+                "an array on this cluster holds at most {}, so each shard is longer",
+                count(most, "job")
+            ));
+            Ok(most)
+        }
+        None => Ok(shards),
+    }
 }
 
 pub(super) fn submit(
+    sweep: &Sweep,
     shards: usize,
     table: &Path,
     outputs: &[PathBuf],
     options: &[String],
 ) -> Result<(), Error> {
-    let folder = folder(table);
+    let (shards, folder) = (shard_count(shards, sweep.point_count(), options)?, folder(table));
     std::fs::create_dir_all(&folder)
         .map_err(|error| failure(format!("cannot write {}: {error}", folder.display())))?;
-    let log =
-        |name: &str| format!("--output={}/{name}.log", folder.to_string_lossy().replace('%', "%%"));
-    // The shard comes right after the subcommand, where no `--` can make it a file name.
-    let arguments: Vec<_> = std::env::args_os().skip(2).collect();
-    let rest = shell_line(arguments)?;
-    let program = shell_line([])?;
-    let sweep = format!(
-        "{program} sweep --shard \"$SLURM_ARRAY_TASK_ID/{shards}\"{}",
-        &rest[program.len()..]
-    );
-    let array = sbatch(&[format!("--array=0-{}", shards - 1), log("%a")], options, &sweep)?;
+    let logs =
+        std::path::absolute(&folder).unwrap_or(folder.clone()).to_string_lossy().replace('%', "%%");
+    let log = |name: &str| format!("--output={logs}/{name}.log");
 
-    let outputs = outputs.iter().flat_map(|path| ["--output".into(), path.into()]);
-    let parts = (0..shards).map(|index| shard_path(table, index).into());
-    let merge = shell_line(["merge".into()].into_iter().chain(outputs).chain(parts))?;
-    let merger =
-        sbatch(&[format!("--dependency=afterany:{array}"), log("merge")], options, &merge)?;
-    let (table, folder) = (table.to_string_lossy(), folder.to_string_lossy());
+    // The shard comes right after the subcommand, where no `--` can make it a file name.
+    let rest = shell_line(std::env::args_os().skip(2))?;
+    let run_shard = format!("sweep --shard \"$SLURM_ARRAY_TASK_ID/{shards}\" {rest}");
+    // The folder may still hold the shards of an earlier sweep, which the hash tells apart.
+    let mut merge: Vec<OsString> =
+        vec!["merge".into(), format!("--inputs-hash={}", sweep.fingerprint()).into()];
+    merge.extend(
+        outputs.iter().map(|path| OsString::from_iter(["--output=".as_ref(), path.as_os_str()])),
+    );
+    let merge = shell_line(merge.into_iter().chain(["--".into(), folder.clone().into()]))?;
+
+    let array =
+        sbatch(&[&[format!("--array=0-{}", shards - 1), log("%a")], options].concat(), &run_shard)?;
+    let (table_name, folder) = (table.to_string_lossy(), folder.to_string_lossy());
+    let (table_name, folder) = (printable(&table_name), printable(&folder));
     terminal::print(format!(
-        "Submitted {} as job {array}; job {merger} then merges them into {}.\nShards and logs go to {}.",
-        count(shards, "shard"),
-        printable(&table),
-        printable(&folder)
-    ))
+        "Submitted {} as job {array}. Shards and logs go to {folder}.",
+        count(shards, "shard")
+    ))?;
+
+    let shared = without(&without(options, ARRAY), DEPENDENCY);
+    let own = [vec![log("merge")], shared, vec![format!("--dependency=afterany:{array}")]].concat();
+    let merger = sbatch(&own, &merge).map_err(|error| {
+        let cause = error.diagnostics()[0].message();
+        failure(format!("job {array} is running, but its merge is not ({cause}); when it has ended, run: cmdsim {merge}"))
+    })?;
+    let earlier = if table.exists() { ", which until then holds earlier results" } else { "" };
+    terminal::print(format!("Job {merger} then merges them into {table_name}{earlier}."))
 }

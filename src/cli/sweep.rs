@@ -1,5 +1,6 @@
 //! `cmdsim sweep`.
 
+use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
 use super::load::{Options, pair};
@@ -51,20 +52,46 @@ pub(super) struct SweepArgs {
     options: Options,
 }
 
-/// Splits at commas outside parentheses, and spells out ranges of whole numbers such as `1..8`.
-fn values(list: &str) -> impl Iterator<Item = String> {
-    let mut depth = 0;
-    let items = list.split(move |c| {
-        depth += i32::from(c == '(') - i32::from(c == ')');
-        c == ',' && depth == 0
-    });
-    items.map(str::trim).flat_map(|item| {
-        let range = item.split_once("..").and_then(|(low, high)| {
-            Some(low.parse::<i64>().ok()?..=high.trim_start_matches('=').parse().ok()?)
+/// One item of a list of values.
+enum Values<'a> {
+    One(&'a str),
+    Range(RangeInclusive<i64>),
+}
+
+impl<'a> Values<'a> {
+    /// Splits at commas outside parentheses.
+    fn parse_list(key: &str, list: &'a str) -> Result<Vec<Self>, Error> {
+        let mut depth = 0;
+        let items = list.split(move |c| {
+            depth += i32::from(c == '(') - i32::from(c == ')');
+            c == ',' && depth == 0
         });
-        let single = range.is_none().then(|| item.to_owned());
-        range.into_iter().flatten().map(|number| number.to_string()).chain(single)
-    })
+        let parse = |item: &'a str| {
+            Self::parse(item).map_err(|cause| Error::input(format!("--vary {key}={item}: {cause}")))
+        };
+        items.map(str::trim).map(parse).collect()
+    }
+
+    fn parse(item: &'a str) -> Result<Self, &'static str> {
+        let Some((low, high)) = item.split_once("..").filter(|_| !item.contains(['/', '\\']))
+        else {
+            return Ok(Self::One(item));
+        };
+        match (low.parse(), high.trim_start_matches('=').parse()) {
+            (Ok(low), Ok(high)) if low <= high => Ok(Self::Range(low..=high)),
+            (Ok(_), Ok(_)) => Err("a range goes upwards, as in 1..8"),
+            _ => Err(
+                "a range is of whole numbers, with no step, as in 1..8; list other values with commas",
+            ),
+        }
+    }
+
+    fn spelt_out(&self) -> Box<dyn Iterator<Item = String> + '_> {
+        match self {
+            Self::One(value) => Box::new(std::iter::once((*value).to_owned())),
+            Self::Range(range) => Box::new(range.clone().map(|number| number.to_string())),
+        }
+    }
 }
 
 impl SweepArgs {
@@ -77,34 +104,29 @@ impl SweepArgs {
         if self.seeds.is_some() && self.vary.iter().any(|(key, _)| key == "seed") {
             return Err(Error::input("give --seeds or --vary seed=.., not both"));
         }
-        let is_bad_range = |value: &String| value.contains("..") && !value.contains(['/', '\\']);
-        if let Some((key, range)) = self
-            .vary
-            .iter()
-            .find_map(|(key, list)| Some((key, values(list).take(1 << 16).find(is_bad_range)?)))
-        {
-            return Err(Error::input(format!(
-                "--vary {key}={range}: a range is of whole numbers, with no step, as in 1..8; list other values with commas"
-            )));
-        }
+        let lists = self.vary.iter().map(|(key, list)| Ok((key, Values::parse_list(key, list)?)));
+        let (lists, seeds) =
+            (lists.collect::<Result<Vec<_>, Error>>()?, self.seeds.unwrap_or(1) as usize);
+        let length = |list: &[Values<'_>]| {
+            list.iter().map(|item| item.spelt_out().size_hint().0).fold(0, usize::saturating_add)
+        };
+        sweep::check_size(
+            lists.iter().map(|(_, list)| length(list)).fold(seeds, usize::saturating_mul),
+        )?;
         let scenario = self.options.load(&self.file)?;
-        let sweep = sweep::Sweep::new(&scenario).seeds(self.seeds.unwrap_or(1) as usize)?;
-        let sweep =
-            self.vary.iter().try_fold(sweep, |sweep, (key, list)| sweep.vary(key, values(list)))?;
+        let sweep = sweep::Sweep::new(&scenario).seeds(seeds)?;
+        let sweep = lists.iter().try_fold(sweep, |sweep, (key, list)| {
+            sweep.vary(key, list.iter().flat_map(Values::spelt_out))
+        })?;
         let needs_table = || Error::input("shards need a table to write; add -o results.csv");
         let table = match (self.slurm, self.shard) {
             (Some(_), None) if self.file == Path::new("-") => {
                 return Err(Error::input("Slurm's jobs cannot read standard input; name a file"));
             }
             (Some(shards), None) => {
-                let shards = (shards as usize).min(sweep.point_count());
-                return slurm::submit(
-                    shards,
-                    &table.ok_or_else(needs_table)?,
-                    &self.output,
-                    &self.sbatch,
-                )
-                .map(|()| Verdict::Fine);
+                let table = table.ok_or_else(needs_table)?;
+                return slurm::submit(&sweep, shards as usize, &table, &self.output, &self.sbatch)
+                    .map(|()| Verdict::Fine);
             }
             // This is one of the array's jobs.
             (Some(_), Some(shard)) => {

@@ -273,7 +273,8 @@ impl Context {
                 stop
             }
         };
-        self.runtime.into_trace(stop, self.device, 0)
+        let ending = self.runtime.conclude(stop);
+        self.runtime.into_trace(ending, self.device, 0)
     }
 
     /// It grows with each call, and nothing else holds it until the run is over.

@@ -26,9 +26,15 @@ struct EventWriter<W> {
     written: bool,
 }
 
+/// Perfetto keeps whole nanoseconds. Left to round a start and a length apart, it makes neighbours overlap
+/// and drops one of them.
+fn nanos(time: Time) -> u64 {
+    (time.elapsed() + Duration::from_ps(500)).as_ns()
+}
+
 /// Microseconds as exact decimals, which a float would round in a long run.
-fn micros(time: Duration) -> String {
-    let text = format!("{}.{:06}", time.as_ps() / 1_000_000, time.as_ps() % 1_000_000);
+fn micros(ns: u64) -> String {
+    let text = format!("{}.{:03}", ns / 1_000, ns % 1_000);
     text.trim_end_matches('0').trim_end_matches('.').to_owned()
 }
 
@@ -61,7 +67,7 @@ impl<W: Write> EventWriter<W> {
         span: (Time, Time),
         args: &Value,
     ) -> io::Result<()> {
-        let (ts, dur) = (micros(span.0.elapsed()), micros(span.1.since(span.0)));
+        let (ts, dur) = (micros(nanos(span.0)), micros(nanos(span.1) - nanos(span.0)));
         self.write(
             'X',
             track,
@@ -78,7 +84,7 @@ impl<W: Write> EventWriter<W> {
         at: Time,
         extra: &str,
     ) -> io::Result<()> {
-        self.write(phase, track, name, format_args!("\"ts\":{},{extra}", micros(at.elapsed())))
+        self.write(phase, track, name, format_args!("\"ts\":{},{extra}", micros(nanos(at))))
     }
 }
 
@@ -88,7 +94,8 @@ impl Trace {
         writeln!(out, "{{\"generator\":\"cmdsim\",\"displayTimeUnit\":\"ns\",\"traceEvents\":[")?;
         let mut events = EventWriter { out, written: false };
         events.name(Track { process: HOST, thread: 0 }, "process_name", "Host")?;
-        events.name(Track { process: DEVICE, thread: 0 }, "process_name", self.device.name())?;
+        let gpu = self.gpu_name().unwrap_or("GPU");
+        events.name(Track { process: DEVICE, thread: 0 }, "process_name", gpu)?;
         self.write_host(&mut events)?;
         let tracks = self.write_queues(&mut events)?;
         for (id, (from, to, _)) in self.edges.all().enumerate() {

@@ -313,6 +313,8 @@ impl<'a> Emitter<'a> {
         Timeline {
             name: format!("{name} as recorded"),
             is_measured: true,
+            is_cut_off: false,
+            rounded: None,
             makespan: time(ends.max().unwrap_or(self.origin)).elapsed(),
             items: items.collect(),
         }

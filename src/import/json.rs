@@ -1,12 +1,13 @@
 //! Walks the events of a Chrome trace without holding the file, and survives damage to it.
 
-use std::io::Read;
+use std::io::{self, Read};
 use std::sync::LazyLock;
 
 use regex::Regex;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::de::{self, SliceRead, StrRead};
+use serde_json::value::RawValue;
 
 const CHUNK: usize = 1 << 20;
 /// So much is checked for UTF-8 at a time, which spares the parser a check of every field.
@@ -22,9 +23,12 @@ static NOT_FINITE: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 /// Why the walk ended early.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Debug)]
 pub(super) enum Interruption {
     Truncated,
+    Unreadable(io::Error),
+    /// Another list of events follows the first.
+    SeveralTraces,
     NoEvents,
     TooLarge,
 }
@@ -33,6 +37,8 @@ pub(super) enum Interruption {
 pub(super) trait EventSink {
     fn event<'t>(&mut self, text: impl de::Read<'t>) -> serde_json::Result<usize>;
     fn damaged(&mut self, was_repaired: bool);
+    /// A field of the trace itself, beside its events.
+    fn field(&mut self, key: &str, value: &RawValue);
 }
 
 /// The value at the start of `text`, and its length.
@@ -73,11 +79,13 @@ pub(super) struct EventReader<R> {
     buffer: Vec<u8>,
     position: usize,
     total: u64,
+    /// Whether the packed stream ended too early.
+    is_truncated: bool,
 }
 
 impl<R: Read> EventReader<R> {
     pub fn new(reader: R) -> Self {
-        Self { reader, buffer: Vec::new(), position: 0, total: 0 }
+        Self { reader, buffer: Vec::new(), position: 0, total: 0, is_truncated: false }
     }
 
     fn rest(&self) -> &[u8] {
@@ -90,9 +98,12 @@ impl<R: Read> EventReader<R> {
         if before > VALUE_LIMIT || self.total > SIZE_LIMIT {
             return Err(Interruption::TooLarge);
         }
-        // What was read before a broken gzip stream ended is kept.
+        // What was read before a truncated gzip stream ended is kept.
         let wanted = CHUNK.max(before).min(VALUE_LIMIT + 1 - before);
-        _ = self.reader.by_ref().take(wanted as u64).read_to_end(&mut self.buffer);
+        match self.reader.by_ref().take(wanted as u64).read_to_end(&mut self.buffer) {
+            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => self.is_truncated = true,
+            result => _ = result.map_err(Interruption::Unreadable)?,
+        }
         self.total += (self.buffer.len() - before) as u64;
         if self.buffer.len() > before { Ok(()) } else { Err(Interruption::Truncated) }
     }
@@ -126,13 +137,62 @@ impl<R: Read> EventReader<R> {
         }
     }
 
-    pub fn walk(&mut self, events: &mut impl EventSink) -> Result<(), Interruption> {
-        if self.peek()? == b'{' {
-            self.position += 1;
-            while self.value::<String>()?.ok_or(Interruption::NoEvents)? != "traceEvents" {
-                self.value::<IgnoredAny>()?.ok_or(Interruption::NoEvents)?;
+    /// Reads to the very end, where a packed file has its checksum. Damage explains any other fault.
+    pub fn walk(mut self, events: &mut impl EventSink) -> Result<(), Interruption> {
+        let walked = self.trace(events);
+        if matches!(walked, Err(Interruption::TooLarge | Interruption::Unreadable(_))) {
+            return walked;
+        }
+        let has_more_events = self.skip_rest()?;
+        match walked {
+            Ok(()) if has_more_events => Err(Interruption::SeveralTraces),
+            Ok(()) if self.is_truncated => Err(Interruption::Truncated),
+            walked => walked,
+        }
+    }
+
+    /// Says whether there was another list of events in it.
+    fn skip_rest(&mut self) -> Result<bool, Interruption> {
+        const KEY: &[u8] = b"\"traceEvents\"";
+        let mut has_key = false;
+        loop {
+            has_key |= self.rest().windows(KEY.len()).any(|window| window == KEY);
+            self.position += self.rest().len().saturating_sub(KEY.len());
+            match self.refill() {
+                Err(Interruption::Truncated) => return Ok(has_key),
+                result => result?,
             }
         }
+    }
+
+    /// Reads the trace's own fields, up to its events or to anything that is no field.
+    fn fields(&mut self, events: &mut impl EventSink) -> Result<(), Interruption> {
+        loop {
+            let key = self.value::<String>()?.ok_or(Interruption::NoEvents)?;
+            if key == "traceEvents" {
+                return Ok(());
+            }
+            match self.value::<Box<RawValue>>()? {
+                Some(value) => events.field(&key, &value),
+                None => _ = self.value::<IgnoredAny>()?.ok_or(Interruption::NoEvents)?,
+            }
+        }
+    }
+
+    fn trace(&mut self, events: &mut impl EventSink) -> Result<(), Interruption> {
+        if self.peek()? == b'{' {
+            self.position += 1;
+            self.fields(events)?;
+        }
+        self.events(events)?;
+        match self.fields(events) {
+            Ok(()) => Err(Interruption::SeveralTraces),
+            Err(Interruption::NoEvents | Interruption::Truncated) => Ok(()),
+            fault => fault,
+        }
+    }
+
+    fn events(&mut self, events: &mut impl EventSink) -> Result<(), Interruption> {
         if self.peek()? != b'[' {
             return Err(Interruption::NoEvents);
         }
@@ -149,6 +209,7 @@ impl<R: Read> EventReader<R> {
                 Err(_) => self.recover(events)?,
             }
         }
+        self.position += 1;
         Ok(())
     }
 

@@ -77,6 +77,18 @@ enum Category {
     Range,
 }
 
+#[derive(Deserialize)]
+struct DeviceProperties {
+    id: i64,
+    name: String,
+}
+
+#[derive(PartialEq, Eq)]
+enum Extent {
+    Whole,
+    Truncated,
+}
+
 struct Reader<'r> {
     recording: &'r mut Recording,
     /// In a second pass: the sorted calls whose operators are wanted.
@@ -89,31 +101,18 @@ pub(super) fn read(
     stream: input::Stream,
     again: impl FnOnce() -> Option<input::Stream>,
 ) -> Result<Recording, Error> {
-    let (name, mut recording) = (stream.name.clone(), Recording::default());
+    let mut recording = Recording::default();
     let mut reader = Reader { recording: &mut recording, launches: None, dropped_operators: false };
-    let note = match reader.walk(stream) {
-        Ok(()) => None,
-        Err(Interruption::Truncated) => {
-            Some("warning: the trace is truncated; the events that are whole were read")
-        }
-        Err(Interruption::NoEvents) => {
-            return Err(Error::input(format!(
-                "{name} is JSON, but has no list of `traceEvents`; give a trace that torch.profiler exported, or a scenario in RON, such as Scenario(host: [..])"
-            )));
-        }
-        Err(Interruption::TooLarge) => {
-            return Err(Error::limit(format!(
-                "{name} is over the limit of 16 GiB unpacked, or 256 MiB for one value; record fewer steps"
-            )));
-        }
-    };
-    reader.recording.notes.lines.extend(note.map(str::to_owned));
+    if reader.walk(stream)? == Extent::Truncated {
+        let note = "warning: the trace is truncated; the events that are whole were read";
+        reader.recording.notes.lines.push(note.to_owned());
+    }
     if reader.dropped_operators {
         let mut launches: Vec<_> =
             reader.recording.calls.iter().map(|(call, _)| (call.thread, call.start)).collect();
         launches.sort_unstable();
         (reader.launches, reader.recording.operators) = (Some(launches), Vec::new());
-        if again().map(|stream| reader.walk(stream)).is_none() {
+        if again().map(|stream| reader.walk(stream)).transpose()?.is_none() {
             recording.notes.lines.push(
                 "skipped the operators, which are too many for one pass; give a file, not a pipe"
                     .to_owned(),
@@ -135,6 +134,17 @@ impl EventSink for Reader<'_> {
         Ok(length)
     }
 
+    fn field(&mut self, key: &str, value: &RawValue) {
+        if key == "deviceProperties" {
+            // A GPU's name is only for show, so it may be missing.
+            let devices: Vec<DeviceProperties> =
+                serde_json::from_str(value.get()).unwrap_or_default();
+            self.recording
+                .gpu_names
+                .extend(devices.into_iter().map(|device| (device.id, device.name)));
+        }
+    }
+
     fn damaged(&mut self, was_repaired: bool) {
         self.recording.notes.add(
             if was_repaired { Note::BadText } else { Note::Malformed },
@@ -144,10 +154,24 @@ impl EventSink for Reader<'_> {
 }
 
 impl Reader<'_> {
-    fn walk(&mut self, stream: input::Stream) -> Result<(), Interruption> {
-        let mut decoder = encoding_rs_io::DecodeReaderBytesBuilder::new();
-        EventReader::new(decoder.utf8_passthru(true).strip_bom(true).build(stream.into_reader()))
-            .walk(self)
+    fn walk(&mut self, stream: input::Stream) -> Result<Extent, Error> {
+        let (name, mut decoder) =
+            (stream.name.clone(), encoding_rs_io::DecodeReaderBytesBuilder::new());
+        let text = decoder.utf8_passthru(true).strip_bom(true).build(stream.into_reader());
+        match EventReader::new(text).walk(self) {
+            Ok(()) => Ok(Extent::Whole),
+            Err(Interruption::Truncated) => Ok(Extent::Truncated),
+            Err(Interruption::Unreadable(error)) => Err(Error::reading(&name, &error)),
+            Err(Interruption::SeveralTraces) => Err(Error::input(format!(
+                "{name} holds several traces, one after another; give one at a time"
+            ))),
+            Err(Interruption::NoEvents) => Err(Error::input(format!(
+                "{name} is JSON, but has no list of `traceEvents`; give a trace that torch.profiler exported, or a scenario in RON, such as Scenario(host: [..])"
+            ))),
+            Err(Interruption::TooLarge) => Err(Error::limit(format!(
+                "{name} is over the limit of 16 GiB unpacked, or 256 MiB for one value; record fewer steps"
+            ))),
+        }
     }
 
     fn category(&mut self, event: &JsonEvent<'_>) -> Option<Category> {

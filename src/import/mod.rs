@@ -2,6 +2,7 @@
 //! and waits, so that it can be run again under other conditions.
 
 mod emit;
+mod handover;
 mod json;
 mod kineto;
 mod nsight;
@@ -85,6 +86,7 @@ impl Import {
         let mut program = program::CallGraph::new(&mut recording);
         let typical = timing::Typical::of(&program);
         waits::infer(&mut program, &mut recording, typical);
+        handover::infer(&mut program, &mut recording);
 
         let base = Path::new(&file).file_name().unwrap_or_default().to_string_lossy();
         let name = [".gz", ".json", ".sqlite", ".pt.trace"].iter().fold(&*base, |name, ending| {
@@ -101,6 +103,11 @@ impl Import {
             )));
         }
         emitter.emit();
+        let gpu = program
+            .commands
+            .first()
+            .and_then(|first| recording.gpu_names.get(&first.activity.device));
+        emitter.builder.set_recorded_on(gpu.cloned());
         emitter.builder.set_name(name.replace(['{', '}'], "_"));
         let unexplained = (!emitter.unexplained.is_empty()).then(|| {
             let (delays, total) = (count(emitter.unexplained.len(), "long delay"), emitter.unexplained.iter().copied().sum::<Duration>());

@@ -38,6 +38,7 @@ pub(super) fn read(stream: input::Stream) -> Result<Recording, Error> {
         let _kept = copy.filter(|_| !cfg!(unix));
         let mut recording = Recording::default();
         let export = Export::new(&database)?;
+        export.gpus(&mut recording)?;
         export.activities(&mut recording)?;
         export.host(&mut recording)?;
         export.syncs(&mut recording)?;
@@ -144,6 +145,13 @@ impl<'d> Export<'d> {
 
     fn string(&self, row: &Row<'_>, column: &str) -> Option<&str> {
         self.strings.get(&number(row, column)?).map(String::as_str)
+    }
+
+    fn gpus(&self, recording: &mut Recording) -> rusqlite::Result<usize> {
+        self.each("TARGET_INFO_GPU", |row| {
+            recording.gpu_names.insert(id(row, "cuDevice").or(id(row, "id"))?, text(row, "name")?);
+            Some(())
+        })
     }
 
     fn activities(&self, recording: &mut Recording) -> rusqlite::Result<()> {

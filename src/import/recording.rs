@@ -67,6 +67,8 @@ pub(super) struct Recording {
     pub ranges: Vec<Span>,
     /// Whether the profiler was collecting counters, which replaces kernel times.
     pub has_counters: bool,
+    /// What the driver calls each device.
+    pub gpu_names: BTreeMap<i64, String>,
     pub notes: Notes,
     names: Vec<Arc<str>>,
     ids: HashMap<Arc<str>, Name>,

@@ -1,13 +1,11 @@
-//! Who waited for whom: the host for the device, streams for each other, and threads for threads.
+//! Who waited for whom: the host for the device, and streams for each other.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashMap;
 
-use super::program::{
-    ApiCall, CallGraph, CallIndex, CommandIndex, HostWait, Role, UNRECORDED, WaitScope,
-};
-use super::recording::{Correlation, HostThread, Nanos, Note, Recording, StreamId};
+use super::program::{ApiCall, CallGraph, CallIndex, CommandIndex, HostWait, Role, WaitScope};
+use super::recording::{Correlation, GpuActivity, HostThread, Nanos, Note, Recording, StreamId};
 use super::timing::Typical;
 
 /// An effect follows its cause within this long.
@@ -43,6 +41,8 @@ struct Inference<'a> {
     ends: BTreeSet<(Nanos, CommandIndex)>,
     /// Each stream's commands so far.
     streams: BTreeMap<StreamId, Vec<CommandIndex>>,
+    /// Each stream's last command so far, by its end.
+    tails: BTreeMap<(Nanos, StreamId), CommandIndex>,
     pending: HashMap<StreamId, Vec<Signaller>>,
     threads: HashMap<HostThread, ThreadSoFar>,
     records: HashMap<Correlation, CallIndex>,
@@ -59,6 +59,7 @@ pub(super) fn infer(program: &mut CallGraph, recording: &mut Recording, typical:
         typical,
         ends: BTreeSet::new(),
         streams: BTreeMap::new(),
+        tails: BTreeMap::new(),
         pending: HashMap::default(),
         threads: HashMap::default(),
         records: HashMap::default(),
@@ -66,13 +67,18 @@ pub(super) fn infer(program: &mut CallGraph, recording: &mut Recording, typical:
     };
     (0..prelaunched).map(CommandIndex).for_each(|command| inference.add(command));
     (0..calls).map(CallIndex).for_each(|call| inference.call(call));
-    hand_overs(program, recording);
 }
 
 impl Inference<'_> {
     fn add(&mut self, command: CommandIndex) {
-        self.ends.insert((self.program[command].end, command));
-        self.streams.entry(self.program[command].stream).or_default().push(command);
+        let GpuActivity { end, stream, .. } = self.program[command];
+        let commands = self.streams.entry(stream).or_default();
+        if let Some(&tail) = commands.last() {
+            self.tails.remove(&(self.program[tail].end, stream));
+        }
+        commands.push(command);
+        self.tails.insert((end, stream), command);
+        self.ends.insert((end, command));
     }
 
     /// What was launched and had ended by `time`, latest first.
@@ -161,10 +167,10 @@ impl Inference<'_> {
             Some(stream) => tail(stream),
             None => {
                 let latest = self
-                    .streams
-                    .keys()
-                    .filter_map(|&stream| tail(stream))
-                    .max_by_key(|&c| self.program[c].end);
+                    .tails
+                    .range(..=(call.span.end + SKEW, StreamId(i64::MAX)))
+                    .next_back()
+                    .map(|(_, &tail)| tail);
                 let own = self.threads[&call.span.thread]
                     .launched
                     .and_then(|command| tail(self.program[command].stream));
@@ -292,41 +298,5 @@ impl Inference<'_> {
             self.program.commands[command.0].after.push(cause);
             self.recording.notes.add(if had_wait { Note::StreamWait } else { Note::Contention }, 1);
         }
-    }
-}
-
-/// Threads that feed one stream take turns: one that was silent while another made calls waited for it.
-fn hand_overs(program: &mut CallGraph, recording: &mut Recording) {
-    let mut users = BTreeMap::<StreamId, BTreeSet<HostThread>>::new();
-    for call in program.calls.iter().filter(|call| call.span.thread != UNRECORDED) {
-        for &command in &call.commands {
-            users.entry(program[command].stream).or_default().insert(call.span.thread);
-        }
-    }
-    let mut partners = HashMap::<HostThread, BTreeSet<HostThread>>::default();
-    for (thread, threads) in
-        users.values().flat_map(|threads| threads.iter().map(move |thread| (thread, threads)))
-    {
-        partners
-            .entry(*thread)
-            .or_default()
-            .extend(threads.iter().filter(|other| *other != thread));
-    }
-    let mut latest = HashMap::<HostThread, (Nanos, CallIndex)>::default();
-    for (index, call) in
-        (0..).map(CallIndex).zip(&mut program.calls).filter(|(_, call)| call.is_step())
-    {
-        let own = latest.insert(call.span.thread, (call.span.end, index));
-        let theirs = partners
-            .get(&call.span.thread)
-            .into_iter()
-            .flatten()
-            .filter_map(|other| latest.get(other).copied());
-        call.follows = theirs
-            .filter(|&(end, _)| end <= call.span.start)
-            .max()
-            .filter(|&other| Some(other) > own)
-            .map(|(_, other)| other);
-        recording.notes.add(Note::Handover, usize::from(call.follows.is_some()));
     }
 }

@@ -48,6 +48,35 @@ impl<R: Read> Read for Counted<R> {
     }
 }
 
+/// Gives the same fault at every read once it has met one. flate2 gives a wrong checksum only once, and then
+/// an ordinary end of file.
+struct Unpacked<R> {
+    decoder: MultiGzDecoder<R>,
+    fault: Option<(io::ErrorKind, String)>,
+}
+
+impl<R: BufRead> Read for Unpacked<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let (kind, cause) = match &self.fault {
+            Some(fault) => fault,
+            None => match self.decoder.read(buffer) {
+                Err(error) if error.kind() != io::ErrorKind::Interrupted => {
+                    self.fault.insert((error.kind(), error.to_string()))
+                }
+                result => return result,
+            },
+        };
+        let cause = match kind {
+            io::ErrorKind::UnexpectedEof => "it is truncated; copy or download it again".to_owned(),
+            io::ErrorKind::InvalidInput | io::ErrorKind::InvalidData => {
+                format!("it is damaged ({cause}); copy or download it again")
+            }
+            _ => cause.clone(),
+        };
+        Err(io::Error::new(*kind, cause))
+    }
+}
+
 /// A format that is often given by mistake, and what to do instead.
 fn foreign(head: &[u8]) -> Option<(&'static str, &'static str)> {
     const UNPACK: &str = "unpack it first, since only gzip is read as it is";
@@ -97,12 +126,18 @@ impl Stream {
         let mut stored = BufReader::with_capacity(1 << 16, Counted(reader, progress.clone()));
         let is_gzip =
             stored.fill_buf().map_err(|error| Error::reading(&name, &error))?.starts_with(&GZIP);
-        let mut rest: Box<dyn Read + Send> =
-            if is_gzip { Box::new(MultiGzDecoder::new(stored)) } else { Box::new(stored) };
+        let mut rest: Box<dyn Read + Send> = if is_gzip {
+            Box::new(Unpacked { decoder: MultiGzDecoder::new(stored), fault: None })
+        } else {
+            Box::new(stored)
+        };
         let (mut head, plain_file) = (Vec::new(), file.filter(|_| !is_gzip).map(Path::to_owned));
-        // A fault after some content is met again, and judged, by whatever reads on.
+        // A truncation after some content is met again, and judged, by whatever reads on.
         match rest.by_ref().take(HEAD).read_to_end(&mut head) {
-            Err(error) if head.is_empty() => Err(Error::reading(&name, &error)),
+            Err(error) if head.is_empty() || error.kind() != io::ErrorKind::UnexpectedEof => {
+                Err(Error::reading(&name, &error))
+            }
+            Ok(0) => Err(Error::input(format!("{name} is empty"))),
             _ => match foreign(&head) {
                 Some((format, advice)) => {
                     Err(Error::input(format!("{name} is {format}; {advice}")))

@@ -1,5 +1,7 @@
 //! CSV files as spreadsheets save them: any usual separator, titles above, blank rows.
 
+use std::borrow::Cow;
+
 use cmdsim_sim::units::Decimal;
 use cmdsim_sim::{Duration, Time};
 
@@ -106,6 +108,37 @@ impl CsvRow<'_> {
         )
     }
 
+    /// A cell's text, with a point in place of a comma that can only mark decimals.
+    pub fn number(&self, column: Option<usize>) -> Cow<'_, str> {
+        let cell = self.text(column);
+        let is_decimal = cell.split_once(',').is_some_and(|(whole, rest)| {
+            let could_mark_thousands =
+                self.table.separator != b';' && whole.len() <= 3 && rest.len() == 3 && whole != "0";
+            let is_digit = |c: char| c.is_ascii_digit();
+            whole.ends_with(is_digit)
+                && rest.starts_with(is_digit)
+                && format!("{whole}.{rest}").parse::<f64>().is_ok()
+                && !could_mark_thousands
+        });
+        if is_decimal { cell.replace(',', ".").into() } else { cell.into() }
+    }
+
+    /// Refuses a number such as `3.88E+07`, whose last digits a spreadsheet has dropped.
+    pub fn refuse_rounded(&self, column: Option<usize>) -> Result<(), Error> {
+        let number = self.number(column);
+        let is_rounded = number.split_once(['e', 'E']).is_some_and(|(digits, exponent)| {
+            let decimals = digits.split_once('.').map_or(0, |(_, decimals)| decimals.len());
+            digits.parse::<f64>().is_ok()
+                && exponent.parse().is_ok_and(|exponent: usize| exponent > decimals)
+        });
+        if !is_rounded {
+            return Ok(());
+        }
+        let (name, cell) =
+            (column.map_or("", |column| &self.table.columns[column]), self.text(column));
+        Err(self.error(cell, format!("{name} is {cell:?}, which looks rounded; use the file as it was written, or save it with all its digits")))
+    }
+
     /// A cell of nanoseconds; `None` if it is empty.
     pub fn time(&self, column: Option<usize>) -> Result<Option<Time>, Error> {
         let cell = self.text(column);
@@ -120,7 +153,7 @@ impl CsvRow<'_> {
             && cell
                 .split_once('.')
                 .is_some_and(|(whole, rest)| whole.len() <= 3 && rest.len() == 3);
-        let ps = Decimal::read(cell)
+        let ps = Decimal::read(&self.number(column))
             .filter(|(_, rest)| rest.is_empty() && !is_ambiguous)
             .and_then(|(ns, _)| ns.times(1_000));
         ps.map(Duration::from_ps).filter(|&time| time <= Duration::LIMIT).map(|time| Some(time.into())).ok_or_else(|| {

@@ -68,6 +68,10 @@ impl Builder {
         self.program.name = name;
     }
 
+    pub fn set_recorded_on(&mut self, gpu: Option<String>) {
+        self.program.recorded_on = gpu;
+    }
+
     pub fn set_flush(&mut self, flush: Option<Flush>) {
         self.program.flush = flush;
     }

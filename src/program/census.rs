@@ -10,7 +10,7 @@ use super::{Program, Step, StepId};
 use crate::input::{Error, ErrorKind, Fault, Place, count};
 
 const COMMAND_LIMIT: u64 = 50_000_000;
-/// Steps, passes and the events and queues that calls name, together.
+/// Steps, passes and the events that calls name, together.
 const STEP_LIMIT: u64 = 250_000_000;
 pub(crate) const WAVE_LIMIT: u64 = 100_000_000;
 
@@ -118,10 +118,7 @@ impl Census<'_> {
                     }
                 }
                 Step::Sync(sync) | Step::LastPass(sync, _) => {
-                    let names_all = sync.queue.is_none() && sync.events.is_empty();
-                    self.size.steps += weight
-                        * if names_all { program.queues.len() - 1 } else { sync.events.len() }
-                            as u64;
+                    self.size.steps += weight * sync.events.len() as u64;
                 }
                 Step::Repeat(repeat) => {
                     let body = id.0 + 1..repeat.end.0;

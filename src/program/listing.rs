@@ -98,11 +98,11 @@ impl Printer<'_> {
     fn scenario(&mut self) -> Result {
         let program = self.program;
         // Rust's escapes are RON's.
-        writeln!(
-            self.text,
-            "Scenario(\n    version: 1,\n    name: {:?},\n    queues: [",
-            program.name
-        )?;
+        writeln!(self.text, "Scenario(\n    version: 1,\n    name: {:?},", program.name)?;
+        if let Some(gpu) = &program.recorded_on {
+            writeln!(self.text, "    recorded_on: {gpu:?},")?;
+        }
+        self.text.push_str("    queues: [\n");
         for queue in &program.queues {
             writeln!(self.text, "        (name: {:?}),", queue.name)?;
         }

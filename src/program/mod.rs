@@ -58,7 +58,11 @@ pub(crate) struct Instance {
 pub(crate) struct Program {
     pub name: String,
     origin: listing::Origin,
+    /// For an import: the GPU's name.
+    pub recorded_on: Option<String>,
     pub flush: Option<Flush>,
+    /// Whether a waiting thread flushes and refills all queues, and not only those that it waits for.
+    pub waits_flush_every_queue: bool,
     pub queues: Vec<Queue>,
     pub queue_ids: HashMap<String, QueueId>,
     /// Without the callback thread.
@@ -95,7 +99,8 @@ pub(crate) struct Queue {
     pub legacy: bool,
     pub non_blocking: bool,
     pub context: ContextId,
-    /// The queue that it is forked from. That one's next command, and a `Finish` of it, wait for this one.
+    /// The queue that it is forked from. That one's next command, and a `Finish` of it, wait for this one,
+    /// and the two are flushed together.
     pub parent: Option<QueueId>,
 }
 
@@ -218,6 +223,11 @@ impl Program {
         let fault =
             self[step].place.fault(format!("{name:?} does not exist yet when this step runs"));
         fault.help("name an earlier command or pass")
+    }
+
+    /// The queue of the user's own that a command was written for.
+    pub fn written_queue(&self, queue: QueueId) -> &Queue {
+        &self[self[queue].parent.unwrap_or(queue)]
     }
 
     pub fn callback_thread(&self) -> ThreadId {

@@ -108,6 +108,7 @@ impl Program {
                 _ if Some(id) != last => self.drop_sync(id),
                 _ if !self[id].looped => {}
                 Step::Sync(sync) => {
+                    self.waits_flush_every_queue = true;
                     // It still cannot get ahead of the thread that makes what it names.
                     let earlier = SyncStep { events: sync.events.clone(), ..free_flush() };
                     self.steps[id.index()] = Step::LastPass(sync.clone(), Box::new(earlier));
@@ -118,7 +119,9 @@ impl Program {
         }
     }
 
+    /// What the sync flushed is left to the waits that remain.
     pub fn drop_sync(&mut self, id: StepId) {
+        self.waits_flush_every_queue = true;
         match &mut self.steps[id.index()] {
             step @ (Step::Sync(_) | Step::LastPass(..)) => {
                 *step = Step::Sync(Box::new(free_flush()))
@@ -133,9 +136,21 @@ impl Program {
         }
     }
 
+    /// Whether [`move_aside`](Self::move_aside) can move a command. A marker stands for its place in its queue,
+    /// and the commands of an out-of-order queue already overlap.
+    pub fn can_move_aside(&self, command: &CommandStep) -> bool {
+        let descriptor = &self[command.descriptor];
+        let is_computed = command.varying.as_ref().is_some_and(|varying| varying.queue.is_some());
+        !descriptor.kind.is_marker() && (is_computed || !self[descriptor.queue].out_of_order)
+    }
+
     /// Moves matching commands to a child of their queue.
     pub fn move_aside(&mut self, is_match: impl Fn(&Descriptor) -> bool) {
-        let (steps, count) = (self.matching(is_match), self.queues.len() as u32);
+        let steps = self
+            .commands()
+            .filter(|(_, c)| is_match(&self[c.descriptor]) && self.can_move_aside(c));
+        let (steps, count): (Vec<_>, _) =
+            (steps.map(|(id, _)| id).collect(), self.queues.len() as u32);
         let (mut parents, mut any_is_computed) = (BTreeSet::new(), false);
         for &id in &steps {
             match self.command_mut(id) {
@@ -166,12 +181,17 @@ impl Program {
             queue.parent.into_iter().for_each(|parent| children[parent.index()] = child);
         }
         for &parent in parents {
-            if children[parent.index()] == parent && self[parent].parent.is_none() {
+            if children[parent.index()] == parent
+                && self[parent].parent.is_none()
+                && !self[parent].out_of_order
+            {
                 children[parent.index()] = self.add_queue(Queue {
-                    priority: self[parent].priority,
-                    non_blocking: true,
+                    name: format!("{} (aside)", self[parent].name),
+                    // Beside the legacy queue, only a non-blocking one can overlap.
+                    non_blocking: self[parent].non_blocking || self[parent].legacy,
+                    legacy: false,
                     parent: Some(parent),
-                    ..Queue::named(format!("{} (aside)", self[parent].name))
+                    ..self[parent].clone()
                 });
             }
         }

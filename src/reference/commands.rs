@@ -40,7 +40,7 @@ pub(super) struct Enqueued {
     /// A flush has dealt with it: handed it over, or found it failed.
     is_passed: bool,
     is_submitted: bool,
-    is_retired: bool,
+    pub is_retired: bool,
     pub has_arrived: bool,
     pub is_done_with_channel: bool,
     /// How many commands had ended before it.
@@ -288,23 +288,29 @@ impl Simulator<'_> {
         }
     }
 
+    /// A queue's parent or child.
+    pub(super) fn partner(&self, queue: QueueId) -> Option<QueueId> {
+        let child = self.program.queues.iter().position(|other| other.parent == Some(queue));
+        self.program[queue].parent.or(child.map(|child| QueueId(child as u32)))
+    }
+
     pub(super) fn flush_queue(&mut self, queue: QueueId) {
-        for command in self.members(queue) {
-            self.commands[command].is_demanded = true;
-        }
-        if self.hand_over(queue) {
-            self.unpark();
+        for queue in std::iter::once(queue).chain(self.partner(queue)) {
+            for command in self.members(queue) {
+                self.commands[command].is_demanded = true;
+            }
+            if self.hand_over(queue) {
+                self.unpark();
+            }
         }
     }
 
-    /// Tries the parked queues until none moves, and says whether any did.
-    pub(super) fn unpark(&mut self) -> bool {
-        let mut moved = false;
-        for queue in std::mem::take(&mut self.parked) {
-            moved |= self.hand_over(queue);
-        }
-        if moved {
-            self.unpark();
+    /// Tries the parked queues until none moves, and returns those that did.
+    pub(super) fn unpark(&mut self) -> Vec<QueueId> {
+        let mut moved = std::mem::take(&mut self.parked);
+        moved.retain(|&queue| self.hand_over(queue));
+        if !moved.is_empty() {
+            moved.extend(self.unpark());
         }
         moved
     }
@@ -344,7 +350,7 @@ impl Simulator<'_> {
         moved
     }
 
-    fn parks(&self, event: Handle) -> bool {
+    pub(super) fn parks(&self, event: Handle) -> bool {
         match event {
             Handle::Command(command) => self.commands[command].is_with_the_host(),
             Handle::User(user) => self.users[user].signalled.is_none(),

@@ -114,7 +114,10 @@ pub(crate) fn simulate(
         simulator.longest_paths = trial.longest_paths();
     }
     simulator.run(until)?;
-    let commands: Vec<Times> = simulator.commands.iter().map(|command| command.times).collect();
+    let mut commands: Vec<Times> = simulator.commands.iter().map(|command| command.times).collect();
+    let is_cut_off = !simulator.calendar.is_empty();
+    let under_way = simulator.host.calls_under_way().filter(|_| is_cut_off);
+    commands.extend(under_way.map(|queued| Times { queued, ..Times::default() }));
     let ends = commands.iter().map(|times| times.finished).chain(simulator.host.ends());
     let makespan = ends.collect::<Option<Vec<Time>>>().and_then(|ends| ends.into_iter().max());
     Ok(Expected { commands, callbacks: simulator.host.callback_times(), makespan })

@@ -235,6 +235,7 @@ impl Simulator<'_> {
                 Arbitration::Policy => waiting.iter().min_by_key(|&&(command, at)| {
                     self.rank(command, request(command).time_alone(self.spec), at)
                 }),
+                Arbitration::Fifo => waiting.iter().min_by_key(|&&(command, at)| (at, command)),
                 Arbitration::Sticky => waiting.iter().min_by_key(|&&(command, _)| {
                     (Some(request(command).queue) < *last_queue, request(command).queue)
                 }),

@@ -177,8 +177,10 @@ impl Stalled<'_, '_> {
     fn command_link(&self, id: CommandId) -> ChainLink {
         let (descriptor, CommandState { mut life, .. }, spec) =
             (self.descriptor(id), self.commands[id], &self.plan.spec);
-        let (queue, state) =
-            (&self.plan.program[descriptor.queue].name, &self.queues[descriptor.queue.index()]);
+        let (queue, state) = (
+            &self.plan.program.written_queue(descriptor.queue).name,
+            &self.queues[descriptor.queue.index()],
+        );
         let is_pending = |event: &Event| self.end_of(*event).is_none();
         let is_parked = spec.driver.parks_commands && state.demanded.get() >= Some(id);
         if let Life::Running(_) = life {

@@ -12,7 +12,7 @@ use super::lifecycle::{Blockers, CommandState, Life};
 use crate::plan::{Costs, LegacyRole, QueuePlan};
 use crate::program::ThreadId;
 use crate::program::command::DescriptorId;
-use crate::trace::tables::{Activity, Binding, Blocked, Flusher, Order};
+use crate::trace::tables::{Activity, Binding, Blocked, Edge, Flusher, Order};
 use crate::trace::{EnqueueProgress, Event, Status, Why};
 
 /// A command on its way into its queue, while its prerequisites are being gathered.
@@ -78,7 +78,7 @@ impl Runtime<'_> {
         if self.plan.backlog().is_some() {
             actions.push(Action::AwaitRoom(descriptor.queue));
         }
-        self.wait_on_host_first(id, descriptor.kind);
+        self.wait_on_host_first(id, &descriptor);
     }
 
     pub(super) fn await_room(&mut self, id: ThreadId, queue: QueueId) {
@@ -221,6 +221,31 @@ impl Runtime<'_> {
         if self.plan.flush != Flush::OnDemand || self.host.have_ended() {
             self.flush_queue(queue, by);
         }
+    }
+
+    /// At the end of a run that is cut off: a command whose call has begun gets its row, though it is in no queue.
+    pub(super) fn record_call_under_way(&mut self, thread: ThreadId) {
+        let mut actions = self.host[thread].actions.iter();
+        let Some(&Action::Enqueue { descriptor, .. }) =
+            actions.find(|action| matches!(action, Action::Enqueue { .. }))
+        else {
+            return;
+        };
+        let new = Newcomer::new(self.commands.next_id(), descriptor, None);
+        let queue = self.plan.descriptor(descriptor).queue;
+        self.commands.push(CommandState::new(descriptor, queue, Life::Queued(new.blockers)));
+        for from in self.host[thread].events.clone() {
+            self.add_settled_edge(Edge { from, to: new.id, why: Why::Listed });
+        }
+        let progress = EnqueueProgress { has_returned: false, is_flushed: false };
+        self.clock.recorder.queued(
+            descriptor,
+            self.host[thread].called_instant,
+            new.cause,
+            progress,
+        );
+        self.annotate(thread, new.id);
+        self.announce(new.id.into(), Status::Queued, self.host[thread].called);
     }
 
     #[inline(never)]

@@ -6,14 +6,75 @@ use cmdsim_models::{CommandId, QueueId};
 use super::Runtime;
 use super::clock::Transition;
 use super::lifecycle::{CommandState, Ending, Life};
+use crate::program::ThreadId;
 use crate::trace::Event;
 use crate::trace::tables::{FlushRecord, Flusher};
+
+/// The latest `Flush()` of all queues.
+#[derive(Debug, Default)]
+pub(super) struct LastFlush {
+    /// How many commands had been enqueued.
+    next_command: usize,
+    /// The queues that it left with commands to flush, or under a window to retire.
+    pending: Vec<QueueId>,
+}
 
 impl Runtime<'_> {
     /// Hands over all that a queue holds, or as much as its window allows.
     ///
     /// `by` is `None` when this is part of enqueuing the queue's last command.
     pub(super) fn flush_queue(&mut self, queue: QueueId, by: Option<Flusher>) {
+        self.flush_one_queue(queue, by);
+        if let Some(partner) = self.plan.queue(queue).partner
+            && let Some(by) = by.or_else(|| self.enqueuer(queue))
+        {
+            self.flush_one_queue(partner, Some(by));
+        }
+    }
+
+    /// `Flush()`, which passes over the queues that have nothing to flush or retire.
+    pub(super) fn flush_all(&mut self, thread: ThreadId) {
+        let LastFlush { next_command, pending } = std::mem::take(&mut self.last_flush);
+        let mut queues = self.queues_used_since(next_command, pending);
+        queues.iter().for_each(|&queue| self.flush_queue(queue, Some(Flusher::Thread(thread))));
+        queues.retain(|queue| {
+            let state = &self.queues[queue.index()];
+            !(if self.plan.window().is_some() { state.unretired } else { state.unflushed })
+                .is_none()
+        });
+        self.last_flush =
+            LastFlush { next_command: self.commands.next_id().index(), pending: queues };
+    }
+
+    /// A waiting thread also flushes the queues that the program has every wait flush.
+    pub(super) fn flush_shared_queues(&mut self, thread: ThreadId) {
+        for position in 0..self.plan.flushed_by_every_wait.len() {
+            let queue = self.plan.flushed_by_every_wait[position];
+            self.refill(thread, queue);
+            self.watch_queue(thread, queue);
+        }
+    }
+
+    pub(super) fn all_queues(&self) -> impl Iterator<Item = QueueId> + use<> {
+        (0..self.queues.len() as u32).map(QueueId)
+    }
+
+    /// In order, and with their partners: `queues`, and at least those of the commands from this position on.
+    pub(super) fn queues_used_since(&self, first: usize, mut queues: Vec<QueueId>) -> Vec<QueueId> {
+        let commands = first..self.commands.next_id().index();
+        if commands.len() >= self.queues.len() {
+            return self.all_queues().collect();
+        }
+        queues.extend(commands.map(|id| self.commands[CommandId(id as u32)].queue));
+        let partners: Vec<_> =
+            queues.iter().filter_map(|&queue| self.plan.queue(queue).partner).collect();
+        queues.extend(partners);
+        queues.sort_unstable();
+        queues.dedup();
+        queues
+    }
+
+    fn flush_one_queue(&mut self, queue: QueueId, by: Option<Flusher>) {
         let state = &mut self.queues[queue.index()];
         state.demanded = state.tail;
         if self.flush_demanded(queue, by)
@@ -105,7 +166,7 @@ impl Runtime<'_> {
         let stretch = 2_048.max(64 * self.queues.len());
         for first in (0..self.commands.next_id().index()).step_by(stretch) {
             let last = CommandId((first + stretch - 1) as u32);
-            for queue in self.queues_of(None) {
+            for queue in self.all_queues() {
                 self.retire(queue, Some(last));
             }
         }

@@ -149,6 +149,7 @@ pub(crate) struct Runtime<'o> {
     held_for: HashMap<CommandId, Vec<QueueId>>,
     /// Each command that has failed, or will once its prerequisites have ended.
     failures: HashMap<CommandId, Failure>,
+    last_flush: flush::LastFlush,
     hints: Option<hints::PolicyHints>,
     callbacks: host::Callbacks,
     beignet: dialects::Beignet,
@@ -186,6 +187,7 @@ impl<'o> Runtime<'o> {
             fences: HashMap::default(),
             held_for: HashMap::default(),
             failures: HashMap::default(),
+            last_flush: flush::LastFlush::default(),
             hints,
             callbacks: host::Callbacks::default(),
             beignet: dialects::Beignet::default(),

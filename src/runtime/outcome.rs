@@ -5,12 +5,13 @@ use cmdsim_sim::Time;
 
 use super::{Runtime, Stop};
 use crate::device::Device;
+use crate::program::ThreadId;
 use crate::trace::tables::{Edges, Stall};
 use crate::trace::{Conclusion, Outcome, Trace};
 
 impl Runtime<'_> {
-    /// Ends the run where `stop` left it.
-    pub fn into_trace(mut self, stop: Stop, device: Device, seed: u64) -> Trace {
+    /// Ends the run where `stop` left it, and says how and when that is.
+    pub fn conclude(&mut self, stop: Stop) -> (Outcome, Time) {
         let channels = self.contexts.iter().flat_map(|context| &context.channels);
         for (command, behind) in channels.flat_map(Channels::held) {
             self.clock.recorder.stalled(command, Stall { until: Time::MAX, behind });
@@ -28,8 +29,16 @@ impl Runtime<'_> {
             (None, Stop::Horizon) => (Outcome::Stopped, self.clock.horizon),
             (None, Stop::Waves) => (Outcome::Stopped, self.now()),
         };
-        let deadlock = (outcome == Outcome::Deadlock).then(|| self.diagnose());
+        if outcome == Outcome::Stopped {
+            (0..=self.plan.program.callback_thread().0)
+                .for_each(|id| self.record_call_under_way(ThreadId(id)));
+        }
         self.close_threads(end);
+        (outcome, end)
+    }
+
+    pub fn into_trace(self, (outcome, end): (Outcome, Time), device: Device, seed: u64) -> Trace {
+        let deadlock = (outcome == Outcome::Deadlock).then(|| self.diagnose());
         drop(self.commands);
         let (callbacks, firings) = self.callbacks.into_records();
         self.clock.recorder.finish(Conclusion {

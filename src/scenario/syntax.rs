@@ -83,6 +83,7 @@ pub(crate) enum Key {
     Commands,
     Version,
     Device,
+    RecordedOn,
     Seed,
     Flush,
     Params,
@@ -190,9 +191,10 @@ impl Kind {
             Self::Timer => &[Category, Label, Queue],
             Self::Repeat => &[Times, Steps, Name, Index, Every, Offset, Deadline],
             Self::Graph => &[Commands],
-            Self::Scenario => {
-                &[Name, Device, Queues, Host, Threads, Params, Faults, Flush, Seed, Version]
-            }
+            Self::Scenario => &[
+                Name, Device, Queues, Host, Threads, Params, Faults, Flush, Seed, Version,
+                RecordedOn,
+            ],
             Self::Queue => &[Name, Order, Priority, Profiling, Count, Legacy, NonBlocking],
             Self::Thread => &[Name, Steps],
             Self::Fault => &[Command, Hang, Error],

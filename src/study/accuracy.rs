@@ -9,7 +9,7 @@ use serde::Serialize;
 use crate::analysis::compare::{Comparison, Score, family};
 use crate::analysis::report::table;
 use crate::analysis::timeline::Timeline;
-use crate::input::{Error, shorten};
+use crate::input::{Error, count, shorten};
 use crate::scenario::Scenario;
 
 /// A scenario and what it took on real hardware.
@@ -26,12 +26,8 @@ impl Measured {
     }
 }
 
-/// Every `NAME.ron` that has a `NAME.csv` beside it, by name, but for some families. Either may be gzipped.
-pub(crate) fn read_folder(
-    folder: &Path,
-    except: &[String],
-    load: impl Fn(&Path) -> Result<Scenario, Error>,
-) -> Result<Vec<Measured>, Error> {
+/// Each name's scenario and measurement.
+fn files(folder: &Path) -> Result<BTreeMap<String, [Option<PathBuf>; 2]>, Error> {
     let unreadable = |error| Error::reading(&folder.display().to_string(), &error);
     let mut files = BTreeMap::<String, [Option<PathBuf>; 2]>::new();
     for entry in std::fs::read_dir(folder).map_err(unreadable)? {
@@ -43,7 +39,23 @@ pub(crate) fn read_folder(
             _ => {}
         }
     }
-    let pairs = files.into_iter().filter_map(|(name, [ron, csv])| Some((name, ron?, csv?)));
+    Ok(files)
+}
+
+/// The files that [`read_folder`] passes over for want of the other of their pair.
+#[cfg(feature = "cli")]
+pub(crate) fn unpaired(folder: &Path) -> Result<Vec<PathBuf>, Error> {
+    Ok(files(folder)?.into_values().filter_map(|[ron, csv]| ron.xor(csv)).collect())
+}
+
+/// Every `NAME.ron` that has a `NAME.csv` beside it, by name, but for some families. Either may be gzipped.
+pub(crate) fn read_folder(
+    folder: &Path,
+    except: &[String],
+    load: impl Fn(&Path) -> Result<Scenario, Error>,
+) -> Result<Vec<Measured>, Error> {
+    let pairs =
+        files(folder)?.into_iter().filter_map(|(name, [ron, csv])| Some((name, ron?, csv?)));
     let wanted = pairs.filter(|(name, ..)| !except.iter().any(|left_out| left_out == family(name)));
     let measurements = wanted.map(|(name, ron, csv)| {
         Ok(Measured { scenario: load(&ron)?, timeline: Timeline { name, ..Timeline::load(csv)? } })
@@ -127,6 +139,11 @@ impl fmt::Display for Accuracy {
             ]
             .concat()
         }));
-        table(f, "lrrrrl", &rows)
+        table(f, "lrrrrl", &rows)?;
+        let mut cut_off = self.scenarios.iter().filter(|score| score.cut_off);
+        cut_off.next().map_or(Ok(()), |first| {
+            let (runs, name) = (count(1 + cut_off.count(), "run"), shorten(&first.name, 32));
+            writeln!(f, "warning: {runs} deadlocked or stopped early, such as {name}, so these errors mislead")
+        })
     }
 }

@@ -2,11 +2,11 @@
 
 use crate::checker::happens_before::HappensBefore;
 use crate::checker::races::Race;
-use crate::input::{Diagnostic, Error, Fault, count, shorten};
+use crate::input::{Diagnostic, Error, Fault, Place, count, shorten};
 use crate::program::command::Access;
 use crate::scenario::Scenario;
 use crate::trace::tables::Binding;
-use crate::trace::{Level, Trace, UserId};
+use crate::trace::{Level, Outcome, Trace, UserId};
 
 /// Findings of one kind beyond this many would only repeat the point.
 const MOST_OF_A_KIND: usize = 20;
@@ -37,12 +37,14 @@ pub enum FindingKind {
     RedundantWait,
     /// A note: a queue is held up only by a channel that it shares.
     SharedChannel,
+    /// A note: the run was stopped, and what comes after was not checked.
+    CutOff,
 }
 
 impl FindingKind {
     /// Whether it is a fault, and not just a note.
     pub fn is_fault(self) -> bool {
-        !matches!(self, Self::RedundantWait | Self::SharedChannel)
+        !matches!(self, Self::RedundantWait | Self::SharedChannel | Self::CutOff)
     }
 }
 
@@ -74,7 +76,7 @@ impl Scenario {
             let diagnostics = faults.take(MOST_OF_A_KIND).map(|fault| self.program.locate(fault));
             findings.extend(diagnostics.map(|diagnostic| Finding { kind, diagnostic }));
         };
-        add(FindingKind::Race, &mut order.races().into_iter().map(|found| race(&trace, found)));
+        add(FindingKind::Race, &mut order.races().map(|found| race(&trace, found)));
         add(FindingKind::NeverSignalled, &mut never_signalled(&trace));
         add(
             FindingKind::RedundantWait,
@@ -87,6 +89,10 @@ impl Scenario {
             }),
         );
         add(FindingKind::SharedChannel, &mut shared_channel(&trace).into_iter());
+        let cut = Place::NOWHERE.fault(format!("only the run up to {} was checked", trace.end));
+        let cut = (trace.outcome == Outcome::Stopped)
+            .then(|| cut.help("leave out --until to check it all"));
+        add(FindingKind::CutOff, &mut cut.into_iter());
         Ok(findings)
     }
 
@@ -104,12 +110,14 @@ impl Scenario {
             return Ok(None);
         }
         let (before, after) = (original.run_in_order()?, self.run_in_order()?);
-        let known: foldhash::HashSet<_> =
-            HappensBefore::new(&before).races().iter().map(|found| found.steps(&before)).collect();
-        let new = HappensBefore::new(&after)
-            .races()
-            .into_iter()
-            .find(|found| !known.contains(&found.steps(&after)));
+        let orders = [&before, &after].map(HappensBefore::new);
+        // Both come in the order of their steps.
+        let mut known = orders[0].races().map(|found| found.steps(&before)).peekable();
+        let new = orders[1].races().find(|found| {
+            let steps = found.steps(&after);
+            while known.next_if(|&earlier| earlier < steps).is_some() {}
+            known.peek() != Some(&steps)
+        });
         Ok(new.map(|found| race(&after, found).message.clone()))
     }
 }

@@ -37,6 +37,8 @@ struct ChangeReport {
     speedup: Option<f64>,
     /// One that it would bring about, going by the commands' `reads` and `writes`.
     race: Option<String>,
+    /// What it cannot change, or that the program deadlocks with it.
+    warnings: Vec<String>,
 }
 
 /// A run that stalls or is cut off has no length to compare.
@@ -45,9 +47,13 @@ fn speedup(before: &Trace, after: &Trace) -> Option<f64> {
         .then(|| before.makespan().fraction_of(after.makespan()))
 }
 
+fn is_stalled_by(before: &Trace, after: &Trace) -> bool {
+    before.reached_its_end() && after.outcome == Outcome::Deadlock
+}
+
 impl Prediction {
     pub fn new(scenario: &Scenario, what_ifs: &[WhatIf], rank_each: bool) -> Result<Self, Error> {
-        let (together, before) = (scenario.with_what_ifs(what_ifs)?, scenario.run()?);
+        let (together, before) = (scenario.with_what_ifs(what_ifs)?.run()?, scenario.run()?);
         let (mut changes, mut best) = (Vec::new(), None::<Trace>);
         for what_if in what_ifs {
             let matched = what_if.matches(&scenario.program).map(|matches| {
@@ -63,7 +69,15 @@ impl Prediction {
                 })
             });
             let alone = rank_each.then(|| scenario.with_what_if(what_if)?.run()).transpose()?;
+            // If they deadlock together, each is tried by itself to find the one at fault.
+            let own_run = (!rank_each && is_stalled_by(&before, &together))
+                .then(|| scenario.with_what_if(what_if)?.run())
+                .transpose()?;
+            let stall = alone.as_ref().or(own_run.as_ref()).filter(|after| is_stalled_by(&before, after)).map(|_| {
+                "this change cannot work as it is: the program finishes without it, and deadlocks with it".to_owned()
+            });
             changes.push(ChangeReport {
+                warnings: stall.into_iter().chain(what_if.exceptions(&scenario.program)).collect(),
                 what_if: what_if.to_string(),
                 matched_commands: matched.map(|(count, _)| count),
                 matched_ns: matched.map(|(_, time)| Ns(time)),
@@ -82,7 +96,7 @@ impl Prediction {
                 .reduce(|a, b| if speedup(&before, &b) > speedup(&before, &a) { b } else { a });
         }
         changes.sort_by(|a, b| b.speedup.unwrap_or(0.0).total_cmp(&a.speedup.unwrap_or(0.0)));
-        let after = best.map_or_else(|| together.run(), Ok)?;
+        let after = best.unwrap_or(together);
         Ok(Self {
             baseline: (&before).into(),
             speedup: speedup(&before, &after),
@@ -128,8 +142,9 @@ impl fmt::Display for Prediction {
         rows.extend((rows.len() == 2).then(|| row("after", (&self.after).into(), self.speedup)));
         writeln!(f, "What if")?;
         table(f, "lrrrrr", &rows)?;
-        for ChangeReport { what_if, matched_commands, matched_ns, assumes, race, .. } in
-            &self.changes
+        for ChangeReport {
+            what_if, matched_commands, matched_ns, assumes, race, warnings, ..
+        } in &self.changes
         {
             let matched = matched_commands.zip(*matched_ns).map(|(commands, Ns(time))| {
                 format!(
@@ -150,6 +165,7 @@ impl fmt::Display for Prediction {
             if let Some(race) = race {
                 paragraph(f, "    warning: ", &format!("it makes a {}", printable(race)))?;
             }
+            warnings.iter().try_for_each(|warning| paragraph(f, "    warning: ", warning))?;
         }
         Ok(())
     }

@@ -117,10 +117,15 @@ impl Trace {
         &self.device
     }
 
-    /// What reports say that it ran on. A replay's steps bring their own figures.
-    pub(crate) fn device_title(&self) -> &str {
+    /// A replay's steps bring their own figures, so it runs on the GPU that was recorded, if that is known.
+    pub(crate) fn gpu_name(&self) -> Option<&str> {
         let is_replay = self.program.is_replay() && self.device.origin() == "ideal";
-        if is_replay { "its recorded timing" } else { self.device.name() }
+        if is_replay { self.program.recorded_on.as_deref() } else { Some(self.device.name()) }
+    }
+
+    /// What reports say that it ran on.
+    pub(crate) fn device_title(&self) -> &str {
+        self.gpu_name().unwrap_or("its recorded timing")
     }
 
     /// How the run ended.

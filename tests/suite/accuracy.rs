@@ -79,6 +79,7 @@ fn a_measured_csv_reads_the_same_as_spreadsheets_save_it() {
         format!("\u{feff}{}", MEASURED.replace('\n', "\r\n")),
         format!("sep=;\nMy run\n\n{};;;;;\n", MEASURED.replace(',', ";")),
         MEASURED.replace(',', "\t").replace("13000", "1.3E+04"),
+        MEASURED.replace(',', ";").replace("13000", "13000,0"),
         MEASURED.replace(',', " , ").replace("name", "Name").replace("1000", "1000.0"),
     ] {
         assert_eq!(compare(csv).out, clean);
@@ -86,6 +87,7 @@ fn a_measured_csv_reads_the_same_as_spreadsheets_save_it() {
     for (csv, advice) in [
         (MEASURED.replace("13000", "\"13,000\""), "m.csv:3:"),
         (MEASURED.replace(',', ";").replace("13000", "13.000"), "without separators"),
+        (MEASURED.replace("13000", "1.3E+04"), "looks rounded"),
         (MEASURED.replace("13000", "13"), "before started_ns"),
         (format!("{MEASURED}a,Kernel,0,1,2,3\n"), "has two rows"),
         (MEASURED.replace("finished_ns", "end"), "no header with the columns"),

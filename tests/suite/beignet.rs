@@ -60,7 +60,7 @@ fn bg_5_dependants_inherit_the_code_and_a_failed_event_refuses_an_enqueue() {
 #[test]
 fn bg_6_dependencies_and_markers_are_waited_for_on_the_host() {
     let steps = r#"Kernel(name: "x", queue: "a", time: "5us"), Kernel(name: "y", queue: "a", time: "5us", after: "x"),
-        Marker(name: "m", queue: "b", after: "x"), Kernel(name: "z", queue: "b", time: "1us")"#;
+        Marker(name: "m", queue: "a", after: "x"), Kernel(name: "z", queue: "b", time: "1us")"#;
     let trace = run(&format!("{GEN7}, {TWO_QUEUES}"), steps);
     assert_eq!(
         trace.commands().map(|c| c.flushed().unwrap()).collect::<Vec<_>>(),
@@ -88,4 +88,31 @@ fn bg_15_bg_16_ticks_of_80_ns_wrap_at_32_bits_and_durations_stay_right() {
     assert_eq!((ticks.start, ticks.end, ticks.duration), ((1 << 32) - 12_500, 12_500, 25_000));
     assert_has(&trace.summary().to_string(), &["the 32-bit counter wraps during first"]);
     assert!(!run(GEN7, r#"Kernel(time: "343s")"#).summary().to_string().contains("wrap"));
+}
+
+#[test]
+fn a_marker_and_a_signal_wait_only_for_their_own_queue() {
+    let fields = format!(r#"device: "beignet-gen7", {TWO_QUEUES}"#);
+    let makespan = |steps: &str| {
+        run(&fields, &format!(r#"Kernel(name: "k", queue: "a", time: "5ms", share: 0.5), {steps}, Work(time: "1ms")"#)).makespan()
+    };
+    assert_eq!(makespan(r#"Marker(queue: "b")"#), us(5_000));
+    assert_eq!(makespan(r#"Marker(queue: "a")"#), us(6_000));
+    assert_eq!(makespan(r#"Barrier(queue: "b", after: "k")"#), us(6_000));
+    let parked = r#"UserEvent(name: "u"), Kernel(queue: "b", time: "1ms", share: 0.5, after: "u"), Signal(event: "u")"#;
+    assert_eq!(makespan(parked), us(5_000));
+}
+
+#[test]
+fn an_enqueue_that_parks_returns_at_once() {
+    let steps = r#"Kernel(name: "k", time: "5ms"), UserEvent(name: "u"), Kernel(time: "1ms", after: ["k", "u"]), Work(time: "2ms"), Signal(event: "u")"#;
+    assert_eq!(run(r#"device: "beignet-gen7""#, steps).makespan(), us(6_000));
+}
+
+#[test]
+fn a_timeout_between_two_polls_ends_the_wait_at_the_second() {
+    let other = r#"threads: [(name: "t", steps: [Work(time: "1ms"), Signal(event: "v")])]"#;
+    let steps = r#"UserEvent(name: "u"), UserEvent(name: "v"), Kernel(name: "k", time: "1ms", after: "u"),
+        Wait(events: ["v", "k"], timeout: "2ms"), Signal(event: "u")"#;
+    assert_eq!(runs(&run(&format!(r#"device: "beignet-gen7", {other}"#), steps)), "k 8000-9000");
 }

@@ -82,3 +82,33 @@ fn the_printed_text_of_an_import_is_the_program_that_was_built() {
         assert_eq!(table(&import.scenario().text().parse().unwrap()), table(import.scenario()));
     }
 }
+
+#[test]
+fn an_unknown_distribution_is_named_before_its_arguments_are_judged() {
+    let error = r#"Scenario(host: [Kernel(time: "lognormal(1ms, 0.5)")])"#.parse::<cmdsim::Scenario>().unwrap_err();
+    assert_has(&error.to_string(), &["is not a distribution; use uniform"]);
+}
+
+#[test]
+fn a_name_keeps_a_steps_draws_when_its_twin_is_edited() {
+    let second = |first: &str, name: &str| {
+        let trace = run(
+            "",
+            &format!(
+                r#"Kernel(time: "uniform(1ms,{first})"), Kernel({name} time: "uniform(1ms,2ms)")"#
+            ),
+        );
+        trace.commands().nth(1).unwrap().duration()
+    };
+    assert_eq!(second("2ms", r#"name: "k","#), second("2.001ms", r#"name: "k","#));
+    assert_ne!(second("2ms", ""), second("2.001ms", ""));
+}
+
+#[test]
+fn a_drawn_period_is_the_time_to_the_next_release() {
+    let trace = run("", r#"Repeat(times: 200, every: "choice(1us, 3us)", steps: [Marker()])"#);
+    let passes = &trace.timed_loops()[0].passes;
+    let gaps: std::collections::BTreeSet<_> =
+        passes.windows(2).map(|pair| pair[1].release.since(pair[0].release)).collect();
+    assert_eq!((passes[0].release, Vec::from_iter(gaps)), (at(0), vec![us(1), us(3)]));
+}

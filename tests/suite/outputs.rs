@@ -57,7 +57,7 @@ fn perfetto_gets_exact_slices_and_arrows() {
     let trace = json(&String::from_utf8(bytes).unwrap());
     let events = trace["traceEvents"].as_array().unwrap();
     let slice = |name: &str| events.iter().find(|event| event["name"] == name).unwrap();
-    assert_eq!((&slice("k")["ts"], &slice("k")["dur"]), (&json("0.0015"), &json("1")));
+    assert_eq!((&slice("k")["ts"], &slice("k")["dur"]), (&json("0.002"), &json("1")));
     assert_ne!(slice("k")["tid"], slice("r")["tid"], "slices that cross need tracks of their own");
     assert_eq!(events.iter().filter(|event| event["cat"] == "dependency").count(), 2);
 }
@@ -91,4 +91,43 @@ fn a_chart_stays_small_however_many_commands_and_zooms_in_on_them() {
     assert!(whole.len() < 2_000_000 && whole.contains("crowded lane"));
     let start = trace.command("k#100000").unwrap().started().unwrap().elapsed();
     assert_has(&Chart::timeline(&trace, start..start + us(5)).to_svg(), &["k#100000"]);
+}
+
+/// Each row's slices as Perfetto reads them: the start and the length, each to the nearest nanosecond.
+fn perfetto_rows(trace: &cmdsim::Trace) -> Vec<Vec<(i64, i64)>> {
+    let (mut bytes, mut rows) = (Vec::new(), std::collections::BTreeMap::<_, Vec<_>>::new());
+    trace.write_perfetto(&mut bytes).unwrap();
+    let file: serde_json::Value = serde_json::from_slice(&bytes).unwrap();
+    for slice in file["traceEvents"].as_array().unwrap().iter().filter(|event| event["ph"] == "X") {
+        let [start, length] =
+            ["ts", "dur"].map(|key| (slice[key].as_f64().unwrap() * 1e3).round() as i64);
+        rows.entry((slice["pid"].as_u64(), slice["tid"].as_u64()))
+            .or_default()
+            .push((start, start + length));
+    }
+    rows.into_values().collect()
+}
+
+#[test]
+fn perfetto_gets_both_ends_rounded_to_the_nanosecond() {
+    let rows = perfetto_rows(&run("", r#"Repeat(times: 4, steps: [Kernel(time: "1000.5ns")])"#));
+    assert_eq!(rows, [[(0, 1001), (1001, 2001), (2001, 3002), (3002, 4002)]]);
+}
+
+/// Perfetto drops a slice that begins inside another and ends after it.
+#[test]
+fn exported_slices_never_cross_on_a_row() {
+    let never_cross = |scenario: &cmdsim::Scenario| {
+        let uneven = scenario.with_what_if(&cmdsim::WhatIf::scale_host(1.000_37)?)?;
+        let uneven = uneven.with_what_if(&cmdsim::WhatIf::scale(".", 1.000_5)?).unwrap_or(uneven);
+        for trace in [uneven.run()?, uneven.with_time_limit(us(7)).run()?] {
+            for row in perfetto_rows(&trace) {
+                let crosses =
+                    |a: &(i64, i64)| row.iter().any(|b| a.0 < b.0 && b.0 < a.1 && a.1 < b.1);
+                assert!(!row.iter().any(crosses), "{row:?}");
+            }
+        }
+        Ok(())
+    };
+    cmdsim::testing::for_all(0..1_000, cmdsim::testing::Coverage::Everything, never_cross).unwrap();
 }

@@ -61,7 +61,7 @@ fn both_hold_after_what_ifs() {
         }
         passes_both(&together)
     };
-    for_all(40_000..42_000, Coverage::Everything, changed).unwrap();
+    for_all(40_000..44_000, Coverage::Everything, changed).unwrap();
 }
 
 #[test]

@@ -130,3 +130,12 @@ fn graham_more_capacity_or_shorter_tasks_lengthen_the_schedule() {
         (vec![0, 0, 0, 1, 2, 2, 2, 5, 5], us(13_000))
     );
 }
+
+/// Amert et al.: a copy engine's queue is first in, first out, whatever the streams' priorities.
+#[test]
+fn priority_does_not_order_the_copies_of_a_tx2() {
+    let fields = r#"device: "tx2", queues: [(name: "q", count: 2), (name: "hot", priority: High)]"#;
+    let steps = r#"Write(name: "a", queue: "q0", time: "5us"), Write(name: "b", queue: "q1", time: "5us"),
+        Work(time: "1us"), Write(name: "urgent", queue: "hot", time: "5us")"#;
+    assert_eq!(runs(&run(fields, steps)), "a 0-5, b 5-10, urgent 10-15");
+}

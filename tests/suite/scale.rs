@@ -41,9 +41,14 @@ fn check_follows_an_order_through_a_long_queue_and_finds_the_one_race() {
 }
 
 #[test]
-fn a_call_on_every_queue_counts_towards_the_limit_for_each() {
-    let text = r#"Scenario(queues: [(name: "q", count: 1000)], host: [Repeat(times: 300000, steps: [Finish()])])"#;
-    assert_has(&text.parse::<cmdsim::Scenario>().unwrap_err().to_string(), &["250,000,000 steps"]);
+fn a_call_on_every_queue_costs_nothing_for_those_that_are_idle() {
+    let trace = scenario(
+        r#"queues: [(name: "q", count: 100000)]"#,
+        "Repeat(times: 300000, steps: [Flush(), Finish()])",
+        &["calls.sync=1us"],
+    )
+    .run();
+    assert_eq!(trace.unwrap().makespan(), us(300_000));
 }
 
 #[cfg(target_os = "linux")]

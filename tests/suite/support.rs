@@ -113,6 +113,16 @@ pub struct Outcome {
     pub err: String,
 }
 
+impl Outcome {
+    #[track_caller]
+    pub fn of(command: &mut Command) -> Self {
+        let output = command.output().unwrap();
+        let [out, err] =
+            [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        Self { code: output.status.code().unwrap(), out, err }
+    }
+}
+
 /// A scratch folder to run the binary in.
 pub struct Folder(tempfile::TempDir);
 
@@ -149,10 +159,7 @@ impl Folder {
 
     #[track_caller]
     pub fn cmdsim(&self, arguments: &str) -> Outcome {
-        let output = self.command(arguments).output().unwrap();
-        let [out, err] =
-            [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-        Outcome { code: output.status.code().unwrap(), out, err }
+        Outcome::of(&mut self.command(arguments))
     }
 
     /// Standard output of a command that must succeed.

@@ -126,6 +126,9 @@ fn faults_are_found_before_any_run() {
         ("--vary n=1,-2", "n=-2"),
         ("--vary n=1 --vary n=2", "varied twice"),
         ("--vary n=1..99999999999", "10,000,000 points"),
+        ("--vary n=1..10000001", "10,000,000 points"),
+        ("--vary n=1..9000000 --vary channels=1,2", "10,000,000 points"),
+        ("--vary n=1,8..2", "n=8..2: a range goes upwards"),
         ("--shard 3/3", "I from 0"),
     ] {
         assert_has(&folder().refused(&format!("sweep s.ron {flags} -o out.csv")), &[advice]);
@@ -152,7 +155,9 @@ fn an_edited_shard_is_refused_and_not_misread() {
     for (from, to, advice) in [
         ("finished", "Finished.", r#"status is "Finished.""#),
         (&*makespan, "1 234", r#"makespan_ns is "1 234""#),
-        ("flush,", "flush mode,", "has the axes"),
+        (&*makespan, "3.88E+07", r#"makespan_ns is "3.88E+07", which looks rounded"#),
+        (",Eager,", ",Window(2),", "not what that point ran with"),
+        ("flush,", "flush mode,", r#"no column for the axis "flush""#),
     ] {
         folder = folder.with("1.csv", shard.replacen(from, to, 1));
         assert_has(&folder.refused("merge 0.csv 1.csv"), &[advice]);
@@ -174,4 +179,60 @@ fn a_policy_of_ones_own_is_named_varied_and_kept_across_devices() {
     let makespans: Vec<_> = results.points().map(|point| point.makespan().unwrap()).collect();
     assert_eq!(makespans, [9, 6, 9, 6].map(us));
     assert_eq!(results.best().unwrap().value("policy"), Some("fifo"));
+}
+
+/// Rewrites a table, a row at a time.
+fn resaved(table: &str, separator: u8, change: &dyn Fn(&mut Vec<String>)) -> Vec<u8> {
+    let mut writer = csv::WriterBuilder::new().delimiter(separator).from_writer(Vec::new());
+    for record in
+        csv::ReaderBuilder::new().has_headers(false).from_reader(table.as_bytes()).records()
+    {
+        let mut cells = record.unwrap().iter().map(str::to_owned).collect();
+        change(&mut cells);
+        writer.write_record(cells).unwrap();
+    }
+    writer.into_inner().unwrap()
+}
+
+#[test]
+fn shards_that_a_spreadsheet_has_saved_merge_into_the_same_bytes() {
+    let as_spreadsheet = |cells: &mut Vec<String>| {
+        for cell in cells {
+            *cell = match cell.parse::<f64>() {
+                Ok(number) => number.to_string().replace('.', ","),
+                Err(_) if ["true", "false"].contains(&cell.as_str()) => cell.to_uppercase(),
+                Err(_) => cell.clone(),
+            };
+        }
+    };
+    type Change<'a> = &'a dyn Fn(&mut Vec<String>);
+    let changes: [(u8, Change<'_>); 4] = [
+        (b';', &as_spreadsheet),
+        (b',', &|cells| cells.reverse()),
+        (b',', &|cells| {
+            cells.insert(
+                2,
+                if cells[0] == "point" { "notes".to_owned() } else { format!("row {}", cells[0]) },
+            )
+        }),
+        (b'\t', &|cells| cells.rotate_left(3)),
+    ];
+    for device in ["", "--vary device=ideal,tx2"] {
+        let sweep = format!(
+            "sweep s.ron --param t=1000.5ns --param n=3 --vary link.duplex=0.50,1 {device} --vary scale:k=0.25,1 --vary drop-syncs=true,false --seeds 2"
+        );
+        let mut folder = folder();
+        folder.ok(&format!("{sweep} -o whole.csv"));
+        (0..2)
+            .for_each(|shard| _ = folder.ok(&format!("{sweep} --shard {shard}/2 -o {shard}.csv")));
+        for (separator, change) in changes {
+            let [a, b] =
+                ["0.csv", "1.csv"].map(|shard| resaved(&folder.read(shard), separator, change));
+            folder = folder.with("a.csv", a).with("b.csv", b);
+            for shards in ["a.csv 1.csv", "0.csv b.csv", "a.csv b.csv"] {
+                folder.ok(&format!("merge {shards} -o merged.csv"));
+                assert_eq!(folder.read("merged.csv"), folder.read("whole.csv"), "{shards}");
+            }
+        }
+    }
 }

@@ -10,7 +10,7 @@ use crate::copy_engine::CopyEngine;
 use crate::dispatcher::Dispatcher;
 use crate::policy::{PolicyFactory, Sticky};
 use crate::ready::ReadyQueue;
-use crate::spec::{Arbitration, Spec};
+use crate::spec::{Arbitration, PolicyName, Spec};
 use crate::{Alarm, CommandId, EngineId, Job, Share, Sink, Topology, Work};
 
 /// Takes jobs that may run, and says when they start and end.
@@ -86,6 +86,9 @@ impl Gpus {
             topology.engines().map(|(id, info)| match (info.is_compute, spec.link.arbitration) {
                 (true, _) => Engine::Compute(Dispatcher::new(id, spec, ready(), log_placement)),
                 (false, Arbitration::Policy) => Engine::Copy(CopyEngine::new(id, ready())),
+                (false, Arbitration::Fifo) => {
+                    Engine::Copy(CopyEngine::new(id, ReadyQueue::ranked(PolicyName::Fifo)))
+                }
                 (false, Arbitration::Sticky) => Engine::Copy(CopyEngine::new(
                     id,
                     ReadyQueue::Custom(Box::new(Sticky::default())),

@@ -104,7 +104,7 @@ fields! {
     link.read: RATE, "device to host";
     link.duplex: Plain, "the fraction of its speed that each direction keeps while both run";
     link.setup: Plain, "engine time for each Write or Read, beyond its bytes";
-    link.arbitration: Named, "a copy engine follows the policy, or is sticky: it stays with a queue that has a copy ready";
+    link.arbitration: Named, "a copy engine follows the policy, is fifo, or is sticky: it stays with a queue that has a copy ready";
     copy.bandwidth: RATE, "Copy and Fill within the device";
     copy.setup: Plain, "engine time for each Copy or Fill, beyond its bytes";
     counter.frequency: WithUnit(&FREQUENCY, 1, u64::MAX), "ticks a second";

@@ -176,6 +176,8 @@ pub enum Arbitration {
     Policy,
     /// From the same queue while it has one ready.
     Sticky,
+    /// The first that was ready, whatever its priority.
+    Fifo,
 }
 
 impl Default for Spec {

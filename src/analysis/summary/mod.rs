@@ -73,6 +73,9 @@ struct Longest {
     kind: &'static str,
     queue: String,
     duration_ns: Ns,
+    /// Whether the run ended first, so that this is only its time so far.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    unfinished: bool,
 }
 
 impl Trace {
@@ -137,6 +140,7 @@ impl Trace {
             kind: command.kind().into(),
             queue: command.queue().to_owned(),
             duration_ns: Ns(time),
+            unfinished: command.finished().is_none(),
         }
     }
 }

@@ -32,7 +32,12 @@ impl fmt::Display for Summary {
                 vec![
                     one.duration_ns.0.to_string(),
                     title,
-                    format!("{} on {}", one.kind, shorten(&one.queue, 24)),
+                    format!(
+                        "{} on {}{}",
+                        one.kind,
+                        shorten(&one.queue, 24),
+                        if one.unfinished { ", still running" } else { "" }
+                    ),
                 ]
             };
             writeln!(f, "\nLongest")?;

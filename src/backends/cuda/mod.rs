@@ -4,11 +4,10 @@
 use std::ffi::CStr;
 
 use cmdsim_models::spec::Spec;
-use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult};
 
 use super::calls::{CallList, DriverCall, DriverCommand, Payload, grid, lacking};
 use super::session::Session;
-use super::{Gpu, failure};
+use super::{Gpu, failure, set_reported};
 use crate::input::Error;
 
 const LARGEST_GROUP: u32 = 1024;
@@ -16,11 +15,9 @@ const LARGEST_GROUP: u32 = 1024;
 /// Calls the driver, naming the function in any error.
 macro_rules! cuda {
     ($function:ident($($argument:expr),*)) => {
-        // SAFETY: every handle and pointer passed here is owned by the caller and outlives its use.
-        match unsafe { sys::$function($($argument),*) } {
-            CUresult::CUDA_SUCCESS => Ok(()),
-            error => Err(failure(format!("CUDA's {} failed with {error:?}", stringify!($function)))),
-        }
+        driver::driver().and_then(|loaded| loaded.$function.ok_or_else(|| driver::lacks(stringify!($function))))
+            // SAFETY: every handle and pointer passed here is owned by the caller and outlives its use.
+            .and_then(|function| driver::check(stringify!($function), unsafe { function($($argument),*) }))
     };
 }
 
@@ -32,21 +29,19 @@ macro_rules! made {
     }};
 }
 
+mod driver;
 mod streams;
 
+use driver::Attribute;
 use streams::Streams;
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Cuda(sys::CUdevice);
+pub(super) struct Cuda(i32);
 
 pub(super) fn find() -> Result<Vec<Cuda>, Error> {
-    // SAFETY: loading the driver runs only its own initialisers.
-    if !unsafe { sys::is_culib_present() } {
-        return Err(failure(
-            "CUDA needs NVIDIA's driver, and its library libcuda was not found".to_owned(),
-        ));
-    }
+    let loaded = driver::driver()?;
     cuda!(cuInit(0)).map_err(|error| error.within("NVIDIA's driver found no usable GPU"))?;
+    loaded.check_complete()?;
     (0..made!(0, cuDeviceGetCount())?)
         .map(|ordinal| made!(0, cuDeviceGet(ordinal)).map(Cuda))
         .collect()
@@ -54,7 +49,10 @@ pub(super) fn find() -> Result<Vec<Cuda>, Error> {
 
 impl Cuda {
     fn attribute(self, attribute: Attribute) -> Result<u32, Error> {
-        made!(0, cuDeviceGetAttribute(attribute, self.0)).map(i32::unsigned_abs)
+        let value = made!(0, cuDeviceGetAttribute(attribute, self.0))?;
+        value.try_into().map_err(|_| {
+            failure(format!("the driver gives {value} for {attribute:?}, which cannot be"))
+        })
     }
 }
 
@@ -65,27 +63,22 @@ impl Gpu for Cuda {
         let name =
             CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into_owned();
         let mut spec = Spec { name, ..Spec::default() };
-        let units = &mut spec.units;
-        for (field, attribute) in [
-            (&mut units.count, Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
-            (&mut units.threads, Attribute::CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR),
-            (&mut units.warp, Attribute::CU_DEVICE_ATTRIBUTE_WARP_SIZE),
-            (&mut units.groups, Attribute::CU_DEVICE_ATTRIBUTE_MAX_BLOCKS_PER_MULTIPROCESSOR),
-            (&mut units.registers, Attribute::CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_MULTIPROCESSOR),
-            (
-                &mut units.local_memory,
-                Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR,
-            ),
-            (&mut units.reserve, Attribute::CU_DEVICE_ATTRIBUTE_RESERVED_SHARED_MEMORY_PER_BLOCK),
+        for (key, attribute, unit) in [
+            ("units.count", Attribute::Multiprocessors, ""),
+            ("units.threads", Attribute::ThreadsPerMultiprocessor, ""),
+            ("units.warp", Attribute::WarpSize, ""),
+            ("units.groups", Attribute::BlocksPerMultiprocessor, ""),
+            ("units.registers", Attribute::RegistersPerMultiprocessor, ""),
+            ("units.local_memory", Attribute::SharedMemoryPerMultiprocessor, "B"),
+            ("units.reserve", Attribute::ReservedSharedMemoryPerBlock, "B"),
         ] {
-            *field = self.attribute(attribute)?;
+            set_reported(&mut spec, key, &format!("{}{unit}", self.attribute(attribute)?))?;
         }
         Ok(spec)
     }
 
     fn open<'p>(&self, list: &'p CallList<'p>) -> Result<Box<dyn Session + 'p>, Error> {
-        let most_memory =
-            self.attribute(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?;
+        let most_memory = self.attribute(Attribute::SharedMemoryPerBlockOptIn)?;
         let queues = list
             .scenario
             .program
@@ -104,6 +97,14 @@ impl Gpu for Cuda {
         });
         if let Some((place, what)) = queues.chain(steps).next() {
             return Err(list.refuse(lacking(place, "the CUDA back end", what)));
+        }
+        let all = &list.scenario.program.queues;
+        let lowest = all.iter().map(|queue| queue.priority).min().unwrap_or(0);
+        if let Some(legacy) = all.iter().find(|queue| queue.legacy && queue.priority > lowest) {
+            let fault = legacy.place.fault("in CUDA the legacy queue has the lowest priority, but here another has a lower one");
+            return Err(
+                list.refuse(fault.help("give no queue a lower priority than the legacy queue"))
+            );
         }
         // A real stream can be stuck in a channel behind one that waits for a user event.
         let channels = std::env::var("CUDA_DEVICE_MAX_CONNECTIONS")

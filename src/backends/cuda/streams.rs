@@ -1,5 +1,6 @@
 //! A list's streams, events and buffers on a CUDA device.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::c_void;
 use std::ptr::null_mut;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
@@ -8,13 +9,13 @@ use std::time::Instant;
 
 use cmdsim_models::{Direction, QueueId};
 use cmdsim_sim::{Duration, Time};
-use cudarc::driver::sys::{self, CUfunction_attribute, CUresult};
 
 use super::Cuda;
+use super::driver::{self, CudaHandle, DevicePointer};
 use crate::backends::calls::{CallList, DriverCall, DriverCommand, Payload, StepIndex, grid};
 use crate::backends::session::Session;
 use crate::backends::{Gpu, failure, since};
-use crate::input::Error;
+use crate::input::{Error, count};
 use crate::program::command::CommandKind;
 use crate::program::stage::Stage;
 
@@ -36,7 +37,7 @@ impl Pinned {
         unsafe { AtomicU32::from_ptr(self.0.cast::<u32>().add(index)) }
     }
 
-    fn on_device(self) -> Result<sys::CUdeviceptr, Error> {
+    fn on_device(self) -> Result<DevicePointer, Error> {
         made!(0, cuMemHostGetDevicePointer_v2(self.0, 0))
     }
 }
@@ -48,18 +49,18 @@ struct Watchdog {
 
 pub(super) struct Streams<'p> {
     list: &'p CallList<'p>,
-    module: sys::CUmodule,
-    spin: sys::CUfunction,
-    clock: sys::CUfunction,
+    module: CudaHandle,
+    spin: CudaHandle,
+    clock: CudaHandle,
     groups_that_fill: u32,
-    streams: Vec<sys::CUstream>,
+    streams: Vec<CudaHandle>,
     /// For each step; null where it needs none.
-    events: Vec<sys::CUevent>,
+    events: Vec<CudaHandle>,
     /// A word for each user event, the device's clock, and a buffer for each direction.
     pinned: Vec<Pinned>,
-    gates: sys::CUdeviceptr,
+    gates: DevicePointer,
     /// Each kernel's stamps, and two buffers.
-    memory: Vec<sys::CUdeviceptr>,
+    memory: Vec<DevicePointer>,
     start: Instant,
     /// The device's clock at `start`.
     origin: u64,
@@ -82,7 +83,7 @@ impl<'p> Streams<'p> {
             module: null_mut(),
             spin: null_mut(),
             clock: null_mut(),
-            groups_that_fill: units.count * (units.threads / 512),
+            groups_that_fill: units.count * (units.threads / 512).max(1),
             streams: Vec::new(),
             events: Vec::new(),
             pinned: Vec::new(),
@@ -102,28 +103,15 @@ impl<'p> Streams<'p> {
         self.module = made!(null_mut(), cuModuleLoadData(PTX.as_ptr().cast()))?;
         self.spin = made!(null_mut(), cuModuleGetFunction(self.module, c"spin".as_ptr()))?;
         self.clock = made!(null_mut(), cuModuleGetFunction(self.module, c"tell_time".as_ptr()))?;
-        cuda!(cuFuncSetAttribute(
-            self.spin,
-            CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
-            most_memory as i32
-        ))?;
+        cuda!(cuFuncSetAttribute(self.spin, driver::MAX_DYNAMIC_SHARED_SIZE, most_memory as i32))?;
         // One split of cache and shared memory for all, since a unit must drain to change it.
-        cuda!(cuFuncSetAttribute(
-            self.spin,
-            CUfunction_attribute::CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT,
-            100
-        ))?;
+        cuda!(cuFuncSetAttribute(self.spin, driver::PREFERRED_SHARED_MEMORY_CARVEOUT, 100))?;
         let queues = &self.list.scenario.program.queues;
-        let (lowest, has_legacy) = (
-            queues.iter().map(|queue| queue.priority).min().unwrap_or(0),
-            queues.iter().any(|queue| queue.legacy),
-        );
+        let (has_legacy, priorities) =
+            (queues.iter().any(|queue| queue.legacy), self.priorities()?);
         for queue in queues {
-            // In CUDA 0 is the least urgent, and lower numbers are more so.
-            let (flags, priority) = (
-                u32::from(queue.non_blocking || !has_legacy),
-                lowest.saturating_sub(queue.priority),
-            );
+            let (flags, priority) =
+                (u32::from(queue.non_blocking || !has_legacy), priorities[&queue.priority]);
             self.streams.push(if queue.legacy {
                 null_mut()
             } else {
@@ -132,9 +120,8 @@ impl<'p> Streams<'p> {
         }
         for step in &self.list.steps {
             let needs_event = matches!(&step.call, DriverCall::Enqueue(command) if step.is_named || command.kind.is_marker());
-            let flags = sys::CUevent_flags::CU_EVENT_DISABLE_TIMING as u32;
             self.events.push(if needs_event {
-                made!(null_mut(), cuEventCreate(flags))?
+                made!(null_mut(), cuEventCreate(driver::EVENT_DISABLE_TIMING))?
             } else {
                 null_mut()
             });
@@ -143,7 +130,7 @@ impl<'p> Streams<'p> {
         for bytes in [4 * steps, 8, buffer, buffer] {
             self.pinned.push(Pinned(made!(
                 null_mut(),
-                cuMemHostAlloc(bytes, sys::CU_MEMHOSTALLOC_DEVICEMAP)
+                cuMemHostAlloc(bytes, driver::HOST_ALLOC_DEVICE_MAP)
             )?));
         }
         self.gates = self.pinned[GATES].on_device()?;
@@ -153,10 +140,30 @@ impl<'p> Streams<'p> {
         Ok(())
     }
 
+    /// CUDA's priority for each of the scenario's. Lower numbers are more urgent there, and one beyond the
+    /// device's range would silently become its last.
+    fn priorities(&self) -> Result<BTreeMap<i32, i32>, Error> {
+        let (queues, mut greatest) = (&self.list.scenario.program.queues, 0);
+        let least = made!(0, cuCtxGetStreamPriorityRange(&raw mut greatest))?;
+        let levels: BTreeSet<i32> = queues.iter().map(|queue| queue.priority).collect();
+        let priorities: BTreeMap<i32, i32> =
+            levels.into_iter().zip((greatest..=least).rev()).collect();
+        match queues.iter().find(|queue| !priorities.contains_key(&queue.priority)) {
+            Some(queue) => {
+                let fault = queue.place.fault(format!(
+                    "this GPU has only {} of priority",
+                    count(priorities.len(), "level")
+                ));
+                Err(self.list.refuse(fault.help("let some queues share one")))
+            }
+            None => Ok(priorities),
+        }
+    }
+
     fn launch(
-        function: sys::CUfunction,
+        function: CudaHandle,
         shape: [u32; 3],
-        stream: sys::CUstream,
+        stream: CudaHandle,
         mut arguments: [u64; 2],
     ) -> Result<(), Error> {
         let [groups, group_size, memory] = shape;
@@ -198,6 +205,11 @@ impl<'p> Streams<'p> {
             }
         }
         cuda!(cuCtxSynchronize())?;
+        if first.is_none() {
+            return Err(failure(
+                "a kernel could not tell the device's time, so nothing can be timed".to_owned(),
+            ));
+        }
         self.start = Instant::now();
         self.origin = origin + self.start.duration_since(base).as_nanos() as u64;
         Ok(())
@@ -242,12 +254,11 @@ impl Session for Streams<'_> {
         let stream = self.streams[command.queue.index()];
         for &earlier in &command.after {
             if self.is_user_event(earlier) {
-                let at_least = sys::CUstreamWaitValue_flags::CU_STREAM_WAIT_VALUE_GEQ as u32;
                 cuda!(cuStreamWaitValue32_v2(
                     stream,
                     self.gates + 4 * earlier.0 as u64,
                     1,
-                    at_least
+                    driver::WAIT_VALUE_AT_LEAST
                 ))?;
             } else {
                 cuda!(cuStreamWaitEvent(stream, self.events[earlier.0], 0))?;
@@ -315,9 +326,15 @@ impl Session for Streams<'_> {
     }
 
     fn is_done(&mut self, event: StepIndex) -> Result<bool, Error> {
+        if self.is_user_event(event) {
+            return Ok(true);
+        }
+        let query = driver::driver()?.cuEventQuery.ok_or_else(|| driver::lacks("cuEventQuery"))?;
         // SAFETY: the event belongs to this session.
-        Ok(self.is_user_event(event)
-            || unsafe { sys::cuEventQuery(self.events[event.0]) } != CUresult::CUDA_ERROR_NOT_READY)
+        match unsafe { query(self.events[event.0]) } {
+            driver::NOT_READY => Ok(false),
+            code => driver::check("cuEventQuery", code).map(|()| true),
+        }
     }
 
     fn add_callback(&mut self, _: StepIndex, _: Stage) -> Result<(), Error> {

@@ -2,15 +2,18 @@
 #![allow(unsafe_code, reason = "the driver is a C library")]
 
 mod queues;
+mod spin;
 
 use cmdsim_models::Demand;
 use cmdsim_models::spec::Spec;
-use opencl3::device::{CL_DEVICE_TYPE_ALL, CL_DEVICE_TYPE_GPU, Device};
+use opencl3::device::{
+    CL_DEVICE_TYPE_ACCELERATOR, CL_DEVICE_TYPE_ALL, CL_DEVICE_TYPE_CPU, CL_DEVICE_TYPE_GPU, Device,
+};
 use opencl3::error_codes::ClError;
 
 use super::calls::{CallList, Payload, lacking};
 use super::session::Session;
-use super::{Gpu, failure};
+use super::{DeviceType, Gpu, Platform, failure, set_reported};
 use crate::input::Error;
 use queues::Queues;
 
@@ -21,36 +24,84 @@ fn refused(error: impl Into<ClError>) -> Error {
 #[derive(Clone, Copy, Debug)]
 pub(super) struct OpenCl(Device);
 
-/// GPUs first.
+/// From `cl_intel_device_attribute_query`.
+const EUS_PER_SUBSLICE: u32 = 0x4254;
+
+fn describe_platform(platform: opencl3::platform::Platform) -> Platform {
+    let text = |text: Result<String, ClError>| {
+        text.map_or("unknown".to_owned(), |text| text.trim().to_owned())
+    };
+    Platform { name: text(platform.name()), version: text(platform.version()) }
+}
+
+/// Each platform, with how many devices it has or why it cannot say.
+#[cfg(feature = "cli")]
+pub(crate) fn platforms() -> Vec<(Platform, Result<usize, Error>)> {
+    let devices = |platform: opencl3::platform::Platform| {
+        platform.get_devices(CL_DEVICE_TYPE_ALL).map(|ids| ids.len()).map_err(refused)
+    };
+    let all = opencl3::platform::get_platforms().unwrap_or_default();
+    all.into_iter().map(|platform| (describe_platform(platform), devices(platform))).collect()
+}
+
 pub(super) fn find() -> Result<Vec<OpenCl>, Error> {
     let platforms = opencl3::platform::get_platforms().unwrap_or_default();
-    let ids = platforms
-        .iter()
-        .flat_map(|platform| platform.get_devices(CL_DEVICE_TYPE_ALL).unwrap_or_default());
-    let mut devices: Vec<_> = ids.map(|id| OpenCl(Device::new(id))).collect();
-    devices.sort_by_key(|device| {
-        !device.0.dev_type().is_ok_and(|kind| kind & CL_DEVICE_TYPE_GPU != 0)
-    });
-    if devices.is_empty() {
-        return Err(failure("OpenCL needs the loader libOpenCL and a vendor's driver (or PoCL), and found no device".to_owned()));
+    let answers = || platforms.iter().map(|platform| platform.get_devices(CL_DEVICE_TYPE_ALL));
+    let devices: Vec<_> = answers().flatten().flatten().map(|id| OpenCl(Device::new(id))).collect();
+    if !devices.is_empty() {
+        return Ok(devices);
     }
-    Ok(devices)
+    Err(answers().find_map(Result::err).map_or_else(
+        || failure("OpenCL needs the loader libOpenCL and a vendor's driver (or PoCL), and found no device".to_owned()),
+        refused,
+    ))
 }
 
 impl OpenCl {
     fn is_nvidia(self) -> bool {
         self.0.vendor().is_ok_and(|vendor| vendor.contains("NVIDIA"))
     }
+
+    /// Intel counts each EU as a compute unit, but a work-group lives on a subslice of several.
+    fn unit_count(self) -> Result<u32, Error> {
+        let has_query =
+            self.0.extensions().is_ok_and(|all| all.contains("cl_intel_device_attribute_query"));
+        let answer =
+            has_query.then(|| self.0.get_data(EUS_PER_SUBSLICE).ok()?.try_into().ok()).flatten();
+        Ok(self
+            .0
+            .max_compute_units()
+            .map_err(refused)?
+            .div_ceil(answer.map_or(1, u32::from_ne_bytes).max(1)))
+    }
 }
 
 impl Gpu for OpenCl {
+    fn device_type(&self) -> DeviceType {
+        match self.0.dev_type().unwrap_or(0) {
+            bits if bits & CL_DEVICE_TYPE_GPU != 0 => DeviceType::Gpu,
+            bits if bits & CL_DEVICE_TYPE_CPU != 0 => DeviceType::Cpu,
+            bits if bits & CL_DEVICE_TYPE_ACCELERATOR != 0 => DeviceType::Accelerator,
+            _ => DeviceType::Custom,
+        }
+    }
+
+    fn platform(&self) -> Option<Platform> {
+        self.0.platform().ok().map(|id| describe_platform(opencl3::platform::Platform::new(id)))
+    }
+
     /// OpenCL does not say how many groups a unit holds, so calibration fits that.
     fn describe(&self) -> Result<Spec, Error> {
         let mut spec = Spec { name: self.0.name().map_err(refused)?, ..Spec::default() };
-        let largest = self.0.max_work_group_size().map_err(refused)? as u32;
-        spec.units.count = self.0.max_compute_units().map_err(refused)?.min(4096);
-        spec.units.local_memory = self.0.local_mem_size().map_err(refused)?.min(1 << 30) as u32;
-        spec.units.threads = largest;
+        // A CPU's local memory is just its memory, and may be more than a unit's can be.
+        let memory = self.0.local_mem_size().map_err(refused)?.min(1 << 30);
+        set_reported(&mut spec, "units.local_memory", &format!("{memory}B"))?;
+        set_reported(&mut spec, "units.count", &self.unit_count()?.to_string())?;
+        set_reported(
+            &mut spec,
+            "units.threads",
+            &self.0.max_work_group_size().map_err(refused)?.to_string(),
+        )?;
         Ok(spec)
     }
 

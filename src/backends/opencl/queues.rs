@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Instant;
 
 use cmdsim_models::spec::{Flush, Units};
-use cmdsim_models::{Direction, Grid, QueueId};
+use cmdsim_models::{Demand, Direction, Grid, QueueId};
 use cmdsim_sim::{Duration, Time};
 use opencl3::command_queue::{
     CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE, CL_QUEUE_PROFILING_ENABLE, CommandQueue,
@@ -22,6 +22,7 @@ use opencl3::memory::{
 use opencl3::program::Program;
 use opencl3::types::cl_event;
 
+use super::spin::groups_at_once;
 use super::{OpenCl, refused};
 use crate::backends::calls::{
     CallList, DriverCall, DriverCommand, ListedCall, Payload, StepIndex, grid,
@@ -43,6 +44,8 @@ pub(super) struct Queues<'p> {
     mapped: [*mut c_void; 2],
     context: Context,
     units: Units,
+    /// How many full groups run at once.
+    groups_that_fill: u32,
     is_eager: bool,
     steps_per_ns: f64,
     /// When each command's enqueue began.
@@ -87,6 +90,7 @@ impl<'p> Queues<'p> {
             mapped: [null_mut(); 2],
             context,
             units,
+            groups_that_fill: units.count,
             is_eager: program.flush.unwrap_or(list.scenario.device().spec.flush) == Flush::Eager,
             steps_per_ns: 1.0,
             events: Vec::new(),
@@ -120,28 +124,39 @@ impl<'p> Queues<'p> {
         Ok(())
     }
 
+    /// Where there is no clock to spin on, the kernel's own speed and room have to be measured.
     fn time_the_spin(&mut self) -> Result<(), Error> {
         const STEPS: u64 = 500_000;
-        let mut fastest = u64::MAX;
-        for _ in 0..5 {
-            let event = self
-                .launch(
-                    QueueId(0),
-                    Grid { groups: 1, group_size: 1, local_memory: 0, registers: 0 },
-                    STEPS,
-                    &[],
+        let time = |groups, group_size| {
+            let tries = (0..5).map(|_| {
+                let grid = Grid { groups, group_size, local_memory: 0, registers: 0 };
+                let event = self.launch(QueueId(0), grid, STEPS, &[])?;
+                event.wait()?;
+                Ok(event.profiling_command_end()?.saturating_sub(event.profiling_command_start()?))
+            });
+            let times = tries.collect::<Result<Vec<u64>, ClError>>().map_err(refused)?;
+            let fastest = times.into_iter().filter(|&ns| ns > 0).min().map(Duration::from_ns);
+            fastest.ok_or_else(|| {
+                failure(
+                    "the driver says that a kernel takes no time, so nothing can be timed"
+                        .to_owned(),
                 )
-                .map_err(refused)?;
-            event.wait().map_err(refused)?;
-            fastest = fastest.min(
-                event
-                    .profiling_command_end()
-                    .map_err(refused)?
-                    .saturating_sub(event.profiling_command_start().map_err(refused)?),
-            );
+            })
+        };
+        let steps_per_ns = STEPS as f64 / time(1, 1)?.as_ns_f64();
+        let has_share = |(_, command): (_, &DriverCommand)| {
+            matches!(command.work, Payload::Kernel(Demand::Share(_), _))
+        };
+        if self.list.commands().any(has_share) {
+            self.groups_that_fill =
+                groups_at_once(self.units.count, |groups| time(groups, self.full_group()))?;
         }
-        self.steps_per_ns = STEPS as f64 / fastest.max(1) as f64;
+        self.steps_per_ns = steps_per_ns;
         Ok(())
+    }
+
+    fn full_group(&self) -> u32 {
+        self.units.threads.min(1024)
     }
 
     fn launch(
@@ -238,7 +253,7 @@ impl Session for Queues<'_> {
         let queue = &self.queues[command.queue.index()];
         let event = match command.work {
             Payload::Kernel(demand, time) => {
-                let grid = grid(demand, self.units.threads.min(1024), self.units.count);
+                let grid = grid(demand, self.full_group(), self.groups_that_fill);
                 self.launch(
                     command.queue,
                     grid,
@@ -309,21 +324,29 @@ impl Session for Queues<'_> {
                     self.list.steps[step.0].call.kind()
                 )));
             }
-            // Some drivers leave markers unstamped.
+            // Some drivers leave markers unstamped, or stamp them in any order.
             let stamp =
                 |stamp: Result<u64, ClError>| stamp.ok().filter(|&ns| ns != 0).map(i128::from);
             offset = stamp(event.profiling_command_queued())
                 .map_or(offset, |queued| offset.max(i128::from(called.elapsed().as_ns()) - queued));
             stamps[step.0] =
                 stamp(event.profiling_command_start()).zip(stamp(event.profiling_command_end()));
+            if matches!(&self.list.steps[step.0].call, DriverCall::Enqueue(command) if command.kind.is_marker())
+            {
+                stamps[step.0] =
+                    stamps[step.0].map(|(start, end): (i128, i128)| (start, end.max(start)));
+            }
         }
         self.check_callbacks()?;
+        if offset == i128::MIN && stamps.iter().any(Option::is_some) {
+            return Err(failure(
+                "the driver stamped no command as queued, so its clock cannot be aligned"
+                    .to_owned(),
+            ));
+        }
         let time =
             |ns: i128| Time::from(Duration::from_ns(ns.saturating_add(offset).max(0) as u64));
-        Ok(stamps
-            .into_iter()
-            .map(|run| run.map(|(start, end)| (time(start), time(end.max(start)))))
-            .collect())
+        Ok(stamps.into_iter().map(|run| run.map(|(start, end)| (time(start), time(end)))).collect())
     }
 }
 

@@ -115,7 +115,16 @@ impl<'a> Host<'a> {
         self.threads.iter().map(|t| if let Turn::Idle(since) = t.turn { Some(since) } else { None })
     }
 
-    /// Whether every thread of the scenario has. Callbacks may still run.
+    /// When each enqueue call began whose command is not yet in its queue.
+    pub fn calls_under_way(&self) -> impl Iterator<Item = Time> {
+        let enqueues = |part: &CallPart<'_>| matches!(part, CallPart::Enqueue(_));
+        self.threads
+            .iter()
+            .filter(move |thread| thread.parts.iter().any(enqueues))
+            .map(|t| t.called)
+    }
+
+    /// Whether every thread of the scenario has ended. Callbacks may still run.
     pub fn has_ended(&self) -> bool {
         self.ends().take(self.callback_thread()).all(|end| end.is_some())
     }
@@ -286,16 +295,18 @@ impl<'a> Simulator<'a> {
         let (spec, events) = (self.spec, &self.host.threads[id].events);
         let users = events.iter().filter(|event| matches!(event, Handle::User(_))).count();
         let [before, after] = request.call_times(spec, events.len() - users, users);
-        let first =
-            if request.is_marker() { WaitedFor::AllFlushed } else { WaitedFor::Prerequisites };
+        let will_park = spec.driver.parks_commands && events.iter().any(|&event| self.parks(event));
+        let waits = spec.driver.waits_on_host && !will_park;
+        let wait = |awaited| CallPart::BeginWait(awaited, WaitOptions::default());
         let (queue, blocks) = (request.queue, request.blocks(spec));
         let parts = [
-            spec.driver.waits_on_host.then(|| CallPart::BeginWait(first, WaitOptions::default())),
+            waits.then(|| wait(WaitedFor::Prerequisites)),
+            (waits && request.is_marker()).then(|| wait(WaitedFor::Flushed(queue))),
             (!self.has_window()).then_some(CallPart::AwaitRoom(queue)),
             Some(CallPart::Spend(before)),
             Some(CallPart::Enqueue(request)),
             Some(CallPart::Spend(after)),
-            blocks.then(|| CallPart::BeginWait(WaitedFor::Made, WaitOptions::default())),
+            blocks.then(|| wait(WaitedFor::Made)),
             Some(CallPart::Return),
         ];
         self.do_next(id, parts.into_iter().flatten());
@@ -325,8 +336,12 @@ impl<'a> Simulator<'a> {
         }
         self.tell_dependants(event);
         // What was parked runs inside this call, unless that would block a callback.
-        if self.unpark() && id != self.host.callback_thread() {
-            self.do_next(id, [CallPart::BeginWait(WaitedFor::AllFlushed, WaitOptions::default())]);
+        let awaited = self.unpark().into_iter().map(WaitedFor::Flushed);
+        if id != self.host.callback_thread() {
+            self.do_next(
+                id,
+                awaited.map(|queue| CallPart::BeginWait(queue, WaitOptions::default())),
+            );
         }
     }
 

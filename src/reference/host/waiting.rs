@@ -1,7 +1,7 @@
 //! A thread that waits for the device.
 
 use cmdsim_models::QueueId;
-use cmdsim_models::spec::Calls;
+use cmdsim_models::spec::{Calls, Flush};
 use cmdsim_sim::{Duration, Time};
 
 use super::{CallPart, Turn};
@@ -13,13 +13,14 @@ use crate::reference::{Scheduled, Simulator};
 pub(super) enum WaitedFor {
     /// The events that the call names.
     Named,
-    /// The commands among them that are not parked.
+    /// The commands among them.
     Prerequisites,
     /// The command that the thread enqueued last.
     Made,
     /// All of one queue or of every queue, and the events named.
     Queues(Option<QueueId>),
-    AllFlushed,
+    /// All of a queue that has been flushed.
+    Flushed(QueueId),
 }
 
 #[derive(Clone, Copy, Default)]
@@ -47,6 +48,8 @@ pub(super) struct Waiting {
     options: WaitOptions,
     /// Each event, and whether all before it in its queue are awaited too.
     goals: Vec<(Handle, bool)>,
+    /// The queues that it refills, and the last command that it needs of each.
+    needs: Vec<(QueueId, usize)>,
     /// The event that settled each of the first goals.
     reached: Vec<Handle>,
     /// Whether it refills windows to its end, and not only until its commands have been flushed.
@@ -61,7 +64,6 @@ pub(super) struct Waiting {
 impl Simulator<'_> {
     pub(super) fn begin_wait(&mut self, id: usize, awaited: WaitedFor, options: WaitOptions) {
         let (thread, driver) = (&self.host.threads[id], &self.spec.driver);
-        let is_parked = |c: usize| driver.parks_commands && self.commands[c].is_with_the_host();
         let named = thread.events.iter().map(|&event| (event, false));
         let tails = |queues: Vec<QueueId>, only_flushed: bool| {
             let counts = |&c: &usize| !only_flushed || self.commands[c].times.flushed.is_some();
@@ -72,16 +74,19 @@ impl Simulator<'_> {
         let goals: Vec<(Handle, bool)> = match awaited {
             WaitedFor::Named => named.collect(),
             WaitedFor::Prerequisites => {
-                named.filter(|goal| matches!(goal.0, Handle::Command(c) if !is_parked(c))).collect()
+                named.filter(|goal| matches!(goal.0, Handle::Command(_))).collect()
             }
             WaitedFor::Made => vec![(Handle::Command(thread.made), false)],
             WaitedFor::Queues(queue) => {
                 tails(self.queues(queue), false).into_iter().chain(named).collect()
             }
-            WaitedFor::AllFlushed => tails(self.queues(None), true),
+            WaitedFor::Flushed(queue) => tails(vec![queue], true),
         };
-        let needs = self.needs(&goals);
-        if options.poll.is_none() && awaited != WaitedFor::AllFlushed {
+        let mut needs = self.needs(&goals);
+        if awaited == WaitedFor::Queues(None) && self.has_window() {
+            needs.retain(|&(_, last)| !self.commands[last].is_retired);
+        }
+        if options.poll.is_none() && !matches!(awaited, WaitedFor::Flushed(_)) {
             needs.iter().for_each(|&(queue, _)| self.flush_queue(queue));
         }
         let polls_parked = driver.parks_commands
@@ -90,6 +95,7 @@ impl Simulator<'_> {
         let waiting = Waiting {
             options,
             goals,
+            needs,
             reached: Vec::new(),
             always_refills: options.poll.is_some() || matches!(awaited, WaitedFor::Queues(_)),
             every: options.poll.or(polls_parked.then_some(driver.parked_poll)),
@@ -118,6 +124,13 @@ impl Simulator<'_> {
             self.do_next(id, [CallPart::Wait(waiting)]);
             return self.sleep(id, next_poll);
         }
+        for queue in self.queues(None) {
+            let is_shared = self.flush != Flush::Eager && self.program.waits_flush_every_queue;
+            if is_shared || self.has_window() && self.partner(queue).is_some() {
+                self.flush_queue(queue);
+                self.host.threads[id].watched_queues.push(queue);
+            }
+        }
         let is_held_up = self.has_window() && self.refill_windows(id, &waiting);
         while let Some(event) =
             waiting.goals.get(waiting.reached.len()).and_then(|&g| self.reach(id, g))
@@ -138,7 +151,7 @@ impl Simulator<'_> {
     /// Says whether any awaited command is still with the host.
     fn refill_windows(&mut self, id: usize, waiting: &Waiting) -> bool {
         let mut is_held_up = false;
-        for (queue, last) in self.needs(&waiting.goals) {
+        for &(queue, last) in &waiting.needs {
             if waiting.always_refills || self.commands[last].is_with_the_host() {
                 self.flush_queue(queue);
             }
@@ -188,7 +201,7 @@ impl Simulator<'_> {
             }
         }
         if self.has_window() {
-            self.needs(&waiting.goals).into_iter().for_each(|(queue, _)| self.flush_queue(queue));
+            waiting.needs.iter().for_each(|&(queue, _)| self.flush_queue(queue));
         }
         self.notice_callbacks();
     }
@@ -202,6 +215,9 @@ impl Simulator<'_> {
         if thread.turn == Turn::Blocked {
             thread.parts.pop_front();
             thread.turn = Turn::CanRun;
+        } else if let Some(CallPart::Wait(waiting)) = thread.parts.front_mut() {
+            // It is between two polls, and gives up at the next.
+            waiting.options.timeout = Some(Duration::ZERO);
         }
         true
     }

@@ -5,7 +5,7 @@ use cmdsim_models::{CommandId, QueueId};
 use cmdsim_sim::Duration;
 
 use crate::program::ThreadId;
-use crate::program::command::CommandKind;
+use crate::program::command::Descriptor;
 use crate::runtime::Runtime;
 use crate::runtime::host::{Action, Target, WaitRequest};
 use crate::trace::Event;
@@ -19,27 +19,40 @@ pub(in crate::runtime) struct Beignet {
     pub unnoticed: Vec<CallbackId>,
 }
 
+fn wait_for(target: Target) -> Action {
+    Action::BeginWait(WaitRequest::new(target, Blocked::Enqueue))
+}
+
 impl Runtime<'_> {
-    /// An enqueue first waits for its wait list, and a marker for all that has been flushed.
-    pub(in crate::runtime) fn wait_on_host_first(&mut self, id: ThreadId, kind: CommandKind) {
-        if self.plan.spec.driver.waits_on_host {
-            let target = if kind.is_marker() { Target::Flushed } else { Target::Prerequisites };
-            self.host[id]
-                .actions
-                .push(Action::BeginWait(WaitRequest::new(target, Blocked::Enqueue)));
+    /// An enqueue first waits for its wait list, and a marker then for what its own queue has flushed. One that
+    /// its wait list will park waits for nothing.
+    pub(in crate::runtime) fn wait_on_host_first(&mut self, id: ThreadId, command: &Descriptor) {
+        let driver = &self.plan.spec.driver;
+        if !driver.waits_on_host
+            || driver.parks_commands && self.host[id].events.iter().any(|&event| self.parks(event))
+        {
+            return;
+        }
+        if command.kind.is_marker() {
+            self.do_next(id, [wait_for(Target::Flushed(command.queue))]);
+        }
+        self.do_next(id, [wait_for(Target::Prerequisites)]);
+    }
+
+    fn parks(&self, event: Event) -> bool {
+        match event.command() {
+            Some(command) => self.commands[command].life.is_with_the_host(),
+            None => self.end_of(event).is_none(),
         }
     }
 
-    pub(in crate::runtime) fn is_parked(&self, id: CommandId) -> bool {
+    fn is_parked(&self, id: CommandId) -> bool {
         self.plan.spec.driver.parks_commands && self.commands[id].life.is_with_the_host()
     }
 
     /// The unset user event, or the unflushed command, that would keep a command parked.
     pub(in crate::runtime) fn parked_on(&self, id: CommandId) -> Option<Event> {
-        self.prerequisites(id).map(|edge| edge.from).find(|&event| match event.command() {
-            Some(command) => self.commands[command].life.is_with_the_host(),
-            None => self.end_of(event).is_none(),
-        })
+        self.prerequisites(id).map(|edge| edge.from).find(|&event| self.parks(event))
     }
 
     /// Says whether the next command of a queue has to stay with the host.
@@ -51,26 +64,25 @@ impl Runtime<'_> {
         is_needed
     }
 
-    /// Flushes what no longer has to stay parked, and says whether there was any.
-    pub(in crate::runtime) fn unpark(&mut self, by: Flusher) -> bool {
-        let mut any = false;
+    /// Flushes what no longer has to stay parked, and returns the queues that had any.
+    pub(in crate::runtime) fn unpark(&mut self, by: Flusher) -> Vec<QueueId> {
+        let mut moved = Vec::new();
         loop {
-            let mut moved = false;
-            for queue in std::mem::take(&mut self.beignet.parked) {
-                moved |= self.flush_demanded(queue, Some(by));
+            let before = moved.len();
+            let parked = std::mem::take(&mut self.beignet.parked).into_iter();
+            moved.extend(parked.filter(|&queue| self.flush_demanded(queue, Some(by))));
+            if moved.len() == before {
+                return moved;
             }
-            if !moved {
-                return any;
-            }
-            any = true;
         }
     }
 
     /// What a signal unparks runs inside that call, unless a callback makes it.
     pub(in crate::runtime) fn run_unparked(&mut self, id: ThreadId) {
-        if self.unpark(Flusher::Thread(id)) && id != self.plan.program.callback_thread() {
-            let wait = WaitRequest::new(Target::Flushed, Blocked::Enqueue);
-            self.host[id].actions.push(Action::BeginWait(wait));
+        let queues = self.unpark(Flusher::Thread(id));
+        if id != self.plan.program.callback_thread() {
+            let waits = queues.into_iter().rev().map(|queue| wait_for(Target::Flushed(queue)));
+            self.host[id].actions.extend(waits);
         }
     }
 

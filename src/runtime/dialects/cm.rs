@@ -40,13 +40,7 @@ impl Runtime<'_> {
         for position in 0..self.host[id].wait.needs.len() {
             let (queue, last) = self.host[id].wait.needs[position];
             if refills_to_the_end || self.commands[last].life.is_with_the_host() {
-                let just_ended = self.queues[queue.index()].last_ended.get();
-                let just_ended =
-                    just_ended.filter(|&c| self.commands[c].life.end() == Some(self.now()));
-                self.flush_queue(
-                    queue,
-                    Some(just_ended.map_or(Flusher::Thread(id), Flusher::Retired)),
-                );
+                self.refill(id, queue);
             }
             let is_queued = self.commands[last].life.is_with_the_host();
             if refills_to_the_end || is_queued {
@@ -55,6 +49,13 @@ impl Runtime<'_> {
             any_is_queued |= is_queued;
         }
         any_is_queued
+    }
+
+    /// A flush by a waiting thread, which the end of one of the queue's commands may have woken.
+    pub(in crate::runtime) fn refill(&mut self, id: ThreadId, queue: QueueId) {
+        let just_ended = self.queues[queue.index()].last_ended.get();
+        let just_ended = just_ended.filter(|&c| self.commands[c].life.end() == Some(self.now()));
+        self.flush_queue(queue, Some(just_ended.map_or(Flusher::Thread(id), Flusher::Retired)));
     }
 
     /// A wait refills those windows once more as it returns.

@@ -164,8 +164,9 @@ impl Runtime<'_> {
             }
             Call::Flush { queue, timing } => {
                 self.do_next(id, [Action::Spend(timing.call_time.unwrap_or(calls.flush))]);
-                for queue in self.queues_of(queue) {
-                    self.flush_queue(queue, Some(Flusher::Thread(id)));
+                match queue {
+                    Some(queue) => self.flush_queue(queue, Some(Flusher::Thread(id))),
+                    None => self.flush_all(id),
                 }
             }
             Call::Finish { queue, timing } => {
@@ -189,13 +190,6 @@ impl Runtime<'_> {
     /// Puts actions ahead of the thread's others, to run in the order given.
     pub(super) fn do_next<const N: usize>(&mut self, id: ThreadId, actions: [Action; N]) {
         self.host[id].actions.extend(actions.into_iter().rev());
-    }
-
-    pub(super) fn queues_of(
-        &self,
-        queue: Option<QueueId>,
-    ) -> impl Iterator<Item = QueueId> + use<> {
-        queue.map_or(0..self.queues.len() as u32, |queue| queue.0..queue.0 + 1).map(QueueId)
     }
 
     fn create_user_event(&mut self, id: ThreadId) {

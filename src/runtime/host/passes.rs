@@ -31,29 +31,48 @@ impl Runtime<'_> {
         step: StepId,
         timing: PassTiming,
     ) {
-        let (now, thread) = (self.clock.calendar.now(), &mut self.host[id]);
-        let (depth, outer, index) =
-            (thread.passes.len(), thread.passes.last().copied(), timing.index);
-        thread.loop_starts.truncate(depth + usize::from(index > 0));
-        let start = thread.loop_starts.get(depth).map_or(now, |&(start, _)| start);
-        let release = timing.release.map_or(now, |offset| start + offset);
+        let (now, depth) = (self.now(), self.host[id].passes.len());
+        self.host[id].loop_starts.truncate(depth + usize::from(timing.index > 0));
+        let (pass, release) = self.record_pass(id, step, timing);
+        let thread = &mut self.host[id];
+        thread.loop_starts.extend((timing.index == 0).then_some((now, pass.id)));
+        thread.passes.push(pass);
+        thread.step = step;
+        let first = thread.loop_starts[depth].1;
+        self.add_span(id, now, release, Activity::Sleep(first), None);
+        self.sleep_until(id, release);
+    }
+
+    /// Between two passes of a timed loop: when that loop began.
+    pub(in crate::runtime) fn loop_start(&self, id: ThreadId) -> Time {
+        let thread = &self.host[id];
+        thread.loop_starts.get(thread.passes.len()).map_or(self.now(), |&(start, _)| start)
+    }
+
+    /// Returns the pass and its release.
+    pub(in crate::runtime) fn record_pass(
+        &mut self,
+        id: ThreadId,
+        step: StepId,
+        timing: PassTiming,
+    ) -> (OpenPass, Time) {
+        let outer = self.host[id].passes.last().copied();
+        let release = timing.release.map_or(self.now(), |offset| self.loop_start(id) + offset);
         let deadline = timing.deadline.map(|deadline| release + deadline);
         let pass = self.clock.recorder.pass(PassRecord {
             step,
-            index,
+            index: timing.index,
             outer: outer.map(|outer| outer.id),
             release,
             deadline,
             steps_done: Stamp::NEVER,
         });
-        thread.loop_starts.extend((index == 0).then_some((now, pass)));
-        thread
-            .passes
-            .push(OpenPass { id: pass, deadline: deadline.or(outer.and_then(|o| o.deadline)) });
-        thread.step = step;
-        let first = thread.loop_starts[depth].1;
-        self.add_span(id, now, release, Activity::Sleep(first), None);
-        self.sleep_until(id, release);
+        (OpenPass { id: pass, deadline: deadline.or(outer.and_then(|o| o.deadline)) }, release)
+    }
+
+    /// Leaves a pass whose steps will never be done.
+    pub(in crate::runtime) fn abandon_pass(&mut self, id: ThreadId) {
+        self.host[id].passes.pop();
     }
 
     pub(in crate::runtime) fn end_pass(&mut self, id: ThreadId) {

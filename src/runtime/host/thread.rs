@@ -8,7 +8,7 @@ use cmdsim_sim::{Chooser, Duration, PriorityQueue, Time};
 use foldhash::HashMap;
 
 use super::passes::OpenPass;
-use super::wait::{OngoingWait, WaitRequest};
+use super::wait::{LastFinish, OngoingWait, WaitRequest};
 use super::{BufferUse, Call};
 use crate::program::command::DescriptorId;
 use crate::program::{Instance, StepId, ThreadId};
@@ -70,6 +70,7 @@ pub(in crate::runtime) struct ThreadState {
     /// The event that its latest call made.
     pub made: Option<Event>,
     pub wait: OngoingWait,
+    pub last_finish: LastFinish,
     /// Since when the top action has been blocked.
     pub blocked_since: Option<Time>,
     /// The passes of timed loops that it is in, outermost first.
@@ -233,7 +234,7 @@ impl Runtime<'_> {
             if self.plan.window().is_none() {
                 self.retire_all();
             }
-            for queue in self.queues_of(None) {
+            for queue in self.all_queues() {
                 self.flush_queue(queue, Some(Flusher::Thread(id)));
                 self.retire(queue, None);
             }

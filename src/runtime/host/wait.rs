@@ -17,14 +17,14 @@ use crate::trace::tables::{Activity, Blocked, Flusher, Order};
 pub(in crate::runtime) enum Target {
     /// The events that the call names.
     Named,
-    /// The commands among them, but for parked ones.
+    /// The commands among them.
     Prerequisites,
     /// The command that the call has just enqueued.
     Made,
     /// All that is in one queue or in every queue, and the events named.
     Queues(Option<QueueId>),
-    /// All that has been flushed.
-    Flushed,
+    /// All of a queue that has been flushed.
+    Flushed(QueueId),
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -60,6 +60,14 @@ impl Goal {
     }
 }
 
+/// A thread's latest `Finish()` of all queues.
+#[derive(Clone, Copy, Debug, Default)]
+pub(in crate::runtime) struct LastFinish {
+    /// How many commands had been enqueued when it was called.
+    next_command: usize,
+    cause: Option<Event>,
+}
+
 #[derive(Debug, Default)]
 pub(in crate::runtime) struct OngoingWait {
     pub call: Blocked,
@@ -68,6 +76,8 @@ pub(in crate::runtime) struct OngoingWait {
     pub reached: usize,
     /// The last command that it needs of each queue.
     pub needs: Vec<(QueueId, CommandId)>,
+    /// For a `Finish()` of all queues: how many commands had been enqueued.
+    finishes_all_before: Option<usize>,
     /// The event that ended last.
     cause: Option<(Time, Event)>,
     latency: Option<Duration>,
@@ -95,13 +105,26 @@ impl Runtime<'_> {
         needs.extend(commands.map(|command| (self.commands[command].queue, command)));
         needs.sort_unstable_by_key(|&(queue, command)| (queue, Reverse(command)));
         needs.dedup_by_key(|&mut (queue, _)| queue);
-        if call != Blocked::Poll && target != Target::Flushed {
+        let finishes_all_before =
+            (target == Target::Queues(None)).then(|| self.commands.next_id().index());
+        if finishes_all_before.is_some() && self.plan.window().is_some() {
+            needs.retain(|&(queue, _)| self.oldest_unretired(queue).is_some());
+        }
+        if call != Blocked::Poll && !matches!(target, Target::Flushed(_)) {
             needs.iter().for_each(|&(queue, _)| self.flush_queue(queue, Some(Flusher::Thread(id))));
         }
 
         let every = every.or_else(|| self.parked_poll(&needs));
-        self.host[id].wait =
-            OngoingWait { call, goals, needs, latency, timeout, every, ..OngoingWait::default() };
+        self.host[id].wait = OngoingWait {
+            call,
+            goals,
+            needs,
+            finishes_all_before,
+            latency,
+            timeout,
+            every,
+            ..OngoingWait::default()
+        };
         self.do_next(id, [Action::Spend(cost), Action::Wait]);
     }
 
@@ -110,25 +133,26 @@ impl Runtime<'_> {
         match target {
             Target::Named => goals.extend(named.map(Goal::End)),
             Target::Prerequisites => {
-                let is_awaited =
-                    |event: &Event| event.command().is_some_and(|c| !self.is_parked(c));
-                goals.extend(named.filter(is_awaited).map(Goal::End));
+                goals.extend(named.filter(|event| event.command().is_some()).map(Goal::End));
             }
             Target::Made => goals.extend(self.host[id].made.map(Goal::End)),
             Target::Queues(queue) => {
-                let tails =
-                    self.queues_of(queue).filter_map(|queue| self.queues[queue.index()].tail.get());
+                let queues = queue.map_or_else(|| self.queues_to_finish(id), |queue| vec![queue]);
+                let tails = queues.iter().filter_map(|queue| self.queues[queue.index()].tail.get());
                 goals.extend(tails.map(Goal::Drain).chain(named.map(Goal::End)));
             }
-            Target::Flushed => {
-                goals.extend(
-                    self.queues
-                        .iter()
-                        .filter_map(|queue| queue.last_flushed.get())
-                        .map(Goal::Drain),
-                );
+            Target::Flushed(queue) => {
+                goals.extend(self.queues[queue.index()].last_flushed.get().map(Goal::Drain));
             }
         }
+    }
+
+    /// Only queues used since the thread's last `Finish()` can hold it up, and the one that ended that call,
+    /// whose wake-up may not be over.
+    fn queues_to_finish(&self, id: ThreadId) -> Vec<QueueId> {
+        let LastFinish { next_command, cause } = self.host[id].last_finish;
+        let cause = cause.and_then(Event::command).map(|cause| self.commands[cause].queue);
+        self.queues_used_since(next_command, Vec::from_iter(cause))
     }
 
     pub(super) fn go_on_waiting(&mut self, id: ThreadId) {
@@ -142,6 +166,7 @@ impl Runtime<'_> {
                 return self.sleep_until(id, poll);
             }
         }
+        self.flush_shared_queues(id);
         let is_held_up = self.refill_while_waiting(id);
         if self.reach_goals(id) {
             return self.end_wait(id);
@@ -216,6 +241,11 @@ impl Runtime<'_> {
                 }
             }
         }
+        let thread = &mut self.host[id];
+        if let Some(next_command) = thread.wait.finishes_all_before {
+            thread.last_finish =
+                LastFinish { next_command, cause: thread.wait.cause.map(|(_, event)| event) };
+        }
         self.refill_after_waiting(id);
         self.notice_callbacks(id);
     }
@@ -239,6 +269,8 @@ impl Runtime<'_> {
                 self.host.make_runnable(id);
                 return true;
             }
+            // It is between two polls, and gives up at the next.
+            thread.wait.timeout = Some(Duration::ZERO);
         }
         false
     }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use cmdsim_sim::Duration;
+use cmdsim_sim::{Duration, Time};
 
 use crate::input::Fault;
 use crate::program::step::Repeat;
@@ -94,21 +94,61 @@ impl<'p> Cursor<'p> {
         }
         self.steps = step.0 + 1..repeat.end.0;
         if repeat.is_timed() {
-            let (ordinal, chooser) = (runtime.history.count(step), &mut runtime.clock.chooser);
-            let mut at = Iteration { indices: &self.indices, ordinal, chooser };
-            let mut get = |value: &Option<DurationValue>| {
-                DurationValue::get_optional(value.as_ref(), &mut at)
-            };
-            if index == 0 {
-                own.next_release = get(&repeat.offset)?.unwrap_or_default();
-            }
-            let every = get(&repeat.every)?;
-            let release = (index == 0 || every.is_some()).then_some(own.next_release);
-            own.next_release += every.unwrap_or_default();
-            let timing =
-                PassTiming { index: index as u32, release, deadline: get(&repeat.deadline)? };
+            let timing = own.next_pass(&self.indices, runtime)?;
             runtime.begin_pass(thread, step, timing);
         }
         Ok(())
+    }
+
+    /// At the end of a run: notes the passes that the clock has released, but that the thread has not reached.
+    pub fn release_due_passes(
+        mut self,
+        runtime: &mut Runtime<'_>,
+        thread: ThreadId,
+        end: Time,
+    ) -> Result<(), Fault> {
+        while let Some(mut own) = self.loops.pop() {
+            let (depth, step) = (self.indices.len() - 1, own.step);
+            let later = if own.repeat.every.is_some() {
+                self.indices[depth] + 1..own.times.into()
+            } else {
+                0..0
+            };
+            if own.repeat.is_timed() {
+                runtime.abandon_pass(thread);
+            }
+            for index in later {
+                if runtime.loop_start(thread) + own.next_release > end {
+                    break;
+                }
+                self.indices[depth] = index;
+                let timing = own.next_pass(&self.indices, runtime)?;
+                runtime.record_pass(thread, step, timing);
+            }
+            self.indices.pop();
+        }
+        Ok(())
+    }
+}
+
+impl ActiveLoop<'_> {
+    /// The last of `indices` is that of the pass.
+    fn next_pass(
+        &mut self,
+        indices: &[u64],
+        runtime: &mut Runtime<'_>,
+    ) -> Result<PassTiming, Fault> {
+        let (repeat, index) = (self.repeat, indices[indices.len() - 1] as u32);
+        let (ordinal, chooser) = (runtime.history.count(self.step), &mut runtime.clock.chooser);
+        let mut at = Iteration { indices, ordinal, chooser };
+        let mut get =
+            |value: &Option<DurationValue>| DurationValue::get_optional(value.as_ref(), &mut at);
+        if index == 0 {
+            self.next_release = get(&repeat.offset)?.unwrap_or_default();
+        }
+        let every = get(&repeat.every)?;
+        let release = (index == 0 || every.is_some()).then_some(self.next_release);
+        self.next_release += every.unwrap_or_default();
+        Ok(PassTiming { index, release, deadline: get(&repeat.deadline)? })
     }
 }

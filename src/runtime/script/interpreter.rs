@@ -1,7 +1,7 @@
 //! Works out each step's values as its thread reaches it, and makes the call.
 
 use cmdsim_models::spec::Spec;
-use cmdsim_sim::Duration;
+use cmdsim_sim::{Duration, Time};
 use foldhash::HashSet;
 use slab::Slab;
 
@@ -86,6 +86,12 @@ impl<'p> Interpreter<'p> {
         }
         runtime.begin_enqueue(id, descriptor);
         Ok(())
+    }
+
+    /// Notes what the clock has released by the `end` of a run that did not finish.
+    pub fn release_due_passes(self, runtime: &mut Runtime<'_>, end: Time) -> Result<(), Fault> {
+        let mut cursors = (0..).map(ThreadId).zip(self.cursors);
+        cursors.try_for_each(|(id, cursor)| cursor.release_due_passes(runtime, id, end))
     }
 
     #[inline(never)]

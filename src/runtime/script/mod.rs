@@ -68,7 +68,14 @@ pub(crate) fn simulate(
     };
     let asleep = runtime.host.iter().find(|(_, thread)| thread.status == ThreadStatus::Sleeping);
     let asleep = asleep.map(|(_, thread)| thread.step);
-    let trace = runtime.into_trace(stop, device.clone(), *seed);
+    let (outcome, end) = runtime.conclude(stop);
+    // A run that has met a limit is an error below, and may have any number of passes left.
+    if outcome != Outcome::Stopped || *until == Some(end) {
+        interpreter
+            .release_due_passes(&mut runtime, end)
+            .map_err(|fault| program.error(vec![fault]))?;
+    }
+    let trace = runtime.into_trace((outcome, end), device.clone(), *seed);
     match stop {
         Stop::Waves => Err(too_many_waves(&trace)),
         _ if trace.outcome == Outcome::Stopped && until.is_none_or(|until| until > trace.end) => {

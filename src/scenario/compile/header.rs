@@ -105,6 +105,8 @@ impl Compiler<'_> {
         let stem = Path::new(&self.source.name).file_stem().unwrap_or_default();
         let name = self.constant(root, Key::Name).unwrap_or_else(|| stem.to_string_lossy().into());
         self.program.set_name(name);
+        let gpu = self.literal(root, Key::RecordedOn).map(str::to_owned);
+        self.program.set_recorded_on(gpu);
         if let (Some(field), Some(text)) =
             (root.get(Key::Flush), self.constant::<String>(root, Key::Flush))
         {

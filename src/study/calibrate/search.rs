@@ -42,7 +42,7 @@ const FIELDS: &[(&str, Affects, Range)] = &[
     ("serial_channels", Affects::Kernels, Range::Choice(&["false", "true"])),
     ("link.write", Affects::Link, Range::Rate(2e10)),
     ("link.read", Affects::Link, Range::Rate(2e10)),
-    ("link.arbitration", Affects::Link, Range::Choice(&["policy", "sticky"])),
+    ("link.arbitration", Affects::Link, Range::Choice(&["policy", "sticky", "fifo"])),
     ("link.duplex", Affects::Link, Range::Fraction),
     ("link.engines", Affects::Link, Range::LateChoice(&["2", "1"])),
     ("link.setup", Affects::Link, Range::Time(2e3)),

@@ -37,6 +37,12 @@ pub(super) struct Changes {
     what_ifs: Vec<WhatIf>,
 }
 
+/// Whether a key names a what-if.
+pub(super) fn is_what_if(key: &str) -> bool {
+    matches!(key.split_once(':'), Some(("scale" | "overlap", _)))
+        || ["scale-host", "drop-syncs"].contains(&key.replace('_', "-").as_str())
+}
+
 impl Axis {
     pub fn new(key: &str, values: Vec<String>, scenario: &Scenario) -> Result<Self, Error> {
         let params = &scenario.program.declared_params;

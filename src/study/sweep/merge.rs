@@ -1,128 +1,226 @@
-//! Reading a sweep's shards, and joining them.
+//! Joining a sweep's shards.
 
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
+use compact_str::CompactString;
+use foldhash::HashSet;
+
 use super::Shard;
-use super::results::{FIGURES, Row, SweepResults};
-use crate::input::table::Table;
+use super::axis::is_what_if;
+use super::results::{Row, SweepResults};
+use super::saved::SavedTable;
 use crate::input::{Error, Source, count};
 
+/// The joined shards, and the headings of any columns that someone had added to them.
+pub(crate) struct Merged {
+    pub results: SweepResults,
+    pub left_out: BTreeSet<String>,
+}
+
+/// Joins shards, given in any order, and names any that is missing. With a `hash`, the results of other
+/// inputs do not count.
+pub(crate) fn merge(
+    sources: impl Iterator<Item = Result<Source, Error>>,
+    hash: Option<&str>,
+) -> Result<Merged, Error> {
+    let tables = sources.map(|source| SavedTable::read(&source?)).collect::<Result<Vec<_>, _>>()?;
+    let is_current = |table: &SavedTable| {
+        hash.is_none_or(|hash| table.rows.iter().all(|row| row.figure("inputs_hash") == hash))
+    };
+    let (mut tables, stale): (Vec<_>, Vec<_>) = tables.into_iter().partition(is_current);
+    tables.retain(|table| !table.rows.is_empty());
+    check_one_sweep(&tables)?;
+    check_complete(&tables, &stale)?;
+
+    // A table whose columns stand as they were written knows best how the axes are ordered.
+    tables.sort_by_key(|table| table.varies_device.is_none());
+    let all: BTreeSet<&String> = tables.iter().flat_map(|table| &table.candidates).collect();
+    let (axes, others): (BTreeSet<_>, BTreeSet<_>) =
+        all.into_iter().cloned().partition(|heading| is_axis(heading, &tables));
+    let left_out = others.into_iter().filter(|heading| !heading.is_empty()).collect();
+    let order: Vec<String> =
+        tables[0].candidates.iter().filter(|heading| axes.contains(*heading)).cloned().collect();
+    let varies_device = tables[0].varies_device;
+    if let Some((table, lacking)) = tables
+        .iter()
+        .find_map(|table| Some((table, axes.iter().find(|axis| !table.candidates.contains(axis))?)))
+    {
+        return Err(Error::input(format!(
+            "{} has no column for the axis {lacking:?}, so it was edited; run its shard again",
+            table.name
+        )));
+    }
+    let mut rows = Vec::new();
+    for table in tables {
+        rows.extend(table.into_rows(&order)?);
+    }
+    let mut results = SweepResults::new(order, rows);
+    results.rows.dedup();
+    if let Some(twice) = results.rows.windows(2).find(|pair| pair[0].point == pair[1].point) {
+        return Err(Error::input(format!(
+            "point {} has two different results, so a file was edited; run its shard again",
+            twice[0].point
+        )));
+    }
+    results.restore_axes(varies_device)?;
+    Ok(Merged { results, left_out })
+}
+
+fn check_one_sweep(tables: &[SavedTable]) -> Result<(), Error> {
+    let Some(first) = tables.first() else { return Ok(()) };
+    let differs = |row: &Row| row.figure("inputs_hash") != first.rows[0].figure("inputs_hash");
+    tables.iter().find(|table| table.rows.iter().any(differs)).map_or(Ok(()), |other| {
+        Err(Error::input(format!(
+            "{} and {} are of different sweeps; run them with the same file, options and version",
+            other.name, first.name
+        )))
+    })
+}
+
+fn check_complete(tables: &[SavedTable], stale: &[SavedTable]) -> Result<(), Error> {
+    let stale = stale.first().map_or(String::new(), |first| {
+        format!(
+            "; {} the results of other inputs, as {} does",
+            match stale.len() {
+                1 => "1 file holds".to_owned(),
+                files => count(files, "file") + " hold",
+            },
+            first.name
+        )
+    });
+    let Some(first) = tables.first() else {
+        return Err(Error::input(format!(
+            "no shard of this sweep has results{stale}; see why its jobs failed, and run them again"
+        )));
+    };
+    let points = first.rows[0].figure("total_points").parse().unwrap_or(1).min(super::POINT_LIMIT);
+    let shards = tables.iter().rev().find_map(|table| table.shard).map_or(1, |shard| shard.count);
+    let present: HashSet<usize> =
+        tables.iter().flat_map(|table| &table.rows).map(|row| row.point).collect();
+    if let Some(point) = present.iter().filter(|&&point| point >= points).min() {
+        return Err(Error::input(format!(
+            "this sweep has no point {point}, so a file was edited; run its shard again"
+        )));
+    }
+    let missing: BTreeSet<usize> =
+        (0..points).filter(|point| !present.contains(point)).map(|point| point % shards).collect();
+    if missing.is_empty() {
+        return Ok(());
+    }
+    let listed: Vec<_> =
+        missing.iter().take(50).map(|&index| Shard { index, count: shards }.to_string()).collect();
+    Err(Error::input(format!(
+        "{} missing or incomplete: {}{stale}; run each with --shard and merge again",
+        count(missing.len(), "shard"),
+        listed.join(", ")
+    )))
+}
+
+/// Every axis leaves a mark in the rows, which a column that someone has added does not.
+fn is_axis(heading: &str, tables: &[SavedTable]) -> bool {
+    let mut rows = tables.iter().flat_map(|table| &table.rows);
+    heading == "device"
+        || is_what_if(heading)
+        || rows.any(|row| row.settings_of(heading).next().is_some())
+}
+
 impl Row {
-    fn is_sound(&self, column: &str) -> bool {
-        let cell = self.figure(column);
-        let is_time = || self.time(column).is_some();
-        match column {
-            "status" => ["finished", "failed", "deadlock", "stopped", "error"].contains(&cell),
-            "seed" | "total_points" => cell.parse::<u64>().is_ok(),
-            "inputs_hash" => cell.len() == "h".len() + 16,
-            _ if self.figure("status") == "error" => true,
-            "commands" | "failed_commands" | "deadline_misses" => cell.parse::<u64>().is_ok(),
-            "makespan_ns" | "device_span_ns" => is_time(),
-            "max_response_ns" => cell.is_empty() || is_time(),
-            _ => true,
+    /// What follows each `key=` in the text of its parameters and overrides, for the axis with this heading.
+    fn settings_of<'r>(&'r self, heading: &'r str) -> impl Iterator<Item = &'r str> {
+        let key = heading.strip_prefix("param.").unwrap_or(heading);
+        let starts =
+            ["params", "overrides"].map(|name| self.figure(name)).into_iter().flat_map(|text| {
+                std::iter::once(text).chain(text.match_indices(' ').map(|(at, _)| &text[at + 1..]))
+            });
+        starts.filter_map(move |text| text.strip_prefix(key)?.strip_prefix('='))
+    }
+
+    /// A spreadsheet respells a cell such as `0.50` or `true`, but not the text in which it stands too.
+    fn as_written(&self, heading: &str, cell: &str) -> Option<CompactString> {
+        let is_whole = |rest: &str| {
+            rest.strip_prefix(cell).is_some_and(|rest| rest.is_empty() || rest.starts_with(' '))
+        };
+        if is_what_if(heading) && self.settings_of(heading).next().is_none() {
+            return Some(if ["TRUE", "True", "FALSE", "False"].contains(&cell) {
+                cell.to_lowercase().into()
+            } else {
+                cell.into()
+            });
         }
+        if self.settings_of(heading).next().is_none()
+            || self.figure("status") == "error"
+            || self.settings_of(heading).any(is_whole)
+        {
+            return Some(cell.into());
+        }
+        let number = |text: &str| text.parse::<f64>().ok();
+        let is_it = |word: &&str| {
+            word.eq_ignore_ascii_case(cell)
+                || number(word).is_some() && number(word) == number(cell)
+        };
+        self.settings_of(heading)
+            .filter_map(|rest| rest.split(' ').next())
+            .find(is_it)
+            .map(Into::into)
+    }
+}
+
+impl SavedTable {
+    /// With a value for each of these axes, all of which it has.
+    fn into_rows(mut self, axes: &[String]) -> Result<Vec<Row>, Error> {
+        let columns: Vec<usize> = axes
+            .iter()
+            .filter_map(|axis| self.candidates.iter().position(|own| own == axis))
+            .collect();
+        for row in &mut self.rows {
+            let values = axes.iter().zip(&columns).map(|(axis, &column)| {
+                let cell = &row.values[column];
+                let written = if axis == "device" { Some(cell.clone()) } else { row.as_written(axis, cell) };
+                written.ok_or_else(|| Error::input(format!(
+                    "{}: {axis} is {cell:?} at point {}, which is not what that point ran with, so the file was edited; run its shard again",
+                    self.name, row.point
+                )))
+            });
+            row.values = values.collect::<Result<_, _>>()?;
+        }
+        Ok(self.rows)
     }
 }
 
 impl SweepResults {
-    fn read(source: &Source) -> Result<(Self, Option<Shard>), Error> {
-        let table = Table::new(source, &[&["point"][..], &FIGURES].concat())?;
-        let (columns, point) = (FIGURES.map(|name| table.column(name)), table.column("point"));
-        let (mut rows, mut shard, shard_column) = (Vec::new(), None, table.column("shard"));
-        let is_axis = |&column: &usize| match Some(column) {
-            // It is an axis if it stands among them.
-            known if known == table.column("device") => known < table.column("seed"),
-            known => {
-                known != point
-                    && known != shard_column
-                    && !columns.contains(&known)
-                    && !table.heading(column).is_empty()
-            }
-        };
-        let axes: Vec<usize> = (0..table.width()).filter(is_axis).collect();
-        for cells in table.rows() {
-            let cells = cells?;
-            let damaged = |column: &str| {
-                let cell = cells.text(table.column(column));
-                cells.error(cell, format!("{column} is {cell:?}, which no sweep writes, so the file was edited or cut short; run its shard again"))
-            };
-            let row = Row {
-                point: cells.text(point).parse().map_err(|_| damaged("point"))?,
-                values: axes.iter().map(|&column| cells.text(Some(column)).into()).collect(),
-                figures: columns.map(|column| cells.text(column).into()).into(),
-            };
-            if let Some(column) = FIGURES.into_iter().find(|column| !row.is_sound(column)) {
-                return Err(damaged(column));
-            }
-            shard = shard.or(cells.text(shard_column).parse().ok());
-            rows.push(row);
+    /// Drops `device` unless it is an axis, and puts moved axes back in their order, from slowest to fastest.
+    fn restore_axes(&mut self, varies_device: Option<bool>) -> Result<(), Error> {
+        let mut axes: Vec<usize> = (0..self.axes.len()).collect();
+        let others: Vec<usize> =
+            axes.iter().copied().filter(|&axis| self.axes[axis] != "device").collect();
+        if !varies_device.unwrap_or_else(|| !self.tells_points_apart(&others)) {
+            axes = others;
         }
-        Ok((
-            Self::new(axes.iter().map(|&column| table.heading(column).to_owned()).collect(), rows),
-            shard,
-        ))
+        if !self.tells_points_apart(&axes) {
+            return Err(Error::input(
+                "two points have the same axes and seed, so the column of an axis was renamed or removed; run the shards again",
+            ));
+        }
+        let stride = |&axis: &usize| {
+            self.rows.iter().position(|row| row.values[axis] != self.rows[0].values[axis])
+        };
+        if !axes.iter().filter_map(stride).rev().is_sorted() {
+            axes.sort_by_cached_key(|axis| stride(axis).map(Reverse));
+        }
+        self.axes = axes.iter().map(|&axis| self.axes[axis].clone()).collect();
+        for row in &mut self.rows {
+            row.values = axes.iter().map(|&axis| row.values[axis].clone()).collect();
+        }
+        Ok(())
     }
 
-    /// Joins shards, given in any order, and names any that is missing.
-    pub(crate) fn merge(
-        sources: impl Iterator<Item = Result<Source, Error>>,
-    ) -> Result<Self, Error> {
-        let (mut all, mut shards, mut first) =
-            (Self::new(Vec::new(), Vec::new()), 1, None::<(String, String)>);
-        for source in sources {
-            let source = source?;
-            let (part, shard) = Self::read(&source)?;
-            for row in &part.rows {
-                let (name, inputs) = first.get_or_insert_with(|| {
-                    (source.name.clone(), row.figure("inputs_hash").to_owned())
-                });
-                if row.figure("inputs_hash") != inputs {
-                    return Err(Error::input(format!(
-                        "{} and {name} are of different sweeps; run them with the same file, options and version",
-                        source.name
-                    )));
-                }
-            }
-            shards = shard.map_or(shards, |shard| shard.count);
-            if !all.rows.is_empty() && all.axes != part.axes {
-                return Err(Error::input(format!(
-                    "{} has the axes {:?}, and those before it {:?}, so one was edited; run its shard again",
-                    source.name, part.axes, all.axes
-                )));
-            }
-            all.axes = part.axes;
-            all.rows.extend(part.rows);
-        }
-        let mut all = Self::new(all.axes, all.rows);
-        all.rows.dedup();
-        if let Some(twice) = all.rows.windows(2).find(|pair| pair[0].point == pair[1].point) {
-            return Err(Error::input(format!(
-                "point {} has two different results, so a file was edited; run its shard again",
-                twice[0].point
-            )));
-        }
-        let points = all
-            .rows
-            .first()
-            .and_then(|row| row.figure("total_points").parse::<usize>().ok())
-            .unwrap_or(1)
-            .min(super::POINT_LIMIT);
-        let is_missing =
-            |point: &usize| all.rows.binary_search_by_key(point, |row| row.point).is_err();
-        let missing: BTreeSet<usize> =
-            (0..points).filter(is_missing).map(|point| point % shards).collect();
-        if missing.is_empty() {
-            return Ok(all);
-        }
-        let listed: Vec<_> = missing
-            .iter()
-            .take(50)
-            .map(|&index| Shard { index, count: shards }.to_string())
-            .collect();
-        Err(Error::input(format!(
-            "{} missing or incomplete: {}; run each with --shard and merge again",
-            count(missing.len(), "shard"),
-            listed.join(", ")
-        )))
+    fn tells_points_apart(&self, axes: &[usize]) -> bool {
+        let mut seen = HashSet::default();
+        let first_seed =
+            self.rows.iter().filter(|row| row.figure("seed") == self.rows[0].figure("seed"));
+        first_seed
+            .map(|row| axes.iter().map(|&axis| &row.values[axis]).collect::<Vec<_>>())
+            .all(|values| seen.insert(values))
     }
 }

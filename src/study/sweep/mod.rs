@@ -2,11 +2,12 @@
 
 mod axis;
 pub(crate) mod journal;
-mod merge;
+pub(crate) mod merge;
 pub(crate) mod point;
 pub(crate) mod report;
 pub(crate) mod results;
 mod run;
+mod saved;
 mod shard;
 
 use cmdsim_sim::stable_hash;
@@ -20,6 +21,13 @@ use axis::Axis;
 use results::{Row, SweepResults};
 
 const POINT_LIMIT: usize = 10_000_000;
+
+pub(crate) fn check_size(points: usize) -> Result<(), Error> {
+    let limit = count(POINT_LIMIT, "point");
+    (points <= POINT_LIMIT).then_some(()).ok_or_else(|| {
+        Error::limit(format!("this is over the limit of {limit}; use fewer values or seeds"))
+    })
+}
 
 /// A grid of variants of one scenario. The last axis varies fastest, and the seed faster still.
 ///
@@ -51,8 +59,10 @@ impl Sweep {
         key: &str,
         values: impl IntoIterator<Item: ToString>,
     ) -> Result<Self, Error> {
+        let values = values.into_iter();
+        check_size(values.size_hint().0)?;
         let values: Vec<String> =
-            values.into_iter().take(POINT_LIMIT + 1).map(|value| value.to_string()).collect();
+            values.take(POINT_LIMIT + 1).map(|value| value.to_string()).collect();
         let mut seen = foldhash::HashSet::default();
         if values.is_empty() || values.iter().any(|value| value.is_empty() || !seen.insert(value)) {
             return Err(Error::input(format!(
@@ -89,21 +99,14 @@ impl Sweep {
         if seeds == 0 {
             return Err(Error::input("a sweep needs at least 1 seed"));
         }
+        check_size(seeds)?;
         let first = self.scenario.settings.seed;
-        self.seeds = (0..seeds.min(POINT_LIMIT + 1) as u64)
-            .map(|offset| first.wrapping_add(offset))
-            .collect();
+        self.seeds = (0..seeds as u64).map(|offset| first.wrapping_add(offset)).collect();
         self.within_limit()
     }
 
     fn within_limit(self) -> Result<Self, Error> {
-        let error = || {
-            Error::limit(format!(
-                "this is over the limit of {}; use fewer values or seeds",
-                count(POINT_LIMIT, "point")
-            ))
-        };
-        (self.point_count() <= POINT_LIMIT).then_some(self).ok_or_else(error)
+        check_size(self.point_count()).map(|()| self)
     }
 
     /// How many runs there are.

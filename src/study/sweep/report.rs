@@ -69,7 +69,10 @@ impl SweepResults {
             *twins.entry((&variant.values[..axis], &variant.values[axis + 1..])).or_insert(outcome)
                 == outcome
         });
-        agree && twins.len() < variants.len()
+        // Runs that never ended have nothing to agree in.
+        agree
+            && twins.len() < variants.len()
+            && variants.iter().all(|variant| variant.unfinished == 0)
     }
 
     pub(crate) fn variants(&self) -> Vec<Variant<'_>> {

@@ -1,0 +1,98 @@
+//! A sweep's table or shard, read back as it was written or as a spreadsheet saved it.
+
+use compact_str::{CompactString, ToCompactString};
+
+use super::Shard;
+use super::results::{FIGURES, Row, is_reserved};
+use crate::analysis::report::Ns;
+use crate::input::table::{CsvRow, Table};
+use crate::input::{Error, Source};
+
+pub(super) struct SavedTable {
+    pub name: String,
+    /// The headings that may be axes, in the file's order. Each row has a value for each.
+    pub candidates: Vec<String>,
+    /// Whether `device` stands among the axes; `None` if columns were moved, so that its place says nothing.
+    pub varies_device: Option<bool>,
+    pub rows: Vec<Row>,
+    pub shard: Option<Shard>,
+}
+
+impl SavedTable {
+    pub fn read(source: &Source) -> Result<Self, Error> {
+        let table = Table::new(source, &[&["point"][..], &FIGURES].concat())?;
+        let [point, shard_column, device, seed] =
+            ["point", "shard", "device", "seed"].map(|name| table.column(name));
+        let columns = FIGURES.map(|name| table.column(name));
+        let is_candidate = |&column: &usize| {
+            let is_known = columns.contains(&Some(column)) || is_reserved(table.heading(column));
+            Some(column) == device || !is_known && Some(column) != point
+        };
+        let candidates: Vec<usize> = (0..table.width()).filter(is_candidate).collect();
+        let (mut rows, mut shard) = (Vec::new(), None);
+        for cells in table.rows() {
+            let cells = cells?;
+            let is_error = cells.text(table.column("status")) == "error";
+            let figures =
+                FIGURES.iter().zip(columns).map(|(name, at)| figure(&cells, name, at, is_error));
+            rows.push(Row {
+                point: whole(&cells, "point", point)? as usize,
+                figures: figures.collect::<Result<_, _>>()?,
+                values: candidates.iter().map(|&at| cells.number(Some(at)).into()).collect(),
+            });
+            shard = shard.or(cells.text(shard_column).parse().ok());
+        }
+        let fixed = std::iter::once(point).chain(columns).filter(|&column| column != device);
+        Ok(Self {
+            name: source.name.clone(),
+            candidates: candidates.iter().map(|&at| table.heading(at).to_owned()).collect(),
+            varies_device: fixed.is_sorted().then_some(device < seed),
+            rows,
+            shard,
+        })
+    }
+}
+
+fn damaged(cells: &CsvRow<'_>, name: &str, column: Option<usize>) -> Error {
+    let cell = cells.text(column);
+    cells.error(cell, format!("{name} is {cell:?}, which no sweep writes, so the file was edited or cut short; run its shard again"))
+}
+
+/// pandas writes `4.0` for a 4 in a column with gaps.
+fn whole(cells: &CsvRow<'_>, name: &str, column: Option<usize>) -> Result<u64, Error> {
+    cells.refuse_rounded(column)?;
+    let text = cells.number(column);
+    let digits =
+        text.split_once('.').filter(|(_, rest)| *rest == "0").map_or(&*text, |(digits, _)| digits);
+    digits.parse().map_err(|_| damaged(cells, name, column))
+}
+
+/// The cell as the sweep wrote it. A point that could not run has no figures.
+fn figure(
+    cells: &CsvRow<'_>,
+    name: &str,
+    column: Option<usize>,
+    is_error: bool,
+) -> Result<CompactString, Error> {
+    let text = cells.text(column);
+    let is_sound = match name {
+        "status" => ["finished", "failed", "deadlock", "stopped", "error"].contains(&text),
+        "inputs_hash" => text.len() == "h".len() + 16,
+        "seed" | "total_points" => return Ok(whole(cells, name, column)?.to_compact_string()),
+        "commands" | "failed_commands" | "deadline_misses" if !is_error => {
+            return Ok(whole(cells, name, column)?.to_compact_string());
+        }
+        "makespan_ns" | "device_span_ns" | "max_response_ns" => {
+            cells.refuse_rounded(column)?;
+            match cells.time(column) {
+                Ok(Some(time)) => return Ok(Ns::from(time).to_compact_string()),
+                Ok(None) if is_error || name == "max_response_ns" => {
+                    return Ok(CompactString::default());
+                }
+                _ => false,
+            }
+        }
+        _ => true,
+    };
+    is_sound.then(|| text.into()).ok_or_else(|| damaged(cells, name, column))
+}
