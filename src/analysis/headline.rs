@@ -19,6 +19,15 @@ struct Path<'a> {
 }
 
 pub(crate) fn headline(trace: &Trace, segments: &[Segment<'_>]) -> String {
+    let scope = if trace.reached_its_end() || trace.deadlock().is_some() {
+        ""
+    } else {
+        "This is of the part before the time limit alone. "
+    };
+    scope.to_owned() + &main_cause(trace, segments)
+}
+
+fn main_cause(trace: &Trace, segments: &[Segment<'_>]) -> String {
     if segments.is_empty() {
         return "Nothing in this run takes any time.".to_owned();
     }

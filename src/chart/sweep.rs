@@ -70,7 +70,7 @@ impl HeatMap {
         }
         let cell = |(at, variant): (_, &Variant<'_>)| Cell {
             at,
-            mean: variant.mean().filter(|_| variant.unfinished == 0),
+            mean: variant.mean(),
             margin: variant.margin(),
             sorted: variant.sorted.clone(),
             unfinished: variant.unfinished,

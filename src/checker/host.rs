@@ -176,6 +176,12 @@ impl<'a> Walk<'_, 'a> {
             || self.program.instance_name(instance).unwrap_or_else(|| "a command".to_owned());
         match purpose {
             Purpose::Enqueue(request) => {
+                if made
+                    .and_then(Event::command)
+                    .is_none_or(|id| trace.record(id).state != State::Refused)
+                {
+                    self.unroller.note_enqueue(instance, request.queue);
+                }
                 let title = name();
                 self.enqueue(
                     made.and_then(|event| trace.command_of(event)),

@@ -97,8 +97,9 @@ impl HardwareChoice {
                 .match_indices('-')
                 .map(|(at, _)| (&wanted[..at], &wanted[at + 1..]))
                 .chain([(&**wanted, "")]);
+            // PoCL, for one, gives its usual name only in its version.
             halves.any(|(name, version)| {
-                contains(&platform.name, name) && contains(&platform.version, version)
+                contains(&title(device), name) && contains(&platform.version, version)
             })
         };
         Some(narrow(devices, wanted, title, fits)?).filter(|found| !found.is_empty()).ok_or_else(

@@ -11,6 +11,7 @@ use same_file::Handle;
 
 use super::terminal;
 use crate::chart::Chart;
+use crate::device::Device;
 use crate::input::{Error, ErrorKind};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
@@ -48,6 +49,18 @@ impl Output {
                 known.join(", ")
             )));
         };
+        if let Some(up) = target(path).ancestors().find(|up| up.ends_with("..") && !up.exists()) {
+            return Err(Error::input(format!(
+                "{} leads out of a folder that does not exist; write the path without it",
+                up.display()
+            )));
+        }
+        if format != Format::Ron && is_device_file(path) {
+            return Err(Error::input(format!(
+                "{} is a device file; write to another file",
+                path.display()
+            )));
+        }
         if inputs.iter().any(|input| is_same_file(input, path)) {
             return Err(Error::input(format!(
                 "{} is the input; write to another file",
@@ -130,6 +143,12 @@ fn is_same_file(input: &Path, output: &Path) -> bool {
     let open = |path: &Path| path.is_file().then(|| Handle::from_path(path).ok()).flatten();
     let input = if input == Path::new("-") { Handle::stdin().ok() } else { open(input) };
     input.is_some() && input == open(output)
+}
+
+/// Judged by content, since a scenario or another device file may be what names it.
+fn is_device_file(path: &Path) -> bool {
+    let is_small = |file: fs::Metadata| file.is_file() && file.len() < 1 << 20;
+    fs::metadata(path).is_ok_and(is_small) && Device::load(path).is_ok()
 }
 
 /// Writes the charts among `outputs`, drawing only if there are any.

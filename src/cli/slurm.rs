@@ -35,20 +35,22 @@ fn shell_line(words: impl IntoIterator<Item = impl Into<OsString>>) -> Result<St
     line.ok_or_else(|| Error::input("paths given to Slurm must be UTF-8 text"))
 }
 
-/// The user's options without one, however that is spelt: sbatch takes the start of a name too, and a value in
-/// the same word or the next.
-fn without(options: &[String], (letter, name): SbatchOption) -> Vec<String> {
-    let (mut kept, mut words) = (Vec::new(), options.iter());
+/// The user's options without one, and its last value. sbatch takes the start of a name too, and a value in the
+/// same word or the next.
+fn without(options: &[String], (letter, name): SbatchOption) -> (Vec<String>, Option<&str>) {
+    let (mut kept, mut value, mut words) = (Vec::new(), None, options.iter());
     while let Some(word) = words.next() {
-        let head = word.split('=').next().unwrap_or_default();
+        let (head, tail) = word.split_once('=').unwrap_or((word, ""));
         let is_named = head.len() > "--a".len() && name.starts_with(head);
         if word == letter || is_named && head == word {
-            words.next();
-        } else if !is_named && !word.starts_with(letter) {
+            value = words.next().map(String::as_str);
+        } else if let Some(attached) = word.strip_prefix(letter).or(is_named.then_some(tail)) {
+            value = Some(attached);
+        } else {
             kept.push(word.clone());
         }
     }
-    kept
+    (kept, value)
 }
 
 /// The most tasks in one array, if the cluster tells.
@@ -95,8 +97,17 @@ fn sbatch(options: &[String], arguments: &str) -> Result<String, Error> {
 
 /// A user's own `--array` counts on the number of shards that they asked for.
 fn shard_count(asked: usize, points: usize, options: &[String]) -> Result<usize, Error> {
-    if without(options, ARRAY) != options {
-        return Ok(asked);
+    if let (_, Some(array)) = without(options, ARRAY) {
+        // An array is a list of ranges, each with a step after `:`, and then a throttle after `%`.
+        let ranges = array.split(',').filter_map(|range| range.split([':', '%']).next());
+        let mut ends =
+            ranges.flat_map(|range| range.split('-')).filter_map(|end| end.parse::<usize>().ok());
+        return ends.find(|&end| end >= asked).map_or(Ok(asked), |end| {
+            Err(Error::input(format!(
+                "--array={array} names shard {end}, but --slurm {asked} makes shards 0 to {}",
+                asked - 1
+            )))
+        });
     }
     let shards = asked.min(points);
     match largest_array().filter(|&most| most < shards) {
@@ -148,7 +159,7 @@ pub(super) fn submit(
         count(shards, "shard")
     ))?;
 
-    let shared = without(&without(options, ARRAY), DEPENDENCY);
+    let shared = without(&without(options, ARRAY).0, DEPENDENCY).0;
     let own = [vec![log("merge")], shared, vec![format!("--dependency=afterany:{array}")]].concat();
     let merger = sbatch(&own, &merge).map_err(|error| {
         let cause = error.diagnostics()[0].message();

@@ -78,6 +78,8 @@ pub(super) struct EventReader<R> {
     reader: R,
     buffer: Vec<u8>,
     position: usize,
+    /// How much of the buffer is text. The rest is kept, so that it need not be cleared for each read.
+    filled: usize,
     total: u64,
     /// Whether the packed stream ended too early.
     is_truncated: bool,
@@ -85,27 +87,37 @@ pub(super) struct EventReader<R> {
 
 impl<R: Read> EventReader<R> {
     pub fn new(reader: R) -> Self {
-        Self { reader, buffer: Vec::new(), position: 0, total: 0, is_truncated: false }
+        Self { reader, buffer: Vec::new(), position: 0, filled: 0, total: 0, is_truncated: false }
     }
 
     fn rest(&self) -> &[u8] {
-        &self.buffer[self.position..]
+        &self.buffer[self.position..self.filled]
     }
 
     fn refill(&mut self) -> Result<(), Interruption> {
-        self.buffer.drain(..std::mem::take(&mut self.position));
-        let before = self.buffer.len();
+        self.buffer.copy_within(self.position..self.filled, 0);
+        self.filled -= std::mem::take(&mut self.position);
+        let before = self.filled;
         if before > VALUE_LIMIT || self.total > SIZE_LIMIT {
             return Err(Interruption::TooLarge);
         }
-        // What was read before a truncated gzip stream ended is kept.
-        let wanted = CHUNK.max(before).min(VALUE_LIMIT + 1 - before);
-        match self.reader.by_ref().take(wanted as u64).read_to_end(&mut self.buffer) {
-            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => self.is_truncated = true,
-            result => _ = result.map_err(Interruption::Unreadable)?,
+        let wanted = (before + CHUNK.max(before)).min(VALUE_LIMIT + 1);
+        self.buffer.resize(wanted.max(self.buffer.len()), 0);
+        while self.filled < wanted {
+            match self.reader.read(&mut self.buffer[self.filled..wanted]) {
+                Ok(0) => break,
+                Ok(length) => self.filled += length,
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                // What was read before a truncated gzip stream ended is kept.
+                Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {
+                    self.is_truncated = true;
+                    break;
+                }
+                Err(error) => return Err(Interruption::Unreadable(error)),
+            }
         }
-        self.total += (self.buffer.len() - before) as u64;
-        if self.buffer.len() > before { Ok(()) } else { Err(Interruption::Truncated) }
+        self.total += (self.filled - before) as u64;
+        if self.filled > before { Ok(()) } else { Err(Interruption::Truncated) }
     }
 
     /// The next byte that is not white space or a separator.
@@ -116,7 +128,7 @@ impl<R: Read> EventReader<R> {
                     self.position += offset;
                     return Ok(self.buffer[self.position]);
                 }
-                None => self.position = self.buffer.len(),
+                None => self.position = self.filled,
             }
             self.refill()?;
         }

@@ -107,7 +107,7 @@ impl Import {
             .commands
             .first()
             .and_then(|first| recording.gpu_names.get(&first.activity.device));
-        emitter.builder.set_recorded_on(gpu.cloned());
+        emitter.builder.set_recorded_on(gpu.filter(|name| !name.trim().is_empty()).cloned());
         emitter.builder.set_name(name.replace(['{', '}'], "_"));
         let unexplained = (!emitter.unexplained.is_empty()).then(|| {
             let (delays, total) = (count(emitter.unexplained.len(), "long delay"), emitter.unexplained.iter().copied().sum::<Duration>());

@@ -1,6 +1,7 @@
 //! Nsight Systems SQLite exports, whose tables and columns come and go between versions.
 
-use std::io::{self, Read};
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom};
 
 use foldhash::HashMap;
 use rusqlite::types::ValueRef;
@@ -29,6 +30,11 @@ pub(super) fn read(stream: input::Stream) -> Result<Recording, Error> {
             (copy.path().to_string_lossy().into_owned(), Some(copy))
         }
     };
+    if holds_a_second_database(&path).unwrap_or(false) {
+        return Err(Error::input(format!(
+            "{name} holds more than one export; give each as a file of its own"
+        )));
+    }
     let read = || {
         let escaped =
             path.replace('%', "%25").replace('?', "%3f").replace('#', "%23").replace('/', "%2f");
@@ -47,6 +53,17 @@ pub(super) fn read(stream: input::Stream) -> Result<Recording, Error> {
     read().map_err(|error: rusqlite::Error| {
         Error::input(format!("{name} is damaged or truncated ({error}); export it again with `nsys export --type sqlite`"))
     })
+}
+
+/// SQLite ignores whatever follows the pages that the header counts.
+fn holds_a_second_database(path: &str) -> io::Result<bool> {
+    let (mut file, mut header, mut after) = (File::open(path)?, [0; 32], [0; 16]);
+    file.read_exact(&mut header)?;
+    // A page of 65,536 bytes is written as 1.
+    let page_size = u32::from_le_bytes([0, header[16], header[17] & 1, 0]);
+    let pages = u32::from_be_bytes([header[28], header[29], header[30], header[31]]);
+    file.seek(SeekFrom::Start(u64::from(page_size) * u64::from(pages.max(1))))?;
+    file.read_exact(&mut after).map(|()| header.starts_with(&after))
 }
 
 fn unpack(stream: input::Stream) -> Result<NamedTempFile, Error> {

@@ -145,6 +145,7 @@ impl Simulator<'_> {
             && list.iter().any(|&event| self.error_of(event).is_some());
         let mut rules: Vec<Rule> = list.iter().copied().map(Rule::Listed).collect();
         if !is_refused {
+            self.host.unroller.note_enqueue(instance, queue);
             rules.extend(self.implied_rules(&request, list.is_empty()));
         }
         let conditions = rules.iter().map(|&rule| Condition { rule, was_open: true, allows: None });

@@ -137,13 +137,32 @@ pub(crate) struct Unroller<'a> {
     program: &'a Program,
     seed: u64,
     runs: HashMap<StepId, u32>,
-    /// For each queue, the latest command of its child queue that it has yet to wait for.
-    unjoined: HashMap<QueueId, Instance>,
+    /// For each queue, the latest command enqueued in its child.
+    aside: HashMap<QueueId, Instance>,
+    /// Which of those each thread has waited for.
+    joined: HashMap<(ThreadId, QueueId), Instance>,
 }
 
 impl<'a> Unroller<'a> {
     pub fn new(program: &'a Program, seed: u64) -> Self {
-        Self { program, seed, runs: HashMap::default(), unjoined: HashMap::default() }
+        Self {
+            program,
+            seed,
+            runs: HashMap::default(),
+            aside: HashMap::default(),
+            joined: HashMap::default(),
+        }
+    }
+
+    pub fn note_enqueue(&mut self, instance: Instance, queue: QueueId) {
+        self.aside.extend(self.program[queue].parent.map(|parent| (parent, instance)));
+    }
+
+    fn unjoined(&self, thread: ThreadId, queue: QueueId) -> Option<Instance> {
+        self.aside
+            .get(&queue)
+            .copied()
+            .filter(|last| self.joined.get(&(thread, queue)) != Some(last))
     }
 
     /// `None` at the script's end.
@@ -176,14 +195,14 @@ impl<'a> Unroller<'a> {
         };
         let mut optional =
             |value: &Option<DurationValue>| DurationValue::get_optional(value.as_ref(), at);
-        let mut names = Vec::new();
+        let (mut names, thread) = (Vec::new(), program[visit.step].thread);
         let purpose = match &program.steps[visit.step.index()] {
             Step::Command(command) => {
                 names = self.names(&command.after, indices, script)?;
                 let request = self.request(command, instance, at)?;
-                match program[request.queue].parent {
-                    Some(parent) => _ = self.unjoined.insert(parent, instance),
-                    None => names.extend(self.unjoined.remove(&request.queue)),
+                if let Some(last) = self.unjoined(thread, request.queue) {
+                    self.joined.insert((thread, request.queue), last);
+                    names.push(last);
                 }
                 Purpose::Enqueue(request)
             }
@@ -206,7 +225,7 @@ impl<'a> Unroller<'a> {
                 match &sync.call {
                     SyncCall::Flush => Purpose::Flush(queue, replay),
                     SyncCall::Finish => {
-                        names.extend(queue.and_then(|queue| self.unjoined.get(&queue)));
+                        names.extend(queue.and_then(|queue| self.unjoined(thread, queue)));
                         Purpose::Finish(queue, replay)
                     }
                     SyncCall::Wait { timeout } => Purpose::Wait(optional(timeout)?, replay),

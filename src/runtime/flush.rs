@@ -46,10 +46,19 @@ impl Runtime<'_> {
             LastFlush { next_command: self.commands.next_id().index(), pending: queues };
     }
 
-    /// A waiting thread also flushes the queues that the program has every wait flush.
-    pub(super) fn flush_shared_queues(&mut self, thread: ThreadId) {
-        for position in 0..self.plan.flushed_by_every_wait.len() {
-            let queue = self.plan.flushed_by_every_wait[position];
+    /// A waiting thread also flushes the queues that the program has every wait flush. After the first time,
+    /// only those with a new command or in `advanced` can have anything to do.
+    pub(super) fn flush_shared_queues(&mut self, thread: ThreadId, advanced: &[QueueId]) {
+        if self.plan.flushed_by_every_wait.is_empty() {
+            return;
+        }
+        let mut queues =
+            match self.host[thread].shared_flush.replace(self.commands.next_id().index()) {
+                Some(first) => self.queues_used_since(first, advanced.to_vec()),
+                None => self.all_queues().collect(),
+            };
+        queues.retain(|queue| self.plan.flushed_by_every_wait.binary_search(queue).is_ok());
+        for queue in queues {
             self.refill(thread, queue);
             self.watch_queue(thread, queue);
         }

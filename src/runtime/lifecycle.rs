@@ -340,7 +340,7 @@ impl Runtime<'_> {
         }
         let in_order = queue.plan.in_order;
         while let Some(thread) = queue.watchers.pop() {
-            self.host.wake(thread);
+            self.host.tell_of_end_in(thread, queue_id);
         }
 
         self.tell_waiters(id.into(), dependants);

@@ -96,3 +96,17 @@ fn check_compare_and_sweep_say_that_they_saw_only_a_part() {
     let table = folder.ok("sweep s.ron --until 9ms --vary scale:k=1,2");
     assert!(!table.contains("Best") && !table.contains("no difference"), "{table}");
 }
+
+#[test]
+fn a_sweep_gives_no_figure_that_leaves_out_the_runs_that_were_cut_off() {
+    let folder =
+        Folder::new().with("s.ron", r#"Scenario(host: [Kernel(time: "uniform(1ms, 9ms)")])"#);
+    let table = folder.ok("sweep s.ron --until 3ms --seeds 200");
+    // About a quarter finish, so only the 5th percentile is known.
+    let row: Vec<_> = table.lines().nth(2).unwrap().split_whitespace().collect();
+    assert!(matches!(row[..], ["-", "-", _, "ms", "-", "-", _]), "{table}");
+    assert_has(
+        &folder.cmdsim("explain s.ron --until 1ms").out,
+        &["the part before the time limit"],
+    );
+}

@@ -91,6 +91,10 @@ fn an_input_is_never_overwritten_under_any_name() {
     assert_has(&piped.err, &["t.json is the input"]);
     assert_eq!((piped.code, folder.read("t.json")), (2, trace(2)));
     assert_has(&folder.refused("run t.json -o a.csv --events ./a.csv"), &["two outputs"]);
+    assert_has(&folder.refused("run t.json -o new/../t.json"), &["a folder that does not exist"]);
+
+    let folder = folder.with("d.json", r#"Device(base: "tx2")"#);
+    assert_has(&folder.refused("run t.json --device d.json -o d.json"), &["is a device file"]);
 
     let folder = folder.with("m/a.ron", SCENARIO).with("m/a.csv", "");
     assert_has(&folder.refused("calibrate --from m -o m/a.ron"), &["is the input"]);

@@ -329,6 +329,8 @@ fn nsight_joins_by_process_and_follows_recorded_events() {
     let odd = Folder::new().with("a?b#%41.SQLITE", &bytes);
     assert_eq!(json(&odd.ok("run a?b#%41.SQLITE --json"))["name"], "a?b#%41");
     assert_eq!(std::fs::read_dir(odd.path("")).unwrap().count(), 1);
+    let folder = folder.with("two.sqlite", bytes.repeat(2));
+    assert_has(&folder.refused("run two.sqlite"), &["more than one export"]);
     assert_has(
         &folder.with("cut.sqlite", &bytes[..bytes.len() / 2]).refused("run cut.sqlite"),
         &["damaged or truncated"],

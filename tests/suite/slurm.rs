@@ -84,6 +84,15 @@ fn the_users_dependency_and_array_are_for_the_shards_alone() {
 }
 
 #[test]
+fn an_array_that_names_a_shard_too_many_is_not_submitted() {
+    let folder = cluster();
+    let refused = submit(&folder, "--seeds 8 --slurm 4 --sbatch=--array=1-4");
+    assert_has(&refused.err, &["names shard 4", "shards 0 to 3"]);
+    assert!(refused.code == 2 && !folder.path("calls").exists());
+    assert_eq!(submit(&folder, "--seeds 8 --slurm 4 --sbatch=--array=0,1-3:9%7").code, 0);
+}
+
+#[test]
 fn an_array_stays_within_the_clusters_limit_and_every_id_is_printed() {
     let folder = cluster();
     let outcome = submit(&folder, "--seeds 6000 --slurm 5000");

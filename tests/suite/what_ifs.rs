@@ -70,6 +70,17 @@ fn a_command_moved_aside_still_holds_up_the_legacy_queue() {
 }
 
 #[test]
+fn only_what_was_enqueued_later_waits_for_a_command_moved_aside() {
+    let worker = r#"threads: [(name: "worker", steps: [Kernel(name: "k", time: "1us"), Work(time: "9us"),
+        Kernel(name: "later", time: "1us")])]"#;
+    let steps =
+        r#"Read(name: "down", time: "20us", after: "k"), Kernel(name: "next", time: "1us")"#;
+    let after =
+        scenario(worker, steps, &[]).with_what_if(&WhatIf::overlap("down").unwrap()).unwrap();
+    assert_eq!(runs(&checked(&after)), "k 0-1, down 1-21, next 21-22, later 22-23");
+}
+
+#[test]
 fn what_a_change_cannot_do_is_said_in_the_files_own_names() {
     let mut folder = Folder::new();
     for (fields, flags, words) in [

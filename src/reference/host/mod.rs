@@ -18,7 +18,7 @@ use callbacks::Registration;
 use waiting::{WaitOptions, WaitedFor, Waiting};
 
 pub(super) struct Host<'a> {
-    unroller: Unroller<'a>,
+    pub unroller: Unroller<'a>,
     /// The last one runs callbacks.
     threads: Vec<NaiveThread<'a>>,
     callbacks: Vec<Registration<'a>>,

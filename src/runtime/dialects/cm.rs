@@ -1,5 +1,7 @@
 //! Intel CM's window: only so many commands of a queue are in flight, and only host calls refill it.
 
+use std::collections::BTreeSet;
+
 use cmdsim_models::{CommandId, QueueId};
 
 use crate::program::ThreadId;
@@ -31,13 +33,28 @@ impl Runtime<'_> {
 
     /// A waiting thread refills the windows that it needs until its commands have been flushed, and in a
     /// `Finish` or a poll until they have ended. Says whether any is still with the host.
-    pub(in crate::runtime) fn refill_while_waiting(&mut self, id: ThreadId) -> bool {
+    pub(in crate::runtime) fn refill_while_waiting(
+        &mut self,
+        id: ThreadId,
+        advanced: &[QueueId],
+    ) -> bool {
         if self.plan.window().is_none() {
             return false;
         }
-        let refills_to_the_end = matches!(self.host[id].wait.call, Blocked::Finish | Blocked::Poll);
+        let wait = &mut self.host[id].wait;
+        let refills_to_the_end = matches!(wait.call, Blocked::Finish | Blocked::Poll);
+        // Those two have no timeout, so they may pass over the windows that have not moved.
+        let positions: BTreeSet<usize> =
+            if std::mem::replace(&mut wait.has_refilled, true) && refills_to_the_end {
+                advanced
+                    .iter()
+                    .filter_map(|queue| wait.needs.binary_search_by_key(queue, |need| need.0).ok())
+                    .collect()
+            } else {
+                (0..wait.needs.len()).collect()
+            };
         let mut any_is_queued = false;
-        for position in 0..self.host[id].wait.needs.len() {
+        for position in positions {
             let (queue, last) = self.host[id].wait.needs[position];
             if refills_to_the_end || self.commands[last].life.is_with_the_host() {
                 self.refill(id, queue);

@@ -71,6 +71,10 @@ pub(in crate::runtime) struct ThreadState {
     pub made: Option<Event>,
     pub wait: OngoingWait,
     pub last_finish: LastFinish,
+    /// The queues that it watched in which a command has since ended.
+    pub advanced_queues: Vec<QueueId>,
+    /// How many commands had been enqueued when it last flushed the queues that every wait flushes.
+    pub shared_flush: Option<usize>,
     /// Since when the top action has been blocked.
     pub blocked_since: Option<Time>,
     /// The passes of timed loops that it is in, outermost first.
@@ -168,6 +172,12 @@ impl Threads {
         if self[id].status == ThreadStatus::Blocked {
             self.make_runnable(id);
         }
+    }
+
+    #[inline(never)]
+    pub fn tell_of_end_in(&mut self, id: ThreadId, queue: QueueId) {
+        self[id].advanced_queues.push(queue);
+        self.wake(id);
     }
 
     pub(super) fn watch_event(&mut self, id: ThreadId, event: Event) {

@@ -76,6 +76,8 @@ pub(in crate::runtime) struct OngoingWait {
     pub reached: usize,
     /// The last command that it needs of each queue.
     pub needs: Vec<(QueueId, CommandId)>,
+    /// Whether it has refilled the windows of those queues once.
+    pub has_refilled: bool,
     /// For a `Finish()` of all queues: how many commands had been enqueued.
     finishes_all_before: Option<usize>,
     /// The event that ended last.
@@ -166,8 +168,9 @@ impl Runtime<'_> {
                 return self.sleep_until(id, poll);
             }
         }
-        self.flush_shared_queues(id);
-        let is_held_up = self.refill_while_waiting(id);
+        let advanced = std::mem::take(&mut self.host[id].advanced_queues);
+        self.flush_shared_queues(id, &advanced);
+        let is_held_up = self.refill_while_waiting(id, &advanced);
         if self.reach_goals(id) {
             return self.end_wait(id);
         }

@@ -1,8 +1,9 @@
 //! Works out each step's values as its thread reaches it, and makes the call.
 
 use cmdsim_models::spec::Spec;
+use cmdsim_models::{CommandId, QueueId};
 use cmdsim_sim::{Duration, Time};
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 use slab::Slab;
 
 use super::cursor::Cursor;
@@ -22,8 +23,8 @@ pub(super) struct Interpreter<'p> {
     /// The body of each callback that has yet to run.
     bodies: Slab<Cursor<'p>>,
     signalled: HashSet<Instance>,
-    /// For each queue, the latest command of its child that it has yet to wait for. Empty without children.
-    unjoined: Vec<Option<Instance>>,
+    /// For each thread and queue, the latest command of the queue's child that it has waited for.
+    joined: HashMap<(ThreadId, QueueId), CommandId>,
     /// Whether an enqueue needs more than its step's values: for a fault, child queue, log or lazy driver.
     has_enqueue_extras: bool,
     records_buffers: bool,
@@ -50,7 +51,7 @@ impl<'p> Interpreter<'p> {
             cursors: cursors.chain([Cursor::default()]).collect(),
             bodies: Slab::new(),
             signalled: HashSet::default(),
-            unjoined: vec![None; if has_children { program.queues.len() } else { 0 }],
+            joined: HashMap::default(),
             has_enqueue_extras: !program.faults.is_empty()
                 || has_children
                 || level > Level::Times
@@ -196,15 +197,20 @@ impl<'p> Interpreter<'p> {
             descriptor.attributes = runtime.plan.intern(attributes);
             descriptor_id = runtime.plan.add_descriptor(descriptor);
         }
-        if let Some(parent) = program[descriptor.queue].parent {
-            self.unjoined[parent.index()] = Some(instance);
-        } else if let Some(child) =
-            self.unjoined.get_mut(descriptor.queue.index()).and_then(Option::take)
-        {
-            runtime.add_name(program, id, child)?;
+        if let Some(child) = self.unjoined(runtime, id, descriptor.queue) {
+            self.joined.insert((id, descriptor.queue), child);
+            runtime.host[id].events.push(child.into());
         }
         runtime.await_events(id, Call::Enqueue(descriptor_id));
         Ok(())
+    }
+
+    /// The latest command moved aside from a queue, unless the thread has already waited for it.
+    fn unjoined(&self, runtime: &Runtime<'_>, id: ThreadId, queue: QueueId) -> Option<CommandId> {
+        let child =
+            runtime.plan.queue(queue).partner.filter(|_| self.program[queue].parent.is_none())?;
+        let latest = runtime.queues[child.index()].tail.get()?;
+        (self.joined.get(&(id, queue)) != Some(&latest)).then_some(latest)
     }
 
     #[inline(never)]
@@ -256,9 +262,9 @@ impl<'p> Interpreter<'p> {
         let queue =
             sync.queue.as_ref().map(|queue| queue.get(program, &cursor.indices)).transpose()?;
         if let (SyncCall::Finish, Some(queue)) = (&sync.call, queue)
-            && let Some(&Some(child)) = self.unjoined.get(queue.index())
+            && let Some(child) = self.unjoined(runtime, id, queue)
         {
-            runtime.add_name(program, id, child)?;
+            runtime.host[id].events.push(child.into());
         }
         let mut at = iteration(runtime, cursor, step);
         let mut get =

@@ -4,13 +4,14 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use compact_str::CompactString;
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 
 use super::Shard;
 use super::axis::is_what_if;
 use super::results::{Row, SweepResults};
 use super::saved::SavedTable;
 use crate::input::{Error, Source, count};
+use crate::whatif::WhatIf;
 
 /// The joined shards, and the headings of any columns that someone had added to them.
 pub(crate) struct Merged {
@@ -55,6 +56,7 @@ pub(crate) fn merge(
     for table in tables {
         rows.extend(table.into_rows(&order)?);
     }
+    unify_factors(&order, &mut rows);
     let mut results = SweepResults::new(order, rows);
     results.rows.dedup();
     if let Some(twice) = results.rows.windows(2).find(|pair| pair[0].point == pair[1].point) {
@@ -117,6 +119,25 @@ fn check_complete(tables: &[SavedTable], stale: &[SavedTable]) -> Result<(), Err
     )))
 }
 
+/// A factor that was saved as `1` in one shard and `1.0` in another takes its shortest spelling.
+fn unify_factors(axes: &[String], rows: &mut [Row]) {
+    for axis in (0..axes.len()).filter(|&axis| is_what_if(&axes[axis])) {
+        let factor = |row: &Row| row.values[axis].parse().ok().map(f64::to_bits);
+        let mut spellings = HashMap::<u64, BTreeSet<_>>::default();
+        for (factor, row) in rows.iter().filter_map(|row| Some((factor(row)?, row))) {
+            spellings
+                .entry(factor)
+                .or_default()
+                .insert((row.values[axis].len(), row.values[axis].clone()));
+        }
+        for row in &mut *rows {
+            if let Some((_, shortest)) = factor(row).and_then(|factor| spellings[&factor].first()) {
+                row.values[axis] = shortest.clone();
+            }
+        }
+    }
+}
+
 /// Every axis leaves a mark in the rows, which a column that someone has added does not.
 fn is_axis(heading: &str, tables: &[SavedTable]) -> bool {
     let mut rows = tables.iter().flat_map(|table| &table.rows);
@@ -136,17 +157,29 @@ impl Row {
         starts.filter_map(move |text| text.strip_prefix(key)?.strip_prefix('='))
     }
 
+    fn ran_with_factor(&self, heading: &str, factor: f64) -> bool {
+        let what_if = match heading.split_once(':') {
+            Some((_, pattern)) => WhatIf::scale(pattern, factor),
+            None => WhatIf::scale_host(factor),
+        };
+        let applied = format!("{} ", self.figure("what_ifs"));
+        self.figure("status") == "error"
+            || what_if.is_ok_and(|what_if| applied.contains(&format!("{what_if} ")))
+    }
+
     /// A spreadsheet respells a cell such as `0.50` or `true`, but not the text in which it stands too.
     fn as_written(&self, heading: &str, cell: &str) -> Option<CompactString> {
         let is_whole = |rest: &str| {
             rest.strip_prefix(cell).is_some_and(|rest| rest.is_empty() || rest.starts_with(' '))
         };
         if is_what_if(heading) && self.settings_of(heading).next().is_none() {
-            return Some(if ["TRUE", "True", "FALSE", "False"].contains(&cell) {
-                cell.to_lowercase().into()
-            } else {
-                cell.into()
-            });
+            return match cell.parse() {
+                Ok(factor) => self.ran_with_factor(heading, factor).then(|| cell.into()),
+                Err(_) if ["TRUE", "True", "FALSE", "False"].contains(&cell) => {
+                    Some(cell.to_lowercase().into())
+                }
+                Err(_) => Some(cell.into()),
+            };
         }
         if self.settings_of(heading).next().is_none()
             || self.figure("status") == "error"

@@ -7,7 +7,7 @@ use compact_str::CompactString;
 use foldhash::HashMap;
 
 use super::results::SweepResults;
-use crate::analysis::report::{percentile, table};
+use crate::analysis::report::{nearest_rank, table};
 use crate::input::{count, shorten};
 
 const ROWS_SHOWN: usize = 40;
@@ -22,8 +22,15 @@ pub(crate) struct Variant<'r> {
 }
 
 impl Variant<'_> {
+    /// A run that did not finish counts as longer than all that did.
+    fn percentile(&self, fraction: f64) -> Option<Duration> {
+        self.sorted.get(nearest_rank(self.sorted.len() + self.unfinished, fraction)).copied()
+    }
+
+    /// `None` unless every run finished, since the others would be the long ones.
     pub fn mean(&self) -> Option<Duration> {
-        let total: u128 = self.sorted.iter().map(|time| u128::from(time.as_ps())).sum();
+        let times = self.sorted.iter().map(|time| u128::from(time.as_ps()));
+        let total: u128 = (self.unfinished == 0).then(|| times.sum())?;
         total.checked_div(self.sorted.len() as u128).map(|ps| Duration::from_ps(ps as u64))
     }
 
@@ -45,9 +52,9 @@ impl Variant<'_> {
         variants.iter().min_by_key(|variant| variant.rank()).filter(|best| best.unfinished == 0)
     }
 
-    /// Lower is better: no stalls, then the fewest missed deadlines, then the shortest mean.
-    pub fn rank(&self) -> (bool, u64, Duration) {
-        (self.unfinished > 0, self.misses, self.mean().unwrap_or(Duration::LIMIT))
+    /// Lower is better: the fewest stalls, then the fewest missed deadlines, then the shortest mean.
+    pub fn rank(&self) -> (usize, u64, Duration) {
+        (self.unfinished, self.misses, self.mean().unwrap_or(Duration::LIMIT))
     }
 }
 
@@ -163,8 +170,7 @@ impl fmt::Display for SweepResults {
             let text = |time: Option<Duration>, sign: &str| {
                 time.map_or("-".to_owned(), |time| format!("{sign}{time}"))
             };
-            let [low, median, high] = [0.05, 0.5, 0.95]
-                .map(|p| text(variant.mean().map(|_| percentile(&variant.sorted, p)), ""));
+            let [low, median, high] = [0.05, 0.5, 0.95].map(|p| text(variant.percentile(p), ""));
             let figures =
                 [text(variant.mean(), ""), text(variant.margin(), "±"), low, median, high];
             cells(variant.values, figures, count(variant.misses, ""), count(variant.unfinished, ""))
