@@ -12,7 +12,7 @@
 //!
 //! - [`Scenario`] runs a RON file, and [`Context`] takes one call at a time. Both give a [`Trace`].
 //! - [`Device`] is the modelled GPU, with a [`policy`] of your own if you like.
-//! - [`WhatIf`], [`Sweep`], [`Scenario::explain`] and [`Scenario::check`] run variants of a scenario.
+//! - [`WhatIf`], [`Sweep`], [`Scenario::explain`], [`Scenario::diff`] and [`Scenario::check`] run variants of a scenario.
 //! - [`testing`] generates scenarios and checks traces.
 //!
 //! The features `charts`, `import` and `hardware` add pictures, profiler traces and real devices.
@@ -49,6 +49,7 @@ mod whatif;
 pub use analysis::Summary;
 pub use analysis::compare::Comparison;
 pub use analysis::path::{Part, Segment};
+pub use analysis::profile::{Grouping, Profile};
 pub use analysis::response::{Pass, TimedLoop};
 pub use analysis::timeline::Timeline;
 #[cfg(feature = "charts")]
@@ -65,6 +66,7 @@ pub use program::command::CommandKind;
 pub use program::stage::Stage;
 pub use scenario::Scenario;
 pub use study::check::{Finding, FindingKind};
+pub use study::diff::Diff;
 pub use study::explain::{Explanation, Suggestion};
 pub use study::sweep::Sweep;
 pub use study::sweep::point::SweepPoint;

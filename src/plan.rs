@@ -150,6 +150,10 @@ impl Plan {
         first
     }
 
+    pub fn has_communication(&self) -> bool {
+        self.attributes.all().iter().any(|attributes| attributes.communication)
+    }
+
     fn lower_attributes(&mut self) {
         for attributes in &self.attributes.all()[self.costs.len()..] {
             let costs = self.lower(attributes);

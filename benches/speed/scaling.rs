@@ -109,15 +109,18 @@ pub fn growth() {
         };
         report(&format!("check, {}", small.0), 8_000, [small.1, large.1].map(check));
     }
-    let dropped = |queues: usize| {
+    let moved = |queues: usize| {
         let steps = r#"Kernel(queue: "q{i}", time: "1us"), Write(name: "w", queue: "q{i}", size: "1kB"), Wait(events: "w")"#;
         let text = format!(
             r#"Scenario(flush: Window(2), queues: [(name: "q", count: {queues})], host: [Repeat(times: {queues}, steps: [{steps}])])"#
         );
         let scenario: Scenario = text.parse().expect("the scenario is valid");
-        best_of(3, || scenario.explain().expect("it runs")).0
+        let scenario = scenario
+            .with_what_if(&cmdsim::WhatIf::overlap("w").expect("it is a pattern"))
+            .expect("it matches");
+        best_of(3, || scenario.run().expect("it runs")).0
     };
-    report("explain, waits on many queues under a window", 8_000, [8_000, 80_000].map(dropped));
+    report("--overlap, waits on many queues under a window", 8_000, [8_000, 80_000].map(moved));
     for (small, large) in products::traces(1_000).into_iter().zip(products::traces(10_000)) {
         let replay = |text: String| {
             let file = tempfile::NamedTempFile::new().expect("there is a temporary folder");

@@ -86,18 +86,18 @@ impl Breakdown {
     }
 }
 
-/// For each stretch with no kernel or transfer running: what kept the next one from starting.
-pub(crate) fn idle_causes(trace: &Trace) -> Breakdown {
+/// For each stretch with no kernel or transfer running: what kept the next one from starting. A lead-in is not idle.
+pub(crate) fn idle_causes(trace: &Trace, lead_in: Time) -> Breakdown {
     let mut starters = HashMap::<Time, _>::default();
     for command in trace.commands().rev() {
         starters.extend(command.busy().map(|(start, _)| (start, command.id())));
     }
     let (mut walker, gaps) = (Walker::new(trace), trace.device_busy().gaps(trace.end));
     let last = walker.last();
-    let segments = gaps.spans().iter().flat_map(|&(start, end)| {
+    let segments = gaps.spans().iter().filter(|gap| gap.1 > lead_in).flat_map(|&(start, end)| {
         walker.walk(
             starters.get(&end).filter(|_| end < trace.end).map_or(last, |&id| At::Command(id)),
-            start,
+            start.max(lead_in),
             end,
         )
     });

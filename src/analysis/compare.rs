@@ -3,11 +3,10 @@
 use std::cmp::Reverse;
 use std::fmt;
 
-use cmdsim_sim::Duration;
 use foldhash::HashMap;
 use serde::Serialize;
 
-use super::report::{Ns, json, table};
+use super::report::{Ns, SignedNs, json, table};
 use super::timeline::{Item, Timeline};
 use crate::input::{Error, count, shorten};
 use crate::program::command::CommandKind;
@@ -150,10 +149,6 @@ pub(crate) fn family(name: &str) -> &str {
     name.split('-').next().unwrap_or_default()
 }
 
-fn signed(ours: Duration, theirs: Duration) -> String {
-    format!("{}{}", if ours < theirs { '-' } else { '+' }, ours.abs_diff(theirs))
-}
-
 impl fmt::Display for Comparison {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Score {
@@ -209,7 +204,7 @@ impl fmt::Display for Comparison {
                     shorten(name, 32),
                     ours.to_string(),
                     theirs.to_string(),
-                    signed(*ours, *theirs),
+                    SignedNs::between(*theirs, *ours).to_string(),
                     shorten(label.as_deref().unwrap_or_default(), 40),
                 ]
             },

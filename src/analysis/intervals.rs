@@ -43,6 +43,16 @@ impl Intervals {
         self.length() + other.length() - Self::join([self, other]).length()
     }
 
+    /// How much of a stretch is covered.
+    pub fn within(&self, start: Time, end: Time) -> Duration {
+        let later = &self.0[self.0.partition_point(|span| span.1 <= start)..];
+        later
+            .iter()
+            .take_while(|span| span.0 < end)
+            .map(|span| span.1.min(end).since(span.0.max(start)))
+            .sum()
+    }
+
     /// What is not covered, from the start of the run until `end`.
     pub fn gaps(&self, end: Time) -> Self {
         let starts = std::iter::once(Time::ZERO).chain(self.0.iter().map(|&(_, end)| end));
@@ -54,6 +64,14 @@ impl Intervals {
 impl Trace {
     pub(crate) fn device_busy(&self) -> Intervals {
         Intervals::union(self.commands().filter_map(|command| command.busy()).collect())
+    }
+
+    /// Without communication, whose kernels mostly wait.
+    pub(crate) fn kernels_busy(&self) -> Intervals {
+        let kernels = self
+            .commands()
+            .filter(|command| command.is_kernel() && !command.attributes().communication);
+        Intervals::union(kernels.filter_map(|command| command.busy()).collect())
     }
 
     /// When any host thread was working or in a call, and not waiting.

@@ -34,6 +34,37 @@ impl fmt::Display for Ns {
     }
 }
 
+/// A change of a time, in picoseconds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct SignedNs(pub i64);
+
+impl SignedNs {
+    pub fn between(before: Duration, after: Duration) -> Self {
+        Self(after.as_ps() as i64 - before.as_ps() as i64)
+    }
+}
+
+impl Serialize for SignedNs {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self.0 % 1_000 {
+            0 => serializer.serialize_i64(self.0 / 1_000),
+            _ => serializer.serialize_f64(self.0 as f64 / 1e3),
+        }
+    }
+}
+
+/// For people, with its sign and a unit.
+impl fmt::Display for SignedNs {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "{}{}",
+            if self.0 < 0 { '-' } else { '+' },
+            Duration::from_ps(self.0.unsigned_abs())
+        )
+    }
+}
+
 /// Whole percents, but never 0% or 100% for what is merely close to them.
 pub(crate) fn percent(fraction: f64) -> String {
     match fraction * 100.0 {

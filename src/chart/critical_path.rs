@@ -4,7 +4,7 @@ use cmdsim_sim::Time;
 
 use super::figure::{Bar, Label, Lane};
 use super::frame::Symbol;
-use super::legend::colour_of;
+use super::legend::colour_of_command;
 use super::scene::Scene;
 use super::style::{BLUE, GREY, INK, SILVER, SKY, SLATE, YELLOW};
 use super::timeline::{Lanes, blank};
@@ -16,8 +16,11 @@ pub(super) fn draw(trace: &Trace, from: Option<Time>, to: Option<Time>) -> Scene
     let path = trace.critical_path();
     let mut figure = blank(trace, from, to);
     figure.captions.extend(trace.deadlock().is_none().then(|| headline(trace, &path)));
-    let extra =
-        [(GREY, "latency"), (YELLOW, "waiting for a resource"), (SILVER, "waiting for the clock")];
+    let extra = [
+        (GREY, "latency"),
+        (YELLOW, "waiting for a resource"),
+        (SILVER, if trace.program.is_replay() { "lead-in" } else { "waiting for the clock" }),
+    ];
     figure.legend.extend(extra.map(|(colour, name)| (Symbol::Bar(colour), name.to_owned())));
     let mut running = Lane { name: "runs".to_owned(), ..Lane::default() };
     let mut waiting = Lane { name: "holds up".to_owned(), ..Lane::default() };
@@ -38,7 +41,7 @@ pub(super) fn draw(trace: &Trace, from: Option<Time>, to: Option<Time>) -> Scene
             Part::CallOverhead => SKY,
             Part::Latency => GREY,
             Part::Kernels => BLUE,
-            Part::Transfers => command.map_or(INK, |command| colour_of(command.kind())),
+            Part::Transfers | Part::Communication => command.map_or(INK, colour_of_command),
             _ => SILVER,
         };
         let is_wide = span.1.since(span.0).times(10_000) > trace.makespan();

@@ -4,8 +4,11 @@ use cmdsim_models::Direction;
 
 use super::frame::Symbol;
 use super::scene::Colour;
-use super::style::{BLUE, GREEN, INK, ORANGE, PINK, SAND, SILVER, SKY, SLATE, VERMILION, YELLOW};
+use super::style::{
+    BLUE, GREEN, INDIGO, INK, ORANGE, PINK, SAND, SILVER, SKY, SLATE, VERMILION, YELLOW,
+};
 use crate::program::command::CommandKind;
+use crate::trace::Command;
 
 pub(super) const FLUSHED: Symbol = Symbol::Band(SILVER);
 pub(super) const QUEUED: Symbol = Symbol::Rule(SLATE);
@@ -21,6 +24,10 @@ pub(super) fn colour_of(kind: CommandKind) -> Colour {
     }
 }
 
+pub(super) fn colour_of_command(command: Command<'_>) -> Colour {
+    if command.attributes().communication { INDIGO } else { colour_of(command.kind()) }
+}
+
 pub(super) fn legend() -> Vec<(Symbol, String)> {
     let entries = [
         (Symbol::Bar(SLATE), "host work"),
@@ -32,6 +39,7 @@ pub(super) fn legend() -> Vec<(Symbol, String)> {
         (Symbol::Bar(ORANGE), "write"),
         (Symbol::Bar(GREEN), "read"),
         (Symbol::Bar(PINK), "copy or fill"),
+        (Symbol::Bar(INDIGO), "communication"),
         (Symbol::Tick, "marker"),
         (Symbol::Diamond(YELLOW), "signal"),
         (Symbol::Arrow, "dependency"),

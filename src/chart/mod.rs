@@ -2,6 +2,7 @@
 
 mod comparison;
 mod critical_path;
+mod diff;
 mod distribution;
 mod figure;
 mod frame;
@@ -21,6 +22,7 @@ use cmdsim_sim::{Duration, Time};
 
 use crate::analysis::compare::{Comparison, Score};
 use crate::input::Error;
+use crate::study::diff::Diff;
 use crate::study::sweep::results::SweepResults;
 use crate::trace::Trace;
 use scene::Scene;
@@ -86,6 +88,11 @@ impl Chart {
     ) -> Self {
         let (from, to) = bounds(&window);
         Self(comparison::before_and_after(before, after, from, to))
+    }
+
+    /// Each change's part in the change of the makespan.
+    pub fn diff(diff: &Diff) -> Self {
+        Self(diff::draw(diff))
     }
 
     /// A sweep's makespans, or worst responses: as a distribution, lines or a heat map, whichever suits its axes.

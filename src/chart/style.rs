@@ -12,6 +12,9 @@ pub(super) const SKY: Colour = RGBColor(86, 180, 233);
 pub(super) const VERMILION: Colour = RGBColor(213, 94, 0);
 pub(super) const YELLOW: Colour = RGBColor(240, 228, 66);
 
+/// From Paul Tol's muted scheme, since those seven are taken.
+pub(super) const INDIGO: Colour = RGBColor(51, 34, 136);
+
 pub(super) const INK: Colour = RGBColor(30, 30, 30);
 pub(super) const SLATE: Colour = RGBColor(92, 98, 108);
 pub(super) const GREY: Colour = RGBColor(150, 154, 160);

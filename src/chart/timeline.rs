@@ -4,7 +4,7 @@ use cmdsim_sim::{Duration, Time};
 
 use super::figure::{Arrow, Bar, Figure, Label, Lane, Mark, Section, fold, window};
 use super::frame::Symbol;
-use super::legend::{FLUSHED, HOST_WAITS, QUEUED, STUCK, colour_of, legend};
+use super::legend::{FLUSHED, HOST_WAITS, QUEUED, STUCK, colour_of_command, legend};
 use super::scene::Colour;
 use super::style::{INK, SAND, SKY, SLATE, VERMILION, YELLOW};
 use crate::input::count;
@@ -31,6 +31,9 @@ pub(super) fn blank(trace: &Trace, from: Option<Time>, to: Option<Time>) -> Figu
     );
     for (key, value) in trace.device.overrides.iter().chain(&trace.program.params) {
         facts += &format!(", {key}={value}");
+    }
+    if let Some(own) = trace.communication() {
+        facts += &format!(", {} of {} of communication exposed", own.exposed_ns.0, own.busy_ns.0);
     }
     let cut = match trace.outcome {
         Outcome::Deadlock => Some((trace.end, VERMILION)),
@@ -68,13 +71,7 @@ impl<'a> Lanes<'a> {
             start <= to && command.finished().is_none_or(|end| end >= from)
         };
         let visible = trace.commands().filter(is_visible).collect();
-        Self {
-            trace,
-            figure,
-            visible,
-            colour: |command| colour_of(command.kind()),
-            outlined: Vec::new(),
-        }
+        Self { trace, figure, visible, colour: colour_of_command, outlined: Vec::new() }
     }
 
     pub fn add_all(&mut self) {

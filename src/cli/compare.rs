@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::load::{Loaded, Options, open};
+use super::load::{Loaded, Options, changed, open};
 use super::output::{Format, Output, Zoom, write_charts};
 use super::{Verdict, terminal};
 use crate::analysis::compare::Comparison;
@@ -78,7 +78,7 @@ impl CompareArgs {
             if let Some(replay) = replay.filter(|_| !replays) {
                 return Ok(replay.recording);
             }
-            let trace = scenario.with_what_ifs(what_ifs)?.run()?;
+            let trace = changed(&scenario, what_ifs)?.run()?;
             worst = worst.max(Verdict::of(&trace));
             Ok(Timeline::from(&trace))
         };

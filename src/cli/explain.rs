@@ -8,6 +8,7 @@ use super::load::Options;
 use super::output::{Format, Output, Zoom, write_charts};
 use super::{Verdict, terminal};
 use crate::analysis::delay::Delay;
+use crate::analysis::profile::Grouping;
 use crate::analysis::report::json;
 use crate::chart::Chart;
 use crate::input::Error;
@@ -24,7 +25,10 @@ pub(super) struct ExplainArgs {
     /// Say instead where this command's time went between its enqueue and its start
     #[arg(long, value_name = "NAME")]
     command: Option<String>,
-    /// Draw the timeline with the critical path marked (.svg, .png)
+    /// Give instead a table of GPU time, host time and time on the critical path
+    #[arg(long, value_enum, value_name = "LEVEL", conflicts_with = "command")]
+    by: Option<Grouping>,
+    /// Draw the timeline with the critical path marked (.svg, .png), or write the table of --by (.csv)
     #[arg(short, long, value_name = "PATH")]
     output: Vec<PathBuf>,
     /// Print JSON
@@ -38,13 +42,26 @@ pub(super) struct ExplainArgs {
 
 impl ExplainArgs {
     pub fn execute(self) -> Result<Verdict, Error> {
-        let outputs = Output::all(&self.output, &Format::CHARTS, &[&self.file])?;
+        let outputs =
+            Output::all(&self.output, &[Format::Svg, Format::Png, Format::Csv], &[&self.file])?;
+        let mut tables = outputs.iter().filter(|output| !output.is_chart());
+        if self.by.is_none() && tables.clone().next().is_some() {
+            return Err(Error::input(
+                "a .csv holds the table of --by; add one, such as --by operator",
+            ));
+        }
         let scenario = self.options.load(&self.file)?;
         let finish = |trace: &Trace, report: String| {
             let window = self.zoom.window(trace.makespan())?;
             write_charts(&outputs, || Ok(Chart::critical_path(trace, window)))?;
             terminal::print(report).map(|()| Verdict::of(trace))
         };
+        if let Some(by) = self.by {
+            let trace = scenario.run()?;
+            let profile = trace.profile(by);
+            tables.try_for_each(|output| output.write(|out| profile.write_csv(out)))?;
+            return finish(&trace, if self.json { profile.to_json() } else { profile.to_string() });
+        }
         if let Some(name) = &self.command {
             let trace = scenario.run()?;
             let delay = Delay::of(&trace, find(&trace, name)?);

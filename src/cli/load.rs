@@ -51,7 +51,7 @@ pub(super) struct Options {
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "What if")]
 struct WhatIfs {
-    /// Commands whose name, label or operator matches take FACTOR times as long
+    /// Commands that match, by name, label or a range around them, take FACTOR times as long
     #[arg(long, value_name = "REGEX=FACTOR")]
     scale: Vec<String>,
     /// Host work and calls take FACTOR times as long; 0 is like a CUDA graph
@@ -63,6 +63,18 @@ struct WhatIfs {
     /// Matching commands move to a queue of their own
     #[arg(long, value_name = "REGEX")]
     overlap: Vec<String>,
+    /// Host work in matching ranges takes FACTOR times as long
+    #[arg(long, value_name = "REGEX=FACTOR")]
+    scale_work: Vec<String>,
+    /// The host no longer waits for the device in matching calls or ranges
+    #[arg(long, value_name = "REGEX")]
+    drop_sync: Vec<String>,
+    /// Matching operators or commands go, host time and all
+    #[arg(long, value_name = "REGEX")]
+    remove: Vec<String>,
+    /// Each run of matching kernels becomes one launch
+    #[arg(long, value_name = "REGEX")]
+    fuse: Vec<String>,
 }
 
 /// A scenario before its what-ifs.
@@ -74,6 +86,30 @@ pub(super) struct Loaded {
 pub(super) fn pair(text: &str) -> Result<(String, String), &'static str> {
     let (key, value) = text.split_once('=').ok_or("write it as KEY=VALUE")?;
     Ok((key.trim().to_owned(), value.to_owned()))
+}
+
+/// Applies what-ifs, and says what they could not change.
+pub(super) fn changed(scenario: &Scenario, what_ifs: &[WhatIf]) -> Result<Scenario, Error> {
+    let changed = scenario.with_what_ifs(what_ifs)?;
+    for what_if in what_ifs {
+        for warning in what_if.warnings(scenario) {
+            terminal::paragraph("  ", &format!("warning: {what_if}: {warning}"));
+        }
+    }
+    Ok(changed)
+}
+
+fn factored(
+    flag: &str,
+    text: &str,
+    make: fn(&str, f64) -> Result<WhatIf, Error>,
+) -> Result<WhatIf, Error> {
+    match text.rsplit_once('=').map(|(regex, factor)| (regex, factor.trim().parse())) {
+        Some((regex, Ok(factor))) => make(regex, factor),
+        _ => {
+            Err(Error::input(format!("{flag} {text}: write it as REGEX=FACTOR, such as gemm=0.5")))
+        }
+    }
 }
 
 pub(super) fn open(path: &Path) -> Result<Stream, Error> {
@@ -136,24 +172,24 @@ impl RunSettings {
 impl Options {
     /// With the what-ifs applied.
     pub fn load(&self, path: &Path) -> Result<Scenario, Error> {
-        self.read(open(path)?)?.scenario.with_what_ifs(&self.what_ifs()?)
+        changed(&self.read(open(path)?)?.scenario, &self.what_ifs()?)
     }
 
     pub fn what_ifs(&self) -> Result<Vec<WhatIf>, Error> {
-        let WhatIfs { scale, scale_host, drop_syncs, overlap } = &self.what_ifs;
-        let scales = scale.iter().map(|text| {
-            match text.rsplit_once('=').map(|(regex, factor)| (regex, factor.trim().parse())) {
-                Some((regex, Ok(factor))) => WhatIf::scale(regex, factor),
-                _ => Err(Error::input(format!(
-                    "--scale {text}: write it as REGEX=FACTOR, such as gemm=0.5"
-                ))),
-            }
-        });
-        let others = scale_host
-            .map(WhatIf::scale_host)
-            .into_iter()
-            .chain(drop_syncs.then(|| Ok(WhatIf::drop_syncs())));
-        scales.chain(others).chain(overlap.iter().map(|regex| WhatIf::overlap(regex))).collect()
+        let WhatIfs { scale, scale_host, drop_syncs, overlap, scale_work, drop_sync, remove, fuse } =
+            &self.what_ifs;
+        let mut all =
+            Vec::from_iter(scale.iter().map(|text| factored("--scale", text, WhatIf::scale)));
+        all.extend(
+            scale_work.iter().map(|text| factored("--scale-work", text, WhatIf::scale_work)),
+        );
+        all.extend(scale_host.map(WhatIf::scale_host));
+        all.extend(drop_sync.iter().map(|regex| WhatIf::drop_sync(regex)));
+        all.extend(remove.iter().map(|regex| WhatIf::remove(regex)));
+        all.extend(drop_syncs.then(|| Ok(WhatIf::drop_syncs())));
+        all.extend(fuse.iter().map(|regex| WhatIf::fuse(regex)));
+        all.extend(overlap.iter().map(|regex| WhatIf::overlap(regex)));
+        all.into_iter().collect()
     }
 
     pub fn read(&self, stream: Stream) -> Result<Loaded, Error> {
@@ -167,7 +203,7 @@ impl Options {
             Content::Ron => {
                 if self.part.is_given() {
                     terminal::note(&format!(
-                        "warning: --range and --gpu do nothing to {name}, which is a scenario"
+                        "warning: --range, --gpu and --process do nothing to {name}, which is a scenario"
                     ));
                 }
                 (variant.compile(&stream.into_source()?.into())?, None)

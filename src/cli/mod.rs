@@ -4,6 +4,7 @@ mod calibrate;
 mod check;
 mod compare;
 mod devices;
+mod diff;
 mod explain;
 mod hardware;
 mod import;
@@ -40,6 +41,7 @@ Examples:
   cmdsim run blur.ron -o blur.svg          simulate a scenario and draw its timeline
   cmdsim explain trace.json.gz             say what bounds a profiled program
   cmdsim run trace.json.gz --drop-syncs    predict what a change would gain
+  cmdsim diff before.json after.json       say what changed, and what it cost
   cmdsim sweep chunks.ron --vary chunks=1,2,4,8 -o chunks.csv
 
 Exit status: 0 ran to its end; 1 a deadlock or a finding; 2 bad input or usage.";
@@ -48,6 +50,7 @@ Exit status: 0 ran to its end; 1 a deadlock or a finding; 2 bad input or usage."
 enum CliCommand {
     Run(run::RunArgs),
     Explain(explain::ExplainArgs),
+    Diff(diff::DiffArgs),
     Compare(compare::CompareArgs),
     Check(check::CheckArgs),
     Import(import::ImportArgs),
@@ -97,6 +100,7 @@ fn execute(command: CliCommand) -> Result<Verdict, Error> {
         CliCommand::Run(run) => run.execute(),
         CliCommand::Explain(explain) => explain.execute(),
         CliCommand::Compare(compare) => compare.execute(),
+        CliCommand::Diff(diff) => diff.execute(),
         CliCommand::Import(import) => import.execute(),
         CliCommand::Measure(measure) => measure.execute(),
         CliCommand::Calibrate(calibrate) => calibrate.execute(),

@@ -4,7 +4,8 @@ use serde::Serialize;
 
 use super::terminal;
 use crate::analysis::compare::Comparison;
-use crate::analysis::report::Ns;
+use crate::analysis::path::{explained_share, host_share};
+use crate::analysis::report::{Ns, percent};
 use crate::analysis::timeline::Timeline;
 use crate::import::{Import, ImportOptions};
 use crate::input::{Error, Stream, count};
@@ -19,6 +20,9 @@ pub(super) struct TracePart {
     /// Replay this device, and not the busiest
     #[arg(long, value_name = "N")]
     gpu: Option<u32>,
+    /// Replay this process, by its id or a part of its name, and not the busiest
+    #[arg(long, value_name = "PID")]
+    process: Option<String>,
 }
 
 /// How far an import can be trusted.
@@ -28,6 +32,7 @@ pub(super) struct ReplayReport {
     recorded_device_span_ns: Ns,
     device_span_error_pct: f64,
     end_error_pct: f64,
+    explained_pct: f64,
     #[serde(skip)]
     pub recording: Timeline,
     #[serde(skip)]
@@ -42,22 +47,27 @@ impl ReplayReport {
 
 impl TracePart {
     pub fn is_given(&self) -> bool {
-        self.range.is_some() || self.gpu.is_some()
+        self.range.is_some() || self.gpu.is_some() || self.process.is_some()
     }
 
     /// Imports a trace, replays it once, and says how that went.
     pub fn import(&self, stream: Stream) -> Result<(Scenario, ReplayReport), Error> {
-        let options = ImportOptions { range: self.range.clone(), gpu: self.gpu };
+        let options = ImportOptions {
+            range: self.range.clone(),
+            gpu: self.gpu,
+            process: self.process.clone(),
+        };
         let Import { scenario, recording, notes } =
             terminal::while_reading(stream, |stream| Import::read(stream, &options))?;
         let trace = scenario.run()?;
-        let span = recording.device_span();
+        let (span, path) = (recording.device_span(), trace.critical_path());
         let replay = ReplayReport {
             notes,
             recorded_device_span_ns: Ns(span),
             device_span_error_pct: 100.0 * trace.device_span().abs_diff(span).fraction_of(span),
             end_error_pct: 100.0 * Comparison::new((&trace).into(), recording.clone())?.end_error(),
-            host_share: trace.host_share(),
+            explained_pct: 100.0 * explained_share(&trace, &path),
+            host_share: host_share(&path),
             recording,
         };
         let [commands, streams, threads] = [
@@ -67,8 +77,10 @@ impl TracePart {
         ]
         .map(|(number, noun)| count(number, noun));
         terminal::note(&format!(
-            "imported {commands} on {streams} from {threads}; replay error {:.2}% in device span, {:.2}% in ends",
-            replay.device_span_error_pct, replay.end_error_pct
+            "imported {commands} on {streams} from {threads}; replay error {:.2}% in device span, {:.2}% in ends; it explains {} of the run",
+            replay.device_span_error_pct,
+            replay.end_error_pct,
+            percent(replay.explained_pct / 100.0)
         ));
         replay.notes.iter().for_each(|note| terminal::paragraph("  ", note));
         Ok((scenario, replay))

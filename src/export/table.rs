@@ -6,6 +6,7 @@ use cmdsim_sim::Time;
 
 use crate::analysis::report::Ns;
 use crate::input::escape_formula;
+use crate::program::range::{RangeKind, source_line};
 use crate::trace::{Status, Trace};
 
 fn ns(time: Option<Time>) -> Option<Ns> {
@@ -18,10 +19,15 @@ impl Trace {
         let mut csv = csv::Writer::from_writer(out);
         csv.write_record(
             "name,label,kind,queue,thread,status,queued_ns,flushed_ns,started_ns,finished_ns,completed_ns,\
-             start_ticks,end_ticks,ticks,error,bytes,slot,makespan_ns"
+             start_ticks,end_ticks,ticks,error,bytes,slot,makespan_ns,step,module,operator,line,correlation,critical"
                 .split(','),
         )?;
-        let counter = self.spec().counter;
+        let (counter, program) = (self.spec().counter, &self.program);
+        let mut is_critical = vec![false; self.records.len()];
+        self.critical_path()
+            .iter()
+            .filter_map(|segment| segment.command)
+            .for_each(|id| is_critical[id.index()] = true);
         for (command, slot) in self.commands().zip(self.records.driver_slots(&self.plan)) {
             let (status, ticks, name) = (command.status(), command.ticks(), command.name());
             let texts = [
@@ -39,6 +45,18 @@ impl Trace {
                 command.finished(),
                 command.completed(),
             ];
+            let around = |kind| {
+                program
+                    .innermost(command.record().step, kind)
+                    .map(|range| program.range_name(range))
+            };
+            let line = around(RangeKind::Line).map(source_line);
+            let ranges = [
+                around(RangeKind::Step),
+                around(RangeKind::Module),
+                around(RangeKind::Operator),
+                line.as_deref(),
+            ];
             csv.serialize((
                 texts.map(escape_formula),
                 times.map(ns),
@@ -48,6 +66,9 @@ impl Trace {
                 command.bytes(),
                 slot,
                 Ns(self.makespan()),
+                ranges.map(|name| name.map(escape_formula)),
+                command.attributes().replay().correlation,
+                is_critical[command.id().index()],
             ))?;
         }
         csv.flush()

@@ -7,15 +7,17 @@ use cmdsim_models::{Amount, Demand, QueueId, Share};
 use cmdsim_sim::{Duration, Time};
 use foldhash::HashMap;
 
-use super::program::{
-    ApiCall, CallGraph, CallIndex, CommandIndex, HostWait, UNRECORDED, WaitScope,
-};
-use super::recording::{HostThread, Name, Nanos, Recording, StreamId};
+use super::missing::lacks_syncs;
+use super::nesting::{Nest, Nesting};
+use super::program::{ApiCall, CallGraph, CallIndex, CommandIndex, HostWait, WaitScope};
+use super::recording::{GpuActivity, HostThread, Name, Nanos, Recording, Span, StreamId};
+use super::role::{Role, is_communication};
 use super::timing::{Delays, Typical};
 use super::waits::PROMPT;
 use crate::analysis::timeline::{Item, Timeline};
 use crate::program::builder::{Awaited, EventName, NewCommand};
-use crate::program::command::{Attributes, Body, Replay};
+use crate::program::command::{Attributes, Body, CommandKind, Replay};
+use crate::program::range::{RangeId, RangeKind};
 use crate::program::{Builder, Queue, Text};
 
 /// The cost and wake-up of a sync, where the recording hides them behind waiting or the lack of it.
@@ -27,8 +29,21 @@ fn span(ns: Nanos) -> Duration {
     Duration::from_ns(ns.max(0) as u64)
 }
 
-fn queue(stream: StreamId) -> String {
-    format!("stream {}", stream.0)
+fn queue(recording: &Recording, activity: &GpuActivity) -> String {
+    let stream = activity.stream.0;
+    if activity.device == recording.gpu {
+        return format!("stream {stream}");
+    }
+    format!("GPU {} stream {}", activity.device, stream & ((1 << StreamId::BITS) - 1))
+}
+
+fn text(
+    texts: &mut HashMap<Name, Text>,
+    builder: &mut Builder,
+    recording: &Recording,
+    name: Name,
+) -> Text {
+    *texts.entry(name).or_insert_with(|| builder.add_text(recording.text(name)))
 }
 
 pub(super) struct Emitter<'a> {
@@ -36,16 +51,28 @@ pub(super) struct Emitter<'a> {
     recording: &'a Recording,
     typical: Typical,
     origin: Nanos,
+    /// When the main thread left its last range.
+    end: Nanos,
+    nesting: Nesting,
+    /// Each start in order, with the time of all the commands that started before it.
+    starts: Vec<(Nanos, Nanos)>,
+    /// In a trace without syncs: the end of each command, in order.
+    possible_causes: Vec<Nanos>,
     /// Transfers that ran beside another in their direction, and so cannot have had one engine.
     concurrent: BTreeSet<CommandIndex>,
     /// Delays that no call, stream or wait accounts for.
     pub unexplained: Vec<Duration>,
-    pub first_was_held: bool,
+    pub lead_in: Option<Duration>,
     pub builder: Builder,
     queues: BTreeMap<StreamId, QueueId>,
     /// For each command.
     events: Vec<EventName>,
     texts: HashMap<Name, Text>,
+    hand_over: Text,
+    communication: HashMap<Name, bool>,
+    thread: HostThread,
+    nest: Nest,
+    range: Option<RangeId>,
     /// How far into the recording the current thread's steps reach.
     clock: Nanos,
 }
@@ -55,19 +82,34 @@ impl<'a> Emitter<'a> {
         program: &'a CallGraph,
         recording: &'a Recording,
         typical: Typical,
-        range_start: Option<Nanos>,
+        nesting: Nesting,
+        range: Option<Span>,
         name: &str,
     ) -> Self {
-        let calls = program
-            .calls
-            .iter()
-            .filter(|call| !call.commands.is_empty())
-            .map(|call| call.span.start);
-        let origin = calls
+        let is_launch = |call: &&ApiCall| {
+            !call.commands.is_empty() || call.role == Role::Launch && !call.has_work_elsewhere
+        };
+        let launches = program.calls.iter().filter(is_launch).map(|call| call.span.start);
+        let first = launches
             .chain(program.commands.iter().map(|command| command.activity.start))
-            .chain(range_start)
             .min()
             .unwrap_or(0);
+        let last = program.calls.iter().rfind(is_launch).map_or(first, |call| call.span.start);
+        let (origin, end) = range.map_or_else(
+            || nesting.extent(first, last),
+            |range| (range.start.min(first), range.end),
+        );
+        // The last sync may wait for kernels that were lost.
+        let last_sync = program
+            .calls
+            .iter()
+            .rfind(|call| call.role.is_sync() && call.span.thread == nesting.main);
+        let end = last_sync.map_or(end, |sync| end.max(sync.span.end));
+        let mut ends = Vec::new();
+        if lacks_syncs(program, recording) {
+            ends.extend(program.commands.iter().map(|command| command.activity.end));
+            ends.sort_unstable();
+        }
         let mut transfers: Vec<_> = (0..program.commands.len())
             .map(CommandIndex)
             .filter(|&c| program[c].kind.crosses_link())
@@ -81,15 +123,34 @@ impl<'a> Emitter<'a> {
                 free_at = free_at.max(program[transfer].end);
             }
         }
+        let mut starts: Vec<_> = program
+            .commands
+            .iter()
+            .map(|command| (command.activity.start, command.activity.end - command.activity.start))
+            .collect();
+        starts.sort_unstable();
+        starts.iter_mut().fold(0, |before: Nanos, (_, time)| {
+            before.saturating_add(std::mem::replace(time, before))
+        });
+        let mut builder = Builder::new(name, None);
         Self {
             program,
             recording,
             typical,
             origin,
+            end,
+            starts,
+            possible_causes: ends,
+            hand_over: builder.add_text("hand-over"),
+            communication: HashMap::default(),
+            thread: nesting.main,
+            nesting,
+            nest: Nest::new(Vec::new()),
+            range: None,
             concurrent,
             unexplained: Vec::new(),
-            first_was_held: false,
-            builder: Builder::new(name, None),
+            lead_in: None,
+            builder,
             queues: BTreeMap::new(),
             events: Vec::new(),
             texts: HashMap::default(),
@@ -103,7 +164,7 @@ impl<'a> Emitter<'a> {
         format!("{initial}{}", command.0)
     }
 
-    /// A sync before the first launch has nothing to do with the replay.
+    /// A sync before the origin has nothing to do with the replay.
     fn steps(&self) -> impl Iterator<Item = (CallIndex, &'a ApiCall)> + use<'a> {
         let origin = self.origin;
         (0..)
@@ -112,168 +173,286 @@ impl<'a> Emitter<'a> {
             .filter(move |(_, call)| call.is_step() && call.span.start >= origin)
     }
 
-    fn text(&mut self, name: Name) -> Text {
-        *self.texts.entry(name).or_insert_with(|| self.builder.add_text(self.recording.text(name)))
-    }
-
     /// Adds every queue and thread to the builder.
     pub fn emit(&mut self) {
         let program = self.program;
-        let streams: BTreeSet<StreamId> =
-            program.commands.iter().map(|command| command.activity.stream).collect();
-        for stream in streams {
-            self.queues.insert(stream, self.builder.add_queue(Queue::named(queue(stream))));
+        let streams: BTreeMap<_, _> = program
+            .commands
+            .iter()
+            .map(|command| (command.activity.stream, &command.activity))
+            .collect();
+        for (stream, activity) in streams {
+            self.queues.insert(
+                stream,
+                self.builder.add_queue(Queue::named(queue(self.recording, activity))),
+            );
         }
         for index in (0..program.commands.len()).map(CommandIndex) {
             let event = self.builder.event_name(&self.name(index));
             self.events.push(event);
         }
-        let is_step = |call: &CallIndex| program.calls[call.0].span.start >= self.origin;
-        let followed: BTreeSet<CallIndex> =
-            self.steps().filter_map(|(_, call)| call.follows).filter(is_step).collect();
-        let turns = followed
-            .into_iter()
-            .map(|call| (call, self.builder.event_name(&format!("turn{}", call.0))));
-        let turns: BTreeMap<CallIndex, EventName> = turns.collect();
-        let hand_over = self.builder.add_text("hand-over");
-
+        let turns = self.turns();
         let mut threads = BTreeMap::<HostThread, Vec<CallIndex>>::new();
         self.steps()
             .for_each(|(index, call)| threads.entry(call.span.thread).or_default().push(index));
-        let main =
-            self.steps().map(|(_, call)| call.span.thread).find(|&thread| thread != UNRECORDED);
-        let main = threads.remove(&main.unwrap_or(UNRECORDED)).unwrap_or_default();
-        let others = threads.into_iter().map(|(thread @ HostThread(_, id), calls)| {
-            (
-                if thread == UNRECORDED { "unrecorded".to_owned() } else { format!("thread {id}") },
-                calls,
-            )
-        });
-        for (name, calls) in std::iter::once(("main".to_owned(), main)).chain(others) {
-            self.builder.begin_thread(name);
-            self.clock = self.origin;
-            if self.builder.threads.len() == 1 {
-                self.pin_earlier_launches();
+        let main = self.nesting.main;
+        let main_calls = threads.remove(&main).unwrap_or_default();
+        for (thread, calls) in std::iter::once((main, main_calls)).chain(threads) {
+            self.builder.begin_thread(match thread {
+                _ if thread == main => "main".to_owned(),
+                HostThread::UNRECORDED => "unrecorded".to_owned(),
+                HostThread(_, id) => format!("thread {id}"),
+            });
+            (self.clock, self.thread) = (self.origin, thread);
+            self.nest = Nest::new(self.nesting.threads.remove(&thread).unwrap_or_default());
+            if thread == main {
+                self.add_earlier_launches();
             }
-            for index in calls {
-                let call = &program.calls[index.0];
-                if let Some((other, &turn)) =
-                    call.follows.and_then(|other| turns.get_key_value(&other))
-                {
-                    self.builder.wait(Awaited::Event(turn), None, hand_over);
-                    self.clock = self.clock.max(program.calls[other.0].span.end);
-                }
-                self.call(call);
-                if let Some(&turn) = turns.get(&index) {
-                    self.builder.user_event(turn);
-                    self.builder.signal(turn);
-                }
+            calls.into_iter().for_each(|call| self.take_turn(call, &turns));
+            if thread == main {
+                self.work_until(self.end);
             }
         }
     }
 
-    /// Commands that were launched before the recording began start when they did.
-    fn pin_earlier_launches(&mut self) {
+    /// For each call that another thread takes over from: its event, and when the turn ends. The main thread
+    /// keeps its turn until the other's first operator, since it is the one at work until then.
+    fn turns(&mut self) -> BTreeMap<CallIndex, (EventName, Nanos)> {
+        let (program, main, mut ends) =
+            (self.program, self.nesting.main, BTreeMap::<CallIndex, Nanos>::new());
+        for (index, call) in self.steps() {
+            let Some(before) = call.follows.filter(|before| {
+                *before < index && program.calls[before.0].span.start >= self.origin
+            }) else {
+                continue;
+            };
+            let Span { thread, end, .. } = program.calls[before.0].span;
+            let begins = self
+                .nesting
+                .first_operator(call.span.thread, end, call.span.start)
+                .filter(|_| thread == main);
+            let known = ends.entry(before).or_insert(Nanos::MAX);
+            *known = begins.unwrap_or(end).min(*known);
+        }
+        ends.into_iter()
+            .map(|(call, end)| (call, (self.builder.event_name(&format!("turn{}", call.0)), end)))
+            .collect()
+    }
+
+    fn take_turn(&mut self, index: CallIndex, turns: &BTreeMap<CallIndex, (EventName, Nanos)>) {
+        let call = &self.program.calls[index.0];
+        if let Some(&(turn, end)) =
+            call.follows.filter(|before| *before < index).and_then(|before| turns.get(&before))
+        {
+            let label = self.hand_over;
+            self.enter();
+            self.builder.wait(Awaited::Events(&[turn]), None, label);
+            self.clock = self.clock.max(end);
+        }
+        self.call(call);
+        if let Some(&(turn, end)) = turns.get(&index) {
+            self.work_until(end);
+            self.builder.user_event(turn);
+            self.builder.signal(turn);
+        }
+    }
+
+    /// Of the commands that were launched before the recording began, one that follows no other starts when it did.
+    fn add_earlier_launches(&mut self) {
         let program = self.program;
         let commands = (0..).map(CommandIndex).zip(&program.commands);
         for (index, command) in commands.take_while(|(_, command)| command.call.is_none()) {
             let start = command.activity.start;
-            let overlap =
-                command.predecessor.map(|before| program[before].end - start).filter(|&ns| ns > 0);
-            let not_before = Some(span(start - self.origin).into());
-            self.command(
-                index,
-                Replay { not_before, overlap: overlap.map(span), ..Replay::default() },
-                false,
-                &[],
-            );
+            let ready = command
+                .predecessor
+                .iter()
+                .chain(&command.after)
+                .map(|&before| program[before].end)
+                .max();
+            let gap = ready.map(|ready| start - ready);
+            self.unexplained.extend(gap.filter(|&gap| gap > UNEXPLAINED).map(span));
+            let replay = Replay {
+                gap: gap.filter(|&gap| gap >= 0).map(span),
+                overlap: gap.filter(|&gap| gap < 0).map(|gap| span(-gap)),
+                not_before: gap.is_none().then(|| span(start - self.origin).into()),
+                ..Replay::default()
+            };
+            self.command(index, replay, false);
         }
     }
 
-    fn work_until(&mut self, time: Nanos, label: Option<Name>) {
-        if time > self.clock {
-            let label = label.map(|label| self.text(label)).unwrap_or_default();
-            self.builder.work(span(time - self.clock), label);
-            self.clock = time;
+    /// Puts the next steps in the ranges that the thread is in now, and returns when those change.
+    fn enter(&mut self) -> Nanos {
+        let change = self.nest.advance(self.clock);
+        let Self { nest, builder, texts, recording, .. } = self;
+        self.range = nest.range(|parent, name, kind| {
+            let name = text(texts, builder, recording, name);
+            builder.add_range(parent, name, kind)
+        });
+        self.builder.enter(self.range);
+        change
+    }
+
+    fn enter_unrecorded(&mut self, name: &str) {
+        let name = self.builder.add_text(name);
+        let range = self.builder.add_range(self.range, name, RangeKind::Unrecorded);
+        self.builder.enter(Some(range));
+    }
+
+    fn work_until(&mut self, time: Nanos) {
+        while self.clock < time {
+            let until = self.enter().min(time);
+            let next_end = self
+                .possible_causes
+                .get(self.possible_causes.partition_point(|&end| end < self.clock));
+            if self.thread == HostThread::UNRECORDED {
+                self.enter_unrecorded("an unrecorded thread");
+            } else if until - self.clock > UNEXPLAINED && next_end.is_some_and(|&end| end <= until)
+            {
+                self.enter_unrecorded("host work or an unrecorded wait");
+            }
+            self.builder.work(span(until - self.clock), Text::default());
+            self.clock = until;
         }
     }
 
     fn call(&mut self, call: &ApiCall) {
         let program = self.program;
-        self.work_until(call.span.start, call.operators.first().copied());
         let launch = program.launch_start(call);
-        if let Some(wait) = call.wait {
+        self.work_until(if call.wait.is_some() { call.span.start } else { launch });
+        self.enter();
+        if let Some(wait) = &call.wait {
             self.wait(
                 wait,
                 call.span.name,
                 if call.commands.is_empty() { call.span.end } else { launch },
             );
         }
-        let operators: Vec<Text> =
-            call.operators.iter().map(|&operator| self.text(operator)).collect();
         for (position, &index) in call.commands.iter().enumerate() {
-            let Delays { latency, gap } = self.typical.delays(program, index, call);
+            let (command, is_last) =
+                (&program.commands[index.0], position + 1 == call.commands.len());
+            let Delays { mut latency, mut gap } = self.typical.delays(program, index, call);
             // A graph's commands are all enqueued at the call's start, and the last carries its cost.
-            let cost = match position + 1 == call.commands.len() {
+            let cost = match is_last {
                 true if call.blocks => latency.min(call.span.end - launch),
                 true => call.span.end - launch,
                 false => 0,
             };
-            let excess = gap.max(latency - (call.span.end - launch));
-            // Before anything has run, only work from before the recording can have held a command up.
-            let is_held = index.0 == 0
-                && excess > 10 * UNEXPLAINED
-                && program
-                    .commands
-                    .iter()
-                    .all(|other| other.activity.start >= program[index].start);
-            let (latency, excess) =
-                if is_held { (cost.min(latency), 0) } else { (latency, excess) };
-            self.first_was_held |= is_held;
-            self.unexplained.extend((excess > UNEXPLAINED).then(|| span(excess)));
-            let command = &program.commands[index.0];
+            let (excess, mut not_before) = (gap.max(latency - (call.span.end - launch)), None);
+            if command.follows_host_function && gap >= 0 {
+                self.host_function(index, Delays { latency, gap });
+                (latency, gap) = (0, 0);
+            } else if self.ends_lead_in(index, excess) {
+                not_before = Some(span(command.activity.start - self.origin));
+                (latency, gap, self.lead_in) =
+                    (latency.min(self.typical.call), gap.min(self.typical.gap), not_before);
+            } else if excess > UNEXPLAINED {
+                self.unexplained.push(span(excess));
+            }
             let follows = command.predecessor.is_some() || !command.after.is_empty();
             let replay = Replay {
                 call_time: Some(span(cost)),
                 latency: Some(span(latency)),
                 gap: (follows && gap >= 0).then(|| span(gap)),
                 overlap: (follows && gap < 0).then(|| span(-gap)),
-                not_before: is_held.then(|| span(command.activity.start - self.origin).into()),
+                not_before: not_before.map(Time::from),
+                ..Replay::default()
             };
-            self.command(index, replay, call.blocks, &operators);
-            self.clock =
-                self.clock.max(if call.blocks { command.activity.end } else { launch + cost });
+            let blocks = call.blocks && is_last;
+            self.command(index, replay, blocks);
+            self.clock = self.clock.max(if blocks { command.activity.end } else { launch + cost });
         }
-        self.work_until(call.span.end, Some(call.span.name));
+        self.work_until(call.span.end);
+    }
+
+    /// While next to nothing has run, only work from before the recording can hold a command up for long.
+    fn ends_lead_in(&self, index: CommandIndex, delay: Nanos) -> bool {
+        let start = self.program[index].start;
+        if delay <= 10 * UNEXPLAINED
+            || self.program.commands[index.0]
+                .predecessor
+                .is_some_and(|before| self.program[before].end > start - delay / 2)
+        {
+            return false;
+        }
+        let position = self.starts.partition_point(|&(other, _)| other < start);
+        self.starts[position].1 <= delay / 100
+            && start - self.origin <= 2 * delay + 10 * UNEXPLAINED
     }
 
     /// What is left of a long call after its wake-up is host work.
-    fn wait(&mut self, HostWait { scope, cause }: HostWait, name: Name, until: Nanos) {
+    fn wait(&mut self, HostWait { scope, cause }: &HostWait, name: Name, until: Nanos) {
         let end = cause.map_or(Nanos::MIN / 2, |cause| self.program[cause].end);
         let length = (until - self.clock).max(0);
         let (cost, latency) = match end > self.clock {
             true => (length.min(USUAL_SYNC), (until - end).clamp(0, PROMPT)),
             false => (length.min(PROMPT), (self.clock + length.min(PROMPT) - end).min(USUAL_SYNC)),
         };
-        let awaited = match (scope, cause) {
-            (WaitScope::Stream(stream), _) => Awaited::Queue(self.queues[&stream]),
-            (WaitScope::Command, Some(cause)) => Awaited::Event(self.events[cause.0]),
-            _ => Awaited::Everything,
+        let events: Vec<EventName>;
+        let awaited = match scope {
+            WaitScope::Stream(stream) => Awaited::Queue(self.queues[stream]),
+            WaitScope::Commands(commands) => {
+                events = commands.iter().map(|command| self.events[command.0]).collect();
+                Awaited::Events(&events)
+            }
+            WaitScope::Device => Awaited::Everything,
         };
-        let label = self.text(name);
+        let label = text(&mut self.texts, &mut self.builder, self.recording, name);
         self.builder.wait(awaited, Some([span(cost), span(latency)]), label);
         self.clock = (self.clock + cost).max(end + latency);
     }
 
+    /// A marker that takes the delay of the command behind it.
+    fn host_function(&mut self, behind: CommandIndex, Delays { latency, gap }: Delays) {
+        let replay = Replay {
+            call_time: Some(Duration::ZERO),
+            latency: Some(span(latency)),
+            gap: Some(span(gap)),
+            ..Replay::default()
+        };
+        let (name, label) = (
+            self.builder.event_name(&format!("h{}", behind.0)),
+            self.builder.add_text("host function"),
+        );
+        self.builder.command(NewCommand {
+            name,
+            label,
+            queue: self.queues[&self.program[behind].stream],
+            amount: Amount::Time(Duration::ZERO),
+            attributes: Attributes {
+                replay: Some(Arc::new(replay)),
+                ..Attributes::new(CommandKind::Marker, Body::Marker)
+            },
+            after: &self.after(behind),
+        });
+    }
+
+    fn after(&self, index: CommandIndex) -> Vec<EventName> {
+        self.program.commands[index.0].after.iter().map(|other| self.events[other.0]).collect()
+    }
+
     /// A recorded duration already holds whatever sharing the device cost, so nothing contends again.
-    fn command(&mut self, index: CommandIndex, replay: Replay, blocking: bool, operators: &[Text]) {
-        let (activity, label) = (&self.program[index], self.text(self.program[index].name));
+    fn command(&mut self, index: CommandIndex, replay: Replay, blocking: bool) {
+        let (activity, recording) = (&self.program[index], self.recording);
+        let label = text(&mut self.texts, &mut self.builder, recording, activity.name);
         let needs_engine = activity.kind.crosses_link() && !self.concurrent.contains(&index);
         let body = match activity.kind.direction() {
             Some(direction) => Body::transfer(direction, needs_engine),
             None => Body::Kernel(Demand::Share(Share::NONE)),
         };
-        let after = self.program.commands[index.0].after.iter().map(|other| self.events[other.0]);
+        let communication = *self
+            .communication
+            .entry(activity.name)
+            .or_insert_with(|| is_communication(recording.text(activity.name)));
+        let correlation = activity.correlation.and_then(|id| id.1.try_into().ok());
+        let replay = Replay {
+            correlation,
+            bytes: activity.bytes.filter(|_| !activity.kind.is_kernel()),
+            ..replay
+        };
+        if activity.is_opaque {
+            self.enter_unrecorded("a graph's kernels");
+        }
         self.builder.command(NewCommand {
             name: self.events[index.0],
             label,
@@ -281,12 +460,13 @@ impl<'a> Emitter<'a> {
             amount: Amount::Time(span(activity.end - activity.start)),
             attributes: Attributes {
                 blocking,
+                communication,
                 replay: Some(Arc::new(replay)),
                 ..Attributes::new(activity.kind, body)
             },
-            after: &after.collect::<Vec<_>>(),
-            operators,
+            after: &self.after(index),
         });
+        self.builder.enter(self.range);
     }
 
     pub fn timeline(&self, name: &str) -> Timeline {
@@ -300,7 +480,7 @@ impl<'a> Emitter<'a> {
                 queue: Some(
                     queues
                         .entry(command.activity.stream)
-                        .or_insert_with_key(|&stream| queue(stream).into())
+                        .or_insert_with(|| queue(self.recording, &command.activity).into())
                         .clone(),
                 ),
                 call: None,
@@ -315,7 +495,7 @@ impl<'a> Emitter<'a> {
             is_measured: true,
             is_cut_off: false,
             rounded: None,
-            makespan: time(ends.max().unwrap_or(self.origin)).elapsed(),
+            makespan: time(ends.fold(self.end.max(self.origin), Nanos::max)).elapsed(),
             items: items.collect(),
         }
     }

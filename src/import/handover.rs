@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashMap;
 
-use super::program::{CallGraph, CallIndex, UNRECORDED};
+use super::program::{ApiCall, CallGraph, CallIndex};
 use super::recording::{HostThread, Nanos, Note, Recording, StreamId};
 
 /// A thread with more partners than this finds the latest sooner by going back through all threads.
@@ -15,7 +15,7 @@ type LatestCall = (Nanos, CallIndex);
 
 pub(super) fn infer(program: &mut CallGraph, recording: &mut Recording) {
     let mut users = BTreeMap::<StreamId, BTreeSet<HostThread>>::new();
-    for call in program.calls.iter().filter(|call| call.span.thread != UNRECORDED) {
+    for call in program.calls.iter().filter(|call| call.span.thread != HostThread::UNRECORDED) {
         for &command in &call.commands {
             users.entry(program[command].stream).or_default().insert(call.span.thread);
         }
@@ -60,5 +60,23 @@ pub(super) fn infer(program: &mut CallGraph, recording: &mut Recording) {
         recording.notes.add(Note::Handover, usize::from(call.follows.is_some()));
         latest.insert(thread, (call.span.end, index));
         by_end.insert((call.span.end, index), thread);
+    }
+    anchor_unrecorded_launches(program);
+}
+
+/// A launch that the profiler missed keeps its distance from the last recorded call that returned before it.
+fn anchor_unrecorded_launches(program: &mut CallGraph) {
+    let is_recorded = |call: &ApiCall| call.span.thread != HostThread::UNRECORDED;
+    if program.calls.iter().all(is_recorded) {
+        return;
+    }
+    let steps = (0..)
+        .map(CallIndex)
+        .zip(&program.calls)
+        .filter(|(_, call)| call.is_step() && is_recorded(call));
+    let ends: BTreeSet<LatestCall> = steps.map(|(index, call)| (call.span.end, index)).collect();
+    for call in program.calls.iter_mut().filter(|call| !is_recorded(call)) {
+        call.follows =
+            ends.range(..(call.span.start, CallIndex(0))).next_back().map(|&(_, earlier)| earlier);
     }
 }

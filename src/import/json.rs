@@ -1,13 +1,13 @@
 //! Walks the events of a Chrome trace without holding the file, and survives damage to it.
 
 use std::io::{self, Read};
-use std::sync::LazyLock;
 
-use regex::Regex;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::de::{self, SliceRead, StrRead};
 use serde_json::value::RawValue;
+
+use super::mend::{event_length, mended};
 
 const CHUNK: usize = 1 << 20;
 /// So much is checked for UTF-8 at a time, which spares the parser a check of every field.
@@ -16,11 +16,6 @@ const WINDOW: usize = 1 << 15;
 const VALUE_LIMIT: usize = 256 << 20;
 /// The most that is read of one trace, after decompression.
 pub(super) const SIZE_LIMIT: u64 = 16 << 30;
-
-/// What Python and C++ write for a figure that is not finite, which JSON does not allow.
-static NOT_FINITE: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r#"("\s*:\s*)-?(?:NaN|nan|Infinity|inf)"#).expect("the pattern is valid")
-});
 
 /// Why the walk ended early.
 #[derive(Debug)]
@@ -35,8 +30,10 @@ pub(super) enum Interruption {
 
 /// What takes each event. It is given text that starts with one, and says how long that event is.
 pub(super) trait EventSink {
-    fn event<'t>(&mut self, text: impl de::Read<'t>) -> serde_json::Result<usize>;
-    fn damaged(&mut self, was_repaired: bool);
+    fn event<'t>(&mut self, text: impl de::Read<'t>, offset: u64) -> serde_json::Result<usize>;
+    /// The length of an event that it has no use for, where that is quicker to find than to read it.
+    fn pass_over(&mut self, text: &str) -> Option<usize>;
+    fn damaged(&mut self, was_repaired: bool, offset: u64);
     /// A field of the trace itself, beside its events.
     fn field(&mut self, key: &str, value: &RawValue);
 }
@@ -62,12 +59,15 @@ fn is_separator(byte: u8) -> bool {
 }
 
 /// Reads the whole, valid events at the start of `text`, and returns their length.
-fn valid_events(text: &[u8], events: &mut impl EventSink) -> usize {
+fn valid_events(text: &[u8], offset: u64, events: &mut impl EventSink) -> usize {
     let window = &text[..text.len().min(WINDOW)];
     let valid =
         str::from_utf8(window).or_else(|error| str::from_utf8(&window[..error.valid_up_to()]));
     let (valid, mut read) = (valid.unwrap_or_default(), 0);
-    while let Ok(length) = events.event(StrRead::new(&valid[read..])) {
+    while let Some(length) = events
+        .pass_over(&valid[read..])
+        .or_else(|| events.event(StrRead::new(&valid[read..]), offset + read as u64).ok())
+    {
         read += length;
         read += valid[read..].bytes().take_while(|&byte| is_separator(byte)).count();
     }
@@ -92,6 +92,11 @@ impl<R: Read> EventReader<R> {
 
     fn rest(&self) -> &[u8] {
         &self.buffer[self.position..self.filled]
+    }
+
+    /// Of what is next, in the unpacked text.
+    fn offset(&self) -> u64 {
+        self.total - self.rest().len() as u64
     }
 
     fn refill(&mut self) -> Result<(), Interruption> {
@@ -155,7 +160,10 @@ impl<R: Read> EventReader<R> {
         if matches!(walked, Err(Interruption::TooLarge | Interruption::Unreadable(_))) {
             return walked;
         }
-        let has_more_events = self.skip_rest()?;
+        let mut has_more_events = false;
+        while self.find_events()? {
+            has_more_events = true;
+        }
         match walked {
             Ok(()) if has_more_events => Err(Interruption::SeveralTraces),
             Ok(()) if self.is_truncated => Err(Interruption::Truncated),
@@ -163,15 +171,17 @@ impl<R: Read> EventReader<R> {
         }
     }
 
-    /// Says whether there was another list of events in it.
-    fn skip_rest(&mut self) -> Result<bool, Interruption> {
+    /// Moves past the next key of a list of events, or else to the end of the file, and says which.
+    fn find_events(&mut self) -> Result<bool, Interruption> {
         const KEY: &[u8] = b"\"traceEvents\"";
-        let mut has_key = false;
         loop {
-            has_key |= self.rest().windows(KEY.len()).any(|window| window == KEY);
+            if let Some(offset) = self.rest().windows(KEY.len()).position(|window| window == KEY) {
+                self.position += offset + KEY.len();
+                return Ok(true);
+            }
             self.position += self.rest().len().saturating_sub(KEY.len());
             match self.refill() {
-                Err(Interruption::Truncated) => return Ok(has_key),
+                Err(Interruption::Truncated) => return Ok(false),
                 result => result?,
             }
         }
@@ -194,7 +204,11 @@ impl<R: Read> EventReader<R> {
     fn trace(&mut self, events: &mut impl EventSink) -> Result<(), Interruption> {
         if self.peek()? == b'{' {
             self.position += 1;
-            self.fields(events)?;
+            match self.fields(events) {
+                // A field before the events may hold a path or a name that was not escaped.
+                Err(Interruption::NoEvents) if self.find_events()? => {}
+                result => result?,
+            }
         }
         self.events(events)?;
         match self.fields(events) {
@@ -210,12 +224,12 @@ impl<R: Read> EventReader<R> {
         }
         self.position += 1;
         while self.peek()? != b']' {
-            let read = valid_events(self.rest(), events);
+            let read = valid_events(self.rest(), self.offset(), events);
             self.position += read;
             if read > 0 {
                 continue;
             }
-            match events.event(unfinished(self.rest())) {
+            match events.event(unfinished(self.rest()), self.offset()) {
                 Ok(length) => self.position += length,
                 Err(error) if error.is_eof() => self.refill()?,
                 Err(_) => self.recover(events)?,
@@ -229,32 +243,20 @@ impl<R: Read> EventReader<R> {
     fn recover(&mut self, events: &mut impl EventSink) -> Result<(), Interruption> {
         let length = loop {
             let valid = first::<IgnoredAny>(unfinished(self.rest())).ok().map(|(_, length)| length);
-            if let Some(length) = valid.or_else(|| boundary(self.rest())) {
+            if let Some(length) = valid.or_else(|| event_length(self.rest())) {
                 break length;
             }
             if let Err(stop) = self.refill() {
-                events.damaged(false);
+                events.damaged(false, self.offset());
                 return Err(stop);
             }
         };
-        let mended = String::from_utf8_lossy(&self.rest()[..length]).replace(char::is_control, " ");
         let was_repaired =
-            events.event(StrRead::new(&NOT_FINITE.replace_all(&mended, "${1}null"))).is_ok();
-        events.damaged(was_repaired);
+            events.event(StrRead::new(&mended(&self.rest()[..length])), self.offset()).is_ok();
+        events.damaged(was_repaired, self.offset());
         self.position += length;
         Ok(())
     }
-}
-
-/// The end of the first `}` that is followed by `, {` or by `]`.
-fn boundary(text: &[u8]) -> Option<usize> {
-    let mut ends =
-        text.iter().enumerate().filter(|&(_, &byte)| byte == b'}').map(|(offset, _)| offset + 1);
-    ends.find(|&end| {
-        let next = text[end..].trim_ascii_start();
-        next.starts_with(b"]")
-            || next.strip_prefix(b",").is_some_and(|rest| rest.trim_ascii_start().starts_with(b"{"))
-    })
 }
 
 #[test]

@@ -1,13 +1,21 @@
 //! Profiler traces as scenarios. An import is a program, not a recording: it has host work, calls
 //! and waits, so that it can be run again under other conditions.
 
+mod blocking;
 mod emit;
+mod gpus;
 mod handover;
 mod json;
 mod kineto;
+mod launchers;
+mod mend;
+mod missing;
+mod nesting;
 mod nsight;
 mod program;
 mod recording;
+mod repair;
+mod role;
 mod scalar;
 mod select;
 mod timing;
@@ -21,12 +29,13 @@ use crate::analysis::timeline::Timeline;
 use crate::input::{Content, Error, Stream, count};
 use crate::scenario::Scenario;
 
-/// Which part of a profiler trace to import: all that the busiest device did, unless changed.
+/// Which part of a profiler trace to import: all that the busiest device did, and any that the same threads drive, unless changed.
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct ImportOptions {
     pub(crate) range: Option<String>,
     pub(crate) gpu: Option<u32>,
+    pub(crate) process: Option<String>,
 }
 
 impl ImportOptions {
@@ -38,6 +47,11 @@ impl ImportOptions {
     /// The device with this id.
     pub fn gpu(self, id: u32) -> Self {
         Self { gpu: Some(id), ..self }
+    }
+
+    /// The process with this id, or in a merged trace with this in its name.
+    pub fn process(self, name: impl Into<String>) -> Self {
+        Self { process: Some(name.into()), ..self }
     }
 }
 
@@ -82,11 +96,13 @@ impl Import {
                 )));
             }
         };
-        let range_start = select::select(&mut recording, &file, options)?;
+        let range = select::select(&mut recording, &file, options)?;
         let mut program = program::CallGraph::new(&mut recording);
+        blocking::infer(&mut program, &recording);
         let typical = timing::Typical::of(&program);
         waits::infer(&mut program, &mut recording, typical);
         handover::infer(&mut program, &mut recording);
+        let nesting = nesting::Nesting::new(&program, &mut recording);
 
         let base = Path::new(&file).file_name().unwrap_or_default().to_string_lossy();
         let name = [".gz", ".json", ".sqlite", ".pt.trace"].iter().fold(&*base, |name, ending| {
@@ -95,7 +111,7 @@ impl Import {
                 .filter(|(_, last)| last.eq_ignore_ascii_case(ending))
                 .map_or(name, |(stem, _)| stem)
         });
-        let mut emitter = emit::Emitter::new(&program, &recording, typical, range_start, name);
+        let mut emitter = emit::Emitter::new(&program, &recording, typical, nesting, range, name);
         let timeline = emitter.timeline(name);
         if timeline.makespan > Duration::LIMIT {
             return Err(Error::limit(format!(
@@ -103,23 +119,23 @@ impl Import {
             )));
         }
         emitter.emit();
-        let gpu = program
-            .commands
-            .first()
-            .and_then(|first| recording.gpu_names.get(&first.activity.device));
+        let caveats = missing::caveats(&program, &recording);
+        caveats.iter().for_each(|caveat| emitter.builder.add_caveat(caveat.clone()));
+        let gpu = recording.gpu_names.get(&recording.gpu);
         emitter.builder.set_recorded_on(gpu.filter(|name| !name.trim().is_empty()).cloned());
         emitter.builder.set_name(name.replace(['{', '}'], "_"));
         let unexplained = (!emitter.unexplained.is_empty()).then(|| {
             let (delays, total) = (count(emitter.unexplained.len(), "long delay"), emitter.unexplained.iter().copied().sum::<Duration>());
-            format!("warning: nothing in the trace explains {delays}, {total} in all; they stay as latency, which no what-if shrinks")
+            format!("warning: no call or wait in the trace accounts for {delays}, {total} in all; they stay as latency, which no what-if shrinks")
         });
-        let held = emitter.first_was_held.then(|| "inferred that the first command waited for unrecorded earlier work, and pinned it with not_before".to_owned());
+        let held = emitter.lead_in.map(|time| format!("inferred a lead-in of {time}, in which the GPU was still at work that the trace does not show, and pinned it with not_before"));
         let builder = emitter.builder;
         let notes = std::mem::take(&mut recording.notes)
             .into_lines()
             .into_iter()
             .chain(held)
             .chain(unexplained)
+            .chain(caveats.iter().map(|caveat| format!("warning: {caveat}")))
             .collect();
         drop((program, recording));
         Ok(Self { scenario: Scenario::of(builder.build()?), recording: timeline, notes })

@@ -10,11 +10,12 @@ use tempfile::NamedTempFile;
 
 use super::json::SIZE_LIMIT;
 use super::recording::{
-    Correlation, GpuActivity, HostThread, Nanos, Note, Process, Recording, Span, StreamId,
-    SyncRecord,
+    Correlation, GpuActivity, HostThread, Nanos, Note, Process, RecordedCall, Recording, Span,
+    StreamId, SyncRecord,
 };
 use crate::input::{self, Error, ErrorKind};
 use crate::program::command::CommandKind;
+use crate::program::range::RangeKind;
 
 /// How Nsight writes "none".
 const NONE: i64 = u32::MAX as i64;
@@ -44,15 +45,20 @@ pub(super) fn read(stream: input::Stream) -> Result<Recording, Error> {
         let _kept = copy.filter(|_| !cfg!(unix));
         let mut recording = Recording::default();
         let export = Export::new(&database)?;
+        let is_rocpd = "SELECT 1 FROM sqlite_master WHERE name LIKE 'rocpd%'";
+        if database.prepare(is_rocpd)?.exists([])? {
+            return Ok(None);
+        }
         export.gpus(&mut recording)?;
         export.activities(&mut recording)?;
         export.host(&mut recording)?;
         export.syncs(&mut recording)?;
-        Ok(recording)
+        Ok(Some(recording))
     };
-    read().map_err(|error: rusqlite::Error| {
+    let recording = read().map_err(|error: rusqlite::Error| {
         Error::input(format!("{name} is damaged or truncated ({error}); export it again with `nsys export --type sqlite`"))
-    })
+    })?;
+    recording.ok_or_else(|| Error::input(format!("{name} is a rocpd database from rocprofv3 or rocmProfileData, which is not read; record with torch.profiler, and give its export_chrome_trace()")))
 }
 
 /// SQLite ignores whatever follows the pages that the header counts.
@@ -199,6 +205,7 @@ impl<'d> Export<'d> {
                     (_, Some(2 | 4 | 12)) => {
                         (CommandKind::Read, format!("Memcpy DtoH (Device -> {})", host("dstKind")))
                     }
+                    (_, Some(10)) => (kind, "Memcpy PtoP (Device -> Device)".to_owned()),
                     _ => (kind, "Memcpy DtoD (Device -> Device)".to_owned()),
                 };
                 let (device, stream) =
@@ -206,14 +213,11 @@ impl<'d> Export<'d> {
                 let (name, process, correlation) =
                     (recording.intern(&name), owner(row).0, correlation(row));
                 recording.activities.push(GpuActivity {
-                    kind,
-                    name,
-                    start,
-                    end,
-                    process,
                     device,
-                    stream,
                     correlation,
+                    bytes: row.get::<_, i64>("bytes").ok().and_then(|bytes| bytes.try_into().ok()),
+                    is_opaque: table == "GRAPH_TRACE",
+                    ..GpuActivity::new(kind, name, (start, end), process, stream)
                 });
                 Some(())
             })?;
@@ -233,9 +237,11 @@ impl<'d> Export<'d> {
                         .filter(|(_, suffix)| is_version(suffix))
                         .map_or(name, |(name, _)| name),
                 );
-                recording
-                    .calls
-                    .push((Span { name, thread: owner(row), start, end }, correlation(row)));
+                recording.calls.push(RecordedCall {
+                    span: Span { name, thread: owner(row), start, end },
+                    correlation: correlation(row),
+                    operator: None,
+                });
                 Some(())
             })?;
             recording.notes.add(Note::Malformed, skipped);
@@ -247,12 +253,18 @@ impl<'d> Export<'d> {
                 text(row, "text").or_else(|| self.string(row, "textId").map(str::to_owned))?,
             );
             // PyTorch appends ", op_id = 7" and the like.
-            let name = name
+            let operator = name
                 .split_once(", ")
                 .filter(|(_, rest)| rest.contains(" = "))
-                .map_or(&*name, |(name, _)| name);
+                .map(|(name, _)| name);
+            let name = operator.unwrap_or(&name);
+            let is_operator =
+                name.starts_with("aten::") || operator.is_some() && name.contains("Backward");
             let span = Span { name: recording.intern(name), thread: owner(row), start, end };
-            recording.operators.push(span);
+            recording.spans.push((
+                span,
+                if is_operator { RangeKind::Operator } else { RangeKind::Annotation },
+            ));
             recording.ranges.push(span);
             Some(())
         })?;

@@ -1,71 +1,34 @@
 //! A recording as calls that launch commands, before anything is known of who waited for whom.
 
-use std::collections::BTreeMap;
-
 use foldhash::HashMap;
 
+use super::launchers;
 use super::recording::{
-    Correlation, GpuActivity, HostThread, Name, Nanos, Note, Process, Recording, Span, StreamId,
+    Correlation, GpuActivity, HostThread, Note, OperatorId, RecordedCall, Recording, Span, StreamId,
 };
-
-/// Stands for whatever launched commands in mid-trace whose calls the profiler missed.
-pub(super) const UNRECORDED: HostThread = HostThread(Process(-1), 0);
-/// How long before its start such a command is taken to have been launched.
-const ASSUMED_LATENCY: Nanos = 10_000;
+use super::role::Role;
 
 /// A position in [`CallGraph::commands`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct CommandIndex(pub usize);
 
 /// A position in [`CallGraph::calls`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct CallIndex(pub usize);
 
-/// What a call is, by its name.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Role {
-    DeviceSync,
-    StreamSync,
-    EventSync,
-    Query,
-    Record,
-    StreamWait,
-    /// Freeing memory, which may synchronise.
-    Free,
-    Other,
-}
-
-impl Role {
-    fn of(name: &str) -> Self {
-        const ROLES: [(&str, Role); 10] = [
-            ("DeviceSynchronize", Role::DeviceSync),
-            ("CtxSynchronize", Role::DeviceSync),
-            ("ThreadSynchronize", Role::DeviceSync),
-            ("StreamSynchronize", Role::StreamSync),
-            ("EventSynchronize", Role::EventSync),
-            ("EventQuery", Role::Query),
-            ("StreamQuery", Role::Query),
-            ("EventRecord", Role::Record),
-            ("StreamWaitEvent", Role::StreamWait),
-            ("Free", Role::Free),
-        ];
-        ROLES.iter().find(|(part, _)| name.contains(part)).map_or(Self::Other, |&(_, role)| role)
-    }
-}
-
 /// What a host call waited for.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct HostWait {
     pub scope: WaitScope,
     /// The last of it to end.
     pub cause: Option<CommandIndex>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum WaitScope {
     Device,
     Stream(StreamId),
-    Command,
+    Commands(Vec<CommandIndex>),
 }
 
 #[derive(Clone, Debug)]
@@ -76,11 +39,13 @@ pub(super) struct ApiCall {
     pub commands: Vec<CommandIndex>,
     /// In a launch, this comes before the launch proper.
     pub wait: Option<HostWait>,
-    /// Whether it returned only when its transfer had ended.
+    /// Whether it returned only when its command had ended.
     pub blocks: bool,
     /// The call of another thread that this thread took over from.
     pub follows: Option<CallIndex>,
-    pub operators: Vec<Name>,
+    pub operator: Option<OperatorId>,
+    /// Whether it launched a command that was not picked.
+    pub has_work_elsewhere: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -90,6 +55,8 @@ pub(super) struct Launched {
     pub call: Option<CallIndex>,
     pub predecessor: Option<CommandIndex>,
     pub after: Vec<CommandIndex>,
+    /// Whether a host function in its stream held it up.
+    pub follows_host_function: bool,
 }
 
 /// Calls in order of their start, and commands in order of their launch.
@@ -100,7 +67,7 @@ pub(super) struct CallGraph {
 }
 
 impl ApiCall {
-    fn new(span: Span, correlation: Option<Correlation>, role: Role) -> Self {
+    pub fn new(span: Span, correlation: Option<Correlation>, role: Role) -> Self {
         Self {
             span,
             correlation,
@@ -109,7 +76,8 @@ impl ApiCall {
             wait: None,
             blocks: false,
             follows: None,
-            operators: Vec::new(),
+            operator: None,
+            has_work_elsewhere: false,
         }
     }
 
@@ -122,32 +90,9 @@ impl ApiCall {
 impl CallGraph {
     pub fn new(recording: &mut Recording) -> Self {
         let (mut calls, launchers) = calls(recording);
-        let mut launched = Vec::new();
-        // The activities come sorted by stream and start.
-        for stream in recording.activities.chunk_by(|a, b| a.stream == b.stream) {
-            let mut previous: Option<(usize, Nanos)> = None;
-            for activity in stream {
-                let own = activity
-                    .correlation
-                    .and_then(|correlation| launchers.get(&correlation))
-                    .copied();
-                let call = own.or_else(|| {
-                    let (call, end) = previous?;
-                    recording.notes.add(Note::MissingLaunch, 1);
-                    let start = activity.start - ASSUMED_LATENCY;
-                    if start > end {
-                        calls.push(ApiCall::new(
-                            Span { thread: UNRECORDED, start, end: start, ..calls[call].span },
-                            None,
-                            Role::Other,
-                        ));
-                    }
-                    Some(if start > end { calls.len() - 1 } else { call })
-                });
-                previous = call.map(|call| (call, activity.end));
-                launched.push((call, *activity));
-            }
-        }
+        let launchers = launchers::find(&mut calls, &launchers, recording);
+        let launched: Vec<_> =
+            launchers.into_iter().zip(recording.activities.iter().copied()).collect();
         recording
             .notes
             .add(Note::Prelaunched, launched.iter().filter(|(call, _)| call.is_none()).count());
@@ -169,13 +114,14 @@ impl CallGraph {
             call: call.map(|old| positions[&old]),
             predecessor: None,
             after: Vec::new(),
+            follows_host_function: false,
         });
         let mut program = Self {
             calls: numbered.into_iter().map(|(_, call)| call).collect(),
             commands: commands.collect(),
         };
         program.link();
-        program.add_operators(std::mem::take(&mut recording.operators));
+
         program
     }
 
@@ -189,37 +135,15 @@ impl CallGraph {
             }
         }
     }
-
-    fn add_operators(&mut self, mut operators: Vec<Span>) {
-        /// Of a deeper nest, the outermost and the innermost few say enough.
-        const KEPT: usize = 8;
-        operators.sort_by_key(|operator| (operator.start, std::cmp::Reverse(operator.end)));
-        let (mut later, mut open) =
-            (operators.into_iter().peekable(), BTreeMap::<HostThread, Vec<Span>>::new());
-        for call in self.calls.iter_mut().filter(|call| !call.commands.is_empty()) {
-            while let Some(operator) = later.next_if(|operator| operator.start <= call.span.start) {
-                let nest = open.entry(operator.thread).or_default();
-                while nest.pop_if(|inner| inner.end <= operator.start).is_some() {}
-                nest.push(operator);
-            }
-            let nest = open.get(&call.span.thread).map_or(&[][..], Vec::as_slice);
-            let (outer, inner) = nest.split_at(nest.len().min(1));
-            let around = outer
-                .iter()
-                .chain(&inner[inner.len().saturating_sub(KEPT)..])
-                .filter(|operator| operator.end >= call.span.end);
-            call.operators = around.map(|operator| operator.name).collect();
-            call.operators.dedup();
-        }
-    }
 }
 
 /// Each thread's calls without overlap, and the one that each correlation id belongs to.
 fn calls(recording: &mut Recording) -> (Vec<ApiCall>, HashMap<Correlation, usize>) {
     let (mut calls, mut launchers) = (Vec::<ApiCall>::new(), HashMap::default());
     let (mut roles, mut latest) = (HashMap::default(), HashMap::<HostThread, usize>::default());
-    for (mut span, correlation) in std::mem::take(&mut recording.calls) {
+    for RecordedCall { mut span, correlation, operator } in std::mem::take(&mut recording.calls) {
         let role = *roles.entry(span.name).or_insert_with(|| Role::of(recording.text(span.name)));
+        recording.has_other_calls |= !matches!(role, Role::Launch | Role::Copy | Role::Fill);
         let previous = latest.get(&span.thread).copied();
         // A runtime call may be listed twice, or again as the driver call that it makes.
         let is_inside = |&outer: &usize| {
@@ -236,7 +160,12 @@ fn calls(recording: &mut Recording) -> (Vec<ApiCall>, HashMap<Correlation, usize
         span.start =
             previous.map_or(span.start, |previous| span.start.max(calls[previous].span.end));
         latest.insert(span.thread, calls.len());
-        calls.push(ApiCall::new(span, correlation, role));
+        let has_work_elsewhere = correlation.is_some_and(|id| recording.elsewhere.contains(&id));
+        calls.push(ApiCall {
+            operator,
+            has_work_elsewhere,
+            ..ApiCall::new(span, correlation, role)
+        });
     }
     (calls, launchers)
 }

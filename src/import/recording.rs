@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use crate::input::count;
 use crate::program::command::CommandKind;
+use crate::program::range::RangeKind;
 
 /// Nanoseconds on the profiler's clock, whose epoch times are too large for [`crate::Time`].
 pub(super) type Nanos = i64;
@@ -20,8 +21,22 @@ pub(super) struct Process(pub i64);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct HostThread(pub Process, pub i64);
 
+impl HostThread {
+    /// Stands for whatever launched commands in mid-trace whose calls the profiler missed.
+    pub const UNRECORDED: Self = Self(Process(-1), 0);
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct StreamId(pub i64);
+
+impl StreamId {
+    /// The bits above these tell apart the streams of two GPUs that have one number.
+    pub const BITS: u32 = 48;
+}
+
+/// The operator that a call was made in, or that a command came from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct OperatorId(pub i64);
 
 /// What ties a call to the GPU work that it launched.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -38,6 +53,41 @@ pub(super) struct GpuActivity {
     pub device: i64,
     pub stream: StreamId,
     pub correlation: Option<Correlation>,
+    pub operator: Option<OperatorId>,
+    pub bytes: Option<u64>,
+    /// Whether it is a whole graph, whose kernels were not recorded.
+    pub is_opaque: bool,
+}
+
+impl GpuActivity {
+    pub fn new(
+        kind: CommandKind,
+        name: Name,
+        (start, end): (Nanos, Nanos),
+        process: Process,
+        stream: StreamId,
+    ) -> Self {
+        Self {
+            kind,
+            name,
+            start,
+            end,
+            process,
+            device: 0,
+            stream,
+            correlation: None,
+            operator: None,
+            bytes: None,
+            is_opaque: false,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct RecordedCall {
+    pub span: Span,
+    pub correlation: Option<Correlation>,
+    pub operator: Option<OperatorId>,
 }
 
 /// Something that a host thread did: an API call, an operator or an annotated range.
@@ -61,10 +111,21 @@ pub(super) struct SyncRecord {
 #[derive(Debug, Default)]
 pub(super) struct Recording {
     pub activities: Vec<GpuActivity>,
-    pub calls: Vec<(Span, Option<Correlation>)>,
+    pub calls: Vec<RecordedCall>,
     pub syncs: HashMap<Correlation, SyncRecord>,
-    pub operators: Vec<Span>,
+    /// Annotations, modules, frames and operators.
+    pub spans: Vec<(Span, RangeKind)>,
+    /// Those that `--range` can pick.
     pub ranges: Vec<Span>,
+    /// The GPU that was picked, or the busiest of them.
+    pub gpu: i64,
+    /// The launches whose commands were recorded but not picked.
+    pub elsewhere: HashSet<Correlation>,
+    /// Whether any call is of a sort that launches nothing.
+    pub has_other_calls: bool,
+    pub is_truncated: bool,
+    pub caveats: Vec<String>,
+    pub process_names: BTreeMap<Process, String>,
     /// Whether the profiler was collecting counters, which replaces kernel times.
     pub has_counters: bool,
     /// What the driver calls each device.
@@ -89,6 +150,14 @@ impl Recording {
         &self.names[name.0 as usize]
     }
 
+    pub fn process_name(&self, process: Process) -> String {
+        // Nsight keeps the machine's number above the pid.
+        self.process_names
+            .get(&process)
+            .cloned()
+            .unwrap_or_else(|| (process.0 & 0xff_ffff).to_string())
+    }
+
     pub fn shared_text(&self, name: Name) -> Arc<str> {
         self.names[name.0 as usize].clone()
     }
@@ -109,7 +178,9 @@ pub(super) enum Note {
     SyncTarget,
     BlockedCall,
     Handover,
+    MatchedByOrder,
     MissingLaunch,
+    HostFunction,
     RecordedWait,
     Prelaunched,
 }
@@ -118,6 +189,9 @@ pub(super) enum Note {
 pub(super) struct Notes {
     counts: BTreeMap<Note, usize>,
     pub lines: Vec<String>,
+    /// The offsets of malformed events in the unpacked text.
+    pub first_skip: Option<u64>,
+    pub last_skip: Option<u64>,
 }
 
 impl Notes {
@@ -128,9 +202,13 @@ impl Notes {
     }
 
     pub fn into_lines(self) -> Vec<String> {
+        let place = self
+            .first_skip
+            .map(|offset| format!(", the first at byte {offset} of the unpacked text"))
+            .unwrap_or_default();
         let described = self.counts.into_iter().map(|(note, times)| {
             let (verb, noun, rest) = match note {
-                Note::Malformed => ("skipped", "malformed event", ""),
+                Note::Malformed => ("skipped", "malformed event", place.as_str()),
                 Note::ZeroTimestamp => ("skipped", "event", " with a zero timestamp"),
                 Note::DuplicateCall => ("skipped", "call", " listed twice or nested in another"),
                 Note::IdleThread => ("skipped", "thread", " that launched nothing"),
@@ -143,10 +221,12 @@ impl Notes {
                 Note::BlockedCall => ("inferred", "wait", " inside a launch, poll or other call"),
                 Note::Handover => ("inferred", "hand-over", " between threads"),
                 Note::MissingLaunch => ("inferred", "launch call", " missing from the trace"),
-                Note::RecordedWait => ("found", "recorded cross-stream wait", ""),
-                Note::Prelaunched => {
-                    ("found", "command", " launched before the start, pinned with not_before")
+                Note::MatchedByOrder => {
+                    ("inferred", "launch", " from its order, for want of an id")
                 }
+                Note::HostFunction => ("inferred", "host function", " holding up a stream"),
+                Note::RecordedWait => ("found", "recorded cross-stream wait", ""),
+                Note::Prelaunched => ("found", "command", " launched before the start"),
             };
             format!("{verb} {}{rest}", count(times, noun))
         });

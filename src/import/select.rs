@@ -1,21 +1,21 @@
-//! Picks one GPU and one range of a recording, and repairs what cannot be right.
+//! Narrows a recording to what is to be replayed.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
 
 use cmdsim_models::unknown;
 use foldhash::HashMap;
 
-use super::ImportOptions;
-use super::recording::{Correlation, Nanos, Note, Process, Recording, Span};
-use crate::input::{Error, count, shorten};
+use super::recording::{Correlation, Nanos, Recording, Span};
+use super::repair::{clip_to_syncs, drop_zero_timestamps, repair_early_starts, repair_overlong};
+use super::{ImportOptions, gpus};
+use crate::input::{Error, shorten};
 
-/// Leaves only what is to be replayed. Returns the start of the range, if one was asked for.
+/// Leaves only what is to be replayed. Returns the range, if one was asked for.
 pub(super) fn select(
     recording: &mut Recording,
     name: &str,
     options: &ImportOptions,
-) -> Result<Option<Nanos>, Error> {
+) -> Result<Option<Span>, Error> {
     drop_zero_timestamps(recording);
     if recording.activities.is_empty() {
         let advice = if recording.has_counters {
@@ -23,19 +23,20 @@ pub(super) fn select(
         } else {
             "record with torch.profiler.profile(activities=[ProfilerActivity.CPU, ProfilerActivity.CUDA]), or `nsys profile -t cuda,nvtx`"
         };
-        let is_cut = recording.notes.lines.iter().any(|line| line.contains("truncated"));
+
         return Err(Error::input(format!(
             "{name} {}has no GPU work, so there is nothing to replay; {advice}",
-            if is_cut { "is truncated and " } else { "" }
+            if recording.is_truncated { "is truncated and " } else { "" }
         )));
     }
-    let process = pick_gpu(recording, options.gpu)?;
-    recording.calls.retain(|(call, _)| call.thread.0 == process);
-    recording.ranges.retain(|range| range.thread.0 == process);
-    recording.calls.sort_by_key(|(call, _)| (call.start, Reverse(call.end)));
+    let has_one_gpu = gpus::pick(recording, options)?;
+    recording.calls.sort_by_key(|call| (call.span.start, Reverse(call.span.end)));
     let launches = launch_times(recording);
     repair_early_starts(recording, &launches);
     repair_overlong(recording);
+    if has_one_gpu {
+        clip_to_syncs(recording, &launches);
+    }
     let Some(range) = pick_range(recording, options.range.as_deref())? else { return Ok(None) };
     let launched = |correlation: Option<Correlation>| {
         correlation.and_then(|correlation| launches.get(&correlation)).copied()
@@ -45,14 +46,15 @@ pub(super) fn select(
         launched(a.correlation).unwrap_or(a.start) <= range.end
             && (a.end > range.start || launched(a.correlation) >= Some(range.start))
     });
-    recording.calls.retain(|(call, _)| (range.start..=range.end).contains(&call.start));
+    recording.calls.retain(|call| (range.start..=range.end).contains(&call.span.start));
+    recording.spans.retain(|(span, _)| span.start < range.end && span.end > range.start);
     if recording.activities.is_empty() {
         return Err(Error::input(format!(
             "the range {:?} has no GPU work; pick another",
             recording.text(range.name)
         )));
     }
-    Ok(Some(range.start))
+    Ok(Some(range))
 }
 
 fn launch_times(recording: &Recording) -> HashMap<Correlation, Nanos> {
@@ -60,62 +62,8 @@ fn launch_times(recording: &Recording) -> HashMap<Correlation, Nanos> {
         .calls
         .iter()
         .rev()
-        .filter_map(|(call, correlation)| Some(((*correlation)?, call.start)))
+        .filter_map(|call| Some((call.correlation?, call.span.start)))
         .collect()
-}
-
-/// A lost timestamp reads as zero, far from all the others.
-fn drop_zero_timestamps(recording: &mut Recording) {
-    let starts = || {
-        recording
-            .activities
-            .iter()
-            .map(|a| a.start)
-            .chain(recording.calls.iter().map(|(call, _)| call.start))
-    };
-    let (first, last) =
-        (starts().filter(|&start| start != 0).min().unwrap_or(0), starts().max().unwrap_or(0));
-    let is_lost =
-        |start: Nanos, end: Nanos| start == 0 && (end == 0 || first > (last - first).max(500_000));
-    let before = recording.activities.len() + recording.calls.len();
-    recording.activities.retain(|activity| !is_lost(activity.start, activity.end));
-    recording.calls.retain(|(call, _)| !is_lost(call.start, call.end));
-    recording
-        .notes
-        .add(Note::ZeroTimestamp, before - recording.activities.len() - recording.calls.len());
-}
-
-fn pick_gpu(recording: &mut Recording, wanted: Option<u32>) -> Result<Process, Error> {
-    let mut gpus = BTreeMap::<(i64, Process), (Nanos, usize)>::new();
-    for activity in &recording.activities {
-        let (busy, commands) = gpus.entry((activity.device, activity.process)).or_default();
-        (*busy, *commands) = (busy.saturating_add(activity.end - activity.start), *commands + 1);
-    }
-    let listed = gpus
-        .iter()
-        .take(16)
-        .map(|((device, _), (_, commands))| format!("{device} ({})", count(*commands, "command")));
-    let listed = listed.collect::<Vec<_>>().join(", ");
-    let candidates = gpus
-        .iter()
-        .filter(|((device, _), _)| wanted.is_none_or(|wanted| *device == i64::from(wanted)));
-    let Some((&(device, process), _)) = candidates.rev().max_by_key(|(_, (busy, _))| *busy) else {
-        return Err(Error::input(format!(
-            "the trace has no work on GPU {}; its GPUs are {listed}",
-            wanted.unwrap_or(0)
-        )));
-    };
-    if gpus.len() > 1 {
-        let how = if wanted.is_some() { "" } else { ", the busiest," };
-        recording
-            .notes
-            .lines
-            .push(format!("picked GPU {device}{how} of {listed}; --gpu picks another"));
-    }
-    recording
-        .activities
-        .retain(|activity| (activity.device, activity.process) == (device, process));
-    Ok(process)
 }
 
 fn pick_range(recording: &mut Recording, wanted: Option<&str>) -> Result<Option<Span>, Error> {
@@ -174,41 +122,4 @@ fn pick_range(recording: &mut Recording, wanted: Option<&str>) -> Result<Option<
         format!("picked the range {:?}{which}{others}", shorten(recording.text(range.name), 60));
     recording.notes.lines.push(line);
     Ok(Some(range))
-}
-
-/// Many early starts mean that the two clocks disagree, so all GPU times move; a few move alone.
-fn repair_early_starts(recording: &mut Recording, launches: &HashMap<Correlation, Nanos>) {
-    const MANY: usize = 3;
-    let leads = recording
-        .activities
-        .iter()
-        .map(|a| a.correlation.and_then(|c| launches.get(&c)).map_or(0, |launch| launch - a.start));
-    let leads: Vec<Nanos> = leads.collect();
-    let mut early: Vec<Nanos> = leads.iter().copied().filter(|&lead| lead > 0).collect();
-    early.sort_unstable_by_key(|&lead| Reverse(lead));
-    let skew = early.get(MANY - 1).copied().unwrap_or(0);
-    for (activity, lead) in recording.activities.iter_mut().zip(leads) {
-        (activity.start, activity.end) =
-            (activity.start + lead.max(skew), activity.end + lead.max(skew));
-    }
-    recording.notes.add(Note::BeforeLaunch, early.len());
-}
-
-/// Commands of one stream overlap by microseconds at most. One that outlasts the next by far is wrong.
-fn repair_overlong(recording: &mut Recording) {
-    const FAR: Nanos = 100_000;
-    recording.activities.sort_by_key(|activity| {
-        (activity.stream, activity.start, activity.correlation, activity.end)
-    });
-    for position in (1..recording.activities.len()).rev() {
-        let (next, activity) =
-            (recording.activities[position], &mut recording.activities[position - 1]);
-        if activity.stream == next.stream
-            && activity.correlation != next.correlation
-            && activity.end > next.end + FAR
-        {
-            activity.end = next.start;
-            recording.notes.add(Note::Overlong, 1);
-        }
-    }
 }

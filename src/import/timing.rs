@@ -4,7 +4,7 @@
 //! it comes into play, and no more, when a what-if changes which one binds.
 
 use super::program::{ApiCall, CallGraph, CommandIndex, Launched};
-use super::recording::Nanos;
+use super::recording::{HostThread, Nanos, Span};
 
 /// Medians over the trace.
 #[derive(Clone, Copy, Debug)]
@@ -14,7 +14,7 @@ pub(super) struct Typical {
     /// From the return of a launch to the start, on an idle stream; it may be negative.
     after_return: Nanos,
     /// From end to start, on a busy stream.
-    gap: Nanos,
+    pub gap: Nanos,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -34,11 +34,22 @@ impl CallGraph {
         predecessor.iter().chain(after).map(|&other| self[other].end).max()
     }
 
-    /// When the launch proper began, after any wait inside its call.
+    /// When the launch proper began, after any wait inside its call, or any long set-up such as loading a module.
     pub fn launch_start(&self, call: &ApiCall) -> Nanos {
-        call.wait
-            .and_then(|wait| wait.cause)
-            .map_or(call.span.start, |cause| self[cause].end.clamp(call.span.start, call.span.end))
+        const SET_UP: Nanos = 1_000_000;
+        const LAUNCH: Nanos = 10_000;
+        let Span { start, end, .. } = call.span;
+        match (call.wait.as_ref().and_then(|wait| wait.cause), &call.commands[..]) {
+            (Some(cause), _) => self[cause].end.clamp(start, end),
+            (None, &[only])
+                if !call.blocks
+                    && self[only].kind.is_kernel()
+                    && self[only].start.min(end) - start > SET_UP =>
+            {
+                self[only].start.min(end) - LAUNCH
+            }
+            _ => start,
+        }
     }
 }
 
@@ -53,7 +64,11 @@ impl Typical {
             if ready > call.span.end + CLEARLY {
                 gaps.push(start - ready);
             }
-            if call.commands.len() == 1 && !command.activity.kind.crosses_link() {
+            if call.commands.len() == 1
+                && !command.activity.kind.crosses_link()
+                && !call.blocks
+                && call.span.thread != HostThread::UNRECORDED
+            {
                 calls.push(call.span.end - call.span.start);
                 returns.extend((ready < call.span.start).then_some(start - call.span.end));
             }

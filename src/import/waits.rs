@@ -4,14 +4,25 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashMap;
 
-use super::program::{ApiCall, CallGraph, CallIndex, CommandIndex, HostWait, Role, WaitScope};
-use super::recording::{Correlation, GpuActivity, HostThread, Nanos, Note, Recording, StreamId};
+use super::blocking::may_be_staged;
+use super::program::{ApiCall, CallGraph, CallIndex, CommandIndex, HostWait, WaitScope};
+use super::recording::{
+    Correlation, GpuActivity, HostThread, Nanos, Note, Recording, Span, StreamId,
+};
+use super::role::Role;
 use super::timing::Typical;
 
 /// An effect follows its cause within this long.
 pub(super) const PROMPT: Nanos = 30_000;
 /// How far the host's and the device's clocks may disagree.
-const SKEW: Nanos = 2_000;
+pub(super) const SKEW: Nanos = 2_000;
+
+/// When a sync returned by the device's clock, at the latest. The longer it waited, the surer it is that a
+/// command which seems to end just after it is what it waited for.
+pub(super) fn returned(sync: Span) -> Nanos {
+    sync.end + ((sync.end - sync.start) / 100).clamp(SKEW, PROMPT)
+}
+
 /// Drivers block a launch only with hundreds of commands pending.
 const FULL_QUEUE: usize = 256;
 
@@ -24,6 +35,8 @@ struct ThreadSoFar {
     pending: Vec<Signaller>,
     /// The start of an unbroken run of queries, and its length.
     polling: Option<(Nanos, usize)>,
+    /// Whether it has enqueued a host function that no launch has yet been seen to wait for.
+    has_host_function: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -48,6 +61,8 @@ struct Inference<'a> {
     records: HashMap<Correlation, CallIndex>,
     /// Commands that an event was recorded after, by their end.
     marked: BTreeSet<(Nanos, CommandIndex)>,
+    /// For each launch of a graph with several streams, its last command in each.
+    branch_ends: HashMap<CallIndex, Vec<CommandIndex>>,
 }
 
 pub(super) fn infer(program: &mut CallGraph, recording: &mut Recording, typical: Typical) {
@@ -64,8 +79,9 @@ pub(super) fn infer(program: &mut CallGraph, recording: &mut Recording, typical:
         threads: HashMap::default(),
         records: HashMap::default(),
         marked: BTreeSet::new(),
+        branch_ends: HashMap::default(),
     };
-    (0..prelaunched).map(CommandIndex).for_each(|command| inference.add(command));
+    (0..prelaunched).map(CommandIndex).for_each(|command| inference.add_earlier(command));
     (0..calls).map(CallIndex).for_each(|call| inference.call(call));
 }
 
@@ -79,6 +95,20 @@ impl Inference<'_> {
         commands.push(command);
         self.tails.insert((end, stream), command);
         self.ends.insert((end, command));
+    }
+
+    /// One from before the recording that starts late, just after another stream's end, was waiting for that.
+    fn add_earlier(&mut self, command: CommandIndex) {
+        let (start, predecessor) =
+            (self.program[command].start, self.program.commands[command.0].predecessor);
+        let is_prompt = |other: &CommandIndex| start - self.program[*other].end <= PROMPT;
+        let cause = self
+            .ended_by(start)
+            .next()
+            .filter(is_prompt)
+            .filter(|_| !predecessor.is_some_and(|before| is_prompt(&before)));
+        self.program.commands[command.0].after.extend(cause);
+        self.add(command);
     }
 
     /// What was launched and had ended by `time`, latest first.
@@ -100,24 +130,74 @@ impl Inference<'_> {
                 None
             }
             Role::StreamWait => return self.stream_wait(&call),
-            Role::DeviceSync => Some(HostWait {
-                scope: WaitScope::Device,
-                cause: self.ended_by(call.span.end + SKEW).next(),
-            }),
-            Role::StreamSync => self.stream_sync(&call),
+            Role::DeviceSync => Some(self.device_sync(&call)),
+            Role::StreamSync => {
+                thread.has_host_function = false;
+                self.stream_sync(&call)
+            }
             Role::EventSync => self.event_sync(&call),
             Role::Query => self.poll(index, polling),
             Role::Free => self
                 .blocked(call.span.start, call.span.end, Nanos::MAX)
                 .filter(|_| self.is_idle_by(call.span.end)),
-            Role::Other => {
+            role => {
                 thread.polling = polling;
-                None
+                thread.has_host_function |= role == Role::HostFunction;
+                self.drained(call.span.start, call.span.end)
             }
         };
-        let is_implicit = matches!(call.role, Role::Query | Role::Free);
-        self.recording.notes.add(Note::BlockedCall, usize::from(is_implicit && wait.is_some()));
-        self.program.calls[index.0].wait = wait;
+        self.recording
+            .notes
+            .add(Note::BlockedCall, usize::from(!call.role.is_sync() && wait.is_some()));
+        self.program.calls[index.0].wait =
+            wait.map(|wait| self.with_whole_graph(wait, returned(call.span)));
+    }
+
+    /// Whatever its name, a long call that goes on just as a stream runs empty was waiting for that stream.
+    fn drained(&self, start: Nanos, end: Nanos) -> Option<HostWait> {
+        let earliest = (start + PROMPT).max(end - PROMPT);
+        let times = (earliest <= end)
+            .then_some((earliest, StreamId(i64::MIN))..=(end + SKEW, StreamId(i64::MAX)))?;
+        let (&(_, stream), &cause) = self.tails.range(times).next_back()?;
+        Some(HostWait { scope: WaitScope::Stream(stream), cause: Some(cause) })
+    }
+
+    /// It waits for one GPU, so what still runs on another is not its concern.
+    fn device_sync(&self, call: &ApiCall) -> HostWait {
+        let cause = self.ended_by(returned(call.span)).next();
+        let device = cause.map(|cause| self.program[cause].device);
+        let mut running = self.tails.range((returned(call.span) + 1, StreamId(i64::MIN))..);
+        if cause.is_none() || !running.any(|(_, &tail)| Some(self.program[tail].device) != device) {
+            return HostWait { scope: WaitScope::Device, cause };
+        }
+        let ended =
+            self.tails.range(..=(returned(call.span), StreamId(i64::MAX))).map(|(_, &tail)| tail);
+        let mut own: Vec<_> =
+            ended.filter(|&tail| Some(self.program[tail].device) == device).chain(cause).collect();
+        own.dedup();
+        HostWait { scope: WaitScope::Commands(own), cause }
+    }
+
+    /// If a command ends a branch of a graph: the ends of the other branches that had ended by `time`.
+    fn other_branches(&self, command: CommandIndex, time: Nanos) -> Vec<CommandIndex> {
+        let ends =
+            self.program.commands[command.0].call.and_then(|call| self.branch_ends.get(&call));
+        let ends = ends.filter(|ends| ends.contains(&command)).into_iter().flatten().copied();
+        ends.filter(|&end| end != command && self.program[end].end <= time).collect()
+    }
+
+    fn with_whole_graph(&self, wait: HostWait, returned: Nanos) -> HostWait {
+        match wait.cause.map(|cause| (cause, self.other_branches(cause, returned))) {
+            Some((cause, others)) if !others.is_empty() && wait.scope != WaitScope::Device => {
+                let mut all =
+                    if let WaitScope::Commands(known) = wait.scope { known } else { vec![cause] };
+                all.extend(others);
+                all.sort_unstable();
+                all.dedup();
+                HostWait { scope: WaitScope::Commands(all), cause: Some(cause) }
+            }
+            _ => wait,
+        }
     }
 
     fn is_idle_by(&self, time: Nanos) -> bool {
@@ -130,7 +210,7 @@ impl Inference<'_> {
             .ended_by(end)
             .next()
             .filter(|&c| self.program[c].end > start && end - self.program[c].end <= within)?;
-        Some(HostWait { scope: WaitScope::Command, cause: Some(cause) })
+        Some(HostWait { scope: WaitScope::Commands(vec![cause]), cause: Some(cause) })
     }
 
     /// The last query of a busy loop stands for the whole loop, if a recorded event ended it.
@@ -161,14 +241,14 @@ impl Inference<'_> {
                 .get(&stream)?
                 .last()
                 .copied()
-                .filter(|&c| self.program[c].end <= call.span.end + SKEW)
+                .filter(|&c| self.program[c].end <= returned(call.span))
         };
         let cause = match recorded {
             Some(stream) => tail(stream),
             None => {
                 let latest = self
                     .tails
-                    .range(..=(call.span.end + SKEW, StreamId(i64::MAX)))
+                    .range(..=(returned(call.span), StreamId(i64::MAX)))
                     .next_back()
                     .map(|(_, &tail)| tail);
                 let own = self.threads[&call.span.thread]
@@ -203,7 +283,7 @@ impl Inference<'_> {
     fn event_sync(&mut self, call: &ApiCall) -> Option<HostWait> {
         let recorded = self
             .recorded_source(call)
-            .filter(|&command| self.program[command].end <= call.span.end + SKEW);
+            .filter(|&command| self.program[command].end <= returned(call.span));
         let marked = self
             .marked
             .range(..(call.span.end + 1, CommandIndex(0)))
@@ -215,7 +295,7 @@ impl Inference<'_> {
             .and_then(|wait| wait.cause);
         let cause = recorded.or(prompt).or(blocked).or(marked)?;
         self.recording.notes.add(Note::SyncTarget, usize::from(recorded.is_none()));
-        Some(HostWait { scope: WaitScope::Command, cause: Some(cause) })
+        Some(HostWait { scope: WaitScope::Commands(vec![cause]), cause: Some(cause) })
     }
 
     /// Without a record, the event is taken to be the one that this thread recorded last.
@@ -236,25 +316,28 @@ impl Inference<'_> {
         let first = call.commands[0];
         let (activity, span) = (self.program[first], call.span);
         let predecessor = self.program.commands[first.0].predecessor;
-        let is_synchronous = !self.recording.text(span.name).contains("Async")
-            || self.recording.text(activity.name).contains("Pageable");
-        let may_block = activity.kind.crosses_link() && is_synchronous && call.commands.len() == 1;
-        let blocks = may_block && activity.end <= span.end + SKEW;
-        let wait = if blocks {
+        let wait = if call.blocks {
             None
-        } else if may_block {
+        } else if may_be_staged(self.recording, call, &activity) {
             // A staged upload waits for its stream, and returns before its last bytes have gone.
             let cause = predecessor
                 .filter(|&p| (span.start + PROMPT..=span.end).contains(&self.program[p].end));
-            cause.map(|_| HostWait { scope: WaitScope::Stream(activity.stream), cause })
+            let own = cause.map(|_| HostWait { scope: WaitScope::Stream(activity.stream), cause });
+            self.drained(span.start, span.end.min(activity.start)).or(own)
         } else {
             let is_slow = span.end - span.start > 3 * self.typical.call + PROMPT;
             let is_full =
                 || self.ends.range((span.start, CommandIndex(0))..).nth(FULL_QUEUE).is_some();
-            self.blocked(span.start, span.end, Nanos::MAX).filter(|_| is_slow && is_full())
+            let for_room =
+                self.blocked(span.start, span.end, Nanos::MAX).filter(|_| is_slow && is_full());
+            // A graph's launch is long by itself.
+            for_room.or_else(|| {
+                self.drained(span.start, span.end.min(activity.start))
+                    .filter(|_| call.commands.len() == 1)
+            })
         };
         self.recording.notes.add(Note::BlockedCall, usize::from(wait.is_some()));
-        (self.program.calls[index.0].blocks, self.program.calls[index.0].wait) = (blocks, wait);
+        self.program.calls[index.0].wait = wait;
 
         let thread = self.threads.entry(span.thread).or_default();
         let mut sources = std::mem::take(&mut thread.pending);
@@ -263,6 +346,23 @@ impl Inference<'_> {
             sources.extend(self.pending.remove(&self.program[command].stream).unwrap_or_default());
             self.add_dependencies(command, index, std::mem::take(&mut sources));
             self.add(command);
+        }
+        if call.commands.len() > 1 {
+            let ends: BTreeMap<_, _> = call
+                .commands
+                .iter()
+                .map(|&command| (self.program[command].stream, command))
+                .collect();
+            self.branch_ends
+                .extend((ends.len() > 1).then(|| (index, ends.into_values().collect())));
+        }
+        let delay = activity.start
+            - self.typical.expected_start(self.program, first, &self.program.calls[index.0]);
+        if delay > PROMPT
+            && std::mem::take(&mut self.threads.entry(span.thread).or_default().has_host_function)
+        {
+            self.program.commands[first.0].follows_host_function = true;
+            self.recording.notes.add(Note::HostFunction, 1);
         }
     }
 
@@ -274,12 +374,19 @@ impl Inference<'_> {
     ) {
         let activity = self.program[command];
         let had_wait = !sources.is_empty();
+        let earlier_graph = self.program.commands[command.0]
+            .predecessor
+            .filter(|before| self.program.commands[before.0].call != Some(call));
+        let branches = earlier_graph.map(|before| self.other_branches(before, activity.start));
+        self.program.commands[command.0].after = branches.unwrap_or_default();
+        let mut guess = None;
         for Signaller { command: source, is_recorded } in sources {
             // A guess that the recorded times contradict is dropped.
             let fits = self.program[source].stream != activity.stream
                 && self.program[source].end <= activity.start + if is_recorded { SKEW } else { 0 };
             if fits && !self.program.commands[command.0].after.contains(&source) {
                 self.program.commands[command.0].after.push(source);
+                guess = guess.or((!is_recorded).then_some(source));
                 self.recording
                     .notes
                     .add(if is_recorded { Note::RecordedWait } else { Note::StreamWait }, 1);
@@ -295,8 +402,14 @@ impl Inference<'_> {
                 && activity.start - end <= PROMPT.max((activity.start - explained) / 10)
         });
         if let Some(cause) = cause {
-            self.program.commands[command.0].after.push(cause);
-            self.recording.notes.add(if had_wait { Note::StreamWait } else { Note::Contention }, 1);
+            // One call is one wait, so the times overrule a guess.
+            let after = &mut self.program.commands[command.0].after;
+            after.retain(|&known| Some(known) != guess);
+            after.push(cause);
+            self.recording.notes.add(
+                if had_wait { Note::StreamWait } else { Note::Contention },
+                usize::from(guess.is_none()),
+            );
         }
     }
 }

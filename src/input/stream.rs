@@ -78,8 +78,10 @@ impl<R: BufRead> Read for Unpacked<R> {
 }
 
 /// A format that is often given by mistake, and what to do instead.
-fn foreign(head: &[u8]) -> Option<(&'static str, &'static str)> {
+fn foreign(name: &str, head: &[u8]) -> Option<(&'static str, &'static str)> {
     const UNPACK: &str = "unpack it first, since only gzip is read as it is";
+    const TORCH: &str = "record with torch.profiler, and give its export_chrome_trace()";
+    let holds = |part: &[u8]| head.windows(part.len()).any(|window| window == part);
     Some(match head {
         [b'P', b'K', 3, 4, ..] => {
             ("a zip archive or a workbook", "unpack it first, or save the sheet as CSV")
@@ -92,6 +94,19 @@ fn foreign(head: &[u8]) -> Option<(&'static str, &'static str)> {
         | [b'%', b'P', b'D', b'F', ..]
         | [b'<', b's', b'v', b'g', ..] => ("a picture", "give the scenario or trace itself"),
         [b'{', b'\\', b'r', b't', b'f', ..] => ("rich text", "save it as plain text"),
+        [b'{', ..] if holds(b"\"rocprofiler-sdk-tool\"") => {
+            ("rocprofv3's JSON, which is not read", TORCH)
+        }
+        _ if name.trim_end_matches(".gz").ends_with(".xplane.pb")
+            || head.starts_with(b"\n")
+                && head.contains(&0x12)
+                && (holds(b"/device:") || holds(b"/host:")) =>
+        {
+            (
+                "an XPlane profile from JAX or TensorFlow, which is not read",
+                "record with `nsys profile -t cuda,nvtx`, and give its `nsys export --type sqlite`",
+            )
+        }
         _ if head.starts_with(b"version https://git-lfs") => {
             ("a Git LFS pointer", "fetch the file with `git lfs pull`")
         }
@@ -138,7 +153,7 @@ impl Stream {
                 Err(Error::reading(&name, &error))
             }
             Ok(0) => Err(Error::input(format!("{name} is empty"))),
-            _ => match foreign(&head) {
+            _ => match foreign(&name, &head) {
                 Some((format, advice)) => {
                     Err(Error::input(format!("{name} is {format}; {advice}")))
                 }

@@ -103,7 +103,7 @@ pub(crate) fn count(number: impl TryInto<u64>, noun: &str) -> String {
     let groups = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy);
     let plural = match noun {
         _ if digits == "1" || noun.is_empty() => "",
-        _ if noun.ends_with('s') => "es",
+        _ if noun.ends_with('s') || noun.ends_with("ch") => "es",
         _ => "s",
     };
     format!("{} {noun}{plural}", groups.collect::<Vec<_>>().join(",")).trim_end().to_owned()

@@ -14,6 +14,7 @@ use foldhash::HashMap;
 
 use super::command::{Attributes, AttributesId, Descriptor, DescriptorId, Injected};
 use super::listing::Origin;
+use super::range::{RangeId, RangeKind};
 use super::step::{CommandStep, SyncCall, SyncStep, VaryingCommand};
 use super::value::{DurationValue, QueueValue};
 use super::{Instance, Program, Queue, Reference, Site, Step, StepId, Text, Thread, ThreadId};
@@ -34,15 +35,14 @@ pub(crate) struct NewCommand<'a> {
     pub amount: Amount,
     pub attributes: Attributes,
     pub after: &'a [EventName],
-    pub operators: &'a [Text],
 }
 
 /// What a host call waits for.
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Awaited {
+pub(crate) enum Awaited<'a> {
     Everything,
     Queue(QueueId),
-    Event(EventName),
+    Events(&'a [EventName]),
 }
 
 /// Reads as the program so far.
@@ -54,6 +54,8 @@ pub(crate) struct Builder {
     events: Vec<(Text, Option<StepId>)>,
     /// Neighbouring commands mostly share their attributes.
     last_attributes: Option<AttributesId>,
+    /// The range that appended steps are in.
+    range: Option<RangeId>,
 }
 
 impl Builder {
@@ -61,7 +63,7 @@ impl Builder {
     pub fn new(name: &str, source: Option<Arc<Source>>) -> Self {
         let origin = source.map_or_else(|| Origin::built(name), Origin::Read);
         let program = Program { name: name.to_owned(), origin, ..Program::default() };
-        Self { program, events: Vec::new(), last_attributes: None }
+        Self { program, events: Vec::new(), last_attributes: None, range: None }
     }
 
     pub fn set_name(&mut self, name: String) {
@@ -70,6 +72,19 @@ impl Builder {
 
     pub fn set_recorded_on(&mut self, gpu: Option<String>) {
         self.program.recorded_on = gpu;
+    }
+
+    pub fn add_caveat(&mut self, caveat: String) {
+        self.program.caveats.push(caveat);
+    }
+
+    pub fn add_range(&mut self, parent: Option<RangeId>, name: Text, kind: RangeKind) -> RangeId {
+        self.program.add_range(parent, name, kind)
+    }
+
+    /// The steps appended from now on are in this range.
+    pub fn enter(&mut self, range: Option<RangeId>) {
+        self.range = range;
     }
 
     pub fn set_flush(&mut self, flush: Option<Flush>) {
@@ -145,7 +160,6 @@ impl Builder {
         &mut self,
         (queue, amount, attributes): (QueueId, Amount, Attributes),
         after: Range<u32>,
-        operators: &[Text],
         varying: Option<Box<VaryingCommand>>,
     ) -> Step {
         let (program, kind) = (&mut self.program, attributes.kind);
@@ -156,10 +170,8 @@ impl Builder {
         let (step, descriptor) =
             (StepId(program.steps.len() as u32), DescriptorId(program.descriptors.len() as u32));
         program.descriptors.push(Descriptor::new(step, kind, queue, amount, attributes));
-        let first = program.operators.len() as u32;
-        program.operators.extend(operators);
-        let operators = first..program.operators.len() as u32;
-        Step::Command(CommandStep { descriptor, after, operators, varying })
+
+        Step::Command(CommandStep { descriptor, after, varying })
     }
 
     pub fn event_name(&mut self, name: &str) -> EventName {
@@ -181,14 +193,14 @@ impl Builder {
             self.events[event as usize].1 = Some(id);
             self.events[event as usize].0
         });
-        self.declare(Site { name, label, ..Site::new(thread, Place(id.0)) });
+        self.declare(Site { name, label, range: self.range, ..Site::new(thread, Place(id.0)) });
         self.define(step);
     }
 
     pub fn command(&mut self, command: NewCommand<'_>) {
-        let NewCommand { name, label, queue, amount, attributes, after, operators } = command;
+        let NewCommand { name, label, queue, amount, attributes, after } = command;
         let after = self.name_events(after);
-        let step = self.command_step((queue, amount, attributes), after, operators, None);
+        let step = self.command_step((queue, amount, attributes), after, None);
         self.append(Some(name), label, step);
     }
 
@@ -206,12 +218,12 @@ impl Builder {
     }
 
     /// A `Finish` or `Wait`, with its call time and latency if they replace the device's.
-    pub fn wait(&mut self, awaited: Awaited, timing: Option<[Duration; 2]>, label: Text) {
+    pub fn wait(&mut self, awaited: Awaited<'_>, timing: Option<[Duration; 2]>, label: Text) {
         let (call, queue, events) = match awaited {
             Awaited::Everything => (SyncCall::Finish, None, 0..0),
             Awaited::Queue(queue) => (SyncCall::Finish, Some(QueueValue::Fixed(queue)), 0..0),
-            Awaited::Event(event) => {
-                (SyncCall::Wait { timeout: None }, None, self.name_events(&[event]))
+            Awaited::Events(events) => {
+                (SyncCall::Wait { timeout: None }, None, self.name_events(events))
             }
         };
         let [call_time, latency] =
@@ -243,6 +255,7 @@ impl Builder {
             }
         }
         program.take_census()?;
+        program.choose_subjects();
         Ok(self.program)
     }
 }

@@ -115,6 +115,18 @@ impl Descriptor {
         }
     }
 
+    /// For a recorded copy from pageable memory: how much of its call the driver spends feeding the copy.
+    pub fn staging(&self, attributes: &Attributes) -> Option<Duration> {
+        let (Amount::Time(time), Replay { call_time, latency, .. }) =
+            (self.amount(), attributes.replay())
+        else {
+            return None;
+        };
+        let during = time.min(call_time? - latency?);
+        (self.kind.crosses_link() && during > Replay::LONGEST_USUAL_DELAY && during.times(2) > time)
+            .then_some(during)
+    }
+
     /// What the device has to do for it.
     #[inline(always)]
     pub fn work<'a>(&self, attributes: &'a Attributes) -> Work<'a> {
@@ -141,6 +153,8 @@ pub(crate) struct Attributes {
     pub body: Body,
     pub priority: Option<i32>,
     pub blocking: bool,
+    /// Whether it exchanges data with other devices.
+    pub communication: bool,
     pub fault: Option<Injected>,
     pub replay: Option<Arc<Replay>>,
 }
@@ -196,6 +210,10 @@ pub(crate) struct Replay {
     /// A negative gap: how long before its predecessor's end the command may start.
     pub overlap: Option<Duration>,
     pub not_before: Option<Time>,
+    /// The profiler's id of its launch.
+    pub correlation: Option<u64>,
+    /// What a transfer with a recorded time moved.
+    pub bytes: Option<u64>,
 }
 
 impl Replay {
@@ -205,7 +223,15 @@ impl Replay {
 
 impl Attributes {
     pub fn new(kind: CommandKind, body: Body) -> Self {
-        Self { kind, body, priority: None, blocking: false, fault: None, replay: None }
+        Self {
+            kind,
+            body,
+            priority: None,
+            blocking: false,
+            communication: false,
+            fault: None,
+            replay: None,
+        }
     }
 
     pub fn replay(&self) -> Replay {

@@ -9,6 +9,7 @@ use cmdsim_models::{Amount, Demand, Share};
 use cmdsim_sim::Duration;
 
 use super::command::Body;
+use super::range::RangeId;
 use super::step::{CommandStep, SyncCall};
 use super::value::{DurationValue, QueueValue};
 use super::{Program, Reference, Step, StepId, Thread};
@@ -102,6 +103,9 @@ impl Printer<'_> {
         if let Some(gpu) = &program.recorded_on {
             writeln!(self.text, "    recorded_on: {gpu:?},")?;
         }
+        if !program.caveats.is_empty() {
+            writeln!(self.text, "    caveats: {:?},", program.caveats)?;
+        }
         self.text.push_str("    queues: [\n");
         for queue in &program.queues {
             writeln!(self.text, "        (name: {:?}),", queue.name)?;
@@ -122,11 +126,34 @@ impl Printer<'_> {
     }
 
     fn steps(&mut self, steps: &Range<u32>, indent: usize) -> Result {
+        let (program, mut open) = (self.program, Vec::new());
         for id in steps.clone().map(StepId) {
-            write!(self.text, "{:indent$}", "")?;
+            self.enter(program[id].range, &mut open, indent)?;
+            write!(self.text, "{:1$}", "", indent + open.len())?;
             self.places.push(Place(self.text.len() as u32));
             self.step(id)?;
             self.text.push_str("),\n");
+        }
+        self.enter(None, &mut open, indent)
+    }
+
+    /// Closes and opens ranges until `range` is the innermost. They nest too deep for more than a space each.
+    fn enter(&mut self, range: Option<RangeId>, open: &mut Vec<RangeId>, indent: usize) -> Result {
+        let program = self.program;
+        let depth_of =
+            |id: RangeId| open.binary_search_by_key(&id.index(), |open| open.index()).ok();
+        let around = std::iter::successors(range, |&id| program[id].parent);
+        let new: Vec<_> = around.clone().take_while(|&id| depth_of(id).is_none()).collect();
+        let kept = around.clone().find_map(depth_of).map_or(0, |depth| depth + 1);
+        while open.len() > kept {
+            open.pop();
+            writeln!(self.text, "{:1$}]),", "", indent + open.len())?;
+        }
+        for id in new.into_iter().rev() {
+            let (name, kind) = (program.range_name(&program[id]), program[id].kind);
+            write!(self.text, "{:1$}", "", indent + open.len())?;
+            writeln!(self.text, "Range(name: {name:?}, kind: {kind}, steps: [")?;
+            open.push(id);
         }
         Ok(())
     }
@@ -168,7 +195,11 @@ impl Printer<'_> {
                 if let Some(QueueValue::Fixed(queue)) = sync.queue {
                     self.field("queue", Some(&program[queue].name))?;
                 }
-                self.field("events", names(program, &sync.events).first())?;
+                match &names(program, &sync.events)[..] {
+                    [] => {}
+                    [only] => self.field("events", Some(only))?,
+                    several => self.field("events", Some(several))?,
+                }
                 self.time("call_time", sync.call_time.as_ref().and_then(fixed))?;
                 self.time("latency", sync.latency.as_ref().and_then(fixed))?;
             }
@@ -185,6 +216,7 @@ impl Printer<'_> {
         self.field("name", program.name_of(id))?;
         self.field("queue", Some(&program[descriptor.queue].name))?;
         match descriptor.amount() {
+            _ if descriptor.kind.is_marker() => {}
             Amount::Time(time) => self.time("time", Some(time))?,
             Amount::Bytes(bytes) => self.field("size", Some(format!("{bytes}B")))?,
         }
@@ -205,8 +237,9 @@ impl Printer<'_> {
         self.time("not_before", replay.not_before.map(|time| time.elapsed()))?;
         self.time("gap", replay.gap)?;
         self.field("gap", replay.overlap.map(|overlap| format!("-{}", overlap.exact())))?;
-        let operators: Vec<&str> = program.operators_of(command).collect();
-        self.field("operators", Some(operators).filter(|operators| !operators.is_empty()))
+        self.field("communication", attributes.communication.then_some(true))?;
+        self.field("bytes", replay.bytes)?;
+        self.field("correlation", replay.correlation)
     }
 }
 

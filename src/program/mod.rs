@@ -4,7 +4,9 @@ pub(crate) mod builder;
 mod census;
 pub(crate) mod command;
 pub(crate) mod expr;
+mod launches;
 mod listing;
+pub(crate) mod range;
 mod rewrite;
 pub(crate) mod stage;
 pub(crate) mod step;
@@ -24,6 +26,7 @@ pub(crate) use step::{Reference, Step};
 
 use crate::input::{Fault, Place};
 use command::{AttributeTable, Attributes, Descriptor, DescriptorId};
+use range::{HostRange, RangeId};
 use step::CommandStep;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -60,6 +63,8 @@ pub(crate) struct Program {
     origin: listing::Origin,
     /// For an import: the GPU's name.
     pub recorded_on: Option<String>,
+    /// For an import: what its trace lacks, and how to record that, in whole sentences.
+    pub caveats: Vec<String>,
     pub flush: Option<Flush>,
     /// Whether a waiting thread flushes and refills all queues, and not only those that it waits for.
     pub waits_flush_every_queue: bool,
@@ -75,7 +80,7 @@ pub(crate) struct Program {
     /// One for each command step, in file order.
     pub descriptors: Vec<Descriptor>,
     pub attributes: AttributeTable,
-    operators: Vec<Text>,
+    pub ranges: Vec<HostRange>,
     /// Kept only where a reference computes the name itself.
     pub step_ids: HashMap<String, StepId>,
     pub faults: HashMap<Instance, Injected>,
@@ -127,7 +132,7 @@ pub(crate) struct Thread {
 }
 
 /// A slice of the program's texts; empty where there is none.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Text(u32, u32);
 
 /// What reports need to know of a step.
@@ -137,6 +142,8 @@ pub(crate) struct Site {
     pub label: Text,
     pub place: Place,
     pub thread: ThreadId,
+    /// The innermost around it.
+    pub range: Option<RangeId>,
     /// Whether it is inside a loop, so that its names take `#i`.
     pub looped: bool,
     /// Whether anything refers to a pass of it other than the latest.
@@ -147,7 +154,15 @@ impl Site {
     /// Of a step with no name or label, outside any loop.
     pub fn new(thread: ThreadId, place: Place) -> Self {
         let none = Text::default();
-        Self { name: none, label: none, place, thread, looped: false, keeps_passes: false }
+        Self {
+            name: none,
+            label: none,
+            place,
+            thread,
+            range: None,
+            looped: false,
+            keeps_passes: false,
+        }
     }
 }
 
@@ -184,6 +199,18 @@ impl Program {
             && commands.all(|(_, command)| self.attributes_of(command).replay.is_some())
     }
 
+    /// Whether most commands of a replay have no call of their own, as in a graph.
+    pub fn uses_graphs(&self) -> bool {
+        let is_free = |(_, command): &(StepId, &CommandStep)| {
+            self.attributes_of(command).replay().call_time.is_some_and(|time| time.is_zero())
+        };
+        2 * self.commands().filter(is_free).count() > self.descriptors.len()
+    }
+
+    pub fn step_ids(&self) -> impl Iterator<Item = StepId> + Clone + use<> {
+        (0..self.steps.len() as u32).map(StepId)
+    }
+
     pub fn commands(&self) -> impl Iterator<Item = (StepId, &CommandStep)> {
         (0..).map(StepId).zip(&self.steps).filter_map(|(id, step)| match step {
             Step::Command(command) => Some((id, command)),
@@ -198,12 +225,6 @@ impl Program {
     /// What a command step asks of the device, as far as that is the same in every pass.
     pub fn work_of(&self, command: &CommandStep) -> Work<'_> {
         self[command.descriptor].work(self.attributes_of(command))
-    }
-
-    pub fn operators_of(&self, command: &CommandStep) -> impl DoubleEndedIterator<Item = &str> {
-        let operators =
-            &self.operators[command.operators.start as usize..command.operators.end as usize];
-        operators.iter().map(|&operator| self.text(operator).unwrap_or_default())
     }
 
     pub fn add_site(&mut self, site: Site) -> StepId {

@@ -6,17 +6,13 @@ use std::sync::Arc;
 use cmdsim_models::{Amount, Kernel, QueueId};
 use cmdsim_sim::Duration;
 
-use super::command::{Attributes, Body, Descriptor, Factor};
+use super::command::{Attributes, Body, Descriptor, Factor, Replay};
 use super::step::{AmountValue, BodyValue, CommandStep, SyncCall, SyncStep};
 use super::value::{DurationValue, QueueValue};
 use super::{Program, Queue, Reference, Step, StepId, ThreadId};
 
 impl Program {
-    fn matching(&self, is_match: impl Fn(&Descriptor) -> bool) -> Vec<StepId> {
-        self.descriptors.iter().filter(|descriptor| is_match(descriptor)).map(|d| d.step).collect()
-    }
-
-    fn command_mut(&mut self, id: StepId) -> (&mut CommandStep, &mut Descriptor) {
+    pub(super) fn command_mut(&mut self, id: StepId) -> (&mut CommandStep, &mut Descriptor) {
         let Step::Command(command) = &mut self.steps[id.index()] else {
             unreachable!("{id:?} is no command")
         };
@@ -24,7 +20,7 @@ impl Program {
         (command, descriptor)
     }
 
-    fn change_attributes(&mut self, id: StepId, change: impl FnOnce(&mut Attributes)) {
+    pub(super) fn change_attributes(&mut self, id: StepId, change: impl FnOnce(&mut Attributes)) {
         let old = self.command_mut(id).1.attributes;
         let mut attributes = self.attributes[old].clone();
         change(&mut attributes);
@@ -33,48 +29,82 @@ impl Program {
         }
     }
 
-    /// Matching commands take `factor` times as long. A transfer with a size keeps its bytes.
     pub fn scale(&mut self, factor: f64, is_match: impl Fn(&Descriptor) -> bool) {
-        for id in self.matching(is_match) {
-            let (command, descriptor) = self.command_mut(id);
-            let is_sized = matches!(descriptor.amount(), Amount::Bytes(_));
-            if let Amount::Time(time) = descriptor.amount() {
-                *descriptor = descriptor.with_amount(Amount::Time(time.scaled(factor)));
-            }
-            let scale_body = |body: &mut Body| match body {
-                Body::Task(kernels, _) => {
-                    *kernels = kernels
-                        .iter()
-                        .map(|&k| Kernel { time: k.time.scaled(factor), ..k })
-                        .collect();
-                }
-                Body::Transfer { scale, .. } if is_sized => {
-                    *scale = Factor::new(scale.get() * factor)
-                }
-                _ => {}
-            };
-            if let Some(varying) = &mut command.varying {
-                if let Some(AmountValue::Time(time)) = &mut varying.amount {
-                    time.scale(factor);
-                }
-                match varying.attributes.as_mut().map(|attributes| &mut attributes.body) {
-                    Some(BodyValue::Fixed(body)) => scale_body(body),
-                    Some(BodyValue::Task(kernels, _)) => {
-                        kernels.iter_mut().for_each(|k| k.0.scale(factor))
-                    }
-                    _ => {}
-                }
-            }
-            self.change_attributes(id, |attributes| scale_body(&mut attributes.body));
+        let matching = self.commands().filter(|(_, command)| is_match(&self[command.descriptor]));
+        for id in matching.map(|(id, _)| id).collect::<Vec<_>>() {
+            self.scale_staging(id, factor);
+            self.scale_command(id, factor);
         }
     }
 
-    pub fn scale_host(&mut self, work: f64, calls: f64) {
-        for step in &mut self.steps {
-            if let Step::Work(time) = step {
-                time.scale(work);
+    /// The call of a staged copy lasts about as long as the copy does.
+    fn scale_staging(&mut self, id: StepId, factor: f64) {
+        let descriptor = *self.command_mut(id).1;
+        self.change_attributes(id, |attributes| {
+            let replay = attributes.replay();
+            if let Some(time) = descriptor.staging(attributes) {
+                let call_time = replay.call_time.map(|call| call - time + time.scaled(factor));
+                attributes.replay = Some(Arc::new(Replay { call_time, ..replay }));
+            }
+        });
+    }
+
+    /// A transfer with a size keeps its bytes.
+    pub fn scale_command(&mut self, id: StepId, factor: f64) {
+        let (command, descriptor) = self.command_mut(id);
+        let is_sized = matches!(descriptor.amount(), Amount::Bytes(_));
+        if let Amount::Time(time) = descriptor.amount() {
+            *descriptor = descriptor.with_amount(Amount::Time(time.scaled(factor)));
+        }
+        let scale_body = |body: &mut Body| match body {
+            Body::Task(kernels, _) => {
+                *kernels =
+                    kernels.iter().map(|&k| Kernel { time: k.time.scaled(factor), ..k }).collect();
+            }
+            Body::Transfer { scale, .. } if is_sized => *scale = Factor::new(scale.get() * factor),
+            _ => {}
+        };
+        if let Some(varying) = &mut command.varying {
+            if let Some(AmountValue::Time(time)) = &mut varying.amount {
+                time.scale(factor);
+            }
+            match varying.attributes.as_mut().map(|attributes| &mut attributes.body) {
+                Some(BodyValue::Fixed(body)) => scale_body(body),
+                Some(BodyValue::Task(kernels, _)) => {
+                    kernels.iter_mut().for_each(|k| k.0.scale(factor))
+                }
+                _ => {}
             }
         }
+        self.change_attributes(id, |attributes| scale_body(&mut attributes.body));
+    }
+
+    /// Time whose cause was not recorded stays as it is.
+    pub fn scale_work(&mut self, id: StepId, factor: f64) {
+        if !self.is_unrecorded(id)
+            && let Step::Work(time) = &mut self.steps[id.index()]
+        {
+            time.scale(factor);
+        }
+    }
+
+    /// Shortens a command's recorded call, and with it the latency that is counted from the call's start.
+    pub fn shorten_call(&mut self, id: StepId, factor: f64) {
+        self.change_attributes(id, |attributes| {
+            let replay = attributes.replay();
+            if let Some(time) = replay.call_time {
+                let latency = replay.latency.map(|latency| latency - (time - time.scaled(factor)));
+                attributes.replay = Some(Arc::new(Replay {
+                    call_time: Some(time.scaled(factor)),
+                    latency,
+                    ..replay
+                }));
+            }
+        });
+    }
+
+    pub fn scale_host(&mut self, work: f64, calls: f64) {
+        self.step_ids().for_each(|id| self.scale_work(id, work));
         *self.call_scale.get_or_insert(1.0) *= calls;
     }
 
@@ -100,8 +130,7 @@ impl Program {
 
     /// Keeps only the last sync, and in a loop only its last pass.
     pub fn drop_syncs(&mut self) {
-        let syncs: Vec<_> =
-            (0..self.steps.len() as u32).map(StepId).filter(|&id| self.is_sync(id)).collect();
+        let syncs: Vec<_> = self.step_ids().filter(|&id| self.is_sync(id)).collect();
         let last = syncs.iter().copied().max_by_key(|&id| (self[id].thread == ThreadId::MAIN, id));
         for id in syncs {
             match &self.steps[id.index()] {

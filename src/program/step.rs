@@ -45,8 +45,7 @@ pub(crate) struct CommandStep {
     pub descriptor: DescriptorId,
     /// Its wait list, within the program's references.
     pub after: Range<u32>,
-    /// The operators that a profiler saw around it, outermost first, within the program's.
-    pub operators: Range<u32>,
+
     pub varying: Option<Box<VaryingCommand>>,
 }
 
@@ -79,6 +78,7 @@ pub(crate) struct AttributesValue {
     pub body: BodyValue,
     pub priority: Option<Value<Priority>>,
     pub blocking: bool,
+    pub communication: bool,
     pub replay: Option<Box<ReplayValue>>,
 }
 
@@ -107,6 +107,8 @@ pub(crate) struct ReplayValue {
     pub gap: Option<DurationValue>,
     pub overlap: Option<DurationValue>,
     pub not_before: Option<DurationValue>,
+    pub correlation: Option<u64>,
+    pub bytes: Option<u64>,
 }
 
 /// A host call that flushes, waits or polls.
@@ -219,6 +221,7 @@ impl AttributesValue {
         Ok(Attributes {
             priority: priority.map(|Priority(level)| level),
             blocking: self.blocking,
+            communication: self.communication,
             replay: self.replay.as_ref().map(|replay| replay.get(at).map(Arc::new)).transpose()?,
             ..Attributes::new(self.kind, body)
         })
@@ -249,6 +252,8 @@ impl ReplayValue {
             gap: get(&self.gap)?,
             overlap: get(&self.overlap)?,
             not_before: get(&self.not_before)?.map(Time::from),
+            correlation: self.correlation,
+            bytes: self.bytes,
         })
     }
 }

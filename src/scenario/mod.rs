@@ -121,9 +121,14 @@ impl Scenario {
     pub(crate) fn edited(&self, edit: impl Fn(&mut Program) + Send + Sync + 'static) -> Self {
         let mut program = self.program.copy_to_rewrite();
         edit(&mut program);
-        let mut changed = Self { program: Arc::new(program), ..self.clone() };
+        let mut changed = self.with_program(program);
         changed.edits.push(Edit(Arc::new(edit)));
         changed
+    }
+
+    /// For a rewrite that is only run. Unlike an [edit](Self::edited), it is lost when a parameter changes.
+    pub(crate) fn with_program(&self, program: Program) -> Self {
+        Self { program: Arc::new(program), ..self.clone() }
     }
 
     /// The same on another device.

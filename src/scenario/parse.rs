@@ -14,8 +14,8 @@ use serde::de::{
 use super::syntax::{Field, Key, Kind, Node, RonStruct};
 use crate::input::{Error, Place, Source};
 
-/// Deep enough that the compiler's own limit on nesting is met first, and is the one reported.
-const RECURSION_LIMIT: usize = 256;
+/// Deep enough that the compiler's own limits on nesting are met first, and are the ones reported.
+const RECURSION_LIMIT: usize = 1_024;
 
 pub(super) fn parse(source: &Source) -> Result<RonStruct, Error> {
     let root = Fields { source, kind: Kind::Scenario, place: Place(0) };
@@ -76,7 +76,7 @@ impl<'t> Visitor<'t> for Fields<'t> {
                 Key::Threads => map.next_value_seed(list(Some(Kind::Thread)))?,
                 Key::Faults => map.next_value_seed(list(Some(Kind::Fault)))?,
                 Key::Kernels => map.next_value_seed(list(Some(Kind::TaskKernel)))?,
-                Key::Priority | Key::Order | Key::Flush | Key::On | Key::Category => {
+                Key::Priority | Key::Order | Key::Flush | Key::On | Key::Category | Key::Kind => {
                     word(map.next_value()?)
                 }
                 _ => map.next_value_seed(Peeked(&source.text[at.0 as usize + name.len()..]))?,

@@ -33,6 +33,7 @@ pub(crate) enum Kind {
     Timer,
     Repeat,
     Graph,
+    Range,
     // Not steps.
     Scenario,
     Queue,
@@ -68,6 +69,11 @@ pub(crate) enum Key {
     Latency,
     Gap,
     NotBefore,
+    Correlation,
+    Bytes,
+    Communication,
+    Kind,
+    Caveats,
     Event,
     Events,
     Error,
@@ -168,16 +174,33 @@ impl Kind {
     pub const fn keys(self) -> [&'static [Key]; 2] {
         use Key::*;
         const COMMAND: &[Key] = &[
-            Name, Queue, After, Label, Priority, Reads, Writes, Operators, CallTime, Latency, Gap,
+            Name,
+            Queue,
+            After,
+            Label,
+            Priority,
+            Reads,
+            Writes,
+            Operators,
+            CallTime,
+            Latency,
+            Gap,
             NotBefore,
+            Correlation,
+            Communication,
         ];
         const KERNEL: &[Key] = &[Time, Share, Groups, GroupSize, GroupTime, LocalMemory, Registers];
         let own: &[Key] = match self {
-            Self::Kernel => return [KERNEL, COMMAND],
+            Self::Kernel => {
+                return [
+                    &[Time, Share, Groups, GroupSize, GroupTime, LocalMemory, Registers, Blocking],
+                    COMMAND,
+                ];
+            }
             Self::TaskKernel => return [KERNEL, &[Name, Label, Reads, Writes]],
             Self::Task => return [&[Kernels], COMMAND],
             Self::Write | Self::Read | Self::Copy | Self::Fill | Self::Map | Self::Unmap => {
-                return [&[Size, Time, Blocking, Pageable, Share], COMMAND];
+                return [&[Size, Time, Blocking, Pageable, Share, Bytes], COMMAND];
             }
             Self::Marker | Self::Barrier => COMMAND,
             Self::Work => &[Time, Label],
@@ -191,9 +214,10 @@ impl Kind {
             Self::Timer => &[Category, Label, Queue],
             Self::Repeat => &[Times, Steps, Name, Index, Every, Offset, Deadline],
             Self::Graph => &[Commands],
+            Self::Range => &[Name, Key::Kind, Steps],
             Self::Scenario => &[
                 Name, Device, Queues, Host, Threads, Params, Faults, Flush, Seed, Version,
-                RecordedOn,
+                RecordedOn, Caveats,
             ],
             Self::Queue => &[Name, Order, Priority, Profiling, Count, Legacy, NonBlocking],
             Self::Thread => &[Name, Steps],

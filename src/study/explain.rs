@@ -6,10 +6,13 @@ use cmdsim_sim::Duration;
 use rayon::prelude::*;
 use serde::Serialize;
 
+use super::blame::Blame;
 use super::trials::{Trial, trials};
 use crate::analysis::breakdown::{Breakdown, idle_causes};
+use crate::analysis::communication::Communication;
 use crate::analysis::figures::Figures;
-use crate::analysis::headline::headline;
+use crate::analysis::headline::{StepVerdict, headline, step_verdicts};
+use crate::analysis::path::{Part, Segment, explained_share};
 use crate::analysis::report::{Ns, json, paragraph, percent, table};
 use crate::analysis::response::LoopFigures;
 use crate::analysis::warnings::warnings;
@@ -18,8 +21,9 @@ use crate::scenario::Scenario;
 use crate::trace::Trace;
 
 const SUGGESTIONS_SHOWN: usize = 5;
+const STEPS_SHOWN: usize = 20;
 /// Longer ones, as for a C++ kernel, are only in the JSON.
-const LONGEST_FLAGS: usize = 40;
+const LONGEST_FLAGS: usize = 48;
 /// A gain below this share is within the model's own error.
 const LEAST_GAIN: f64 = 0.005;
 
@@ -39,7 +43,12 @@ pub struct Explanation {
     figures: Figures,
     headline: String,
     warnings: Vec<String>,
+    explained_pct: f64,
+    lead_in_ns: Ns,
+    communication: Option<Communication>,
+    steps: Vec<StepVerdict>,
     parts: Breakdown,
+    tree: Blame,
     idle_ns: Ns,
     idle: Breakdown,
     loops: Vec<LoopFigures>,
@@ -72,10 +81,17 @@ impl Suggestion {
 }
 
 fn path_of<S: serde::Serializer>(trace: &Trace, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.collect_seq(trace.critical_path().iter().map(|segment| {
+    let path = trace.critical_path();
+    let is_same_work = |a: &Segment<'_>, b: &Segment<'_>| {
+        a.activity == Part::HostWork
+            && !trace.program.ranges.is_empty()
+            && (a.part, a.activity, a.label) == (b.part, b.activity, b.label)
+    };
+    serializer.collect_seq(path.chunk_by(is_same_work).map(|same| {
+        let segment = same[0];
         serde_json::json!({
             "start_ns": Ns::from(segment.start),
-            "end_ns": Ns::from(segment.end),
+            "end_ns": Ns::from(same[same.len() - 1].end),
             "part": segment.part,
             "activity": segment.activity,
             "label": segment.label,
@@ -98,7 +114,11 @@ impl Scenario {
         suggestions
             .sort_by_key(|Suggestion { figures, .. }| (figures.deadline_misses, figures.aim()));
         suggestions.truncate(SUGGESTIONS_SHOWN);
-        let idle = idle_causes(&trace);
+        let lead_in = path
+            .first()
+            .filter(|first| first.activity == Part::LeadIn)
+            .map_or(Duration::ZERO, Segment::duration);
+        let idle = idle_causes(&trace, lead_in.into());
         Ok(Explanation {
             name: trace.name().to_owned(),
             figures,
@@ -110,6 +130,11 @@ impl Scenario {
                 path.iter().map(|segment| (segment.part, segment.label, segment.duration())),
             ),
             warnings: warnings(&trace),
+            explained_pct: 100.0 * explained_share(&trace, &path),
+            lead_in_ns: Ns(lead_in),
+            communication: trace.communication(),
+            steps: step_verdicts(&trace, &path),
+            tree: Blame::new(self, &trace, &path),
             idle_ns: Ns(idle.total()),
             idle,
             suggestions,
@@ -157,6 +182,35 @@ impl Explanation {
     }
 }
 
+impl Explanation {
+    fn write_steps(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.steps.is_empty() {
+            return Ok(());
+        }
+        let mut rows = vec![["", "on the path", "GPU idle"].map(str::to_owned).to_vec()];
+        let shown = self
+            .steps
+            .iter()
+            .enumerate()
+            .filter(|(position, step)| *position < STEPS_SHOWN || step.typical);
+        rows.extend(shown.map(|(_, step)| {
+            let (Ns(time), Ns(idle)) = (step.duration_ns, step.idle_ns);
+            vec![
+                shorten(&step.name, 40),
+                time.to_string(),
+                percent(idle.fraction_of(time)),
+                format!("{}{}", step.verdict, if step.typical { " (typical)" } else { "" }),
+            ]
+        }));
+        writeln!(f, "\nSteps")?;
+        table(f, "lrrl", &rows)?;
+        match self.steps.len() + 1 - rows.len() {
+            0 => Ok(()),
+            more => writeln!(f, "  and {} more; --json has them all", count(more, "")),
+        }
+    }
+}
+
 impl fmt::Display for Explanation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (makespan, idle) = (self.figures.makespan_ns.0, self.idle_ns.0);
@@ -172,6 +226,8 @@ impl fmt::Display for Explanation {
             writeln!(f, "\nCritical path")?;
             self.parts.write(f, makespan)?;
         }
+        self.write_steps(f)?;
+        self.tree.write(f, makespan)?;
         if !idle.is_zero() {
             writeln!(
                 f,

@@ -1,9 +1,11 @@
 //! Everything that simulates more than once.
 
 pub(crate) mod accuracy;
+mod blame;
 #[cfg(feature = "hardware")]
 pub(crate) mod calibrate;
 pub(crate) mod check;
+pub(crate) mod diff;
 pub(crate) mod explain;
 pub(crate) mod prediction;
 pub(crate) mod sweep;

@@ -2,10 +2,10 @@
 
 use std::fmt;
 
-use cmdsim_sim::Duration;
 use serde::Serialize;
 
 use crate::analysis::figures::Figures;
+use crate::analysis::profile::StepTimes;
 use crate::analysis::report::{Ns, paragraph, percent, table};
 use crate::input::{Error, count, printable};
 use crate::scenario::Scenario;
@@ -29,6 +29,8 @@ struct ChangeReport {
     what_if: String,
     matched_commands: Option<usize>,
     matched_ns: Option<Ns>,
+    matched_host_ns: Option<Ns>,
+    matched_waits: Option<usize>,
     assumes: String,
     /// With this change alone, if they are ranked.
     #[serde(flatten)]
@@ -54,19 +56,13 @@ fn is_stalled_by(before: &Trace, after: &Trace) -> bool {
 impl Prediction {
     pub fn new(scenario: &Scenario, what_ifs: &[WhatIf], rank_each: bool) -> Result<Self, Error> {
         let (together, before) = (scenario.with_what_ifs(what_ifs)?.run()?, scenario.run()?);
+        let times = before.step_times(&[]);
         let (mut changes, mut best) = (Vec::new(), None::<Trace>);
         for what_if in what_ifs {
-            let matched = what_if.matches(&scenario.program).map(|matches| {
-                let commands =
-                    before.commands().filter(|command| matches[command.record().step.index()]);
-                commands.fold((0, Duration::ZERO), |(count, time), command| {
-                    (
-                        count + 1,
-                        time + command
-                            .busy()
-                            .map_or(Duration::ZERO, |(start, end)| end.since(start)),
-                    )
-                })
+            let matches = what_if.matches(&scenario.program);
+            let matched = matches.as_ref().map(|matches| {
+                let steps = scenario.program.step_ids().filter(|id| matches[id.index()]);
+                steps.map(|id| times[id.index()]).sum::<StepTimes>()
             });
             let alone = rank_each.then(|| scenario.with_what_if(what_if)?.run()).transpose()?;
             // If they deadlock together, each is tried by itself to find the one at fault.
@@ -77,10 +73,12 @@ impl Prediction {
                 "this change cannot work as it is: the program finishes without it, and deadlocks with it".to_owned()
             });
             changes.push(ChangeReport {
-                warnings: stall.into_iter().chain(what_if.exceptions(&scenario.program)).collect(),
+                warnings: stall.into_iter().chain(what_if.warnings(scenario)).collect(),
                 what_if: what_if.to_string(),
-                matched_commands: matched.map(|(count, _)| count),
-                matched_ns: matched.map(|(_, time)| Ns(time)),
+                matched_commands: matched.map(|matched| matched.commands),
+                matched_ns: matched.map(|matched| Ns(matched.gpu)),
+                matched_host_ns: matched.map(|matched| Ns(matched.host)),
+                matched_waits: matched.map(|matched| matched.waits),
                 assumes: what_if.assumption().to_owned(),
                 race: if what_if.loosens_order() {
                     scenario.with_what_if(what_if)?.new_race(scenario)?
@@ -142,17 +140,23 @@ impl fmt::Display for Prediction {
         rows.extend((rows.len() == 2).then(|| row("after", (&self.after).into(), self.speedup)));
         writeln!(f, "What if")?;
         table(f, "lrrrrr", &rows)?;
-        for ChangeReport {
-            what_if, matched_commands, matched_ns, assumes, race, warnings, ..
-        } in &self.changes
-        {
-            let matched = matched_commands.zip(*matched_ns).map(|(commands, Ns(time))| {
+        for change @ ChangeReport { what_if, assumes, race, warnings, .. } in &self.changes {
+            let share = |Ns(time): Ns| {
                 format!(
-                    " matches {}, {time} ({} of the makespan). It",
-                    count(commands, "command"),
+                    "{time} ({} of the makespan)",
                     percent(time.fraction_of(self.before.makespan()))
                 )
-            });
+            };
+            let waits =
+                change.matched_waits.filter(|&waits| waits > 0).map(|waits| count(waits, "wait"));
+            let matched = match change.matched_commands.zip(change.matched_ns) {
+                Some((0, _)) => waits
+                    .or(change.matched_host_ns.map(|time| format!("host work of {}", share(time)))),
+                other => other.map(|(commands, time)| {
+                    format!("{}, {}", count(commands, "command"), share(time))
+                }),
+            };
+            let matched = matched.map(|matched| format!(" matches {matched}. It"));
             paragraph(
                 f,
                 "  - ",

@@ -6,14 +6,17 @@ use cmdsim_models::spec::{Flush, Latency};
 use cmdsim_models::{Amount, Direction};
 use cmdsim_sim::Duration;
 use foldhash::HashSet;
+use indexmap::IndexMap;
 
 use crate::analysis::breakdown::Breakdown;
-use crate::analysis::path::{Part, Segment};
+use crate::analysis::path::{LONG_WORK, OTHER_STREAMS, Part, Segment, is_unexplained, long_work};
 use crate::input::{Error, shorten};
-use crate::program::{Program, StepId};
+use crate::program::range::NO_OPERATOR;
+use crate::program::value::DurationValue;
+use crate::program::{Program, Step, StepId};
 use crate::scenario::Scenario;
-use crate::trace::Trace;
-use crate::whatif::WhatIf;
+use crate::trace::{Command, Trace};
+use crate::whatif::{Titles, WhatIf};
 
 pub(super) struct Trial<'a> {
     pub change: String,
@@ -24,6 +27,7 @@ pub(super) struct Trial<'a> {
 
 struct Trials<'a> {
     scenario: &'a Scenario,
+    titles: Titles<'a>,
     all: Vec<Trial<'a>>,
 }
 
@@ -32,6 +36,8 @@ pub(super) fn trials<'a>(
     trace: &Trace,
     path: &[Segment<'_>],
 ) -> Vec<Trial<'a>> {
+    let path: &[_] =
+        &Vec::from_iter(path.iter().copied().filter(|segment| !is_unexplained(trace, segment)));
     let on_path = path.iter().map(|segment| (segment.activity, segment.label, segment.duration()));
     // Under timed loops the path crosses only the last pass, so every command is a candidate.
     let all = trace.commands().filter(|_| !trace.passes.is_empty()).filter_map(|command| {
@@ -40,9 +46,9 @@ pub(super) fn trials<'a>(
         command.busy().map(|(start, end)| (activity, command.group(), end.since(start)))
     });
     let activities = Breakdown::new(on_path.chain(all));
-    let mut trials = Trials { scenario, all: Vec::new() };
+    let mut trials = Trials { scenario, titles: Titles::of(&scenario.program), all: Vec::new() };
     trials.faster_commands(trace, &activities);
-    trials.faster_host(activities.of(Part::HostWork).is_some());
+    trials.faster_host(path);
     trials.fewer_syncs(path);
     trials.other_drivers(trace);
     trials.all
@@ -85,11 +91,21 @@ impl<'a> Trials<'a> {
         self.add(change, move || scenario.with_device_field(key, &value)).flags = Some(flags);
     }
 
+    /// A scenario's names are short, and its flags are anchored so that they stay right as it grows.
+    fn pattern_for(&self, name: &str) -> String {
+        if self.scenario.program.is_replay() {
+            self.titles.pattern_for(name)
+        } else {
+            format!("^{}$", regex::escape(name))
+        }
+    }
+
     fn faster_commands(&mut self, trace: &Trace, activities: &Breakdown) {
         let kernels = activities.of(Part::Kernels).map_or(&[][..], |total| &total.labels);
-        for group in kernels.iter().take(2).map(|total| &total.label) {
-            let members = trace.commands().filter(|command| command.group() == group);
-            let steps: HashSet<StepId> = members.map(|command| command.record().step).collect();
+        for group in
+            kernels.iter().map(|total| &total.label).filter(|label| *label != OTHER_STREAMS).take(2)
+        {
+            let steps = commands(trace, |command| command.group() == group);
             let is_exact = |what_if: &WhatIf| {
                 let matches = what_if.matches(&trace.program).unwrap_or_default();
                 (0..)
@@ -97,15 +113,23 @@ impl<'a> Trials<'a> {
                     .zip(matches)
                     .all(|(step, matches)| matches == steps.contains(&step))
             };
-            let what_if =
-                WhatIf::scale(&format!("^{}$", regex::escape(group)), 0.5).ok().filter(is_exact);
+            let what_if = WhatIf::scale(&self.pattern_for(group), 0.5).ok().filter(is_exact);
             let change = format!("{} twice as fast", shorten(group, 56));
             self.edit(change, move |p| p.scale(0.5, |c| steps.contains(&c.step))).flags =
                 what_if.as_ref().map(WhatIf::to_string);
         }
         if kernels.len() > 1 {
-            self.edit("every kernel twice as fast", |p| {
-                p.scale(0.5, |c| c.kind.direction().is_none())
+            let kernels = commands(trace, |command| {
+                command.is_kernel() && !command.attributes().communication
+            });
+            self.edit("every kernel twice as fast", move |p| {
+                p.scale(0.5, |c| kernels.contains(&c.step))
+            });
+        }
+        if activities.of(Part::Communication).is_some() {
+            let exchanges = commands(trace, |command| command.attributes().communication);
+            self.edit("communication twice as fast", move |p| {
+                p.scale(0.5, |c| exchanges.contains(&c.step))
             });
         }
         if activities.of(Part::Transfers).is_some() {
@@ -134,12 +158,65 @@ impl<'a> Trials<'a> {
         }
     }
 
-    fn faster_host(&mut self, has_work: bool) {
-        let scenario = self.scenario;
-        // In a recording, the host's work is the framework's way to each launch, which a graph replaces too.
+    /// In a recording, the host's short work is the framework's way to each launch, which a graph replaces too.
+    fn graph(&mut self, path: &[Segment<'_>], long: Duration) {
+        let on_host = path
+            .iter()
+            .filter(|segment| matches!(segment.activity, Part::HostWork | Part::CallOverhead));
+        let long = long.fraction_of(on_host.map(Segment::duration).sum());
+        if self.scenario.program.uses_graphs() || long > 0.5 {
+            return;
+        }
+        if long < 0.1 {
+            return self.what_if(
+                "a free host, as with a CUDA graph",
+                WhatIf::scale_host(0.0).expect("0 is a factor"),
+            );
+        }
+        self.edit(
+            "launches and the short work between them free, as with a CUDA graph",
+            |program| {
+                let time = |step: &Step| {
+                    if let Step::Work(DurationValue::Fixed(time)) = step {
+                        Some(*time)
+                    } else {
+                        None
+                    }
+                };
+                let stretches =
+                    program.steps.chunk_by_mut(|a, b| time(a).is_some() && time(b).is_some());
+                let short = stretches.filter(|stretch| {
+                    stretch.iter().filter_map(time).sum::<Duration>() < LONG_WORK
+                });
+                short
+                    .flatten()
+                    .filter(|step| time(step).is_some())
+                    .for_each(|step| *step = Step::Work(DurationValue::Fixed(Duration::ZERO)));
+                program.scale_host(1.0, 0.0);
+            },
+        );
+    }
+
+    fn faster_host(&mut self, path: &[Segment<'_>]) {
+        let (scenario, has_work) =
+            (self.scenario, path.iter().any(|segment| segment.activity == Part::HostWork));
+        let long = Breakdown::new(
+            long_work(path).map(|segment| (Part::HostWork, segment.label, segment.duration())),
+        );
+        let named = long
+            .0
+            .iter()
+            .flat_map(|total| &total.labels)
+            .filter(|total| !["Work", NO_OPERATOR].contains(&total.label.as_str()));
+        for label in
+            named.take(usize::from(!scenario.program.ranges.is_empty())).map(|total| &total.label)
+        {
+            if let Ok(what_if) = WhatIf::scale_work(&self.pattern_for(label), 0.0) {
+                self.what_if(format!("no host time in {}", shorten(label, 32)), what_if);
+            }
+        }
         if scenario.program.is_replay() {
-            let free = WhatIf::scale_host(0.0).expect("0 is a factor");
-            self.what_if("a free host, as with a CUDA graph", free);
+            self.graph(path, long.total());
         } else {
             self.add("launches free, as with a CUDA graph", move || {
                 let mut free = scenario.edited(|program| program.scale_host(1.0, 0.0));
@@ -164,7 +241,22 @@ impl<'a> Trials<'a> {
         let mut syncs: Vec<_> =
             syncs.chunk_by(PartialEq::eq).map(|same| (Reverse(same.len()), same[0])).collect();
         syncs.sort_unstable();
-        for &(_, step) in syncs.iter().take(2) {
+        let mut makers = IndexMap::<_, (usize, StepId)>::new();
+        for &(Reverse(times), step) in syncs.iter().filter(|_| !program.ranges.is_empty()) {
+            program
+                .sync_maker(step)
+                .into_iter()
+                .for_each(|maker| makers.entry(maker).or_insert((0, step)).0 += times);
+        }
+        makers.sort_by_cached_key(|_, &(times, _)| Reverse(times));
+        for (maker, &(_, step)) in makers.iter().take(2) {
+            if let (Ok(what_if), Some(title)) =
+                (WhatIf::drop_sync(&self.pattern_for(maker)), program.sync_title(step))
+            {
+                self.what_if(format!("no sync such as {}", shorten(&title, 72)), what_if);
+            }
+        }
+        for &(_, step) in syncs.iter().take(if makers.is_empty() { 2 } else { 0 }) {
             self.edit(format!("no sync {}", whereabouts(program, step)), move |p| {
                 p.drop_sync(step)
             })
@@ -186,6 +278,10 @@ impl<'a> Trials<'a> {
             self.set("flush at every enqueue", "flush", "Eager".to_owned());
         }
     }
+}
+
+fn commands(trace: &Trace, is_wanted: impl Fn(&Command<'_>) -> bool) -> HashSet<StepId> {
+    trace.commands().filter(is_wanted).map(|command| command.record().step).collect()
 }
 
 /// `at line 12`, or for an imported call `in cudaStreamSynchronize (line 12 of the import)`.

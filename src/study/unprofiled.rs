@@ -2,10 +2,8 @@
 
 use cmdsim_sim::Duration;
 
-use crate::analysis::path::Part;
 use crate::input::Error;
 use crate::scenario::Scenario;
-use crate::trace::Trace;
 
 impl Scenario {
     /// The same with the host rescaled so that the run takes `makespan`, and the factor that does it.
@@ -30,16 +28,5 @@ impl Scenario {
                 middle;
         }
         Ok((scaled(high), high))
-    }
-}
-
-impl Trace {
-    /// The share of the critical path that is the host's.
-    pub(crate) fn host_share(&self) -> f64 {
-        let on_host = self
-            .critical_path()
-            .into_iter()
-            .filter(|s| matches!(s.activity, Part::HostWork | Part::CallOverhead));
-        on_host.map(|segment| segment.duration()).sum::<Duration>().fraction_of(self.makespan())
     }
 }

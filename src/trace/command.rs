@@ -133,9 +133,13 @@ impl<'t> Command<'t> {
         Ticks::of(&self.record(), &self.trace.spec().counter)
     }
 
-    /// The bytes that it moves, if it is a transfer with a size.
+    /// The bytes that it moves, if it is a transfer with a size, given or recorded.
     pub fn bytes(&self) -> Option<u64> {
-        if let Amount::Bytes(bytes) = self.descriptor().amount() { Some(bytes) } else { None }
+        if let Amount::Bytes(bytes) = self.descriptor().amount() {
+            Some(bytes)
+        } else {
+            self.attributes().replay().bytes
+        }
     }
 
     #[inline(always)]

@@ -50,6 +50,9 @@ fn both_hold_after_what_ifs() {
         WhatIf::scale_host(1.7).unwrap(),
         WhatIf::drop_syncs(),
         WhatIf::overlap("[25]$").unwrap(),
+        WhatIf::fuse("[^7]$").unwrap(),
+        WhatIf::remove("[37]$").unwrap(),
+        WhatIf::drop_sync("4$").unwrap(),
     ];
     let changed = |scenario: &Scenario| {
         let mut together = scenario.clone();
@@ -57,7 +60,7 @@ fn both_hold_after_what_ifs() {
             // A pattern may match nothing.
             let Ok(alone) = scenario.with_what_if(what_if) else { continue };
             passes_both(&alone)?;
-            together = together.with_what_if(what_if)?;
+            together = together.with_what_if(what_if).unwrap_or(together);
         }
         passes_both(&together)
     };

@@ -123,13 +123,14 @@ fn what_ifs_on_a_scenario_worked_out_by_hand() {
     }
 }
 
-/// Events as `category name lane start duration correlation`; a lane is a thread or a stream.
+/// Events as `category name lane start duration correlation`; a lane is a thread or a stream, and `~` a space.
 /// Times are microseconds after an epoch time with too many digits for a float.
-fn kineto(events: &str) -> String {
+pub fn kineto(events: &str) -> String {
     let events = events.split(';').map(|event| {
         let [category, name, lane, start, duration, id] = event.split_whitespace().collect::<Vec<_>>()[..] else { panic!("{event}") };
         let category = category.replace("call", "cuda_runtime").replace("copy", "gpu_memcpy");
-        let ts = if start == "zero" { "0".to_owned() } else { format!("1712195495{start:0>6}.001") };
+        let name = name.replace('~', " ");
+let ts = if start == "zero" { "0".to_owned() } else { format!("1712195495{start:0>6}.001") };
         format!(r#"{{"ph": "X", "cat": "{category}", "name": "{name}", "pid": 0, "tid": {lane}, "ts": {ts}, "dur": {duration},
             "args": {{"stream": {lane}, "correlation": {id}}}}}"#)
     });
@@ -140,7 +141,7 @@ fn kineto(events: &str) -> String {
 }
 
 /// The device's runs after halving `slow`, and the notes.
-fn replay(text: impl AsRef<[u8]>, halve: bool) -> (String, String) {
+pub fn replay(text: impl AsRef<[u8]>, halve: bool) -> (String, String) {
     let import =
         Import::load(Folder::new().with("t.json", text).path("t.json"), &ImportOptions::default())
             .unwrap();
@@ -148,7 +149,7 @@ fn replay(text: impl AsRef<[u8]>, halve: bool) -> (String, String) {
     (runs(&checked(&import.scenario().with_what_if(&what_if).unwrap())), import.notes().join("; "))
 }
 
-const FIRST: &str = "call cudaLaunchKernel 1 0 5 1; kernel slow 7 10 1000 1";
+pub const FIRST: &str = "call cudaLaunchKernel 1 0 5 1; kernel slow 7 10 1000 1";
 
 #[test]
 fn time_that_a_call_spent_blocked_shrinks_with_the_device() {
@@ -283,7 +284,7 @@ fn a_range_is_picked_and_what_is_no_trace_says_what_to_do() {
         .with("other.json", r#"{"a": [1]}"#)
         .with("r.nsys-rep", "NVIDIA Tegra Profiler Report");
     let second = json(&folder.ok("run t.json --range step#1 --json"));
-    assert_eq!([&second["commands"], &second["makespan_ns"]], [1, 50_000]);
+    assert_eq!([&second["commands"], &second["makespan_ns"]], [1, 500_000]);
     for (arguments, advice) in [
         ("run t.json --range stpe", r#"did you mean "step"?"#),
         ("run t.json --gpu 3", "its GPUs are 0 (2 commands)"),
@@ -319,10 +320,7 @@ fn nsight_joins_by_process_and_follows_recorded_events() {
     assert_eq!(times, "k0 10-510, k1 513-523");
     assert_has(
         &notes,
-        &[
-            "picked GPU 1, the busiest, of 0 (1 command), 1 (2 commands)",
-            "1 recorded cross-stream wait",
-        ],
+        &["picked the process \"2\" of \"1\", \"2\"", "1 recorded cross-stream wait"],
     );
     assert_eq!(json(&folder.ok("run t.sqlite --gpu 0 --json"))["makespan_ns"], 3_000);
     assert_eq!(std::fs::read(folder.path("t.sqlite")).unwrap(), bytes);

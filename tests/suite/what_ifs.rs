@@ -121,6 +121,9 @@ fn no_what_if_makes_a_correct_program_deadlock() {
         Ok(WhatIf::drop_syncs()),
         WhatIf::overlap("[0369]$"),
         WhatIf::overlap("."),
+        WhatIf::remove("[2468]$"),
+        WhatIf::fuse("."),
+        WhatIf::drop_sync("."),
     ]
     .map(Result::unwrap);
     let tried = std::sync::atomic::AtomicU32::new(0);
@@ -150,4 +153,69 @@ fn no_what_if_makes_a_correct_program_deadlock() {
     };
     for_all(0..2_000, Coverage::Portable, still_finishes).unwrap();
     assert!(tried.into_inner() > 20_000);
+}
+
+const LAYERS: &str = r#"Range(name: "load", steps: [Work(time: "10us")]),
+    Range(name: "Norm_0", kind: Module, steps: [
+        Range(name: "mul", kind: Operator, steps: [Work(time: "4us"), Kernel(name: "a", time: "1us", call_time: "2us")]),
+        Range(name: "add", kind: Operator, steps: [Work(time: "4us"), Kernel(name: "b", time: "2us", call_time: "2us")]),
+    ]),
+    Range(name: "log", steps: [Finish(label: "item"), Work(time: "3us")]),
+    Kernel(name: "c", time: "5us")"#;
+
+#[test]
+fn what_ifs_aimed_at_a_range_worked_out_by_hand() {
+    let before = scenario("", LAYERS, &[]);
+    assert_eq!(runs(&checked(&before)), "a 16-17, b 22-24, c 27-32");
+    for (what_if, expected) in [
+        (WhatIf::scale("^Norm$", 3.0), "a 16-19, b 22-28, c 31-36"),
+        (WhatIf::scale_work("load", 0.2), "a 8-9, b 14-16, c 19-24"),
+        (WhatIf::scale_work("Norm", 0.0), "a 12-13, b 14-16, c 19-24"),
+        (WhatIf::remove("mul"), "b 16-18, c 21-26"),
+        (WhatIf::remove("log"), "a 16-17, b 22-24, c 24-29"),
+        (WhatIf::fuse("Norm"), "a 16-19, c 22-27"),
+    ] {
+        let what_if = what_if.unwrap();
+        assert_eq!(runs(&checked(&before.with_what_if(&what_if).unwrap())), expected, "{what_if}");
+        assert!(what_if.warnings(&before).is_empty(), "{what_if}");
+    }
+    let slow = before.with_what_if(&WhatIf::scale("^b$", 10.0).unwrap()).unwrap();
+    assert_eq!(runs(&checked(&slow)), "a 16-17, b 22-42, c 45-50");
+    for pattern in ["log", "item"] {
+        let after = slow.with_what_if(&WhatIf::drop_sync(pattern).unwrap()).unwrap();
+        assert_eq!(runs(&checked(&after)), "a 16-17, b 22-42, c 42-47");
+    }
+}
+
+#[test]
+fn what_is_removed_or_fused_still_passes_its_order_on() {
+    let steps = r#"Kernel(name: "first", queue: "a", time: "5us"), Kernel(name: "gone", queue: "a", time: "9us"),
+        Kernel(name: "last", queue: "b", time: "1us", share: 0, after: "gone")"#;
+    let removed =
+        scenario(TWO_QUEUES, steps, &[]).with_what_if(&WhatIf::remove("gone").unwrap()).unwrap();
+    assert_eq!(checked(&removed).makespan(), us(6));
+    let looped = r#"Repeat(times: 2, steps: [Kernel(name: "k1", time: "uniform(1us, 1us)", call_time: "5us"),
+        Kernel(name: "k2", time: "1us", call_time: "5us", after: "k1")])"#;
+    let before = scenario("", looped, &[]);
+    let fused = before.with_what_if(&WhatIf::fuse("k").unwrap()).unwrap();
+    assert_eq!([before, fused].map(|scenario| checked(&scenario).makespan()), [us(21), us(12)]);
+}
+
+#[test]
+fn aimed_what_ifs_are_flags_and_axes_and_say_what_they_cannot_do() {
+    let folder = Folder::new().with("s.ron", format!("Scenario(host: [{LAYERS}])"));
+    assert_has(
+        &folder.ok("run s.ron --scale-work load=0"),
+        &["1.45×", "host work of 10 µs", "assumes"],
+    );
+    assert_has(&folder.ok("run s.ron --drop-sync log"), &["matches 1 wait"]);
+    assert_has(&folder.ok("run s.ron --fuse ^c$"), &["it leaves c as it is"]);
+    assert_has(&folder.cmdsim("explain s.ron --fuse ^c$").err, &["it leaves c as it is"]);
+    assert_has(
+        &folder.refused("run s.ron --scale load=0"),
+        &["only host work, which --scale-work changes"],
+    );
+    assert_has(&folder.refused("run s.ron --drop-sync load"), &["matches no wait", "item (1)"]);
+    folder.ok("sweep s.ron --vary scale-work:load=1,0 --vary remove:mul=false,true --vary fuse:Norm=false --vary drop-sync:log=false -o o.csv");
+    assert_eq!(column(&folder.read("o.csv"), "makespan_ns"), ["32000", "26000", "22000", "16000"]);
 }

@@ -16,6 +16,9 @@ pub(super) const LAUNCH: &str = "launch";
 /// The label of a recorded delay that is far too long to be the driver's.
 pub(super) const UNEXPLAINED: &str = "unexplained delay";
 
+/// The label of a recorded delay throughout which other kernels ran.
+pub(crate) const OTHER_STREAMS: &str = "other streams' kernels";
+
 /// What a stretch of the critical path was spent on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
@@ -51,6 +54,12 @@ pub enum Part {
     /// A set time has not come: a loop's release, a timeout or a `not_before`.
     #[strum(to_string = "waiting for the clock")]
     ClockWait,
+    /// A command exchanges data with other devices, or waits for them to.
+    #[strum(to_string = "communication")]
+    Communication,
+    /// In a replay, the GPU is still at work that was launched before the recording began.
+    #[strum(to_string = "lead-in")]
+    LeadIn,
 }
 
 /// A stretch of the critical path.
@@ -71,6 +80,8 @@ pub struct Segment<'t> {
     pub command: Option<CommandId>,
     /// The host's wait that it ends, if it is a wake-up.
     pub(crate) sync: Option<StepId>,
+    /// The step that it is put down to.
+    pub(crate) step: Option<StepId>,
 }
 
 impl Segment<'_> {
@@ -78,6 +89,42 @@ impl Segment<'_> {
     pub fn duration(&self) -> Duration {
         self.end.since(self.start)
     }
+}
+
+/// Whether a stretch is a wait for something that the profiler did not see.
+pub(crate) fn is_unexplained(trace: &Trace, segment: &Segment<'_>) -> bool {
+    segment.activity == Part::Latency && segment.label == UNEXPLAINED
+        || segment.step.is_some_and(|step| trace.program.is_unrecorded(step))
+}
+
+fn share(path: &[Segment<'_>], is_counted: impl Fn(&Segment<'_>) -> bool) -> f64 {
+    let rest = || path.iter().filter(|segment| segment.activity != Part::LeadIn);
+    let counted: Duration =
+        rest().filter(|segment| is_counted(segment)).map(Segment::duration).sum();
+    counted.fraction_of(rest().map(Segment::duration).sum())
+}
+
+/// Of the path after any lead-in.
+pub(crate) fn explained_share(trace: &Trace, path: &[Segment<'_>]) -> f64 {
+    1.0 - share(path, |segment| is_unexplained(trace, segment))
+}
+
+pub(crate) fn host_share(path: &[Segment<'_>]) -> f64 {
+    share(path, |segment| matches!(segment.activity, Part::HostWork | Part::CallOverhead))
+}
+
+/// Host work that goes on for this long between two calls is no overhead of launching, so no graph replaces it.
+pub(crate) const LONG_WORK: Duration = Duration::from_us(1_000);
+
+/// The host work that is in such stretches.
+pub(crate) fn long_work<'a, 't>(path: &'a [Segment<'t>]) -> impl Iterator<Item = &'a Segment<'t>> {
+    let stretches = path.chunk_by(|a, b| a.activity == b.activity && a.end == b.start);
+    stretches
+        .filter(|same| {
+            same[0].activity == Part::HostWork
+                && same.iter().map(Segment::duration).sum::<Duration>() >= LONG_WORK
+        })
+        .flatten()
 }
 
 impl Trace {

@@ -2,9 +2,10 @@
 
 use cmdsim_models::{CommandId, Wave};
 use cmdsim_sim::Time;
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
-use super::{LAUNCH, Part, Segment, UNEXPLAINED};
+use super::{LAUNCH, OTHER_STREAMS, Part, Segment, UNEXPLAINED};
+use crate::analysis::intervals::Intervals;
 use crate::program::command::Replay;
 use crate::program::{StepId, ThreadId};
 use crate::trace::tables::{Activity, Blocked, Flusher, HostSpan};
@@ -29,6 +30,11 @@ pub(in crate::analysis) struct Walker<'t> {
     holds: Vec<(CommandId, Time, Part)>,
     /// The wait that the walk has just passed.
     sync: Option<StepId>,
+    /// The step whose time it is in.
+    step: Option<StepId>,
+    is_replay: bool,
+    /// When kernels ran, once that is needed.
+    kernels: Option<Intervals>,
     segments: Vec<Segment<'t>>,
 }
 
@@ -47,6 +53,9 @@ impl<'t> Walker<'t> {
             floor: Time::ZERO,
             holds: Vec::new(),
             sync: None,
+            step: None,
+            kernels: None,
+            is_replay: trace.program.is_replay(),
             segments: Vec::new(),
         }
     }
@@ -68,13 +77,16 @@ impl<'t> Walker<'t> {
 
     /// The causes of what `at` did at `end`, back to `floor`, earliest first.
     pub fn walk(&mut self, mut at: At, floor: Time, end: Time) -> Vec<Segment<'t>> {
-        (self.now, self.floor, self.sync) = (end, floor, None);
+        (self.now, self.floor, self.sync, self.step) = (end, floor, None, None);
         self.holds.clear();
         // Steps that take no time can release each other, as a poll does that refills a window.
         // Coming round again in one instant, the walk leaves through the host's own time.
-        let mut visits = HashMap::default();
+        let (mut visits, mut instant) = (HashSet::default(), self.now);
         while self.now > floor {
-            let is_circling = visits.insert(at, self.now) == Some(self.now);
+            if std::mem::replace(&mut instant, self.now) != self.now {
+                visits.clear();
+            }
+            let is_circling = !visits.insert(at);
             at = match at {
                 At::Host(thread) => self.host(thread, is_circling),
                 At::Command(id) | At::FlushOf(id) if is_circling => {
@@ -98,8 +110,16 @@ impl<'t> Walker<'t> {
                 .filter(|(waiter, ..)| Some(*waiter) != command)
                 .map_or(activity, |(.., part)| part);
             let sync = self.sync.take();
-            let segment =
-                Segment { start: from, end: self.now, part, activity, label, command, sync };
+            let segment = Segment {
+                start: from,
+                end: self.now,
+                part,
+                activity,
+                label,
+                command,
+                sync,
+                step: self.step,
+            };
             match self.segments.last_mut().filter(|_| command.is_some()) {
                 // The waves of one kernel make one segment.
                 Some(later) if Segment { start: from, end: self.now, ..*later } == segment => {
@@ -131,6 +151,9 @@ impl<'t> Walker<'t> {
         } else {
             (Part::Transfers, Part::EngineWait)
         };
+        let activity =
+            if command.attributes().communication { Part::Communication } else { activity };
+        self.step = Some(record.step);
         let mut behind = record.behind.get();
         if let Some(started) = command.started().filter(|&started| started < self.now) {
             let (start, end, blocker) =
@@ -192,7 +215,9 @@ impl<'t> Walker<'t> {
                 At::Host(trace.at(id).thread_id())
             }
             Why::NotBefore => {
-                self.back_to(Time::ZERO, Part::ClockWait, "launched before the recording", None);
+                let part = if self.is_replay { Part::LeadIn } else { Part::ClockWait };
+                self.step = None;
+                self.back_to(Time::ZERO, part, "launched before the recording", None);
                 At::Host(ThreadId::MAIN)
             }
             Why::Launch => {
@@ -207,9 +232,22 @@ impl<'t> Walker<'t> {
     }
 
     fn latency(&mut self, id: CommandId, since: Time, label: &'t str) {
-        let is_recorded = self.trace.at(id).attributes().replay.is_some();
+        let command = self.trace.at(id);
+        let is_recorded = command.attributes().replay.is_some();
+        // A replay's marker stands for a host function in the stream.
+        if self.is_replay && command.kind().is_marker() {
+            return self.back_to(since, Part::HostWork, command.group(), None);
+        }
         let is_long = self.trace.record(id).released.get().unwrap_or(self.now).since(since)
             > Replay::LONGEST_USUAL_DELAY;
+        // While recorded kernels run, one that cannot start is waiting for the room that they hold.
+        if is_recorded && is_long && command.is_kernel() {
+            let kernels = self.kernels.get_or_insert_with(|| self.trace.kernels_busy());
+            if kernels.within(since, self.now).fraction_of(self.now.since(since)) > 0.9 {
+                self.holds.push((id, since, Part::UnitWait));
+                return self.back_to(since, Part::Kernels, OTHER_STREAMS, None);
+            }
+        }
         self.back_to(
             since,
             Part::Latency,
@@ -253,9 +291,15 @@ impl<'t> Walker<'t> {
         let (trace, calls) = (self.trace, &self.calls[thread.index()]);
         let latest = calls[..calls.partition_point(|&id| trace.record(id).queued < self.now)]
             .last()
-            .map(|&id| trace.record(id));
-        match latest {
-            Some(record) if record.returned.or_never() >= self.now => {
+            .map(|&id| trace.at(id));
+        match latest.map(|command| (command, command.record())) {
+            Some((command, record)) if record.returned.or_never() >= self.now => {
+                self.step = Some(record.step);
+                if let Some(staging) = command.descriptor().staging(command.attributes()) {
+                    let start =
+                        (record.returned.or_never() - staging).max(record.queued).max(floor);
+                    self.back_to(start, Part::Transfers, command.group(), Some(command.id()));
+                }
                 self.back_to(
                     record.queued.max(floor),
                     Part::CallOverhead,
@@ -264,7 +308,7 @@ impl<'t> Walker<'t> {
                 );
             }
             _ => self.back_to(
-                latest.map_or(floor, |r| r.returned.or_never().max(floor)),
+                latest.map_or(floor, |command| command.record().returned.or_never().max(floor)),
                 Part::CallOverhead,
                 "other calls",
                 None,
@@ -274,13 +318,11 @@ impl<'t> Walker<'t> {
 
     fn span(&mut self, thread: ThreadId, span: &HostSpan, is_circling: bool) -> At {
         let trace = self.trace;
+        self.step = Some(span.step);
         match (span.activity, span.cause.filter(|_| span.end == self.now && !is_circling)) {
-            (Activity::Work, _) => self.back_to(
-                span.start,
-                Part::HostWork,
-                trace.program.label_of(span.step).unwrap_or("Work"),
-                None,
-            ),
+            (Activity::Work, _) => {
+                self.back_to(span.start, Part::HostWork, trace.program.work_title(span.step), None)
+            }
             (Activity::Sleep(first), _) => {
                 // A release is fixed from the loop's start, whatever the passes before it did.
                 let start = trace.passes[first.0 as usize].release.min(span.start);

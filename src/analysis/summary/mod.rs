@@ -9,6 +9,7 @@ use cmdsim_sim::Duration;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
+use super::communication::Communication;
 use super::figures::Figures;
 use super::overlap::Serialised;
 use super::parboil::TimerReport;
@@ -37,6 +38,8 @@ pub struct Summary {
     host_busy_ns: Ns,
     engines: Vec<EngineUse>,
     overlap: Overlap,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    communication: Option<Communication>,
     lower_bounds: LowerBounds,
     longest: Vec<Longest>,
     not_overlapped: Vec<Serialised>,
@@ -119,6 +122,7 @@ impl Trace {
             host_busy_ns: Ns(usage.host),
             engines,
             overlap,
+            communication: self.communication(),
             lower_bounds: LowerBounds::of(self, &usage.loads),
             longest: usage.longest.into_iter().map(|entry| self.longest_entry(entry)).collect(),
             not_overlapped: usage.serialised,

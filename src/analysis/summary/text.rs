@@ -77,6 +77,13 @@ impl Summary {
         rows.extend(
             self.engines.iter().map(|e| row(e.name, e.busy_ns, count(e.commands, "command"))),
         );
+        rows.extend(self.communication.map(|own| {
+            row(
+                "communication",
+                own.busy_ns,
+                format!("{}, {} exposed", count(own.commands, "command"), own.exposed_ns.0),
+            )
+        }));
         writeln!(f, "\nBusy")?;
         table(f, "llrrl", &rows)?;
 

@@ -4,12 +4,12 @@ use cmdsim_models::{Amount, Direction, QueueId, Share};
 use cmdsim_sim::{Chooser, Duration};
 
 use super::Compiler;
+use crate::program::Step;
 use crate::program::command::{Access, Attributes, Body, CommandKind, TASK_KERNEL_LIMIT};
 use crate::program::step::{
     AmountValue, AttributesValue, BodyValue, BufferValue, DemandValue, ReplayValue, VaryingCommand,
 };
 use crate::program::value::{Bytes, Count, DurationValue, Iteration, QueueValue, Value};
-use crate::program::{Step, Text};
 use crate::scenario::syntax::{Key, Kind, RonStruct};
 
 impl Compiler<'_> {
@@ -31,7 +31,6 @@ impl Compiler<'_> {
         let after = self.references(record.get(Key::After));
         let mut varying = VaryingCommand::default();
         self.buffers(record, None, &mut varying.buffers);
-        let operators = self.operators(record);
         let is_set = |compiler: &mut Self, key| compiler.constant(record, key) == Some(true);
         let blocking =
             is_set(self, Key::Blocking) | (is_set(self, Key::Pageable) && kind.crosses_link());
@@ -51,7 +50,8 @@ impl Compiler<'_> {
             (CommandKind::Task, _) => self.task(record, &mut varying.buffers)?,
             _ => BodyValue::Fixed(Body::Marker),
         };
-        let attributes = AttributesValue { kind, body, priority, blocking, replay };
+        let communication = is_set(self, Key::Communication);
+        let attributes = AttributesValue { kind, body, priority, blocking, communication, replay };
 
         // What varies leaves a stand-in in the step's descriptor.
         let attributes = if self.varies {
@@ -75,13 +75,7 @@ impl Compiler<'_> {
         let varies = self.varies || varying.queue.is_some() || varying.amount.is_some();
         let varying = (varies || !varying.buffers.is_empty()).then(|| Box::new(varying));
         let fixed = (fixed_queue.unwrap_or(QueueId(0)), amount, attributes);
-        Some(self.program.command_step(fixed, after, &operators, varying))
-    }
-
-    fn operators(&mut self, record: &RonStruct) -> Vec<Text> {
-        let Some(field) = record.get(Key::Operators) else { return Vec::new() };
-        let text = |item| self.scalar(field, item).map(|text| self.program.add_text(text));
-        field.items().iter().filter_map(text).collect()
+        Some(self.program.command_step(fixed, after, varying))
     }
 
     fn buffers(&mut self, record: &RonStruct, kernel: Option<u8>, buffers: &mut Vec<BufferValue>) {
@@ -191,13 +185,24 @@ impl Compiler<'_> {
         Body::transfer(direction, share != Share::NONE)
     }
 
+    fn whole(&mut self, record: &RonStruct, key: Key) -> Option<u64> {
+        let (text, place) = (self.constant::<String>(record, key)?, record.get(key)?.place);
+        self.keep(
+            text.parse()
+                .map_err(|_| place.fault(format!("`{key}` is a whole number from 0, not {text}"))),
+        )
+    }
+
     fn replay(&mut self, record: &RonStruct) -> Option<Box<ReplayValue>> {
-        let keys = [Key::CallTime, Key::Latency, Key::Gap, Key::NotBefore];
+        let keys =
+            [Key::CallTime, Key::Latency, Key::Gap, Key::NotBefore, Key::Correlation, Key::Bytes];
         record.fields.iter().find(|field| keys.contains(&field.key))?;
         let mut replay = ReplayValue {
             call_time: self.duration(record, Key::CallTime),
             latency: self.duration(record, Key::Latency),
             not_before: self.duration(record, Key::NotBefore),
+            correlation: self.whole(record, Key::Correlation),
+            bytes: self.whole(record, Key::Bytes),
             ..ReplayValue::default()
         };
         if let Some((field, text)) = record.get(Key::Gap).zip(self.literal(record, Key::Gap)) {

@@ -107,6 +107,12 @@ impl Compiler<'_> {
         self.program.set_name(name);
         let gpu = self.literal(root, Key::RecordedOn).map(str::to_owned);
         self.program.set_recorded_on(gpu);
+        if let Some(field) = root.get(Key::Caveats) {
+            for item in field.items() {
+                let caveat = self.scalar(field, item).map(str::to_owned);
+                caveat.into_iter().for_each(|caveat| self.program.add_caveat(caveat));
+            }
+        }
         if let (Some(field), Some(text)) =
             (root.get(Key::Flush), self.constant::<String>(root, Key::Flush))
         {

@@ -5,6 +5,7 @@ use cmdsim_models::unknown;
 use super::{Compiler, FAULT_LIMIT, synonyms};
 use crate::input::{Place, count};
 use crate::program::builder::THREAD_LIMIT;
+use crate::program::range::{RANGE_DEPTH_LIMIT, RangeId, RangeKind};
 use crate::program::{Site, StepId, Text, ThreadId};
 use crate::scenario::syntax::{Key, Kind, RonStruct};
 
@@ -30,6 +31,8 @@ struct Surroundings {
     callbacks: ThreadId,
     looped: bool,
     depth: u32,
+    range: Option<RangeId>,
+    range_depth: usize,
 }
 
 impl<'r> Compiler<'r> {
@@ -70,6 +73,8 @@ impl<'r> Compiler<'r> {
                 callbacks,
                 looped: false,
                 depth: 0,
+                range: None,
+                range_depth: 0,
             };
             steps.iter().for_each(|step| self.lay_out_step(step, around));
         }
@@ -97,6 +102,9 @@ impl<'r> Compiler<'r> {
                 .into_iter()
                 .for_each(|step| self.lay_out_step(step, around));
         }
+        if record.kind == Kind::Range {
+            return self.lay_out_range(record, around);
+        }
         let id = StepId(self.entries.len() as u32);
         let (name, label) = (self.declare(record, id), self.literal(record, Key::Label));
         let site = Site {
@@ -104,6 +112,7 @@ impl<'r> Compiler<'r> {
             label: self.program.add_text(label.unwrap_or_default()),
             place: record.place,
             thread: around.runs_in,
+            range: self.operators(record, around.range),
             looped: around.looped,
             keeps_passes: false,
         };
@@ -122,6 +131,43 @@ impl<'r> Compiler<'r> {
         }
         record.records(Key::Steps).iter().for_each(|step| self.lay_out_step(step, inner));
         self.entries[id.index()].end = StepId(self.entries.len() as u32);
+    }
+
+    fn lay_out_range(&mut self, record: &'r RonStruct, around: Surroundings) {
+        use RangeKind::{Annotation, Call, Line, Module, Operator, Step, Unrecorded};
+        self.require(record, Key::Name, "\"forward\"");
+        self.require(record, Key::Steps, "[..]");
+        if around.range_depth == RANGE_DEPTH_LIMIT {
+            return self.report(
+                record.place.fault(format!("ranges may nest only {RANGE_DEPTH_LIMIT} deep")),
+            );
+        }
+        let kinds = [
+            ("Step", Step),
+            ("Annotation", Annotation),
+            ("Module", Module),
+            ("Line", Line),
+            ("Operator", Operator),
+            ("Call", Call),
+            ("Unrecorded", Unrecorded),
+        ];
+        let kind = self.choice(record, Key::Kind, &kinds).unwrap_or(Annotation);
+        let name = self.literal(record, Key::Name).unwrap_or_default();
+        let name = self.program.add_text(name);
+        let range = Some(self.program.add_range(around.range, name, kind));
+        let inner = Surroundings { range, range_depth: around.range_depth + 1, ..around };
+        record.records(Key::Steps).iter().for_each(|step| self.lay_out_step(step, inner));
+    }
+
+    /// A command's `operators` are ranges around it alone.
+    fn operators(&mut self, record: &RonStruct, mut range: Option<RangeId>) -> Option<RangeId> {
+        let Some(field) = record.get(Key::Operators) else { return range };
+        for item in field.items() {
+            let name = self.scalar(field, item).map(|name| self.program.add_text(name));
+            range =
+                name.map(|name| self.program.add_range(range, name, RangeKind::Operator)).or(range);
+        }
+        range
     }
 
     fn declare(&mut self, record: &'r RonStruct, id: StepId) -> Text {

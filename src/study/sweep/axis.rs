@@ -16,16 +16,42 @@ pub(super) struct Axis {
     target: Varied,
 }
 
-#[derive(Clone, Debug)]
+/// Its debug form goes into the sweep's fingerprint, which no address may.
+#[derive(Clone, derive_more::Debug)]
 enum Varied {
     Param(String),
     /// Each loaded once, so that a file which changes meanwhile cannot mix two devices in one sweep.
     Device(Vec<Device>),
     Field(String),
-    Scale(String),
     ScaleHost,
     DropSyncs,
-    Overlap(String),
+    Scaled(#[debug(skip)] Scaling, String),
+    Switched(#[debug(skip)] Switch, String),
+}
+
+type Scaling = fn(&str, f64) -> Result<WhatIf, Error>;
+type Switch = fn(&str) -> Result<WhatIf, Error>;
+
+/// The what-if of a key such as `scale:gemm`.
+fn with_pattern(key: &str) -> Option<Varied> {
+    let (name, pattern) = key.split_once(':')?;
+    Some(match name.replace('_', "-").as_str() {
+        "scale" => Varied::Scaled(WhatIf::scale, pattern.to_owned()),
+        "scale-work" => Varied::Scaled(WhatIf::scale_work, pattern.to_owned()),
+        "overlap" => Varied::Switched(WhatIf::overlap, pattern.to_owned()),
+        "drop-sync" => Varied::Switched(WhatIf::drop_sync, pattern.to_owned()),
+        "remove" => Varied::Switched(WhatIf::remove, pattern.to_owned()),
+        "fuse" => Varied::Switched(WhatIf::fuse, pattern.to_owned()),
+        _ => return None,
+    })
+}
+
+/// What a key that takes a factor stands for.
+pub(super) fn scaled(key: &str, factor: f64) -> Result<WhatIf, Error> {
+    match with_pattern(key) {
+        Some(Varied::Scaled(make, pattern)) => make(&pattern, factor),
+        _ => WhatIf::scale_host(factor),
+    }
 }
 
 /// What one value of each axis does to the scenario.
@@ -39,7 +65,7 @@ pub(super) struct Changes {
 
 /// Whether a key names a what-if.
 pub(super) fn is_what_if(key: &str) -> bool {
-    matches!(key.split_once(':'), Some(("scale" | "overlap", _)))
+    with_pattern(key).is_some()
         || ["scale-host", "drop-syncs"].contains(&key.replace('_', "-").as_str())
 }
 
@@ -47,7 +73,7 @@ impl Axis {
     pub fn new(key: &str, values: Vec<String>, scenario: &Scenario) -> Result<Self, Error> {
         let params = &scenario.program.declared_params;
         let fields = FIELDS.iter().map(|field| field.key);
-        let target = match (key.replace('_', "-").as_str(), key.split_once(':')) {
+        let target = match (key.replace('_', "-").as_str(), with_pattern(key)) {
             _ if params.iter().any(|param| param == key) => Varied::Param(key.to_owned()),
             _ if fields.clone().any(|field| field == key) => Varied::Field(key.to_owned()),
             ("device", _) => {
@@ -55,11 +81,20 @@ impl Axis {
             }
             ("scale-host", _) => Varied::ScaleHost,
             ("drop-syncs", _) => Varied::DropSyncs,
-            (_, Some(("scale", pattern))) => Varied::Scale(pattern.to_owned()),
-            (_, Some(("overlap", pattern))) => Varied::Overlap(pattern.to_owned()),
+            (_, Some(what_if)) => what_if,
             _ => {
-                let others =
-                    ["device", "seed", "scale-host", "scale:REGEX", "drop-syncs", "overlap:REGEX"];
+                let others = [
+                    "device",
+                    "seed",
+                    "scale-host",
+                    "scale:REGEX",
+                    "drop-syncs",
+                    "overlap:REGEX",
+                    "scale-work:REGEX",
+                    "drop-sync:REGEX",
+                    "remove:REGEX",
+                    "fuse:REGEX",
+                ];
                 let known = params.iter().map(String::as_str).chain(others).chain(fields);
                 return Err(Error::input(unknown("parameter or field to vary", key, known)));
             }
@@ -86,11 +121,11 @@ impl Axis {
             Varied::Param(name) => changes.params.push((name.clone(), value.clone())),
             Varied::Device(devices) => changes.device = Some(devices[position].clone()),
             Varied::Field(key) => changes.fields.push((key.clone(), value.clone())),
-            Varied::Scale(pattern) => changes.what_ifs.push(WhatIf::scale(pattern, factor()?)?),
+            Varied::Scaled(make, pattern) => changes.what_ifs.push(make(pattern, factor()?)?),
             Varied::ScaleHost => changes.what_ifs.push(WhatIf::scale_host(factor()?)?),
             Varied::DropSyncs => changes.what_ifs.extend(is_on()?.then(WhatIf::drop_syncs)),
-            Varied::Overlap(pattern) => {
-                changes.what_ifs.extend(is_on()?.then_some(WhatIf::overlap(pattern)?))
+            Varied::Switched(make, pattern) => {
+                changes.what_ifs.extend(is_on()?.then_some(make(pattern)?))
             }
         }
         Ok(())

@@ -7,11 +7,10 @@ use compact_str::CompactString;
 use foldhash::{HashMap, HashSet};
 
 use super::Shard;
-use super::axis::is_what_if;
+use super::axis::{is_what_if, scaled};
 use super::results::{Row, SweepResults};
 use super::saved::SavedTable;
 use crate::input::{Error, Source, count};
-use crate::whatif::WhatIf;
 
 /// The joined shards, and the headings of any columns that someone had added to them.
 pub(crate) struct Merged {
@@ -158,10 +157,7 @@ impl Row {
     }
 
     fn ran_with_factor(&self, heading: &str, factor: f64) -> bool {
-        let what_if = match heading.split_once(':') {
-            Some((_, pattern)) => WhatIf::scale(pattern, factor),
-            None => WhatIf::scale_host(factor),
-        };
+        let what_if = scaled(heading, factor);
         let applied = format!("{} ", self.figure("what_ifs"));
         self.figure("status") == "error"
             || what_if.is_ok_and(|what_if| applied.contains(&format!("{what_if} ")))

@@ -1,0 +1,361 @@
+//! The main cause of a run's length, and what to do about it, in plain words.
+
+use cmdsim_models::Direction;
+use cmdsim_sim::Duration;
+
+use crate::analysis::breakdown::Breakdown;
+use crate::analysis::intervals::Intervals;
+use crate::analysis::overlap::occupancy;
+use crate::analysis::path::{LAUNCH, Part, Segment, UNEXPLAINED, is_unexplained, long_work};
+use crate::analysis::report::percent;
+use crate::input::{count, shorten};
+use crate::program::range::NO_OPERATOR;
+use crate::trace::{State, Trace};
+
+/// A wait that the program could avoid outright is worth naming from this share on.
+const NOTABLE: f64 = 0.15;
+
+/// The critical path of a run or of one step.
+pub(super) struct Path<'a> {
+    trace: &'a Trace,
+    busy: &'a Intervals,
+    segments: &'a [Segment<'a>],
+    /// `run` or `step`.
+    noun: &'static str,
+    pub length: Duration,
+}
+
+fn is_latency(segment: &Segment<'_>, label: &str) -> bool {
+    segment.activity == Part::Latency && segment.label == label
+}
+
+impl<'a> Path<'a> {
+    pub fn new(
+        trace: &'a Trace,
+        busy: &'a Intervals,
+        segments: &'a [Segment<'a>],
+        noun: &'static str,
+    ) -> Self {
+        Self { trace, busy, segments, noun, length: segments.iter().map(Segment::duration).sum() }
+    }
+
+    /// It begins with a verdict and a colon.
+    pub fn main_cause(&self) -> String {
+        if self.segments.is_empty() {
+            return "Nothing in this run takes any time.".to_owned();
+        }
+        let [kernels, transfers, communication, clock] =
+            [Part::Kernels, Part::Transfers, Part::Communication, Part::ClockWait]
+                .map(|part| self.activity(part));
+        let (host, device) = (
+            self.activity(Part::HostWork) + self.launches() + self.gaps(),
+            kernels + transfers + communication,
+        );
+        if self.share(|_| true) < 0.5 {
+            return "Mostly unexplained: it waits for something that the trace does not show."
+                .to_owned();
+        }
+        if let Some(avoidable) = self.avoidable_wait() {
+            return avoidable;
+        }
+        if clock > host.max(device) {
+            return format!(
+                "Bound by the clock: {} of the {} waits for a loop's next release, a timeout or a set start. \
+             Look at response times, not the makespan.",
+                percent(clock),
+                self.noun
+            );
+        }
+        let stall = self.stall();
+        let cause = match &stall {
+            Some((share, text)) if *share >= 0.3 => {
+                return format!("Host-bound: {text}") + &self.syncs();
+            }
+            _ if communication > (kernels + transfers).max(host)
+                || communication >= 0.3 && host < device =>
+            {
+                self.communication_bound()
+            }
+            _ if host > device => self.host_bound(host),
+            _ if transfers > kernels => self.transfer_bound(),
+            _ => self.compute_bound(),
+        };
+        cause + &stall.map(|(_, text)| format!(" Also, {text}")).unwrap_or_default() + &self.syncs()
+    }
+
+    fn idle_in(&self, segment: &Segment<'_>) -> Duration {
+        segment.duration() - self.busy.within(segment.start, segment.end)
+    }
+
+    pub fn idle(&self) -> Duration {
+        self.segments.iter().map(|segment| self.idle_in(segment)).sum()
+    }
+
+    /// The one thing, if any, that keeps the host from launching for long while the GPU has nothing to do.
+    fn stall(&self) -> Option<(f64, String)> {
+        let program = &self.trace.program;
+        let is_known = |segment: &&Segment<'_>| {
+            (program.is_replay() || !program.ranges.is_empty())
+                && !is_unexplained(self.trace, segment)
+        };
+        let idle = Breakdown::new(
+            long_work(self.segments)
+                .filter(is_known)
+                .map(|segment| (Part::HostWork, segment.label, self.idle_in(segment))),
+        );
+        let largest = idle.0.first()?.labels.first()?;
+        let (label, time) = (largest.label.as_str(), largest.duration_ns.0);
+        let share = Some(time.fraction_of(self.length)).filter(|&share| share >= NOTABLE)?;
+        let (place, advice) = match label {
+            "Work" | NO_OPERATOR => (
+                "in code that the trace does not name".to_owned(),
+                "Record with with_stack=True, or mark it with record_function or NVTX, to see what that is.",
+            ),
+            _ => (
+                format!("in {}", shorten(label, 64)),
+                match label {
+                    _ if label.contains("DataLoader") => {
+                        "Give the loader more workers, or make its samples cheaper to load."
+                    }
+                    _ if label.contains("Malloc")
+                        || label.contains("Free")
+                        || label.contains("Alloc") =>
+                    {
+                        "Allocate once, before the loop, or warm up before recording."
+                    }
+                    _ => {
+                        "Make that faster, or move it off the launching thread so that it runs beside the GPU; if it is a first call's set-up, warm up before recording."
+                    }
+                },
+            ),
+        };
+        Some((
+            share,
+            format!(
+                "the GPU sits idle for {time} ({} of the {}) while the host is {place}, out of {} idle in all. {advice}",
+                percent(share),
+                self.noun,
+                self.idle()
+            ),
+        ))
+    }
+
+    fn communication_bound(&self) -> String {
+        format!(
+            "Communication-bound: exchanges with other GPUs take {} of the {}{}. That includes waiting for the slowest \
+             peer, so look at the other ranks first; then send less, or overlap it with kernels.",
+            percent(self.activity(Part::Communication)),
+            self.noun,
+            self.largest(Part::Communication)
+        )
+    }
+
+    /// Only of what the trace explains.
+    fn share(&self, is_counted: impl Fn(&Segment<'_>) -> bool) -> f64 {
+        let counted = self
+            .segments
+            .iter()
+            .filter(|segment| is_counted(segment) && !is_unexplained(self.trace, segment));
+        counted.map(Segment::duration).sum::<Duration>().fraction_of(self.length)
+    }
+
+    fn part(&self, part: Part) -> f64 {
+        self.share(|segment| segment.part == part)
+    }
+
+    fn activity(&self, activity: Part) -> f64 {
+        self.share(|segment| segment.activity == activity)
+    }
+
+    fn launches(&self) -> f64 {
+        self.share(|segment| segment.activity == Part::CallOverhead || is_latency(segment, LAUNCH))
+    }
+
+    fn gaps(&self) -> f64 {
+        self.share(|s| s.activity == Part::Latency && ![LAUNCH, UNEXPLAINED].contains(&s.label))
+    }
+
+    /// A clause that names the largest label of an activity, if it stands out.
+    fn largest(&self, activity: Part) -> String {
+        let totals =
+            Breakdown::new(self.segments.iter().map(|s| (s.activity, s.label, s.duration())));
+        let largest = totals.of(activity).and_then(|total| total.labels.first());
+        match largest.map(|one| (&one.label, one.duration_ns.0.fraction_of(self.length))) {
+            Some((label, share)) if share >= NOTABLE && label != "Work" => {
+                format!(", most of all {} ({})", shorten(label, 40), percent(share))
+            }
+            _ => String::new(),
+        }
+    }
+
+    fn syncs(&self) -> String {
+        let syncs: Vec<_> = self.segments.iter().filter_map(|segment| segment.sync).collect();
+        if syncs.len() < 3 {
+            return String::new();
+        }
+        let mut titles: Vec<_> =
+            syncs.iter().filter_map(|&step| self.trace.program.sync_title(step)).collect();
+        titles.sort_unstable();
+        let commonest = titles.chunk_by(PartialEq::eq).max_by_key(|same| same.len());
+        format!(
+            " The host also stops {} to wait for the GPU{}; fewer syncs would let it run ahead.",
+            count(syncs.len(), "time"),
+            commonest
+                .map(|same| format!(
+                    ", {} for {}",
+                    if same.len() == syncs.len() {
+                        "each".to_owned()
+                    } else {
+                        count(same.len(), "") + " of them"
+                    },
+                    shorten(&same[0], 100)
+                ))
+                .unwrap_or_default()
+        )
+    }
+
+    fn avoidable_wait(&self) -> Option<String> {
+        let trace = self.trace;
+        let hung = self.share(|s| {
+            s.activity != Part::Latency
+                && s.command.is_some_and(|id| trace.record(id).state == State::Reset)
+        });
+        let unflushed = self.share(|s| {
+            s.part == Part::FlushWait
+                && !matches!(s.activity, Part::Kernels | Part::Transfers | Part::Communication)
+        });
+        let noun = self.noun;
+        let (queues, channels) = (trace.program.queues.len(), trace.spec().channels.unwrap_or(0));
+        if hung >= NOTABLE {
+            Some(format!(
+                "Bound by a hang: {} of the {noun} waits for the watchdog to reset a hung command.",
+                percent(hung)
+            ))
+        } else if self.part(Part::ChannelWait) >= NOTABLE {
+            Some(format!(
+                "Bound by hardware channels: {queues} streams share {channels}, so ready kernels are stuck behind \
+                 other streams' kernels for {} of the {noun}. Raise CUDA_DEVICE_MAX_CONNECTIONS, use at most \
+                 {channels} streams, or launch breadth-first across them.",
+                percent(self.part(Part::ChannelWait))
+            ))
+        } else if unflushed >= NOTABLE {
+            Some(format!(
+                "Bound by late flushes: commands sit on the host, not yet sent to the device, for {} of the {noun}. \
+                 Flush after enqueuing, or call into the queue more often to refill its window.",
+                percent(self.part(Part::FlushWait))
+            ))
+        } else {
+            None
+        }
+    }
+
+    /// The host can be on the path while the device works beside it, so only idle time is there to gain.
+    fn host_bound(&self, host: f64) -> String {
+        let (work, launches, kernels) =
+            (self.activity(Part::HostWork), self.launches(), self.activity(Part::Kernels));
+        let (idle, noun) = (self.idle().fraction_of(self.length), self.noun);
+        let long = long_work(self.segments)
+            .map(Segment::duration)
+            .sum::<Duration>()
+            .fraction_of(self.length);
+        let graph = if 2.0 * long < work && !self.trace.program.uses_graphs() {
+            ", or replay the launches as a CUDA graph"
+        } else {
+            ""
+        };
+        let faster_kernels = if kernels < NOTABLE / 3.0 {
+            "faster kernels will not help".to_owned()
+        } else {
+            format!("faster kernels gain {} at most", percent(kernels))
+        };
+        if idle < NOTABLE {
+            format!(
+                "Balanced: the host is {} of the critical path, but the GPU works beside it and is idle for only {} of \
+                 the {noun}. By itself a faster host gains little, and {faster_kernels}; speed up both.",
+                percent(host),
+                percent(idle)
+            )
+        } else if work > launches + self.gaps() {
+            format!(
+                "Host-bound: the CPU's own work is {} of the critical path{}, and launches are {}; the GPU is idle for \
+                 {} of the {noun}. Move that work off the launching thread{graph}; \
+                 {faster_kernels}.",
+                percent(work),
+                self.largest(Part::HostWork),
+                percent(launches),
+                percent(idle)
+            )
+        } else {
+            format!(
+                "Launch-bound: launch calls and latency take {} of the {noun}, because the kernels are shorter than their \
+                 launch overhead. Fuse kernels{}; {faster_kernels}.",
+                percent(launches + self.gaps()),
+                if self.trace.program.uses_graphs() {
+                    ""
+                } else {
+                    " or launch them as a CUDA graph"
+                }
+            )
+        }
+    }
+
+    fn transfer_bound(&self) -> String {
+        let share = |direction| {
+            self.share(|s| {
+                s.activity == Part::Transfers
+                    && s.command.and_then(|id| self.trace.record(id).kind.direction())
+                        == Some(direction)
+            })
+        };
+        let ways = [
+            (Direction::Write, "host-to-device"),
+            (Direction::Read, "device-to-host"),
+            (Direction::Local, "on-device"),
+        ];
+        let way = ways
+            .into_iter()
+            .max_by(|a, b| share(a.0).total_cmp(&share(b.0)))
+            .map_or("", |(_, way)| way);
+        let advice = if self.part(Part::EngineWait) > 0.0 {
+            "They queue for one copy engine, so more streams will not help. Move fewer bytes, or use a faster link."
+        } else {
+            "Move fewer bytes, or overlap them with independent kernels on another stream, from pinned memory."
+        };
+        let (transfers, largest, noun) =
+            (percent(self.activity(Part::Transfers)), self.largest(Part::Transfers), self.noun);
+        format!(
+            "Transfer-bound: copies, mainly {way}, take {transfers} of the {noun}{largest}. {advice}"
+        )
+    }
+
+    fn compute_bound(&self) -> String {
+        let (trace, transfers) = (self.trace, self.activity(Part::Transfers));
+        let overhead = self.gaps() + self.launches();
+        let holds = self
+            .segments
+            .iter()
+            .filter(|s| s.part == Part::UnitWait && s.activity == Part::Kernels);
+        let holder =
+            holds.max_by_key(|segment| segment.duration()).and_then(|segment| segment.command);
+        let advice = match holder.filter(|_| self.part(Part::UnitWait) >= NOTABLE) {
+            Some(id) => format!(
+                "The GPU is full ({} {}), so they run one after another and more streams will not help. \
+                 Make the kernels faster or smaller.",
+                shorten(&trace.at(id).title(), 40),
+                occupancy(trace, id)
+            ),
+            None if self.part(Part::UnitWait) >= NOTABLE && trace.program.is_replay() => "The GPU is full, so they wait for room and more streams will not help. Make the kernels faster or smaller.".to_owned(),
+None if transfers >= NOTABLE => format!(
+                "Copies take another {}, in turn with them: overlap the two, with the next batch's or chunk's \
+                 copy on a stream of its own.",
+                percent(transfers)
+            ),
+            None if trace.commands().filter(|c| c.kernels().next().is_some()).count() == 1 => "Only a faster kernel will help.".to_owned(),
+            None if overhead >= NOTABLE => format!("Make them faster, or fuse them: launches and gaps take {}.", percent(overhead)),
+            None => "They wait for each other in turn. Make them faster, or run independent ones on separate streams.".to_owned(),
+        };
+        let (kernels, largest, noun) =
+            (percent(self.activity(Part::Kernels)), self.largest(Part::Kernels), self.noun);
+        format!("Compute-bound: kernels take {kernels} of the {noun}{largest}. {advice}")
+    }
+}

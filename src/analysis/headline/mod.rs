@@ -1,0 +1,146 @@
+//! The verdict on a run, in plain words: how far it can be trusted, and the main cause of its length.
+
+mod cause;
+
+use cmdsim_sim::Duration;
+use indexmap::IndexMap;
+use serde::Serialize;
+
+use super::breakdown::Breakdown;
+use super::path::{Part, Segment, explained_share, is_unexplained};
+use super::profile::Grouping;
+use super::report::{Ns, percent};
+use crate::input::shorten;
+use crate::trace::Trace;
+use cause::Path;
+
+/// Below this share explained, that is the first thing to say.
+const TRUSTED: f64 = 0.8;
+
+/// One profiler step's part of the critical path.
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct StepVerdict {
+    pub name: String,
+    pub duration_ns: Ns,
+    pub idle_ns: Ns,
+    /// Such as `Compute-bound`.
+    pub verdict: String,
+    pub typical: bool,
+    #[serde(skip)]
+    headline: String,
+}
+
+/// A row for each step, if there are several. The typical one is the median by length.
+pub(crate) fn step_verdicts(trace: &Trace, path: &[Segment<'_>]) -> Vec<StepVerdict> {
+    let mut steps = IndexMap::<&str, Vec<Segment<'_>>>::new();
+    for segment in path.iter().filter(|segment| segment.activity != Part::LeadIn) {
+        if let Some(name) = segment.step.and_then(|step| Grouping::Step.of(&trace.program, step)) {
+            steps.entry(name).or_default().push(*segment);
+        }
+    }
+    let launching: foldhash::HashSet<_> = trace
+        .program
+        .commands()
+        .filter_map(|(step, _)| Grouping::Step.of(&trace.program, step))
+        .collect();
+    steps.retain(|name, _| launching.contains(name));
+    if steps.len() < 2 {
+        return Vec::new();
+    }
+    let busy = trace.device_busy();
+    let rows = steps.iter().map(|(&name, segments)| {
+        let path = Path::new(trace, &busy, segments, "step");
+        let headline = path.main_cause();
+        let verdict = headline.split(':').next().unwrap_or_default().to_owned();
+        StepVerdict {
+            name: name.to_owned(),
+            duration_ns: Ns(path.length),
+            idle_ns: Ns(path.idle()),
+            verdict,
+            typical: false,
+            headline,
+        }
+    });
+    let mut rows: Vec<_> = rows.collect();
+    let mut by_length: Vec<_> = rows.iter_mut().collect();
+    by_length.sort_by_key(|row| row.duration_ns);
+    by_length[(steps.len() - 1) / 2].typical = true;
+    rows
+}
+
+pub(crate) fn headline(trace: &Trace, path: &[Segment<'_>]) -> String {
+    let (explained, mut sentences) = (explained_share(trace, path), Vec::new());
+    if !trace.reached_its_end() && trace.deadlock().is_none() {
+        sentences.push("This is of the part before the time limit alone.".to_owned());
+    }
+    if explained < TRUSTED {
+        sentences.push(doubt(trace, path, explained));
+    }
+    sentences.extend(trace.program.caveats.iter().cloned());
+    let busy = trace.device_busy();
+    let (lead_in, rest): (Vec<_>, Vec<_>) =
+        path.iter().copied().partition(|segment| segment.activity == Part::LeadIn);
+    let whole = Path::new(trace, &busy, &rest, "run");
+    // With most of it in the dark, any cause would be a guess.
+    if explained >= 0.5 {
+        sentences.push(
+            of_typical_step(&step_verdicts(trace, path)).unwrap_or_else(|| whole.main_cause()),
+        );
+    }
+    sentences.extend(trace.communication().filter(|own| own.exposed_ns.0.fraction_of(whole.length) >= 0.05).map(|own| {
+        format!("In the whole run, {} of {} of communication is exposed, with no other kernel beside it.", own.exposed_ns.0, own.busy_ns.0)
+    }));
+    let lead_in: Duration = lead_in.iter().map(Segment::duration).sum();
+    if lead_in.fraction_of(trace.makespan()) >= 0.02 {
+        sentences.push(format!("This leaves out a lead-in of {lead_in}, in which the GPU was at work from before the recording."));
+    }
+    if trace.program.is_replay() && explained >= TRUSTED {
+        sentences.push(format!("The trace explains {} of the run.", percent(explained)));
+    }
+    sentences.join(" ")
+}
+
+fn doubt(trace: &Trace, path: &[Segment<'_>], explained: f64) -> String {
+    let unexplained = path.iter().filter(|segment| is_unexplained(trace, segment));
+    let largest = Breakdown::new(
+        unexplained.map(|segment| (Part::Latency, segment.label, segment.duration())),
+    );
+    let advice = match trace.program.caveats[..] {
+        [] => {
+            " Something that it does not show held things up, such as a graph's kernels, another GPU or another process. \
+               Record again with those in view, and from before the work is launched."
+        }
+        _ => "",
+    };
+    let label = largest.0.first().map_or("", |total| &total.labels[0].label);
+    format!(
+        "{} unexplained: the trace explains only {} of the run. Most of the other {} is {}.{advice}",
+        if explained < 0.5 { "Mostly" } else { "Partly" },
+        percent(explained),
+        percent(1.0 - explained),
+        shorten(label, 60)
+    )
+}
+
+fn of_typical_step(steps: &[StepVerdict]) -> Option<String> {
+    let (typical, slowest) = (
+        steps.iter().find(|step| step.typical)?,
+        steps.iter().max_by_key(|step| step.duration_ns)?,
+    );
+    let mut text = format!(
+        "{} That is the typical step of {}, {}, at {}.",
+        typical.headline,
+        steps.len(),
+        shorten(&typical.name, 40),
+        typical.duration_ns.0
+    );
+    if slowest.duration_ns.0.fraction_of(typical.duration_ns.0) > 1.5 {
+        text += &format!(
+            " The slowest, {}, takes {} ({}).",
+            shorten(&slowest.name, 40),
+            slowest.duration_ns.0,
+            slowest.verdict
+        );
+    }
+    Some(text)
+}

@@ -1,0 +1,48 @@
+//! `cmdsim diff`.
+
+use std::path::PathBuf;
+
+use super::load::{Options, changed, open};
+use super::output::{Format, Output, write_charts};
+use super::{Verdict, terminal};
+use crate::analysis::profile::Grouping;
+use crate::chart::Chart;
+use crate::input::Error;
+
+/// Say what changed between two traces or scenarios, and what each change cost
+#[derive(Debug, clap::Args)]
+#[command(after_help = "\
+Examples:
+  cmdsim diff before.json.gz after.json.gz -o diff.svg
+  cmdsim diff before.json.gz after.json.gz --by module --json
+
+What-ifs change only B. All other options change both.")]
+pub(super) struct DiffArgs {
+    /// A scenario or a profiler trace, before the change
+    a: PathBuf,
+    /// The same after it
+    b: PathBuf,
+    /// What to group by; by default operators if both have them, and else kernels
+    #[arg(long, value_enum, value_name = "LEVEL")]
+    by: Option<Grouping>,
+    /// Draw each change's part as a bar (.svg, .png)
+    #[arg(short, long, value_name = "PATH")]
+    output: Vec<PathBuf>,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    options: Options,
+}
+
+impl DiffArgs {
+    pub fn execute(self) -> Result<Verdict, Error> {
+        let outputs = Output::all(&self.output, &Format::CHARTS, &[&self.a, &self.b])?;
+        let (a, b, what_ifs) = (open(&self.a)?, open(&self.b)?, self.options.what_ifs()?);
+        let (a, b) = (self.options.read(a)?.scenario, self.options.read(b)?.scenario);
+        let diff = a.diff(&changed(&b, &what_ifs)?, self.by)?;
+        write_charts(&outputs, || Ok(Chart::diff(&diff)))?;
+        terminal::print(if self.json { diff.to_json() } else { diff.to_string() })
+            .map(|()| Verdict::Fine)
+    }
+}

@@ -1,0 +1,99 @@
+//! One event of a PyTorch trace, as it is written.
+
+use std::borrow::Cow;
+
+use cmdsim_sim::stable_hash;
+use cmdsim_sim::units::Decimal;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use crate::import::recording::{Nanos, OperatorId, Process};
+use crate::import::scalar::Scalar;
+
+/// For times, whose digits a float would lose, and names, whose escapes may be faulty.
+type Raw<'t> = Option<&'t RawValue>;
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct JsonEvent<'t> {
+    #[serde(borrow)]
+    pub ph: Scalar<'t>,
+    pub cat: Scalar<'t>,
+    pub name: Raw<'t>,
+    pub pid: Scalar<'t>,
+    pub tid: Scalar<'t>,
+    pub ts: Raw<'t>,
+    pub dur: Raw<'t>,
+    /// Of a flow.
+    pub id: Scalar<'t>,
+    pub args: Option<Args<'t>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Args<'t> {
+    #[serde(borrow)]
+    pub correlation: Scalar<'t>,
+    #[serde(rename = "External id")]
+    external_id: Scalar<'t>,
+    #[serde(rename = "external id")]
+    old_external_id: Scalar<'t>,
+    pub device: Scalar<'t>,
+    pub stream: Scalar<'t>,
+    pub bytes: Scalar<'t>,
+    pub wait_on_stream: Scalar<'t>,
+    pub wait_on_cuda_event_record_corr_id: Scalar<'t>,
+    /// Frames between semicolons, innermost first, in traces that have no events for them.
+    #[serde(rename = "Call stack")]
+    pub call_stack: Raw<'t>,
+}
+
+impl JsonEvent<'_> {
+    /// A merged trace puts each rank's name before its pids, as in `[TP00] 100`.
+    pub fn process(&self) -> Process {
+        let Scalar::Text(pid) = &self.pid else { return Process(self.pid.id().unwrap_or(0)) };
+        let rank = pid.rsplit_once(' ').map_or(&**pid, |(rank, _)| rank);
+        Process(rank.parse().unwrap_or_else(|_| stable_hash(rank.bytes()) as i64))
+    }
+
+    /// Its thread, or on a GPU its stream.
+    pub fn lane(&self) -> i64 {
+        self.tid.id().unwrap_or_else(|| stable_hash(self.tid.text().bytes()) as i64)
+    }
+}
+
+impl Args<'_> {
+    pub fn operator(&self) -> Option<OperatorId> {
+        self.external_id.id().or(self.old_external_id.id()).filter(|&id| id != 0).map(OperatorId)
+    }
+}
+
+pub(super) fn text(raw: Raw<'_>) -> Option<Cow<'_, str>> {
+    let raw = raw?.get();
+    match raw.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
+        Some(inner) if inner.contains('\\') => {
+            Some(serde_json::from_str::<String>(raw).map_or(inner.into(), Cow::Owned))
+        }
+        inner => Some(inner.unwrap_or(raw).into()),
+    }
+}
+
+/// Microseconds, read as text: epoch times with decimals have too many digits for a float.
+pub(super) fn nanos(raw: Raw<'_>) -> Option<Nanos> {
+    let text = text(raw)?;
+    let (micros, _) = Decimal::read(&text).filter(|(_, rest)| rest.is_empty())?;
+    micros.times(1_000)?.try_into().ok().filter(|&ns| ns < Nanos::MAX / 4)
+}
+
+/// The length of the end of a flow at the start of `text`, if it is plainly one. They are two fifths of a trace.
+pub(super) fn flow_length(text: &str) -> Option<usize> {
+    let phase =
+        text.strip_prefix('{')?.trim_ascii_start().strip_prefix("\"ph\":")?.trim_ascii_start();
+    let end =
+        (phase.starts_with("\"f\"") || phase.starts_with("\"s\"")).then(|| text.find('}'))??;
+    let inside = &text.as_bytes()[1..end];
+    let (is_in_text, is_odd) = inside.iter().fold((0, 0), |(quotes, odd), &byte| {
+        (quotes ^ u8::from(byte == b'"'), odd | u8::from(byte == b'{') | u8::from(byte == b'\\'))
+    });
+    (is_in_text | is_odd == 0).then_some(end + 1)
+}

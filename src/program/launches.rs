@@ -1,0 +1,178 @@
+//! Rewrites that take launches away: removing steps, and fusing kernels.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use cmdsim_models::{Amount, Demand, Share};
+use cmdsim_sim::Duration;
+
+use super::command::{Attributes, Body, CommandKind, Descriptor, Replay};
+use super::step::{CommandStep, ReplayValue};
+use super::value::DurationValue;
+use super::{Program, Reference, Step, StepId};
+
+const NOTHING: Step = Step::Work(DurationValue::Fixed(Duration::ZERO));
+
+/// A launch that costs nothing.
+fn free(replay: Replay) -> Replay {
+    let none = Some(Duration::ZERO);
+    Replay { call_time: none, latency: none, gap: none, overlap: None, ..replay }
+}
+
+impl Program {
+    /// For each step, whether a wait list, a wait, a callback or a fault may name it.
+    fn named_steps(&self) -> Vec<bool> {
+        let mut named = vec![!self.step_ids.is_empty(); self.steps.len()];
+        let steps = self.references.iter().filter_map(Reference::step);
+        steps
+            .chain(self.faults.keys().map(|fault| fault.step))
+            .for_each(|step| named[step.index()] = true);
+        named
+    }
+
+    fn waits_for_nothing(&self, command: &CommandStep) -> bool {
+        command.after.is_empty() && self.attributes_of(command).replay().not_before.is_none()
+    }
+
+    /// Commands, host work and waits for the device go. Markers, barriers and user events stay.
+    pub fn remove(&mut self, steps: impl IntoIterator<Item = StepId>) {
+        let steps = BTreeSet::from_iter(steps);
+        self.faults.retain(|command, _| !steps.contains(&command.step));
+        let named = self.named_steps();
+        for id in steps {
+            if self.is_sync(id) {
+                self.drop_sync(id);
+            }
+            match &self.steps[id.index()] {
+                Step::Work(_) => self.steps[id.index()] = NOTHING,
+                Step::Command(command) if self[command.descriptor].kind.is_marker() => {}
+                Step::Command(command) if !named[id.index()] && self.waits_for_nothing(command) => {
+                    // Its enqueue may have been what refilled a window.
+                    self.waits_flush_every_queue = true;
+                    self.steps[id.index()] = NOTHING;
+                }
+                Step::Command(_) => self.hollow_out(id),
+                _ => {}
+            }
+        }
+    }
+
+    /// Leaves of a command only its place in the order, so that what waited for it still waits for what it did.
+    fn hollow_out(&mut self, id: StepId) {
+        // In an out-of-order queue a marker could wait for more than the command did.
+        let (kind, body) = match self.queues.iter().any(|queue| queue.out_of_order) {
+            true => (CommandKind::Kernel, Body::Kernel(Demand::Share(Share::NONE))),
+            false => (CommandKind::Marker, Body::Marker),
+        };
+        let (command, descriptor) = self.command_mut(id);
+        if let Some(varying) = &mut command.varying {
+            (varying.amount, varying.attributes, varying.buffers) = (None, None, Vec::new());
+        }
+        *descriptor = Descriptor::new(
+            id,
+            kind,
+            descriptor.queue,
+            Amount::Time(Duration::ZERO),
+            descriptor.attributes,
+        );
+        self.change_attributes(id, |attributes| {
+            let replay = Some(Arc::new(free(Replay { bytes: None, ..attributes.replay() })));
+            *attributes = Attributes { replay, ..Attributes::new(kind, body) };
+        });
+    }
+
+    /// Each matching kernel that follows another in its thread and in-order queue, with only host work
+    /// between them, and that other.
+    pub fn fusable(&self, matches: &[bool]) -> Vec<(StepId, StepId)> {
+        let block_ends = self.steps.iter().filter_map(|step| match step {
+            Step::Repeat(repeat) => Some(repeat.end),
+            Step::Callback(callback) => Some(callback.end),
+            _ => None,
+        });
+        let breaks: BTreeSet<_> =
+            block_ends.chain(self.threads.iter().map(|thread| StepId(thread.steps.end))).collect();
+        let (mut pairs, mut last) = (Vec::new(), None);
+        for (id, step) in (0..).map(StepId).zip(&self.steps) {
+            last = last.filter(|_| !breaks.contains(&id));
+            match step {
+                Step::Work(_) => {}
+                Step::Command(command) => {
+                    let Descriptor { kind, queue, .. } = self[command.descriptor];
+                    let is_computed =
+                        command.varying.as_ref().is_some_and(|varying| varying.queue.is_some());
+                    let fits = matches[id.index()]
+                        && !kind.is_marker()
+                        && !kind.crosses_link()
+                        && !is_computed
+                        && !self[queue].out_of_order
+                        && !self.attributes_of(command).communication;
+                    pairs.extend(
+                        last.filter(|&(_, known)| fits && known == queue)
+                            .map(|(before, _)| (before, id)),
+                    );
+                    last = fits.then_some((id, queue));
+                }
+                _ => last = None,
+            }
+        }
+        pairs
+    }
+
+    /// Each run of matching kernels becomes one launch that takes their sum, and the matching host work between
+    /// them goes. A kernel that has to stay a command of its own is launched for free.
+    pub fn fuse(&mut self, matches: &[bool]) {
+        let (named, pairs) = (self.named_steps(), self.fusable(matches));
+        let mut merged = None;
+        for (before, id) in pairs {
+            let between = (before.0 + 1..id.0).map(StepId).filter(|step| matches[step.index()]);
+            between.for_each(|step| self.steps[step.index()] = NOTHING);
+            let first =
+                merged.filter(|&(_, last)| last == before).map_or(before, |(first, _)| first);
+            match [first, id].map(|step| self.plain_time(step).filter(|_| !named[step.index()])) {
+                [Some((time, _)), Some((more, true))] => {
+                    let descriptor = self.command_mut(first).1;
+                    *descriptor = descriptor.with_amount(Amount::Time(time + more));
+                    self.steps[id.index()] = NOTHING;
+                    self.waits_flush_every_queue = true;
+                    merged = Some((first, id));
+                }
+                _ => self.launch_for_free(id),
+            }
+        }
+    }
+
+    /// A command's whole time, if that is one fixed figure, and whether it waits only for its queue.
+    fn plain_time(&self, id: StepId) -> Option<(Duration, bool)> {
+        let Step::Command(command @ CommandStep { varying: None, .. }) = &self.steps[id.index()]
+        else {
+            return None;
+        };
+        let attributes = self.attributes_of(command);
+        match (self[command.descriptor].amount(), &attributes.body) {
+            (Amount::Time(time), Body::Kernel(Demand::Share(_)) | Body::Transfer { .. })
+                if !attributes.blocking =>
+            {
+                Some((time, self.waits_for_nothing(command)))
+            }
+            _ => None,
+        }
+    }
+
+    fn launch_for_free(&mut self, id: StepId) {
+        let varying = self.command_mut(id).0.varying.as_mut();
+        if let Some(attributes) = varying.and_then(|varying| varying.attributes.as_mut()) {
+            let none = || Some(DurationValue::Fixed(Duration::ZERO));
+            let kept = *attributes.replay.take().unwrap_or_default();
+            attributes.replay = Some(Box::new(ReplayValue {
+                call_time: none(),
+                latency: none(),
+                gap: none(),
+                overlap: None,
+                ..kept
+            }));
+        }
+        self.change_attributes(id, |attributes| {
+            attributes.replay = Some(Arc::new(free(attributes.replay())))
+        });
+    }
+}

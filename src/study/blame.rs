@@ -1,0 +1,108 @@
+//! The critical path as a tree, with what halving each node would gain.
+
+use std::fmt;
+
+use cmdsim_sim::Duration;
+use rayon::prelude::*;
+use serde::Serialize;
+
+use crate::analysis::path::Segment;
+use crate::analysis::report::{Ns, percent, table};
+use crate::analysis::tree::{TreeNode, tree};
+use crate::input::{printable, shorten};
+use crate::program::range::RangeKind;
+use crate::scenario::Scenario;
+use crate::trace::Trace;
+use crate::whatif::{Titles, WhatIf};
+
+/// The nodes, each before its children.
+#[derive(Clone, Debug, Serialize)]
+#[serde(transparent)]
+pub(super) struct Blame(Vec<BlamedNode>);
+
+#[derive(Clone, Debug, Serialize)]
+struct BlamedNode {
+    name: String,
+    /// `None` for commands.
+    kind: Option<RangeKind>,
+    depth: usize,
+    duration_ns: Ns,
+    /// The part of that in which its commands ran.
+    gpu_ns: Ns,
+    /// The what-if that halves the larger of its GPU time and its host work, wherever its name occurs.
+    flags: Option<String>,
+    gain_ns: Option<Ns>,
+}
+
+impl Blame {
+    pub fn new(scenario: &Scenario, trace: &Trace, path: &[Segment<'_>]) -> Self {
+        if trace.program.ranges.is_empty() {
+            return Self(Vec::new());
+        }
+        let titles = Titles::of(&trace.program);
+        let nodes = tree(&trace.program, &trace.step_times(path)).into_par_iter().map(
+            |TreeNode { name, kind, depth, times }| {
+                let halve = if times.gpu_path.times(2) > times.path {
+                    WhatIf::scale
+                } else {
+                    WhatIf::scale_work
+                };
+                let what_if = halve(&titles.pattern_for(name), 0.5)
+                    .ok()
+                    .filter(|_| kind != Some(RangeKind::Unrecorded) && trace.reached_its_end());
+                let after = what_if
+                    .as_ref()
+                    .and_then(|what_if| scenario.with_what_if(what_if).ok()?.run().ok());
+                BlamedNode {
+                    name: name.to_owned(),
+                    kind,
+                    depth,
+                    duration_ns: Ns(times.path),
+                    gpu_ns: Ns(times.gpu_path),
+                    flags: after.as_ref().and(what_if).map(|what_if| what_if.to_string()),
+                    gain_ns: after.map(|after| Ns(trace.makespan() - after.makespan())),
+                }
+            },
+        );
+        Self(nodes.collect())
+    }
+
+    pub fn write(&self, f: &mut impl fmt::Write, makespan: Duration) -> fmt::Result {
+        const NAMES: usize = 44;
+        const LONGEST_FLAGS: usize = 72;
+        if self.0.is_empty() {
+            return Ok(());
+        }
+        writeln!(f, "\nWhere the path runs, and the simulated gain of halving each")?;
+        let rows = self.0.iter().map(|node| {
+            let indent = (2 * node.depth).min(NAMES / 2);
+            // The end of a frame says more than its folders.
+            let name = match node.kind {
+                Some(RangeKind::Line) => node.name.rsplit(['/', '\\']).next().unwrap_or_default(),
+                _ => node.name.trim_start_matches("autograd::engine::evaluate_function: "),
+            };
+            vec![
+                format!("{:indent$}{}", "", shorten(name, NAMES - indent)),
+                percent(node.duration_ns.0.fraction_of(makespan)),
+                node.duration_ns.0.to_string(),
+                node.gain_ns
+                    .map(|Ns(gain)| {
+                        format!(
+                            "{}{}",
+                            if gain.is_zero() { "" } else { "-" },
+                            percent(gain.fraction_of(makespan))
+                        )
+                    })
+                    .unwrap_or_default(),
+                node.flags.as_ref().map_or("".into(), |flags| {
+                    if flags.len() > LONGEST_FLAGS {
+                        "(its flag is in --json)".into()
+                    } else {
+                        printable(flags).into_owned()
+                    }
+                }),
+            ]
+        });
+        table(f, "lrrrl", &rows.collect::<Vec<_>>())
+    }
+}

@@ -1,0 +1,291 @@
+//! What-ifs: rewrites of a program that stand for a change to the real one.
+
+mod pattern;
+
+use std::fmt;
+
+use crate::input::{Error, shorten};
+use crate::program::{Program, Step, StepId};
+use crate::scenario::Scenario;
+use pattern::Pattern;
+pub(crate) use pattern::Titles;
+
+/// A change whose effect is to be predicted. A pattern is a regular expression, found anywhere in a step's
+/// name or label, or in a range around it: a profiler step, an annotation, a module, a frame or an operator.
+///
+/// ```
+/// use cmdsim::{Scenario, WhatIf};
+///
+/// let before: Scenario = r#"Scenario(host: [Kernel(label: "sgemm", time: "4ms")])"#.parse()?;
+/// let after = before.with_what_if(&WhatIf::scale("gemm", 0.25)?)?;
+/// assert_eq!(after.run()?.makespan().to_string(), "1 ms");
+/// # Ok::<(), cmdsim::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct WhatIf(Change);
+
+#[derive(Clone, Debug)]
+enum Change {
+    Scale(Pattern, f64),
+    ScaleHost(f64),
+    DropSyncs,
+    Overlap(Pattern),
+    ScaleWork(Pattern, f64),
+    DropSync(Pattern),
+    Remove(Pattern),
+    Fuse(Pattern),
+}
+
+fn checked(factor: f64) -> Result<f64, Error> {
+    let error = || {
+        Error::input(format!(
+            "a factor is a number from 0 to 1e9, such as 0.5 for twice as fast, not {factor}"
+        ))
+    };
+    (0.0..=1e9).contains(&factor).then_some(factor).ok_or_else(error)
+}
+
+impl WhatIf {
+    /// Matching commands take `factor` times as long.
+    pub fn scale(pattern: &str, factor: f64) -> Result<Self, Error> {
+        Ok(Self(Change::Scale(Pattern::new(pattern)?, checked(factor)?)))
+    }
+
+    /// The host's work and calls take `factor` times as long.
+    pub fn scale_host(factor: f64) -> Result<Self, Error> {
+        Ok(Self(Change::ScaleHost(checked(factor)?)))
+    }
+
+    /// The host waits for the device only the last time.
+    pub fn drop_syncs() -> Self {
+        Self(Change::DropSyncs)
+    }
+
+    /// Matching commands move to a queue of their own. What followed them still waits for them.
+    pub fn overlap(pattern: &str) -> Result<Self, Error> {
+        Ok(Self(Change::Overlap(Pattern::new(pattern)?)))
+    }
+
+    /// Host work in matching ranges, or with a matching label, takes `factor` times as long.
+    pub fn scale_work(pattern: &str, factor: f64) -> Result<Self, Error> {
+        Ok(Self(Change::ScaleWork(Pattern::new(pattern)?, checked(factor)?)))
+    }
+
+    /// The host no longer waits for the device in matching calls or ranges.
+    pub fn drop_sync(pattern: &str) -> Result<Self, Error> {
+        Ok(Self(Change::DropSync(Pattern::new(pattern)?)))
+    }
+
+    /// Matching commands go, and so do the host work and the waits in matching ranges.
+    pub fn remove(pattern: &str) -> Result<Self, Error> {
+        Ok(Self(Change::Remove(Pattern::new(pattern)?)))
+    }
+
+    /// Each run of matching kernels becomes one launch, which takes as long as they did together.
+    pub fn fuse(pattern: &str) -> Result<Self, Error> {
+        Ok(Self(Change::Fuse(Pattern::new(pattern)?)))
+    }
+
+    /// What must be true for the prediction to hold.
+    pub fn assumption(&self) -> &str {
+        match self.0 {
+            Change::Scale(..) => {
+                "only the matching commands change, and their launches cost the same"
+            }
+            Change::ScaleHost(_) => {
+                "all host work and calls change alike, and the device's times stay"
+            }
+            Change::DropSyncs => {
+                "the host needs no result until the end, and no sync is what orders two queues"
+            }
+            Change::ScaleWork(..) => {
+                "only the host's own work there changes, and not its launches, its waits or the device's times"
+            }
+            Change::DropSync(_) => {
+                "the host does not need those results yet, and those waits order no two queues"
+            }
+            Change::Remove(_) => {
+                "nothing needs what the matching steps made, and all else takes as long as before"
+            }
+            Change::Fuse(_) => {
+                "a fused kernel takes as long as its parts together, and the host's work between them goes; add --scale for the memory traffic that it saves"
+            }
+            Change::Overlap(_) => {
+                "the matching commands need nothing from their old queue, have buffers enough, and are not slowed by running beside it"
+            }
+        }
+    }
+
+    fn pattern(&self) -> Option<&Pattern> {
+        match &self.0 {
+            Change::ScaleHost(_) | Change::DropSyncs => None,
+            Change::Scale(pattern, _)
+            | Change::ScaleWork(pattern, _)
+            | Change::DropSync(pattern)
+            | Change::Overlap(pattern)
+            | Change::Remove(pattern)
+            | Change::Fuse(pattern) => Some(pattern),
+        }
+    }
+
+    /// Whether a step is of the sort that its pattern has to find.
+    fn aims_at(&self, program: &Program, id: StepId) -> bool {
+        let step = &program.steps[id.index()];
+        match self.0 {
+            Change::ScaleWork(..) => matches!(step, Step::Work(_)),
+            Change::DropSync(_) => program.is_sync(id),
+            Change::Remove(_) => {
+                matches!(step, Step::Work(_) | Step::Command(_)) || program.is_sync(id)
+            }
+            _ => matches!(step, Step::Command(_)),
+        }
+    }
+
+    /// For each step whether it is aimed at and matches, if there is a pattern.
+    pub(crate) fn matches(&self, program: &Program) -> Option<Vec<bool>> {
+        let matches = program.step_ids().zip(self.pattern()?.matches(program));
+        Some(matches.map(|(id, is_match)| is_match && self.aims_at(program, id)).collect())
+    }
+
+    /// What it matches in a scenario but has to leave as it is, and why.
+    pub fn warnings(&self, scenario: &Scenario) -> Vec<String> {
+        let program = &*scenario.program;
+        let Some(matches) = self.pattern().map(|pattern| pattern.matches(program)) else {
+            return Vec::new();
+        };
+        let fused =
+            if let Change::Fuse(_) = self.0 { program.fusable(&matches) } else { Vec::new() };
+        let fused: foldhash::HashSet<StepId> =
+            fused.into_iter().flat_map(<[StepId; 2]>::from).collect();
+        let mut reasons = indexmap::IndexMap::new();
+        for id in program.step_ids().filter(|id| matches[id.index()] && !fused.contains(id)) {
+            if let Some(why) = self.why_it_leaves(program, id) {
+                reasons.entry(why).or_insert((id, 0)).1 += 1;
+            }
+        }
+        let lines = reasons.into_iter().map(|(why, (id, steps)): (_, (_, usize))| {
+            let title =
+                shorten(program.titles(id).next().unwrap_or_else(|| program.work_title(id)), 40);
+            match steps {
+                1 => format!("it leaves {title} as it is: {why}"),
+                _ => format!("it leaves {title} and {} more as they are: {why}", steps - 1),
+            }
+        });
+        lines.collect()
+    }
+
+    fn why_it_leaves(&self, program: &Program, id: StepId) -> Option<&'static str> {
+        let command = match &program.steps[id.index()] {
+            Step::Command(command) => command,
+            Step::Work(_)
+                if matches!(self.0, Change::ScaleWork(..)) && program.is_unrecorded(id) =>
+            {
+                return Some("the trace does not show what took this time");
+            }
+            Step::Sync(sync)
+                if matches!(self.0, Change::DropSync(_))
+                    && !sync.events.is_empty()
+                    && !program.is_sync(id) =>
+            {
+                return Some("a wait for another thread is no sync with the device");
+            }
+            _ => return None,
+        };
+        let is_marker = program[command.descriptor].kind.is_marker();
+        Some(match self.0 {
+            Change::Overlap(_) | Change::Remove(_) if is_marker => {
+                "a marker or barrier stays in the queue that it orders"
+            }
+            Change::Overlap(_) if !program.can_move_aside(command) => {
+                "in an out-of-order queue commands can already overlap"
+            }
+            Change::Scale(..) if is_marker => "a marker or barrier takes no time",
+            Change::Fuse(_) => {
+                "only kernels that follow each other in one thread and one in-order queue are fused"
+            }
+            _ => return None,
+        })
+    }
+
+    /// Whether it takes away an order between commands, on which the program may rely.
+    pub(crate) fn loosens_order(&self) -> bool {
+        matches!(
+            self.0,
+            Change::DropSyncs | Change::DropSync(_) | Change::Overlap(_) | Change::Remove(_)
+        )
+    }
+
+    fn matched_nothing(&self, program: &Program) -> Error {
+        let noun = match self.0 {
+            Change::ScaleWork(..) => "host work",
+            Change::DropSync(_) => "wait for the device",
+            Change::Remove(_) => "command or host work",
+            _ => "command",
+        };
+        let matches = self.pattern().map(|pattern| pattern.matches(program)).unwrap_or_default();
+        let is_work = |(step, is_match): (&Step, bool)| is_match && matches!(step, Step::Work(_));
+        let advice = if matches!(self.0, Change::Scale(..))
+            && program.steps.iter().zip(matches).any(is_work)
+        {
+            "it matches only host work, which --scale-work changes".to_owned()
+        } else {
+            program.commonest_names(program.step_ids().filter(|&id| self.aims_at(program, id))).map_or(
+                "give the steps a `name` or a `label`, or put them in a Range".to_owned(),
+                |names| format!("a pattern matches a step in all its passes, and the most common names are {names}"),
+            )
+        };
+        Error::input(format!("{self} matches no {noun}; {advice}"))
+    }
+
+    fn apply(&self, program: &mut Program) {
+        let matches = self.matches(program).unwrap_or_default();
+        let steps =
+            program.step_ids().zip(&matches).filter_map(|(id, is_match)| is_match.then_some(id));
+        program.what_ifs.push(self.to_string());
+        match &self.0 {
+            Change::Scale(_, factor) => {
+                program.scale(*factor, |command| matches[command.step.index()])
+            }
+            Change::ScaleHost(factor) => program.scale_host(*factor, *factor),
+            Change::ScaleWork(_, factor) => steps.for_each(|id| program.scale_work(id, *factor)),
+            Change::DropSyncs => program.drop_syncs(),
+            Change::DropSync(_) => steps.for_each(|id| program.drop_sync(id)),
+            Change::Overlap(_) => program.move_aside(|command| matches[command.step.index()]),
+            Change::Remove(_) => program.remove(steps),
+            Change::Fuse(pattern) => program.fuse(&pattern.matches(program)),
+        }
+    }
+}
+
+/// As on the command line.
+impl fmt::Display for WhatIf {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.0 {
+            Change::Scale(pattern, factor) => write!(f, "--scale '{}={factor}'", pattern.quoted()),
+            Change::ScaleHost(factor) => write!(f, "--scale-host {factor}"),
+            Change::DropSyncs => f.write_str("--drop-syncs"),
+            Change::ScaleWork(pattern, factor) => {
+                write!(f, "--scale-work '{}={factor}'", pattern.quoted())
+            }
+            Change::DropSync(pattern) => write!(f, "--drop-sync '{}'", pattern.quoted()),
+            Change::Remove(pattern) => write!(f, "--remove '{}'", pattern.quoted()),
+            Change::Fuse(pattern) => write!(f, "--fuse '{}'", pattern.quoted()),
+            Change::Overlap(pattern) => write!(f, "--overlap '{}'", pattern.quoted()),
+        }
+    }
+}
+
+impl Scenario {
+    /// The same after a change. A pattern that matches nothing is an error.
+    pub fn with_what_if(&self, what_if: &WhatIf) -> Result<Self, Error> {
+        if what_if.matches(&self.program).is_some_and(|matches| !matches.contains(&true)) {
+            return Err(what_if.matched_nothing(&self.program));
+        }
+        let what_if = what_if.clone();
+        Ok(self.edited(move |program| what_if.apply(program)))
+    }
+
+    pub(crate) fn with_what_ifs(&self, what_ifs: &[WhatIf]) -> Result<Self, Error> {
+        what_ifs.iter().try_fold(self.clone(), |scenario, what_if| scenario.with_what_if(what_if))
+    }
+}
