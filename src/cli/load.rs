@@ -209,10 +209,13 @@ impl Options {
                 (variant.compile(&stream.into_source()?.into())?, None)
             }
             Content::Json | Content::Sqlite | Content::NsysReport => {
-                let (scenario, replay) = self.part.import(stream)?;
+                let (scenario, mut replay) = self.part.import(stream)?;
                 let is_changed = variant.changes_the_device()
                     || !variant.param.is_empty()
                     || variant.seed.is_some();
+                replay
+                    .trace
+                    .take_if(|_| is_changed || self.unprofiled.is_some() || self.until.is_some());
                 (
                     if is_changed { variant.compile(scenario.program.source())? } else { scenario },
                     Some(replay),

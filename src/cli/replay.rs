@@ -10,6 +10,7 @@ use crate::analysis::timeline::Timeline;
 use crate::import::{Import, ImportOptions};
 use crate::input::{Error, Stream, count};
 use crate::scenario::Scenario;
+use crate::trace::Trace;
 
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Profiler traces")]
@@ -37,6 +38,9 @@ pub(super) struct ReplayReport {
     pub recording: Timeline,
     #[serde(skip)]
     pub host_share: f64,
+    /// The replay, for as long as nothing has changed the scenario.
+    #[serde(skip)]
+    pub trace: Option<Trace>,
 }
 
 impl ReplayReport {
@@ -69,6 +73,7 @@ impl TracePart {
             explained_pct: 100.0 * explained_share(&trace, &path),
             host_share: host_share(&path),
             recording,
+            trace: None,
         };
         let [commands, streams, threads] = [
             (trace.records.len(), "command"),
@@ -83,6 +88,6 @@ impl TracePart {
             percent(replay.explained_pct / 100.0)
         ));
         replay.notes.iter().for_each(|note| terminal::paragraph("  ", note));
-        Ok((scenario, replay))
+        Ok((scenario, ReplayReport { trace: Some(trace), ..replay }))
     }
 }

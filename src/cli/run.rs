@@ -72,14 +72,18 @@ impl RunArgs {
         if self.each && what_ifs.is_empty() {
             return Err(Error::input("--each ranks what-ifs; give some, such as --drop-syncs"));
         }
-        let Loaded { scenario, replay } = self.options.read(open(&self.file)?)?;
+        let Loaded { scenario, mut replay } = self.options.read(open(&self.file)?)?;
+        let replayed = replay
+            .as_mut()
+            .and_then(|replay| replay.trace.take())
+            .filter(|_| self.view != View::Units);
         let scenario = if self.view == View::Units { scenario.with_details() } else { scenario };
         let prediction = (!what_ifs.is_empty())
             .then(|| Prediction::new(&scenario, &what_ifs, self.each))
             .transpose()?;
         let trace = match &prediction {
             Some(prediction) => &prediction.after,
-            None => &scenario.run()?,
+            None => &replayed.map_or_else(|| scenario.run(), Ok)?,
         };
 
         let before = prediction.as_ref().map(|prediction| &prediction.before);

@@ -33,7 +33,12 @@ pub(super) fn caveats(program: &CallGraph, recording: &Recording) -> Vec<String>
             count(graphs, "graph launch")
         ));
     }
-    if program.calls.iter().all(|call| call.span.thread == HostThread::UNRECORDED) {
+    let assumed =
+        program.calls.iter().filter(|call| call.span.thread == HostThread::UNRECORDED).count();
+    if assumed < program.calls.len() && 20 * assumed > program.commands.len() {
+        caveats.push(format!("The launch calls of {} are missing from the trace, so their times are assumed. Record every thread that launches.", count(assumed, "command")));
+    }
+    if assumed == program.calls.len() {
         caveats.push("The trace has no launch calls, so nothing is known of the host. Record the CPU's activity too, or with `nsys profile -t cuda`.".to_owned());
     }
     caveats

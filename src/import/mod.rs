@@ -112,13 +112,14 @@ impl Import {
                 .map_or(name, |(stem, _)| stem)
         });
         let mut emitter = emit::Emitter::new(&program, &recording, typical, nesting, range, name);
-        let timeline = emitter.timeline(name);
-        if timeline.makespan > Duration::LIMIT {
+
+        if emitter.makespan() > Duration::LIMIT {
             return Err(Error::limit(format!(
                 "{file} spans more than 100 days, so some timestamp in it is wrong; pick a part with --range"
             )));
         }
         emitter.emit();
+        let timeline = emitter.timeline(name);
         let caveats = missing::caveats(&program, &recording);
         caveats.iter().for_each(|caveat| emitter.builder.add_caveat(caveat.clone()));
         let gpu = recording.gpu_names.get(&recording.gpu);

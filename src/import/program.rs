@@ -38,7 +38,7 @@ pub(super) struct ApiCall {
     pub role: Role,
     pub commands: Vec<CommandIndex>,
     /// In a launch, this comes before the launch proper.
-    pub wait: Option<HostWait>,
+    pub wait: Option<Box<HostWait>>,
     /// Whether it returned only when its command had ended.
     pub blocks: bool,
     /// The call of another thread that this thread took over from.
@@ -55,8 +55,14 @@ pub(super) struct Launched {
     pub call: Option<CallIndex>,
     pub predecessor: Option<CommandIndex>,
     pub after: Vec<CommandIndex>,
-    /// Whether a host function in its stream held it up.
-    pub follows_host_function: bool,
+    pub held_by: Option<Hold>,
+}
+
+/// What may lie in a stream before a command, and is no command of the trace.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Hold {
+    HostFunction,
+    LostKernel,
 }
 
 /// Calls in order of their start, and commands in order of their launch.
@@ -92,7 +98,7 @@ impl CallGraph {
         let (mut calls, launchers) = calls(recording);
         let launchers = launchers::find(&mut calls, &launchers, recording);
         let launched: Vec<_> =
-            launchers.into_iter().zip(recording.activities.iter().copied()).collect();
+            launchers.into_iter().zip(std::mem::take(&mut recording.activities)).collect();
         recording
             .notes
             .add(Note::Prelaunched, launched.iter().filter(|(call, _)| call.is_none()).count());
@@ -114,12 +120,13 @@ impl CallGraph {
             call: call.map(|old| positions[&old]),
             predecessor: None,
             after: Vec::new(),
-            follows_host_function: false,
+            held_by: None,
         });
         let mut program = Self {
             calls: numbered.into_iter().map(|(_, call)| call).collect(),
             commands: commands.collect(),
         };
+        program.calls.shrink_to_fit();
         program.link();
 
         program

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use foldhash::HashMap;
 
 use super::blocking::may_be_staged;
-use super::program::{ApiCall, CallGraph, CallIndex, CommandIndex, HostWait, WaitScope};
+use super::program::{ApiCall, CallGraph, CallIndex, CommandIndex, Hold, HostWait, WaitScope};
 use super::recording::{
     Correlation, GpuActivity, HostThread, Nanos, Note, Recording, Span, StreamId,
 };
@@ -35,8 +35,8 @@ struct ThreadSoFar {
     pending: Vec<Signaller>,
     /// The start of an unbroken run of queries, and its length.
     polling: Option<(Nanos, usize)>,
-    /// Whether it has enqueued a host function that no launch has yet been seen to wait for.
-    has_host_function: bool,
+    /// What it has enqueued that no launch has yet been seen to wait for.
+    hold: Option<Hold>,
 }
 
 #[derive(Clone, Copy)]
@@ -132,7 +132,7 @@ impl Inference<'_> {
             Role::StreamWait => return self.stream_wait(&call),
             Role::DeviceSync => Some(self.device_sync(&call)),
             Role::StreamSync => {
-                thread.has_host_function = false;
+                thread.hold = None;
                 self.stream_sync(&call)
             }
             Role::EventSync => self.event_sync(&call),
@@ -142,7 +142,12 @@ impl Inference<'_> {
                 .filter(|_| self.is_idle_by(call.span.end)),
             role => {
                 thread.polling = polling;
-                thread.has_host_function |= role == Role::HostFunction;
+                thread.hold = match role {
+                    Role::HostFunction => Some(Hold::HostFunction),
+                    Role::Launch if !call.has_work_elsewhere => Some(Hold::LostKernel),
+                    Role::EndCapture => None,
+                    _ => thread.hold,
+                };
                 self.drained(call.span.start, call.span.end)
             }
         };
@@ -150,7 +155,7 @@ impl Inference<'_> {
             .notes
             .add(Note::BlockedCall, usize::from(!call.role.is_sync() && wait.is_some()));
         self.program.calls[index.0].wait =
-            wait.map(|wait| self.with_whole_graph(wait, returned(call.span)));
+            wait.map(|wait| self.with_whole_graph(wait, returned(call.span)).into());
     }
 
     /// Whatever its name, a long call that goes on just as a stream runs empty was waiting for that stream.
@@ -337,7 +342,7 @@ impl Inference<'_> {
             })
         };
         self.recording.notes.add(Note::BlockedCall, usize::from(wait.is_some()));
-        self.program.calls[index.0].wait = wait;
+        self.program.calls[index.0].wait = wait.map(Box::new);
 
         let thread = self.threads.entry(span.thread).or_default();
         let mut sources = std::mem::take(&mut thread.pending);
@@ -358,12 +363,14 @@ impl Inference<'_> {
         }
         let delay = activity.start
             - self.typical.expected_start(self.program, first, &self.program.calls[index.0]);
-        if delay > PROMPT
-            && std::mem::take(&mut self.threads.entry(span.thread).or_default().has_host_function)
-        {
-            self.program.commands[first.0].follows_host_function = true;
-            self.recording.notes.add(Note::HostFunction, 1);
-        }
+        let hold = &mut self.threads.entry(span.thread).or_default().hold;
+        let held_by = hold
+            .take_if(|hold| *hold == Hold::LostKernel || delay > PROMPT)
+            .filter(|_| delay > SKEW);
+        self.program.commands[first.0].held_by = held_by;
+        self.recording
+            .notes
+            .add(Note::HostFunction, usize::from(held_by == Some(Hold::HostFunction)));
     }
 
     fn add_dependencies(

@@ -39,7 +39,7 @@ pub(crate) struct HostRange {
     /// The range that its host work is put down to.
     subject: Option<RangeId>,
     /// Whether a command is in it.
-    launches: bool,
+    pub launches: bool,
 }
 
 impl RangeId {
@@ -80,14 +80,15 @@ impl Program {
         self.text(range.name).unwrap_or_default()
     }
 
-    /// Without the number that tells the modules of one class apart, as in `Linear_12`.
+    /// Without the number that tells the modules of one class apart, as in `Linear_12`, or the autograd engine's
+    /// prefix to a function's name.
     pub fn range_class(&self, range: &HostRange) -> &str {
         let name = self.range_name(range);
         let is_number =
             |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
         match name.rsplit_once('_') {
             Some((class, number)) if range.kind == RangeKind::Module && is_number(number) => class,
-            _ => name,
+            _ => name.strip_prefix("autograd::engine::evaluate_function: ").unwrap_or(name),
         }
     }
 
@@ -130,7 +131,8 @@ impl Program {
         let subject = self[step].range.map(|range| self[range].subject);
         let subject =
             subject.map(|subject| subject.map_or(NO_OPERATOR, |id| self.range_class(&self[id])));
-        self.label_of(step).or(subject).unwrap_or("Work")
+        let is_outside = !self.ranges.is_empty() && self.recorded_on.is_some();
+        self.label_of(step).or(subject).unwrap_or(if is_outside { NO_OPERATOR } else { "Work" })
     }
 
     /// Host work belongs to the outermost annotation that launches nothing, as a data loader; else to a call
@@ -213,8 +215,13 @@ impl Program {
 
 /// `train.py:88` for the frame `train.py(88): main`.
 pub(crate) fn source_line(frame: &str) -> String {
-    let place = frame.rsplit_once("): ").and_then(|(place, _)| place.rsplit_once('('));
-    place.map_or(frame.to_owned(), |(file, line)| format!("{file}:{line}"))
+    frame_parts(frame).map_or(frame.to_owned(), |[file, line, _]| format!("{file}:{line}"))
+}
+
+/// Its file, line and function.
+pub(crate) fn frame_parts(frame: &str) -> Option<[&str; 3]> {
+    let (place, function) = frame.rsplit_once("): ")?;
+    place.rsplit_once('(').map(|(file, line)| [file, line, function])
 }
 
 impl Index<RangeId> for Program {

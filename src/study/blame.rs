@@ -6,7 +6,7 @@ use cmdsim_sim::Duration;
 use rayon::prelude::*;
 use serde::Serialize;
 
-use crate::analysis::path::Segment;
+use crate::analysis::path::{Segment, is_unexplained};
 use crate::analysis::report::{Ns, percent, table};
 use crate::analysis::tree::{TreeNode, tree};
 use crate::input::{printable, shorten};
@@ -39,17 +39,18 @@ impl Blame {
         if trace.program.ranges.is_empty() {
             return Self(Vec::new());
         }
+        let known: Vec<_> =
+            path.iter().copied().filter(|segment| !is_unexplained(trace, segment)).collect();
         let titles = Titles::of(&trace.program);
-        let nodes = tree(&trace.program, &trace.step_times(path)).into_par_iter().map(
+        let nodes = tree(&trace.program, &trace.step_times(&known)).into_par_iter().map(
             |TreeNode { name, kind, depth, times }| {
                 let halve = if times.gpu_path.times(2) > times.path {
                     WhatIf::scale
                 } else {
                     WhatIf::scale_work
                 };
-                let what_if = halve(&titles.pattern_for(name), 0.5)
-                    .ok()
-                    .filter(|_| kind != Some(RangeKind::Unrecorded) && trace.reached_its_end());
+                let what_if =
+                    halve(&titles.pattern_for(name), 0.5).ok().filter(|_| trace.reached_its_end());
                 let after = what_if
                     .as_ref()
                     .and_then(|what_if| scenario.with_what_if(what_if).ok()?.run().ok());
@@ -79,7 +80,7 @@ impl Blame {
             // The end of a frame says more than its folders.
             let name = match node.kind {
                 Some(RangeKind::Line) => node.name.rsplit(['/', '\\']).next().unwrap_or_default(),
-                _ => node.name.trim_start_matches("autograd::engine::evaluate_function: "),
+                _ => &node.name,
             };
             vec![
                 format!("{:indent$}{}", "", shorten(name, NAMES - indent)),

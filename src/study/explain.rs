@@ -11,7 +11,7 @@ use super::trials::{Trial, trials};
 use crate::analysis::breakdown::{Breakdown, idle_causes};
 use crate::analysis::communication::Communication;
 use crate::analysis::figures::Figures;
-use crate::analysis::headline::{StepVerdict, headline, step_verdicts};
+use crate::analysis::headline::{StepVerdict, USABLE, headline, step_verdicts};
 use crate::analysis::path::{Part, Segment, explained_share};
 use crate::analysis::report::{Ns, json, paragraph, percent, table};
 use crate::analysis::response::LoopFigures;
@@ -105,10 +105,14 @@ impl Scenario {
     pub fn explain(&self) -> Result<Explanation, Error> {
         let trace = self.run()?;
         let path = trace.critical_path();
-        let loops = trace.timed_loops();
+        let (loops, explained) = (trace.timed_loops(), explained_share(&trace, &path));
         let (figures, loops) =
             (Figures::new(&trace, trace.device_span(), &loops), LoopFigures::of(loops));
-        let trials = if trace.reached_its_end() { trials(self, &trace, &path) } else { Vec::new() };
+        let trials = if trace.reached_its_end() && explained >= USABLE {
+            trials(self, &trace, &path)
+        } else {
+            Vec::new()
+        };
         let mut suggestions: Vec<_> =
             trials.into_par_iter().filter_map(|trial| self.suggest(trial, figures)).collect();
         suggestions
@@ -130,11 +134,11 @@ impl Scenario {
                 path.iter().map(|segment| (segment.part, segment.label, segment.duration())),
             ),
             warnings: warnings(&trace),
-            explained_pct: 100.0 * explained_share(&trace, &path),
+            explained_pct: 100.0 * explained,
             lead_in_ns: Ns(lead_in),
             communication: trace.communication(),
             steps: step_verdicts(&trace, &path),
-            tree: Blame::new(self, &trace, &path),
+            tree: Blame::new(self, &trace, if explained >= USABLE { &path } else { &[] }),
             idle_ns: Ns(idle.total()),
             idle,
             suggestions,

@@ -36,6 +36,10 @@ pub(super) fn trials<'a>(
     trace: &Trace,
     path: &[Segment<'_>],
 ) -> Vec<Trial<'a>> {
+    // A sync may stand before a wait for unrecorded work, which would then seem to overlap with the rest.
+    let is_complete = !path
+        .iter()
+        .any(|segment| segment.step.is_some_and(|step| trace.program.is_unrecorded(step)));
     let path: &[_] =
         &Vec::from_iter(path.iter().copied().filter(|segment| !is_unexplained(trace, segment)));
     let on_path = path.iter().map(|segment| (segment.activity, segment.label, segment.duration()));
@@ -49,7 +53,7 @@ pub(super) fn trials<'a>(
     let mut trials = Trials { scenario, titles: Titles::of(&scenario.program), all: Vec::new() };
     trials.faster_commands(trace, &activities);
     trials.faster_host(path);
-    trials.fewer_syncs(path);
+    trials.fewer_syncs(if is_complete { path } else { &[] });
     trials.other_drivers(trace);
     trials.all
 }

@@ -151,7 +151,7 @@ impl WhatIf {
     pub fn warnings(&self, scenario: &Scenario) -> Vec<String> {
         let program = &*scenario.program;
         let Some(matches) = self.pattern().map(|pattern| pattern.matches(program)) else {
-            return Vec::new();
+            return Vec::from_iter(self.doubt(program));
         };
         let fused =
             if let Change::Fuse(_) = self.0 { program.fusable(&matches) } else { Vec::new() };
@@ -171,7 +171,16 @@ impl WhatIf {
                 _ => format!("it leaves {title} and {} more as they are: {why}", steps - 1),
             }
         });
-        lines.collect()
+        lines.chain(self.doubt(program)).collect()
+    }
+
+    fn doubt(&self, program: &Program) -> Option<String> {
+        let moves_the_host =
+            matches!(self.0, Change::ScaleHost(_) | Change::DropSyncs | Change::DropSync(_));
+        let is_unrecorded_wait = |id: StepId| {
+            matches!(program.steps[id.index()], Step::Work(_)) && program.is_unrecorded(id)
+        };
+        (moves_the_host && program.step_ids().any(is_unrecorded_wait)).then(|| "the host also waits for work that the trace does not show; that time stays as it is, so this gain is not to be trusted".to_owned())
     }
 
     fn why_it_leaves(&self, program: &Program, id: StepId) -> Option<&'static str> {
@@ -201,7 +210,7 @@ impl WhatIf {
             }
             Change::Scale(..) if is_marker => "a marker or barrier takes no time",
             Change::Fuse(_) => {
-                "only kernels that follow each other in one thread and one in-order queue are fused"
+                "kernels are fused only where they follow each other in one thread, one in-order queue and one pass of a loop"
             }
             _ => return None,
         })

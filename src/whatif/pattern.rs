@@ -7,7 +7,7 @@ use regex::Regex;
 
 use crate::input::{Error, shorten};
 use crate::program::command::Body;
-use crate::program::range::RangeKind;
+use crate::program::range::{HostRange, RangeKind, source_line};
 use crate::program::{Program, Step, StepId};
 
 #[derive(Clone, Debug)]
@@ -37,12 +37,18 @@ impl Pattern {
     /// For each step, whether it or a range around it matches.
     pub fn matches(&self, program: &Program) -> Vec<bool> {
         let mut known = HashMap::default();
+        // `ProfilerStep#1` does not mean `ProfilerStep#10` too.
+        let text = self.0.as_str();
+        let is_whole = text.ends_with(char::is_numeric)
+            && program.ranges.iter().any(|range| program.range_name(range) == text);
+        let is_match = |range: &HostRange| match program.range_name(range) {
+            name if is_whole => name == text,
+            name => [name, program.range_class(range), &source_line(name)]
+                .iter()
+                .any(|title| self.is_match(title)),
+        };
         let ranges = program.inherit(false, |outer, range| {
-            let titles = [program.range_name(range), program.range_class(range)];
-            outer
-                || *known
-                    .entry((range.name, range.kind))
-                    .or_insert_with(|| titles.iter().any(|title| self.is_match(title)))
+            outer || *known.entry((range.name, range.kind)).or_insert_with(|| is_match(range))
         });
         let is_match = |id: StepId| {
             program[id].range.is_some_and(|range| ranges[range.index()])
@@ -77,12 +83,8 @@ impl<'p> Titles<'p> {
         } else {
             frame.into_iter().chain(words).collect()
         };
-        // The autograd engine's range for a function ends in the name of that function, which is inside it.
-        let is_own = |title: &str| {
-            title == name || name.strip_suffix(title).is_some_and(|rest| rest.ends_with(": "))
-        };
         let is_unique =
-            |part: &&str| self.0.iter().all(|title| is_own(title) || !title.contains(part));
+            |part: &&str| self.0.iter().all(|title| *title == name || !title.contains(part));
         parts
             .into_iter()
             .find(is_unique)

@@ -137,3 +137,23 @@ fn frames_of_any_depth_import_and_ranges_past_the_limit_are_refused() {
     folder.ok("run deep.ron");
     assert_has(&folder.refused("run deeper.ron"), &["nest only 128 deep"]);
 }
+
+#[test]
+fn rare_long_steps_lead_the_verdict_and_a_step_or_line_can_be_named_as_reports_do() {
+    let step = |n: u32, extra: &str| {
+        format!(
+            r#"Range(name: "ProfilerStep#{n}", kind: Step, steps: [
+        Range(name: "train.py(30): main", kind: Line, steps: [Kernel(time: "1ms"), Finish()]), {extra}]),"#
+        )
+    };
+    let saving = r#"Range(name: "checkpoint", steps: [Work(time: "50ms")])"#;
+    let run = scenario("", &[step(1, ""), step(10, ""), step(11, saving)].concat(), &[]);
+    assert_has(
+        run.explain().unwrap().headline(),
+        &["Host-bound", "in checkpoint", "takes only 1 ms (Compute-bound)"],
+    );
+    for (pattern, makespan) in [("ProfilerStep#1", 52_000), ("train.py:30", 50_000)] {
+        let what_if = cmdsim::WhatIf::scale(pattern, 0.0).unwrap();
+        assert_eq!(run.with_what_if(&what_if).unwrap().run().unwrap().makespan(), us(makespan));
+    }
+}

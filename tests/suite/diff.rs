@@ -58,3 +58,39 @@ fn a_run_that_does_not_end_is_refused() {
     let folder = Folder::new().with("s.ron", r#"Scenario(host: [Kernel(time: "2ms")])"#);
     assert_has(&folder.refused("diff s.ron s.ron --until 1ms"), &["does not reach its end"]);
 }
+
+#[test]
+fn more_syncs_a_moved_line_and_a_renamed_annotation_are_seen_for_what_they_are() {
+    let syncing = |every: usize| {
+        let sync = |n: usize| {
+            if n.is_multiple_of(every) { r#"Range(name: "log", steps: [Finish()]),"# } else { "" }
+        };
+        let steps: String = (1..=4)
+            .map(|n| format!(r#"Work(time: "5us"), Kernel(time: "10us"), {}"#, sync(n)))
+            .collect();
+        scenario("", &steps, &[])
+    };
+    assert_eq!(parts(&syncing(2).diff(&syncing(1), None).unwrap()), [("log", 10.0)]);
+
+    let edited = |name: &str, line: u32, time: u32| {
+        let frame = format!(
+            r#"Range(name: "a.py({line}): f", kind: Line, steps: [Kernel(time: "{time}us")]),"#
+        );
+        scenario(
+            "",
+            &format!(r#"Range(name: "{name}", steps: [{frame}]), {}"#, frame.repeat(2)),
+            &[],
+        )
+    };
+    let diff =
+        edited("old", 10, 5).diff(&edited("new", 12, 6), Some(cmdsim::Grouping::Line)).unwrap();
+    assert_eq!(parts(&diff), [("a.py(10): f", 3.0)]);
+
+    let loading = |name: &str, time: u32| {
+        scenario("", &format!(r#"Range(name: "{name}", steps: [Work(time: "{time}us")])"#), &[])
+    };
+    assert_eq!(
+        parts(&loading("load", 8).diff(&loading("fetch", 9), None).unwrap()),
+        [("load", 1.0)]
+    );
+}

@@ -256,3 +256,24 @@ fn an_nsight_graph_and_a_peer_copy_are_what_they_are() {
     folder.ok("run t.sqlite -o t.csv");
     assert_eq!(column(&folder.read("t.csv"), "bytes"), ["", "4096"]);
 }
+
+#[test]
+fn short_kernels_or_launches_that_were_lost_give_no_false_verdict() {
+    let events = |kernel: fn(u32) -> bool, call: fn(u32) -> bool, period: u32, time: u32| {
+        let launches = (0..40)
+            .filter(|&n| call(n))
+            .map(|n| format!("call cudaLaunchKernel 1 {} 5 {}", period * n, n + 1));
+        let kernels = (0..40)
+            .filter(|&n| kernel(n))
+            .map(|n| format!("kernel k 7 {} {time} {}", 10 + period.max(time + 1) * n, n + 1));
+        launches.chain(kernels).collect::<Vec<_>>().join(";")
+    };
+    let lost = explain(&events(|n| n % 3 == 0, |_| true, 10, 40));
+    assert!(lost["headline"].as_str().unwrap().starts_with("Mostly unexplained"), "{lost}");
+    assert_eq!(lost["suggestions"], json("[]"));
+
+    let halved = events(|_| true, |n| n % 2 == 0, 50, 5);
+    assert_has(&headline(&halved), &["launch calls of 20 commands are missing"]);
+    // Forty kernels of 5 µs, with gaps of about 1 µs.
+    assert!(span_us(&kineto(&halved), "--scale-host 0") < 260.0);
+}

@@ -23,6 +23,7 @@ fn real_traces_replay_and_their_what_ifs_predict_the_second_run() {
         ("gpt2-train-fp32", 57_935.0, "--scale gemm=0.194", "gpt2-train-tf32", 47_450.0),
         ("resnet18-train-item", 68_982.0, "--drop-syncs", "resnet18-train-noitem", 60_090.0),
         ("mlp-serial", 19_137.0, "--overlap HtoD", "mlp-prefetch", 12_142.0),
+        ("logging-check", 12_974.0, "--drop-sync debug_check", "logging-nocheck", 7_884.0),
     ] {
         for (trace, span) in [(before, recorded), (after, real)] {
             let replay = report(trace, "");
@@ -35,7 +36,7 @@ fn real_traces_replay_and_their_what_ifs_predict_the_second_run() {
         errors.push((span_us(&report(before, what_if)) / real - 1.0).abs());
     }
     assert!(
-        errors.iter().all(|&error| error < 0.15) && errors.iter().sum::<f64>() / 4.0 < 0.08,
+        errors.iter().all(|&error| error < 0.15) && errors.iter().sum::<f64>() / 5.0 < 0.065,
         "{errors:?}"
     );
 }

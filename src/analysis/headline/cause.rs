@@ -51,7 +51,7 @@ impl<'a> Path<'a> {
             self.activity(Part::HostWork) + self.launches() + self.gaps(),
             kernels + transfers + communication,
         );
-        if self.share(|_| true) < 0.5 {
+        if self.share(|_| true) < super::USABLE {
             return "Mostly unexplained: it waits for something that the trace does not show."
                 .to_owned();
         }

@@ -11,11 +11,14 @@ use super::path::{Part, Segment, explained_share, is_unexplained};
 use super::profile::Grouping;
 use super::report::{Ns, percent};
 use crate::input::shorten;
+use crate::program::command::Replay;
 use crate::trace::Trace;
 use cause::Path;
 
 /// Below this share explained, that is the first thing to say.
 const TRUSTED: f64 = 0.8;
+/// Below this one, any cause or advice would be a guess.
+pub(crate) const USABLE: f64 = 0.5;
 
 /// One profiler step's part of the critical path.
 #[derive(Clone, Debug, Serialize)]
@@ -81,20 +84,38 @@ pub(crate) fn headline(trace: &Trace, path: &[Segment<'_>]) -> String {
     let (lead_in, rest): (Vec<_>, Vec<_>) =
         path.iter().copied().partition(|segment| segment.activity == Part::LeadIn);
     let whole = Path::new(trace, &busy, &rest, "run");
-    // With most of it in the dark, any cause would be a guess.
-    if explained >= 0.5 {
+    if explained >= USABLE {
         sentences.push(
-            of_typical_step(&step_verdicts(trace, path)).unwrap_or_else(|| whole.main_cause()),
+            of_typical_step(&step_verdicts(trace, path), &whole)
+                .unwrap_or_else(|| whole.main_cause()),
         );
     }
     sentences.extend(trace.communication().filter(|own| own.exposed_ns.0.fraction_of(whole.length) >= 0.05).map(|own| {
         format!("In the whole run, {} of {} of communication is exposed, with no other kernel beside it.", own.exposed_ns.0, own.busy_ns.0)
     }));
+    let is_replay = trace.program.is_replay();
+    let is_earlier = |id| {
+        is_replay
+            && matches!(
+                trace.at(id).attributes().replay(),
+                Replay { call_time: None, latency: None, .. }
+            )
+    };
+    let backlog: Duration = rest
+        .iter()
+        .filter(|segment| segment.command.is_some_and(is_earlier))
+        .map(Segment::duration)
+        .sum();
+    if backlog.fraction_of(whole.length) >= 0.1 {
+        sentences.push(format!(
+            "Commands that were launched before the recording take {backlog} of the run."
+        ));
+    }
     let lead_in: Duration = lead_in.iter().map(Segment::duration).sum();
     if lead_in.fraction_of(trace.makespan()) >= 0.02 {
         sentences.push(format!("This leaves out a lead-in of {lead_in}, in which the GPU was at work from before the recording."));
     }
-    if trace.program.is_replay() && explained >= TRUSTED {
+    if is_replay && explained >= TRUSTED {
         sentences.push(format!("The trace explains {} of the run.", percent(explained)));
     }
     sentences.join(" ")
@@ -115,18 +136,28 @@ fn doubt(trace: &Trace, path: &[Segment<'_>], explained: f64) -> String {
     let label = largest.0.first().map_or("", |total| &total.labels[0].label);
     format!(
         "{} unexplained: the trace explains only {} of the run. Most of the other {} is {}.{advice}",
-        if explained < 0.5 { "Mostly" } else { "Partly" },
+        if explained < USABLE { "Mostly" } else { "Partly" },
         percent(explained),
         percent(1.0 - explained),
         shorten(label, 60)
     )
 }
 
-fn of_typical_step(steps: &[StepVerdict]) -> Option<String> {
+fn of_typical_step(steps: &[StepVerdict], whole: &Path<'_>) -> Option<String> {
     let (typical, slowest) = (
         steps.iter().find(|step| step.typical)?,
         steps.iter().max_by_key(|step| step.duration_ns)?,
     );
+    // Rare long steps, or work outside all steps, may be most of the run.
+    if typical.duration_ns.0.times(2 * steps.len() as u64) < whole.length {
+        return Some(format!(
+            "{} That is the whole run; the typical step of {} takes only {} ({}).",
+            whole.main_cause(),
+            steps.len(),
+            typical.duration_ns.0,
+            typical.verdict
+        ));
+    }
     let mut text = format!(
         "{} That is the typical step of {}, {}, at {}.",
         typical.headline,

@@ -234,9 +234,15 @@ impl<'t> Walker<'t> {
     fn latency(&mut self, id: CommandId, since: Time, label: &'t str) {
         let command = self.trace.at(id);
         let is_recorded = command.attributes().replay.is_some();
-        // A replay's marker stands for a host function in the stream.
+        // A replay's marker stands for a host function in the stream, or for a lost kernel.
         if self.is_replay && command.kind().is_marker() {
-            return self.back_to(since, Part::HostWork, command.group(), None);
+            let is_lost = self.trace.program.is_unrecorded(command.record().step);
+            return self.back_to(
+                since,
+                if is_lost { Part::Latency } else { Part::HostWork },
+                command.group(),
+                None,
+            );
         }
         let is_long = self.trace.record(id).released.get().unwrap_or(self.now).since(since)
             > Replay::LONGEST_USUAL_DELAY;

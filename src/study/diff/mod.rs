@@ -3,26 +3,27 @@
 //! In each run, whatever takes longer than in the other is cut down to the other's time, a group at a time, and
 //! each cut is simulated. What the two then still differ by is their order and overlap.
 
+mod report;
+
 use std::cmp::Reverse;
-use std::fmt;
+use std::collections::BTreeSet;
 
 use cmdsim_sim::Duration;
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 use indexmap::IndexMap;
 use rayon::prelude::*;
 use serde::Serialize;
 
 use crate::analysis::profile::{Grouping, StepTimes};
-use crate::analysis::report::{Ns, SignedNs, json, paragraph, percent, table};
+use crate::analysis::report::{Ns, SignedNs};
 use crate::input::{Error, count, shorten};
-use crate::program::range::RangeKind;
+use crate::program::range::{RangeKind, frame_parts};
 use crate::program::{Program, Step, StepId};
 use crate::scenario::Scenario;
 use crate::trace::Trace;
 
 /// So many groups are cut one by one. The others are cut together, and share that gain by their size.
 const SIMULATED: usize = 10;
-pub(crate) const CHANGES_SHOWN: usize = 12;
 const HOST: &str = "the host's work and launches";
 
 /// What `cmdsim diff` says of two runs. `Display` gives the report.
@@ -117,8 +118,26 @@ impl Scenario {
             format!("most commands of {} are in no {by}, so this goes by kernel", trace.name())
         }));
         let by = if lacking.is_some() { Grouping::Kernel } else { wanted };
+        let mut renamed = moved_frames(&traces[0].program, &traces[1].program);
+        if let Some((new, old)) = renamed_annotation(&traces[0].program, &traces[1].program) {
+            warnings.push(format!(
+                "{} is taken to be {} under a new name",
+                shorten(new, 60),
+                shorten(old, 60)
+            ));
+            renamed.insert(new, old);
+        }
+        let [steps_a, steps_b] = traces.each_ref().map(|trace| {
+            trace
+                .program
+                .commands()
+                .filter_map(|(step, _)| Grouping::Step.of(&trace.program, step))
+                .collect::<HashSet<_>>()
+                .len()
+        });
+        warnings.extend((steps_a != steps_b).then(|| format!("one has {} and the other {steps_b}, which is part of every change; pick one of each with --range", count(steps_a, "step"))));
         let [a, b] = [(self, 0), (other, 1)].map(|(scenario, own)| {
-            Grouped::new(scenario, &traces[own], &traces[1 - own].program, by)
+            Grouped::new(scenario, &traces[own], &traces[1 - own].program, by, &renamed)
         });
         let (savings, costs) = (a.gains(&b)?, b.gains(&a)?);
 
@@ -149,20 +168,32 @@ impl Scenario {
 
 impl<'a> Grouped<'a> {
     /// An annotation, module or operator that the other run lacks is one group, with all that is in it.
-    fn new(scenario: &'a Scenario, trace: &'a Trace, other: &Program, by: Grouping) -> Self {
+    fn new(
+        scenario: &'a Scenario,
+        trace: &'a Trace,
+        other: &Program,
+        by: Grouping,
+        renamed: &HashMap<&str, &'a str>,
+    ) -> Self {
         let program = &*trace.program;
         let known: HashSet<&str> =
             other.ranges.iter().map(|range| other.range_class(range)).collect();
         let kinds: HashSet<RangeKind> = other.ranges.iter().map(|range| range.kind).collect();
         let sizes = Self::commands_by_class(program);
+        let others = Self::commands_by_class(other)
+            .into_iter()
+            .filter(|(name, _)| !sizes.contains_key(name));
+        let sizes_gone: HashSet<usize> = others.map(|(_, size)| size).collect();
         let own = program.inherit(None, |outer, range| {
             let name = program.range_class(range);
             let is_comparable = range.kind == RangeKind::Annotation
                 || matches!(range.kind, RangeKind::Module | RangeKind::Operator)
                     && by != Grouping::Kernel
                     && kinds.contains(&range.kind);
-            // One that holds most of the run has been renamed.
-            let is_part = 2 * sizes.get(name).unwrap_or(&0) < program.descriptors.len();
+            // One that holds most of the run, or just as many commands as an annotation that is gone, has been renamed.
+            let size = sizes.get(name).copied().unwrap_or(0);
+            let is_part = 2 * size < program.descriptors.len()
+                && !(range.kind == RangeKind::Annotation && sizes_gone.contains(&size));
             outer.or((is_comparable && is_part && !known.contains(name)).then_some(name))
         });
         let mut groups = IndexMap::<_, GroupSteps>::new();
@@ -189,15 +220,15 @@ impl<'a> Grouped<'a> {
                 .and_then(|range| own[range.index()])
                 .or_else(|| by.of(program, step))
                 .unwrap_or_else(otherwise);
-            let group = groups.entry(name).or_default();
+            let group = groups.entry(renamed.get(name).copied().unwrap_or(name)).or_default();
             group.steps.push(step);
             group.times += times;
         }
         Self { scenario, trace, groups }
     }
 
-    fn commands_by_class(program: &Program) -> foldhash::HashMap<&str, usize> {
-        let mut sizes = foldhash::HashMap::default();
+    fn commands_by_class(program: &Program) -> HashMap<&str, usize> {
+        let mut sizes = HashMap::default();
         for range in program.commands().flat_map(|(step, _)| program.ranges_around(step)) {
             *sizes.entry(program.range_class(range)).or_default() += 1;
         }
@@ -263,6 +294,47 @@ impl<'a> Grouped<'a> {
     }
 }
 
+/// Most edits move lines, so a frame that only `b` has goes by the name of `a`'s in the same file and function.
+fn moved_frames<'a>(a: &'a Program, b: &'a Program) -> HashMap<&'a str, &'a str> {
+    let frames = |program: &'a Program| -> BTreeSet<&'a str> {
+        program
+            .ranges
+            .iter()
+            .filter(|range| range.kind == RangeKind::Line)
+            .map(|range| program.range_name(range))
+            .collect()
+    };
+    let (before, after) = (frames(a), frames(b));
+    let function = |frame: &'a str| frame_parts(frame).map(|[file, _, function]| (file, function));
+    let gone: HashMap<_, _> =
+        before.difference(&after).filter_map(|&frame| Some((function(frame)?, frame))).collect();
+    after
+        .difference(&before)
+        .filter_map(|&frame| Some((frame, *gone.get(&function(frame)?)?)))
+        .collect()
+}
+
+/// Its name in `b` and in `a`, if just one annotation that launches nothing is new and just one is gone, and they
+/// occur equally often.
+fn renamed_annotation<'a>(a: &'a Program, b: &'a Program) -> Option<(&'a str, &'a str)> {
+    let [before, after] = [a, b].map(|program| {
+        let mut uses = HashMap::<&str, usize>::default();
+        let idle = program
+            .ranges
+            .iter()
+            .filter(|range| range.kind == RangeKind::Annotation && !range.launches);
+        idle.for_each(|range| *uses.entry(program.range_name(range)).or_default() += 1);
+        uses
+    });
+    let [new, gone] = [(&after, &before), (&before, &after)].map(|(own, other)| {
+        Vec::from_iter(own.iter().filter(|(name, _)| !other.contains_key(*name)))
+    });
+    match (&new[..], &gone[..]) {
+        (&[(&new, uses)], &[(&old, old_uses)]) if uses == old_uses => Some((new, old)),
+        _ => None,
+    }
+}
+
 /// A group, and its times in the other run.
 struct Cut<'a> {
     name: &'a str,
@@ -277,7 +349,7 @@ impl Cut<'_> {
     }
 
     fn drops_waits(&self) -> bool {
-        self.own.times.waits > 0 && self.target.is_none_or(|target| target.waits == 0)
+        self.own.times.waits > self.target.map_or(0, |target| target.waits)
     }
 
     fn apply(&self, program: &mut Program) {
@@ -286,10 +358,16 @@ impl Cut<'_> {
             if target < own { target.fraction_of(own) } else { 1.0 }
         };
         let (gpu, host) = (factor(own.gpu, target.gpu), factor(own.host, target.host));
-        for &step in &self.own.steps {
-            if self.drops_waits() && program.is_sync(step) {
+        // Which of its waits the other lacks is not known, so those that stay are spread evenly.
+        let syncs: Vec<_> =
+            self.own.steps.iter().copied().filter(|&step| program.is_sync(step)).collect();
+        let kept = |syncs: usize| (syncs * target.waits).div_ceil(own.waits.max(1));
+        for (before, &step) in syncs.iter().rev().enumerate() {
+            if kept(before + 1) == kept(before) {
                 program.drop_sync(step);
             }
+        }
+        for &step in &self.own.steps {
             match &mut program.steps[step.index()] {
                 Step::Command(_) => {
                     program.scale_command(step, gpu);
@@ -376,111 +454,4 @@ fn order_and_overlap(traces: &[Trace; 2], part: i64) -> GroupChange {
     let note = (before.1 != after.1)
         .then(|| format!("commands overlap for {} in place of {}", after.1, before.1));
     GroupChange { name, status: Presence::Both, part_ns: SignedNs(part), a: None, b: None, note }
-}
-
-impl GroupChange {
-    pub(crate) fn title(&self, columns: usize) -> String {
-        let status = match self.status {
-            Presence::Both => "",
-            Presence::New => " (new)",
-            Presence::Gone => " (gone)",
-        };
-        shorten(&self.name, columns - status.len()) + status
-    }
-}
-
-impl Diff {
-    /// Each group and its part in the change of the makespan, in nanoseconds. They add up to that change.
-    /// The largest in its direction comes first, and then the others by size.
-    pub fn parts(&self) -> impl Iterator<Item = (&str, f64)> {
-        self.changes.iter().map(|change| (change.name.as_str(), change.part_ns.0 as f64 / 1e3))
-    }
-
-    /// What `cmdsim diff --json` prints.
-    pub fn to_json(&self) -> String {
-        json(self)
-    }
-
-    pub(crate) fn headline(&self) -> String {
-        let (Ns(before), Ns(after)) = (self.a.makespan_ns, self.b.makespan_ns);
-        let sign = if after < before { '-' } else { '+' };
-        format!(
-            "The makespan goes from {before} to {after}: {} ({sign}{})",
-            self.change_ns,
-            percent(before.abs_diff(after).fraction_of(before))
-        )
-    }
-
-    /// The changes that are listed, and the number and the part of the others.
-    pub(crate) fn shown(&self) -> (Vec<&GroupChange>, Option<(String, SignedNs)>) {
-        let matters =
-            |change: &&GroupChange| change.part_ns.0 != 0 || change.status != Presence::Both;
-        let shown: Vec<_> = self.changes.iter().filter(matters).take(CHANGES_SHOWN).collect();
-        let others = self.changes.iter().filter(matters).count() - shown.len();
-        let rest =
-            SignedNs(self.change_ns.0 - shown.iter().map(|change| change.part_ns.0).sum::<i64>());
-        (shown, (others > 0).then(|| (count(others, "smaller change"), rest)))
-    }
-}
-
-impl fmt::Display for Diff {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(
-            f,
-            "From {} to {}\n{}.",
-            shorten(&self.a.name, 44),
-            shorten(&self.b.name, 44),
-            self.headline()
-        )?;
-        self.warnings.iter().try_for_each(|warning| paragraph(f, "warning: ", warning))?;
-        let (shown, others) = self.shown();
-        if shown.is_empty() {
-            return writeln!(f, "Nothing is new or gone, and no change of time has a part in it.");
-        }
-        let mut rows = vec![
-            ["part", &self.by.to_string(), "commands", "GPU time", "host time"]
-                .map(str::to_owned)
-                .to_vec(),
-        ];
-        for change in &shown {
-            let pair = |cell: fn(GroupFigures) -> String| match [change.a, change.b]
-                .map(|side| side.map_or("-".to_owned(), cell))
-            {
-                [a, b]
-                    if [&a, &b].iter().all(|cell| {
-                        cell.starts_with('-') || cell.split(' ').next() == Some("0")
-                    }) =>
-                {
-                    String::new()
-                }
-                [a, b] if a == b => a,
-                [a, b] => format!("{a} → {b}"),
-            };
-            rows.push(vec![
-                change.part_ns.to_string(),
-                change.title(34),
-                pair(|side| count(side.commands, "")),
-                pair(|side| side.gpu_ns.0.to_string()),
-                pair(|side| side.host_ns.0.to_string()),
-            ]);
-        }
-        rows.extend(others.map(|(name, part)| vec![part.to_string(), name]));
-        writeln!(f)?;
-        table(f, "rlrrr", &rows)?;
-        for change in shown.iter().take(3) {
-            let [before, after] =
-                [change.a, change.b].map(|side| side.map_or(0, |side| side.waits));
-            let waits = (before != after)
-                .then(|| format!("{} for the GPU in place of {before}", count(after, "wait")));
-            let notes: Vec<_> = change.note.clone().into_iter().chain(waits).collect();
-            if !notes.is_empty() {
-                paragraph(
-                    f,
-                    "  - ",
-                    &format!("{}: {}", shorten(&change.name, 40), notes.join("; ")),
-                )?;
-            }
-        }
-        Ok(())
-    }
 }

@@ -1,5 +1,8 @@
 //! Builds the recovered program, and the recording as a timeline to hold it against.
 
+mod threads;
+mod timeline;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
@@ -9,16 +12,15 @@ use foldhash::HashMap;
 
 use super::missing::lacks_syncs;
 use super::nesting::{Nest, Nesting};
-use super::program::{ApiCall, CallGraph, CallIndex, CommandIndex, HostWait, WaitScope};
+use super::program::{ApiCall, CallGraph, CallIndex, CommandIndex, Hold, HostWait, WaitScope};
 use super::recording::{GpuActivity, HostThread, Name, Nanos, Recording, Span, StreamId};
 use super::role::{Role, is_communication};
 use super::timing::{Delays, Typical};
 use super::waits::PROMPT;
-use crate::analysis::timeline::{Item, Timeline};
 use crate::program::builder::{Awaited, EventName, NewCommand};
 use crate::program::command::{Attributes, Body, CommandKind, Replay};
 use crate::program::range::{RangeId, RangeKind};
-use crate::program::{Builder, Queue, Text};
+use crate::program::{Builder, Text};
 
 /// The cost and wake-up of a sync, where the recording hides them behind waiting or the lack of it.
 const USUAL_SYNC: Nanos = 3_000;
@@ -173,90 +175,6 @@ impl<'a> Emitter<'a> {
             .filter(move |(_, call)| call.is_step() && call.span.start >= origin)
     }
 
-    /// Adds every queue and thread to the builder.
-    pub fn emit(&mut self) {
-        let program = self.program;
-        let streams: BTreeMap<_, _> = program
-            .commands
-            .iter()
-            .map(|command| (command.activity.stream, &command.activity))
-            .collect();
-        for (stream, activity) in streams {
-            self.queues.insert(
-                stream,
-                self.builder.add_queue(Queue::named(queue(self.recording, activity))),
-            );
-        }
-        for index in (0..program.commands.len()).map(CommandIndex) {
-            let event = self.builder.event_name(&self.name(index));
-            self.events.push(event);
-        }
-        let turns = self.turns();
-        let mut threads = BTreeMap::<HostThread, Vec<CallIndex>>::new();
-        self.steps()
-            .for_each(|(index, call)| threads.entry(call.span.thread).or_default().push(index));
-        let main = self.nesting.main;
-        let main_calls = threads.remove(&main).unwrap_or_default();
-        for (thread, calls) in std::iter::once((main, main_calls)).chain(threads) {
-            self.builder.begin_thread(match thread {
-                _ if thread == main => "main".to_owned(),
-                HostThread::UNRECORDED => "unrecorded".to_owned(),
-                HostThread(_, id) => format!("thread {id}"),
-            });
-            (self.clock, self.thread) = (self.origin, thread);
-            self.nest = Nest::new(self.nesting.threads.remove(&thread).unwrap_or_default());
-            if thread == main {
-                self.add_earlier_launches();
-            }
-            calls.into_iter().for_each(|call| self.take_turn(call, &turns));
-            if thread == main {
-                self.work_until(self.end);
-            }
-        }
-    }
-
-    /// For each call that another thread takes over from: its event, and when the turn ends. The main thread
-    /// keeps its turn until the other's first operator, since it is the one at work until then.
-    fn turns(&mut self) -> BTreeMap<CallIndex, (EventName, Nanos)> {
-        let (program, main, mut ends) =
-            (self.program, self.nesting.main, BTreeMap::<CallIndex, Nanos>::new());
-        for (index, call) in self.steps() {
-            let Some(before) = call.follows.filter(|before| {
-                *before < index && program.calls[before.0].span.start >= self.origin
-            }) else {
-                continue;
-            };
-            let Span { thread, end, .. } = program.calls[before.0].span;
-            let begins = self
-                .nesting
-                .first_operator(call.span.thread, end, call.span.start)
-                .filter(|_| thread == main);
-            let known = ends.entry(before).or_insert(Nanos::MAX);
-            *known = begins.unwrap_or(end).min(*known);
-        }
-        ends.into_iter()
-            .map(|(call, end)| (call, (self.builder.event_name(&format!("turn{}", call.0)), end)))
-            .collect()
-    }
-
-    fn take_turn(&mut self, index: CallIndex, turns: &BTreeMap<CallIndex, (EventName, Nanos)>) {
-        let call = &self.program.calls[index.0];
-        if let Some(&(turn, end)) =
-            call.follows.filter(|before| *before < index).and_then(|before| turns.get(&before))
-        {
-            let label = self.hand_over;
-            self.enter();
-            self.builder.wait(Awaited::Events(&[turn]), None, label);
-            self.clock = self.clock.max(end);
-        }
-        self.call(call);
-        if let Some(&(turn, end)) = turns.get(&index) {
-            self.work_until(end);
-            self.builder.user_event(turn);
-            self.builder.signal(turn);
-        }
-    }
-
     /// Of the commands that were launched before the recording began, one that follows no other starts when it did.
     fn add_earlier_launches(&mut self) {
         let program = self.program;
@@ -293,9 +211,10 @@ impl<'a> Emitter<'a> {
         change
     }
 
-    fn enter_unrecorded(&mut self, name: &str) {
+    /// For the next step alone.
+    fn enter_own(&mut self, name: &str, kind: RangeKind) {
         let name = self.builder.add_text(name);
-        let range = self.builder.add_range(self.range, name, RangeKind::Unrecorded);
+        let range = self.builder.add_range(self.range, name, kind);
         self.builder.enter(Some(range));
     }
 
@@ -306,10 +225,10 @@ impl<'a> Emitter<'a> {
                 .possible_causes
                 .get(self.possible_causes.partition_point(|&end| end < self.clock));
             if self.thread == HostThread::UNRECORDED {
-                self.enter_unrecorded("an unrecorded thread");
+                self.enter_own("an unrecorded thread", RangeKind::Annotation);
             } else if until - self.clock > UNEXPLAINED && next_end.is_some_and(|&end| end <= until)
             {
-                self.enter_unrecorded("host work or an unrecorded wait");
+                self.enter_own("host work or an unrecorded wait", RangeKind::Unrecorded);
             }
             self.builder.work(span(until - self.clock), Text::default());
             self.clock = until;
@@ -339,8 +258,8 @@ impl<'a> Emitter<'a> {
                 false => 0,
             };
             let (excess, mut not_before) = (gap.max(latency - (call.span.end - launch)), None);
-            if command.follows_host_function && gap >= 0 {
-                self.host_function(index, Delays { latency, gap });
+            if let Some(hold) = command.held_by.filter(|_| gap >= 0) {
+                self.hold(hold, index, Delays { latency, gap });
                 (latency, gap) = (0, 0);
             } else if self.ends_lead_in(index, excess) {
                 not_before = Some(span(command.activity.start - self.origin));
@@ -403,17 +322,19 @@ impl<'a> Emitter<'a> {
     }
 
     /// A marker that takes the delay of the command behind it.
-    fn host_function(&mut self, behind: CommandIndex, Delays { latency, gap }: Delays) {
+    fn hold(&mut self, hold: Hold, behind: CommandIndex, Delays { latency, gap }: Delays) {
+        let label = if hold == Hold::LostKernel { "a lost kernel" } else { "host function" };
+        if hold == Hold::LostKernel {
+            self.enter_own(label, RangeKind::Unrecorded);
+        }
         let replay = Replay {
             call_time: Some(Duration::ZERO),
             latency: Some(span(latency)),
             gap: Some(span(gap)),
             ..Replay::default()
         };
-        let (name, label) = (
-            self.builder.event_name(&format!("h{}", behind.0)),
-            self.builder.add_text("host function"),
-        );
+        let (name, label) =
+            (self.builder.event_name(&format!("h{}", behind.0)), self.builder.add_text(label));
         self.builder.command(NewCommand {
             name,
             label,
@@ -425,6 +346,7 @@ impl<'a> Emitter<'a> {
             },
             after: &self.after(behind),
         });
+        self.builder.enter(self.range);
     }
 
     fn after(&self, index: CommandIndex) -> Vec<EventName> {
@@ -451,7 +373,7 @@ impl<'a> Emitter<'a> {
             ..replay
         };
         if activity.is_opaque {
-            self.enter_unrecorded("a graph's kernels");
+            self.enter_own("a graph's kernels", RangeKind::Unrecorded);
         }
         self.builder.command(NewCommand {
             name: self.events[index.0],
@@ -467,36 +389,5 @@ impl<'a> Emitter<'a> {
             after: &self.after(index),
         });
         self.builder.enter(self.range);
-    }
-
-    pub fn timeline(&self, name: &str) -> Timeline {
-        let time = |ns: Nanos| Time::from(span(ns - self.origin));
-        let mut queues = BTreeMap::<StreamId, Arc<str>>::new();
-        let items =
-            (0..).map(CommandIndex).zip(&self.program.commands).map(|(index, command)| Item {
-                name: self.name(index),
-                label: Some(self.recording.shared_text(command.activity.name)),
-                kind: Some(command.activity.kind),
-                queue: Some(
-                    queues
-                        .entry(command.activity.stream)
-                        .or_insert_with(|| queue(self.recording, &command.activity).into())
-                        .clone(),
-                ),
-                call: None,
-                run: Some((time(command.activity.start), time(command.activity.end))),
-            });
-        let ends = self
-            .steps()
-            .map(|(_, call)| call.span.end)
-            .chain(self.program.commands.iter().map(|command| command.activity.end));
-        Timeline {
-            name: format!("{name} as recorded"),
-            is_measured: true,
-            is_cut_off: false,
-            rounded: None,
-            makespan: time(ends.fold(self.end.max(self.origin), Nanos::max)).elapsed(),
-            items: items.collect(),
-        }
     }
 }

@@ -1,0 +1,119 @@
+//! A diff as people and programs read it.
+
+use std::fmt;
+
+use super::{Diff, GroupChange, GroupFigures, Presence};
+use crate::analysis::report::{Ns, SignedNs, json, paragraph, percent, table};
+use crate::input::{count, shorten};
+
+const CHANGES_SHOWN: usize = 12;
+/// In picoseconds. Less is only rounding.
+const LEAST_PART: i64 = 1_000;
+
+impl GroupChange {
+    pub(crate) fn title(&self, columns: usize) -> String {
+        let status = match self.status {
+            Presence::Both => "",
+            Presence::New => " (new)",
+            Presence::Gone => " (gone)",
+        };
+        shorten(&self.name, columns - status.len()) + status
+    }
+}
+
+impl Diff {
+    /// Each group and its part in the change of the makespan, in nanoseconds. They add up to that change.
+    /// The largest in its direction comes first, and then the others by size.
+    pub fn parts(&self) -> impl Iterator<Item = (&str, f64)> {
+        self.changes.iter().map(|change| (change.name.as_str(), change.part_ns.0 as f64 / 1e3))
+    }
+
+    /// What `cmdsim diff --json` prints.
+    pub fn to_json(&self) -> String {
+        json(self)
+    }
+
+    pub(crate) fn headline(&self) -> String {
+        let (Ns(before), Ns(after)) = (self.a.makespan_ns, self.b.makespan_ns);
+        let sign = if after < before { '-' } else { '+' };
+        format!(
+            "The makespan goes from {before} to {after}: {} ({sign}{})",
+            self.change_ns,
+            percent(before.abs_diff(after).fraction_of(before))
+        )
+    }
+
+    /// The changes that are listed, and the number and the part of the others.
+    pub(crate) fn shown(&self) -> (Vec<&GroupChange>, Option<(String, SignedNs)>) {
+        let matters = |change: &&GroupChange| {
+            change.part_ns.0.abs() >= LEAST_PART || change.status != Presence::Both
+        };
+        let shown: Vec<_> = self.changes.iter().filter(matters).take(CHANGES_SHOWN).collect();
+        let others = self.changes.iter().filter(matters).count() - shown.len();
+        let rest =
+            SignedNs(self.change_ns.0 - shown.iter().map(|change| change.part_ns.0).sum::<i64>());
+        (shown, (others > 0).then(|| (count(others, "smaller change"), rest)))
+    }
+}
+
+impl fmt::Display for Diff {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(
+            f,
+            "From {} to {}\n{}.",
+            shorten(&self.a.name, 44),
+            shorten(&self.b.name, 44),
+            self.headline()
+        )?;
+        self.warnings.iter().try_for_each(|warning| paragraph(f, "warning: ", warning))?;
+        let (shown, others) = self.shown();
+        if shown.is_empty() {
+            return writeln!(f, "Nothing is new or gone, and no change of time has a part in it.");
+        }
+        let mut rows = vec![
+            ["part", &self.by.to_string(), "commands", "GPU time", "host time"]
+                .map(str::to_owned)
+                .to_vec(),
+        ];
+        for change in &shown {
+            let pair = |cell: fn(GroupFigures) -> String| match [change.a, change.b]
+                .map(|side| side.map_or("-".to_owned(), cell))
+            {
+                [a, b]
+                    if [&a, &b].iter().all(|cell| {
+                        cell.starts_with('-') || cell.split(' ').next() == Some("0")
+                    }) =>
+                {
+                    String::new()
+                }
+                [a, b] if a == b => a,
+                [a, b] => format!("{a} → {b}"),
+            };
+            rows.push(vec![
+                change.part_ns.to_string(),
+                change.title(34),
+                pair(|side| count(side.commands, "")),
+                pair(|side| side.gpu_ns.0.to_string()),
+                pair(|side| side.host_ns.0.to_string()),
+            ]);
+        }
+        rows.extend(others.map(|(name, part)| vec![part.to_string(), name]));
+        writeln!(f)?;
+        table(f, "rlrrr", &rows)?;
+        for change in shown.iter().take(3) {
+            let [before, after] =
+                [change.a, change.b].map(|side| side.map_or(0, |side| side.waits));
+            let waits = (before != after)
+                .then(|| format!("{} for the GPU in place of {before}", count(after, "wait")));
+            let notes: Vec<_> = change.note.clone().into_iter().chain(waits).collect();
+            if !notes.is_empty() {
+                paragraph(
+                    f,
+                    "  - ",
+                    &format!("{}: {}", shorten(&change.name, 40), notes.join("; ")),
+                )?;
+            }
+        }
+        Ok(())
+    }
+}
