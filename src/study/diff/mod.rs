@@ -211,6 +211,7 @@ impl<'a> Grouped<'a> {
                     HOST
                 }
                 Step::Work(_) => program.work_title(step),
+                Step::Sync(_) if program[step].range.is_some() => program.work_title(step),
                 _ => {
                     Grouping::Kernel.of(program, step).or(program.label_of(step)).unwrap_or("waits")
                 }
