@@ -17,7 +17,7 @@ static MARKUP: LazyLock<Regex> =
 fn plain(html: &str) -> String {
     let text = MARKUP.replace_all(html, "").replace("&lt;", "<").replace("&gt;", ">");
     // A derived `fmt` gives its parameter another name, which no caller can see.
-    let text = text.replace("__derive_more_f:", "f:");
+    let text = text.replace("__derive_more_f:", "f:").replace("__formatter:", "f:");
     text.replace("&amp;", "&").split_whitespace().collect::<Vec<_>>().join(" ")
 }
 

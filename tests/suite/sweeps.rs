@@ -242,7 +242,9 @@ fn a_factor_that_was_respelt_is_the_same_variant_and_a_rounded_one_is_refused() 
     let (mut folder, sweep) = (folder(), "sweep s.ron --vary scale:k=0.25,1 --seeds 2");
     folder.ok(&format!("{sweep} -o whole.csv"));
     (0..2).for_each(|shard| _ = folder.ok(&format!("{sweep} --shard {shard}/2 -o {shard}.csv")));
-    for (name, from, to) in [("pandas.csv", "1", "1.0"), ("rounded.csv", "0.25", "0.2")] {
+    for (name, from, to) in
+        [("pandas.csv", "1", "1.0"), ("rounded.csv", "0.25", "0.2"), ("dirty.csv", "1", "n/a")]
+    {
         let saved = resaved(&folder.read("1.csv"), b',', &|cells| {
             if cells[1] == from {
                 cells[1] = to.to_owned();
@@ -253,4 +255,5 @@ fn a_factor_that_was_respelt_is_the_same_variant_and_a_rounded_one_is_refused() 
     folder.ok("merge 0.csv pandas.csv -o merged.csv");
     assert_eq!(folder.read("merged.csv"), folder.read("whole.csv"));
     assert_has(&folder.refused("merge 0.csv rounded.csv -o merged.csv"), &["scale:k is \"0.2\""]);
+    assert_has(&folder.refused("merge 0.csv dirty.csv -o merged.csv"), &["scale:k is \"n/a\""]);
 }

@@ -174,7 +174,8 @@ impl Row {
                 Err(_) if ["TRUE", "True", "FALSE", "False"].contains(&cell) => {
                     Some(cell.to_lowercase().into())
                 }
-                Err(_) => Some(cell.into()),
+                Err(_) => (cell.parse::<bool>().is_ok() || self.figure("status") == "error")
+                    .then(|| cell.into()),
             };
         }
         if self.settings_of(heading).next().is_none()
