@@ -4,6 +4,8 @@
 mod queues;
 mod spin;
 
+use std::sync::Mutex;
+
 use cmdsim_models::Demand;
 use cmdsim_models::spec::Spec;
 use opencl3::device::{
@@ -34,24 +36,33 @@ fn describe_platform(platform: opencl3::platform::Platform) -> Platform {
     Platform { name: text(platform.name()), version: text(platform.version()) }
 }
 
+/// Each platform, with its devices or why it cannot say.
+fn discover() -> Vec<(opencl3::platform::Platform, Result<Vec<OpenCl>, ClError>)> {
+    // PoCL sets its devices up when first asked, and shows a second thread half-made ones meanwhile.
+    static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
+    let _turn = ONE_AT_A_TIME.lock();
+    let devices = |platform: opencl3::platform::Platform| {
+        let ids = platform.get_devices(CL_DEVICE_TYPE_ALL)?;
+        Ok(ids.into_iter().map(|id| OpenCl(Device::new(id))).collect())
+    };
+    let all = opencl3::platform::get_platforms().unwrap_or_default();
+    all.into_iter().map(|platform| (platform, devices(platform))).collect()
+}
+
 /// Each platform, with how many devices it has or why it cannot say.
 #[cfg(feature = "cli")]
 pub(crate) fn platforms() -> Vec<(Platform, Result<usize, Error>)> {
-    let devices = |platform: opencl3::platform::Platform| {
-        platform.get_devices(CL_DEVICE_TYPE_ALL).map(|ids| ids.len()).map_err(refused)
-    };
-    let all = opencl3::platform::get_platforms().unwrap_or_default();
-    all.into_iter().map(|platform| (describe_platform(platform), devices(platform))).collect()
+    let count = |devices: Result<Vec<_>, _>| devices.map(|all| all.len()).map_err(refused);
+    discover().into_iter().map(|(own, devices)| (describe_platform(own), count(devices))).collect()
 }
 
 pub(super) fn find() -> Result<Vec<OpenCl>, Error> {
-    let platforms = opencl3::platform::get_platforms().unwrap_or_default();
-    let answers = || platforms.iter().map(|platform| platform.get_devices(CL_DEVICE_TYPE_ALL));
-    let devices: Vec<_> = answers().flatten().flatten().map(|id| OpenCl(Device::new(id))).collect();
+    let answers: Vec<_> = discover().into_iter().map(|(_, devices)| devices).collect();
+    let devices: Vec<_> = answers.iter().flatten().flatten().copied().collect();
     if !devices.is_empty() {
         return Ok(devices);
     }
-    Err(answers().find_map(Result::err).map_or_else(
+    Err(answers.into_iter().find_map(Result::err).map_or_else(
         || failure("OpenCL needs the loader libOpenCL and a vendor's driver (or PoCL), and found no device".to_owned()),
         refused,
     ))
