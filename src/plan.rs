@@ -4,13 +4,13 @@
 use std::sync::Arc;
 
 use cmdsim_models::spec::{Flush, Latency, OutOfOrder, Spec};
-use cmdsim_models::{ContextId, QueueId, Routes, Topology, Work};
+use cmdsim_models::{ContextId, Direction, QueueId, Routes, Topology, Work};
 use cmdsim_sim::{Duration, Time};
 
 use crate::device::Device;
 use crate::program::Program;
 use crate::program::command::{
-    AttributeTable, Attributes, AttributesId, CommandKind, Descriptor, DescriptorId,
+    AttributeTable, Attributes, AttributesId, CommandKind, Descriptor, DescriptorId, GraphRole,
 };
 
 #[derive(Clone, Debug)]
@@ -72,6 +72,10 @@ pub(crate) struct Costs {
     lead: Option<Duration>,
     /// Whether its call returns only once it has ended.
     pub blocks: bool,
+    /// Whether its call copies its bytes to the driver's staging buffer.
+    pub is_staged: bool,
+    /// Whether its call blocks while the queue's backlog is full.
+    pub awaits_room: bool,
     /// From its flush to its earliest start.
     pub launch: Duration,
     gap: Option<Duration>,
@@ -83,14 +87,16 @@ impl Plan {
     pub fn new(program: Arc<Program>, device: &Device) -> Self {
         // The scenario's flush policy replaces the device's, and an explicit change replaces both.
         let (spec, is_set) = (&device.spec, device.overrides.iter().any(|(key, _)| key == "flush"));
-        let Latency { gap, cross_queue, scan, handover, signal, .. } = spec.latency;
+        let Latency { gap, graph_gap, host_function, cross_queue, scan, handover, signal, .. } =
+            spec.latency;
         let mut plan = Self {
             spec: spec.clone(),
             flush: program.flush.filter(|_| !is_set).unwrap_or(spec.flush),
             topology: Topology::single(spec),
             queues: Vec::new(),
             flushed_by_every_wait: Vec::new(),
-            has_gaps: !(gap + cross_queue + scan + handover + signal).is_zero(),
+            has_gaps: !(gap + graph_gap + host_function + cross_queue + scan + handover + signal)
+                .is_zero(),
             has_overlaps: false,
             has_faults: false,
             attributes: program.attributes.clone(),
@@ -139,10 +145,14 @@ impl Plan {
             }
         }
         // A wait for a command of one partner no longer shows that the other's window has moved on.
+        // Nor does a wait for a graph flush its branches.
+        let has_branches = self.window().is_some() && self.program.has_branches();
         let is_shared = |queue: &QueuePlan| match self.flush {
             Flush::Eager => false,
             Flush::OnDemand => self.program.waits_flush_every_queue,
-            Flush::Window(_) => self.program.waits_flush_every_queue || queue.partner.is_some(),
+            Flush::Window(_) => {
+                self.program.waits_flush_every_queue || has_branches || queue.partner.is_some()
+            }
         };
         let new = (first as u32..).map(QueueId).zip(&self.queues[first..]);
         self.flushed_by_every_wait
@@ -169,24 +179,46 @@ impl Plan {
         let (usual_call, usual_launch) = match attributes.kind {
             CommandKind::Kernel | CommandKind::Task => (calls.kernel, latency.kernel),
             CommandKind::Copy | CommandKind::Fill => (calls.copy, latency.kernel),
-            CommandKind::Marker | CommandKind::Barrier => (calls.marker, latency.marker),
+            CommandKind::HostFunction => (calls.host_function, latency.host_function),
+            kind if kind.is_marker() => (calls.marker, latency.marker),
             _ => (calls.transfer, latency.transfer),
         };
+        let is_on_device = attributes.kind.is_device_work() && !attributes.kind.crosses_link();
+        let usual_launch =
+            if attributes.graph.is_some() && is_on_device { latency.graph } else { usual_launch };
+        let usual_call = attributes.graph.map_or(usual_call, |role| match role {
+            GraphRole::First => calls.graph,
+            GraphRole::Root => calls.graph_root,
+            GraphRole::Inner | GraphRole::Fork => Duration::ZERO,
+        });
+        let has_own_call = attributes.graph.is_none_or(|role| role == GraphRole::First);
         let call = replay.call_time.unwrap_or(usual_call);
-        let pays_for_list =
-            replay.call_time.is_none() && !(calls.dependency + calls.user_dependency).is_zero();
-        let blocks =
-            attributes.blocking || driver.blocking_transfers && attributes.kind.crosses_link();
-        let has_one_stage =
-            !(pays_for_list || blocks || driver.waits_on_host || driver.lazy_status)
-                && self.backlog().is_none()
-                && replay.latency.is_none_or(|lead| lead >= call);
+        let pays_for_list = has_own_call
+            && replay.call_time.is_none()
+            && !(calls.dependency + calls.user_dependency).is_zero();
+        let is_pageable = attributes.body.is_pageable();
+        let is_staged = is_pageable
+            && self.spec.link.staging.is_some()
+            && attributes.kind.direction() == Some(Direction::Write);
+        let blocks = attributes.blocking
+            || is_pageable && !is_staged
+            || driver.blocking_transfers && attributes.kind.crosses_link();
+        let awaits_room = has_own_call && self.backlog().is_some();
+        let has_one_stage = !(pays_for_list
+            || blocks
+            || is_staged
+            || awaits_room
+            || driver.waits_on_host
+            || driver.lazy_status)
+            && replay.latency.is_none_or(|lead| lead >= call);
         Costs {
             single_stage_call: has_one_stage.then(|| self.on_this_host(call)),
             call,
             pays_for_list,
             lead: replay.latency,
             blocks,
+            is_staged,
+            awaits_room,
             // A replay's latency counts from the call's start, so the call has covered part of it.
             launch: replay.latency.map_or(usual_launch, |from_call| from_call - call),
             gap: replay.gap.or(replay.overlap.map(|_| Duration::ZERO)),
@@ -268,6 +300,14 @@ impl Plan {
         [before, whole - before]
     }
 
+    /// For a staged upload: how long its call copies before the enqueue, and after the start if it waits for that.
+    pub fn staging(&self, descriptor: &Descriptor) -> Option<(Duration, Option<Duration>)> {
+        match self.costs(descriptor).is_staged.then(|| self.work(descriptor))? {
+            Work::Transfer(transfer) => self.spec.staging_times(&transfer),
+            _ => None,
+        }
+    }
+
     /// From the end of a command, or else of a user event, to the earliest start of one that waits for it.
     pub fn gap(
         &self,
@@ -279,9 +319,21 @@ impl Plan {
         if let Some(own) = self.costs(to).gap {
             return own;
         }
+        let is_function = |command: &Descriptor| command.kind == CommandKind::HostFunction;
+        if is_function(to) && !from.is_some_and(is_function) {
+            return latency.host_function;
+        }
         let Some(from) = from else { return latency.signal };
         match (from.kind.crosses_link(), to.kind.crosses_link()) {
             _ if to.kind.is_marker() => Duration::ZERO,
+            _ if is_function(from) => latency.handover,
+            // A copy or fill hands over to a kernel in the usual way.
+            (false, false)
+                if self.attributes(to).graph == Some(GraphRole::Inner)
+                    && from.kind.direction().is_none() =>
+            {
+                latency.graph_gap
+            }
             (false, false) => {
                 latency.gap
                     + latency.cross_queue.times((from.queue != to.queue).into())

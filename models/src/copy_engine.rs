@@ -1,4 +1,4 @@
-//! A copy engine, which runs one transfer at a time.
+//! A copy engine, which runs one transfer at a time. The driver's thread runs host functions in the same way.
 
 use cmdsim_sim::Duration;
 
@@ -8,6 +8,11 @@ use crate::ready::ReadyQueue;
 use crate::slots::Slots;
 use crate::spec::Spec;
 use crate::{Alarm, Amount, CommandId, Direction, EngineId, Hang, Job, Share, Sink, Transfer};
+
+#[inline(always)]
+fn time_for(bytes: u64, bandwidth: u64) -> Duration {
+    Duration::from_ns_f64(bytes as f64 * 1e9 / bandwidth as f64)
+}
 
 impl Spec {
     /// How long a transfer takes with the link to itself. Bytes take whole nanoseconds.
@@ -22,8 +27,39 @@ impl Spec {
             Direction::Read => (self.link.setup, self.link.read),
             Direction::Local => (self.copy.setup, self.copy.bandwidth),
         };
-        (setup + Duration::from_ns_f64(bytes as f64 * 1e9 / bandwidth as f64))
-            .scaled(transfer.scale)
+        let time = match transfer.pageable {
+            true => self.staged_time(transfer, bytes, bandwidth),
+            false => time_for(bytes, bandwidth),
+        };
+        (setup + time).scaled(transfer.scale)
+    }
+
+    /// The link moves one buffer by itself, and the rest at the pace of the host's copy.
+    #[inline(never)]
+    fn staged_time(&self, transfer: &Transfer, bytes: u64, bandwidth: u64) -> Duration {
+        let Some(buffer) = self.link.staging else { return time_for(bytes, bandwidth) };
+        let (first, rest) = (bytes.min(buffer), bytes.saturating_sub(buffer));
+        time_for(first, bandwidth)
+            + match transfer.direction {
+                Direction::Write => time_for(rest, self.link.staged_write.min(bandwidth)),
+                _ => time_for(bytes, self.link.staged_read).max(time_for(rest, bandwidth)),
+            }
+    }
+
+    /// For an upload that is staged: how long the host copies before it is enqueued, and, if it does not fit
+    /// the buffer, after it has started.
+    pub fn staging_times(&self, transfer: &Transfer) -> Option<(Duration, Option<Duration>)> {
+        let (Amount::Bytes(bytes), Direction::Write, true) =
+            (transfer.amount, transfer.direction, transfer.pageable)
+        else {
+            return None;
+        };
+        let (buffer, pace) = (self.link.staging?, self.link.staged_write);
+        let rest = (bytes > buffer).then(|| time_for(bytes - buffer, pace.min(self.link.write)));
+        Some((
+            time_for(bytes.min(buffer), pace).scaled(transfer.scale),
+            rest.map(|rest| rest.scaled(transfer.scale)),
+        ))
     }
 }
 
@@ -32,7 +68,7 @@ struct ActiveTransfer {
     command: CommandId,
     /// `None` if it hangs for ever.
     time: Option<Duration>,
-    /// Whether traffic the other way slows it; a transfer of known time takes just that time.
+    /// Whether traffic the other way slows it. It slows neither one of known time nor one that is staged.
     shares_link: bool,
     progress: Option<Progress>,
 }
@@ -57,19 +93,22 @@ impl CopyEngine {
         self.running.is_some()
     }
 
-    /// Takes a transfer that would run for `time` alone, and says whether it has to be dispatched.
+    /// Takes a transfer and says whether it has to be dispatched.
     #[inline(always)]
     pub fn accept(
         &mut self,
         job: &Job<'_>,
         transfer: &Transfer,
-        time: Duration,
+        spec: &Spec,
         sink: &mut impl Sink,
     ) -> bool {
+        let time = spec.transfer_time(transfer);
         let slot = self.transfers.insert(ActiveTransfer {
             command: job.id,
             time: Hang::run_time(job.hang, time),
-            shares_link: matches!(transfer.amount, Amount::Bytes(_)) && job.hang.is_none(),
+            shares_link: matches!(transfer.amount, Amount::Bytes(_))
+                && job.hang.is_none()
+                && !(transfer.pageable && spec.link.staging.is_some()),
             progress: None,
         });
         if transfer.exclusive {
@@ -79,6 +118,17 @@ impl CopyEngine {
             self.start(slot, None, sink);
         }
         transfer.exclusive && !self.is_busy()
+    }
+
+    /// Takes a host function, likewise.
+    #[inline(never)]
+    pub fn accept_function(&mut self, job: Job<'_>, time: Duration, sink: &mut impl Sink) -> bool {
+        let (command, run_time) = (job.id, Hang::run_time(job.hang, time));
+        let function =
+            ActiveTransfer { command, time: run_time, shares_link: false, progress: None };
+        self.ready.push(&job, 0, self.transfers.insert(function), || time, sink);
+        self.waiting += 1;
+        !self.is_busy()
     }
 
     #[inline(always)]
@@ -121,6 +171,6 @@ impl CopyEngine {
         if held_it {
             (self.running, self.previous) = (None, Some(command));
         }
-        AlarmEffect { ended: Some(command), has_freed_room: held_it }
+        AlarmEffect { ended: Some(command), needs_dispatch: held_it }
     }
 }

@@ -60,6 +60,47 @@ pub struct Grid {
     pub local_memory: u32,
     /// Registers for a thread.
     pub registers: u32,
+    /// What the kernel's time is the time of.
+    pub time_of: TimeOf,
+}
+
+/// What the time of a kernel with work-groups means.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum TimeOf {
+    /// Each group runs for that long.
+    Group,
+    /// The whole kernel does, alone on the device.
+    Kernel,
+}
+
+/// The shares of the device's peak compute and peak memory bandwidth that a kernel uses when alone.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Load {
+    compute: u16,
+    memory: u16,
+}
+
+impl Load {
+    /// Of a kernel that contends only for room.
+    pub const NONE: Self = Self { compute: 0, memory: 0 };
+    const PEAK: f64 = 10_000.0;
+
+    /// To the nearest ten-thousandth.
+    pub fn new(compute: Share, memory: Share) -> Self {
+        let [compute, memory] =
+            [compute, memory].map(|own| (own.fraction() * Self::PEAK + 0.5) as u16);
+        Self { compute, memory }
+    }
+
+    /// From 0 to 1.
+    pub fn compute(self) -> f64 {
+        f64::from(self.compute) / Self::PEAK
+    }
+
+    /// From 0 to 1.
+    pub fn memory(self) -> f64 {
+        f64::from(self.memory) / Self::PEAK
+    }
 }
 
 /// How a kernel occupies the compute units.
@@ -78,6 +119,17 @@ pub struct Kernel {
     pub time: Duration,
     /// What it occupies meanwhile.
     pub demand: Demand,
+    /// What it uses of the units' compute and the device's memory.
+    pub load: Load,
+}
+
+impl Kernel {
+    /// Whether it runs as one timed whole, whose groups have no turnaround and may be slowed.
+    #[inline(always)]
+    pub fn is_timed(&self) -> bool {
+        self.load != Load::NONE
+            || matches!(self.demand, Demand::Groups(Grid { time_of: TimeOf::Kernel, .. }))
+    }
 }
 
 /// Where a transfer moves its bytes.
@@ -111,6 +163,8 @@ pub struct Transfer {
     pub scale: f64,
     /// Whether it needs an engine to itself; if not, it contends with nothing.
     pub exclusive: bool,
+    /// Whether the host's end of it is memory that is not pinned.
+    pub pageable: bool,
 }
 
 /// What a job does.
@@ -124,6 +178,8 @@ pub enum Work<'a> {
     Task(&'a [Kernel]),
     /// One transfer.
     Transfer(Transfer),
+    /// A function on the driver's thread.
+    HostFunction(Duration),
 }
 
 impl<'a> Work<'a> {
@@ -133,7 +189,7 @@ impl<'a> Work<'a> {
         let (one, several) = match self {
             Self::Kernel(kernel) => (Some(kernel), &[][..]),
             Self::Task(kernels) => (None, kernels),
-            Self::Marker | Self::Transfer(_) => (None, &[][..]),
+            Self::Marker | Self::Transfer(_) | Self::HostFunction(_) => (None, &[][..]),
         };
         one.into_iter().chain(several.iter().copied())
     }
@@ -148,6 +204,7 @@ impl<'a> Work<'a> {
                 kernels.iter().map(|k| spec.units.solo_time(k)).max().unwrap_or_default()
             }
             Self::Transfer(transfer) => spec.transfer_time(transfer),
+            Self::HostFunction(time) => *time,
         }
     }
 }
@@ -235,6 +292,29 @@ impl Placed {
     }
 }
 
+/// What kernels that run together compete for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Resource {
+    /// Room on the units, for groups that have yet to start.
+    Room,
+    /// A unit's compute.
+    Compute,
+    /// The bandwidth of the device's memory.
+    Memory,
+}
+
+/// A part of the time by which a timed kernel ran longer than it does alone.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Slowdown {
+    /// The kernel that took the most of the resource meanwhile. It is the slowed one itself if that only
+    /// crowded its own groups together, or if no other timed kernel was there.
+    pub by: CommandId,
+    /// What it took.
+    pub resource: Resource,
+    /// How much time that cost.
+    pub lost: Duration,
+}
+
 /// An event of the device's own, which the caller keeps in its calendar and hands back when due.
 #[derive(Clone, Copy, Debug)]
 pub struct Alarm {
@@ -251,13 +331,16 @@ pub(crate) enum AlarmReason {
     WaveEnd,
     /// A wave's room can be used again.
     Turnaround,
+    /// Groups of a timed kernel end.
+    TimedEnd,
 }
 
 /// What an alarm has brought about.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct AlarmEffect {
     pub ended: Option<CommandId>,
-    pub has_freed_room: bool,
+    /// Whether it may let something start, or change a rate.
+    pub needs_dispatch: bool,
 }
 
 /// The device's view of its caller, who owns the calendar and hears of progress as it happens.
@@ -276,12 +359,15 @@ pub trait Sink {
     fn urgency(&self, command: CommandId) -> Urgency;
     /// A job has started; after the command `behind`, if it waited for an engine or for units.
     fn started(&mut self, command: CommandId, behind: Option<CommandId>);
-    /// A wave has started. Left out when it is the whole job, unless placement is logged.
+    /// A wave has started. Left out when it is the whole job, unless placement is logged. Those of a timed
+    /// kernel are told of only for placement, and only once their ends are sure.
     fn wave_started(&mut self, wave: Wave) -> WaveId;
     /// The same kernel has taken this wave's room again, until `end`. Never when placement is logged.
     fn wave_prolonged(&mut self, wave: WaveId, end: Time);
     /// Where groups of a wave went. Only when placement is logged.
     fn placed(&mut self, placed: Placed);
+    /// A timed kernel has ended late.
+    fn slowed(&mut self, command: CommandId, slowdown: Slowdown);
 }
 
 impl Hang {

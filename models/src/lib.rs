@@ -8,6 +8,7 @@
 //! It is an internal part of the `cmdsim` crate, which re-exports what is stable.
 
 mod channels;
+mod contention;
 mod copy_engine;
 mod counter;
 mod dispatcher;
@@ -29,9 +30,9 @@ pub use counter::Counter;
 pub use gpus::Gpus;
 pub use identifier::Identifier;
 pub use job::{
-    Alarm, Amount, CommandId, Demand, Direction, Grid, Hang, Job, Kernel, Placed, QueueId, Share,
-    Sink, Transfer, Urgency, Wave, WaveId, Work,
+    Alarm, Amount, CommandId, Demand, Direction, Grid, Hang, Job, Kernel, Load, Placed, QueueId,
+    Resource, Share, Sink, Slowdown, TimeOf, Transfer, Urgency, Wave, WaveId, Work,
 };
 pub use suggest::{nearest, unknown};
-pub use topology::{ContextId, EngineId, EngineInfo, GpuId, Routes, Topology};
+pub use topology::{ContextId, EngineId, EngineInfo, EngineKind, GpuId, Routes, Topology};
 pub use units::{Footprint, UnitId};

@@ -31,6 +31,17 @@ impl EngineId {
     }
 }
 
+/// What an engine runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum EngineKind {
+    /// Kernels, on the compute units.
+    Compute,
+    /// Transfers, one at a time.
+    Copy,
+    /// Host functions, one at a time.
+    DriverThread,
+}
+
 /// A row of the engine table.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct EngineInfo {
@@ -38,8 +49,8 @@ pub struct EngineInfo {
     pub gpu: GpuId,
     /// What reports call it.
     pub name: &'static str,
-    /// Whether it is the compute units, and not a copy engine.
-    pub is_compute: bool,
+    /// What it runs.
+    pub kind: EngineKind,
     /// The copy engine that drives its link the other way.
     pub opposite: Option<EngineId>,
 }
@@ -50,6 +61,8 @@ pub struct Routes {
     compute: EngineId,
     /// By [`Direction`].
     copies: [EngineId; 3],
+    /// For host functions.
+    pub driver_thread: EngineId,
 }
 
 impl Routes {
@@ -80,16 +93,21 @@ impl Topology {
     /// Adds a GPU and its engines.
     pub fn add_gpu(&mut self, spec: &Spec) -> GpuId {
         let (gpu, engines) = (GpuId(self.gpus.len() as u16), &mut self.engines);
-        let mut add = |name, is_compute| {
-            engines.push(EngineInfo { gpu, name, is_compute, opposite: None });
+        let mut add = |name, kind| {
+            engines.push(EngineInfo { gpu, name, kind, opposite: None });
             EngineId(u16::try_from(engines.len() - 1).expect("a machine has fewer engines"))
         };
-        let compute = add("compute", true);
+        let compute = add("compute", EngineKind::Compute);
         let [write, read] = match spec.link.engines {
-            1 => [add("link", false); 2],
-            _ => [add("write", false), add("read", false)],
+            1 => [add("link", EngineKind::Copy); 2],
+            _ => [add("write", EngineKind::Copy), add("read", EngineKind::Copy)],
         };
-        self.gpus.push(Routes { compute, copies: [write, read, add("copy", false)] });
+        let copies = [write, read, add("copy", EngineKind::Copy)];
+        self.gpus.push(Routes {
+            compute,
+            copies,
+            driver_thread: add("driver", EngineKind::DriverThread),
+        });
         if write != read {
             engines[write.index()].opposite = Some(read);
             engines[read.index()].opposite = Some(write);

@@ -4,11 +4,17 @@ use cmdsim_sim::Duration;
 
 use crate::placement::{place, place_as_freed};
 use crate::spec::{PlacementRule, Units};
-use crate::{Demand, Grid, Kernel, Share};
+use crate::{Demand, Grid, Kernel, Share, TimeOf};
 
 /// A compute unit's position.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct UnitId(pub u32);
+
+impl UnitId {
+    pub(crate) fn index(self) -> usize {
+        self.0 as usize
+    }
+}
 
 /// An amount of each resource of a unit: threads, group slots, local memory and registers.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -56,11 +62,21 @@ impl Units {
         grid.groups.div_ceil(self.groups_at_once(grid).max(1))
     }
 
+    /// The part of a unit's store that a kernel sets aside as local memory: the least split that holds all
+    /// the groups that fit. It is 0 where units have no splits.
+    pub(crate) fn split(&self, grid: &Grid) -> u32 {
+        let need = self.footprint(grid);
+        let wanted = self.capacity().holds(need) * need.0[2];
+        let splits = self.splits.sizes();
+        splits.iter().find(|&&split| split >= wanted).or(splits.last()).copied().unwrap_or(0)
+    }
+
     /// How long a kernel runs with the device to itself.
     #[inline]
     pub fn solo_time(&self, kernel: &Kernel) -> Duration {
         match kernel.demand {
             Demand::Share(_) => kernel.time,
+            Demand::Groups(grid) if grid.time_of == TimeOf::Kernel => kernel.time,
             Demand::Groups(grid) => {
                 (kernel.time + self.turnaround).times(self.waves(&grid).into()) - self.turnaround
             }
@@ -73,6 +89,17 @@ impl Units {
 pub(crate) struct Reservation {
     need: Footprint,
     pub counts: Vec<(UnitId, u32)>,
+}
+
+impl Reservation {
+    /// Takes out the units from this position on.
+    pub fn split_off(&mut self, position: usize) -> Self {
+        Self { need: self.need, counts: self.counts.split_off(position) }
+    }
+
+    pub fn groups(&self) -> u32 {
+        self.counts.iter().map(|&(_, count)| count).sum()
+    }
 }
 
 #[derive(Debug)]
@@ -122,12 +149,14 @@ impl Pool {
         self.shared -= share.0;
     }
 
-    /// Places as many of `groups` as fit into `reservation`, and returns how many that is.
+    /// Places as many of `groups` as fit into `reservation`, and returns how many that is. None go
+    /// to a unit that is `closed`.
     pub fn reserve_groups(
         &mut self,
         grid: &Grid,
         groups: u32,
         has_waited: bool,
+        closed: impl Iterator<Item = UnitId>,
         into: &mut Reservation,
     ) -> u32 {
         let need = self.spec.footprint(grid);
@@ -141,6 +170,7 @@ impl Pool {
             }
             known.1
         }));
+        closed.for_each(|unit| self.room[unit.index()] = 0);
         if has_waited && self.spec.staggered && self.room.iter().sum::<u32>() > groups {
             place_as_freed(&mut self.room, groups);
         } else {
@@ -161,7 +191,7 @@ impl Pool {
 
     pub fn free_groups(&mut self, reservation: &Reservation) {
         for &(unit, count) in &reservation.counts {
-            let used = &mut self.used[unit.0 as usize];
+            let used = &mut self.used[unit.index()];
             *used = used.zip(reservation.need, |used, need| used - need * count);
             self.resident_groups -= u64::from(count);
         }

@@ -60,6 +60,10 @@ struct Difference {
 impl Comparison {
     /// Errors are relative to `reference`. Timelines with no command in common are refused.
     pub fn new(timeline: Timeline, reference: Timeline) -> Result<Self, Error> {
+        let [timeline, reference] = match timeline.is_device_only || reference.is_device_only {
+            true => [timeline, reference].map(Timeline::on_device_only),
+            false => [timeline, reference],
+        };
         let ends: HashMap<&str, _> = reference
             .items
             .iter()
@@ -167,7 +171,8 @@ impl fmt::Display for Comparison {
                 "warning: a run was cut off, so these are not the errors of the whole program"
             )?;
         }
-        writeln!(f, "Makespan error {makespan_error_pct:.2}%: {ours} against {theirs}")?;
+        let span = if self.timelines[1].is_device_only { "Device span" } else { "Makespan" };
+        writeln!(f, "{span} error {makespan_error_pct:.2}%: {ours} against {theirs}")?;
         match self.kernels {
             0 => writeln!(f, "No end error, since no kernel ended in both"),
             kernels => {

@@ -108,7 +108,7 @@ impl Trace {
             own.commands += 1;
             own.gpu += busy.map_or(Duration::ZERO, |(start, end)| end.since(start));
             own.host += record.returned.get().unwrap_or(self.end).since(record.queued);
-            own.waits += usize::from(command.attributes().blocking);
+            own.waits += usize::from(command.attributes().may_block());
         }
         for span in self.threads.iter().flat_map(|thread| &thread.spans) {
             let (own, time) = (&mut times[span.step.index()], span.end.since(span.start));

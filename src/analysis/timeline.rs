@@ -15,6 +15,8 @@ use crate::trace::Trace;
 pub struct Timeline {
     pub(crate) name: String,
     pub(crate) is_measured: bool,
+    /// Whether it is a measurement without the host's calls, which counts from the first start.
+    pub(crate) is_device_only: bool,
     /// Whether its run deadlocked or was stopped, so that its makespan is not the program's.
     pub(crate) is_cut_off: bool,
     /// A time in its file that looks rounded.
@@ -69,6 +71,9 @@ impl Timeline {
             if kind.is_none() && (finished.is_some() || text.is_empty()) {
                 return Err(row.error(text, format!("{text:?} is not a kind of command, such as Kernel; remove rows that are not steps")));
             }
+            // A launch without a name is only a call.
+            let kind =
+                kind.filter(|&kind| kind != CommandKind::GraphLaunch || !row.text(name).is_empty());
             let name = match (row.text(name), kind) {
                 ("", Some(kind)) => format!("{kind}@{commands}"),
                 (name, _) => name.to_owned(),
@@ -96,6 +101,7 @@ impl Timeline {
         Ok(Self {
             name: source.name.clone(),
             is_measured: times[0].is_some(),
+            is_device_only: times[0].is_some() && items.iter().all(|item| item.call.is_none()),
             is_cut_off,
             rounded,
             makespan: end.elapsed(),
@@ -115,9 +121,24 @@ impl Timeline {
     }
 
     pub(crate) fn device_span(&self) -> Duration {
-        let (first, last) =
-            (self.runs().map(|(.., run)| run.0).min(), self.runs().map(|(.., run)| run.1).max());
-        last.unwrap_or_default().since(first.unwrap_or_default())
+        let (first, last) = self.device_window();
+        last.since(first)
+    }
+
+    fn device_window(&self) -> (Time, Time) {
+        let runs = self.runs().filter(|(_, kind, _)| kind.is_device_work()).map(|(.., run)| run);
+        runs.reduce(|all, one| (all.0.min(one.0), all.1.max(one.1))).unwrap_or_default()
+    }
+
+    /// As a measurement of the device alone has it: without the host, and from the first start.
+    pub(crate) fn on_device_only(mut self) -> Self {
+        let (first, last) = self.device_window();
+        for item in &mut self.items {
+            let from_first =
+                |(start, end): (Time, Time)| (start.since(first).into(), end.since(first).into());
+            (item.call, item.run) = (None, item.run.map(from_first));
+        }
+        Self { makespan: last.since(first), is_device_only: true, ..self }
     }
 }
 
@@ -134,6 +155,7 @@ impl From<&Trace> for Timeline {
         Self {
             name: [&[trace.name().to_owned()], &trace.program.what_ifs[..]].concat().join(" "),
             is_measured: false,
+            is_device_only: false,
             rounded: None,
             is_cut_off: !trace.reached_its_end(),
             makespan: trace.makespan(),

@@ -7,7 +7,7 @@ use cmdsim_models::QueueId;
 use cmdsim_sim::{Duration, Time};
 
 use super::Gpu;
-use super::calls::{CallList, DriverCall, StepIndex};
+use super::calls::{CallList, DriverCall, Payload, StepIndex};
 use super::session::Session;
 use crate::analysis::report::{Ns, percentile};
 use crate::analysis::timeline::{Item, Timeline};
@@ -24,6 +24,7 @@ pub struct Measurement {
     /// For each row, the step's kind and its own name.
     steps: Vec<(&'static str, String)>,
     makespans: Vec<Duration>,
+    warnings: Vec<String>,
 }
 
 pub(crate) fn measure(
@@ -43,24 +44,30 @@ pub(crate) fn measure(
     let mut steps: Vec<_> =
         list.steps.iter().map(|step| (step.call.kind(), step.name.clone())).collect();
     steps.resize(timeline.items.len(), ("Finish", String::new()));
-    Ok(Measurement { timeline, steps, makespans })
+    Ok(Measurement { timeline, steps, makespans, warnings: session.warnings() })
 }
 
 fn execute(list: &CallList<'_>, session: &mut dyn Session) -> Result<Timeline, Error> {
-    let all = 0..list.scenario.program.queues.len() as u32;
+    let own_queues = list.scenario.program.queues.iter().filter(|queue| !queue.is_branch);
+    let all = 0..own_queues.count() as u32;
     let queues = |queue: Option<QueueId>| {
         queue.map_or(all.clone(), |queue| queue.0..queue.0 + 1).map(QueueId)
     };
-    let mut calls: Vec<(Time, Time)> = Vec::with_capacity(list.steps.len() + 1);
+    let mut calls: Vec<Option<(Time, Time)>> = Vec::with_capacity(list.steps.len() + 1);
     session.begin()?;
     for (index, step) in (0..).map(StepIndex).zip(&list.steps) {
+        if let DriverCall::Node(_) = step.call {
+            calls.push(None);
+            continue;
+        }
         let called = session.now();
         match step.call {
+            DriverCall::Node(_) => Ok(()),
             DriverCall::Enqueue(ref command) => session.enqueue(index, command),
             DriverCall::Work(time) => session.pause_until(called + time),
-            DriverCall::Release(first, offset) => {
-                session.pause_until(calls.get(first.0).map_or(called, |call| call.0) + offset)
-            }
+            DriverCall::Release(first, offset) => session.pause_until(
+                calls.get(first.0).copied().flatten().map_or(called, |call| call.0) + offset,
+            ),
             DriverCall::UserEvent => session.create_user_event(index),
             DriverCall::Signal(event) => session.signal(event),
             DriverCall::Flush(queue) => queues(queue).try_for_each(|queue| session.flush(queue)),
@@ -76,22 +83,23 @@ fn execute(list: &CallList<'_>, session: &mut dyn Session) -> Result<Timeline, E
             DriverCall::Poll(event, every) => poll(session, event, called, every),
             DriverCall::Callback(event, stage) => session.add_callback(event, stage),
         }?;
-        calls.push((called, session.now()));
+        calls.push(Some((called, session.now())));
     }
     let drain = session.now();
     queues(None).try_for_each(|queue| session.flush(queue))?;
     queues(None).try_for_each(|queue| session.finish(queue))?;
     // Where no call waited for the last commands, which may have no stamps, the drain is a row too.
-    calls.extend((!is_drained(list)).then(|| (drain, session.now())));
+    calls.extend((!is_drained(list)).then(|| Some((drain, session.now()))));
 
     let (drained, runs) = (session.now(), session.end()?);
     check_stamps(list, &runs, drained)?;
     let runs = runs.into_iter().chain([None]);
     let mut commands = 0..;
     let items = calls.into_iter().zip(runs).enumerate().map(|(index, (call, run))| {
-        let mut item = Item { call: Some(call), run, ..Item::default() };
-        if let Some((name, DriverCall::Enqueue(command))) =
-            list.steps.get(index).map(|step| (&step.name, &step.call))
+        let mut item = Item { call, run, ..Item::default() };
+        if let Some((name, Some(command))) =
+            list.steps.get(index).map(|step| (&step.name, step.call.command()))
+            && !(name.is_empty() && command.kind == CommandKind::GraphLaunch)
         {
             let position = commands.next().unwrap_or(0u32);
             item.name =
@@ -111,6 +119,7 @@ fn execute(list: &CallList<'_>, session: &mut dyn Session) -> Result<Timeline, E
     Ok(Timeline {
         name: list.scenario.name().to_owned(),
         is_measured: true,
+        is_device_only: false,
         is_cut_off: false,
         rounded: None,
         makespan: end.elapsed(),
@@ -127,8 +136,7 @@ fn check_stamps(
     // The two clocks are aligned only roughly, and drift.
     let latest = now + now.elapsed().scaled(0.1) + Duration::from_ms(1);
     for (step, run) in list.steps.iter().zip(runs) {
-        let is_kernel =
-            matches!(&step.call, DriverCall::Enqueue(command) if command.kind.is_kernel());
+        let is_kernel = step.call.command().is_some_and(|command| command.kind.is_kernel());
         let cause = match *run {
             None if is_kernel => "no times",
             Some((start, end)) if end < start => "an end before its start, as when a counter wraps",
@@ -162,11 +170,12 @@ fn is_drained(list: &CallList<'_>) -> bool {
     for (index, step) in (0..).map(StepIndex).zip(&list.steps) {
         match &step.call {
             DriverCall::Enqueue(command)
-                if command.blocking || command.kind == CommandKind::Kernel =>
+                if command.blocking
+                    || matches!(command.kind, CommandKind::Kernel | CommandKind::HostFunction) =>
             {
                 _ = open.remove(&command.queue)
             }
-            DriverCall::Enqueue(command) if !command.kind.is_marker() => {
+            DriverCall::Enqueue(command) if !matches!(command.work, Payload::Nothing) => {
                 _ = open.insert(command.queue, index)
             }
             DriverCall::Finish(queue) => {
@@ -211,6 +220,7 @@ impl fmt::Display for Measurement {
         write!(
             f,
             "{name}: median makespan {median} of {runs}; quartiles {low} to {high}, a spread of {spread:.2}%"
-        )
+        )?;
+        self.warnings.iter().try_for_each(|warning| write!(f, "\nwarning: {}", printable(warning)))
     }
 }

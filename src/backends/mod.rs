@@ -65,6 +65,10 @@ pub(crate) trait Gpu {
     fn guessed_fields(&self) -> &'static [&'static str] {
         &[]
     }
+    /// Whether it runs graphs, host functions, pageable transfers and kernels with a load.
+    fn has_cuda_features(&self) -> bool {
+        false
+    }
     /// Refuses a list that it cannot run, before touching the device.
     fn open<'p>(&self, list: &'p CallList<'p>) -> Result<Box<dyn Session + 'p>, Error>;
 }

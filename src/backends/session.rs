@@ -26,6 +26,10 @@ pub(crate) trait Session {
     fn wait(&mut self, event: StepIndex) -> Result<(), Error>;
     fn is_done(&mut self, event: StepIndex) -> Result<bool, Error>;
     fn add_callback(&mut self, event: StepIndex, stage: Stage) -> Result<(), Error>;
+    /// Where it could not do quite what the list asks.
+    fn warnings(&self) -> Vec<String> {
+        Vec::new()
+    }
     /// After a run: for each step, the start and end of its command, where the device tells.
     fn end(&mut self) -> Result<Vec<Option<(Time, Time)>>, Error>;
 }

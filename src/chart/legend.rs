@@ -17,6 +17,7 @@ pub(super) const STUCK: Symbol = Symbol::Band(VERMILION);
 
 pub(super) fn colour_of(kind: CommandKind) -> Colour {
     match kind.direction() {
+        None if kind == CommandKind::HostFunction => SLATE,
         None => BLUE,
         Some(Direction::Write) => ORANGE,
         Some(Direction::Read) => GREEN,

@@ -225,7 +225,7 @@ impl<'a> Lanes<'a> {
     }
 
     fn bar(&self, command: Command<'_>, label: Label) -> Option<Bar> {
-        let (start, end) = command.busy()?;
+        let (start, end) = command.run()?;
         let hangs = command.finished().is_none() && self.trace.outcome == Outcome::Deadlock;
         let colour = if hangs || command.status().opencl_code() < 0 {
             VERMILION

@@ -1,5 +1,6 @@
 //! Copy engines, serial channels and in-flight windows: never over capacity, and never idle in vain.
 
+use cmdsim_models::EngineKind;
 use cmdsim_models::spec::{Arbitration, Flush, PolicyName};
 use cmdsim_sim::{Duration, Time};
 
@@ -33,9 +34,16 @@ impl Checker<'_> {
 
     pub(super) fn copy_engines(&mut self) {
         let trace = self.trace;
-        for (engine, _) in trace.plan.topology.engines().filter(|(_, engine)| !engine.is_compute) {
+        for (engine, info) in
+            trace.plan.topology.engines().filter(|(_, info)| info.kind != EngineKind::Compute)
+        {
+            let is_thread = info.kind == EngineKind::DriverThread;
+            let arbitration =
+                if is_thread { Arbitration::Fifo } else { self.spec.link.arbitration };
             let on_engine = |c: &Command<'_>| {
-                c.needs_copy_engine() && c.engine() == Some(engine) && c.arrived().is_some()
+                (is_thread || c.needs_copy_engine())
+                    && c.engine() == Some(engine)
+                    && c.arrived().is_some()
             };
             let mut transfers: Vec<_> = trace.commands().filter(on_engine).collect();
             let span =
@@ -63,17 +71,17 @@ impl Checker<'_> {
                     "waited for an idle copy engine",
                 );
                 free_at = free_at.max(end);
-                if self.spec.link.arbitration != Arbitration::Sticky {
-                    self.check_turn(transfer, &transfers[position + 1..]);
+                if arbitration != Arbitration::Sticky {
+                    self.check_turn(arbitration, transfer, &transfers[position + 1..]);
                 }
             }
         }
     }
 
-    fn check_turn(&mut self, chosen: Command<'_>, later: &[Command<'_>]) {
+    fn check_turn(&mut self, arbitration: Arbitration, chosen: Command<'_>, later: &[Command<'_>]) {
         // Looking only so far ahead keeps the check linear.
         const COMPARED: usize = 64;
-        let rank_of = |transfer: Command<'_>| match self.spec.link.arbitration {
+        let rank_of = |transfer: Command<'_>| match arbitration {
             Arbitration::Fifo => Some((0, transfer.arrived()?, transfer.id().0)),
             _ => self.rank(transfer, transfer.solo_time()),
         };

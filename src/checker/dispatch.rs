@@ -2,13 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use cmdsim_models::{CommandId, Demand, Placed, Share, Wave, WaveId};
+use cmdsim_models::{CommandId, Demand, Kernel, Load, Placed, Share, Wave, WaveId};
 use cmdsim_sim::Time;
 
 use super::capacity::Rank;
 use super::{Checker, Invariant};
 use crate::program::Injected;
-use crate::reference::timing::{group_needs, kernel_alone, unit_has};
+use crate::reference::timing::{group_needs, is_timed, kernel_alone, split, unit_has};
 
 const MILLION: u64 = 1_000_000;
 
@@ -30,9 +30,11 @@ struct ReadyCommand {
 }
 
 /// What is in use: threads, groups, memory and registers of each unit, and millionths of all.
-struct Load {
+struct InUse {
     units: Vec<[u64; 4]>,
     shared: u64,
+    /// For each unit: the kernels with a load that have run on it, with their groups there now.
+    loaded: Vec<BTreeMap<KernelId, u64>>,
 }
 
 impl Checker<'_> {
@@ -44,7 +46,9 @@ impl Checker<'_> {
             });
         };
         self.wave_times(placed);
-        let mut load = Load { units: vec![[0; 4]; self.spec.units.count as usize], shared: 0 };
+        let count = self.spec.units.count as usize;
+        let mut load =
+            InUse { units: vec![[0; 4]; count], shared: 0, loaded: vec![BTreeMap::new(); count] };
         let mut waiting = BTreeMap::<KernelId, ReadyCommand>::new();
         let mut by_rank = BTreeSet::new();
         for (now, instant) in self.instants(placed).into_iter().filter(|(now, _)| *now <= trace.end)
@@ -85,9 +89,9 @@ impl Checker<'_> {
 
             let Some(&(rank, front)) = by_rank.first() else { continue };
             let is_stuck = match rank {
-                Some(_) => !self.fits(&load, waiting[&front].demand),
+                Some(_) => !self.fits(&load, front, waiting[&front].demand),
                 // Whichever the policy put first, that one does not fit.
-                None => waiting.values().any(|kernel| !self.fits(&load, kernel.demand)),
+                None => waiting.iter().any(|(&id, kernel)| !self.fits(&load, id, kernel.demand)),
             };
             self.expect_of(
                 trace.at(front.0),
@@ -114,37 +118,23 @@ impl Checker<'_> {
         }
     }
 
-    /// Each wave runs for its kernel's time, and a command ends with its last wave.
-    fn wave_times(&mut self, mut placed: &[Placed]) {
-        let (trace, units) = (self.trace, self.spec.units);
-        let mut last_ends = BTreeMap::<CommandId, Time>::new();
-        for (id, wave) in (0..).map(WaveId).zip(&trace.waves) {
-            let (command, own) = (trace.at(wave.command), Placed::take_wave(&mut placed, id));
-            let time = command.kernels().nth(wave.kernel.into()).map(|kernel| kernel.time);
-            let is_crowded = units.crowd.is_some_and(|most| own.iter().any(|at| at.groups > most));
-            let time = time.map(|time| time + units.crowd_delay.min(time).times(is_crowded.into()));
-            let is_right = self.hangs(wave.command) || time == Some(wave.end.since(wave.start));
-            self.expect_of(command, is_right, Invariant::Stages, "has a wave of the wrong length");
-            let last = last_ends.entry(wave.command).or_default();
-            *last = wave.end.max(*last);
-        }
-        for (id, last) in last_ends {
-            let is_right = trace.at(id).finished().is_none_or(|end| end == last);
-            self.expect_of(
-                trace.at(id),
-                is_right,
-                Invariant::Stages,
-                "did not end with its groups",
-            );
-        }
-    }
-
-    fn hangs(&self, id: CommandId) -> bool {
+    pub(super) fn hangs(&self, id: CommandId) -> bool {
         self.trace.program.faults.get(&self.trace.instance(id.into())) == Some(&Injected::Hang)
     }
 
+    pub(super) fn kernel_of(&self, wave: &Wave) -> Option<Kernel> {
+        self.trace.at(wave.command).kernels().nth(wave.kernel.into())
+    }
+
     fn demand(&self, wave: &Wave) -> Option<Demand> {
-        self.trace.at(wave.command).kernels().nth(wave.kernel.into()).map(|kernel| kernel.demand)
+        self.kernel_of(wave).map(|kernel| kernel.demand)
+    }
+
+    /// The local memory that a kernel has its units set to, if it has a load.
+    fn split(&self, (command, position): KernelId) -> Option<u64> {
+        let kernel = self.trace.at(command).kernels().nth(position.into())?;
+        let Demand::Groups(grid) = kernel.demand else { return None };
+        (kernel.load != Load::NONE && !self.hangs(command)).then(|| split(self.spec, &grid))
     }
 
     fn instants<'a>(&self, mut placed: &'a [Placed]) -> BTreeMap<Time, Instant<'a>>
@@ -170,6 +160,11 @@ impl Checker<'_> {
         for (index, wave) in (0..).zip(&self.trace.waves) {
             let own = Placed::take_wave(&mut placed, WaveId(index));
             let freed = match self.demand(wave) {
+                Some(Demand::Groups(_))
+                    if self.kernel_of(wave).is_some_and(|own| is_timed(&own)) =>
+                {
+                    wave.end
+                }
                 Some(Demand::Groups(_)) => wave.end + self.spec.units.turnaround,
                 Some(Demand::Share(Share::NONE)) | None => continue,
                 Some(Demand::Share(_)) => wave.end,
@@ -180,13 +175,21 @@ impl Checker<'_> {
         instants
     }
 
-    fn apply(&self, load: &mut Load, wave: &Wave, placed: &[Placed], change: fn(u64, u64) -> u64) {
+    fn apply(&self, load: &mut InUse, wave: &Wave, placed: &[Placed], change: fn(u64, u64) -> u64) {
         match self.demand(wave) {
             Some(Demand::Share(share)) => load.shared = change(load.shared, share.0.into()),
             Some(Demand::Groups(grid)) => {
+                let id = Some((wave.command, wave.kernel)).filter(|&id| self.split(id).is_some());
                 for (spot, unit) in
                     placed.iter().flat_map(|spot| spot.units().map(move |unit| (spot, unit)))
                 {
+                    if let Some(id) = id {
+                        load.loaded[unit].retain(|&(other, _), &mut groups| {
+                            groups > 0 || self.trace.record(other).finished.or_never() >= wave.start
+                        });
+                        let groups = load.loaded[unit].entry(id).or_default();
+                        *groups = change(*groups, spot.groups.into());
+                    }
                     for (used, need) in
                         load.units[unit].iter_mut().zip(group_needs(self.spec, &grid))
                     {
@@ -201,7 +204,7 @@ impl Checker<'_> {
     /// For each unit, whether it could take this much more.
     fn room<'a>(
         &self,
-        load: &'a Load,
+        load: &'a InUse,
         need: [u64; 4],
         share: u64,
     ) -> impl Iterator<Item = bool> + use<'a> {
@@ -214,11 +217,17 @@ impl Checker<'_> {
         })
     }
 
-    fn fits(&self, load: &Load, demand: Demand) -> bool {
+    fn fits(&self, load: &InUse, id: KernelId, demand: Demand) -> bool {
         match demand {
             Demand::Share(share) => self.room(load, [0; 4], share.0.into()).all(|fits| fits),
             Demand::Groups(grid) => {
-                self.room(load, group_needs(self.spec, &grid), 0).any(|fits| fits)
+                let is_open = |there: &BTreeMap<KernelId, u64>| {
+                    let running = there.iter().filter(|(_, groups)| **groups > 0);
+                    let widest = running.filter_map(|(&other, _)| self.split(other)).max();
+                    widest.is_none() || self.split(id) <= widest || there.contains_key(&id)
+                };
+                let room = self.room(load, group_needs(self.spec, &grid), 0);
+                room.zip(&load.loaded).any(|(fits, there)| fits && is_open(there))
             }
         }
     }

@@ -126,9 +126,7 @@ impl<R: Rng> Generator<R> {
         let threads: Vec<_> = threads.collect();
         scenario.set(Key::Threads, (!threads.is_empty()).then_some(threads));
         let mut victims = self.foreign.clone();
-        victims.retain(|known| {
-            known.kind.is_command() && !matches!(known.kind, Kind::Marker | Kind::Barrier)
-        });
+        victims.retain(|known| known.kind.can_fail());
         if !victims.is_empty() && self.wild(30) {
             let (victim, hangs) = (self.pick(&victims), self.chance(50));
             let fault = RonStruct::new(Kind::Fault)
@@ -207,6 +205,7 @@ impl<R: Rng> Generator<R> {
 
     fn step(&mut self, steps: &mut Vec<RonStruct>) {
         let step = match self.below(100) {
+            0..5 if self.is_wild() => self.graph_launch(),
             0..50 => self.command(),
             50..58 => RonStruct::new(Kind::Work).with(Key::Time, self.time()),
             58..64 => {
@@ -300,18 +299,64 @@ impl<R: Rng> Generator<R> {
         repeat.with(Key::Steps, steps)
     }
 
+    fn graph_launch(&mut self) -> RonStruct {
+        let (after, mut names) =
+            (Vec::from_iter(self.reference().filter(|_| self.chance(40))), Vec::new());
+        let mut commands = Vec::new();
+        for _ in 0..=self.below(7) {
+            let listed = if names.is_empty() { 0 } else { self.pick(&[0, 1, 1, 1, 2, 3]) };
+            let parents =
+                (0..listed).map(|_| self.pick(&names[names.len().saturating_sub(3)..])).collect();
+            commands.push(self.any_command(Some(parents)));
+            names.extend(self.known.last().map(|known| known.name.clone()));
+        }
+        if self.chance(30) {
+            commands.reverse();
+        }
+        let launch = if self.chance(70) {
+            self.declare(Kind::GraphLaunch)
+        } else {
+            RonStruct::new(Kind::GraphLaunch)
+        };
+        launch.with(Key::Queue, self.queue()).with(Key::After, after).with(Key::Commands, commands)
+    }
+
     fn command(&mut self) -> RonStruct {
-        use Kind::{Barrier, Copy, Fill, Kernel, Map, Marker, Read, Task, Unmap, Write};
+        self.any_command(None)
+    }
+
+    /// In a graph, it has these parents and no queue.
+    fn any_command(&mut self, parents: Option<Vec<String>>) -> RonStruct {
+        use Kind::{
+            Barrier, Copy, Fill, HostFunction, Kernel, Map, Marker, Read, Task, Unmap, Write,
+        };
         let kinds = [
-            Kernel, Kernel, Kernel, Kernel, Kernel, Write, Read, Copy, Fill, Marker, Marker,
-            Barrier, Task, Map, Unmap,
+            Kernel,
+            Kernel,
+            Kernel,
+            Kernel,
+            Kernel,
+            Write,
+            Read,
+            Copy,
+            Fill,
+            Marker,
+            Marker,
+            Barrier,
+            Task,
+            Map,
+            Unmap,
+            HostFunction,
         ];
         let kind = self.pick(&kinds[..if self.is_wild() { kinds.len() } else { 12 }]);
         // PoCL lets a barrier with a wait list overtake an earlier barrier.
         let listed =
             if kind == Barrier && !self.is_wild() { 0 } else { self.pick(&[0, 0, 1, 1, 2]) };
-        let after: Vec<_> = (0..listed).filter_map(|_| self.reference()).collect();
-        let mut command = self.declare(kind).with(Key::Queue, self.queue()).with(Key::After, after);
+        let has_own_call = parents.is_none();
+        let after =
+            parents.unwrap_or_else(|| (0..listed).filter_map(|_| self.reference()).collect());
+        let command = self.declare(kind).with(Key::Queue, has_own_call.then(|| self.queue()));
+        let mut command = command.with(Key::After, after);
         command.set(Key::Priority, self.wild(15).then(|| self.pick(&[-2, 0, 3])));
         if self.wild(6) {
             let key = self.pick(&[Key::CallTime, Key::Latency, Key::Gap, Key::NotBefore]);
@@ -331,18 +376,26 @@ impl<R: Rng> Generator<R> {
                 command.with(Key::Kernels, kernels)
             }
             Marker | Barrier => command,
-            _ if self.wild(40) => command.with(Key::Time, self.time()),
+            _ if kind == HostFunction || self.wild(40) => command.with(Key::Time, self.time()),
             _ => {
-                let blocks = !self.in_callback && self.unset.is_empty() && self.wild(15);
-                command
-                    .with(Key::Size, self.pick(&["10kB", "20kB", "50kB"]))
-                    .with(self.pick(&[Key::Blocking, Key::Pageable]), blocks.then_some(true))
+                let blocks =
+                    has_own_call && !self.in_callback && self.unset.is_empty() && self.wild(30);
+                command.with(Key::Size, self.pick(&["10kB", "20kB", "50kB"])).with(
+                    self.pick(&[Key::Blocking, Key::Pageable, Key::Pageable]),
+                    blocks.then_some(true),
+                )
             }
         }
     }
 
     fn kernel(&mut self, kernel: RonStruct) -> RonStruct {
-        if !self.wild(45) {
+        let load = self.wild(40).then(|| {
+            let [compute, memory] =
+                [(); 2].map(|()| Node::bare(self.pick(&[0.0, 0.1, 0.3, 0.6, 0.85, 1.0])));
+            vec![RonStruct::new(Kind::Load).with(Key::Compute, compute).with(Key::Memory, memory)]
+        });
+        let kernel = kernel.with(Key::Load, load);
+        if !self.wild(50) {
             return kernel
                 .with(Key::Time, self.time())
                 .with(Key::Share, Node::bare(self.pick(&[0.0, 0.25, 0.3, 0.5, 1.0])));
@@ -350,7 +403,7 @@ impl<R: Rng> Generator<R> {
         kernel
             .with(Key::Groups, self.pick(&[1, 2, 3, 5, 9, 40]))
             .with(Key::GroupSize, self.pick(&[1, 33, 256, 768, 1024]))
-            .with(Key::GroupTime, self.time())
+            .with(self.pick(&[Key::GroupTime, Key::Time]), self.time())
             .with(Key::LocalMemory, self.chance(30).then(|| self.pick(&["8KiB", "100KiB"])))
             .with(Key::Registers, self.chance(20).then(|| self.pick(&[16, 64])))
     }
@@ -371,6 +424,13 @@ impl<R: Rng> Generator<R> {
             ("units.staggered", 25, YES),
             ("units.crowd", 20, &["2"]),
             ("units.crowd_delay", 70, DELAYS),
+            ("units.splits", 40, &["8KiB, 64KiB, 228KiB"]),
+            ("contention.compute", 50, &["0.3", "0.9"]),
+            ("contention.memory", 50, &["0.2", "0.7"]),
+            ("contention.bandwidth", 40, &["0.8"]),
+            ("link.staging", 60, &["10kB", "20kB", "1MiB"]),
+            ("link.staged_write", 70, &["5GB/s", "20GB/s"]),
+            ("link.staged_read", 70, &["4GB/s", "20GB/s"]),
             ("link.engines", 30, &["1"]),
             ("link.duplex", 30, &["0.5", "0.9"]),
             ("link.arbitration", 35, &["sticky", "fifo"]),

@@ -318,7 +318,7 @@ impl<'a> Walk<'_, 'a> {
         }
         let backlog = spec.backlog.filter(|_| !matches!(trace.flush_policy(), Flush::Window(_)));
         let sent = self.sent.entry(request.queue).or_default();
-        if backlog == Some(sent.backlog.len() as u32) {
+        if backlog == Some(sent.backlog.len() as u32) && !request.has_no_call() {
             let room = sent.backlog.peek().map(|end| end.0).unwrap_or_default();
             self.clock = self.clock.max(TimeBounds::at(room));
         }
@@ -340,6 +340,10 @@ impl<'a> Walk<'_, 'a> {
         }
         if request.blocks(spec) {
             self.wait(&[command.event()], None, None);
+        } else if let Some((_, Some(rest))) = request.staging(spec) {
+            let start = command.started().or(command.finished()).unwrap_or(Time::MAX);
+            self.clock =
+                self.clock.max(TimeBounds::at(start)).after(rest).or_later_if(self.may_park);
         }
         let returned = command.record().returned.get();
         self.arrive(returned, || format!("the return from the call of {}", command.name()))

@@ -114,7 +114,7 @@ impl Checker<'_> {
             entries.push(entry);
             // One that fails without running may never enter, and may let those behind it in early.
             let is_sure = trace.failures.is_empty() && command.record().state != State::Queued;
-            if is_sure && command.kind().direction().is_none() {
+            if is_sure && command.kind().takes_a_channel() {
                 let left = command.arrived().unwrap_or(Time::MAX);
                 entered.push((command.queue_id().0 % count, entry, left, command.id()));
             }

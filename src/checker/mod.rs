@@ -21,6 +21,7 @@ mod redundant;
 mod stages;
 #[cfg(test)]
 mod ties;
+mod waves;
 
 use std::sync::Arc;
 
@@ -108,6 +109,7 @@ pub fn verify(scenario: &Scenario, trace: &Trace) -> Vec<Violation> {
     checker.windows();
     checker.serial_channels();
     checker.compute_units();
+    checker.slowdowns();
     checker.callbacks();
     checker.outcome();
     checker.violations

@@ -1,6 +1,6 @@
 //! One command's own times: its stages, its duration and its ticks.
 
-use cmdsim_models::{Amount, Demand, Kernel, Share};
+use cmdsim_models::{Amount, Demand, Kernel, Load, Share};
 use cmdsim_sim::{Duration, Time};
 
 use super::{Checker, Invariant};
@@ -51,8 +51,10 @@ impl Checker<'_> {
                     let slowest = (alone + slack).scaled(1.0 / spec.link.duplex.fraction());
                     (alone - slack..=slowest).contains(&duration)
                 }
-                (_, [] | [Kernel { demand: Demand::Share(_), .. }]) => duration == alone,
-                // The others may wait for room, so each of their waves is checked by itself.
+                (_, [] | [Kernel { demand: Demand::Share(_), load: Load::NONE, .. }]) => {
+                    duration == alone
+                }
+                // The others may wait for room or be slowed, so each of their waves is checked by itself.
                 _ => duration >= alone,
             };
             self.expect_of(command, is_right, Invariant::Stages, "did not run for its time");

@@ -54,7 +54,7 @@ struct WhatIfs {
     /// Commands that match, by name, label or a range around them, take FACTOR times as long
     #[arg(long, value_name = "REGEX=FACTOR")]
     scale: Vec<String>,
-    /// Host work and calls take FACTOR times as long; 0 is like a CUDA graph
+    /// Host work and calls take FACTOR times as long
     #[arg(long, value_name = "FACTOR", allow_hyphen_values = true)]
     scale_host: Option<f64>,
     /// The host waits for the device only the last time
@@ -75,6 +75,12 @@ struct WhatIfs {
     /// Each run of matching kernels becomes one launch
     #[arg(long, value_name = "REGEX")]
     fuse: Vec<String>,
+    /// Matching launches are replayed as a CUDA graph; . matches all
+    #[arg(long, value_name = "REGEX")]
+    graph: Vec<String>,
+    /// Pageable transfers become pinned
+    #[arg(long)]
+    pin: bool,
 }
 
 /// A scenario before its what-ifs.
@@ -176,18 +182,30 @@ impl Options {
     }
 
     pub fn what_ifs(&self) -> Result<Vec<WhatIf>, Error> {
-        let WhatIfs { scale, scale_host, drop_syncs, overlap, scale_work, drop_sync, remove, fuse } =
-            &self.what_ifs;
+        let WhatIfs {
+            scale,
+            scale_host,
+            drop_syncs,
+            overlap,
+            scale_work,
+            drop_sync,
+            remove,
+            fuse,
+            graph,
+            pin,
+        } = &self.what_ifs;
         let mut all =
             Vec::from_iter(scale.iter().map(|text| factored("--scale", text, WhatIf::scale)));
         all.extend(
             scale_work.iter().map(|text| factored("--scale-work", text, WhatIf::scale_work)),
         );
+        all.extend(pin.then(|| Ok(WhatIf::pin())));
         all.extend(scale_host.map(WhatIf::scale_host));
         all.extend(drop_sync.iter().map(|regex| WhatIf::drop_sync(regex)));
         all.extend(remove.iter().map(|regex| WhatIf::remove(regex)));
         all.extend(drop_syncs.then(|| Ok(WhatIf::drop_syncs())));
         all.extend(fuse.iter().map(|regex| WhatIf::fuse(regex)));
+        all.extend(graph.iter().map(|regex| WhatIf::graph(regex)));
         all.extend(overlap.iter().map(|regex| WhatIf::overlap(regex)));
         all.into_iter().collect()
     }
@@ -225,7 +243,7 @@ impl Options {
         if variant.changes_the_device() && scenario.program.is_replay() {
             terminal::paragraph(
                 "  ",
-                "warning: replayed commands keep their recorded times, so a device's speeds and costs change nothing; \
+                "warning: replayed commands keep their recorded times, so a device changes only what a what-if brings about; \
                  use a what-if, such as --scale HtoD=0.5 for a faster link",
             );
         }

@@ -90,7 +90,8 @@ impl From<CommandKind> for CommandType {
             CommandKind::Fill => Self::FillBuffer,
             CommandKind::Map => Self::MapBuffer,
             CommandKind::Unmap => Self::UnmapMemObject,
-            CommandKind::Marker => Self::Marker,
+            CommandKind::Marker | CommandKind::GraphLaunch => Self::Marker,
+            CommandKind::HostFunction => Self::NativeKernel,
             CommandKind::Barrier => Self::Barrier,
         }
     }

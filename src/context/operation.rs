@@ -1,11 +1,13 @@
 //! What to enqueue, and on what kind of queue.
 
 use cmdsim_models::spec::Spec;
-use cmdsim_models::{Amount, Demand, Grid, Kernel, Share};
+use cmdsim_models::{Amount, Demand, Grid, Kernel, Load, Share, TimeOf};
 use cmdsim_sim::Duration;
 
 use super::CallError;
-use crate::program::command::{Access, Attributes, Body, CommandKind, TASK_KERNEL_LIMIT};
+use crate::program::command::{
+    Access, Attributes, Body, CommandKind, Factor, GraphRole, TASK_KERNEL_LIMIT,
+};
 use crate::program::{Injected, Queue, check_fit};
 use crate::runtime::BufferUse;
 use crate::trace::Event;
@@ -55,6 +57,7 @@ pub struct KernelSpec {
     time: Duration,
     /// Or what is wrong with it, which the enqueue reports.
     demand: Result<Demand, &'static str>,
+    load: Load,
     buffers: Vec<(String, Access)>,
 }
 
@@ -65,18 +68,34 @@ impl KernelSpec {
             name: None,
             time,
             demand: Share::new(share).map(Demand::Share).ok_or("a share is from 0 to 1"),
+            load: Load::NONE,
             buffers: Vec::new(),
         }
     }
 
     /// Work-groups of `group_size` threads, each running for `group_time`.
     pub fn groups(groups: u32, group_size: u32, group_time: Duration) -> Self {
-        let grid = Grid { groups, group_size, local_memory: 0, registers: 0 };
+        let grid =
+            Grid { groups, group_size, local_memory: 0, registers: 0, time_of: TimeOf::Group };
         Self {
             demand: (groups > 0 && group_size > 0)
                 .then_some(Demand::Groups(grid))
                 .ok_or("a kernel has at least one group of one thread"),
             ..group_time.into()
+        }
+    }
+
+    /// Work-groups of `group_size` threads that together take `time`, alone on the device, as a profiler reports.
+    pub fn timed(time: Duration, groups: u32, group_size: u32) -> Self {
+        Self::groups(groups, group_size, time)
+            .regrid(|grid| Grid { time_of: TimeOf::Kernel, ..grid })
+    }
+
+    /// The shares of the device's peak compute and memory bandwidth that it uses when alone, each from 0 to 1.
+    pub fn load(self, compute: f64, memory: f64) -> Self {
+        match Share::new(compute).zip(Share::new(memory)) {
+            Some((compute, memory)) => Self { load: Load::new(compute, memory), ..self },
+            None => Self { demand: Err("a load is from 0 to 1"), ..self },
         }
     }
 
@@ -128,9 +147,12 @@ impl From<Duration> for KernelSpec {
 pub struct Operation {
     kind: CommandKind,
     kernels: Vec<KernelSpec>,
-    bytes: u64,
+    amount: Amount,
+    pageable: bool,
     priority: Option<i32>,
     fault: Option<Injected>,
+    /// Only calibration's tests set it.
+    pub(crate) graph: Option<GraphRole>,
     pub(super) name: String,
     pub(super) label: String,
     pub(super) after: Vec<Event>,
@@ -141,7 +163,7 @@ macro_rules! transfers {
     ($($(#[$doc:meta])* $method:ident: $kind:ident,)*) => {$(
         $(#[$doc])*
         pub fn $method(bytes: u64) -> Self {
-            Self { bytes, ..Self::new(CommandKind::$kind) }
+            Self { amount: Amount::Bytes(bytes), ..Self::new(CommandKind::$kind) }
         }
     )*};
 }
@@ -151,9 +173,11 @@ impl Operation {
         Self {
             kind,
             kernels: Vec::new(),
-            bytes: 0,
+            amount: Amount::Time(Duration::ZERO),
+            pageable: false,
             priority: None,
             fault: None,
+            graph: None,
             name: String::new(),
             label: String::new(),
             after: Vec::new(),
@@ -184,6 +208,11 @@ impl Operation {
         map: Map,
         /// Giving a mapped buffer back.
         unmap: Unmap,
+    }
+
+    /// A function that runs for this long on the driver's thread, and holds its queue meanwhile.
+    pub fn host_function(time: Duration) -> Self {
+        Self { amount: Amount::Time(time), ..Self::new(CommandKind::HostFunction) }
     }
 
     /// Ends after its wait list, or without one after all earlier commands of its queue.
@@ -218,9 +247,14 @@ impl Operation {
         Self { priority: Some(priority), ..self }
     }
 
-    /// The enqueue returns only when the command has ended, as for pageable memory too.
+    /// The enqueue returns only when the command has ended.
     pub fn blocking(self) -> Self {
         Self { blocking: true, ..self }
+    }
+
+    /// A transfer to or from host memory that is not pinned.
+    pub fn pageable(self) -> Self {
+        Self { pageable: self.kind.crosses_link(), ..self }
     }
 
     /// It hangs, until the watchdog resets it.
@@ -234,10 +268,12 @@ impl Operation {
     }
 
     pub(super) fn describe(&self, device: &Spec) -> Result<(Amount, Attributes), CallError> {
-        const NO_TIME: Amount = Amount::Time(Duration::ZERO);
         let kernels = self.kernels.iter().map(|spec| {
-            let kernel =
-                Kernel { time: spec.time, demand: spec.demand.map_err(CallError::invalid)? };
+            let kernel = Kernel {
+                time: spec.time,
+                demand: spec.demand.map_err(CallError::invalid)?,
+                load: spec.load,
+            };
             check_fit(device, &kernel).map(|_| kernel).map_err(CallError::InvalidWorkGroup)
         });
         let (body, amount) = match (self.kind, &kernels.collect::<Result<Vec<_>, _>>()?[..]) {
@@ -248,7 +284,7 @@ impl Operation {
                 return Err(CallError::invalid("a marker or barrier cannot have a fault"));
             }
             (CommandKind::Kernel, [kernel]) => {
-                (Body::Kernel(kernel.demand), Amount::Time(kernel.time))
+                (Body::Kernel(kernel.demand, kernel.load), Amount::Time(kernel.time))
             }
             (CommandKind::Task, []) => {
                 return Err(CallError::invalid("a task has at least one kernel"));
@@ -262,14 +298,18 @@ impl Operation {
                     .iter()
                     .enumerate()
                     .map(|(n, spec)| spec.name.clone().unwrap_or_else(|| format!("kernel{n}")));
-                (Body::Task(kernels.into(), names.collect()), NO_TIME)
+                (Body::Task(kernels.into(), names.collect()), self.amount)
             }
-            (kind, _) => kind.direction().map_or((Body::Marker, NO_TIME), |direction| {
-                (Body::transfer(direction, true), Amount::Bytes(self.bytes))
-            }),
+            (CommandKind::HostFunction, _) => (Body::HostFunction, self.amount),
+            (kind, _) => {
+                let (pageable, scale) = (self.pageable, Factor::new(1.0));
+                let transfer =
+                    |direction| Body::Transfer { direction, exclusive: true, pageable, scale };
+                (kind.direction().map_or(Body::Marker, transfer), self.amount)
+            }
         };
-        let Self { kind, priority, blocking, fault, .. } = *self;
-        Ok((amount, Attributes { priority, blocking, fault, ..Attributes::new(kind, body) }))
+        let Self { kind, priority, blocking, fault, graph, .. } = *self;
+        Ok((amount, Attributes { priority, blocking, fault, graph, ..Attributes::new(kind, body) }))
     }
 
     pub(super) fn buffers(&self) -> Vec<BufferUse> {

@@ -70,7 +70,7 @@ impl Trace {
         };
         let fill = match command.kind() {
             _ if has_failed => "#f3c2a0",
-            kind if kind.is_marker() || !status.is_done() => "#eeeeee",
+            kind if !kind.is_device_work() || !status.is_done() => "#eeeeee",
             kind if kind.direction().is_some() => "#fae6b8",
             _ => "#c5e0f0",
         };

@@ -8,11 +8,13 @@ mod handover;
 mod json;
 mod kineto;
 mod launchers;
+mod load;
 mod mend;
 mod missing;
 mod nesting;
 mod nsight;
 mod program;
+mod properties;
 mod recording;
 mod repair;
 mod role;
@@ -111,7 +113,10 @@ impl Import {
                 .filter(|(_, last)| last.eq_ignore_ascii_case(ending))
                 .map_or(name, |(stem, _)| stem)
         });
-        let mut emitter = emit::Emitter::new(&program, &recording, typical, nesting, range, name);
+        let gpu = recording.gpus.get(&recording.gpu).cloned().unwrap_or_default();
+        let (device, fields) = gpu.device(emit::pinned_pace(&program, &recording));
+        let mut emitter =
+            emit::Emitter::new(&program, &recording, typical, nesting, range, name, &device);
 
         if emitter.makespan() > Duration::LIMIT {
             return Err(Error::limit(format!(
@@ -122,8 +127,8 @@ impl Import {
         let timeline = emitter.timeline(name);
         let caveats = missing::caveats(&program, &recording);
         caveats.iter().for_each(|caveat| emitter.builder.add_caveat(caveat.clone()));
-        let gpu = recording.gpu_names.get(&recording.gpu);
-        emitter.builder.set_recorded_on(gpu.filter(|name| !name.trim().is_empty()).cloned());
+        emitter.builder.set_recorded_on(Some(gpu.name).filter(|name| !name.trim().is_empty()));
+        emitter.builder.set_recorded_device(fields);
         emitter.builder.set_name(name.replace(['{', '}'], "_"));
         let unexplained = (!emitter.unexplained.is_empty()).then(|| {
             let (delays, total) = (count(emitter.unexplained.len(), "long delay"), emitter.unexplained.iter().copied().sum::<Duration>());
@@ -139,7 +144,7 @@ impl Import {
             .chain(caveats.iter().map(|caveat| format!("warning: {caveat}")))
             .collect();
         drop((program, recording));
-        Ok(Self { scenario: Scenario::of(builder.build()?), recording: timeline, notes })
+        Ok(Self { scenario: Scenario::of(builder.build()?, device), recording: timeline, notes })
     }
 
     /// The recovered program. Its [text](Scenario::text) can be saved and edited.

@@ -3,15 +3,17 @@
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 
+use cmdsim_models::Grid;
 use foldhash::HashMap;
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, OpenFlags, Row};
 use tempfile::NamedTempFile;
 
 use super::json::SIZE_LIMIT;
+use super::properties::GpuProperties;
 use super::recording::{
     Correlation, GpuActivity, HostThread, Nanos, Note, Process, RecordedCall, Recording, Span,
-    StreamId, SyncRecord,
+    StreamId, SyncRecord, launch_shape,
 };
 use crate::input::{self, Error, ErrorKind};
 use crate::program::command::CommandKind;
@@ -172,7 +174,22 @@ impl<'d> Export<'d> {
 
     fn gpus(&self, recording: &mut Recording) -> rusqlite::Result<usize> {
         self.each("TARGET_INFO_GPU", |row| {
-            recording.gpu_names.insert(id(row, "cuDevice").or(id(row, "id"))?, text(row, "name")?);
+            let figure = |column| number(row, column).and_then(|figure| u32::try_from(figure).ok());
+            let gpu = GpuProperties {
+                id: id(row, "cuDevice").or(id(row, "id"))?,
+                name: text(row, "name")?,
+                compute_major: figure("computeMajor").unwrap_or(0),
+                compute_minor: figure("computeMinor").unwrap_or(0),
+                num_sms: figure("smCount"),
+                warp_size: figure("threadsPerWarp"),
+                max_threads_per_multiprocessor: figure("maxWarpsPerSm")
+                    .zip(figure("threadsPerWarp"))
+                    .and_then(|(warps, warp)| warps.checked_mul(warp)),
+                regs_per_multiprocessor: figure("maxRegistersPerSm"),
+                shared_mem_per_multiprocessor: figure("maxShmemPerSm"),
+                shared_mem_per_block: None,
+            };
+            recording.gpus.insert(gpu.id, gpu);
             Some(())
         })
     }
@@ -216,6 +233,7 @@ impl<'d> Export<'d> {
                     device,
                     correlation,
                     bytes: row.get::<_, i64>("bytes").ok().and_then(|bytes| bytes.try_into().ok()),
+                    grid: (table == "KERNEL").then(|| shape(row)).flatten(),
                     is_opaque: table == "GRAPH_TRACE",
                     ..GpuActivity::new(kind, name, (start, end), process, stream)
                 });
@@ -297,4 +315,14 @@ impl<'d> Export<'d> {
         })?;
         Ok(())
     }
+}
+
+fn shape(row: &Row<'_>) -> Option<Grid> {
+    let size = |sides: [&str; 3]| {
+        sides.into_iter().try_fold(1i64, |size, side| size.checked_mul(number(row, side)?))
+    };
+    let memory = ["staticSharedMemory", "dynamicSharedMemory"]
+        .map(|column| number(row, column).unwrap_or(0));
+    let sizes = [["gridX", "gridY", "gridZ"], ["blockX", "blockY", "blockZ"]].map(size);
+    launch_shape(sizes, number(row, "registersPerThread"), memory[0].checked_add(memory[1]))
 }

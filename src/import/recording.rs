@@ -3,8 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use cmdsim_models::{Grid, TimeOf};
 use foldhash::{HashMap, HashSet};
 
+use super::properties::GpuProperties;
 use crate::input::count;
 use crate::program::command::CommandKind;
 use crate::program::range::RangeKind;
@@ -35,8 +37,31 @@ impl StreamId {
 }
 
 /// The operator that a call was made in, or that a command came from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct OperatorId(pub i64);
+
+/// An operator's name, and the JSON of its inputs' dimensions and types.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct OperatorInputs(pub [Name; 3]);
+
+/// A kernel's launch shape, unless a figure of it is missing or cannot be.
+pub(super) fn launch_shape(
+    [groups, group_size]: [Option<i64>; 2],
+    registers: Option<i64>,
+    local_memory: Option<i64>,
+) -> Option<Grid> {
+    let [groups, group_size] =
+        [groups, group_size].map(|count| count?.try_into().ok().filter(|&count| count > 0));
+    let [registers, local_memory] =
+        [registers, local_memory].map(|amount| amount.unwrap_or(0).try_into().ok());
+    Some(Grid {
+        groups: groups?,
+        group_size: group_size?,
+        registers: registers?,
+        local_memory: local_memory?,
+        time_of: TimeOf::Kernel,
+    })
+}
 
 /// What ties a call to the GPU work that it launched.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -55,6 +80,7 @@ pub(super) struct GpuActivity {
     pub correlation: Option<Correlation>,
     pub operator: Option<OperatorId>,
     pub bytes: Option<u64>,
+    pub grid: Option<Grid>,
     /// Whether it is a whole graph, whose kernels were not recorded.
     pub is_opaque: bool,
 }
@@ -78,6 +104,7 @@ impl GpuActivity {
             correlation: None,
             operator: None,
             bytes: None,
+            grid: None,
             is_opaque: false,
         }
     }
@@ -128,8 +155,8 @@ pub(super) struct Recording {
     pub process_names: BTreeMap<Process, String>,
     /// Whether the profiler was collecting counters, which replaces kernel times.
     pub has_counters: bool,
-    /// What the driver calls each device.
-    pub gpu_names: BTreeMap<i64, String>,
+    pub gpus: BTreeMap<i64, GpuProperties>,
+    pub inputs: HashMap<OperatorId, OperatorInputs>,
     pub notes: Notes,
     names: Vec<Arc<str>>,
     ids: HashMap<Arc<str>, Name>,

@@ -74,6 +74,10 @@ impl Builder {
         self.program.recorded_on = gpu;
     }
 
+    pub fn set_recorded_device(&mut self, fields: Vec<(String, String)>) {
+        self.program.recorded_device = fields;
+    }
+
     pub fn add_caveat(&mut self, caveat: String) {
         self.program.caveats.push(caveat);
     }

@@ -37,6 +37,11 @@ impl Program {
         Ok(())
     }
 
+    /// Has a step's groups checked against the device, but leaves their waves out of the count.
+    pub(super) fn note_grid(&mut self, step: StepId) {
+        self.size.gridded.push((step, 0));
+    }
+
     pub fn too_many_waves(&self, place: Place) -> Error {
         let fault = place.fault(format!("this is over the limit of {}", count(WAVE_LIMIT, "wave")));
         self.error(vec![fault.help("give long kernels a `time` instead of groups")])

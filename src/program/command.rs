@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use cmdsim_models::{Amount, Demand, Direction, Kernel, QueueId, Transfer, Work};
+use cmdsim_models::{
+    Amount, Demand, Direction, EngineId, Grid, Kernel, Load, QueueId, Routes, Transfer, Work,
+};
 use cmdsim_sim::{Duration, Time};
 use foldhash::HashMap;
 
@@ -37,13 +39,30 @@ pub enum CommandKind {
     Marker,
     /// A marker that also holds back the later commands of its queue.
     Barrier,
+    /// The event of a graph, which ends when all its commands have.
+    GraphLaunch,
+    /// A function that the driver's thread runs in queue order.
+    HostFunction,
 }
 
 impl CommandKind {
     /// In any case.
     pub(crate) fn named(name: &str) -> Option<Self> {
-        use CommandKind::{Barrier, Copy, Fill, Kernel, Map, Marker, Read, Task, Unmap, Write};
-        let kinds = [Kernel, Task, Write, Read, Copy, Fill, Map, Unmap, Marker, Barrier];
+        use CommandKind::*;
+        let kinds = [
+            Kernel,
+            Task,
+            Write,
+            Read,
+            Copy,
+            Fill,
+            Map,
+            Unmap,
+            Marker,
+            Barrier,
+            GraphLaunch,
+            HostFunction,
+        ];
         kinds.into_iter().find(|&kind| <&str>::from(kind).eq_ignore_ascii_case(name))
     }
 
@@ -52,7 +71,7 @@ impl CommandKind {
             Self::Write | Self::Unmap => Some(Direction::Write),
             Self::Read | Self::Map => Some(Direction::Read),
             Self::Copy | Self::Fill => Some(Direction::Local),
-            Self::Kernel | Self::Task | Self::Marker | Self::Barrier => None,
+            _ => None,
         }
     }
 
@@ -68,7 +87,24 @@ impl CommandKind {
 
     /// Whether it only orders other commands, and occupies no engine.
     pub(crate) fn is_marker(self) -> bool {
-        matches!(self, Self::Marker | Self::Barrier)
+        matches!(self, Self::Marker | Self::Barrier | Self::GraphLaunch)
+    }
+
+    /// Whether it keeps the GPU busy.
+    pub(crate) fn is_device_work(self) -> bool {
+        !self.is_marker() && self != Self::HostFunction
+    }
+
+    pub(crate) fn takes_a_channel(self) -> bool {
+        self.is_kernel() || self.is_marker()
+    }
+
+    /// `None` for a marker.
+    pub(crate) fn engine(self, routes: &Routes) -> Option<EngineId> {
+        match self {
+            Self::HostFunction => Some(routes.driver_thread),
+            kind => (!kind.is_marker()).then(|| routes.engine(kind.direction())),
+        }
     }
 }
 
@@ -132,11 +168,13 @@ impl Descriptor {
     pub fn work<'a>(&self, attributes: &'a Attributes) -> Work<'a> {
         match attributes.body {
             Body::Marker => Work::Marker,
-            Body::Kernel(demand) => {
-                Work::Kernel(Kernel { time: Duration::from_ps(self.amount), demand })
+            Body::HostFunction => Work::HostFunction(Duration::from_ps(self.amount)),
+            Body::Kernel(demand, load) => {
+                Work::Kernel(Kernel { time: Duration::from_ps(self.amount), demand, load })
             }
             Body::Task(ref kernels, _) => Work::Task(kernels),
-            Body::Transfer { direction, exclusive, scale } => Work::Transfer(Transfer {
+            Body::Transfer { direction, exclusive, pageable, scale } => Work::Transfer(Transfer {
+                pageable,
                 direction,
                 amount: self.amount(),
                 scale: scale.get(),
@@ -156,19 +194,36 @@ pub(crate) struct Attributes {
     /// Whether it exchanges data with other devices.
     pub communication: bool,
     pub fault: Option<Injected>,
+    pub graph: Option<GraphRole>,
     pub replay: Option<Arc<Replay>>,
+}
+
+/// A command's part in the graph that it is launched with.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum GraphRole {
+    /// Its call is the launch.
+    First,
+    /// Like the first, it waits for no other command of the graph.
+    Root,
+    /// It costs the host nothing.
+    Inner,
+    /// A marker before the first, for which all roots wait. It costs nothing either.
+    Fork,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Body {
     Marker,
-    Kernel(Demand),
+    HostFunction,
+    Kernel(Demand, Load),
     /// The kernels, and their names.
     Task(Arc<[Kernel]>, Arc<[String]>),
     Transfer {
         direction: Direction,
         /// Whether it needs a copy engine.
         exclusive: bool,
+        /// Only with a size.
+        pageable: bool,
         /// On the time that its bytes take.
         scale: Factor,
     },
@@ -176,7 +231,17 @@ pub(crate) enum Body {
 
 impl Body {
     pub fn transfer(direction: Direction, exclusive: bool) -> Self {
-        Self::Transfer { direction, exclusive, scale: Factor::new(1.0) }
+        Self::Transfer { direction, exclusive, pageable: false, scale: Factor::new(1.0) }
+    }
+
+    pub fn is_pageable(&self) -> bool {
+        matches!(self, Self::Transfer { pageable: true, .. })
+    }
+
+    pub fn pin(&mut self) {
+        if let Self::Transfer { pageable, .. } = self {
+            *pageable = false;
+        }
     }
 }
 
@@ -214,6 +279,26 @@ pub(crate) struct Replay {
     pub correlation: Option<u64>,
     /// What a transfer with a recorded time moved.
     pub bytes: Option<u64>,
+    pub kernel: Option<RecordedKernel>,
+}
+
+/// What a kernel took of its GPU. Its recorded time holds the effects, so a plain replay does not use this.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct RecordedKernel {
+    pub grid: Option<Grid>,
+    pub load: Load,
+    pub source: Option<LoadSource>,
+    /// Whether no other stream's kernel ran meanwhile, so that its time is what it takes alone.
+    pub ran_alone: bool,
+}
+
+/// What a load was estimated from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::Display)]
+pub(crate) enum LoadSource {
+    /// Of its operator's inputs.
+    Shapes,
+    /// The sort of kernel that its name tells.
+    Kind,
 }
 
 impl Replay {
@@ -230,8 +315,14 @@ impl Attributes {
             blocking: false,
             communication: false,
             fault: None,
+            graph: None,
             replay: None,
         }
+    }
+
+    /// Whether its call may wait for the device.
+    pub fn may_block(&self) -> bool {
+        self.blocking || self.body.is_pageable()
     }
 
     pub fn replay(&self) -> Replay {

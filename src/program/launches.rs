@@ -3,15 +3,15 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use cmdsim_models::{Amount, Demand, Share};
+use cmdsim_models::{Amount, Demand, Load, Share};
 use cmdsim_sim::Duration;
 
-use super::command::{Attributes, Body, CommandKind, Descriptor, Replay};
+use super::command::{Attributes, Body, CommandKind, Descriptor, GraphRole, Replay};
 use super::step::{CommandStep, ReplayValue};
 use super::value::DurationValue;
 use super::{Program, Reference, Step, StepId};
 
-const NOTHING: Step = Step::Work(DurationValue::Fixed(Duration::ZERO));
+pub(super) const NOTHING: Step = Step::Work(DurationValue::Fixed(Duration::ZERO));
 
 /// A launch that costs nothing.
 fn free(replay: Replay) -> Replay {
@@ -30,8 +30,12 @@ impl Program {
         named
     }
 
+    /// Nor does it launch a graph.
     fn waits_for_nothing(&self, command: &CommandStep) -> bool {
-        command.after.is_empty() && self.attributes_of(command).replay().not_before.is_none()
+        let attributes = self.attributes_of(command);
+        command.after.is_empty()
+            && attributes.replay().not_before.is_none()
+            && attributes.graph.is_none_or(|role| role == GraphRole::Inner)
     }
 
     /// Commands, host work and waits for the device go. Markers, barriers and user events stay.
@@ -61,7 +65,7 @@ impl Program {
     fn hollow_out(&mut self, id: StepId) {
         // In an out-of-order queue a marker could wait for more than the command did.
         let (kind, body) = match self.queues.iter().any(|queue| queue.out_of_order) {
-            true => (CommandKind::Kernel, Body::Kernel(Demand::Share(Share::NONE))),
+            true => (CommandKind::Kernel, Body::Kernel(Demand::Share(Share::NONE), Load::NONE)),
             false => (CommandKind::Marker, Body::Marker),
         };
         let (command, descriptor) = self.command_mut(id);
@@ -76,8 +80,10 @@ impl Program {
             descriptor.attributes,
         );
         self.change_attributes(id, |attributes| {
-            let replay = Some(Arc::new(free(Replay { bytes: None, ..attributes.replay() })));
-            *attributes = Attributes { replay, ..Attributes::new(kind, body) };
+            let replay =
+                Some(Arc::new(free(Replay { bytes: None, kernel: None, ..attributes.replay() })));
+            *attributes =
+                Attributes { replay, graph: attributes.graph, ..Attributes::new(kind, body) };
         });
     }
 
@@ -101,7 +107,7 @@ impl Program {
                     let is_computed =
                         command.varying.as_ref().is_some_and(|varying| varying.queue.is_some());
                     let fits = matches[id.index()]
-                        && !kind.is_marker()
+                        && kind.is_device_work()
                         && !kind.crosses_link()
                         && !is_computed
                         && !self[queue].out_of_order
@@ -149,18 +155,16 @@ impl Program {
         };
         let attributes = self.attributes_of(command);
         match (self[command.descriptor].amount(), &attributes.body) {
-            (Amount::Time(time), Body::Kernel(Demand::Share(_)) | Body::Transfer { .. })
-                if !attributes.blocking =>
-            {
-                Some((time, self.waits_for_nothing(command)))
-            }
+            (
+                Amount::Time(time),
+                Body::Kernel(Demand::Share(_), Load::NONE) | Body::Transfer { .. },
+            ) if !attributes.blocking => Some((time, self.waits_for_nothing(command))),
             _ => None,
         }
     }
 
     fn launch_for_free(&mut self, id: StepId) {
-        let varying = self.command_mut(id).0.varying.as_mut();
-        if let Some(attributes) = varying.and_then(|varying| varying.attributes.as_mut()) {
+        if let Some(attributes) = self.varying_attributes(id) {
             let none = || Some(DurationValue::Fixed(Duration::ZERO));
             let kept = *attributes.replay.take().unwrap_or_default();
             attributes.replay = Some(Box::new(ReplayValue {

@@ -5,10 +5,11 @@ use std::fmt::{Result, Write};
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-use cmdsim_models::{Amount, Demand, Share};
+use cmdsim_models::{Amount, Demand, QueueId, Share};
 use cmdsim_sim::Duration;
+use foldhash::HashMap;
 
-use super::command::Body;
+use super::command::{Body, GraphRole, RecordedKernel};
 use super::range::RangeId;
 use super::step::{CommandStep, SyncCall};
 use super::value::{DurationValue, QueueValue};
@@ -59,8 +60,12 @@ impl Program {
             Origin::Rewritten(original) => original.listing(),
             Origin::Built(name, listing) => {
                 let listing = listing.get_or_init(|| {
-                    let mut printer =
-                        Printer { program: self, text: String::new(), places: Vec::new() };
+                    let mut printer = Printer {
+                        program: self,
+                        text: String::new(),
+                        places: Vec::new(),
+                        graph: None,
+                    };
                     printer.scenario().expect("a string takes any text");
                     let source = Arc::new(Source { name: name.clone(), text: printer.text });
                     Listing { source, places: printer.places }
@@ -93,6 +98,14 @@ struct Printer<'p> {
     program: &'p Program,
     text: String,
     places: Vec<Place>,
+    graph: Option<OpenGraph>,
+}
+
+/// A `GraphLaunch` whose commands are being printed.
+struct OpenGraph {
+    queue: QueueId,
+    /// Its latest command in each queue.
+    tails: HashMap<QueueId, StepId>,
 }
 
 impl Printer<'_> {
@@ -102,6 +115,13 @@ impl Printer<'_> {
         writeln!(self.text, "Scenario(\n    version: 1,\n    name: {:?},", program.name)?;
         if let Some(gpu) = &program.recorded_on {
             writeln!(self.text, "    recorded_on: {gpu:?},")?;
+        }
+        if !program.recorded_device.is_empty() {
+            self.text.push_str("    recorded_device: {\n");
+            for (key, value) in &program.recorded_device {
+                writeln!(self.text, "        {key:?}: {value:?},")?;
+            }
+            self.text.push_str("    },\n");
         }
         if !program.caveats.is_empty() {
             writeln!(self.text, "    caveats: {:?},", program.caveats)?;
@@ -128,13 +148,33 @@ impl Printer<'_> {
     fn steps(&mut self, steps: &Range<u32>, indent: usize) -> Result {
         let (program, mut open) = (self.program, Vec::new());
         for id in steps.clone().map(StepId) {
+            let launch = match &program.steps[id.index()] {
+                Step::Command(command) => program
+                    .attributes_of(command)
+                    .graph
+                    .map(|role| (role, program[command.descriptor].queue)),
+                _ => None,
+            };
+            if launch.is_none_or(|(role, _)| role == GraphRole::First) {
+                self.end_graph(indent + open.len())?;
+            }
             self.enter(program[id].range, &mut open, indent)?;
-            write!(self.text, "{:1$}", "", indent + open.len())?;
+            if let Some((GraphRole::First, queue)) = launch {
+                write!(self.text, "{:1$}", "", indent + open.len())?;
+                writeln!(self.text, "GraphLaunch(queue: {:?}, commands: [", program[queue].name)?;
+                self.graph = Some(OpenGraph { queue, tails: HashMap::default() });
+            }
+            write!(self.text, "{:1$}", "", indent + open.len() + usize::from(launch.is_some()))?;
             self.places.push(Place(self.text.len() as u32));
             self.step(id)?;
             self.text.push_str("),\n");
         }
+        self.end_graph(indent + open.len())?;
         self.enter(None, &mut open, indent)
+    }
+
+    fn end_graph(&mut self, indent: usize) -> Result {
+        self.graph.take().map_or(Ok(()), |_| writeln!(self.text, "{:indent$}]),", ""))
     }
 
     /// Closes and opens ranges until `range` is the innermost. They nest too deep for more than a space each.
@@ -214,7 +254,17 @@ impl Printer<'_> {
             (program[command.descriptor], program.attributes_of(command));
         write!(self.text, "{}(", descriptor.kind)?;
         self.field("name", program.name_of(id))?;
-        self.field("queue", Some(&program[descriptor.queue].name))?;
+        let (queue, mut after) = (&program[descriptor.queue].name, names(program, &command.after));
+        match &mut self.graph {
+            Some(graph) => {
+                let previous =
+                    graph.tails.insert(descriptor.queue, id).and_then(|step| program.name_of(step));
+                after.splice(..0, previous);
+                let is_elsewhere = graph.queue != descriptor.queue;
+                self.field("recorded_queue", is_elsewhere.then_some(queue))?;
+            }
+            None => self.field("queue", Some(queue))?,
+        }
         match descriptor.amount() {
             _ if descriptor.kind.is_marker() => {}
             Amount::Time(time) => self.time("time", Some(time))?,
@@ -222,14 +272,14 @@ impl Printer<'_> {
         }
         let contends_with_nothing = matches!(
             attributes.body,
-            Body::Kernel(Demand::Share(Share::NONE)) | Body::Transfer { exclusive: false, .. }
+            Body::Kernel(Demand::Share(Share::NONE), _) | Body::Transfer { exclusive: false, .. }
         );
-        self.field("share", contends_with_nothing.then_some(0))?;
+        match attributes.replay().kernel {
+            Some(kernel) => self.recorded_kernel(kernel)?,
+            None => self.field("share", contends_with_nothing.then_some(0))?,
+        }
         self.field("label", program.label_of(id))?;
-        self.field(
-            "after",
-            Some(names(program, &command.after)).filter(|names| !names.is_empty()),
-        )?;
+        self.field("after", Some(after).filter(|names| !names.is_empty()))?;
         self.field("blocking", attributes.blocking.then_some(true))?;
         let replay = attributes.replay();
         self.time("call_time", replay.call_time)?;
@@ -240,6 +290,26 @@ impl Printer<'_> {
         self.field("communication", attributes.communication.then_some(true))?;
         self.field("bytes", replay.bytes)?;
         self.field("correlation", replay.correlation)
+    }
+
+    fn recorded_kernel(
+        &mut self,
+        RecordedKernel { grid, load, source, ran_alone }: RecordedKernel,
+    ) -> Result {
+        if let Some(grid) = grid {
+            self.field("groups", Some(grid.groups))?;
+            self.field("group_size", Some(grid.group_size))?;
+            self.field("registers", Some(grid.registers).filter(|&registers| registers > 0))?;
+            self.field(
+                "local_memory",
+                (grid.local_memory > 0).then(|| format!("{}B", grid.local_memory)),
+            )?;
+        }
+        if let Some(source) = source {
+            let (compute, memory) = (load.compute(), load.memory());
+            write!(self.text, ", load: (compute: {compute}, memory: {memory}, from: {source})")?;
+        }
+        write!(self.text, ", recorded: {}", if ran_alone { "Alone" } else { "Together" })
     }
 }
 

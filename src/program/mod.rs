@@ -4,9 +4,11 @@ pub(crate) mod builder;
 mod census;
 pub(crate) mod command;
 pub(crate) mod expr;
+mod graphs;
 mod launches;
 mod listing;
 pub(crate) mod range;
+mod recorded;
 mod rewrite;
 pub(crate) mod stage;
 pub(crate) mod step;
@@ -63,6 +65,8 @@ pub(crate) struct Program {
     origin: listing::Origin,
     /// For an import: the GPU's name.
     pub recorded_on: Option<String>,
+    /// For an import: fields of the device that stand for that GPU.
+    pub recorded_device: Vec<(String, String)>,
     /// For an import: what its trace lacks, and how to record that, in whole sentences.
     pub caveats: Vec<String>,
     pub flush: Option<Flush>,
@@ -107,6 +111,8 @@ pub(crate) struct Queue {
     /// The queue that it is forked from. That one's next command, and a `Finish` of it, wait for this one,
     /// and the two are flushed together.
     pub parent: Option<QueueId>,
+    /// Whether it only holds a branch of the graphs that are launched in another queue.
+    pub is_branch: bool,
 }
 
 impl Queue {
@@ -121,6 +127,7 @@ impl Queue {
             non_blocking: false,
             context: ContextId::default(),
             parent: None,
+            is_branch: false,
         }
     }
 }
@@ -199,10 +206,12 @@ impl Program {
             && commands.all(|(_, command)| self.attributes_of(command).replay.is_some())
     }
 
-    /// Whether most commands of a replay have no call of their own, as in a graph.
+    /// Whether most commands have no call of their own, as in a graph.
     pub fn uses_graphs(&self) -> bool {
         let is_free = |(_, command): &(StepId, &CommandStep)| {
-            self.attributes_of(command).replay().call_time.is_some_and(|time| time.is_zero())
+            let attributes = self.attributes_of(command);
+            attributes.graph.is_some()
+                || attributes.replay().call_time.is_some_and(|time| time.is_zero())
         };
         2 * self.commands().filter(is_free).count() > self.descriptors.len()
     }
@@ -251,6 +260,10 @@ impl Program {
         &self[self[queue].parent.unwrap_or(queue)]
     }
 
+    pub fn has_branches(&self) -> bool {
+        self.queues.iter().any(|queue| queue.is_branch)
+    }
+
     pub fn callback_thread(&self) -> ThreadId {
         ThreadId(self.threads.len() as u32)
     }
@@ -266,13 +279,14 @@ impl Program {
 
     pub fn add_queue(&mut self, queue: Queue) -> QueueId {
         let id = QueueId(self.queues.len() as u32);
-        self.queue_ids.insert(queue.name.clone(), id);
+        self.queue_ids.extend((!queue.is_branch).then(|| (queue.name.clone(), id)));
         self.queues.push(queue);
         id
     }
 
     pub fn find_queue(&self, name: &str) -> Result<QueueId, String> {
-        let known = self.queues.iter().map(|queue| queue.name.as_str());
+        let known =
+            self.queues.iter().filter(|queue| !queue.is_branch).map(|queue| queue.name.as_str());
         self.queue_ids
             .get(name)
             .copied()

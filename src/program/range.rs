@@ -4,8 +4,12 @@
 use std::num::NonZeroU32;
 use std::ops::Index;
 
+use cmdsim_sim::Duration;
+
 use super::{Program, Step, StepId, Text};
 
+/// Host work that goes on for this long between two calls is no overhead of launching, so no graph replaces it.
+pub(crate) const LONG_WORK: Duration = Duration::from_us(1_000);
 pub(crate) const RANGE_DEPTH_LIMIT: usize = 128;
 /// What host work is put down to where no range says more.
 pub(crate) const NO_OPERATOR: &str = "outside any operator";

@@ -7,7 +7,7 @@ use cmdsim_models::{Amount, Kernel, QueueId};
 use cmdsim_sim::Duration;
 
 use super::command::{Attributes, Body, Descriptor, Factor, Replay};
-use super::step::{AmountValue, BodyValue, CommandStep, SyncCall, SyncStep};
+use super::step::{AmountValue, AttributesValue, BodyValue, CommandStep, SyncCall, SyncStep};
 use super::value::{DurationValue, QueueValue};
 use super::{Program, Queue, Reference, Step, StepId, ThreadId};
 
@@ -121,8 +121,7 @@ impl Program {
             Some(Step::Command(command)) => {
                 let varying =
                     command.varying.as_ref().and_then(|varying| varying.attributes.as_ref());
-                varying
-                    .map_or(self.attributes_of(command).blocking, |attributes| attributes.blocking)
+                varying.map_or(self.attributes_of(command).may_block(), AttributesValue::may_block)
             }
             _ => false,
         }
@@ -155,22 +154,38 @@ impl Program {
             step @ (Step::Sync(_) | Step::LastPass(..)) => {
                 *step = Step::Sync(Box::new(free_flush()))
             }
-            Step::Command(command) => {
-                let varying =
-                    command.varying.as_mut().and_then(|varying| varying.attributes.as_mut());
-                varying.into_iter().for_each(|attributes| attributes.blocking = false);
+            Step::Command(_) => {
+                self.varying_attributes(id)
+                    .into_iter()
+                    .for_each(|attributes| attributes.blocking = false);
                 self.change_attributes(id, |attributes| attributes.blocking = false);
+                self.pin_memory(id);
             }
             _ => {}
         }
     }
 
-    /// Whether [`move_aside`](Self::move_aside) can move a command. A marker stands for its place in its queue,
-    /// and the commands of an out-of-order queue already overlap.
+    pub(super) fn varying_attributes(&mut self, id: StepId) -> Option<&mut AttributesValue> {
+        self.command_mut(id).0.varying.as_mut()?.attributes.as_mut()
+    }
+
+    pub(super) fn pin_memory(&mut self, id: StepId) {
+        if let Some(AttributesValue { body: BodyValue::Fixed(body), .. }) =
+            self.varying_attributes(id)
+        {
+            body.pin();
+        }
+        self.change_attributes(id, |attributes| attributes.body.pin());
+    }
+
+    /// Whether [`move_aside`](Self::move_aside) can move a command. A marker outside a graph stands for its place in its
+    /// queue, and the commands of an out-of-order queue already overlap.
     pub fn can_move_aside(&self, command: &CommandStep) -> bool {
         let descriptor = &self[command.descriptor];
         let is_computed = command.varying.as_ref().is_some_and(|varying| varying.queue.is_some());
-        !descriptor.kind.is_marker() && (is_computed || !self[descriptor.queue].out_of_order)
+        let is_in_graph = self.attributes_of(command).graph.is_some();
+        (is_in_graph || !descriptor.kind.is_marker())
+            && (is_computed || !self[descriptor.queue].out_of_order)
     }
 
     /// Moves matching commands to a child of their queue.
@@ -198,7 +213,10 @@ impl Program {
             if let Some(QueueValue::Computed(queue)) =
                 command.varying.as_mut().and_then(|v| v.queue.as_mut())
             {
-                queue.replacements = children.clone();
+                queue.replacements = match &queue.replacements[..] {
+                    [] => children.clone(),
+                    branches => branches.iter().map(|branch| children[branch.index()]).collect(),
+                };
             }
         }
     }

@@ -3,11 +3,13 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use cmdsim_models::{Amount, Demand, Grid, Kernel, Share};
+use cmdsim_models::{Amount, Demand, Grid, Kernel, Load, Share, TimeOf};
 use cmdsim_sim::Time;
 
 use super::StepId;
-use super::command::{Access, Attributes, Body, CommandKind, DescriptorId, Replay};
+use super::command::{
+    Access, Attributes, Body, CommandKind, DescriptorId, GraphRole, RecordedKernel, Replay,
+};
 use super::expr::Period;
 use super::stage::{Stage, TimerCategory};
 use super::template::Template;
@@ -56,6 +58,8 @@ pub(crate) struct VaryingCommand {
     pub amount: Option<AmountValue>,
     pub attributes: Option<AttributesValue>,
     pub buffers: Vec<BufferValue>,
+    /// If the loops from this depth inwards are all one graph, which only their first pass launches.
+    pub graph_depth: Option<usize>,
 }
 
 #[derive(Clone, Debug)]
@@ -79,14 +83,22 @@ pub(crate) struct AttributesValue {
     pub priority: Option<Value<Priority>>,
     pub blocking: bool,
     pub communication: bool,
+    pub graph: Option<GraphRole>,
     pub replay: Option<Box<ReplayValue>>,
 }
 
 #[derive(Clone, Debug)]
 pub(crate) enum BodyValue {
     Fixed(Body),
-    Kernel(DemandValue),
-    Task(Vec<(DurationValue, DemandValue)>, Arc<[String]>),
+    Kernel(KernelValue),
+    Task(Vec<(DurationValue, KernelValue)>, Arc<[String]>),
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct KernelValue {
+    pub demand: DemandValue,
+    /// Compute, and memory.
+    pub load: [Value<Share>; 2],
 }
 
 #[derive(Clone, Debug)]
@@ -97,6 +109,7 @@ pub(crate) enum DemandValue {
         group_size: Value<Count<1>>,
         local_memory: Value<Bytes>,
         registers: Value<Count<0>>,
+        time_of: TimeOf,
     },
 }
 
@@ -109,6 +122,7 @@ pub(crate) struct ReplayValue {
     pub not_before: Option<DurationValue>,
     pub correlation: Option<u64>,
     pub bytes: Option<u64>,
+    pub kernel: Option<RecordedKernel>,
 }
 
 /// A host call that flushes, waits or polls.
@@ -183,9 +197,15 @@ impl Reference {
 }
 
 impl VaryingCommand {
+    /// Whether an earlier pass has launched the graph that this one is in.
+    pub fn continues_graph(&self, indices: &[u64]) -> bool {
+        self.graph_depth.is_some_and(|depth| indices[depth..].iter().any(|&index| index > 0))
+    }
+
     /// In the innermost loop, which is at this depth.
     pub fn period(&self, depth: usize) -> Option<Period> {
         let amount = match (&self.amount, &self.attributes) {
+            _ if self.graph_depth.is_some() => return None,
             (None, None) => Period::CONSTANT,
             (Some(AmountValue::Time(time)), None) => time.period(depth)?,
             _ => return None,
@@ -206,13 +226,24 @@ impl AmountValue {
 }
 
 impl AttributesValue {
+    pub fn is_pageable(&self) -> bool {
+        matches!(&self.body, BodyValue::Fixed(body) if body.is_pageable())
+    }
+
+    pub fn may_block(&self) -> bool {
+        self.blocking || self.is_pageable()
+    }
+
     pub fn get(&self, at: &mut Iteration<'_>) -> Result<Attributes, Fault> {
         let body = match &self.body {
             BodyValue::Fixed(body) => body.clone(),
-            BodyValue::Kernel(demand) => Body::Kernel(demand.get(at.indices)?),
+            BodyValue::Kernel(kernel) => {
+                kernel.get(at.indices).map(|(demand, load)| Body::Kernel(demand, load))?
+            }
             BodyValue::Task(kernels, names) => {
-                let kernels = kernels.iter().map(|(time, demand)| {
-                    Ok(Kernel { time: time.get(at)?, demand: demand.get(at.indices)? })
+                let kernels = kernels.iter().map(|(time, kernel)| {
+                    let (time, (demand, load)) = (time.get(at)?, kernel.get(at.indices)?);
+                    Ok(Kernel { time, demand, load })
                 });
                 Body::Task(kernels.collect::<Result<_, Fault>>()?, names.clone())
             }
@@ -222,9 +253,17 @@ impl AttributesValue {
             priority: priority.map(|Priority(level)| level),
             blocking: self.blocking,
             communication: self.communication,
+            graph: self.graph,
             replay: self.replay.as_ref().map(|replay| replay.get(at).map(Arc::new)).transpose()?,
             ..Attributes::new(self.kind, body)
         })
+    }
+}
+
+impl KernelValue {
+    pub fn get(&self, indices: &[u64]) -> Result<(Demand, Load), Fault> {
+        let [compute, memory] = &self.load;
+        Ok((self.demand.get(indices)?, Load::new(compute.get(indices)?, memory.get(indices)?)))
     }
 }
 
@@ -232,12 +271,15 @@ impl DemandValue {
     fn get(&self, indices: &[u64]) -> Result<Demand, Fault> {
         Ok(match self {
             Self::Share(share) => Demand::Share(share.get(indices)?),
-            Self::Groups { groups, group_size, local_memory, registers } => Demand::Groups(Grid {
-                groups: groups.get(indices)?.0,
-                group_size: group_size.get(indices)?.0,
-                local_memory: local_memory.get(indices)?.0.try_into().unwrap_or(u32::MAX),
-                registers: registers.get(indices)?.0,
-            }),
+            Self::Groups { groups, group_size, local_memory, registers, time_of } => {
+                Demand::Groups(Grid {
+                    time_of: *time_of,
+                    groups: groups.get(indices)?.0,
+                    group_size: group_size.get(indices)?.0,
+                    local_memory: local_memory.get(indices)?.0.try_into().unwrap_or(u32::MAX),
+                    registers: registers.get(indices)?.0,
+                })
+            }
         })
     }
 }
@@ -254,6 +296,7 @@ impl ReplayValue {
             not_before: get(&self.not_before)?.map(Time::from),
             correlation: self.correlation,
             bytes: self.bytes,
+            kernel: self.kernel,
         })
     }
 }

@@ -140,7 +140,8 @@ impl Simulator<'_> {
         called: Time,
         deadline: Option<Time>,
     ) -> usize {
-        let (new, queue) = (self.commands.len(), request.queue);
+        let (new, queue, is_in_graph) =
+            (self.commands.len(), request.queue, request.graph.is_some());
         let is_refused = self.spec.driver.refuses_failed_waits
             && list.iter().any(|&event| self.error_of(event).is_some());
         let mut rules: Vec<Rule> = list.iter().copied().map(Rule::Listed).collect();
@@ -171,7 +172,7 @@ impl Simulator<'_> {
         } else {
             self.meet_what_has_ended(new, rules);
         }
-        if self.flush != Flush::OnDemand || self.host.has_ended() {
+        if self.flush != Flush::OnDemand || self.host.has_ended() || is_in_graph {
             self.flush_queue(queue);
         }
         new
@@ -400,6 +401,9 @@ impl Simulator<'_> {
         self.commands[command].times.started = Some(self.now);
         self.trigger_callbacks(Handle::Command(command));
         self.schedule_near_end(command);
+        if self.commands[command].request.staging(self.spec).is_some() {
+            self.host.hear_of_event(Handle::Command(command));
+        }
     }
 
     fn successor(&self, command: usize) -> Option<(usize, usize)> {

@@ -7,6 +7,7 @@
 
 mod commands;
 mod host;
+mod timed;
 pub(crate) mod timing;
 mod units;
 pub(crate) mod unroll;
@@ -60,6 +61,9 @@ enum Scheduled {
     NearEnd(usize),
     /// A wave of this kernel ends.
     WaveEnd(usize),
+    /// Some groups of a timed kernel end.
+    TimedEnd,
+    /// Or of a host function.
     TransferEnd(usize),
     FreeRoom(usize),
 }
@@ -154,6 +158,7 @@ impl<'a> Simulator<'a> {
                 }
             }
             self.dispatch_kernels();
+            self.set_rates();
             self.dispatch_transfers();
             self.take_effects();
             if self.host.first_that_can_run().is_some() || self.run_due_events() {
@@ -163,7 +168,10 @@ impl<'a> Simulator<'a> {
                 continue;
             }
             match self.calendar.iter().map(|&(at, _)| at).min() {
-                Some(next) if next <= until => self.now = next,
+                Some(next) if next <= until => {
+                    self.work_until(next);
+                    self.now = next;
+                }
                 _ => return Ok(()),
             }
             self.run_due_events();
@@ -183,6 +191,7 @@ impl<'a> Simulator<'a> {
                 Scheduled::Release(command) => self.release(command),
                 Scheduled::NearEnd(command) => self.let_successor_go(command),
                 Scheduled::WaveEnd(kernel) => self.end_wave(kernel),
+                Scheduled::TimedEnd => self.end_timed_groups(),
                 Scheduled::TransferEnd(command) => self.end_transfer(command),
                 Scheduled::FreeRoom(wave) => self.gpu.units.free(wave),
             }

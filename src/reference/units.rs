@@ -34,6 +34,13 @@ impl Occupancy {
         self.waves[wave] = Holding::default();
     }
 
+    pub fn free_group(&mut self, wave: usize, unit: usize) {
+        let groups = &mut self.waves[wave].groups;
+        if let Some(position) = groups.iter().position(|&other| other == unit) {
+            groups.remove(position);
+        }
+    }
+
     /// What each unit has left if `share` is taken too; `None` if that does not fit.
     fn left(&self, spec: &Spec, share: Share) -> Option<Vec<Resources>> {
         let shared: u64 = self.waves.iter().map(|wave| wave.share).sum();
@@ -63,10 +70,12 @@ impl Occupancy {
         grid: &Grid,
         wanted: usize,
         has_waited: bool,
+        closed: &[usize],
     ) -> Vec<usize> {
         let need = group_needs(spec, grid);
         let left = self.left(spec, Share::NONE).expect("what runs fits");
-        let room: Vec<u64> = left.into_iter().map(|free| how_many_fit(free, need)).collect();
+        let mut room: Vec<u64> = left.into_iter().map(|free| how_many_fit(free, need)).collect();
+        closed.iter().for_each(|&unit| room[unit] = 0);
         let groups =
             if has_waited && spec.units.staggered && room.iter().sum::<u64>() > wanted as u64 {
                 first_to_free_up(&room, wanted)

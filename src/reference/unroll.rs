@@ -8,7 +8,7 @@ use cmdsim_sim::{Chooser, Duration};
 use foldhash::HashMap;
 
 use crate::input::Fault;
-use crate::program::command::{CommandKind, Replay};
+use crate::program::command::{CommandKind, GraphRole, Replay};
 use crate::program::stage::{Stage, TimerCategory};
 use crate::program::step::{CommandStep, SyncCall};
 use crate::program::value::{DurationValue, Iteration};
@@ -50,12 +50,14 @@ pub(crate) struct Request {
     pub queue: QueueId,
     pub priority: i32,
     pub kernels: Vec<Kernel>,
-    /// For a transfer.
+    /// For a transfer or a host function.
     pub amount: Option<Amount>,
     /// On the time that its bytes take.
     pub scale: f64,
     pub needs_engine: bool,
     pub blocking: bool,
+    pub pageable: bool,
+    pub graph: Option<GraphRole>,
     pub replay: Replay,
     pub fault: Option<Injected>,
 }
@@ -71,6 +73,8 @@ impl Request {
             scale: 1.0,
             needs_engine: false,
             blocking: false,
+            pageable: false,
+            graph: None,
             replay: Replay::default(),
             fault: None,
         }
@@ -278,6 +282,10 @@ impl<'a> Unroller<'a> {
             if let Some(own) = &varying.attributes {
                 attributes = own.get(at)?;
             }
+            if varying.graph_depth.is_some_and(|depth| at.indices[depth..].iter().sum::<u64>() > 0)
+            {
+                attributes.graph = Some(GraphRole::Inner);
+            }
         }
         let work = descriptor.work(&attributes);
         let transfer = if let Work::Transfer(transfer) = work { Some(transfer) } else { None };
@@ -286,10 +294,15 @@ impl<'a> Unroller<'a> {
             queue: descriptor.queue,
             priority: attributes.priority.unwrap_or(program[descriptor.queue].priority),
             kernels: work.kernels().collect(),
-            amount: transfer.map(|transfer| transfer.amount),
+            amount: match work {
+                Work::HostFunction(time) => Some(Amount::Time(time)),
+                _ => transfer.map(|transfer| transfer.amount),
+            },
             scale: transfer.map_or(1.0, |transfer| transfer.scale),
             needs_engine: transfer.is_some_and(|transfer| transfer.exclusive),
             blocking: attributes.blocking,
+            pageable: transfer.is_some_and(|transfer| transfer.pageable),
+            graph: attributes.graph,
             replay: attributes.replay(),
             fault: program.faults.get(&instance).copied(),
         })

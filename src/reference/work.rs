@@ -5,10 +5,13 @@ use cmdsim_models::{Amount, Demand, Kernel, QueueId, Share};
 use cmdsim_sim::{Duration, Time, stream};
 use rand::RngExt;
 
-use super::timing::kernel_alone;
+use super::timed::TimedKernel;
+use super::timing::{is_timed, kernel_alone};
 use super::units::Occupancy;
 use super::{Effect, Scheduled, Simulator};
 use crate::program::Injected;
+
+const DRIVER_THREAD: usize = 3;
 
 pub(super) struct NaiveGpu {
     pub units: Occupancy,
@@ -17,19 +20,21 @@ pub(super) struct NaiveGpu {
     /// For serial channels: each queue that has been given the next channel in turn, in that order.
     assigned: Vec<QueueId>,
     /// Every kernel that has reached the dispatcher.
-    kernels: Vec<Arrival>,
-    /// Up, down, and within the device.
-    engines: [NaiveCopyEngine; 3],
+    pub kernels: Vec<Arrival>,
+    /// Those that are timed and run, in order of start.
+    pub timed: Vec<TimedKernel>,
+    /// Up, down, within the device, and the driver's thread.
+    engines: [NaiveCopyEngine; 4],
 }
 
-struct Arrival {
-    command: usize,
-    kernel: Kernel,
+pub(super) struct Arrival {
+    pub command: usize,
+    pub kernel: Kernel,
     at: Time,
     /// A kernel with a share counts as one group.
-    groups_left: usize,
+    pub groups_left: usize,
     has_started: bool,
-    waves_running: usize,
+    pub waves_running: usize,
 }
 
 #[derive(Default)]
@@ -48,6 +53,7 @@ impl NaiveGpu {
             channels: vec![Vec::new(); spec.channels.unwrap_or(0) as usize],
             assigned: Vec::new(),
             kernels: Vec::new(),
+            timed: Vec::new(),
             engines: Default::default(),
         }
     }
@@ -115,6 +121,8 @@ impl Simulator<'_> {
         let request = self.commands[command].request.clone();
         if request.is_marker() {
             self.effects.extend([Effect::Started(command), Effect::Ended(command)]);
+        } else if request.is_host_function() {
+            self.gpu.engines[DRIVER_THREAD].waiting.push((command, self.now));
         } else if request.needs_engine {
             let is_down = request.downloads() && self.spec.link.engines == 2;
             let is_local = !request.uploads() && !request.downloads();
@@ -135,18 +143,20 @@ impl Simulator<'_> {
                 has_started: false,
                 waves_running: 0,
             });
-            if kernel.demand == Demand::Share(Share::NONE) {
-                self.start_wave(self.gpu.kernels.len() - 1, 1, kernel.time);
+            match (kernel.demand == Demand::Share(Share::NONE), self.gpu.kernels.len() - 1) {
+                (true, position) if is_timed(&kernel) => _ = self.place_timed(position),
+                (true, position) => _ = self.start_wave(position, 1, kernel.time),
+                (false, _) => {}
             }
         }
     }
 
-    fn hangs(&self, command: usize) -> bool {
+    pub(super) fn hangs(&self, command: usize) -> bool {
         self.commands[command].request.fault == Some(Injected::Hang)
     }
 
     /// When work that starts now ends, if it ever does.
-    fn end_of_work(&self, command: usize, time: Duration) -> Option<Time> {
+    pub(super) fn end_of_work(&self, command: usize, time: Duration) -> Option<Time> {
         let time = if self.hangs(command) { self.spec.watchdog? } else { time };
         Some(self.now + time)
     }
@@ -178,13 +188,18 @@ impl Simulator<'_> {
                 .filter(|(_, arrival)| arrival.groups_left > 0)
                 .min_by_key(|(_, a)| self.rank(a.command, kernel_alone(spec, &a.kernel), a.at));
             let Some((front, &Arrival { kernel, at, groups_left, .. })) = front else { return };
+            match is_timed(&kernel).then(|| self.place_timed(front)) {
+                Some(true) => continue,
+                Some(false) => return,
+                None => {}
+            }
             let units = &mut self.gpu.units;
             let (groups, time, turnaround) = match kernel.demand {
                 Demand::Share(share) => {
                     (usize::from(units.take_share(spec, share)), kernel.time, Duration::ZERO)
                 }
                 Demand::Groups(grid) => {
-                    let placed = units.take_groups(spec, &grid, groups_left, at < self.now);
+                    let placed = units.take_groups(spec, &grid, groups_left, at < self.now, &[]);
                     let on = |unit: &usize| placed.iter().filter(|&other| other == unit).count();
                     let is_crowded = (spec.units.crowd)
                         .is_some_and(|most| placed.iter().any(|unit| on(unit) > most as usize));
@@ -202,18 +217,40 @@ impl Simulator<'_> {
         }
     }
 
+    /// Says whether any of it found room. With a share, it has a group on every unit.
+    fn place_timed(&mut self, position: usize) -> bool {
+        let (spec, closed) = (self.spec, self.closed_units(position));
+        let (Arrival { kernel, at, groups_left, .. }, units) =
+            (&self.gpu.kernels[position], &mut self.gpu.units);
+        let placed = match kernel.demand {
+            Demand::Share(share) if units.take_share(spec, share) => {
+                (0..spec.units.count as usize).collect()
+            }
+            Demand::Share(_) => Vec::new(),
+            Demand::Groups(grid) => {
+                units.take_groups(spec, &grid, *groups_left, *at < self.now, &closed)
+            }
+        };
+        (!placed.is_empty()).then(|| self.start_timed(position, placed)).is_some()
+    }
+
     /// Returns the wave's end.
     fn start_wave(&mut self, position: usize, groups: usize, time: Duration) -> Option<Time> {
+        let end = self.end_of_work(self.gpu.kernels[position].command, time);
+        self.begin_wave(position, groups);
+        self.calendar.extend(end.map(|end| (end, Scheduled::WaveEnd(position))));
+        end
+    }
+
+    pub(super) fn begin_wave(&mut self, position: usize, groups: usize) {
         let command = self.gpu.kernels[position].command;
-        let (end, hangs) = (self.end_of_work(command, time), self.hangs(command));
+        let hangs = self.hangs(command);
         if !self.gpu.kernels.iter().any(|other| other.command == command && other.has_started) {
             self.effects.push_back(Effect::Started(command));
         }
         let kernel = &mut self.gpu.kernels[position];
         kernel.groups_left = if hangs { 0 } else { kernel.groups_left - groups };
         (kernel.has_started, kernel.waves_running) = (true, kernel.waves_running + 1);
-        self.calendar.extend(end.map(|end| (end, Scheduled::WaveEnd(position))));
-        end
     }
 
     pub(super) fn end_wave(&mut self, position: usize) {
@@ -230,7 +267,12 @@ impl Simulator<'_> {
         for engine in 0..self.gpu.engines.len() {
             let NaiveCopyEngine { waiting, running, last_queue, .. } = &self.gpu.engines[engine];
             let request = |command: usize| &self.commands[command].request;
-            let next = match self.spec.link.arbitration {
+            let arbitration = if engine == DRIVER_THREAD {
+                Arbitration::Fifo
+            } else {
+                self.spec.link.arbitration
+            };
+            let next = match arbitration {
                 _ if running.is_some() => None,
                 Arbitration::Policy => waiting.iter().min_by_key(|&&(command, at)| {
                     self.rank(command, request(command).time_alone(self.spec), at)
@@ -257,7 +299,7 @@ impl Simulator<'_> {
         self.calendar.extend(end.map(|end| (end, Scheduled::TransferEnd(command))));
     }
 
-    /// While both directions run, what is left of a transfer with a size goes slower.
+    /// While both directions run, what is left of a transfer with a size goes slower, unless it is staged.
     fn share_link(&mut self) {
         let speed = self.spec.link.duplex.fraction();
         let both_run = self.gpu.engines[..2].iter().all(|engine| engine.running.is_some());
@@ -266,7 +308,9 @@ impl Simulator<'_> {
             let Some(command) = running.filter(|_| speed < 1.0 && is_slowed != both_run) else {
                 continue;
             };
-            let has_size = matches!(self.commands[command].request.amount, Some(Amount::Bytes(_)));
+            let request = &self.commands[command].request;
+            let has_size = matches!(request.amount, Some(Amount::Bytes(_)))
+                && request.staging_buffer(self.spec).is_none();
             let event = Scheduled::TransferEnd(command);
             let listed = self.calendar.iter().find(|(_, listed)| *listed == event);
             if let Some((end, _)) = listed.filter(|_| has_size && !self.hangs(command)) {

@@ -144,6 +144,9 @@ impl Stalled<'_, '_> {
                 let verb = if thread.wait.call == Blocked::Poll { "polls" } else { "waits for" };
                 match goal {
                     Goal::End(event) => Some((verb, event)),
+                    Goal::Start(upload) => {
+                        Some(("waits for staging room, and so for", upload.into()))
+                    }
                     Goal::Drain(last) => Some((verb, oldest(self.commands[last].queue)?)),
                 }
             }),
@@ -241,7 +244,7 @@ impl Stalled<'_, '_> {
         }
         let engine = |id| {
             let descriptor = self.descriptor(id);
-            self.plan.queue(descriptor.queue).routes.engine(descriptor.kind.direction())
+            descriptor.kind.engine(&self.plan.queue(descriptor.queue).routes)
         };
         let mut running =
             self.commands.ids().filter(|&c| matches!(self.commands[c].life, Life::Running(_)));

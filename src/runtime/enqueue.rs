@@ -62,7 +62,9 @@ impl Runtime<'_> {
         let costs = self.plan.costs(&descriptor);
         let commands = thread.events.iter().filter(|event| event.command().is_some()).count();
         let [before, after] = self.plan.call_costs(costs, commands, thread.events.len() - commands);
-        let returns = after.is_zero() && !costs.blocks;
+        let (staging, after_start) = self.plan.staging(&descriptor).unwrap_or_default();
+        let returns = after.is_zero() && !costs.blocks && after_start.is_none();
+        self.clock.starts_matter |= costs.is_staged;
 
         // Actions are pushed last first.
         let actions = &mut thread.actions;
@@ -70,12 +72,15 @@ impl Runtime<'_> {
             actions.push(Action::Return);
             if costs.blocks {
                 actions.push(Action::BeginWait(WaitRequest::new(Target::Made, Blocked::Enqueue)));
+            } else if after_start.is_some() {
+                let start = WaitRequest::new(Target::StartOfMade, Blocked::Enqueue);
+                actions.push(Action::BeginWait(WaitRequest { latency: after_start, ..start }));
             }
             actions.push(Action::Spend(after));
         }
         actions.push(Action::Enqueue { descriptor: descriptor_id, returns });
-        actions.push(Action::Spend(before));
-        if self.plan.backlog().is_some() {
+        actions.push(Action::Spend(before + staging));
+        if costs.awaits_room {
             actions.push(Action::AwaitRoom(descriptor.queue));
         }
         self.wait_on_host_first(id, &descriptor);
@@ -214,12 +219,14 @@ impl Runtime<'_> {
         let state = &mut self.queues[queue.index()];
         state.unflushed.fill(id);
         state.unsubmitted.fill(id);
-        self.flush_after_enqueue(queue, None);
+        self.flush_after_enqueue(id, None);
     }
 
-    pub(super) fn flush_after_enqueue(&mut self, queue: QueueId, by: Option<Flusher>) {
-        if self.plan.flush != Flush::OnDemand || self.host.have_ended() {
-            self.flush_queue(queue, by);
+    /// The launch of a graph is a flush too.
+    pub(super) fn flush_after_enqueue(&mut self, id: CommandId, by: Option<Flusher>) {
+        let is_in_graph = self.plan.attributes(self.descriptor(id)).graph.is_some();
+        if self.plan.flush != Flush::OnDemand || self.host.have_ended() || is_in_graph {
+            self.flush_queue(self.commands[id].queue, by);
         }
     }
 

@@ -29,7 +29,7 @@ impl Runtime<'_> {
         self.clock.recorder.ended(id, Ending::Refused.into());
         self.clock.recorder.completed(id);
         self.announce(id.into(), Status::Failed(Status::DEPENDANT_CODE), self.now());
-        self.flush_after_enqueue(self.commands[id].queue, Some(Flusher::Thread(thread)));
+        self.flush_after_enqueue(id, Some(Flusher::Thread(thread)));
     }
 
     /// Ends a command that has run, as its injected fault says.

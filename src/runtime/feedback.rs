@@ -1,6 +1,6 @@
 //! The device's way back to the runtime.
 
-use cmdsim_models::{Alarm, CommandId, Gpus, Placed, Sink, Urgency, Wave, WaveId};
+use cmdsim_models::{Alarm, CommandId, Gpus, Placed, Sink, Slowdown, Urgency, Wave, WaveId};
 use cmdsim_sim::{Chooser, Ticket, Time};
 
 use super::Runtime;
@@ -76,5 +76,9 @@ impl Sink for Feedback<'_> {
 
     fn placed(&mut self, placed: Placed) {
         self.clock.recorder.placed(placed);
+    }
+
+    fn slowed(&mut self, command: CommandId, slowdown: Slowdown) {
+        self.clock.recorder.slowed(command, slowdown);
     }
 }

@@ -140,7 +140,7 @@ impl Runtime<'_> {
     fn enter_channel(&mut self, id: CommandId) {
         let Descriptor { kind, queue, .. } = *self.descriptor(id);
         let channels = &mut self.contexts[self.queues[queue.index()].plan.context.index()].channels;
-        if let Some(channels) = channels.as_mut().filter(|_| kind.direction().is_none()) {
+        if let Some(channels) = channels.as_mut().filter(|_| kind.takes_a_channel()) {
             channels.submit(queue, id);
         }
         self.stop_holding_for(id);
@@ -183,12 +183,12 @@ impl Runtime<'_> {
         }
     }
 
-    /// `Submitted` to `Released`. A transfer needs no channel.
+    /// `Submitted` to `Released`. A transfer or host function needs no channel.
     #[inline(always)]
     fn release(&mut self, id: CommandId) {
         self.commands[id].life = Life::Released;
         self.clock.recorder.released(id);
-        if self.plan.spec.channels.is_some() && self.descriptor(id).kind.direction().is_none() {
+        if self.plan.spec.channels.is_some() && self.descriptor(id).kind.takes_a_channel() {
             return self.leave_channel(id, true);
         }
         self.send_to_engine(id);
@@ -223,9 +223,10 @@ impl Runtime<'_> {
             (self.plan.attributes(descriptor), &self.queues[descriptor.queue.index()].plan);
         let mut feedback = Feedback::new(&mut self.clock, &mut self.commands, &self.hints);
         let work = descriptor.work(attributes);
-        let direction = match work {
-            Work::Kernel(_) | Work::Task(_) => None,
-            Work::Transfer(transfer) => Some(transfer.direction),
+        let engine = match work {
+            Work::Kernel(_) | Work::Task(_) => queue.routes.engine(None),
+            Work::Transfer(transfer) => queue.routes.engine(Some(transfer.direction)),
+            Work::HostFunction(_) => queue.routes.driver_thread,
             Work::Marker => {
                 feedback.start(id, None);
                 return self.clock.transitions.push_back(Transition::End(id));
@@ -235,7 +236,7 @@ impl Runtime<'_> {
         let job = Job {
             id,
             queue: descriptor.queue,
-            engine: queue.routes.engine(direction),
+            engine,
             priority: attributes.priority.unwrap_or(queue.priority),
             work,
             hang: hangs.then(|| self.plan.spec.watchdog.map_or(Hang::Forever, Hang::For)),
@@ -281,6 +282,9 @@ impl Runtime<'_> {
     fn after_start(&mut self, id: CommandId) {
         self.announce(id.into(), Status::Started, self.now());
         self.schedule_early_successor(id);
+        if self.plan.costs(self.descriptor(id)).is_staged {
+            self.host.wake_watchers_of(id.into());
+        }
     }
 
     /// `Running` to `Ended`.
@@ -308,7 +312,7 @@ impl Runtime<'_> {
     #[inline(never)]
     fn cancel(&mut self, id: CommandId) {
         let life = self.commands[id].life;
-        if matches!(life, Life::Submitted(_)) && self.descriptor(id).kind.direction().is_none() {
+        if matches!(life, Life::Submitted(_)) && self.descriptor(id).kind.takes_a_channel() {
             self.leave_channel(id, false);
         }
         let was_flushed = !matches!(life, Life::Queued(_));

@@ -39,9 +39,6 @@ use crate::trace::tables::Failure;
 use crate::trace::{Event, Level, MaybeCommand, Recorder, StatusChange};
 use clock::{Clock, Due};
 
-/// Trying to skip waves looks at the whole calendar, so it is done only once in this many.
-const WAVES_BETWEEN_SKIPS: u64 = 256;
-
 /// Hears of every status change as it happens.
 pub(crate) type Observer<'o> = Box<dyn FnMut(&StatusChange) + 'o>;
 
@@ -140,8 +137,6 @@ pub(crate) struct Runtime<'o> {
     /// Whether none of those three holds, nor can the driver refuse an enqueue.
     enqueues_in_one_step: bool,
     observer: Option<Observer<'o>>,
-    /// How many waves must have started before the next try at skipping some.
-    next_skip: u64,
 
     // What most runs never use.
     fences: HashMap<QueueId, order::Fences>,
@@ -183,7 +178,6 @@ impl<'o> Runtime<'o> {
             has_listeners: false,
             has_failures: false,
             observer: None,
-            next_skip: 0,
             fences: HashMap::default(),
             held_for: HashMap::default(),
             failures: HashMap::default(),
@@ -275,7 +269,7 @@ impl<'o> Runtime<'o> {
 
     #[inline(always)]
     fn go_to_next_instant(&mut self) -> Result<(), Stop> {
-        if self.gpus.waves_started() > self.next_skip {
+        if self.gpus.may_skip_waves() {
             self.skip_waves()?;
         }
         let (wake, sleeper) = self.clock.sleeper;
@@ -294,10 +288,7 @@ impl<'o> Runtime<'o> {
     #[inline(never)]
     fn skip_waves(&mut self) -> Result<(), Stop> {
         let (gpus, mut feedback) = self.device();
-        gpus.skip_waves(&mut feedback);
-        let waves = self.gpus.waves_started();
-        self.next_skip = (waves + WAVES_BETWEEN_SKIPS).min(WAVE_LIMIT);
-        if waves > WAVE_LIMIT { Err(Stop::Waves) } else { Ok(()) }
+        if gpus.skip_waves(&mut feedback) > WAVE_LIMIT { Err(Stop::Waves) } else { Ok(()) }
     }
 
     /// No event after this is run, nor any after the limit of virtual time.

@@ -34,6 +34,8 @@ impl Runtime<'_> {
                 .for_each(|id| self.record_call_under_way(ThreadId(id)));
         }
         self.close_threads(end);
+        let (gpus, mut feedback) = self.device();
+        gpus.report_running(&mut feedback);
         (outcome, end)
     }
 

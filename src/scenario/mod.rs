@@ -59,6 +59,7 @@ impl Scenario {
         let root = parse::parse(source)?;
         let mut compiler = Compiler::new(source, &root, &choices.params)?;
         let seed = choices.seed.or(compiler.seed(&root)).unwrap_or(0);
+        let recorded = compiler.recorded_device(&root);
         let device = match (&choices.device, compiler.device_name(&root)) {
             (Some(device), _) => Ok(device.clone()),
             (None, Some(name)) => {
@@ -66,7 +67,7 @@ impl Scenario {
                 let folder = Path::new(&source.name).parent().unwrap_or(Path::new(""));
                 Device::find(&name, folder, &|cause| source.error(vec![place.fault(cause)]))
             }
-            (None, None) => Ok(Device::default()),
+            (None, None) => Ok(Device::from_spec(recorded)),
         };
         let program = compiler.finish(&root, device.as_ref().ok().map(|device| &device.spec));
         let (program, mut device) = Error::both(program, device)?;
@@ -75,9 +76,9 @@ impl Scenario {
         Ok(Self { program: Arc::new(program), settings, choices, edits: Vec::new() })
     }
 
-    /// A program that was built, on the default device.
-    pub(crate) fn of(program: Program) -> Self {
-        let (settings, choices) = (Settings::default(), Choices::default());
+    /// A program that was built, on the device that it was recorded on.
+    pub(crate) fn of(program: Program, device: Device) -> Self {
+        let (settings, choices) = (Settings { device, ..Settings::default() }, Choices::default());
         Self { program: Arc::new(program), settings, choices, edits: Vec::new() }
     }
 
@@ -121,6 +122,8 @@ impl Scenario {
     pub(crate) fn edited(&self, edit: impl Fn(&mut Program) + Send + Sync + 'static) -> Self {
         let mut program = self.program.copy_to_rewrite();
         edit(&mut program);
+        // Any change may bring kernels together that did not meet in a recording.
+        program.let_recorded_kernels_contend();
         let mut changed = self.with_program(program);
         changed.edits.push(Edit(Arc::new(edit)));
         changed

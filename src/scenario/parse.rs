@@ -76,9 +76,17 @@ impl<'t> Visitor<'t> for Fields<'t> {
                 Key::Threads => map.next_value_seed(list(Some(Kind::Thread)))?,
                 Key::Faults => map.next_value_seed(list(Some(Kind::Fault)))?,
                 Key::Kernels => map.next_value_seed(list(Some(Kind::TaskKernel)))?,
-                Key::Priority | Key::Order | Key::Flush | Key::On | Key::Category | Key::Kind => {
-                    word(map.next_value()?)
+                Key::Load => {
+                    map.next_value_seed(LoadSeed(Fields { source, kind: Kind::Load, place: at }))?
                 }
+                Key::Priority
+                | Key::Order
+                | Key::Flush
+                | Key::On
+                | Key::Category
+                | Key::Kind
+                | Key::From
+                | Key::Recorded => word(map.next_value()?),
                 _ => map.next_value_seed(Peeked(&source.text[at.0 as usize + name.len()..]))?,
             };
             // A record without a name in front has no better place than its first field.
@@ -93,6 +101,18 @@ impl<'t> Visitor<'t> for Fields<'t> {
         Ok(record)
     }
 }
+
+/// A kernel's load. Any other value is kept for the compiler, which says how to write one.
+struct LoadSeed<'t>(Fields<'t>);
+
+seed!(LoadSeed<'t> => Node, |this, deserializer| {
+    let value = this.0.source.text[this.0.place.0 as usize..].split_once(':').map_or("", |(_, value)| value.trim_start());
+    let has_names = value.split(')').next().is_some_and(|inside| inside.contains(':'));
+    match has_names && (value.starts_with('(') || value.starts_with("Load")) {
+        true => this.0.deserialize(deserializer).map(|load| Node::Records([load].into())),
+        false => deserializer.deserialize_any(Any),
+    }
+});
 
 /// A value that may be a bare word, whose spelling serde would not pass on.
 fn word(raw: &RawValue) -> Node {

@@ -76,6 +76,9 @@ impl Node {
                 }
                 out.write_char('}')
             }
+            Self::Records(load) if load.first().is_some_and(|load| load.kind == Kind::Load) => {
+                load[0].write(out, depth)
+            }
             Self::Records(records) => {
                 out.write_str("[\n")?;
                 for record in records {

@@ -20,8 +20,10 @@ pub(crate) enum Kind {
     Fill,
     Map,
     Unmap,
+    HostFunction,
     Marker,
     Barrier,
+    GraphLaunch,
     Work,
     UserEvent,
     Signal,
@@ -40,6 +42,7 @@ pub(crate) enum Kind {
     Thread,
     Fault,
     TaskKernel,
+    Load,
     Unknown,
 }
 
@@ -58,6 +61,12 @@ pub(crate) enum Key {
     GroupTime,
     LocalMemory,
     Registers,
+    Load,
+    Compute,
+    Memory,
+    From,
+    Recorded,
+    RecordedQueue,
     Priority,
     Reads,
     Writes,
@@ -90,6 +99,7 @@ pub(crate) enum Key {
     Version,
     Device,
     RecordedOn,
+    RecordedDevice,
     Seed,
     Flush,
     Params,
@@ -136,7 +146,7 @@ pub(crate) struct RonStruct {
     pub place: Place,
     pub fields: Vec<Field>,
     /// A bit for each key that has a value, since most look-ups are for one that has none.
-    present: u64,
+    present: u128,
 }
 
 impl Kind {
@@ -145,12 +155,16 @@ impl Kind {
     }
 
     pub fn is_command(self) -> bool {
-        self as u8 <= Self::Barrier as u8
+        self as u8 <= Self::GraphLaunch as u8
+    }
+
+    pub fn can_fail(self) -> bool {
+        self as u8 <= Self::HostFunction as u8
     }
 
     pub fn takes(self, key: Key) -> bool {
         /// A bit for each key, for each kind.
-        const MASKS: [u64; Kind::VARIANTS.len()] = {
+        const MASKS: [u128; Kind::VARIANTS.len()] = {
             let (mut masks, mut kind) = ([0; Kind::VARIANTS.len()], 0);
             while kind < masks.len() {
                 let ([own, shared], mut position) = (Kind::VARIANTS[kind].keys(), 0);
@@ -188,12 +202,25 @@ impl Kind {
             NotBefore,
             Correlation,
             Communication,
+            RecordedQueue,
         ];
-        const KERNEL: &[Key] = &[Time, Share, Groups, GroupSize, GroupTime, LocalMemory, Registers];
+        const KERNEL: &[Key] =
+            &[Time, Share, Groups, GroupSize, GroupTime, LocalMemory, Registers, Load];
         let own: &[Key] = match self {
             Self::Kernel => {
                 return [
-                    &[Time, Share, Groups, GroupSize, GroupTime, LocalMemory, Registers, Blocking],
+                    &[
+                        Time,
+                        Share,
+                        Groups,
+                        GroupSize,
+                        GroupTime,
+                        LocalMemory,
+                        Registers,
+                        Load,
+                        Blocking,
+                        Recorded,
+                    ],
                     COMMAND,
                 ];
             }
@@ -202,7 +229,10 @@ impl Kind {
             Self::Write | Self::Read | Self::Copy | Self::Fill | Self::Map | Self::Unmap => {
                 return [&[Size, Time, Blocking, Pageable, Share, Bytes], COMMAND];
             }
+            Self::HostFunction => return [&[Time], COMMAND],
             Self::Marker | Self::Barrier => COMMAND,
+            Self::GraphLaunch => &[Name, Queue, After, Label, Commands],
+            Self::Load => &[Compute, Memory, From],
             Self::Work => &[Time, Label],
             Self::UserEvent => &[Name, Label],
             Self::Signal => &[Event, Error],
@@ -216,8 +246,19 @@ impl Kind {
             Self::Graph => &[Commands],
             Self::Range => &[Name, Key::Kind, Steps],
             Self::Scenario => &[
-                Name, Device, Queues, Host, Threads, Params, Faults, Flush, Seed, Version,
-                RecordedOn, Caveats,
+                Name,
+                Device,
+                Queues,
+                Host,
+                Threads,
+                Params,
+                Faults,
+                Flush,
+                Seed,
+                Version,
+                RecordedOn,
+                RecordedDevice,
+                Caveats,
             ],
             Self::Queue => &[Name, Order, Priority, Profiling, Count, Legacy, NonBlocking],
             Self::Thread => &[Name, Steps],
@@ -234,6 +275,7 @@ impl fmt::Display for Kind {
             Self::Queue => "a queue",
             Self::Thread => "a thread",
             Self::Fault => "a fault",
+            Self::Load => "a load",
             Self::TaskKernel => "a task's kernel",
             _ => self.into(),
         })

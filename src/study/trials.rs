@@ -9,11 +9,10 @@ use foldhash::HashSet;
 use indexmap::IndexMap;
 
 use crate::analysis::breakdown::Breakdown;
-use crate::analysis::path::{LONG_WORK, OTHER_STREAMS, Part, Segment, is_unexplained, long_work};
+use crate::analysis::path::{OTHER_STREAMS, Part, Segment, is_unexplained, long_work};
 use crate::input::{Error, shorten};
 use crate::program::range::NO_OPERATOR;
-use crate::program::value::DurationValue;
-use crate::program::{Program, Step, StepId};
+use crate::program::{Program, StepId};
 use crate::scenario::Scenario;
 use crate::trace::{Command, Trace};
 use crate::whatif::{Titles, WhatIf};
@@ -151,6 +150,11 @@ impl<'a> Trials<'a> {
                 Ok(faster)
             });
         }
+        if activities.of(Part::Transfers).is_some()
+            && trace.program.step_ids().any(|id| trace.program.is_pageable(id))
+        {
+            self.what_if("pinned memory for the pageable transfers", WhatIf::pin());
+        }
         if activities.of(Part::Transfers).is_some() && !kernels.is_empty() {
             let uploads =
                 |p: &mut Program| p.move_aside(|c| c.kind.direction() == Some(Direction::Write));
@@ -162,43 +166,19 @@ impl<'a> Trials<'a> {
         }
     }
 
-    /// In a recording, the host's short work is the framework's way to each launch, which a graph replaces too.
+    /// A graph spares the host its launches and the short work between them, but not long work.
     fn graph(&mut self, path: &[Segment<'_>], long: Duration) {
         let on_host = path
             .iter()
             .filter(|segment| matches!(segment.activity, Part::HostWork | Part::CallOverhead));
-        let long = long.fraction_of(on_host.map(Segment::duration).sum());
-        if self.scenario.program.uses_graphs() || long > 0.5 {
-            return;
-        }
-        if long < 0.1 {
-            return self.what_if(
-                "a free host, as with a CUDA graph",
-                WhatIf::scale_host(0.0).expect("0 is a factor"),
+        if !self.scenario.program.uses_graphs()
+            && long.fraction_of(on_host.map(Segment::duration).sum()) <= 0.5
+        {
+            self.what_if(
+                "the launches as a CUDA graph",
+                WhatIf::graph(".").expect("it is a pattern"),
             );
         }
-        self.edit(
-            "launches and the short work between them free, as with a CUDA graph",
-            |program| {
-                let time = |step: &Step| {
-                    if let Step::Work(DurationValue::Fixed(time)) = step {
-                        Some(*time)
-                    } else {
-                        None
-                    }
-                };
-                let stretches =
-                    program.steps.chunk_by_mut(|a, b| time(a).is_some() && time(b).is_some());
-                let short = stretches.filter(|stretch| {
-                    stretch.iter().filter_map(time).sum::<Duration>() < LONG_WORK
-                });
-                short
-                    .flatten()
-                    .filter(|step| time(step).is_some())
-                    .for_each(|step| *step = Step::Work(DurationValue::Fixed(Duration::ZERO)));
-                program.scale_host(1.0, 0.0);
-            },
-        );
     }
 
     fn faster_host(&mut self, path: &[Segment<'_>]) {
@@ -219,7 +199,7 @@ impl<'a> Trials<'a> {
                 self.what_if(format!("no host time in {}", shorten(label, 32)), what_if);
             }
         }
-        if scenario.program.is_replay() {
+        if scenario.program.is_replay() || !scenario.device().spec.calls.graph.is_zero() {
             self.graph(path, long.total());
         } else {
             self.add("launches free, as with a CUDA graph", move || {

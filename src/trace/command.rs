@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use cmdsim_models::{Amount, CommandId, Counter, EngineId, Kernel, QueueId, Work};
+use cmdsim_models::{Amount, CommandId, Counter, EngineId, Kernel, QueueId, Slowdown, Work};
 use cmdsim_sim::{Duration, Time};
 
 use super::{Event, Record, Status, Trace, Why};
@@ -192,7 +192,7 @@ impl<'t> Command<'t> {
     #[inline(always)]
     pub(crate) fn engine(&self) -> Option<EngineId> {
         let Descriptor { kind, queue, .. } = *self.descriptor();
-        (!kind.is_marker()).then(|| self.trace.plan.queue(queue).routes.engine(kind.direction()))
+        kind.engine(&self.trace.plan.queue(queue).routes)
     }
 
     /// How long it would run with the device to itself.
@@ -201,10 +201,20 @@ impl<'t> Command<'t> {
         self.work().solo_time(self.trace.spec())
     }
 
-    /// When a kernel or transfer ran; to the end of the trace if it was still running.
+    /// When a kernel or transfer kept the GPU busy.
     pub(crate) fn busy(&self) -> Option<(Time, Time)> {
+        self.run().filter(|_| self.kind().is_device_work())
+    }
+
+    /// When it ran; to the end of the trace if it was still running. `None` for a marker.
+    pub(crate) fn run(&self) -> Option<(Time, Time)> {
         let start = self.started().filter(|_| !self.kind().is_marker())?;
         Some((start, self.finished().unwrap_or(self.trace.end)))
+    }
+
+    /// Why its timed kernels took longer than they do alone.
+    pub(crate) fn slowdowns(&self) -> &'t [Slowdown] {
+        self.trace.slowdowns.get(&self.id).map_or(&[], Vec::as_slice)
     }
 
     /// When it left its channel and began to wait for an engine or for units.

@@ -13,7 +13,7 @@ use std::ops::Index;
 use std::sync::{Arc, OnceLock};
 
 use cmdsim_models::spec::{Flush, Spec};
-use cmdsim_models::{CommandId, Placed, QueueId, Wave};
+use cmdsim_models::{CommandId, Placed, QueueId, Slowdown, Wave};
 use cmdsim_sim::{Choice, Duration, Time};
 use foldhash::HashMap;
 
@@ -66,7 +66,9 @@ pub struct Trace {
     pub(crate) threads: Vec<ThreadLog>,
     pub(crate) flushes: Vec<FlushRecord>,
     pub(crate) stalls: HashMap<CommandId, Stall>,
-    /// In order of start. Without placement, only of commands that have several, and joined.
+    /// Why timed kernels that have ended took longer than they do alone.
+    pub(crate) slowdowns: HashMap<CommandId, Vec<Slowdown>>,
+    /// In order of start. Without placement, only of commands that have several and are not timed, and joined.
     pub(crate) waves: Vec<Wave>,
     /// At [`Level::Placement`], in order of wave.
     pub(crate) placed: Option<Vec<Placed>>,

@@ -2,7 +2,7 @@
 
 use std::collections::TryReserveError;
 
-use cmdsim_models::{CommandId, Placed, Wave, WaveId};
+use cmdsim_models::{CommandId, Placed, Slowdown, Wave, WaveId};
 use cmdsim_sim::{Choice, Time};
 use foldhash::HashMap;
 
@@ -29,6 +29,7 @@ pub(crate) struct Recorder {
     threads: Vec<ThreadLog>,
     flushes: Vec<FlushRecord>,
     stalls: HashMap<CommandId, Stall>,
+    slowdowns: HashMap<CommandId, Vec<Slowdown>>,
     waves: Vec<Wave>,
     placed: Option<Vec<Placed>>,
     passes: Vec<PassRecord>,
@@ -174,6 +175,10 @@ impl Recorder {
         self.stalls.insert(id, stall);
     }
 
+    pub fn slowed(&mut self, id: CommandId, slowdown: Slowdown) {
+        self.slowdowns.entry(id).or_default().push(slowdown);
+    }
+
     pub fn flush(&mut self, flush: FlushRecord) {
         self.flushes.push(flush);
     }
@@ -229,7 +234,24 @@ impl Recorder {
         (&self.records, self.detailed.as_ref().map_or(&[], |detailed| &detailed.bindings))
     }
 
+    /// Those of timed kernels are told of as they end.
+    fn sort_waves(&mut self) {
+        let Some(placed) =
+            self.placed.as_mut().filter(|_| !self.waves.is_sorted_by_key(|wave| wave.start))
+        else {
+            return;
+        };
+        let mut waves: Vec<(usize, Wave)> = self.waves.drain(..).enumerate().collect();
+        waves.sort_by_key(|(_, wave)| wave.start);
+        let mut new_ids = vec![WaveId(0); waves.len()];
+        (0..).zip(&waves).for_each(|(new, &(old, _))| new_ids[old] = WaveId(new));
+        placed.iter_mut().for_each(|spot| spot.wave = new_ids[spot.wave.0 as usize]);
+        placed.sort_by_key(|spot| spot.wave.0);
+        self.waves.extend(waves.into_iter().map(|(_, wave)| wave));
+    }
+
     pub fn finish(mut self, last: Conclusion) -> Trace {
+        self.sort_waves();
         // A run that was cut off may have ended within a span.
         for span in self.threads.iter_mut().filter_map(|thread| thread.spans.last_mut()) {
             span.end = span.end.min(last.end);
@@ -250,6 +272,7 @@ impl Recorder {
             threads: self.threads,
             flushes: self.flushes,
             stalls: self.stalls,
+            slowdowns: self.slowdowns,
             waves: self.waves,
             placed: self.placed,
             passes: self.passes,

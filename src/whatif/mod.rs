@@ -34,6 +34,8 @@ enum Change {
     DropSync(Pattern),
     Remove(Pattern),
     Fuse(Pattern),
+    Graph(Pattern),
+    Pin,
 }
 
 fn checked(factor: f64) -> Result<f64, Error> {
@@ -86,6 +88,16 @@ impl WhatIf {
         Ok(Self(Change::Fuse(Pattern::new(pattern)?)))
     }
 
+    /// Each run of matching launches is replayed as a graph: one call, and a graph's gaps.
+    pub fn graph(pattern: &str) -> Result<Self, Error> {
+        Ok(Self(Change::Graph(Pattern::new(pattern)?)))
+    }
+
+    /// Pageable transfers become pinned.
+    pub fn pin() -> Self {
+        Self(Change::Pin)
+    }
+
     /// What must be true for the prediction to hold.
     pub fn assumption(&self) -> &str {
         match self.0 {
@@ -111,19 +123,26 @@ impl WhatIf {
                 "a fused kernel takes as long as its parts together, and the host's work between them goes; add --scale for the memory traffic that it saves"
             }
             Change::Overlap(_) => {
-                "the matching commands need nothing from their old queue, have buffers enough, and are not slowed by running beside it"
+                "the matching commands need nothing from their old queue, and have buffers enough; kernels that then meet slow each other only by their shapes and loads"
+            }
+            Change::Graph(_) => {
+                "the same launches can be replayed every time, so that the host's short work between them goes"
+            }
+            Change::Pin => {
+                "the data is in pinned memory already, and the host does not need those copies to block"
             }
         }
     }
 
     fn pattern(&self) -> Option<&Pattern> {
         match &self.0 {
-            Change::ScaleHost(_) | Change::DropSyncs => None,
+            Change::ScaleHost(_) | Change::DropSyncs | Change::Pin => None,
             Change::Scale(pattern, _)
             | Change::ScaleWork(pattern, _)
             | Change::DropSync(pattern)
             | Change::Overlap(pattern)
             | Change::Remove(pattern)
+            | Change::Graph(pattern)
             | Change::Fuse(pattern) => Some(pattern),
         }
     }
@@ -141,8 +160,11 @@ impl WhatIf {
         }
     }
 
-    /// For each step whether it is aimed at and matches, if there is a pattern.
+    /// For each step whether it is aimed at and matches, unless the change is to the whole program.
     pub(crate) fn matches(&self, program: &Program) -> Option<Vec<bool>> {
+        if let Change::Pin = self.0 {
+            return Some(program.step_ids().map(|id| program.is_pageable(id)).collect());
+        }
         let matches = program.step_ids().zip(self.pattern()?.matches(program));
         Some(matches.map(|(id, is_match)| is_match && self.aims_at(program, id)).collect())
     }
@@ -200,8 +222,13 @@ impl WhatIf {
             }
             _ => return None,
         };
+        let is_in_graph = program.attributes_of(command).graph.is_some();
         let is_marker = program[command.descriptor].kind.is_marker();
         Some(match self.0 {
+            _ if is_marker && is_in_graph => return None,
+            Change::Graph(_) if !program.can_capture(id) => {
+                "a graph cannot hold a blocking command, or a transfer of pageable memory"
+            }
             Change::Overlap(_) | Change::Remove(_) if is_marker => {
                 "a marker or barrier stays in the queue that it orders"
             }
@@ -220,12 +247,21 @@ impl WhatIf {
     pub(crate) fn loosens_order(&self) -> bool {
         matches!(
             self.0,
-            Change::DropSyncs | Change::DropSync(_) | Change::Overlap(_) | Change::Remove(_)
+            Change::DropSyncs
+                | Change::DropSync(_)
+                | Change::Overlap(_)
+                | Change::Remove(_)
+                | Change::Pin
         )
     }
 
     fn matched_nothing(&self, program: &Program) -> Error {
         let noun = match self.0 {
+            Change::Pin => {
+                return Error::input(
+                    "--pin finds no pageable transfer; in a scenario, those are the ones with a `size` and `pageable: true`",
+                );
+            }
             Change::ScaleWork(..) => "host work",
             Change::DropSync(_) => "wait for the device",
             Change::Remove(_) => "command or host work",
@@ -261,6 +297,8 @@ impl WhatIf {
             Change::DropSync(_) => steps.for_each(|id| program.drop_sync(id)),
             Change::Overlap(_) => program.move_aside(|command| matches[command.step.index()]),
             Change::Remove(_) => program.remove(steps),
+            Change::Graph(pattern) => program.capture(&pattern.matches(program)),
+            Change::Pin => steps.for_each(|id| program.pin(id)),
             Change::Fuse(pattern) => program.fuse(&pattern.matches(program)),
         }
     }
@@ -273,6 +311,8 @@ impl fmt::Display for WhatIf {
             Change::Scale(pattern, factor) => write!(f, "--scale '{}={factor}'", pattern.quoted()),
             Change::ScaleHost(factor) => write!(f, "--scale-host {factor}"),
             Change::DropSyncs => f.write_str("--drop-syncs"),
+            Change::Graph(pattern) => write!(f, "--graph '{}'", pattern.quoted()),
+            Change::Pin => f.write_str("--pin"),
             Change::ScaleWork(pattern, factor) => {
                 write!(f, "--scale-work '{}={factor}'", pattern.quoted())
             }

@@ -70,5 +70,7 @@ succeed! {
     cuModuleUnload cuFuncSetAttribute cuLaunchKernel cuStreamWaitEvent cuStreamSynchronize cuStreamDestroy_v2
     cuEventCreate cuEventRecord cuEventQuery cuEventSynchronize cuEventDestroy_v2 cuMemAlloc_v2 cuMemFree_v2
     cuMemHostAlloc cuMemHostGetDevicePointer_v2 cuMemFreeHost cuMemcpyHtoDAsync_v2 cuMemcpyDtoHAsync_v2
-    cuMemcpyDtoDAsync_v2 cuMemcpyDtoH_v2 cuMemsetD8_v2 cuMemsetD8Async
+    cuMemcpyDtoDAsync_v2 cuMemcpyDtoH_v2 cuMemsetD8_v2 cuMemsetD8Async cuLaunchHostFunc
+    cuStreamBeginCapture_v2 cuStreamEndCapture cuGraphInstantiateWithFlags cuGraphUpload cuGraphLaunch
+    cuGraphExecDestroy cuGraphDestroy
 }

@@ -1,5 +1,6 @@
 //! The dispatcher of a GPU's compute units: it starts the front kernel as room appears.
 
+mod timed;
 mod waves;
 
 use cmdsim_sim::{Duration, Ticket, Time};
@@ -13,6 +14,7 @@ use crate::slots::Slots;
 use crate::spec::{PlacementRule, Spec, Units};
 use crate::units::{Pool, Reservation};
 use crate::{Alarm, CommandId, Demand, EngineId, Hang, Job, Kernel, Share, Sink, Wave, WaveId};
+use timed::TimedKernels;
 use waves::ResidentWave;
 
 /// A kernel from its arrival to its end.
@@ -28,6 +30,7 @@ struct ActiveKernel {
 
 #[derive(Clone, Copy, Debug)]
 enum KernelRun {
+    /// Or timed, since [`TimedKernels`] keeps how far those have got.
     Waiting,
     /// On its share of every unit.
     Whole(Progress),
@@ -35,6 +38,18 @@ enum KernelRun {
         groups_left: u32,
         waves_running: u32,
     },
+}
+
+/// How many waves have started, and after how many it is next worth trying to skip some.
+#[derive(Debug, Default)]
+pub(crate) struct WaveCount {
+    pub started: u64,
+    pub next_skip: u64,
+}
+
+impl WaveCount {
+    /// A try looks at the whole calendar.
+    pub const BETWEEN_SKIPS: u64 = 256;
 }
 
 #[derive(Debug)]
@@ -61,6 +76,7 @@ pub(crate) struct Dispatcher {
     ready: ReadyQueue,
     kernels: Slots<ActiveKernel>,
     waves: Slab<ResidentWave>,
+    timed: TimedKernels,
     tasks: HashMap<CommandId, ActiveTask>,
     /// Reservations whose buffers can be used again.
     spare: Vec<Reservation>,
@@ -82,6 +98,7 @@ impl Dispatcher {
             ready,
             kernels: Slots::new(),
             waves: Slab::default(),
+            timed: TimedKernels::new(spec),
             tasks: HashMap::default(),
             spare: Vec::new(),
             last_freed: None,
@@ -105,6 +122,9 @@ impl Dispatcher {
         if contends {
             let duration = || self.spec.solo_time(kernel);
             self.ready.push(job, in_task.unwrap_or(0), slot, duration, sink);
+        } else if kernel.is_timed() {
+            self.start_timed(slot, false, &mut WaveCount::default(), sink);
+            return true;
         } else {
             self.start_whole(slot, None, sink);
         }
@@ -126,33 +146,71 @@ impl Dispatcher {
         contends
     }
 
-    /// Starts kernels in the policy's order until one does not fit, and counts the waves among them.
+    /// Starts what can start, and sets the rates of the timed kernels that then run.
     #[inline(always)]
-    pub fn dispatch(&mut self, waves: &mut u64, sink: &mut impl Sink) {
+    pub fn dispatch(&mut self, waves: &mut WaveCount, sink: &mut impl Sink) {
+        self.start_kernels(waves, sink);
+        if self.timed.has_changed {
+            self.set_rates(sink);
+        }
+    }
+
+    /// In the policy's order, until one does not fit.
+    #[inline(always)]
+    fn start_kernels(&mut self, waves: &mut WaveCount, sink: &mut impl Sink) {
         let now = sink.now();
         while let Some(front) = self.ready.peek(now) {
-            let ActiveKernel { command, kernel: Kernel { demand, .. }, .. } =
-                self.kernels[front.slot];
+            let ActiveKernel { command, ref kernel, .. } = self.kernels[front.slot];
             assert!(command == front.command, "a policy must pop the command that it last showed");
             let has_waited = front.ready < now;
-            let behind =
-                || self.last_freed.filter(|freed| has_waited && freed.at == now).map(|f| f.command);
-            match demand {
+            match kernel.demand {
+                _ if kernel.is_timed() => {
+                    if !self.start_timed(front.slot, has_waited, waves, sink) {
+                        return;
+                    }
+                }
                 Demand::Share(share) => {
                     if !self.pool.reserve_share(share) {
                         return;
                     }
-                    self.start_whole(front.slot, behind(), sink);
+                    self.start_whole(front.slot, self.behind(has_waited, now), sink);
                 }
                 Demand::Groups(grid) => {
-                    let left = self.start_wave(front.slot, &grid, has_waited, behind(), sink);
-                    *waves += u64::from(left.is_some());
+                    let left = self.start_wave(
+                        front.slot,
+                        &grid,
+                        has_waited,
+                        self.behind(has_waited, now),
+                        sink,
+                    );
+                    waves.started += u64::from(left.is_some());
                     if left != Some(0) {
                         return;
                     }
                 }
             }
             self.ready.pop();
+        }
+    }
+
+    /// The command that has just made room for a kernel that had to wait.
+    #[inline(always)]
+    fn behind(&self, has_waited: bool, now: Time) -> Option<CommandId> {
+        self.last_freed.filter(|freed| has_waited && freed.at == now).map(|freed| freed.command)
+    }
+
+    /// Lets the front kernel run ahead while it only repeats its waves.
+    pub fn skip(&mut self, waves: &mut WaveCount, sink: &mut impl Sink) {
+        let front = (self.is_steady && !self.log_placement).then(|| self.ready.peek(sink.now()));
+        match front.flatten() {
+            Some(front) if !self.kernels[front.slot].kernel.is_timed() => {
+                waves.started += self.skip_waves(front, sink).unwrap_or(0);
+            }
+            // What cut this skip short may be no more than a call of the host.
+            Some(front) if self.skip_timed(front.slot, sink).is_some() => {
+                waves.next_skip = waves.started
+            }
+            _ => {}
         }
     }
 
@@ -188,7 +246,7 @@ impl Dispatcher {
 
     /// Whether a dispatch could find a kernel to start.
     #[inline(always)]
-    pub fn has_waiting(&self) -> bool {
+    fn has_waiting(&self) -> bool {
         !self.ready.is_empty()
     }
 
@@ -197,6 +255,7 @@ impl Dispatcher {
         match alarm.reason {
             AlarmReason::JobEnd => self.end_kernel(alarm.slot, sink),
             AlarmReason::WaveEnd => self.end_wave(alarm.slot, sink),
+            AlarmReason::TimedEnd => self.end_timed(sink),
             AlarmReason::Turnaround => self.free_wave(alarm.slot, None, sink.now()),
         }
     }
@@ -207,11 +266,11 @@ impl Dispatcher {
         let ticket = if let KernelRun::Whole(progress) = run { progress.ticket() } else { None };
         let ended = (in_task.is_none() || self.end_part_of_task(command)).then_some(command);
         let Demand::Share(share @ Share(1..)) = kernel.demand else {
-            return AlarmEffect { ended, has_freed_room: false };
+            return AlarmEffect { ended, needs_dispatch: false };
         };
         self.pool.free_share(share);
         self.last_freed = Some(Freed { at: sink.now(), ticket, command, wave: None });
-        AlarmEffect { ended, has_freed_room: true }
+        AlarmEffect { ended, needs_dispatch: self.has_waiting() }
     }
 
     /// Says whether that was its last kernel.

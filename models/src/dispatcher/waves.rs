@@ -5,6 +5,7 @@ use cmdsim_sim::{Ticket, Time};
 use super::{Dispatcher, Freed, KernelRun};
 use crate::job::{AlarmEffect, AlarmReason};
 use crate::progress::Progress;
+use crate::ready::Front;
 use crate::units::Reservation;
 use crate::{Alarm, CommandId, Grid, Hang, Placed, Sink, Wave, WaveId};
 
@@ -21,6 +22,12 @@ pub(super) struct ResidentWave {
     progress: Progress,
     /// Of the end of its groups.
     ticket: Option<Ticket>,
+}
+
+pub(super) fn report_placement(wave: WaveId, groups: &Reservation, sink: &mut impl Sink) {
+    for run in groups.counts.chunk_by(|a, b| a.0.0 + 1 == b.0.0 && a.1 == b.1) {
+        sink.placed(Placed { wave, first: run[0].0, count: run.len() as u32, groups: run[0].1 });
+    }
 }
 
 impl Dispatcher {
@@ -40,7 +47,8 @@ impl Dispatcher {
             _ => (grid.groups, 0),
         };
         let mut groups = self.spare.pop().unwrap_or_default();
-        let count = self.pool.reserve_groups(grid, wanted, has_waited, &mut groups);
+        let count =
+            self.pool.reserve_groups(grid, wanted, has_waited, std::iter::empty(), &mut groups);
         if count == 0 {
             self.spare.push(groups);
             return None;
@@ -62,14 +70,7 @@ impl Dispatcher {
         let is_whole_job = is_first && groups_left == 0 && active.in_task.is_none();
         let report = (self.log_placement || !is_whole_job).then(|| self.report(wave, sink));
         if let Some(wave) = report.filter(|_| self.log_placement) {
-            for run in groups.counts.chunk_by(|a, b| a.0.0 + 1 == b.0.0 && a.1 == b.1) {
-                sink.placed(Placed {
-                    wave,
-                    first: run[0].0,
-                    count: run.len() as u32,
-                    groups: run[0].1,
-                });
-            }
+            report_placement(wave, &groups, sink);
         }
         let ticket = progress.ticket();
         self.waves.insert(ResidentWave {
@@ -113,7 +114,7 @@ impl Dispatcher {
         let alarm = Alarm { engine: self.id, reason: AlarmReason::Turnaround, slot };
         self.waves[slot as usize].progress =
             Progress::start(Some(self.spec.turnaround), alarm, sink);
-        AlarmEffect { ended, has_freed_room: false }
+        AlarmEffect { ended, needs_dispatch: false }
     }
 
     #[inline(never)]
@@ -131,14 +132,12 @@ impl Dispatcher {
         if !ticket.zip(rival).is_some_and(|(own, rival)| own.is_older_than(rival)) {
             self.last_freed = Some(Freed { at: now, ticket, command: wave.command, wave: report });
         }
-        AlarmEffect { ended, has_freed_room: true }
+        AlarmEffect { ended, needs_dispatch: self.has_waiting() }
     }
 
     /// While nothing else happens, each wave of the front kernel is followed by one just like it in the
     /// same room, so any number of such rounds can pass in one step. Returns how many waves did.
-    pub fn skip_waves(&mut self, sink: &mut impl Sink) -> Option<u64> {
-        let front =
-            (self.is_steady && !self.log_placement).then(|| self.ready.peek(sink.now()))??;
+    pub(super) fn skip_waves(&mut self, front: Front, sink: &mut impl Sink) -> Option<u64> {
         let is_own = |own: &&mut ResidentWave| {
             (own.kernel_slot, own.wave.command) == (front.slot, front.command)
         };

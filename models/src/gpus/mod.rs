@@ -7,11 +7,11 @@ use std::collections::BTreeSet;
 use std::num::NonZeroU64;
 
 use crate::copy_engine::CopyEngine;
-use crate::dispatcher::Dispatcher;
+use crate::dispatcher::{Dispatcher, WaveCount};
 use crate::policy::{PolicyFactory, Sticky};
 use crate::ready::ReadyQueue;
 use crate::spec::{Arbitration, PolicyName, Spec};
-use crate::{Alarm, CommandId, EngineId, Job, Share, Sink, Topology, Work};
+use crate::{Alarm, CommandId, EngineId, EngineKind, Job, Share, Sink, Topology, Work};
 
 /// Takes jobs that may run, and says when they start and end.
 ///
@@ -25,7 +25,7 @@ pub struct Gpus {
     changed: EngineSet,
     /// Each link's two engines, if they slow each other.
     links: Vec<[EngineId; 2]>,
-    waves: u64,
+    waves: WaveCount,
 }
 
 /// A set of engines. Those up to 62 are bits of `first`, whose last bit says that `rest` has more.
@@ -83,13 +83,17 @@ impl Gpus {
             None => ReadyQueue::ranked(spec.policy),
         };
         let engines =
-            topology.engines().map(|(id, info)| match (info.is_compute, spec.link.arbitration) {
-                (true, _) => Engine::Compute(Dispatcher::new(id, spec, ready(), log_placement)),
-                (false, Arbitration::Policy) => Engine::Copy(CopyEngine::new(id, ready())),
-                (false, Arbitration::Fifo) => {
+            topology.engines().map(|(id, info)| match (info.kind, spec.link.arbitration) {
+                (EngineKind::Compute, _) => {
+                    Engine::Compute(Dispatcher::new(id, spec, ready(), log_placement))
+                }
+                (EngineKind::Copy, Arbitration::Policy) => {
+                    Engine::Copy(CopyEngine::new(id, ready()))
+                }
+                (EngineKind::Copy, Arbitration::Fifo) | (EngineKind::DriverThread, _) => {
                     Engine::Copy(CopyEngine::new(id, ReadyQueue::ranked(PolicyName::Fifo)))
                 }
-                (false, Arbitration::Sticky) => Engine::Copy(CopyEngine::new(
+                (EngineKind::Copy, Arbitration::Sticky) => Engine::Copy(CopyEngine::new(
                     id,
                     ReadyQueue::Custom(Box::new(Sticky::default())),
                 )),
@@ -100,18 +104,21 @@ impl Gpus {
             engines: engines.collect(),
             changed: EngineSet::default(),
             links: links.filter(|[a, b]| a < b && spec.link.duplex < Share::ALL).collect(),
-            waves: 0,
+            waves: WaveCount::default(),
         }
     }
 
-    /// Lets a kernel, task or transfer run.
+    /// Lets a kernel, task, transfer or host function run.
     #[inline(always)]
     pub fn accept(&mut self, job: &Job<'_>, sink: &mut impl Sink) {
         let may_start = match (&job.work, &mut self.engines[job.engine.index()]) {
             (Work::Kernel(kernel), Engine::Compute(units)) => units.accept(job, kernel, None, sink),
             (Work::Task(kernels), Engine::Compute(units)) => units.accept_task(*job, kernels, sink),
             (Work::Transfer(transfer), Engine::Copy(copier)) => {
-                copier.accept(job, transfer, self.spec.transfer_time(transfer), sink)
+                copier.accept(job, transfer, &self.spec, sink)
+            }
+            (&Work::HostFunction(time), Engine::Copy(thread)) => {
+                thread.accept_function(*job, time, sink)
             }
             _ => unreachable!("a job was sent to the wrong kind of engine"),
         };
@@ -123,11 +130,11 @@ impl Gpus {
     /// Handles an alarm that is due, and returns the command that ends with it, if any does.
     #[inline(always)]
     pub fn ring(&mut self, alarm: Alarm, sink: &mut impl Sink) -> Option<CommandId> {
-        let (effect, has_use_for_room) = match &mut self.engines[alarm.engine.index()] {
-            Engine::Compute(units) => (units.ring(alarm, sink), units.has_waiting()),
-            Engine::Copy(copier) => (copier.end(alarm.slot), true),
+        let effect = match &mut self.engines[alarm.engine.index()] {
+            Engine::Compute(units) => units.ring(alarm, sink),
+            Engine::Copy(copier) => copier.end(alarm.slot),
         };
-        if effect.has_freed_room && has_use_for_room {
+        if effect.needs_dispatch {
             self.changed.insert(alarm.engine);
         }
         effect.ended
@@ -168,17 +175,29 @@ impl Gpus {
         }
     }
 
-    /// How many waves of work-groups have started.
+    /// Whether it is worth trying to [skip waves](Self::skip_waves).
     #[inline]
-    pub fn waves_started(&self) -> u64 {
-        self.waves
+    pub fn may_skip_waves(&self) -> bool {
+        self.waves.started > self.waves.next_skip
     }
 
-    /// Between instants: lets a kernel that only repeats its waves run ahead to whatever happens next.
-    pub fn skip_waves(&mut self, sink: &mut impl Sink) {
+    /// Between instants: lets a kernel that only repeats its waves run ahead to whatever happens next. Returns
+    /// how many waves have started.
+    pub fn skip_waves(&mut self, sink: &mut impl Sink) -> u64 {
+        self.waves.next_skip = self.waves.started + WaveCount::BETWEEN_SKIPS;
         for engine in &mut self.engines {
             if let Engine::Compute(units) = engine {
-                self.waves += units.skip_waves(sink).unwrap_or(0);
+                units.skip(&mut self.waves, sink);
+            }
+        }
+        self.waves.started
+    }
+
+    /// At the end of a run: tells of the placement of timed kernels that still run.
+    pub fn report_running(&mut self, sink: &mut impl Sink) {
+        for engine in &mut self.engines {
+            if let Engine::Compute(units) = engine {
+                units.report_running(sink);
             }
         }
     }

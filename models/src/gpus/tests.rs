@@ -3,7 +3,7 @@ use cmdsim_sim::{Calendar, Chooser, Duration, Ticket, Time};
 use super::*;
 use crate::job::AlarmReason;
 use crate::progress::Progress;
-use crate::{Demand, Kernel, Placed, QueueId, Urgency, Wave, WaveId};
+use crate::{Demand, Kernel, Load, Placed, QueueId, Slowdown, Urgency, Wave, WaveId};
 
 struct Bench {
     calendar: Calendar<Alarm>,
@@ -42,6 +42,7 @@ impl Sink for Bench {
     }
     fn wave_prolonged(&mut self, _: WaveId, _: Time) {}
     fn placed(&mut self, _: Placed) {}
+    fn slowed(&mut self, _: CommandId, _: Slowdown) {}
 }
 
 #[test]
@@ -59,6 +60,7 @@ fn contexts_on_one_gpu_share_its_engines_and_another_gpu_has_its_own() {
             work: Work::Kernel(Kernel {
                 time: Duration::from_us(3),
                 demand: Demand::Share(Share::ALL),
+                load: Load::NONE,
             }),
             hang: None,
         };

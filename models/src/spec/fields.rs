@@ -7,7 +7,7 @@ use cmdsim_sim::Duration;
 use cmdsim_sim::units::{BANDWIDTH, FREQUENCY, SIZE, TIME, UnitSystem};
 use strum::VariantArray;
 
-use super::{Flush, Spec};
+use super::{Flush, Spec, Splits};
 use crate::{Share, nearest, unknown};
 
 /// One settable field of a device.
@@ -74,6 +74,9 @@ fields! {
     calls.transfer: Plain, "host cost of enqueuing a Write or Read";
     calls.copy: Plain, "host cost of enqueuing a Copy or Fill";
     calls.marker: Plain, "host cost of enqueuing a marker or barrier";
+    calls.graph: Plain, "host cost of launching a graph";
+    calls.graph_root: Plain, "extra host cost for each further command of a graph that waits for no other";
+    calls.host_function: Plain, "host cost of enqueuing a host function";
     calls.dependency: Plain, "extra host cost for each command in a wait list";
     calls.user_dependency: Plain, "extra host cost for each user event in a wait list";
     calls.signal: Plain, "host cost of signalling a user event";
@@ -82,10 +85,13 @@ fields! {
     latency.kernel: Plain, "from flush to the earliest start of a kernel, Copy or Fill";
     latency.transfer: Plain, "from flush to the earliest start of a Write or Read";
     latency.marker: Plain, "from flush to the earliest end of a marker";
+    latency.graph: Plain, "from flush to the earliest start of a command of a graph";
+    latency.host_function: Plain, "from flush, or the end of a command on the device, to the start of a host function";
     latency.gap: Plain, "from a prerequisite's end to the start of a kernel, Copy or Fill";
+    latency.graph_gap: Plain, "the gap between two commands of one graph";
     latency.cross_queue: Plain, "added to the gap when the prerequisite is in another queue";
     latency.scan: Plain, "added to the gap for each other channel with a waiting command, since channels are polled in turn";
-    latency.handover: Plain, "the gap between a copy engine of the link and any other engine";
+    latency.handover: Plain, "the gap between a copy engine of the link and any other engine, and after a host function";
     latency.signal: Plain, "from a user event's signal to the start of what waits for it";
     latency.wake: Plain, "from a command's end to the return of a host that waits for it";
     units.count: Whole(1, 4096), "compute units (SMs, CUs or subslices)";
@@ -95,16 +101,23 @@ fields! {
     units.registers: Whole(1, 1 << 30), "registers of a unit";
     units.local_memory: MEMORY, "local (shared) memory of a unit";
     units.reserve: MEMORY, "local memory that each group takes beyond what it asks";
+    units.splits: Plain, "sizes of local memory that a unit can be set to; a kernel with a load joins only units set to its own or more";
     units.turnaround: Plain, "from a group's end until its room can be used again";
     units.staggered: Plain, "a wave's groups end one by one, so a waiting kernel takes room as it frees up, not by `placement`";
     units.crowd: Optional(Whole(1, 1 << 16)), "groups of a wave that a unit starts at once";
     units.crowd_delay: Plain, "how much later the rest start; at most one group time";
+    contention.compute: Plain, "how much a kernel's waits for its unit grow with the compute that others use there";
+    contention.memory: Plain, "how much a kernel's waits for memory grow with the bandwidth that others use";
+    contention.bandwidth: Plain, "the share of the memory's peak that several kernels reach together";
     link.engines: Whole(1, 2), "copy engines on the link: one each way, or one for both";
     link.write: RATE, "host to device";
     link.read: RATE, "device to host";
     link.duplex: Plain, "the fraction of its speed that each direction keeps while both run";
     link.setup: Plain, "engine time for each Write or Read, beyond its bytes";
     link.arbitration: Named, "a copy engine follows the policy, is fifo, or is sticky: it stays with a queue that has a copy ready";
+    link.staging: Optional(WithUnit(&SIZE, 1, SIZE.limit)), "the buffer that pageable transfers go through; with None they only block";
+    link.staged_write: RATE, "the host's copy from pageable memory into that buffer";
+    link.staged_read: RATE, "the host's copy out of it";
     copy.bandwidth: RATE, "Copy and Fill within the device";
     copy.setup: Plain, "engine time for each Copy or Fill, beyond its bytes";
     counter.frequency: WithUnit(&FREQUENCY, 1, u64::MAX), "ticks a second";
@@ -249,6 +262,29 @@ plain! {
     Share: |text: &str| text.parse().ok().and_then(Share::new).filter(|&share| share > Share::NONE)
             .ok_or_else(|| format!("needs a number above 0 and at most 1, not {text:?}")),
         |value: &Share| format!("{:?}", value.fraction());
+    f64: |text: &str| text.parse().ok().filter(|number| (0.0..=100.0).contains(number))
+            .ok_or_else(|| format!("needs a number from 0 to 100, not {text:?}")),
+        |value: &f64| format!("{value:?}");
+    Splits: str::parse,
+        |value: &Splits| format!("{:?}", Vec::from_iter(value.sizes().iter().map(|&size| SIZE.exact(size.into()))));
+}
+
+impl FromStr for Splits {
+    type Err = String;
+
+    /// A RON list, or the same without brackets and quotes.
+    fn from_str(text: &str) -> Result<Self, String> {
+        let items = text.split(['[', ']', '"', ',']).map(str::trim).filter(|item| !item.is_empty());
+        let sizes: Vec<u32> =
+            items.map(|item| WithUnit(&SIZE, 1, 1 << 30).read(item)).collect::<Result<_, _>>()?;
+        if sizes.len() > Self::MOST || !sizes.is_sorted() {
+            return Err(format!(
+                "needs up to {} sizes in ascending order, or [] for none",
+                Self::MOST
+            ));
+        }
+        Ok(Self(std::array::from_fn(|position| sizes.get(position).copied().unwrap_or(0))))
+    }
 }
 
 impl FromStr for Flush {

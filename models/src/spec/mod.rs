@@ -27,6 +27,7 @@ pub struct Spec {
     pub policy: PolicyName,
     pub placement: PlacementRule,
     pub units: Units,
+    pub contention: Contention,
     pub link: Link,
     pub copy: LocalCopy,
     pub counter: Counter,
@@ -55,6 +56,9 @@ pub struct Calls {
     pub transfer: Duration,
     pub copy: Duration,
     pub marker: Duration,
+    pub graph: Duration,
+    pub graph_root: Duration,
+    pub host_function: Duration,
     pub dependency: Duration,
     pub user_dependency: Duration,
     pub signal: Duration,
@@ -69,7 +73,10 @@ pub struct Latency {
     pub kernel: Duration,
     pub transfer: Duration,
     pub marker: Duration,
+    pub graph: Duration,
+    pub host_function: Duration,
     pub gap: Duration,
+    pub graph_gap: Duration,
     pub cross_queue: Duration,
     pub scan: Duration,
     pub handover: Duration,
@@ -88,10 +95,33 @@ pub struct Units {
     pub registers: u32,
     pub local_memory: u32,
     pub reserve: u32,
+    pub splits: Splits,
     pub turnaround: Duration,
     pub staggered: bool,
     pub crowd: Option<u32>,
     pub crowd_delay: Duration,
+}
+
+/// The sizes that a unit's local memory can be set to, where it is one store with the cache.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Splits([u32; Self::MOST]);
+
+impl Splits {
+    const MOST: usize = 12;
+
+    /// In bytes, ascending.
+    pub fn sizes(&self) -> &[u32] {
+        &self.0[..self.0.iter().take_while(|&&size| size > 0).count()]
+    }
+}
+
+/// How kernels with a load slow each other.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[allow(missing_docs, reason = "the table of fields documents each for users")]
+pub struct Contention {
+    pub compute: f64,
+    pub memory: f64,
+    pub bandwidth: Share,
 }
 
 /// The link to the host, and its copy engines.
@@ -104,6 +134,9 @@ pub struct Link {
     pub duplex: Share,
     pub setup: Duration,
     pub arbitration: Arbitration,
+    pub staging: Option<u64>,
+    pub staged_write: u64,
+    pub staged_read: u64,
 }
 
 /// Copies and fills within the device.
@@ -204,11 +237,13 @@ impl Default for Spec {
                 registers: 65_536,
                 local_memory: 228 << 10,
                 reserve: 0,
+                splits: Splits::default(),
                 turnaround: Duration::ZERO,
                 staggered: false,
                 crowd: None,
                 crowd_delay: Duration::ZERO,
             },
+            contention: Contention { compute: 0.0, memory: 0.0, bandwidth: Share::ALL },
             link: Link {
                 engines: 2,
                 write: 10 * GB,
@@ -216,6 +251,9 @@ impl Default for Spec {
                 duplex: Share::ALL,
                 setup: Duration::ZERO,
                 arbitration: Arbitration::Policy,
+                staging: None,
+                staged_write: 10 * GB,
+                staged_read: 10 * GB,
             },
             copy: LocalCopy { bandwidth: 100 * GB, setup: Duration::ZERO },
             counter: Counter { frequency: GB, bits: 64, start: 0 },

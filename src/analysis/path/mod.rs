@@ -9,6 +9,7 @@ use serde::Serialize;
 pub(super) use walker::{At, Walker};
 
 use crate::program::StepId;
+use crate::program::range::LONG_WORK;
 use crate::trace::Trace;
 
 /// The label of the latency from a flush to a start.
@@ -60,6 +61,9 @@ pub enum Part {
     /// In a replay, the GPU is still at work that was launched before the recording began.
     #[strum(to_string = "lead-in")]
     LeadIn,
+    /// A kernel runs slower than alone, since others use the units' compute or the device's memory.
+    #[strum(to_string = "contention")]
+    Contention,
 }
 
 /// A stretch of the critical path.
@@ -113,10 +117,7 @@ pub(crate) fn host_share(path: &[Segment<'_>]) -> f64 {
     share(path, |segment| matches!(segment.activity, Part::HostWork | Part::CallOverhead))
 }
 
-/// Host work that goes on for this long between two calls is no overhead of launching, so no graph replaces it.
-pub(crate) const LONG_WORK: Duration = Duration::from_us(1_000);
-
-/// The host work that is in such stretches.
+/// The host work that is in stretches too long for a graph to replace.
 pub(crate) fn long_work<'a, 't>(path: &'a [Segment<'t>]) -> impl Iterator<Item = &'a Segment<'t>> {
     let stretches = path.chunk_by(|a, b| a.activity == b.activity && a.end == b.start);
     stretches

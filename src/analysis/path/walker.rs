@@ -1,7 +1,7 @@
 //! The walk from an instant back through what really released each step.
 
-use cmdsim_models::{CommandId, Wave};
-use cmdsim_sim::Time;
+use cmdsim_models::{CommandId, Resource, Wave};
+use cmdsim_sim::{Duration, Time};
 use foldhash::{HashMap, HashSet};
 
 use super::{LAUNCH, OTHER_STREAMS, Part, Segment, UNEXPLAINED};
@@ -26,8 +26,8 @@ pub(in crate::analysis) struct Walker<'t> {
     calls: Vec<Vec<CommandId>>,
     now: Time,
     floor: Time,
-    /// Commands on the path that are waiting: since when, and for what. Innermost last.
-    holds: Vec<(CommandId, Time, Part)>,
+    /// What on the path is waiting: a command, unless it is the one that runs; since when; and for what. Innermost last.
+    holds: Vec<(Option<CommandId>, Time, Part)>,
     /// The wait that the walk has just passed.
     sync: Option<StepId>,
     /// The step whose time it is in.
@@ -41,7 +41,19 @@ pub(in crate::analysis) struct Walker<'t> {
 impl<'t> Walker<'t> {
     pub fn new(trace: &'t Trace) -> Self {
         let mut waves = HashMap::<_, Vec<_>>::default();
-        trace.waves.iter().for_each(|wave| waves.entry(wave.command).or_default().push(wave));
+        // A timed kernel says itself what held it up.
+        let is_timed = |wave: &Wave| {
+            trace
+                .at(wave.command)
+                .kernels()
+                .nth(wave.kernel.into())
+                .is_some_and(|own| own.is_timed())
+        };
+        trace
+            .waves
+            .iter()
+            .filter(|wave| !is_timed(wave))
+            .for_each(|wave| waves.entry(wave.command).or_default().push(wave));
         waves.values_mut().for_each(|own| own.sort_by_key(|wave| (wave.end, wave.start)));
         let mut calls = vec![Vec::new(); trace.threads.len()];
         trace.commands().for_each(|command| calls[command.thread_id().index()].push(command.id()));
@@ -107,7 +119,7 @@ impl<'t> Walker<'t> {
             let hold = self.holds.last().copied();
             let from = start.max(self.floor).max(hold.map_or(Time::ZERO, |(_, since, _)| since));
             let part = hold
-                .filter(|(waiter, ..)| Some(*waiter) != command)
+                .filter(|(waiter, ..)| waiter.is_none() || *waiter != command)
                 .map_or(activity, |(.., part)| part);
             let sync = self.sync.take();
             let segment = Segment {
@@ -148,6 +160,8 @@ impl<'t> Walker<'t> {
         let is_kernel = command.is_kernel();
         let (activity, wait) = if is_kernel {
             (Part::Kernels, Part::UnitWait)
+        } else if !command.kind().is_device_work() {
+            (Part::HostWork, Part::EngineWait)
         } else {
             (Part::Transfers, Part::EngineWait)
         };
@@ -164,6 +178,7 @@ impl<'t> Walker<'t> {
             if record.finished.or_never() < self.now {
                 self.back_to(end, Part::Latency, "freeing units", Some(id));
             }
+            self.slowdowns(id, start);
             self.back_to(start, activity, command.group(), Some(id));
             match blocker {
                 Some(blocker) if blocker != id => behind = Some(blocker),
@@ -173,17 +188,36 @@ impl<'t> Walker<'t> {
         }
         if let Some(arrived) = command.arrived().filter(|&arrived| arrived < self.now) {
             if let Some(behind) = behind {
-                self.holds.push((id, arrived, wait));
+                self.holds.push((Some(id), arrived, wait));
                 return At::Command(behind);
             }
             self.back_to(arrived, wait, command.group(), None);
         }
         if let Some(stall) = trace.stalls.get(&id).filter(|_| record.released.or_never() < self.now)
         {
-            self.holds.push((id, record.released.or_never(), Part::ChannelWait));
+            self.holds.push((Some(id), record.released.or_never(), Part::ChannelWait));
             return At::Command(stall.behind);
         }
         self.cause(id)
+    }
+
+    /// Of a kernel's run since `start`, books the part that others cost it to them.
+    fn slowdowns(&mut self, id: CommandId, start: Time) {
+        let (trace, command) = (self.trace, self.trace.at(id));
+        let (Some(time), slowdowns @ [_, ..]) = (command.duration(), command.slowdowns()) else {
+            return;
+        };
+        // The kernels of a task lose their time side by side.
+        let lost: Duration = slowdowns.iter().map(|slowdown| slowdown.lost).sum();
+        let scale = self.now.since(start).fraction_of(time)
+            * (time - command.solo_time()).fraction_of(lost).min(1.0);
+        for slowdown in slowdowns.iter().rev() {
+            let since = (self.now - slowdown.lost.scaled(scale)).max(start);
+            let part =
+                if slowdown.resource == Resource::Room { Part::UnitWait } else { Part::Contention };
+            self.holds.push((None, since, part));
+            self.back_to(since, Part::Kernels, trace.at(slowdown.by).group(), Some(id));
+        }
     }
 
     /// The wave that ended last by now, or else one that was running.
@@ -250,7 +284,7 @@ impl<'t> Walker<'t> {
         if is_recorded && is_long && command.is_kernel() {
             let kernels = self.kernels.get_or_insert_with(|| self.trace.kernels_busy());
             if kernels.within(since, self.now).fraction_of(self.now.since(since)) > 0.9 {
-                self.holds.push((id, since, Part::UnitWait));
+                self.holds.push((Some(id), since, Part::UnitWait));
                 return self.back_to(since, Part::Kernels, OTHER_STREAMS, None);
             }
         }
@@ -274,7 +308,7 @@ impl<'t> Walker<'t> {
         else {
             return At::Host(self.trace.at(id).thread_id());
         };
-        self.holds.push((id, record.returned.or_never(), Part::FlushWait));
+        self.holds.push((Some(id), record.returned.or_never(), Part::FlushWait));
         match flush.by {
             Flusher::Thread(thread) => At::Host(thread),
             Flusher::Retired(command) => At::Command(command),
@@ -304,6 +338,11 @@ impl<'t> Walker<'t> {
                 if let Some(staging) = command.descriptor().staging(command.attributes()) {
                     let start =
                         (record.returned.or_never() - staging).max(record.queued).max(floor);
+                    self.back_to(start, Part::Transfers, command.group(), Some(command.id()));
+                }
+                if let Some((staging, _)) = trace.plan.staging(command.descriptor()) {
+                    let staging = trace.plan.on_this_host(staging);
+                    let start = (self.now - staging).max(record.queued).max(floor);
                     self.back_to(start, Part::Transfers, command.group(), Some(command.id()));
                 }
                 self.back_to(

@@ -1,7 +1,7 @@
 //! What no schedule of a run's commands could beat.
 
 use cmdsim_models::spec::{Spec, Units};
-use cmdsim_models::{Demand, EngineId, Footprint, Grid, Kernel, Share, Work};
+use cmdsim_models::{Demand, EngineId, Footprint, Grid, Kernel, Share, TimeOf, Work};
 use cmdsim_sim::Duration;
 use serde::Serialize;
 
@@ -47,14 +47,19 @@ impl Loads {
             Work::Transfer(transfer) if transfer.exclusive => {
                 self.engines[engine.index()] += spec.transfer_time(&transfer).times(times.into());
             }
+            Work::HostFunction(time) => self.engines[engine.index()] += time.times(times.into()),
             Work::Transfer(_) | Work::Marker => {}
         }
     }
 
-    fn add_kernel(&mut self, Kernel { time, demand }: Kernel, times: u32, units: &Units) {
-        let ps = u128::from(time.as_ps()) * u128::from(times);
-        match demand {
+    fn add_kernel(&mut self, kernel: Kernel, times: u32, units: &Units) {
+        let ps = u128::from(kernel.time.as_ps()) * u128::from(times);
+        match kernel.demand {
             Demand::Share(share) => self.shares += ps * u128::from(share.0),
+            Demand::Groups(grid) if grid.time_of == TimeOf::Kernel => {
+                let group_ps = kernel.time.as_ps() / u64::from(units.waves(&grid));
+                self.add_groups(group_ps as f64 * f64::from(times), grid, units);
+            }
             Demand::Groups(grid) => self.add_groups(ps as f64, grid, units),
         }
     }

@@ -66,19 +66,23 @@ struct DescriptorUse {
 
 enum RunsOn {
     Nothing,
+    DriverThread,
     CopyEngine,
     Units,
 }
 
 impl DescriptorUse {
     fn of(descriptor: &Descriptor, plan: &Plan) -> Self {
-        let (runs_on, direction) = match plan.work(descriptor) {
-            Work::Marker => (RunsOn::Nothing, None),
-            Work::Transfer(transfer) => (RunsOn::CopyEngine, Some(transfer.direction)),
-            Work::Kernel(_) | Work::Task(_) => (RunsOn::Units, None),
+        let (queue, routes) = (descriptor.queue, &plan.queue(descriptor.queue).routes);
+        let (runs_on, engine) = match plan.work(descriptor) {
+            Work::Marker => (RunsOn::Nothing, routes.engine(None)),
+            Work::HostFunction(_) => (RunsOn::DriverThread, routes.driver_thread),
+            Work::Transfer(transfer) => {
+                (RunsOn::CopyEngine, routes.engine(Some(transfer.direction)))
+            }
+            Work::Kernel(_) | Work::Task(_) => (RunsOn::Units, routes.engine(None)),
         };
-        let queue = descriptor.queue;
-        Self { runs_on, engine: plan.queue(queue).routes.engine(direction), queue, finished: 0 }
+        Self { runs_on, engine, queue, finished: 0 }
     }
 }
 
@@ -98,8 +102,18 @@ impl Usage {
             let DescriptorUse { runs_on, engine, queue, finished } =
                 &mut descriptor_uses[command.descriptor.0 as usize];
             let (start, end) = (command.started, command.finished.min(trace.end));
+            let own = &mut engines[engine.index()];
+            let mut count = || {
+                *finished += u32::from(command.state == State::Finished);
+                own.commands += 1;
+                own.busy.add(start, end);
+            };
             match runs_on {
                 RunsOn::Nothing => continue,
+                RunsOn::DriverThread => {
+                    count();
+                    continue;
+                }
                 RunsOn::CopyEngine => transfers.add(start, end),
                 RunsOn::Units => {
                     together.add(start, end.min(kernels.reach));
@@ -107,10 +121,7 @@ impl Usage {
                     serialisations.add(trace, id, *queue, start, command.finished);
                 }
             }
-            *finished += u32::from(command.state == State::Finished);
-            let own = &mut engines[engine.index()];
-            own.commands += 1;
-            own.busy.add(start, end);
+            count();
             first_start = first_start.min(start);
             device.add(start, end);
             longest.add(end.since(start), id);

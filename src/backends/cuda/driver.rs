@@ -10,7 +10,7 @@ use libloading::Library;
 use crate::backends::failure;
 use crate::input::Error;
 
-/// A context, module, function, stream or event.
+/// A context, module, function, stream, event or graph.
 pub(super) type CudaHandle = *mut c_void;
 pub(super) type DevicePointer = u64;
 
@@ -20,6 +20,8 @@ const OLDEST: &str = "cmdsim needs driver 515 (CUDA 11.7) or later";
 pub(super) const NOT_READY: i32 = 600;
 pub(super) const EVENT_DISABLE_TIMING: u32 = 2;
 pub(super) const HOST_ALLOC_DEVICE_MAP: u32 = 2;
+pub(super) const STREAM_NON_BLOCKING: u32 = 1;
+pub(super) const CAPTURE_MODE_RELAXED: i32 = 2;
 pub(super) const WAIT_VALUE_AT_LEAST: u32 = 0;
 pub(super) const MAX_DYNAMIC_SHARED_SIZE: i32 = 8;
 pub(super) const PREFERRED_SHARED_MEMORY_CARVEOUT: i32 = 9;
@@ -29,7 +31,10 @@ pub(super) const PREFERRED_SHARED_MEMORY_CARVEOUT: i32 = 9;
 pub(super) enum Attribute {
     WarpSize = 10,
     Multiprocessors = 16,
+    MemoryClockKilohertz = 36,
+    MemoryBusBits = 37,
     ThreadsPerMultiprocessor = 39,
+    ComputeCapabilityMajor = 75,
     SharedMemoryPerMultiprocessor = 81,
     RegistersPerMultiprocessor = 82,
     SharedMemoryPerBlockOptIn = 97,
@@ -76,6 +81,14 @@ functions! {
     cuModuleUnload(CudaHandle);
     cuFuncSetAttribute(CudaHandle, i32, i32);
     cuLaunchKernel(CudaHandle, u32, u32, u32, u32, u32, u32, u32, CudaHandle, *mut *mut c_void, *mut *mut c_void);
+    cuLaunchHostFunc(CudaHandle, extern "system" fn(*mut c_void), *mut c_void);
+    cuStreamBeginCapture_v2(CudaHandle, i32);
+    cuStreamEndCapture(CudaHandle, *mut CudaHandle);
+    cuGraphInstantiateWithFlags(*mut CudaHandle, CudaHandle, u64);
+    cuGraphUpload(CudaHandle, CudaHandle);
+    cuGraphLaunch(CudaHandle, CudaHandle);
+    cuGraphExecDestroy(CudaHandle);
+    cuGraphDestroy(CudaHandle);
     cuStreamCreateWithPriority(*mut CudaHandle, u32, i32);
     cuStreamWaitEvent(CudaHandle, CudaHandle, u32);
     cuStreamWaitValue32_v2(CudaHandle, DevicePointer, u32, u32);

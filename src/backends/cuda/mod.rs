@@ -3,14 +3,16 @@
 
 use std::ffi::CStr;
 
-use cmdsim_models::spec::Spec;
+use cmdsim_models::spec::{Preset, Spec};
+use cmdsim_models::{Demand, Load, Share};
 
-use super::calls::{CallList, DriverCall, DriverCommand, Payload, grid, lacking};
+use super::calls::{CallList, DriverCall, Payload, grid, lacking};
 use super::session::Session;
 use super::{Gpu, failure, set_reported};
 use crate::input::Error;
 
 const LARGEST_GROUP: u32 = 1024;
+const MOST_REGISTERS: u32 = 255;
 
 /// Calls the driver, naming the function in any error.
 macro_rules! cuda {
@@ -30,6 +32,9 @@ macro_rules! made {
 }
 
 mod driver;
+mod functions;
+mod graphs;
+mod kernels;
 mod streams;
 
 use driver::Attribute;
@@ -74,7 +79,15 @@ impl Gpu for Cuda {
         ] {
             set_reported(&mut spec, key, &format!("{}{unit}", self.attribute(attribute)?))?;
         }
+        if self.has_cuda_features() {
+            spec.units.splits = Preset::named("h100").expect("it is a preset").spec().units.splits;
+        }
         Ok(spec)
+    }
+
+    /// Volta brought the one store for cache and local memory, and the sleep that timed kernels need.
+    fn has_cuda_features(&self) -> bool {
+        self.attribute(Attribute::ComputeCapabilityMajor).is_ok_and(|major| major >= 7)
     }
 
     fn open<'p>(&self, list: &'p CallList<'p>) -> Result<Box<dyn Session + 'p>, Error> {
@@ -86,14 +99,30 @@ impl Gpu for Cuda {
             .iter()
             .filter(|queue| queue.out_of_order)
             .map(|queue| (queue.place, "an out-of-order queue"));
-        let steps = list.steps.iter().filter_map(|step| match &step.call {
-            DriverCall::Callback(..) => Some((step.place, "a Callback")),
-            DriverCall::Enqueue(DriverCommand { work: Payload::Kernel(demand, _), .. }) => {
-                let grid = grid(*demand, 1, 1);
-                (grid.group_size > LARGEST_GROUP || grid.local_memory > most_memory)
-                    .then_some((step.place, "a group this large"))
-            }
-            _ => None,
+        let is_recent = self.has_cuda_features();
+        let steps = list.steps.iter().filter_map(|step| {
+            let what = match (&step.call, step.call.command().map(|command| command.work)) {
+                (DriverCall::Callback(..), _) => "a Callback",
+                (_, Some(Payload::Kernel(kernel))) => match grid(kernel.demand, 1, 1) {
+                    grid if grid.group_size > LARGEST_GROUP || grid.local_memory > most_memory => {
+                        "a group this large"
+                    }
+                    grid if grid.registers > MOST_REGISTERS => {
+                        "more than 255 registers for a thread"
+                    }
+                    _ if kernel.is_timed() && !is_recent => {
+                        "a load, or a time with groups, on a GPU this old"
+                    }
+                    _ if kernel.load != Load::NONE
+                        && kernel.demand == Demand::Share(Share::NONE) =>
+                    {
+                        "a load that takes no room"
+                    }
+                    _ => return None,
+                },
+                _ => return None,
+            };
+            Some((step.place, what))
         });
         if let Some((place, what)) = queues.chain(steps).next() {
             return Err(list.refuse(lacking(place, "the CUDA back end", what)));
@@ -111,6 +140,6 @@ impl Gpu for Cuda {
             .ok()
             .filter(|count| matches!(count.parse(), Ok(1..=32u32)));
         list.check_it_ends(&[("channels", channels.as_deref().unwrap_or("8"))])?;
-        Ok(Box::new(Streams::new(list, *self, most_memory)?))
+        Ok(Box::new(Streams::new(list, *self)?))
     }
 }

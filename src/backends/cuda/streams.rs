@@ -1,5 +1,6 @@
 //! A list's streams, events and buffers on a CUDA device.
 
+use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::c_void;
 use std::ptr::null_mut;
@@ -12,14 +13,15 @@ use cmdsim_sim::{Duration, Time};
 
 use super::Cuda;
 use super::driver::{self, CudaHandle, DevicePointer};
-use crate::backends::calls::{CallList, DriverCall, DriverCommand, Payload, StepIndex, grid};
+use super::functions::HostFunction;
+use super::graphs::Graph;
+use super::kernels::{Kernels, Launch};
+use crate::backends::calls::{CallList, DriverCall, DriverCommand, Payload, StepIndex};
 use crate::backends::session::Session;
-use crate::backends::{Gpu, failure, since};
+use crate::backends::{failure, since};
 use crate::input::{Error, count};
 use crate::program::command::CommandKind;
 use crate::program::stage::Stage;
-
-const PTX: &str = concat!(include_str!("spin.ptx"), "\0");
 
 /// After this long a run's user events are all set, so that nothing can leave the device waiting.
 const PATIENCE: std::time::Duration = std::time::Duration::from_secs(30);
@@ -47,17 +49,26 @@ struct Watchdog {
     thread: std::thread::JoinHandle<()>,
 }
 
+/// What was made beforehand for a step.
+enum Prepared {
+    Nothing,
+    Kernel(Launch),
+    Function(Box<HostFunction>),
+    Graph(Graph),
+}
+
 pub(super) struct Streams<'p> {
     list: &'p CallList<'p>,
-    module: CudaHandle,
-    spin: CudaHandle,
-    clock: CudaHandle,
-    groups_that_fill: u32,
+    /// For each step. It goes before the kernels that it launches.
+    prepared: Vec<Prepared>,
+    kernels: Kernels,
     streams: Vec<CudaHandle>,
     /// For each step; null where it needs none.
     events: Vec<CudaHandle>,
     /// A word for each user event, the device's clock, and a buffer for each direction.
     pinned: Vec<Pinned>,
+    /// A buffer for each direction, if any transfer needs one. The driver writes the second.
+    pageable: [Vec<Cell<u8>>; 2],
     gates: DevicePointer,
     /// Each kernel's stamps, and two buffers.
     memory: Vec<DevicePointer>,
@@ -73,17 +84,15 @@ const CLOCK: usize = 1;
 const STAMPS: usize = 0;
 
 impl<'p> Streams<'p> {
-    pub fn new(list: &'p CallList<'p>, device: Cuda, most_memory: u32) -> Result<Self, Error> {
-        let units = device.describe()?.units;
+    pub fn new(list: &'p CallList<'p>, device: Cuda) -> Result<Self, Error> {
         // The context is kept for the life of the process, since making one takes a second.
         let context = made!(null_mut(), cuDevicePrimaryCtxRetain(device.0))?;
         cuda!(cuCtxSetCurrent(context))?;
         let mut streams = Self {
             list,
-            module: null_mut(),
-            spin: null_mut(),
-            clock: null_mut(),
-            groups_that_fill: units.count * (units.threads / 512).max(1),
+            prepared: Vec::new(),
+            kernels: Kernels::new(device)?,
+            pageable: Default::default(),
             streams: Vec::new(),
             events: Vec::new(),
             pinned: Vec::new(),
@@ -94,22 +103,17 @@ impl<'p> Streams<'p> {
             watchdog: None,
             gave_up: Arc::default(),
         };
-        streams.set_up(most_memory)?;
+        streams.set_up()?;
+        streams.prepare()?;
         Ok(streams)
     }
 
     /// Whatever is made before a failure is freed on drop.
-    fn set_up(&mut self, most_memory: u32) -> Result<(), Error> {
-        self.module = made!(null_mut(), cuModuleLoadData(PTX.as_ptr().cast()))?;
-        self.spin = made!(null_mut(), cuModuleGetFunction(self.module, c"spin".as_ptr()))?;
-        self.clock = made!(null_mut(), cuModuleGetFunction(self.module, c"tell_time".as_ptr()))?;
-        cuda!(cuFuncSetAttribute(self.spin, driver::MAX_DYNAMIC_SHARED_SIZE, most_memory as i32))?;
-        // One split of cache and shared memory for all, since a unit must drain to change it.
-        cuda!(cuFuncSetAttribute(self.spin, driver::PREFERRED_SHARED_MEMORY_CARVEOUT, 100))?;
+    fn set_up(&mut self) -> Result<(), Error> {
         let queues = &self.list.scenario.program.queues;
         let (has_legacy, priorities) =
             (queues.iter().any(|queue| queue.legacy), self.priorities()?);
-        for queue in queues {
+        for queue in queues.iter().filter(|queue| !queue.is_branch) {
             let (flags, priority) =
                 (u32::from(queue.non_blocking || !has_legacy), priorities[&queue.priority]);
             self.streams.push(if queue.legacy {
@@ -119,7 +123,7 @@ impl<'p> Streams<'p> {
             });
         }
         for step in &self.list.steps {
-            let needs_event = matches!(&step.call, DriverCall::Enqueue(command) if step.is_named || command.kind.is_marker());
+            let needs_event = matches!(&step.call, DriverCall::Enqueue(command) if step.is_named || matches!(command.work, Payload::Nothing));
             self.events.push(if needs_event {
                 made!(null_mut(), cuEventCreate(driver::EVENT_DISABLE_TIMING))?
             } else {
@@ -137,7 +141,65 @@ impl<'p> Streams<'p> {
         for bytes in [16 * steps, buffer, buffer] {
             self.memory.push(made!(0, cuMemAlloc_v2(bytes))?);
         }
+        if self.list.commands().any(|(_, command)| command.pageable) {
+            self.pageable = [(); 2].map(|()| vec![Cell::new(1); buffer]);
+        }
         Ok(())
+    }
+
+    fn prepare(&mut self) -> Result<(), Error> {
+        let works =
+            || self.list.steps.iter().map(|step| step.call.command().map(|command| command.work));
+        for work in works() {
+            self.prepared.push(match work {
+                Some(Payload::Kernel(kernel)) => Prepared::Kernel(self.kernels.prepare(&kernel)?),
+                Some(Payload::Function(time)) => Prepared::Function(HostFunction::new(time)),
+                _ => Prepared::Nothing,
+            });
+        }
+        for (step, _) in
+            works().enumerate().filter(|(_, work)| matches!(work, Some(Payload::Graph)))
+        {
+            let issue = |node, command: &DriverCommand, stream| self.issue(node, command, stream);
+            self.prepared[step] =
+                Prepared::Graph(Graph::capture(self.list.nodes(StepIndex(step)), issue)?);
+        }
+        Ok(())
+    }
+
+    /// Puts a command's work in a stream.
+    fn issue(
+        &self,
+        step: StepIndex,
+        command: &DriverCommand,
+        stream: CudaHandle,
+    ) -> Result<(), Error> {
+        let (&[.., upload, download], &[stamps, first, second]) =
+            (&self.pinned[..], &self.memory[..])
+        else {
+            unreachable!("it is set up")
+        };
+        let bytes = match (&self.prepared[step.0], command.work) {
+            (Prepared::Kernel(launch), _) => {
+                return launch.start(stream, stamps + 16 * step.0 as u64);
+            }
+            (Prepared::Function(function), _) => return function.enqueue(stream),
+            (Prepared::Graph(graph), _) => return graph.launch(stream),
+            (_, Payload::Bytes(bytes)) => bytes as usize,
+            _ => return Ok(()),
+        };
+        let [upload, download] = match command.pageable {
+            true => self.pageable.each_ref().map(|buffer| buffer.as_ptr().cast_mut().cast()),
+            false => [upload.0, download.0],
+        };
+        match command.kind.direction() {
+            Some(Direction::Write) => cuda!(cuMemcpyHtoDAsync_v2(first, upload, bytes, stream)),
+            Some(Direction::Read) => cuda!(cuMemcpyDtoHAsync_v2(download, second, bytes, stream)),
+            _ if command.kind == CommandKind::Fill => {
+                cuda!(cuMemsetD8Async(first, 0, bytes, stream))
+            }
+            _ => cuda!(cuMemcpyDtoDAsync_v2(second, first, bytes, stream)),
+        }
     }
 
     /// CUDA's priority for each of the scenario's. Lower numbers are more urgent there, and one beyond the
@@ -160,42 +222,15 @@ impl<'p> Streams<'p> {
         }
     }
 
-    fn launch(
-        function: CudaHandle,
-        shape: [u32; 3],
-        stream: CudaHandle,
-        mut arguments: [u64; 2],
-    ) -> Result<(), Error> {
-        let [groups, group_size, memory] = shape;
-        let mut pointers =
-            arguments.each_mut().map(|argument| std::ptr::from_mut(argument).cast::<c_void>());
-        cuda!(cuLaunchKernel(
-            function,
-            groups,
-            1,
-            1,
-            group_size,
-            1,
-            1,
-            memory,
-            stream,
-            pointers.as_mut_ptr(),
-            null_mut()
-        ))
-    }
-
     /// A kernel keeps writing its clock to host memory; the freshest reading gives the offset.
     fn align_clocks(&mut self) -> Result<(), Error> {
         const LISTENING_NS: u64 = 200_000;
         // SAFETY: these eight pinned bytes are aligned, and live as long as the session.
         let reading = unsafe { AtomicU64::from_ptr(self.pinned[CLOCK].0.cast()) };
         reading.store(0, Ordering::SeqCst);
-        Self::launch(
-            self.clock,
-            [1, 1, 0],
-            self.streams[0],
-            [self.pinned[CLOCK].on_device()?, LISTENING_NS],
-        )?;
+        self.kernels
+            .clock(Duration::from_ns(LISTENING_NS))?
+            .start(self.streams[0], self.pinned[CLOCK].on_device()?)?;
         let (base, mut origin, mut first) = (Instant::now(), 0, None);
         while base.elapsed() < PATIENCE {
             let (device, host) = (reading.load(Ordering::SeqCst), since(base).elapsed().as_ns());
@@ -264,35 +299,7 @@ impl Session for Streams<'_> {
                 cuda!(cuStreamWaitEvent(stream, self.events[earlier.0], 0))?;
             }
         }
-        let (&[.., upload, download], &[stamps, first, second]) =
-            (&self.pinned[..], &self.memory[..])
-        else {
-            unreachable!("it is set up")
-        };
-        match (command.work, command.kind.direction()) {
-            (Payload::Kernel(demand, time), _) => {
-                let grid = grid(demand, 512, self.groups_that_fill);
-                Self::launch(
-                    self.spin,
-                    [grid.groups, grid.group_size, grid.local_memory],
-                    stream,
-                    [stamps + 16 * step.0 as u64, time.as_ns()],
-                )
-            }
-            (Payload::Bytes(bytes), Some(Direction::Write)) => {
-                cuda!(cuMemcpyHtoDAsync_v2(first, upload.0, bytes as usize, stream))
-            }
-            (Payload::Bytes(bytes), Some(Direction::Read)) => {
-                cuda!(cuMemcpyDtoHAsync_v2(download.0, second, bytes as usize, stream))
-            }
-            (Payload::Bytes(bytes), _) if command.kind == CommandKind::Fill => {
-                cuda!(cuMemsetD8Async(first, 0, bytes as usize, stream))
-            }
-            (Payload::Bytes(bytes), _) => {
-                cuda!(cuMemcpyDtoDAsync_v2(second, first, bytes as usize, stream))
-            }
-            (Payload::Nothing, _) => Ok(()),
-        }?;
+        self.issue(step, command, stream)?;
         if !self.events[step.0].is_null() {
             cuda!(cuEventRecord(self.events[step.0], stream))?;
         }
@@ -351,10 +358,32 @@ impl Session for Streams<'_> {
         let mut stamps = vec![[0u64; 2]; self.list.steps.len()];
         cuda!(cuMemcpyDtoH_v2(stamps.as_mut_ptr().cast(), self.memory[STAMPS], 16 * stamps.len()))?;
         let time = |ns: u64| Time::from(Duration::from_ns(ns.saturating_sub(self.origin)));
-        Ok(stamps
-            .into_iter()
-            .map(|[start, end]| (end != 0).then(|| (time(!start), time(end))))
-            .collect())
+        let on_host = |instant: Instant| {
+            Time::from(Duration::from_ns((instant - self.start).as_nanos() as u64))
+        };
+        let runs =
+            stamps.into_iter().zip(&self.prepared).map(|([start, end], prepared)| match prepared {
+                Prepared::Function(function) => {
+                    function.take_run().map(|run| run.map(on_host).into())
+                }
+                _ => (end != 0).then(|| (time(!start), time(end))),
+            });
+        Ok(runs.collect())
+    }
+
+    fn warnings(&self) -> Vec<String> {
+        const ENOUGH: f64 = 0.85;
+        let parts = self.prepared.iter().filter_map(|prepared| match prepared {
+            Prepared::Kernel(launch) if launch.load_reached < ENOUGH => Some(launch.load_reached),
+            _ => None,
+        });
+        let short = |least: f64| {
+            let (kernels, percent) = (count(parts.clone().count(), "kernel"), 100.0 * least);
+            format!(
+                "{kernels} could not do all the work of that load in that time and shape; the least did {percent:.0}% of it"
+            )
+        };
+        Vec::from_iter(parts.clone().reduce(f64::min).map(short))
     }
 }
 
@@ -372,8 +401,5 @@ impl Drop for Streams<'_> {
             .for_each(|&stream| _ = cuda!(cuStreamDestroy_v2(stream)));
         self.pinned.iter().for_each(|pinned| _ = cuda!(cuMemFreeHost(pinned.0)));
         self.memory.iter().for_each(|&memory| _ = cuda!(cuMemFree_v2(memory)));
-        if !self.module.is_null() {
-            _ = cuda!(cuModuleUnload(self.module));
-        }
     }
 }

@@ -6,14 +6,13 @@ mod spin;
 
 use std::sync::Mutex;
 
-use cmdsim_models::Demand;
 use cmdsim_models::spec::Spec;
 use opencl3::device::{
     CL_DEVICE_TYPE_ACCELERATOR, CL_DEVICE_TYPE_ALL, CL_DEVICE_TYPE_CPU, CL_DEVICE_TYPE_GPU, Device,
 };
 use opencl3::error_codes::ClError;
 
-use super::calls::{CallList, Payload, lacking};
+use super::calls::{CallList, Payload, grid, lacking};
 use super::session::Session;
 use super::{DeviceType, Gpu, Platform, failure, set_reported};
 use crate::input::Error;
@@ -123,13 +122,26 @@ impl Gpu for OpenCl {
     fn open<'p>(&self, list: &'p CallList<'p>) -> Result<Box<dyn Session + 'p>, Error> {
         let (units, program) = (self.describe()?.units, &list.scenario.program);
         let queues = program.queues.iter().filter(|queue| queue.legacy || queue.priority != 0);
-        let too_large = list.commands().filter(|(_, command)| {
-            matches!(command.work, Payload::Kernel(Demand::Groups(grid), _) if grid.group_size > units.threads || grid.local_memory >= units.local_memory)
+        let steps = list.commands().filter_map(|(step, command)| {
+            let what = match command.work {
+                Payload::Graph => "a GraphLaunch, as CUDA can",
+                Payload::Function(_) => "a HostFunction, as CUDA can",
+                Payload::Kernel(kernel) => match grid(kernel.demand, 1, 1) {
+                    _ if kernel.is_timed() => "a load, or a time with groups, as CUDA can",
+                    grid if grid.registers > 0 => "a set number of registers, as CUDA can",
+                    grid if grid.group_size > units.threads
+                        || grid.local_memory >= units.local_memory.max(1) =>
+                    {
+                        "a group this large"
+                    }
+                    _ => return None,
+                },
+                _ => return None,
+            };
+            Some((step.place, what))
         });
         let lacks = queues.map(|queue| (queue.place, "queue priorities or a legacy queue"));
-        if let Some((place, what)) =
-            lacks.chain(too_large.map(|(step, _)| (step.place, "a group this large"))).next()
-        {
+        if let Some((place, what)) = lacks.chain(steps).next() {
             return Err(list.refuse(lacking(place, "the OpenCL back end", what)));
         }
         list.check_it_ends(&[("driver.out_of_order", "in-order")])?;

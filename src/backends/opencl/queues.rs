@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Instant;
 
 use cmdsim_models::spec::{Flush, Units};
-use cmdsim_models::{Demand, Direction, Grid, QueueId};
+use cmdsim_models::{Demand, Direction, Grid, QueueId, TimeOf};
 use cmdsim_sim::{Duration, Time};
 use opencl3::command_queue::{
     CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE, CL_QUEUE_PROFILING_ENABLE, CommandQueue,
@@ -129,7 +129,13 @@ impl<'p> Queues<'p> {
         const STEPS: u64 = 500_000;
         let time = |groups, group_size| {
             let tries = (0..5).map(|_| {
-                let grid = Grid { groups, group_size, local_memory: 0, registers: 0 };
+                let grid = Grid {
+                    groups,
+                    group_size,
+                    local_memory: 0,
+                    registers: 0,
+                    time_of: TimeOf::Group,
+                };
                 let event = self.launch(QueueId(0), grid, STEPS, &[])?;
                 event.wait()?;
                 Ok(event.profiling_command_end()?.saturating_sub(event.profiling_command_start()?))
@@ -144,9 +150,7 @@ impl<'p> Queues<'p> {
             })
         };
         let steps_per_ns = STEPS as f64 / time(1, 1)?.as_ns_f64();
-        let has_share = |(_, command): (_, &DriverCommand)| {
-            matches!(command.work, Payload::Kernel(Demand::Share(_), _))
-        };
+        let has_share = |(_, command): (_, &DriverCommand)| matches!(command.work, Payload::Kernel(kernel) if matches!(kernel.demand, Demand::Share(_)));
         if self.list.commands().any(has_share) {
             self.groups_that_fill =
                 groups_at_once(self.units.count, |groups| time(groups, self.full_group()))?;
@@ -190,8 +194,11 @@ impl<'p> Queues<'p> {
         bytes: usize,
         after: &[cl_event],
     ) -> Result<Event, ClError> {
-        let (queue, [first, second], blocking) =
-            (&self.queues[command.queue.index()], &mut self.buffers, command.blocking.into());
+        let (queue, [first, second], blocking) = (
+            &self.queues[command.queue.index()],
+            &mut self.buffers,
+            (command.blocking || command.pageable).into(),
+        );
         // SAFETY: every buffer is as large as the list's largest transfer, and outlives the queues' work.
         unsafe {
             let host =
@@ -252,7 +259,8 @@ impl Session for Queues<'_> {
         self.calls.push((step, self.now()));
         let queue = &self.queues[command.queue.index()];
         let event = match command.work {
-            Payload::Kernel(demand, time) => {
+            Payload::Function(_) | Payload::Graph => unreachable!("a list with these is refused"),
+            Payload::Kernel(cmdsim_models::Kernel { demand, time, .. }) => {
                 let grid = grid(demand, self.full_group(), self.groups_that_fill);
                 self.launch(
                     command.queue,
@@ -273,7 +281,7 @@ impl Session for Queues<'_> {
         if self.is_eager {
             self.flush(command.queue)?;
         }
-        if command.blocking { self.wait(step) } else { Ok(()) }
+        if command.blocking || command.pageable { self.wait(step) } else { Ok(()) }
     }
 
     fn create_user_event(&mut self, step: StepIndex) -> Result<(), Error> {

@@ -1,12 +1,13 @@
 //! Builds the recovered program, and the recording as a timeline to hold it against.
 
+mod kernels;
 mod threads;
 mod timeline;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use cmdsim_models::{Amount, Demand, QueueId, Share};
+use cmdsim_models::{Amount, Demand, Load, QueueId, Share};
 use cmdsim_sim::{Duration, Time};
 use foldhash::HashMap;
 
@@ -17,10 +18,13 @@ use super::recording::{GpuActivity, HostThread, Name, Nanos, Recording, Span, St
 use super::role::{Role, is_communication};
 use super::timing::{Delays, Typical};
 use super::waits::PROMPT;
+use crate::device::Device;
 use crate::program::builder::{Awaited, EventName, NewCommand};
-use crate::program::command::{Attributes, Body, CommandKind, Replay};
+use crate::program::command::{Attributes, Body, CommandKind, GraphRole, Replay};
 use crate::program::range::{RangeId, RangeKind};
 use crate::program::{Builder, Text};
+use kernels::RecordedKernels;
+pub(super) use kernels::pinned_pace;
 
 /// The cost and wake-up of a sync, where the recording hides them behind waiting or the lack of it.
 const USUAL_SYNC: Nanos = 3_000;
@@ -72,6 +76,9 @@ pub(super) struct Emitter<'a> {
     texts: HashMap<Name, Text>,
     hand_over: Text,
     communication: HashMap<Name, bool>,
+    kernels: RecordedKernels<'a>,
+    /// The part that the next command has in a graph.
+    graph: Option<GraphRole>,
     thread: HostThread,
     nest: Nest,
     range: Option<RangeId>,
@@ -87,6 +94,7 @@ impl<'a> Emitter<'a> {
         nesting: Nesting,
         range: Option<Span>,
         name: &str,
+        device: &Device,
     ) -> Self {
         let is_launch = |call: &&ApiCall| {
             !call.commands.is_empty() || call.role == Role::Launch && !call.has_work_elsewhere
@@ -145,6 +153,8 @@ impl<'a> Emitter<'a> {
             possible_causes: ends,
             hand_over: builder.add_text("hand-over"),
             communication: HashMap::default(),
+            kernels: RecordedKernels::new(program, recording, device),
+            graph: None,
             thread: nesting.main,
             nesting,
             nest: Nest::new(Vec::new()),
@@ -247,6 +257,8 @@ impl<'a> Emitter<'a> {
                 if call.commands.is_empty() { call.span.end } else { launch },
             );
         }
+        let is_graph = !call.blocks && self.recording.text(call.span.name).contains("GraphLaunch");
+        self.graph = is_graph.then_some(GraphRole::First);
         for (position, &index) in call.commands.iter().enumerate() {
             let (command, is_last) =
                 (&program.commands[index.0], position + 1 == call.commands.len());
@@ -260,6 +272,7 @@ impl<'a> Emitter<'a> {
             let (excess, mut not_before) = (gap.max(latency - (call.span.end - launch)), None);
             if let Some(hold) = command.held_by.filter(|_| gap >= 0) {
                 self.hold(hold, index, Delays { latency, gap });
+                self.graph = is_graph.then_some(GraphRole::First);
                 (latency, gap) = (0, 0);
             } else if self.ends_lead_in(index, excess) {
                 not_before = Some(span(command.activity.start - self.origin));
@@ -270,7 +283,8 @@ impl<'a> Emitter<'a> {
             }
             let follows = command.predecessor.is_some() || !command.after.is_empty();
             let replay = Replay {
-                call_time: Some(span(cost)),
+                call_time: Some(span(cost))
+                    .filter(|_| is_last || self.graph != Some(GraphRole::Inner)),
                 latency: Some(span(latency)),
                 gap: (follows && gap >= 0).then(|| span(gap)),
                 overlap: (follows && gap < 0).then(|| span(-gap)),
@@ -279,8 +293,15 @@ impl<'a> Emitter<'a> {
             };
             let blocks = call.blocks && is_last;
             self.command(index, replay, blocks);
+            // An opaque graph has a range of its own, which no launch can reach out of.
+            self.graph = is_graph.then_some(if command.activity.is_opaque {
+                GraphRole::First
+            } else {
+                GraphRole::Inner
+            });
             self.clock = self.clock.max(if blocks { command.activity.end } else { launch + cost });
         }
+        self.graph = None;
         self.work_until(call.span.end);
     }
 
@@ -353,14 +374,14 @@ impl<'a> Emitter<'a> {
         self.program.commands[index.0].after.iter().map(|other| self.events[other.0]).collect()
     }
 
-    /// A recorded duration already holds whatever sharing the device cost, so nothing contends again.
+    /// A recorded duration already holds whatever sharing the device cost, so nothing contends in a plain replay.
     fn command(&mut self, index: CommandIndex, replay: Replay, blocking: bool) {
         let (activity, recording) = (&self.program[index], self.recording);
         let label = text(&mut self.texts, &mut self.builder, recording, activity.name);
         let needs_engine = activity.kind.crosses_link() && !self.concurrent.contains(&index);
         let body = match activity.kind.direction() {
             Some(direction) => Body::transfer(direction, needs_engine),
-            None => Body::Kernel(Demand::Share(Share::NONE)),
+            None => Body::Kernel(Demand::Share(Share::NONE), Load::NONE),
         };
         let communication = *self
             .communication
@@ -369,6 +390,7 @@ impl<'a> Emitter<'a> {
         let correlation = activity.correlation.and_then(|id| id.1.try_into().ok());
         let replay = Replay {
             correlation,
+            kernel: self.kernels.get(index, activity),
             bytes: activity.bytes.filter(|_| !activity.kind.is_kernel()),
             ..replay
         };
@@ -383,6 +405,9 @@ impl<'a> Emitter<'a> {
             attributes: Attributes {
                 blocking,
                 communication,
+                graph: self
+                    .graph
+                    .map(|role| if activity.is_opaque { GraphRole::First } else { role }),
                 replay: Some(Arc::new(replay)),
                 ..Attributes::new(activity.kind, body)
             },

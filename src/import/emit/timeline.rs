@@ -39,6 +39,7 @@ impl Emitter<'_> {
         Timeline {
             name: format!("{name} as recorded"),
             is_measured: true,
+            is_device_only: false,
             is_cut_off: false,
             rounded: None,
             makespan: self.makespan(),

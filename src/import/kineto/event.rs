@@ -2,12 +2,13 @@
 
 use std::borrow::Cow;
 
+use cmdsim_models::Grid;
 use cmdsim_sim::stable_hash;
 use cmdsim_sim::units::Decimal;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use crate::import::recording::{Nanos, OperatorId, Process};
+use crate::import::recording::{Nanos, OperatorId, Process, launch_shape};
 use crate::import::scalar::Scalar;
 
 /// For times, whose digits a float would lose, and names, whose escapes may be faulty.
@@ -41,6 +42,16 @@ pub(super) struct Args<'t> {
     pub device: Scalar<'t>,
     pub stream: Scalar<'t>,
     pub bytes: Scalar<'t>,
+    grid: Raw<'t>,
+    block: Raw<'t>,
+    #[serde(rename = "registers per thread")]
+    registers: Scalar<'t>,
+    #[serde(rename = "shared memory")]
+    shared_memory: Scalar<'t>,
+    #[serde(rename = "Input Dims")]
+    pub input_dimensions: Raw<'t>,
+    #[serde(rename = "Input type")]
+    pub input_types: Raw<'t>,
     pub wait_on_stream: Scalar<'t>,
     pub wait_on_cuda_event_record_corr_id: Scalar<'t>,
     /// Frames between semicolons, innermost first, in traces that have no events for them.
@@ -63,6 +74,18 @@ impl JsonEvent<'_> {
 }
 
 impl Args<'_> {
+    pub fn launch_shape(&self) -> Option<Grid> {
+        let size = |list: Raw<'_>| {
+            let mut sides = list?.get().trim_matches(['[', ']']).split(',');
+            sides.try_fold(1i64, |size, side| size.checked_mul(side.trim_ascii().parse().ok()?))
+        };
+        launch_shape(
+            [self.grid, self.block].map(size),
+            self.registers.id(),
+            self.shared_memory.id(),
+        )
+    }
+
     pub fn operator(&self) -> Option<OperatorId> {
         self.external_id.id().or(self.old_external_id.id()).filter(|&id| id != 0).map(OperatorId)
     }

@@ -3,13 +3,13 @@
 mod event;
 mod joins;
 
-use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::json::{EventReader, EventSink, Interruption, first};
+use super::properties::GpuProperties;
 use super::recording::{
-    Correlation, GpuActivity, HostThread, Nanos, Note, RecordedCall, Recording, Span, StreamId,
-    SyncRecord,
+    Correlation, GpuActivity, HostThread, Nanos, Note, OperatorInputs, RecordedCall, Recording,
+    Span, StreamId, SyncRecord,
 };
 use super::scalar::Scalar;
 use crate::input::{self, Error};
@@ -34,12 +34,6 @@ enum Category {
     Frame,
     Annotation,
     Flow,
-}
-
-#[derive(Deserialize)]
-struct DeviceProperties {
-    id: i64,
-    name: String,
 }
 
 #[derive(PartialEq, Eq)]
@@ -114,12 +108,9 @@ impl EventSink for Reader {
 
     fn field(&mut self, key: &str, value: &RawValue) {
         if key == "deviceProperties" {
-            // A GPU's name is only for show, so it may be missing.
-            let devices: Vec<DeviceProperties> =
-                serde_json::from_str(value.get()).unwrap_or_default();
-            self.recording
-                .gpu_names
-                .extend(devices.into_iter().map(|device| (device.id, device.name)));
+            // A replay needs none of this, so it may be missing.
+            let gpus: Vec<GpuProperties> = serde_json::from_str(value.get()).unwrap_or_default();
+            self.recording.gpus.extend(gpus.into_iter().map(|gpu| (gpu.id, gpu)));
         }
     }
 
@@ -292,6 +283,14 @@ impl Reader {
                 return Some(());
             }
             _ => {
+                if let (Some(dimensions), Some(types), false) =
+                    (args.input_dimensions, args.input_types, self.dropped_spans)
+                    && let Some(operator) = args.operator().filter(|_| may_launch(&title))
+                {
+                    let inputs =
+                        [&*title, dimensions.get(), types.get()].map(|text| recording.intern(text));
+                    recording.inputs.insert(operator, OperatorInputs(inputs));
+                }
                 if let Some(stack) = text(args.call_stack)
                     && let Some(frame) = stack
                         .split(';')
@@ -317,6 +316,7 @@ impl Reader {
             device: args.device.id().or(event.pid.id()).unwrap_or(0),
             correlation: correlation(&args.correlation),
             operator: args.operator(),
+            grid: args.launch_shape(),
             bytes: args.bytes.id().map(|bytes| bytes as u64),
             ..GpuActivity::new(
                 kind,
@@ -351,6 +351,25 @@ impl Reader {
             self.dropped_spans |= self.recording.spans.len() > SPANS_KEPT;
         }
     }
+}
+
+/// The commonest operators only describe a tensor.
+fn may_launch(operator: &str) -> bool {
+    const VIEWS: [&str; 12] = [
+        "empty",
+        "empty_strided",
+        "empty_like",
+        "view",
+        "as_strided",
+        "reshape",
+        "t",
+        "transpose",
+        "slice",
+        "select",
+        "expand",
+        "detach",
+    ];
+    operator.strip_prefix("aten::").is_some_and(|name| !VIEWS.contains(&name))
 }
 
 fn is_annotation(name: &str) -> bool {

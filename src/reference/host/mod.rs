@@ -299,14 +299,18 @@ impl<'a> Simulator<'a> {
         let waits = spec.driver.waits_on_host && !will_park;
         let wait = |awaited| CallPart::BeginWait(awaited, WaitOptions::default());
         let (queue, blocks) = (request.queue, request.blocks(spec));
+        let awaits_room = !self.has_window() && !request.has_no_call();
+        let after_start = request.staging(spec).and_then(|(_, rest)| rest).filter(|_| !blocks);
         let parts = [
             waits.then(|| wait(WaitedFor::Prerequisites)),
             (waits && request.is_marker()).then(|| wait(WaitedFor::Flushed(queue))),
-            (!self.has_window()).then_some(CallPart::AwaitRoom(queue)),
+            awaits_room.then_some(CallPart::AwaitRoom(queue)),
             Some(CallPart::Spend(before)),
             Some(CallPart::Enqueue(request)),
             Some(CallPart::Spend(after)),
             blocks.then(|| wait(WaitedFor::Made)),
+            after_start
+                .map(|rest| CallPart::BeginWait(WaitedFor::Made, WaitOptions::of_staging(rest))),
             Some(CallPart::Return),
         ];
         self.do_next(id, parts.into_iter().flatten());

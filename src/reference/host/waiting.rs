@@ -30,12 +30,18 @@ pub(super) struct WaitOptions {
     latency: Option<Duration>,
     timeout: Option<Duration>,
     poll: Option<Duration>,
+    /// Whether a command's start will do, which tells the host nothing of its end.
+    is_for_start: bool,
 }
 
 impl WaitOptions {
     pub fn of_sync(calls: &Calls, replay: Replay, timeout: Option<Duration>) -> Self {
         let cost = replay.call_time.unwrap_or(calls.sync);
-        Self { cost, latency: replay.latency, timeout, poll: None }
+        Self { cost, latency: replay.latency, timeout, ..Self::default() }
+    }
+
+    pub fn of_staging(rest: Duration) -> Self {
+        Self { latency: Some(rest), is_for_start: true, ..Self::default() }
     }
 
     pub fn of_poll(every: Duration) -> Self {
@@ -126,12 +132,20 @@ impl Simulator<'_> {
         }
         for queue in self.queues(None) {
             let is_shared = self.flush != Flush::Eager && self.program.waits_flush_every_queue;
-            if is_shared || self.has_window() && self.partner(queue).is_some() {
+            if is_shared
+                || self.has_window()
+                    && (self.partner(queue).is_some() || self.program.has_branches())
+            {
                 self.flush_queue(queue);
                 self.host.threads[id].watched_queues.push(queue);
             }
         }
         let is_held_up = self.has_window() && self.refill_windows(id, &waiting);
+        if waiting.options.is_for_start
+            && self.commands[self.host.threads[id].made].times.started.is_some()
+        {
+            return self.wake_up(id, waiting);
+        }
         while let Some(event) =
             waiting.goals.get(waiting.reached.len()).and_then(|&g| self.reach(id, g))
         {
@@ -183,7 +197,9 @@ impl Simulator<'_> {
 
     fn wake_up(&mut self, id: usize, waiting: Waiting) {
         let last = waiting.reached.iter().filter_map(|&e| Some((self.end_of(e)?, e))).max();
-        if let Some((end, event)) = last {
+        if let Some(rest) = waiting.options.latency.filter(|_| waiting.options.is_for_start) {
+            self.sleep(id, self.now + rest);
+        } else if let Some((end, event)) = last {
             let is_woken = waiting.every.is_none() && matches!(event, Handle::Command(_));
             let usual = self.spec.latency.wake.times(is_woken.into());
             self.sleep(id, end + waiting.options.latency.unwrap_or(usual));
@@ -193,7 +209,7 @@ impl Simulator<'_> {
     }
 
     pub(super) fn end_wait(&mut self, waiting: &Waiting) {
-        for &(event, with_queue) in &waiting.goals {
+        for &(event, with_queue) in waiting.goals.iter().filter(|_| !waiting.options.is_for_start) {
             let Handle::Command(command) = event else { continue };
             self.learn_of(command);
             if with_queue && !self.has_window() {

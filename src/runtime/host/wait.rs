@@ -9,6 +9,7 @@ use super::{Action, ThreadStatus};
 use crate::program::ThreadId;
 use crate::runtime::Runtime;
 use crate::runtime::clock::Due;
+use crate::runtime::lifecycle::Life;
 use crate::trace::Event;
 use crate::trace::tables::{Activity, Blocked, Flusher, Order};
 
@@ -21,6 +22,8 @@ pub(in crate::runtime) enum Target {
     Prerequisites,
     /// The command that the call has just enqueued.
     Made,
+    /// The start of that command.
+    StartOfMade,
     /// All that is in one queue or in every queue, and the events named.
     Queues(Option<QueueId>),
     /// All of a queue that has been flushed.
@@ -47,6 +50,8 @@ impl WaitRequest {
 #[derive(Clone, Copy, Debug)]
 pub(in crate::runtime) enum Goal {
     End(Event),
+    /// Or its end, if it never runs.
+    Start(CommandId),
     /// This command and all before it in its queue.
     Drain(CommandId),
 }
@@ -55,7 +60,7 @@ impl Goal {
     pub fn event(self) -> Event {
         match self {
             Self::End(event) => event,
-            Self::Drain(last) => last.into(),
+            Self::Start(command) | Self::Drain(command) => command.into(),
         }
     }
 }
@@ -138,6 +143,9 @@ impl Runtime<'_> {
                 goals.extend(named.filter(|event| event.command().is_some()).map(Goal::End));
             }
             Target::Made => goals.extend(self.host[id].made.map(Goal::End)),
+            Target::StartOfMade => {
+                goals.extend(self.host[id].made.and_then(Event::command).map(Goal::Start))
+            }
             Target::Queues(queue) => {
                 let queues = queue.map_or_else(|| self.queues_to_finish(id), |queue| vec![queue]);
                 let tails = queues.iter().filter_map(|queue| self.queues[queue.index()].tail.get());
@@ -189,7 +197,14 @@ impl Runtime<'_> {
     fn reach_goals(&mut self, id: ThreadId) -> bool {
         while let Some(&goal) = self.host[id].wait.goals.get(self.host[id].wait.reached) {
             let mut event = goal.event();
-            if self.end_of(event).is_none() {
+            let reached = match goal {
+                Goal::Start(command) => {
+                    matches!(self.commands[command].life, Life::Running(_) | Life::Ended(..))
+                        .then(|| self.now())
+                }
+                _ => self.end_of(event),
+            };
+            if reached.is_none() {
                 self.host.watch_event(id, event);
                 return false;
             }
@@ -202,7 +217,8 @@ impl Runtime<'_> {
                 }
                 event = state.last_ended.get().map_or(last, |ended| ended.min(last)).into();
             }
-            let cause = self.end_of(event).map(|end| (end, event));
+            let time = if let Goal::Drain(_) = goal { self.end_of(event) } else { reached };
+            let cause = time.map(|time| (time, event));
             let wait = &mut self.host[id].wait;
             (wait.cause, wait.reached) = (wait.cause.max(cause), wait.reached + 1);
         }
@@ -233,10 +249,14 @@ impl Runtime<'_> {
     pub(super) fn return_from_wait(&mut self, id: ThreadId) {
         for position in 0..self.host[id].wait.goals.len() {
             let goal = self.host[id].wait.goals[position];
-            self.learn_of(goal.event());
             match goal {
-                Goal::End(event) => self.log(id, Order::SawEnd(event)),
+                Goal::Start(_) => {}
+                Goal::End(event) => {
+                    self.learn_of(event);
+                    self.log(id, Order::SawEnd(event));
+                }
                 Goal::Drain(last) => {
+                    self.learn_of(last.into());
                     if self.plan.window().is_none() {
                         self.retire(self.commands[last].queue, Some(last));
                     }

@@ -8,7 +8,7 @@ use slab::Slab;
 
 use super::cursor::Cursor;
 use crate::input::Fault;
-use crate::program::command::{Attributes, DescriptorId};
+use crate::program::command::{Attributes, DescriptorId, GraphRole};
 use crate::program::expr::Period;
 use crate::program::step::{CallbackStep, SyncCall, SyncStep, VaryingCommand};
 use crate::program::value::{DurationValue, Iteration};
@@ -161,7 +161,10 @@ impl<'p> Interpreter<'p> {
                 buffer.kernel,
             ));
         }
-        if let (None, None, None) = (&varying.queue, &varying.amount, &varying.attributes) {
+        let continues_graph = varying.continues_graph(indices);
+        if let (None, None, None, false) =
+            (&varying.queue, &varying.amount, &varying.attributes, continues_graph)
+        {
             return Ok(base);
         }
         let mut descriptor = program[base];
@@ -177,6 +180,11 @@ impl<'p> Interpreter<'p> {
                 check_fit(&runtime.plan.spec, &kernel)
                     .map_err(|cause| program[step].place.fault(cause))?;
             }
+        }
+        if continues_graph {
+            let attributes = runtime.plan.attributes(&descriptor).clone();
+            descriptor.attributes =
+                runtime.plan.intern(Attributes { graph: Some(GraphRole::Inner), ..attributes });
         }
         Ok(runtime.plan.add_descriptor(descriptor))
     }

@@ -5,15 +5,16 @@ use cmdsim_sim::{Chooser, Duration};
 
 use super::Compiler;
 use crate::program::Step;
-use crate::program::command::{Access, Attributes, Body, CommandKind, TASK_KERNEL_LIMIT};
+use crate::program::command::{Access, Attributes, Body, CommandKind, Factor};
 use crate::program::step::{
-    AmountValue, AttributesValue, BodyValue, BufferValue, DemandValue, ReplayValue, VaryingCommand,
+    AmountValue, AttributesValue, BodyValue, BufferValue, ReplayValue, VaryingCommand,
 };
-use crate::program::value::{Bytes, Count, DurationValue, Iteration, QueueValue, Value};
+use crate::program::value::{Bytes, DurationValue, Iteration, QueueValue, Value};
 use crate::scenario::syntax::{Key, Kind, RonStruct};
 
 impl Compiler<'_> {
     pub(super) fn command(&mut self, record: &RonStruct) -> Option<Step> {
+        let in_graph = self.graph_steps.remove(&self.current);
         let kind = match record.kind {
             Kind::Kernel => CommandKind::Kernel,
             Kind::Task => CommandKind::Task,
@@ -25,38 +26,68 @@ impl Compiler<'_> {
             Kind::Unmap => CommandKind::Unmap,
             Kind::Marker => CommandKind::Marker,
             Kind::Barrier => CommandKind::Barrier,
-            _ => return None,
+            Kind::HostFunction => CommandKind::HostFunction,
+            _ => in_graph.as_ref()?.kind?,
         };
-        let queue = self.queue(record);
-        let after = self.references(record.get(Key::After));
+        let (queue, after) = match &in_graph {
+            Some(step) => {
+                (self.queue_in_graph(record, step), self.wait_list_in_graph(record, step))
+            }
+            None => (self.queue(record), self.references(record.get(Key::After))),
+        };
+        if let Some(field) = record.get(Key::RecordedQueue).filter(|_| in_graph.is_none()) {
+            self.report(
+                field
+                    .place
+                    .fault("`recorded_queue` is for the commands of a GraphLaunch; use `queue`"),
+            );
+        }
         let mut varying = VaryingCommand::default();
         self.buffers(record, None, &mut varying.buffers);
         let is_set = |compiler: &mut Self, key| compiler.constant(record, key) == Some(true);
-        let blocking =
-            is_set(self, Key::Blocking) | (is_set(self, Key::Pageable) && kind.crosses_link());
-        self.forbid_in_callback(record, blocking);
+        let pageable = is_set(self, Key::Pageable) && kind.crosses_link();
+        // Without a size there is nothing to stage.
+        let blocking = is_set(self, Key::Blocking) || pageable && record.get(Key::Time).is_some();
+        self.forbid_in_callback(record, blocking || pageable);
 
         let amount = match kind {
             CommandKind::Kernel => self.kernel_time(record).map(AmountValue::Time),
+            CommandKind::HostFunction => {
+                self.require(record, Key::Time, "\"50us\"");
+                self.duration(record, Key::Time).map(AmountValue::Time)
+            }
             _ if kind.direction().is_some() => self.transfer_amount(record),
             _ => Some(AmountValue::Time(DurationValue::Fixed(Duration::ZERO))),
         };
         // Only what follows belongs to the attributes.
         self.varies = false;
-        let (priority, replay) = (self.value(record, Key::Priority), self.replay(record));
+        let (priority, mut replay) = (self.value(record, Key::Priority), self.replay(record));
         let body = match (kind, kind.direction()) {
-            (_, Some(direction)) => BodyValue::Fixed(self.transfer(record, direction)),
-            (CommandKind::Kernel, _) => BodyValue::Kernel(self.demand(record)?),
+            (_, Some(direction)) => BodyValue::Fixed(self.transfer(
+                record,
+                direction,
+                pageable && record.get(Key::Time).is_none(),
+            )),
+            (CommandKind::Kernel, _) => {
+                let mut kernel = self.kernel(record)?;
+                if let recorded @ Some(_) = self.recorded_kernel(record, &mut kernel) {
+                    replay.get_or_insert_default().kernel = recorded;
+                }
+                BodyValue::Kernel(kernel)
+            }
+            (CommandKind::HostFunction, _) => BodyValue::Fixed(Body::HostFunction),
             (CommandKind::Task, _) => self.task(record, &mut varying.buffers)?,
             _ => BodyValue::Fixed(Body::Marker),
         };
         let communication = is_set(self, Key::Communication);
-        let attributes = AttributesValue { kind, body, priority, blocking, communication, replay };
+        let graph = in_graph.map(|step| step.role);
+        let attributes =
+            AttributesValue { kind, body, priority, blocking, communication, graph, replay };
 
         // What varies leaves a stand-in in the step's descriptor.
         let attributes = if self.varies {
             varying.attributes = Some(attributes);
-            Attributes::new(kind, Body::Marker)
+            Attributes { graph, ..Attributes::new(kind, Body::Marker) }
         } else {
             let mut anywhere =
                 Iteration { indices: &[], ordinal: 0, chooser: &mut Chooser::new(0) };
@@ -78,7 +109,12 @@ impl Compiler<'_> {
         Some(self.program.command_step(fixed, after, varying))
     }
 
-    fn buffers(&mut self, record: &RonStruct, kernel: Option<u8>, buffers: &mut Vec<BufferValue>) {
+    pub(super) fn buffers(
+        &mut self,
+        record: &RonStruct,
+        kernel: Option<u8>,
+        buffers: &mut Vec<BufferValue>,
+    ) {
         for (key, access) in [(Key::Reads, Access::Read), (Key::Writes, Access::Write)] {
             let Some(field) = record.get(key) else { continue };
             let names = field.items().iter().filter_map(|item| self.item(field, item));
@@ -87,7 +123,7 @@ impl Compiler<'_> {
     }
 
     /// Reports fields that cannot stand beside `chosen`.
-    fn exclude(&mut self, record: &RonStruct, chosen: Key, others: &[Key]) {
+    pub(super) fn exclude(&mut self, record: &RonStruct, chosen: Key, others: &[Key]) {
         if let Some(field) = record
             .fields
             .iter()
@@ -96,74 +132,11 @@ impl Compiler<'_> {
             let fault = field.place.fault(format!("`{}` does not go with `{chosen}`", field.key));
             self.report(fault.help(match record.kind {
                 Kind::Kernel | Kind::TaskKernel => {
-                    "a kernel has `time` and `share`, or `groups`, `group_size` and `group_time`"
+                    "a kernel has `time` and `share`; or `groups` and `group_size`, with its whole `time` or a `group_time`"
                 }
                 _ => "a transfer has a `size` or a `time`",
             }));
         }
-    }
-
-    fn has_groups(record: &RonStruct) -> bool {
-        record.get(Key::Groups).is_some()
-            || record.get(Key::Time).is_none() && record.get(Key::GroupTime).is_some()
-    }
-
-    fn kernel_time(&mut self, record: &RonStruct) -> Option<DurationValue> {
-        if Self::has_groups(record) {
-            self.exclude(record, Key::Groups, &[Key::Time, Key::Share]);
-            self.require(record, Key::GroupTime, "\"20us\"");
-            self.duration(record, Key::GroupTime)
-        } else {
-            self.exclude(
-                record,
-                Key::Time,
-                &[Key::GroupSize, Key::GroupTime, Key::LocalMemory, Key::Registers],
-            );
-            self.require(record, Key::Time, "\"250us\"");
-            self.duration(record, Key::Time)
-        }
-    }
-
-    fn demand(&mut self, record: &RonStruct) -> Option<DemandValue> {
-        if !Self::has_groups(record) {
-            return Some(DemandValue::Share(
-                self.value(record, Key::Share).unwrap_or(Value::Constant(Share::ALL)),
-            ));
-        }
-        self.require(record, Key::Groups, "1024");
-        self.require(record, Key::GroupSize, "256");
-        let (groups, group_size) =
-            (self.value(record, Key::Groups), self.value(record, Key::GroupSize));
-        let local_memory =
-            self.value(record, Key::LocalMemory).unwrap_or(Value::Constant(Bytes(0)));
-        let registers = self.value(record, Key::Registers).unwrap_or(Value::Constant(Count(0)));
-        Some(DemandValue::Groups {
-            groups: groups?,
-            group_size: group_size?,
-            local_memory,
-            registers,
-        })
-    }
-
-    fn task(&mut self, record: &RonStruct, buffers: &mut Vec<BufferValue>) -> Option<BodyValue> {
-        let place = self.require(record, Key::Kernels, "[(time: \"1ms\", share: 0.5), ..]")?.place;
-        let bodies = record.records(Key::Kernels);
-        if !(1..=TASK_KERNEL_LIMIT).contains(&bodies.len()) {
-            let message =
-                format!("a task holds 1 to {TASK_KERNEL_LIMIT} kernels, not {}", bodies.len());
-            return self.keep(Err(place.fault(message)));
-        }
-        let (mut kernels, mut names) = (Vec::new(), Vec::new());
-        for (position, body) in (0..).zip(bodies) {
-            self.check_keys(body);
-            let varied = self.varies;
-            self.buffers(body, Some(position), buffers);
-            self.varies = varied;
-            let name = self.literal(body, Key::Name).or_else(|| self.literal(body, Key::Label));
-            names.push(name.map_or_else(|| format!("kernel{position}"), str::to_owned));
-            kernels.push(self.kernel_time(body).zip(self.demand(body)));
-        }
-        Some(BodyValue::Task(kernels.into_iter().collect::<Option<_>>()?, names.into()))
     }
 
     fn transfer_amount(&mut self, record: &RonStruct) -> Option<AmountValue> {
@@ -175,14 +148,19 @@ impl Compiler<'_> {
         self.value(record, Key::Size).map(AmountValue::Size)
     }
 
-    fn transfer(&mut self, record: &RonStruct, direction: Direction) -> Body {
+    fn transfer(&mut self, record: &RonStruct, direction: Direction, pageable: bool) -> Body {
         let share = self.constant(record, Key::Share).unwrap_or(Share::ALL);
         if let Some(field) =
             record.get(Key::Share).filter(|_| share != Share::ALL && share != Share::NONE)
         {
             self.report(field.place.fault("a transfer's share is 1, or 0 to need no engine"));
         }
-        Body::transfer(direction, share != Share::NONE)
+        Body::Transfer {
+            direction,
+            exclusive: share != Share::NONE,
+            pageable,
+            scale: Factor::new(1.0),
+        }
     }
 
     fn whole(&mut self, record: &RonStruct, key: Key) -> Option<u64> {

@@ -23,7 +23,7 @@ impl<'r> Compiler<'r> {
     }
 
     pub(super) fn check_keys(&mut self, record: &RonStruct) {
-        let mut seen = 0u64;
+        let mut seen = 0u128;
         for field in &record.fields {
             let message = if !record.kind.takes(field.key) {
                 let [own, shared] = record.kind.keys();
@@ -96,6 +96,8 @@ impl<'r> Compiler<'r> {
         let whole = !matches!(
             field.key,
             Key::Share
+                | Key::Compute
+                | Key::Memory
                 | Key::Time
                 | Key::GroupTime
                 | Key::Size
@@ -269,7 +271,7 @@ impl<'r> Compiler<'r> {
     }
 
     pub(super) fn queue(&mut self, record: &RonStruct) -> QueueValue {
-        if self.program.queues.len() > 1 && record.get(Key::Queue).is_none() {
+        if self.program.queue_ids.len() > 1 && record.get(Key::Queue).is_none() {
             let example = format!("{:?}", self.program.queues[0].name);
             self.require(record, Key::Queue, &example);
         }

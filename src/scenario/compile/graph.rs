@@ -1,4 +1,4 @@
-//! Putting the commands of a `Graph` in an order in which they can be enqueued.
+//! Putting the commands of a `Graph` or a `GraphLaunch` in an order in which they can be enqueued.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -12,16 +12,24 @@ use crate::program::expr::Scope;
 use crate::program::template::Template;
 use crate::scenario::syntax::{Key, Kind, Node, RonStruct};
 
+pub(super) struct GraphCommand<'r> {
+    pub record: &'r RonStruct,
+    /// The positions of those in the graph that it waits for, in the order of its `after`.
+    pub parents: Vec<usize>,
+}
+
 impl<'r> Compiler<'r> {
     /// The next command is always the earliest written whose prerequisites have been enqueued.
-    pub(super) fn sort_graph(&mut self, graph: &'r RonStruct) -> Vec<&'r RonStruct> {
+    pub(super) fn sort_graph(&mut self, graph: &'r RonStruct) -> Vec<GraphCommand<'r>> {
         let mut tasks = DiGraph::<&RonStruct, ()>::new();
         for record in graph.records(Key::Commands) {
             if record.kind.is_command() || record.kind == Kind::Unknown {
                 tasks.add_node(record);
             } else {
-                let message =
-                    format!("a Graph holds only commands; move this {} outside it", record.kind);
+                let message = format!(
+                    "a {} holds only commands; move this {} outside it",
+                    graph.kind, record.kind
+                );
                 self.report(record.place.fault(message));
             }
         }
@@ -52,14 +60,30 @@ impl<'r> Compiler<'r> {
             tasks.node_indices().filter(|task| waiting[task.index()] == 0).map(Reverse).collect();
         let mut order = Vec::new();
         while let Some(Reverse(task)) = ready.pop() {
-            order.push(tasks[task]);
+            order.push(task);
             for next in tasks.neighbors(task) {
                 waiting[next.index()] -= 1;
                 ready.extend((waiting[next.index()] == 0).then_some(Reverse(next)));
             }
         }
         let is_stuck = |task: &NodeIndex| waiting[task.index()] > 0;
-        let Some(start) = tasks.node_indices().find(is_stuck) else { return order };
+        let Some(start) = tasks.node_indices().find(is_stuck) else {
+            let mut positions = vec![0; order.len()];
+            order
+                .iter()
+                .enumerate()
+                .for_each(|(position, task)| positions[task.index()] = position);
+            let command = |task: NodeIndex| {
+                let mut parents: Vec<_> = tasks
+                    .neighbors_directed(task, Incoming)
+                    .map(|parent| positions[parent.index()])
+                    .collect();
+                // The graph gives its newest edge first.
+                parents.reverse();
+                GraphCommand { record: tasks[task], parents }
+            };
+            return order.into_iter().map(command).collect();
+        };
 
         // Each stuck command waits for another, so a walk backwards must come round.
         let mut visited = HashMap::default();
@@ -79,9 +103,7 @@ impl<'r> Compiler<'r> {
             }
         }
         self.has_cycle = true;
-        order
-            .into_iter()
-            .chain(tasks.node_indices().filter(is_stuck).map(|task| tasks[task]))
-            .collect()
+        let all = order.into_iter().chain(tasks.node_indices().filter(is_stuck));
+        all.map(|task| GraphCommand { record: tasks[task], parents: Vec::new() }).collect()
     }
 }

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use cmdsim_models::spec::Spec;
 use cmdsim_models::unknown;
 
 use super::{Compiler, FAULT_LIMIT};
@@ -10,7 +11,7 @@ use crate::program::builder::QUEUE_LIMIT;
 use crate::program::expr::{Expr, Scope};
 use crate::program::value::{Count, ErrorCode, FieldType, PassNumber, Priority};
 use crate::program::{Injected, Instance, Queue};
-use crate::scenario::syntax::{Key, Kind, Node, RonStruct};
+use crate::scenario::syntax::{Key, Node, RonStruct};
 
 impl Compiler<'_> {
     /// A later version may mean anything, so nothing else is reported about it.
@@ -91,6 +92,28 @@ impl Compiler<'_> {
     /// The `device` field, with parameters filled in.
     pub fn device_name(&mut self, root: &RonStruct) -> Option<String> {
         self.constant(root, Key::Device)
+    }
+
+    /// The device that the file's `recorded_device` describes.
+    pub fn recorded_device(&mut self, root: &RonStruct) -> Spec {
+        let (mut spec, mut fields) = (Spec::default(), Vec::new());
+        match root.get(Key::RecordedDevice).map(|field| (field, &field.node)) {
+            Some((field, Node::Params(entries))) => {
+                for (key, node) in entries {
+                    let Some(value) = self.scalar(field, node) else { continue };
+                    self.keep(
+                        spec.set(key, value).map_err(|cause| field.place.fault(cause).about(key)),
+                    );
+                    fields.push((key.clone(), value.to_owned()));
+                }
+            }
+            Some((field, _)) => self.report(
+                field.place.fault("`recorded_device` is written {\"units.count\": 132, ..}"),
+            ),
+            None => {}
+        }
+        self.program.set_recorded_device(fields);
+        spec
     }
 
     pub fn seed(&mut self, root: &RonStruct) -> Option<u64> {
@@ -183,7 +206,7 @@ impl Compiler<'_> {
         let step = self.find(place, name)?;
         let kind = self.entries[step.index()].record.kind;
         let instance = match pass {
-            _ if !kind.is_command() || matches!(kind, Kind::Marker | Kind::Barrier) => {
+            _ if !kind.can_fail() => {
                 Err(format!("{name:?} is a {kind}; only a kernel or transfer can have a fault"))
             }
             Some(pass) => PassNumber::from_text(pass)

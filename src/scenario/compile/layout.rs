@@ -24,7 +24,7 @@ pub(super) struct Entry<'r> {
 }
 
 #[derive(Clone, Copy, Debug)]
-struct Surroundings {
+pub(super) struct Surroundings {
     parent: Option<StepId>,
     written_in: ThreadId,
     runs_in: ThreadId,
@@ -80,7 +80,7 @@ impl<'r> Compiler<'r> {
         }
     }
 
-    fn lay_out_step(&mut self, record: &'r RonStruct, around: Surroundings) {
+    pub(super) fn lay_out_step(&mut self, record: &'r RonStruct, around: Surroundings) {
         if self.faults.len() > FAULT_LIMIT {
             return;
         }
@@ -100,13 +100,37 @@ impl<'r> Compiler<'r> {
             return self
                 .sort_graph(record)
                 .into_iter()
-                .for_each(|step| self.lay_out_step(step, around));
+                .for_each(|command| self.lay_out_step(command.record, around));
         }
         if record.kind == Kind::Range {
             return self.lay_out_range(record, around);
         }
-        let id = StepId(self.entries.len() as u32);
-        let (name, label) = (self.declare(record, id), self.literal(record, Key::Label));
+        if record.kind == Kind::GraphLaunch {
+            return self.lay_out_launch(record, around);
+        }
+        let name = self.declare(record, self.next_id());
+        self.add_entry(record, name, around);
+    }
+
+    pub(super) fn next_id(&self) -> StepId {
+        StepId(self.entries.len() as u32)
+    }
+
+    /// A graph's commands are in a range of its label or name, so that a pattern for the graph finds them.
+    pub(super) fn inside_launch(
+        &mut self,
+        launch: &RonStruct,
+        around: Surroundings,
+    ) -> Surroundings {
+        let title = self.literal(launch, Key::Label).or_else(|| self.literal(launch, Key::Name));
+        let title = title.map(|title| self.program.add_text(title));
+        let range =
+            title.map(|title| self.program.add_range(around.range, title, RangeKind::Annotation));
+        Surroundings { range: range.or(around.range), ..around }
+    }
+
+    pub(super) fn add_entry(&mut self, record: &'r RonStruct, name: Text, around: Surroundings) {
+        let (id, label) = (self.next_id(), self.literal(record, Key::Label));
         let site = Site {
             name,
             label: self.program.add_text(label.unwrap_or_default()),
@@ -170,7 +194,7 @@ impl<'r> Compiler<'r> {
         range
     }
 
-    fn declare(&mut self, record: &'r RonStruct, id: StepId) -> Text {
+    pub(super) fn declare(&mut self, record: &'r RonStruct, id: StepId) -> Text {
         let Some(field) = record.get(Key::Name) else { return Text::default() };
         let Some(name) = self.scalar(field, &field.node) else { return Text::default() };
         // A loop's name only titles its response times.

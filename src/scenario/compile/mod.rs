@@ -3,7 +3,9 @@
 mod commands;
 mod fields;
 mod graph;
+mod graph_launch;
 mod header;
+mod kernels;
 mod layout;
 mod references;
 mod steps;
@@ -43,6 +45,9 @@ pub(super) struct Compiler<'r> {
     streams: HashMap<u64, u64>,
     /// The queues whose names are these two texts around 0, 1, 2 and so on.
     numbered_queues: HashMap<[String; 2], Arc<[QueueId]>>,
+    graph_steps: HashMap<StepId, graph_launch::GraphStep<'r>>,
+    /// Each queue's branches, from the first.
+    branches: HashMap<(QueueId, usize), QueueId>,
 }
 
 impl<'r> Compiler<'r> {
@@ -66,6 +71,8 @@ impl<'r> Compiler<'r> {
             has_cycle: false,
             streams: HashMap::default(),
             numbered_queues: HashMap::default(),
+            graph_steps: HashMap::default(),
+            branches: HashMap::default(),
         };
         compiler.check_version(root)?;
         compiler.check_keys(root);

@@ -11,13 +11,18 @@ use crate::scenario::syntax::{Field, Kind};
 
 impl Compiler<'_> {
     pub(super) fn references(&mut self, field: Option<&Field>) -> Range<u32> {
+        let references = field.map(|field| self.read_references(field));
+        self.add_references(references.unwrap_or_default())
+    }
+
+    pub(super) fn read_references(&mut self, field: &Field) -> Vec<Reference> {
+        let read = |item| self.scalar(field, item).and_then(|text| self.reference(field, text));
+        field.items().iter().filter_map(read).collect()
+    }
+
+    pub(super) fn add_references(&mut self, references: Vec<Reference>) -> Range<u32> {
         let start = self.program.references.len() as u32;
-        for (field, item) in
-            field.iter().flat_map(|field| field.items().iter().map(move |item| (field, item)))
-        {
-            let reference = self.scalar(field, item).and_then(|text| self.reference(field, text));
-            reference.into_iter().for_each(|reference| self.program.add_reference(reference));
-        }
+        references.into_iter().for_each(|reference| self.program.add_reference(reference));
         start..self.program.references.len() as u32
     }
 

@@ -32,6 +32,8 @@ const STEPS: &[(&str, &[&str])] = &[
         "Finish, or Wait for some events",
         &["Sync", "Synchronize", "DeviceSynchronize", "StreamSynchronize"],
     ),
+    ("HostFunction", &["HostFunc", "LaunchHostFunc", "NativeKernel"]),
+    ("GraphLaunch", &["CudaGraph", "LaunchGraph", "CommandBuffer"]),
     ("Marker", &["Event", "Record", "EventRecord"]),
     ("Repeat", &["Loop", "For", "Periodic"]),
     ("Work", &["Sleep", "Delay", "Cpu", "Host"]),

@@ -1,5 +1,6 @@
 //! Fitting a device model to measurements, and testing it on others.
 
+mod cuda_probes;
 mod observe;
 mod probes;
 mod search;
@@ -22,7 +23,7 @@ use crate::scenario::Scenario;
 const RUNS: usize = 15;
 /// Of a folder, every so many measurements are kept from the fit, to test it on.
 const HOLD_OUT_EVERY: usize = 4;
-const GEOMETRY: [&str; 7] = [
+const GEOMETRY: [&str; 8] = [
     "units.count",
     "units.threads",
     "units.warp",
@@ -30,6 +31,7 @@ const GEOMETRY: [&str; 7] = [
     "units.registers",
     "units.local_memory",
     "units.reserve",
+    "units.splits",
 ];
 
 /// A fitted device, and how well it predicts scenarios that it was not fitted to.
@@ -63,7 +65,11 @@ impl Calibration {
         mut progress: impl FnMut(usize, usize),
     ) -> Result<Self, Error> {
         let spec = gpu.describe()?;
-        let (probes, trials) = (probes::probes(&spec.units)?, probes::trials(&spec.units)?);
+        let (mut probes, mut trials) = (probes::probes(&spec.units)?, probes::trials(&spec.units)?);
+        if gpu.has_cuda_features() {
+            probes.extend(cuda_probes::probes(&spec.units)?);
+            trials.extend(cuda_probes::trials(&spec.units)?);
+        }
         let total = probes.len() + trials.len();
         let measured = probes.iter().chain(&trials).enumerate().map(|(done, scenario)| {
             progress(done, total + search::STEPS.len());
@@ -173,7 +179,10 @@ impl Fit {
             .map(|key| (key, self.geometry.to_owned()))
             .collect();
         let (mut device, mut samples) = (Device::from_spec(self.spec), observe::Samples::default());
-        fitted.iter().try_for_each(|measurement| samples.add(measurement))?;
+        fitted
+            .iter()
+            .filter(|own| !own.timeline.is_device_only)
+            .try_for_each(|measurement| samples.add(measurement))?;
         for (key, value, samples) in samples.figures() {
             device.set(key, &value)?;
             sources.insert(key, format!("measured, from {}", count(samples, "sample")));

@@ -1,11 +1,11 @@
 //! The figures that can be read straight off measurements, with no model in between.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use cmdsim_sim::{Duration, Time};
 
 use crate::analysis::timeline::Item;
-use crate::backends::calls::{CallList, DriverCall, DriverCommand, ListedCall, Payload};
+use crate::backends::calls::{CallList, DriverCall, DriverCommand, ListedCall, Payload, StepIndex};
 use crate::input::Error;
 use crate::program::command::CommandKind;
 use crate::study::accuracy::Measured;
@@ -21,6 +21,8 @@ pub(super) struct Samples {
     times: BTreeMap<&'static str, Vec<Vec<f64>>>,
     /// How many commands were unfinished whenever a launch blocked.
     backlogs: Vec<f64>,
+    /// For each launch of a graph with several roots: its time, and how many roots followed the first.
+    wide_graphs: Vec<(f64, f64)>,
 }
 
 /// When a queue's work ends, as far as kernel stamps tell.
@@ -34,7 +36,9 @@ impl Samples {
     pub fn add(&mut self, measurement: &Measured) -> Result<(), Error> {
         let (list, rows) = (CallList::new(&measurement.scenario)?, &measurement.timeline.items);
         let is_call = |(step, row): (&ListedCall, &Item)| {
-            row.call.is_some() && row.kind.is_some() == matches!(step.call, DriverCall::Enqueue(_))
+            row.call.is_some() != matches!(step.call, DriverCall::Node(_))
+                && (row.kind.is_some() == step.call.command().is_some()
+                    || step.call.kind() == "GraphLaunch")
         };
         if rows.len() < list.steps.len() || !list.steps.iter().zip(rows).all(is_call) {
             return Err(Error::input(format!(
@@ -45,16 +49,34 @@ impl Samples {
         let (mut own, mut backlogs) = (BTreeMap::<&str, Vec<f64>>::new(), Vec::new());
         let mut queues = vec![
             ObservedQueue { end: Some(Time::ZERO), ..ObservedQueue::default() };
-            measurement.scenario.program.queues.len()
+            measurement.scenario.program.queue_ids.len()
         ];
         let is_alone = queues.len() == 1;
         for (index, (step, row)) in list.steps.iter().zip(rows).enumerate() {
-            let (called, returned) = row.call.unwrap_or_default();
+            let Some((called, returned)) = row.call else { continue };
             // The time between calls counts towards the earlier one.
-            let next =
-                rows.get(index + 1).and_then(|next| next.call).map_or(returned, |(next, _)| next);
+            let next = rows[index + 1..]
+                .iter()
+                .find_map(|next| next.call)
+                .map_or(returned, |(next, _)| next);
             let mut note = |key, time: Duration| own.entry(key).or_default().push(time.as_ns_f64());
             match &step.call {
+                DriverCall::Enqueue(DriverCommand {
+                    work: Payload::Graph, queue, after, ..
+                }) => {
+                    queues[queue.index()].end = None;
+                    let mut seen = BTreeSet::new();
+                    let is_root = |(_, node): &(_, &DriverCommand)| {
+                        seen.insert(node.queue) && node.after.is_empty()
+                    };
+                    match list.nodes(StepIndex(index)).filter(is_root).count() {
+                        _ if step.is_named || !after.is_empty() => {}
+                        ..=1 => note("calls.graph", next.since(called)),
+                        roots => self
+                            .wide_graphs
+                            .push((next.since(called).as_ns_f64(), (roots - 1) as f64)),
+                    }
+                }
                 DriverCall::Enqueue(command) => {
                     let queue = &mut queues[command.queue.index()];
                     if let Some(key) = cost_key(&list, command)
@@ -112,14 +134,25 @@ impl Samples {
     /// Each field's value, and the number of samples behind it.
     pub fn figures(&self) -> Vec<(&'static str, String, usize)> {
         let kernel = self.times.get("calls.kernel").map_or(0.0, |samples| typical(samples));
-        let figures = self.times.iter().map(|(&key, samples)| {
-            let own = typical(samples) - if key.ends_with("dependency") { kernel } else { 0.0 };
-            (
-                key,
-                Duration::from_ns_f64((own / 10.0).round() * 10.0).exact(),
-                samples.iter().map(Vec::len).sum(),
-            )
-        });
+        let graph = self.times.get("calls.graph").map_or(0.0, |samples| typical(samples));
+        let roots = [self
+            .wide_graphs
+            .iter()
+            .map(|(time, roots)| (time - graph).max(0.0) / roots)
+            .collect()];
+        let roots = (!self.wide_graphs.is_empty()).then_some(("calls.graph_root", &roots[..]));
+        let figures =
+            self.times.iter().map(|(&key, samples)| (key, &samples[..])).chain(roots).map(
+                |(key, samples)| {
+                    let own =
+                        typical(samples) - if key.ends_with("dependency") { kernel } else { 0.0 };
+                    (
+                        key,
+                        Duration::from_ns_f64((own / 10.0).round() * 10.0).exact(),
+                        samples.iter().map(Vec::len).sum(),
+                    )
+                },
+            );
         let backlog = (!self.backlogs.is_empty())
             .then(|| ("backlog", median(&self.backlogs).to_string(), self.backlogs.len()));
         figures.chain(backlog).collect()
@@ -128,7 +161,8 @@ impl Samples {
 
 fn cost_key(list: &CallList<'_>, command: &DriverCommand) -> Option<&'static str> {
     Some(match (command.kind, &command.after[..]) {
-        _ if command.blocking => return None,
+        _ if command.blocking || command.pageable => return None,
+        (CommandKind::HostFunction, []) => "calls.host_function",
         (CommandKind::Kernel, []) => "calls.kernel",
         (CommandKind::Kernel, [event])
             if matches!(list.steps[event.0].call, DriverCall::UserEvent) =>

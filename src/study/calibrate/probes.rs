@@ -8,17 +8,17 @@ use rand::RngExt;
 use crate::input::Error;
 use crate::scenario::Scenario;
 
-fn scenario(name: &str, queues: u32, steps: &str) -> Result<Scenario, Error> {
+pub(super) fn scenario(name: &str, queues: u32, steps: &str) -> Result<Scenario, Error> {
     format!(r#"Scenario(name: "{name}", queues: [(name: "q", count: {queues})], host: [{steps}, Finish()])"#).parse()
 }
 
-fn kernel(queue: &str, groups: u32, size: u32, us: u32, rest: &str) -> String {
+pub(super) fn kernel(queue: &str, groups: u32, size: u32, us: u32, rest: &str) -> String {
     format!(
         r#"Kernel(queue: "q{queue}", groups: {groups}, group_size: {size}, group_time: "{us}us", {rest})"#
     )
 }
 
-fn repeat(times: u32, steps: &str) -> String {
+pub(super) fn repeat(times: u32, steps: &str) -> String {
     format!("Repeat(times: {times}, steps: [{steps}])")
 }
 

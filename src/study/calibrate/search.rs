@@ -1,12 +1,13 @@
 //! The figures that show only in their effects, found by simulating until the measurements are met.
 
+use cmdsim_models::{Direction, Load};
 use cmdsim_sim::Duration;
 use cmdsim_sim::units::{BANDWIDTH, SIZE};
 use rayon::prelude::*;
 
 use crate::device::Device;
-use crate::program::Step;
-use crate::program::command::CommandKind;
+use crate::program::Program;
+use crate::program::command::{Attributes, Body};
 use crate::study::accuracy::Measured;
 
 /// What a field can affect, so that other scenarios need not be run for it.
@@ -14,7 +15,37 @@ use crate::study::accuracy::Measured;
 enum Affects {
     Link,
     Copies,
+    /// Any scenario that has none of the rest.
     Kernels,
+    Graphs,
+    Functions,
+    Staging,
+    Loads,
+}
+
+impl Affects {
+    /// The one feature, if any, that a command has and plain ones do not.
+    fn feature_of(attributes: &Attributes) -> Option<Self> {
+        match attributes.body {
+            Body::Kernel(_, load) if load != Load::NONE => Some(Self::Loads),
+            Body::Transfer { pageable: true, .. } => Some(Self::Staging),
+            Body::HostFunction => Some(Self::Functions),
+            _ => attributes.graph.map(|_| Self::Graphs),
+        }
+    }
+
+    /// A feature's noise is kept out of the plain figures.
+    fn concerns(self, program: &Program) -> bool {
+        let commands = || program.commands().map(|(_, command)| program.attributes_of(command));
+        let mut features = commands().filter_map(Self::feature_of);
+        match self {
+            Self::Link | Self::Copies | Self::Kernels if features.next().is_some() => false,
+            Self::Link => commands().any(|own| own.kind.crosses_link()),
+            Self::Copies => commands().any(|own| own.kind.direction() == Some(Direction::Local)),
+            Self::Kernels => commands().next().is_some(),
+            feature => features.any(|own| own == feature),
+        }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -24,6 +55,8 @@ enum Range {
     /// In bytes a second, likewise.
     Rate(f64),
     Fraction,
+    /// A plain number, from this first guess.
+    Number(f64),
     /// The simplest first.
     Choice(&'static [&'static str]),
     /// One that could hide the effect of other fields, and so is left until they are near.
@@ -61,6 +94,19 @@ const FIELDS: &[(&str, Affects, Range)] = &[
         Range::Choice(&["0s", "10ns", "200ns", "1us", "5us", "20us"]),
     ),
     ("latency.signal", Affects::Kernels, Range::Time(4e3)),
+    ("latency.graph", Affects::Graphs, Range::Time(3e3)),
+    ("latency.graph_gap", Affects::Graphs, Range::Time(1e3)),
+    ("latency.host_function", Affects::Functions, Range::Time(3e4)),
+    (
+        "link.staging",
+        Affects::Staging,
+        Range::Choice(&["None", "64KiB", "256KiB", "1MiB", "2MiB", "4MiB"]),
+    ),
+    ("link.staged_write", Affects::Staging, Range::Rate(1e10)),
+    ("link.staged_read", Affects::Staging, Range::Rate(1e10)),
+    ("contention.compute", Affects::Loads, Range::Number(0.5)),
+    ("contention.memory", Affects::Loads, Range::Number(0.5)),
+    ("contention.bandwidth", Affects::Loads, Range::Fraction),
 ];
 
 /// A lone copy shows its setup only in sums with these latencies. Moving them together by these
@@ -81,6 +127,7 @@ impl Range {
         match self {
             Self::Time(_) => Duration::from_ns(digits(3)).exact(),
             Self::Rate(_) => BANDWIDTH.exact(digits(4)),
+            Self::Number(_) => format!("{value:.3}"),
             _ => format!("{:.3}", value.min(1.0)),
         }
     }
@@ -107,7 +154,7 @@ impl<'m> Search<'m> {
         let fields =
             FIELDS.iter().filter(|(key, ..)| !is_known(key)).map(|&(key, affects, range)| {
                 let value = match range {
-                    Range::Time(first) | Range::Rate(first) => first,
+                    Range::Time(first) | Range::Rate(first) | Range::Number(first) => first,
                     _ => return (key, affects, range, 1.0),
                 };
                 device.set(key, range.text(value)).expect("first guesses are valid");
@@ -120,18 +167,9 @@ impl<'m> Search<'m> {
     fn loss(&self, device: &Device, affects: Affects) -> f64 {
         const NOISE_PCT: f64 = 0.3;
         const LONGEST: u64 = 1_000;
-        let is_affected = |kind: CommandKind| match affects {
-            Affects::Link => kind.crosses_link(),
-            Affects::Copies => kind.direction().is_some() && !kind.crosses_link(),
-            Affects::Kernels => true,
-        };
         let affected = self.measurements.par_iter().filter(|measured| {
             let program = &measured.scenario.program;
-            program.size.commands <= LONGEST
-                && program
-                    .steps
-                    .iter()
-                    .any(|step| matches!(step, Step::Command(command) if is_affected(program[command.descriptor].kind)))
+            program.size.commands <= LONGEST && affects.concerns(program)
         });
         let losses = affected.map(|measured| {
             match measured.score(&measured.scenario.with_device(device.clone())) {

@@ -1,7 +1,7 @@
 //! Calibration against a simulated device, whose figures it must recover.
 
 use cmdsim_models::spec::Spec;
-use cmdsim_models::{Demand, Direction, QueueId};
+use cmdsim_models::{Demand, Direction, Kernel, QueueId, TimeOf};
 use cmdsim_sim::units::{BANDWIDTH, TIME};
 use cmdsim_sim::{Duration, Time};
 
@@ -12,7 +12,7 @@ use crate::backends::session::Session;
 use crate::context::{CallError, Context, KernelSpec, Operation, QueueOptions};
 use crate::device::Device;
 use crate::input::Error;
-use crate::program::command::CommandKind;
+use crate::program::command::{CommandKind, GraphRole};
 use crate::program::stage::Stage;
 use crate::trace::Event;
 
@@ -32,6 +32,10 @@ impl Gpu for Simulated {
         Ok(spec)
     }
 
+    fn has_cuda_features(&self) -> bool {
+        true
+    }
+
     fn open<'p>(&self, list: &'p CallList<'p>) -> Result<Box<dyn Session + 'p>, Error> {
         Ok(Box::new(SimulatedRun {
             device: self.0.clone(),
@@ -44,6 +48,41 @@ impl Gpu for Simulated {
 
 fn done<T>(result: Result<T, CallError>) -> Result<T, Error> {
     Ok(result.unwrap())
+}
+
+impl SimulatedRun<'_> {
+    fn enqueue_one(
+        &mut self,
+        step: StepIndex,
+        command: &DriverCommand,
+        graph: Option<GraphRole>,
+    ) -> Result<(), Error> {
+        let mut operation = match (command.work, command.kind.direction()) {
+            (Payload::Kernel(Kernel { demand: Demand::Groups(grid), time, load }), _) => {
+                let kernel = match grid.time_of {
+                    TimeOf::Group => KernelSpec::groups(grid.groups, grid.group_size, time),
+                    TimeOf::Kernel => KernelSpec::timed(time, grid.groups, grid.group_size),
+                };
+                Operation::kernel(
+                    kernel.local_memory(grid.local_memory).load(load.compute(), load.memory()),
+                )
+            }
+            (Payload::Function(time), _) => Operation::host_function(time),
+            (Payload::Bytes(bytes), Some(Direction::Write)) => Operation::write(bytes),
+            (Payload::Bytes(bytes), Some(Direction::Read)) => Operation::read(bytes),
+            (Payload::Bytes(bytes), _) => Operation::copy(bytes),
+            _ => Operation::marker(),
+        };
+        operation.graph = graph;
+        let operation = if command.pageable { operation.pageable() } else { operation };
+        let operation =
+            operation.after(command.after.iter().filter_map(|earlier| self.events[earlier.0]));
+        done(
+            self.context
+                .enqueue(command.queue, operation)
+                .map(|event| self.events[step.0] = Some(event)),
+        )
+    }
 }
 
 impl Session for SimulatedRun<'_> {
@@ -64,23 +103,19 @@ impl Session for SimulatedRun<'_> {
     }
 
     fn enqueue(&mut self, step: StepIndex, command: &DriverCommand) -> Result<(), Error> {
-        let operation = match (command.work, command.kind.direction()) {
-            (Payload::Kernel(Demand::Groups(grid), time), _) => Operation::kernel(
-                KernelSpec::groups(grid.groups, grid.group_size, time)
-                    .local_memory(grid.local_memory),
-            ),
-            (Payload::Bytes(bytes), Some(Direction::Write)) => Operation::write(bytes),
-            (Payload::Bytes(bytes), Some(Direction::Read)) => Operation::read(bytes),
-            (Payload::Bytes(bytes), _) => Operation::copy(bytes),
-            _ => Operation::marker(),
-        };
-        let operation =
-            operation.after(command.after.iter().filter_map(|earlier| self.events[earlier.0]));
-        done(
-            self.context
-                .enqueue(command.queue, operation)
-                .map(|event| self.events[step.0] = Some(event)),
-        )
+        let Payload::Graph = command.work else { return self.enqueue_one(step, command, None) };
+        let (mut seen, mut after) = (Vec::new(), Vec::new());
+        for (node, own) in self.list.nodes(step) {
+            let role = match seen.contains(&own.queue) || !own.after.is_empty() {
+                _ if seen.is_empty() => GraphRole::First,
+                false => GraphRole::Root,
+                true => GraphRole::Inner,
+            };
+            self.enqueue_one(node, own, Some(role))?;
+            seen.push(own.queue);
+            after.push(node);
+        }
+        self.enqueue_one(step, &DriverCommand { after, ..command.clone() }, Some(GraphRole::Inner))
     }
 
     fn create_user_event(&mut self, step: StepIndex) -> Result<(), Error> {
@@ -111,14 +146,16 @@ impl Session for SimulatedRun<'_> {
         unreachable!("no probe has a callback")
     }
 
-    /// Like CUDA, it tells only of kernels.
+    /// Like CUDA, it tells only of kernels and host functions.
     fn end(&mut self) -> Result<Vec<Option<(Time, Time)>>, Error> {
         let trace =
             std::mem::replace(&mut self.context, Context::new(Device::default())).into_trace();
         let kernels = self.events.iter().map(|event| {
-            trace.command_of((*event)?).filter(|command| command.kind() == CommandKind::Kernel)
+            trace.command_of((*event)?).filter(|command| {
+                matches!(command.kind(), CommandKind::Kernel | CommandKind::HostFunction)
+            })
         });
-        Ok(kernels.map(|kernel| kernel?.busy()).collect())
+        Ok(kernels.map(|kernel| kernel?.run()).collect())
     }
 }
 
@@ -126,10 +163,15 @@ impl Session for SimulatedRun<'_> {
 fn calibration_recovers_a_simulated_device() {
     let truth = str::parse::<Device>(
         r#"Device(channels: 4, backlog: 300,
-            calls: (kernel: "5us", transfer: "3us", copy: "4us", marker: "500ns", dependency: "700ns", user_dependency: "2us", signal: "200ns", sync: "1us"),
-            latency: (kernel: "6us", transfer: "4us", gap: "2.5us", handover: "7us", signal: "9us", wake: "3us"),
+            calls: (kernel: "5us", transfer: "3us", copy: "4us", marker: "500ns", dependency: "700ns", user_dependency: "2us", signal: "200ns", sync: "1us",
+                graph: "2us", graph_root: "800ns", host_function: "3us"),
+            latency: (kernel: "6us", transfer: "4us", gap: "2.5us", handover: "7us", signal: "9us", wake: "3us",
+                graph: "4us", graph_gap: "700ns", host_function: "45us"),
+            contention: (compute: 0.8, memory: 0.25, bandwidth: 0.85),
             units: (count: 20, turnaround: "1us"),
-            link: (write: "24GB/s", read: "13GB/s", duplex: 0.8, setup: "5us", arbitration: "sticky"), copy: (bandwidth: "300GB/s", setup: "2us"))"#,
+            link: (write: "24GB/s", read: "13GB/s", duplex: 0.8, setup: "5us", arbitration: "sticky",
+                staging: "2MiB", staged_write: "8GB/s", staged_read: "11GB/s"),
+            copy: (bandwidth: "300GB/s", setup: "2us"))"#,
     )
     .unwrap();
     let calibration =
@@ -140,6 +182,7 @@ fn calibration_recovers_a_simulated_device() {
         "backlog",
         "link.arbitration",
         "link.engines",
+        "link.staging",
         "units.staggered",
         "latency.kernel",
         "latency.gap",
@@ -161,6 +204,14 @@ fn calibration_recovers_a_simulated_device() {
         "copy.bandwidth",
         "latency.signal",
         "units.turnaround",
+        "latency.graph",
+        "latency.graph_gap",
+        "latency.host_function",
+        "link.staged_write",
+        "link.staged_read",
+        "contention.compute",
+        "contention.memory",
+        "contention.bandwidth",
     ]
     .map(|key| (key, 0.02));
     for (key, tolerance) in closely.into_iter().chain(

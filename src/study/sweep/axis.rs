@@ -25,6 +25,7 @@ enum Varied {
     Field(String),
     ScaleHost,
     DropSyncs,
+    Pin,
     Scaled(#[debug(skip)] Scaling, String),
     Switched(#[debug(skip)] Switch, String),
 }
@@ -42,6 +43,7 @@ fn with_pattern(key: &str) -> Option<Varied> {
         "drop-sync" => Varied::Switched(WhatIf::drop_sync, pattern.to_owned()),
         "remove" => Varied::Switched(WhatIf::remove, pattern.to_owned()),
         "fuse" => Varied::Switched(WhatIf::fuse, pattern.to_owned()),
+        "graph" => Varied::Switched(WhatIf::graph, pattern.to_owned()),
         _ => return None,
     })
 }
@@ -66,7 +68,7 @@ pub(super) struct Changes {
 /// Whether a key names a what-if.
 pub(super) fn is_what_if(key: &str) -> bool {
     with_pattern(key).is_some()
-        || ["scale-host", "drop-syncs"].contains(&key.replace('_', "-").as_str())
+        || ["scale-host", "drop-syncs", "pin"].contains(&key.replace('_', "-").as_str())
 }
 
 impl Axis {
@@ -81,6 +83,7 @@ impl Axis {
             }
             ("scale-host", _) => Varied::ScaleHost,
             ("drop-syncs", _) => Varied::DropSyncs,
+            ("pin", _) => Varied::Pin,
             (_, Some(what_if)) => what_if,
             _ => {
                 let others = [
@@ -94,6 +97,8 @@ impl Axis {
                     "drop-sync:REGEX",
                     "remove:REGEX",
                     "fuse:REGEX",
+                    "graph:REGEX",
+                    "pin",
                 ];
                 let known = params.iter().map(String::as_str).chain(others).chain(fields);
                 return Err(Error::input(unknown("parameter or field to vary", key, known)));
@@ -124,6 +129,7 @@ impl Axis {
             Varied::Scaled(make, pattern) => changes.what_ifs.push(make(pattern, factor()?)?),
             Varied::ScaleHost => changes.what_ifs.push(WhatIf::scale_host(factor()?)?),
             Varied::DropSyncs => changes.what_ifs.extend(is_on()?.then(WhatIf::drop_syncs)),
+            Varied::Pin => changes.what_ifs.extend(is_on()?.then(WhatIf::pin)),
             Varied::Switched(make, pattern) => {
                 changes.what_ifs.extend(is_on()?.then_some(make(pattern)?))
             }

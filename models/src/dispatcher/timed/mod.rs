@@ -1,0 +1,335 @@
+//! Timed kernels: those with a load, or with one time for all their groups.
+//!
+//! The time is shared evenly among the waves that the kernel has when alone. Each group then runs at the rate
+//! that [contention](crate::contention) gives its kernel on its unit. Since any start or end can move every other
+//! end, they all share one alarm.
+
+mod cohort;
+mod losses;
+
+use cmdsim_sim::{Duration, Ticket, Time};
+
+use super::waves::report_placement;
+use super::{ActiveKernel, Dispatcher, Freed, WaveCount};
+use crate::contention::{Contender, contend};
+use crate::job::{AlarmEffect, AlarmReason};
+use crate::spec::{Contention, PlacementRule, Spec};
+use crate::units::Reservation;
+use crate::{Alarm, CommandId, Demand, Hang, Kernel, Load, Sink, UnitId, Wave};
+use cohort::{Cohort, Rate};
+use losses::Losses;
+
+/// A timed kernel from its start to its end.
+#[derive(Debug)]
+struct Running {
+    slot: u32,
+    command: CommandId,
+    started: Time,
+    /// Of all but its last groups, which also take what is left of dividing its time.
+    group_time: Duration,
+    groups_left: u32,
+    /// The part of a unit that each group takes.
+    group_room: f64,
+    /// In order of start.
+    cohorts: Vec<Cohort>,
+    contender: Contender,
+    /// Its groups on each unit when the rates were last set.
+    settled: Vec<u32>,
+    /// Its split of local memory and cache, if it has a load and there are splits.
+    split: Option<u32>,
+    /// The units that it has run on, which are set to a split that suits it.
+    visited: Vec<bool>,
+    losses: Losses,
+}
+
+pub(super) struct TimedKernels {
+    contention: Contention,
+    placement: PlacementRule,
+    /// In order of start.
+    running: Vec<Running>,
+    alarm: Option<Ticket>,
+    /// Whether groups have started or ended since the rates were set,
+    pub has_changed: bool,
+    /// and whether a whole kernel has ended.
+    has_lost_one: bool,
+}
+
+impl TimedKernels {
+    pub fn new(spec: &Spec) -> Self {
+        Self {
+            contention: spec.contention,
+            placement: spec.placement,
+            running: Vec::new(),
+            alarm: None,
+            has_changed: false,
+            has_lost_one: false,
+        }
+    }
+
+    /// Whether a unit would have to drain to give a kernel this split.
+    fn is_too_narrow(&self, unit: usize, split: u32) -> bool {
+        let there = self.running.iter().filter(|other| other.contender.groups[unit] > 0);
+        there.filter_map(|other| other.split).max().is_some_and(|widest| widest < split)
+    }
+}
+
+impl Running {
+    fn rate_on(&self, unit: UnitId) -> Rate {
+        Rate::for_stretch(
+            self.contender.compute_stretch[unit.index()] * self.contender.memory_stretch,
+        )
+    }
+
+    fn next_end(&self) -> Time {
+        self.cohorts.iter().map(|cohort| cohort.end).min().unwrap_or(Time::MAX)
+    }
+}
+
+impl Dispatcher {
+    /// Starts as much of a timed kernel as fits, and says whether all of it has now started.
+    #[inline(never)]
+    pub(super) fn start_timed(
+        &mut self,
+        slot: u32,
+        has_waited: bool,
+        waves: &mut WaveCount,
+        sink: &mut impl Sink,
+    ) -> bool {
+        let ActiveKernel { command, mut kernel, in_task, hang, .. } = self.kernels[slot];
+        let (now, time) = (sink.now(), self.spec.solo_time(&kernel));
+        // A hung kernel only holds its room.
+        kernel.load = if hang.is_some() { Load::NONE } else { kernel.load };
+        let known = self.timed.running.iter().position(|running| running.slot == slot);
+        let Some(groups) = self.reserve_timed(&kernel, known, has_waited) else { return false };
+        let position = known.unwrap_or_else(|| {
+            self.announce_start(command, in_task, self.behind(has_waited, now), sink);
+            self.timed.running.push(self.begin_running(slot, &kernel, time, now));
+            self.timed.running.len() - 1
+        });
+
+        let own = &mut self.timed.running[position];
+        own.groups_left = if hang.is_some() { 0 } else { own.groups_left - groups.groups() };
+        for &(unit, count) in &groups.counts {
+            own.contender.groups[unit.index()] += count;
+            own.visited[unit.index()] = true;
+        }
+        let work = match (own.groups_left, kernel.demand) {
+            (0, Demand::Groups(grid)) => {
+                time - own.group_time.times((self.spec.waves(&grid) - 1).into())
+            }
+            _ => own.group_time,
+        };
+        own.cohorts.push(Cohort::new(groups, Hang::run_time(hang, work), now));
+        waves.started += 1;
+        if known.is_none() && own.groups_left / 3 > own.contender.full_wave {
+            waves.next_skip = 0;
+        }
+        self.timed.has_changed = true;
+        own.groups_left == 0
+    }
+
+    /// `known` is its position, if it runs already.
+    fn reserve_timed(
+        &mut self,
+        kernel: &Kernel,
+        known: Option<usize>,
+        has_waited: bool,
+    ) -> Option<Reservation> {
+        let (timed, units) = (&self.timed, (0..self.spec.count).map(UnitId));
+        let grid = match kernel.demand {
+            Demand::Share(share) => {
+                return self.pool.reserve_share(share).then(|| {
+                    let mut everywhere = Reservation::default();
+                    everywhere.counts.extend(units.map(|unit| (unit, 1)));
+                    everywhere
+                });
+            }
+            Demand::Groups(grid) => grid,
+        };
+        let own = known.map(|position| &timed.running[position]);
+        let split = own.map_or_else(|| self.split(kernel), |own| own.split);
+        let split = split.filter(|&split| {
+            timed.running.iter().any(|other| other.split.is_some_and(|s| s < split))
+        });
+        let closed = split.into_iter().flat_map(|split| {
+            units.clone().filter(move |unit| {
+                own.is_none_or(|own| !own.visited[unit.index()])
+                    && timed.is_too_narrow(unit.index(), split)
+            })
+        });
+        let (wanted, mut groups) =
+            (own.map_or(grid.groups, |own| own.groups_left), self.spare.pop().unwrap_or_default());
+        if self.pool.reserve_groups(&grid, wanted, has_waited, closed, &mut groups) == 0 {
+            self.spare.push(groups);
+            return None;
+        }
+        Some(groups)
+    }
+
+    fn split(&self, kernel: &Kernel) -> Option<u32> {
+        let Demand::Groups(grid) = kernel.demand else { return None };
+        (kernel.load != Load::NONE).then(|| self.spec.split(&grid))
+    }
+
+    fn begin_running(&self, slot: u32, kernel: &Kernel, time: Duration, now: Time) -> Running {
+        let (groups_left, waves, group_room) = match kernel.demand {
+            Demand::Share(share) => (self.spec.count, 1, share.fraction()),
+            Demand::Groups(grid) => (
+                grid.groups,
+                self.spec.waves(&grid),
+                self.spec.footprint(&grid).fraction_of(self.spec.capacity()),
+            ),
+        };
+        Running {
+            slot,
+            command: self.kernels[slot].command,
+            started: now,
+            group_time: Duration::from_ps(time.as_ps() / u64::from(waves)),
+            groups_left,
+            group_room,
+            cohorts: Vec::new(),
+            contender: Contender::new(kernel, &self.spec, self.timed.placement),
+            settled: Vec::new(),
+            split: self.split(kernel),
+            visited: vec![false; self.spec.count as usize],
+            losses: Losses::new(now),
+        }
+    }
+
+    /// After a dispatch in which groups have started, or before which some ended.
+    #[inline(never)]
+    pub(super) fn set_rates(&mut self, sink: &mut impl Sink) {
+        let (now, timed) = (sink.now(), &mut self.timed);
+        // Mostly a kernel has just refilled its own room, and only its new groups need their rates.
+        let is_same = !std::mem::take(&mut timed.has_lost_one)
+            && timed.running.iter().all(|own| own.settled == own.contender.groups);
+        if !is_same {
+            let mut contenders: Vec<_> =
+                timed.running.iter_mut().map(|own| &mut own.contender).collect();
+            contend(&mut contenders, &timed.contention);
+            timed.running.iter_mut().for_each(|own| own.settled.clone_from(&own.contender.groups));
+            losses::note_causes(&mut timed.running, now);
+        }
+        for own in &mut timed.running {
+            let mut cohorts = std::mem::take(&mut own.cohorts);
+            let first =
+                if is_same { cohorts.partition_point(|cohort| cohort.start < now) } else { 0 };
+            for position in first..cohorts.len() {
+                let others = cohorts[position].set_rates(now, |unit| own.rate_on(unit));
+                cohorts.extend(others);
+            }
+            // Those that have split off belong among the older ones.
+            cohorts[first..].sort_by_key(|cohort| cohort.start);
+            own.cohorts = cohorts;
+        }
+        timed.has_changed = false;
+        self.set_alarm(sink);
+    }
+
+    fn set_alarm(&mut self, sink: &mut impl Sink) {
+        let next =
+            self.timed.running.iter().map(Running::next_end).min().filter(|&end| end < Time::MAX);
+        if next != self.timed.alarm.map(Ticket::at) {
+            self.timed.alarm.into_iter().for_each(|ticket| sink.cancel(ticket));
+            let alarm = Alarm { engine: self.id, reason: AlarmReason::TimedEnd, slot: 0 };
+            self.timed.alarm = next.map(|end| sink.schedule(end, alarm));
+        }
+    }
+
+    /// Ends the groups that are due of one kernel: the first to have started that has any.
+    #[inline(never)]
+    pub(super) fn end_timed(&mut self, sink: &mut impl Sink) -> AlarmEffect {
+        let now = sink.now();
+        let is_due = |own: &Running| own.next_end() == now;
+        let position =
+            self.timed.running.iter().position(is_due).expect("the alarm is for some groups");
+        let own = &mut self.timed.running[position];
+        let (slot, command, started) = (own.slot, own.command, own.started);
+        let active = self.kernels[slot];
+        let has_groups = matches!(active.kernel.demand, Demand::Groups(_));
+        for cohort in own.cohorts.extract_if(.., |cohort| cohort.end == now) {
+            for &(unit, count) in &cohort.groups.counts {
+                own.contender.groups[unit.index()] -= count;
+            }
+            if has_groups {
+                self.pool.free_groups(&cohort.groups);
+                self.last_freed = Some(Freed { at: now, ticket: None, command, wave: None });
+                if self.log_placement {
+                    report(&active, &cohort, sink);
+                }
+            }
+            self.spare.push(cohort.groups);
+        }
+        let mut ended = None;
+        if own.groups_left == 0 && own.cohorts.is_empty() {
+            let lost = now.since(started) - self.spec.solo_time(&active.kernel);
+            let slowdowns =
+                self.timed.running.remove(position).losses.into_slowdowns(command, now, lost);
+            slowdowns.filter(|_| active.hang.is_none()).for_each(|own| sink.slowed(command, own));
+            if self.log_placement && !has_groups {
+                sink.wave_started(wave(&active, started, now, 0));
+            }
+            (ended, self.timed.has_lost_one) = (self.end_kernel(slot, sink).ended, true);
+        }
+        (self.timed.alarm, self.timed.has_changed) = (None, true);
+        if self.timed.running.iter().any(is_due) {
+            self.set_alarm(sink);
+        }
+        AlarmEffect { ended, needs_dispatch: true }
+    }
+
+    /// While nothing else happens, each group of the front kernel is followed by another in its place and at its
+    /// rate, so any number of them can pass in one step. `None` if none did.
+    pub(super) fn skip_timed(&mut self, slot: u32, sink: &mut impl Sink) -> Option<()> {
+        let (now, timed) = (sink.now(), &mut self.timed);
+        let others =
+            timed.running.iter().filter(|other| other.slot != slot).map(Running::next_end).min();
+        let own =
+            timed.running.iter_mut().find(|own| own.slot == slot && !own.group_time.is_zero())?;
+        let (work, at_once) = (own.group_time, own.settled.iter().sum::<u32>());
+        // Its last groups are left to start in the usual way.
+        let spare = own.groups_left.checked_sub(2 * at_once + 1)?;
+        let per_ps = |cohort: &Cohort| {
+            f64::from(cohort.groups.groups()) / cohort.time_for(work).as_ps() as f64
+        };
+        let lasts = f64::from(spare) / own.cohorts.iter().map(per_ps).sum::<f64>();
+        let until = (now + Duration::from_ps(lasts as u64))
+            .min(others.unwrap_or(Time::MAX))
+            .min(sink.quiet_until(&[timed.alarm?]));
+        let skipped: u32 =
+            own.cohorts.iter_mut().map(|cohort| cohort.repeat_until(work, until)).sum();
+        own.groups_left -= skipped;
+        own.cohorts.sort_by_key(|cohort| cohort.start);
+        self.set_alarm(sink);
+        (skipped > 0).then_some(())
+    }
+
+    /// With the ends that they would have if nothing changed.
+    pub fn report_running(&mut self, sink: &mut impl Sink) {
+        for own in self.timed.running.iter().filter(|_| self.log_placement) {
+            let active = &self.kernels[own.slot];
+            if let Demand::Groups(_) = active.kernel.demand {
+                own.cohorts.iter().for_each(|cohort| report(active, cohort, sink));
+            } else {
+                let end = own.cohorts.iter().map(|cohort| cohort.end).max().unwrap_or(Time::MAX);
+                sink.wave_started(wave(active, own.started, end, 0));
+            }
+        }
+    }
+}
+
+fn wave(active: &ActiveKernel, start: Time, end: Time, groups: u32) -> Wave {
+    Wave {
+        command: active.command,
+        kernel: active.in_task.unwrap_or(0),
+        start,
+        end,
+        groups,
+        behind: None,
+    }
+}
+
+fn report(active: &ActiveKernel, cohort: &Cohort, sink: &mut impl Sink) {
+    let wave = sink.wave_started(wave(active, cohort.start, cohort.end, cohort.groups.groups()));
+    report_placement(wave, &cohort.groups, sink);
+}

@@ -1,0 +1,203 @@
+//! Timed kernels, whose groups each run at a rate of their own.
+
+use cmdsim_models::spec::PlacementRule;
+use cmdsim_models::{Demand, Load};
+use cmdsim_sim::{Duration, Time};
+
+use super::timing::{group_time, groups_at_once, kernel_alone, split, waves};
+use super::{Scheduled, Simulator};
+
+/// The full rate.
+const FULL: u128 = 720_720;
+
+pub(super) struct TimedKernel {
+    /// Its position among the kernels that have reached the dispatcher.
+    arrival: usize,
+    groups: Vec<RunningGroup>,
+    /// Every unit that it has had a group on.
+    visited: Vec<usize>,
+}
+
+struct RunningGroup {
+    unit: usize,
+    /// Where its room is kept.
+    holding: usize,
+    /// In picoseconds at the full rate, times that rate. `None` if it hangs for ever.
+    work: Option<u128>,
+    rate: u128,
+}
+
+/// For each `(demand, exposure)`, how much longer it takes.
+fn stretches(claims: &[(f64, f64)], peak: f64, drag: f64) -> Vec<f64> {
+    let used = |wait: f64| {
+        claims.iter().map(|(demand, exposure)| demand / (1.0 + exposure * wait)).sum::<f64>()
+    };
+    let (mut low, mut high) = (0.0, if used(0.0) > peak { 1e12 } else { 0.0 });
+    while high - low > 1e-15 * (1.0 + high) {
+        let middle = (low + high) / 2.0;
+        if used(middle) > peak { low = middle } else { high = middle }
+    }
+    claims
+        .iter()
+        .map(|(demand, exposure)| 1.0 + exposure * f64::max(high, drag * (used(0.0) - demand)))
+        .collect()
+}
+
+impl Simulator<'_> {
+    fn load_of(&self, arrival: usize) -> Load {
+        let own = &self.gpu.kernels[arrival];
+        if self.hangs(own.command) { Load::NONE } else { own.kernel.load }
+    }
+
+    fn split_of(&self, arrival: usize) -> Option<u64> {
+        match self.gpu.kernels[arrival].kernel.demand {
+            Demand::Groups(grid) if self.load_of(arrival) != Load::NONE => {
+                Some(split(self.spec, &grid))
+            }
+            _ => None,
+        }
+    }
+
+    /// The units that are set to too little local memory for a kernel.
+    pub(super) fn closed_units(&self, arrival: usize) -> Vec<usize> {
+        let is_closed = |unit: &usize| {
+            let there = self
+                .gpu
+                .timed
+                .iter()
+                .filter(|own| own.groups.iter().any(|group| group.unit == *unit));
+            let widest = there.filter_map(|other| self.split_of(other.arrival)).max();
+            widest.is_some()
+                && self.split_of(arrival) > widest
+                && !self
+                    .gpu
+                    .timed
+                    .iter()
+                    .any(|own| own.arrival == arrival && own.visited.contains(unit))
+        };
+        (0..self.spec.units.count as usize).filter(is_closed).collect()
+    }
+
+    /// Starts a group on each of `units`, in the room that was taken last.
+    pub(super) fn start_timed(&mut self, arrival: usize, units: Vec<usize>) {
+        let (spec, kernel) = (self.spec, self.gpu.kernels[arrival].kernel);
+        let count = if let Demand::Groups(_) = kernel.demand { units.len() } else { 1 };
+        self.begin_wave(arrival, count);
+        let own = &mut self.gpu.kernels[arrival];
+        let (command, usual) = (own.command, group_time(spec, &kernel));
+        let time = match own.groups_left {
+            0 => kernel_alone(spec, &kernel) - usual.times(waves(spec, &kernel) - 1),
+            _ => usual,
+        };
+        let work = self
+            .end_of_work(command, time)
+            .map(|end| u128::from(end.since(self.now).as_ps()) * FULL);
+        if self.gpu.timed.iter().all(|known| known.arrival != arrival) {
+            self.gpu.timed.push(TimedKernel { arrival, groups: Vec::new(), visited: Vec::new() });
+        }
+        let holding = self.gpu.units.newest();
+        for own in self.gpu.timed.iter_mut().filter(|own| own.arrival == arrival) {
+            own.groups.extend(units.iter().map(|&unit| RunningGroup {
+                unit,
+                holding,
+                work,
+                rate: FULL,
+            }));
+            own.visited.extend(&units);
+        }
+    }
+
+    /// A kernel's compute load on the fullest unit when it is alone, its groups there, and its groups in all.
+    fn spread(&self, arrival: usize) -> (f64, f64, f64) {
+        let units = u64::from(self.spec.units.count);
+        let (all, fullest) = match self.gpu.kernels[arrival].kernel.demand {
+            Demand::Share(_) => (units, 1),
+            Demand::Groups(grid) => {
+                let all = groups_at_once(self.spec, &grid).min(grid.groups.into());
+                match self.spec.placement {
+                    PlacementRule::FirstFit => {
+                        (all, all.min(groups_at_once(self.spec, &grid) / units))
+                    }
+                    _ => (all, all.div_ceil(units)),
+                }
+            }
+        };
+        let compute = self.load_of(arrival).compute() * (units * fullest) as f64 / all as f64;
+        (compute.min(1.0), fullest as f64, all as f64)
+    }
+
+    pub(super) fn set_rates(&mut self) {
+        let (timed, contention) = (&self.gpu.timed, self.spec.contention);
+        let on_unit = |unit: usize| {
+            let claims = timed.iter().map(|own| {
+                let (compute, fullest, _) = self.spread(own.arrival);
+                let groups = own.groups.iter().filter(|group| group.unit == unit).count();
+                (compute * groups as f64 / fullest, compute.sqrt())
+            });
+            stretches(&claims.collect::<Vec<_>>(), 1.0, contention.compute)
+        };
+        let by_compute: Vec<_> = (0..self.spec.units.count as usize).map(on_unit).collect();
+        let memory = |own: &TimedKernel| {
+            if own.groups.is_empty() { 0.0 } else { self.load_of(own.arrival).memory() }
+        };
+        let claims = timed.iter().enumerate().map(|(position, own)| {
+            let pace: f64 =
+                own.groups.iter().map(|group| 1.0 / by_compute[group.unit][position]).sum();
+            (memory(own) * pace / self.spread(own.arrival).2, memory(own).sqrt())
+        });
+        let peak = timed.iter().map(memory).fold(contention.bandwidth.fraction(), f64::max);
+        let by_memory = stretches(&claims.collect::<Vec<_>>(), peak, contention.memory);
+        for (position, own) in self.gpu.timed.iter_mut().enumerate() {
+            for group in &mut own.groups {
+                let stretch = by_compute[group.unit][position] * by_memory[position];
+                group.rate = ((FULL as f64 / stretch + 1e-3) as u128).max(1);
+            }
+        }
+        self.schedule_timed_end();
+    }
+
+    fn next_timed_end(&self) -> Option<Time> {
+        let groups = self.gpu.timed.iter().flat_map(|own| &own.groups);
+        let left = groups.filter_map(|group| Some(group.work?.div_ceil(group.rate))).min();
+        left.map(|ps| self.now + Duration::from_ps(ps.try_into().unwrap_or(u64::MAX)))
+    }
+
+    fn schedule_timed_end(&mut self) {
+        let entry = self.next_timed_end().map(|end| (end, Scheduled::TimedEnd));
+        if !entry.is_some_and(|entry| self.calendar.contains(&entry)) {
+            self.unschedule(Scheduled::TimedEnd);
+            self.calendar.extend(entry);
+        }
+    }
+
+    pub(super) fn work_until(&mut self, time: Time) {
+        let passed = u128::from(time.since(self.now).as_ps());
+        for group in self.gpu.timed.iter_mut().flat_map(|own| &mut own.groups) {
+            group.work = group.work.map(|work| work.saturating_sub(passed * group.rate));
+        }
+    }
+
+    /// Of the first kernel that has any that are done.
+    pub(super) fn end_timed_groups(&mut self) {
+        let (gpu, is_done) = (&mut self.gpu, |group: &RunningGroup| group.work == Some(0));
+        let position = gpu
+            .timed
+            .iter()
+            .position(|own| own.groups.iter().any(is_done))
+            .expect("some groups are due");
+        let own = &mut gpu.timed[position];
+        let (arrival, holding) = (own.arrival, own.groups[0].holding);
+        for group in own.groups.extract_if(.., |group| is_done(group)) {
+            gpu.units.free_group(group.holding, group.unit);
+        }
+        if own.groups.is_empty() && gpu.kernels[arrival].groups_left == 0 {
+            gpu.timed.remove(position);
+            gpu.units.free(holding);
+            gpu.kernels[arrival].waves_running = 1;
+            self.end_wave(arrival);
+        }
+        if self.next_timed_end() == Some(self.now) {
+            self.schedule_timed_end();
+        }
+    }
+}
