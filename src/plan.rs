@@ -273,6 +273,12 @@ impl Plan {
         &self.queues[queue.index()]
     }
 
+    /// Kernels and markers do. Measured graphs show no branch that waits behind another in a channel.
+    pub fn takes_a_channel(&self, command: &Descriptor) -> bool {
+        (command.kind.is_kernel() || command.kind.is_marker())
+            && !self.program[command.queue].is_branch
+    }
+
     /// How many commands of a queue may be in flight, as in CM.
     #[inline]
     pub fn window(&self) -> Option<u32> {

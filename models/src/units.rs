@@ -71,6 +71,15 @@ impl Units {
         splits.iter().find(|&&split| split >= wanted).or(splits.last()).copied().unwrap_or(0)
     }
 
+    /// How long each group of a timed kernel runs at the full rate, but for the last ones, which take what this
+    /// leaves. It is whole nanoseconds, unless that would leave much.
+    pub fn group_time(&self, kernel: &Kernel) -> Duration {
+        let Demand::Groups(grid) = kernel.demand else { return kernel.time };
+        let waves = u64::from(self.waves(&grid));
+        let exact = Duration::from_ps(self.solo_time(kernel).as_ps() / waves);
+        if waves > 1_000 && exact.as_ns() < 100 { exact } else { Duration::from_ns(exact.as_ns()) }
+    }
+
     /// How long a kernel runs with the device to itself.
     #[inline]
     pub fn solo_time(&self, kernel: &Kernel) -> Duration {

@@ -1,10 +1,11 @@
-//! Where one command's time went between its enqueue and its start.
+//! Where one command's time went between its enqueue and its start, and what slowed it after that.
 
 use std::fmt;
 
-use cmdsim_sim::Time;
+use cmdsim_sim::{Duration, Time};
 use serde::Serialize;
 
+use super::contention::resource_name;
 use super::report::{Ns, bar, percent, table};
 use crate::input::{printable, shorten};
 use crate::trace::tables::Flusher;
@@ -20,6 +21,16 @@ pub(crate) struct Delay {
     finished_ns: Option<Ns>,
     /// In order, and adding up to the whole delay.
     waits: Vec<Wait>,
+    /// Why it then ran for longer than it does alone.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    slowdowns: Vec<SlowedBy>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+struct SlowedBy {
+    by: String,
+    resource: &'static str,
+    lost_ns: Ns,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -54,6 +65,8 @@ enum Reason {
     UnitWait,
     #[strum(to_string = "waiting for an engine")]
     EngineWait,
+    #[strum(to_string = "waiting for the driver's thread")]
+    DriverThreadWait,
 }
 
 impl Delay {
@@ -88,7 +101,11 @@ impl Delay {
             _ => Reason::QueueOrder,
         };
         let released = record.released.get().unwrap_or(end);
-        let resource = if command.is_kernel() { Reason::UnitWait } else { Reason::EngineWait };
+        let resource = match command.kind() {
+            kind if kind.is_kernel() => Reason::UnitWait,
+            kind if kind.is_device_work() => Reason::EngineWait,
+            _ => Reason::DriverThreadWait,
+        };
         let stages = [
             (Reason::Call, record.returned.or_never().min(flushed), None),
             (Reason::FlushWait, flushed, retired),
@@ -119,7 +136,13 @@ impl Delay {
                 behind: behind.map(|event| trace.name_of(event)),
             })
         });
+        let slowdowns = command.slowdowns().iter().map(|slowdown| SlowedBy {
+            by: trace.name_of(slowdown.by.into()),
+            resource: resource_name(slowdown.resource),
+            lost_ns: Ns(slowdown.lost),
+        });
         Self {
+            slowdowns: slowdowns.collect(),
             waits: waits.collect(),
             name: command.name(),
             status: command.status().to_string(),
@@ -161,6 +184,22 @@ impl fmt::Display for Delay {
                 percent(time.fraction_of(total)),
                 time.to_string(),
                 behind,
+            ]
+        });
+        table(f, "llrrl", &rows.collect::<Vec<_>>())?;
+        if self.slowdowns.is_empty() {
+            return Ok(());
+        }
+        let lost: Duration = self.slowdowns.iter().map(|slowdown| slowdown.lost_ns.0).sum();
+        writeln!(f, "It then ran for {lost} longer than it does alone")?;
+        let rows = self.slowdowns.iter().map(|SlowedBy { by, resource, lost_ns: Ns(time) }| {
+            let part = time.fraction_of(lost);
+            vec![
+                format!("short of {resource}"),
+                bar(part),
+                percent(part),
+                time.to_string(),
+                format!("beside {}", shorten(by, 40)),
             ]
         });
         table(f, "llrrl", &rows.collect::<Vec<_>>())

@@ -3,6 +3,7 @@
 pub(crate) mod breakdown;
 pub(crate) mod communication;
 pub(crate) mod compare;
+pub(crate) mod contention;
 pub(crate) mod delay;
 pub(crate) mod figures;
 pub(crate) mod headline;

@@ -34,6 +34,12 @@ pub(super) const QUIET: Font = Font { size: 12.0, bold: false, colour: SLATE };
 
 pub(super) const MARGIN: f64 = 18.0;
 
+/// A colour mixed with white, but never so much that its hue is lost.
+pub(super) fn paler(RGBColor(r, g, b): Colour, by: f64) -> Colour {
+    let [r, g, b] = [r, g, b].map(|level| level + (f64::from(255 - level) * by.min(0.75)) as u8);
+    RGBColor(r, g, b)
+}
+
 /// Small text that can be read on `background`.
 pub(super) fn on(background: Colour) -> Font {
     let RGBColor(r, g, b) = background;

@@ -1,6 +1,6 @@
 //! The unit-by-time view: which work-groups sat on which compute unit.
 
-use cmdsim_models::{Demand, Placed, Wave, WaveId};
+use cmdsim_models::{Demand, Load, Placed, Resource, Wave, WaveId};
 use cmdsim_sim::Time;
 use plotters::style::text_anchor::HPos;
 
@@ -9,6 +9,7 @@ use super::frame::Symbol;
 use super::scene::{Colour, Font, Scene};
 use super::style::{self, BODY, GREY, GRID, SERIES, SILVER, SLATE};
 use super::timeline::{Lanes, blank};
+use crate::analysis::report::percent;
 use crate::trace::{Command, Trace};
 
 /// A unit's height is dealt out in this many slices.
@@ -21,6 +22,12 @@ pub(super) fn draw(trace: &Trace, from: Option<Time>, to: Option<Time>) -> Scene
     let mut figure = blank(trace, from, to);
     figure.legend.retain(|(symbol, _)| !matches!(symbol, Symbol::Bar(_)));
     figure.captions.push("Each kernel has a colour. A block's height is the share of its unit that those groups take.".to_owned());
+    let mut slowdowns = trace.slowdowns.values().flatten();
+    let pale =
+        "A paler block is slowed by contention: its groups run at less than their full speed.";
+    figure.captions.extend(
+        slowdowns.any(|slowdown| slowdown.resource != Resource::Room).then(|| pale.to_owned()),
+    );
     let (from, to) = figure.window;
     let is_crowded = count
         * trace.waves.iter().filter(|wave| wave.start <= to && wave.end >= from).count()
@@ -124,16 +131,27 @@ impl<'a> Panel<'a> {
         }
     }
 
-    fn block(&mut self, wave: &Wave, unit: usize, fraction: f64, groups: u32) {
-        let end = wave.end.min(self.trace.end);
+    /// The part of their full speed that a wave's groups had on average.
+    fn speed(&self, wave: &Wave) -> f64 {
+        let command = self.trace.at(wave.command);
+        let kernel = command.kernels().nth(wave.kernel.into());
+        kernel.filter(|kernel| kernel.load != Load::NONE && !command.slowdowns().is_empty()).map_or(
+            1.0,
+            |kernel| {
+                self.trace.spec().units.group_time(&kernel).fraction_of(wave.end.since(wave.start))
+            },
+        )
+    }
 
+    fn block(&mut self, wave: &Wave, unit: usize, fraction: f64, groups: u32) {
+        let (end, speed) = (wave.end.min(self.trace.end), self.speed(wave));
         let (left, right) = (self.axis.x(wave.start), self.axis.x(end));
         let wanted = ((fraction * SLICES as f64) as usize).max(1);
         let slices = &mut self.slices[unit];
         let taken: Vec<usize> =
             (0..SLICES).filter(|&slice| slices[slice].0 <= wave.start).take(wanted).collect();
         taken.iter().for_each(|&slice| slices[slice].0 = end);
-        let colour = own_colour(self.trace.at(wave.command));
+        let colour = style::paler(own_colour(self.trace.at(wave.command)), 1.0 - speed);
         let is_roomy = self.row >= 24.0 && right - left > 4.0;
         for run in taken.chunk_by(|a, b| a + 1 == *b) {
             if run.iter().all(|&slice| slices[slice].1 >= right) {
@@ -160,8 +178,15 @@ impl<'a> Panel<'a> {
             for upper in (0..parts).map(|part| top + each * f64::from(part)) {
                 self.scene.rect((left, upper + gap), (right - gap, upper + each), colour);
                 let font = style::on(colour);
-                let name = (each >= 15.0)
-                    .then(|| font.fit(&self.trace.at(wave.command).title(), right - left - 5.0));
+                let name = (each >= 15.0).then(|| {
+                    let title = self.trace.at(wave.command).title();
+                    let title = if speed < 0.995 {
+                        format!("{title} at {}", percent(speed))
+                    } else {
+                        title
+                    };
+                    font.fit(&title, right - left - 5.0)
+                });
                 if let Some(name) = name.flatten() {
                     self.scene.text(
                         ((left + right) / 2.0, upper + each / 2.0),

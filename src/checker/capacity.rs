@@ -100,7 +100,9 @@ impl Checker<'_> {
         let Some(channels) = self.spec.channels.filter(|_| self.spec.serial_channels) else {
             return;
         };
-        let kernels = self.trace.commands().filter(|command| command.is_kernel());
+        let kernels = self.trace.commands().filter(|command| {
+            command.is_kernel() && !self.trace.program[command.queue_id()].is_branch
+        });
         let runs = kernels.filter_map(|kernel| kernel.busy()).filter(|(start, end)| start < end);
         let mut changes: Vec<_> = runs.flat_map(|(start, end)| [(start, 1), (end, -1)]).collect();
         changes.sort_unstable();

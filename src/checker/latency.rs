@@ -114,7 +114,8 @@ impl Checker<'_> {
             entries.push(entry);
             // One that fails without running may never enter, and may let those behind it in early.
             let is_sure = trace.failures.is_empty() && command.record().state != State::Queued;
-            if is_sure && command.kind().takes_a_channel() {
+            let is_on_channel = command.is_kernel() || command.kind().is_marker();
+            if is_sure && is_on_channel && !trace.program[command.queue_id()].is_branch {
                 let left = command.arrived().unwrap_or(Time::MAX);
                 entered.push((command.queue_id().0 % count, entry, left, command.id()));
             }

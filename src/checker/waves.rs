@@ -62,7 +62,12 @@ impl Checker<'_> {
     fn times_in_company(&self) -> Vec<(Time, Time)> {
         let stays = self.trace.commands().flat_map(|command| {
             let end = command.record().finished.or_never() + self.spec.units.turnaround;
-            command.kernels().filter_map(move |_| Some((command.arrived()?, end)))
+            // Groups that take no time still hold their room within their instant.
+            let instant =
+                |kernel| Duration::from_ps(group_time(self.spec, &kernel).is_zero().into());
+            command
+                .kernels()
+                .filter_map(move |kernel| Some((command.arrived()?, end + instant(kernel))))
         });
         let mut stays: Vec<(Time, Time)> = stays.collect();
         stays.sort_unstable();

@@ -17,9 +17,9 @@ pub(super) struct CalibrateArgs {
     /// The device file to write (.ron)
     #[arg(short, long, value_name = "PATH")]
     output: PathBuf,
-    /// Fit to the NAME.ron and NAME.csv in this folder, and touch no hardware
+    /// Fit to the NAME.ron and NAME.csv in this folder, and touch no hardware; may be repeated
     #[arg(long, value_name = "FOLDER", conflicts_with_all = ["backend", "platform", "gpu"])]
-    from: Option<PathBuf>,
+    from: Vec<PathBuf>,
     #[command(flatten)]
     choice: HardwareChoice,
 }
@@ -27,9 +27,9 @@ pub(super) struct CalibrateArgs {
 impl CalibrateArgs {
     pub fn execute(self) -> Result<Verdict, Error> {
         // A scenario of the folder is an input if it has a measurement.
-        let twin =
-            self.from.as_ref().zip(self.output.file_name()).map(|(folder, name)| folder.join(name));
-        let twin = twin.filter(|scenario| {
+        let mut twins =
+            self.from.iter().filter_map(|folder| Some(folder.join(self.output.file_name()?)));
+        let twin = twins.find(|scenario| {
             ["csv", "csv.gz"].iter().any(|ending| scenario.with_extension(ending).exists())
         });
         let output = Output::new(&self.output, &[Format::Ron], twin.as_deref().as_slice())?;
@@ -38,9 +38,9 @@ impl CalibrateArgs {
             bar.set_length(total as u64);
             bar.set_position(done as u64);
         };
-        let calibration = match &self.from {
-            Some(folder) => Calibration::from_folder(folder, progress),
-            None => Calibration::measure(&self.choice.find()?, progress),
+        let calibration = match &self.from[..] {
+            [] => Calibration::measure(&self.choice.find()?, progress),
+            folders => Calibration::from_folders(folders, progress),
         }?;
         output.write(|out| out.write_all(calibration.to_ron().as_bytes()))?;
         terminal::print(calibration).map(|()| Verdict::Fine)

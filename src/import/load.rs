@@ -135,7 +135,7 @@ impl OperatorCost {
 }
 
 /// All that is known of one kernel.
-pub(super) struct Evidence<'a> {
+pub(super) struct KernelFacts<'a> {
     pub name: &'a str,
     pub kind: KernelKind,
     pub time: Nanos,
@@ -143,7 +143,7 @@ pub(super) struct Evidence<'a> {
     pub cost: Option<(OperatorCost, Peaks)>,
 }
 
-impl Evidence<'_> {
+impl KernelFacts<'_> {
     pub fn load(&self, units: &Units) -> (Load, LoadSource) {
         /// Even a kernel that does next to nothing takes about this long.
         const RAMP_NS: f64 = 4_000.0;

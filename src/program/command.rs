@@ -95,10 +95,6 @@ impl CommandKind {
         !self.is_marker() && self != Self::HostFunction
     }
 
-    pub(crate) fn takes_a_channel(self) -> bool {
-        self.is_kernel() || self.is_marker()
-    }
-
     /// `None` for a marker.
     pub(crate) fn engine(self, routes: &Routes) -> Option<EngineId> {
         match self {

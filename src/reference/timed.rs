@@ -25,6 +25,16 @@ struct RunningGroup {
     /// In picoseconds at the full rate, times that rate. `None` if it hangs for ever.
     work: Option<u128>,
     rate: u128,
+    start: Time,
+    /// Its time is rounded up to this many picoseconds.
+    grain: u64,
+}
+
+impl RunningGroup {
+    fn end(&self, now: Time) -> Option<Time> {
+        let length = now.since(self.start).as_ps() + self.work?.div_ceil(self.rate) as u64;
+        Some(self.start + Duration::from_ps(length.next_multiple_of(self.grain)))
+    }
 }
 
 /// For each `(demand, exposure)`, how much longer it takes.
@@ -89,9 +99,10 @@ impl Simulator<'_> {
             0 => kernel_alone(spec, &kernel) - usual.times(waves(spec, &kernel) - 1),
             _ => usual,
         };
-        let work = self
-            .end_of_work(command, time)
-            .map(|end| u128::from(end.since(self.now).as_ps()) * FULL);
+        let (start, ps) =
+            (self.now, self.end_of_work(command, time).map(|end| end.since(self.now).as_ps()));
+        let work = ps.map(|ps| u128::from(ps) * FULL);
+        let grain = if ps.is_some_and(|ps| ps % 1_000 == 0) { 1_000 } else { 1 };
         if self.gpu.timed.iter().all(|known| known.arrival != arrival) {
             self.gpu.timed.push(TimedKernel { arrival, groups: Vec::new(), visited: Vec::new() });
         }
@@ -102,6 +113,8 @@ impl Simulator<'_> {
                 holding,
                 work,
                 rate: FULL,
+                start,
+                grain,
             }));
             own.visited.extend(&units);
         }
@@ -158,8 +171,7 @@ impl Simulator<'_> {
 
     fn next_timed_end(&self) -> Option<Time> {
         let groups = self.gpu.timed.iter().flat_map(|own| &own.groups);
-        let left = groups.filter_map(|group| Some(group.work?.div_ceil(group.rate))).min();
-        left.map(|ps| self.now + Duration::from_ps(ps.try_into().unwrap_or(u64::MAX)))
+        groups.filter_map(|group| group.end(self.now)).min()
     }
 
     fn schedule_timed_end(&mut self) {
@@ -179,7 +191,8 @@ impl Simulator<'_> {
 
     /// Of the first kernel that has any that are done.
     pub(super) fn end_timed_groups(&mut self) {
-        let (gpu, is_done) = (&mut self.gpu, |group: &RunningGroup| group.work == Some(0));
+        let (gpu, now) = (&mut self.gpu, self.now);
+        let is_done = |group: &RunningGroup| group.end(now) == Some(now);
         let position = gpu
             .timed
             .iter()

@@ -192,7 +192,14 @@ pub(crate) fn kernel_alone(spec: &Spec, kernel: &Kernel) -> Duration {
 
 /// Of a timed kernel, at the full rate.
 pub(crate) fn group_time(spec: &Spec, kernel: &Kernel) -> Duration {
-    Duration::from_ps(kernel_alone(spec, kernel).as_ps() / waves(spec, kernel))
+    let (ps, waves) = (kernel_alone(spec, kernel).as_ps(), waves(spec, kernel));
+    let keeps_fractions =
+        matches!(kernel.demand, Demand::Share(_)) || waves > 1_000 && ps / waves < 100_000;
+    if keeps_fractions {
+        Duration::from_ps(ps / waves)
+    } else {
+        Duration::from_ns(ps / waves / 1_000)
+    }
 }
 
 /// The local memory that a kernel with a load has its units set to.

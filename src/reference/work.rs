@@ -71,7 +71,7 @@ impl Simulator<'_> {
     pub(super) fn enter_channel(&mut self, command: usize) {
         let (request, gpu) = (&self.commands[command].request, &mut self.gpu);
         let count = gpu.channels.len();
-        if count == 0 || request.amount.is_some() {
+        if count == 0 || request.amount.is_some() || self.program[request.queue].is_branch {
             return;
         }
         let mut turn = request.queue.index();

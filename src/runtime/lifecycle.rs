@@ -137,10 +137,15 @@ impl Runtime<'_> {
     }
 
     #[inline(never)]
+    fn takes_a_channel(&self, id: CommandId) -> bool {
+        self.plan.takes_a_channel(self.descriptor(id))
+    }
+
+    #[inline(never)]
     fn enter_channel(&mut self, id: CommandId) {
-        let Descriptor { kind, queue, .. } = *self.descriptor(id);
+        let (queue, takes_one) = (self.commands[id].queue, self.takes_a_channel(id));
         let channels = &mut self.contexts[self.queues[queue.index()].plan.context.index()].channels;
-        if let Some(channels) = channels.as_mut().filter(|_| kind.takes_a_channel()) {
+        if let Some(channels) = channels.as_mut().filter(|_| takes_one) {
             channels.submit(queue, id);
         }
         self.stop_holding_for(id);
@@ -183,12 +188,12 @@ impl Runtime<'_> {
         }
     }
 
-    /// `Submitted` to `Released`. A transfer or host function needs no channel.
+    /// `Submitted` to `Released`.
     #[inline(always)]
     fn release(&mut self, id: CommandId) {
         self.commands[id].life = Life::Released;
         self.clock.recorder.released(id);
-        if self.plan.spec.channels.is_some() && self.descriptor(id).kind.takes_a_channel() {
+        if self.plan.spec.channels.is_some() && self.takes_a_channel(id) {
             return self.leave_channel(id, true);
         }
         self.send_to_engine(id);
@@ -294,7 +299,10 @@ impl Runtime<'_> {
             matches!(self.commands[id].life, Life::Running(_)),
             "a command ended without running"
         );
-        if self.plan.spec.serial_channels && self.descriptor(id).kind.is_kernel() {
+        if self.plan.spec.serial_channels
+            && self.descriptor(id).kind.is_kernel()
+            && self.takes_a_channel(id)
+        {
             self.leave_channel(id, false);
         }
         match self
@@ -312,7 +320,7 @@ impl Runtime<'_> {
     #[inline(never)]
     fn cancel(&mut self, id: CommandId) {
         let life = self.commands[id].life;
-        if matches!(life, Life::Submitted(_)) && self.descriptor(id).kind.takes_a_channel() {
+        if matches!(life, Life::Submitted(_)) && self.takes_a_channel(id) {
             self.leave_channel(id, false);
         }
         let was_flushed = !matches!(life, Life::Queued(_));

@@ -142,6 +142,13 @@ fn race(trace: &Trace, Race(a, b): Race<'_>) -> Fault {
         name(first),
         verb(first),
     );
+    let is_staged = trace.plan.staging(trace.at(first.command).descriptor()).is_some();
+    let message = match is_staged {
+        true => format!(
+            "{message}; the call of a pageable upload returns before its data has reached the device"
+        ),
+        false => message,
+    };
     let (earlier, later) =
         (trace.instance(first.command.into()), trace.instance(second.command.into()));
     place.fault(message).help(

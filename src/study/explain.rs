@@ -10,6 +10,7 @@ use super::blame::Blame;
 use super::trials::{Trial, trials};
 use crate::analysis::breakdown::{Breakdown, idle_causes};
 use crate::analysis::communication::Communication;
+use crate::analysis::contention::Interference;
 use crate::analysis::figures::Figures;
 use crate::analysis::headline::{StepVerdict, USABLE, headline, step_verdicts};
 use crate::analysis::path::{Part, Segment, explained_share};
@@ -48,6 +49,7 @@ pub struct Explanation {
     communication: Option<Communication>,
     steps: Vec<StepVerdict>,
     parts: Breakdown,
+    contention: Vec<Interference>,
     tree: Blame,
     idle_ns: Ns,
     idle: Breakdown,
@@ -138,6 +140,7 @@ impl Scenario {
             lead_in_ns: Ns(lead_in),
             communication: trace.communication(),
             steps: step_verdicts(&trace, &path),
+            contention: Interference::all(&trace),
             tree: Blame::new(self, &trace, if explained >= USABLE { &path } else { &[] }),
             idle_ns: Ns(idle.total()),
             idle,
@@ -230,6 +233,7 @@ impl fmt::Display for Explanation {
             writeln!(f, "\nCritical path")?;
             self.parts.write(f, makespan)?;
         }
+        Interference::write(f, &self.contention)?;
         self.write_steps(f)?;
         self.tree.write(f, makespan)?;
         if !idle.is_zero() {

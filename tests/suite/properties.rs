@@ -53,6 +53,8 @@ fn both_hold_after_what_ifs() {
         WhatIf::fuse("[^7]$").unwrap(),
         WhatIf::remove("[37]$").unwrap(),
         WhatIf::drop_sync("4$").unwrap(),
+        WhatIf::graph("[^6]$").unwrap(),
+        WhatIf::pin(),
     ];
     let changed = |scenario: &Scenario| {
         let mut together = scenario.clone();
@@ -91,8 +93,8 @@ fn portable_scenarios_always_finish() {
 fn the_generator_reaches_every_step_policy_and_outcome() {
     let cases: Vec<_> = (0..1_000).map(|seed| Case::generate(seed, Coverage::Everything)).collect();
     let text: String = cases.iter().map(Case::to_string).collect();
-    let steps = "Kernel Task Write Read Copy Fill Map Unmap Marker Barrier Work UserEvent Signal Flush Finish Wait Poll Callback Timer Repeat Graph";
-    let rest = "OnDemand Window( =fifo =edf =critical-path =shortest =random =round-robin =first-fit deadline: hang: legacy: timeout: {i #{";
+    let steps = "Kernel Task Write Read Copy Fill Map Unmap Marker Barrier Work UserEvent Signal Flush Finish Wait Poll Callback Timer Repeat Graph GraphLaunch HostFunction";
+    let rest = "OnDemand Window( =fifo =edf =critical-path =shortest =random =round-robin =first-fit deadline: hang: legacy: timeout: {i #{ load: pageable: link.staging= units.splits= contention.compute=";
     for part in
         steps.split(' ').map(|step| format!(" {step}(")).chain(rest.split(' ').map(String::from))
     {

@@ -1,9 +1,10 @@
 //! The main cause of a run's length, and what to do about it, in plain words.
 
-use cmdsim_models::Direction;
+use cmdsim_models::{Direction, Resource};
 use cmdsim_sim::Duration;
 
 use crate::analysis::breakdown::Breakdown;
+use crate::analysis::contention::{Interference, resource_name};
 use crate::analysis::intervals::Intervals;
 use crate::analysis::overlap::occupancy;
 use crate::analysis::path::{LAUNCH, Part, Segment, UNEXPLAINED, is_unexplained, long_work};
@@ -78,7 +79,7 @@ impl<'a> Path<'a> {
             }
             _ if host > device => self.host_bound(host),
             _ if transfers > kernels => self.transfer_bound(),
-            _ => self.compute_bound(),
+            _ => self.contention().unwrap_or_else(|| self.compute_bound()),
         };
         cause + &stall.map(|(_, text)| format!(" Also, {text}")).unwrap_or_default() + &self.syncs()
     }
@@ -316,7 +317,15 @@ impl<'a> Path<'a> {
             .into_iter()
             .max_by(|a, b| share(a.0).total_cmp(&share(b.0)))
             .map_or("", |(_, way)| way);
-        let advice = if self.part(Part::EngineWait) > 0.0 {
+        let is_pageable = |s: &Segment<'_>| {
+            s.activity == Part::Transfers
+                && s.step.is_some_and(|step| self.trace.program.is_pageable(step))
+        };
+        let is_staged = self.trace.program.is_replay() || self.trace.spec().link.staging.is_some();
+        let advice = if is_staged && 2.0 * self.share(is_pageable) > self.activity(Part::Transfers)
+        {
+            "Most are of pageable memory, which the host has to stage: pin it, and overlap them with independent kernels."
+        } else if self.part(Part::EngineWait) > 0.0 {
             "They queue for one copy engine, so more streams will not help. Move fewer bytes, or use a faster link."
         } else {
             "Move fewer bytes, or overlap them with independent kernels on another stream, from pinned memory."
@@ -328,6 +337,30 @@ impl<'a> Path<'a> {
         )
     }
 
+    fn contention(&self) -> Option<String> {
+        let share = Some(self.part(Part::Contention)).filter(|&share| share >= NOTABLE)?;
+        let all = Interference::all(self.trace);
+        let worst = all.iter().find(|own| own.resource != resource_name(Resource::Room))?;
+        let (resource, advice) = match worst.resource == resource_name(Resource::Memory) {
+            true => (
+                "the memory's bandwidth",
+                "Move fewer bytes, or pair them with kernels that mostly compute",
+            ),
+            false => (
+                "the units' compute",
+                "Make them do less, or pair them with kernels that mostly move memory",
+            ),
+        };
+        Some(format!(
+            "Bound by contention: kernels that run together slow each other for {} of the {}, most of all {} slowing {} \
+             through {resource}. {advice}; more streams will not help.",
+            percent(share),
+            self.noun,
+            shorten(&worst.by, 40),
+            shorten(&worst.slowed, 40),
+        ))
+    }
+
     fn compute_bound(&self) -> String {
         let (trace, transfers) = (self.trace, self.activity(Part::Transfers));
         let overhead = self.gaps() + self.launches();
@@ -335,8 +368,12 @@ impl<'a> Path<'a> {
             .segments
             .iter()
             .filter(|s| s.part == Part::UnitWait && s.activity == Part::Kernels);
-        let holder =
-            holds.max_by_key(|segment| segment.duration()).and_then(|segment| segment.command);
+        // A kernel that runs in less room than it could fill is labelled with the one that has the rest.
+        let holder = holds.max_by_key(|segment| segment.duration()).and_then(|segment| {
+            let own = trace.at(segment.command?);
+            let rivals = own.slowdowns().iter().map(|slowdown| slowdown.by);
+            rivals.chain([own.id()]).find(|&id| trace.at(id).group() == segment.label)
+        });
         let advice = match holder.filter(|_| self.part(Part::UnitWait) >= NOTABLE) {
             Some(id) => format!(
                 "The GPU is full ({} {}), so they run one after another and more streams will not help. \

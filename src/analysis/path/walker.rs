@@ -212,7 +212,8 @@ impl<'t> Walker<'t> {
         let scale = self.now.since(start).fraction_of(time)
             * (time - command.solo_time()).fraction_of(lost).min(1.0);
         for slowdown in slowdowns.iter().rev() {
-            let since = (self.now - slowdown.lost.scaled(scale)).max(start);
+            let since =
+                (self.now - Duration::from_ns_f64(slowdown.lost.as_ns_f64() * scale)).max(start);
             let part =
                 if slowdown.resource == Resource::Room { Part::UnitWait } else { Part::Contention };
             self.holds.push((None, since, part));

@@ -57,7 +57,7 @@ impl Loads {
         match kernel.demand {
             Demand::Share(share) => self.shares += ps * u128::from(share.0),
             Demand::Groups(grid) if grid.time_of == TimeOf::Kernel => {
-                let group_ps = kernel.time.as_ps() / u64::from(units.waves(&grid));
+                let group_ps = units.group_time(&kernel).as_ps();
                 self.add_groups(group_ps as f64 * f64::from(times), grid, units);
             }
             Demand::Groups(grid) => self.add_groups(ps as f64, grid, units),

@@ -29,7 +29,7 @@ const STEP_PARTS: f64 = 256.0;
 const MOST_CYCLES_PER_NS: f64 = 3.0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-enum Entry {
+enum EntryPoint {
     Spin,
     TellTime,
     /// With a load, the driver picks the split of cache and local memory, as it does for real kernels.
@@ -85,7 +85,7 @@ pub(super) struct Kernels {
     device: Cuda,
     units: Units,
     /// Each with its module, by its registers.
-    functions: HashMap<(Entry, u32), [CudaHandle; 2]>,
+    functions: HashMap<(EntryPoint, u32), [CudaHandle; 2]>,
     tuned: HashMap<Kernel, Launch>,
     bench: Option<Workbench>,
     /// How many chunks all launches so far have read, so that the next finds none of its own in a cache.
@@ -98,7 +98,7 @@ fn with_registers(ptx: &str, registers: u32) -> String {
     const LEAST: u32 = 24;
     const USUAL: u32 = 32;
     let limit = if registers == 0 { USUAL } else { registers.max(LEAST) };
-    let values = if registers == 0 { 0 } else { limit - 4 };
+    let values = if registers == 0 { 0 } else { limit - 6 };
     let each = |line: fn(u32) -> String| (0..values).map(line).collect::<String>();
     let ballast = format!(
         ".reg .u32 %ballast<256>; ld.param.u64 %address, [stamps]; setp.ne.u64 %p, %address, 0; @%p bra RUN;\n{}{}ret;\nRUN:",
@@ -122,14 +122,14 @@ impl Kernels {
         })
     }
 
-    fn function(&mut self, entry: Entry, registers: u32) -> Result<CudaHandle, Error> {
+    fn function(&mut self, entry: EntryPoint, registers: u32) -> Result<CudaHandle, Error> {
         if let Some([_, function]) = self.functions.get(&(entry, registers)) {
             return Ok(*function);
         }
         let (ptx, name): (_, &CStr) = match entry {
-            Entry::Spin => (include_str!("spin.ptx"), c"spin"),
-            Entry::TellTime => (include_str!("spin.ptx"), c"tell_time"),
-            Entry::Work { .. } => (include_str!("work.ptx"), c"work"),
+            EntryPoint::Spin => (include_str!("spin.ptx"), c"spin"),
+            EntryPoint::TellTime => (include_str!("spin.ptx"), c"tell_time"),
+            EntryPoint::Work { .. } => (include_str!("work.ptx"), c"work"),
         };
         let text = CString::new(with_registers(ptx, registers)).expect("PTX has no zero bytes");
         let module = made!(null_mut(), cuModuleLoadData(text.as_ptr().cast()))?;
@@ -138,14 +138,14 @@ impl Kernels {
         *function = made!(null_mut(), cuModuleGetFunction(module, name.as_ptr()))?;
         let most_memory = self.device.attribute(Attribute::SharedMemoryPerBlockOptIn)?;
         cuda!(cuFuncSetAttribute(*function, driver::MAX_DYNAMIC_SHARED_SIZE, most_memory as i32))?;
-        if entry != (Entry::Work { has_load: true }) {
+        if entry != (EntryPoint::Work { has_load: true }) {
             // One split of cache and shared memory for all, since a unit must drain to change it.
             cuda!(cuFuncSetAttribute(*function, driver::PREFERRED_SHARED_MEMORY_CARVEOUT, 100))?;
         }
         Ok(*function)
     }
 
-    fn waiting(&mut self, entry: Entry, grid: Grid, time: Duration) -> Result<Launch, Error> {
+    fn waiting(&mut self, entry: EntryPoint, grid: Grid, time: Duration) -> Result<Launch, Error> {
         let arguments = [0, time.as_ns(), 0, 0, 0, 0, 0, 0];
         Ok(Launch {
             function: self.function(entry, grid.registers)?,
@@ -157,7 +157,7 @@ impl Kernels {
 
     /// A kernel that keeps writing the device's clock in place of its stamps.
     pub fn clock(&mut self, time: Duration) -> Result<Launch, Error> {
-        self.waiting(Entry::TellTime, grid(Demand::Share(Share::NONE), 1, 1), time)
+        self.waiting(EntryPoint::TellTime, grid(Demand::Share(Share::NONE), 1, 1), time)
     }
 
     fn grid_of(&self, kernel: &Kernel) -> Grid {
@@ -166,7 +166,7 @@ impl Kernels {
 
     pub fn prepare(&mut self, kernel: &Kernel) -> Result<Launch, Error> {
         if !kernel.is_timed() {
-            return self.waiting(Entry::Spin, self.grid_of(kernel), kernel.time);
+            return self.waiting(EntryPoint::Spin, self.grid_of(kernel), kernel.time);
         }
         let launch = self.tuned.get(kernel).copied().map_or_else(|| self.tune(kernel), Ok)?;
         self.tuned.insert(*kernel, launch);
@@ -184,7 +184,7 @@ impl Kernels {
     /// A kernel that reads these bytes and does these steps in all, and rests for a part of each round.
     fn working(
         &mut self,
-        entry: Entry,
+        entry: EntryPoint,
         grid: Grid,
         time: Duration,
         [bytes, steps, rest]: [f64; 3],
@@ -237,8 +237,12 @@ impl Kernels {
         self.bench = Some(Workbench { memory, bytes_per_ns, steps_per_ns: 0.0 });
         let full = grid(Demand::Share(Share::ALL), 512, 2 * self.units.count);
         let steps = STEPS_FOR_A_THREAD * f64::from(full.groups * full.group_size);
-        let launch =
-            self.working(Entry::Work { has_load: true }, full, Duration::ZERO, [0.0, steps, 0.0])?;
+        let launch = self.working(
+            EntryPoint::Work { has_load: true },
+            full,
+            Duration::ZERO,
+            [0.0, steps, 0.0],
+        )?;
         let least = (0..8).try_fold(Duration::LIMIT, |least, _| {
             self.time_alone(launch).map(|time| time.min(least))
         })?;
@@ -256,7 +260,7 @@ impl Kernels {
             (self.bench()?, self.grid_of(kernel), self.units.solo_time(kernel));
         let bytes = kernel.load.memory() * bench.bytes_per_ns * time.as_ns_f64();
         let steps = kernel.load.compute() * bench.steps_per_ns * time.as_ns_f64();
-        let entry = Entry::Work { has_load: kernel.load != Load::NONE };
+        let entry = EntryPoint::Work { has_load: kernel.load != Load::NONE };
         let (mut low, mut high, mut best) = (-1.0, 1.0, None::<(Duration, Launch)>);
         for _ in 0..HALVINGS {
             let setting: f64 = (low + high) / 2.0;

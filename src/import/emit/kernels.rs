@@ -4,7 +4,7 @@ use cmdsim_models::spec::Units;
 use foldhash::HashMap;
 
 use crate::device::Device;
-use crate::import::load::{Evidence, KernelKind, OperatorCost};
+use crate::import::load::{KernelFacts, KernelKind, OperatorCost};
 use crate::import::program::{CallGraph, CommandIndex};
 use crate::import::properties::Peaks;
 use crate::import::recording::{GpuActivity, Name, Nanos, OperatorInputs, Recording, StreamId};
@@ -94,7 +94,7 @@ impl<'a> RecordedKernels<'a> {
         });
         let (name, time) = (recording.text(activity.name), activity.end - activity.start);
         let (load, source) =
-            Evidence { name, kind, time, grid, cost: cost.zip(self.peaks) }.load(&self.units);
+            KernelFacts { name, kind, time, grid, cost: cost.zip(self.peaks) }.load(&self.units);
         Some(RecordedKernel {
             grid,
             load,

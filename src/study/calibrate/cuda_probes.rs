@@ -9,11 +9,15 @@ use crate::input::Error;
 use crate::scenario::Scenario;
 
 /// A graph of kernels, each of which waits for the one that `parent` gives.
-fn graph(kernels: u32, us: u32, parent: impl Fn(u32) -> Option<u32>) -> String {
+fn graph(units: &Units, kernels: u32, us: u32, parent: impl Fn(u32) -> Option<u32>) -> String {
     let node = |own: u32| {
+        // A gap is longer between kernels of different shapes, as real ones are.
+        let (groups, size) = (units.count.div_ceil(1 + own % 4), 256 >> (own % 3));
         let after =
             parent(own).map(|parent| format!(r#", after: "n{parent}""#)).unwrap_or_default();
-        format!(r#"Kernel(name: "n{own}", groups: 1, group_size: 32, group_time: "{us}us"{after})"#)
+        format!(
+            r#"Kernel(name: "n{own}", groups: {groups}, group_size: {size}, group_time: "{us}us"{after})"#
+        )
     };
     format!(
         r#"GraphLaunch(queue: "q0", commands: [{}])"#,
@@ -30,10 +34,10 @@ fn pageable(kind: &str, queue: u32, kib: u32) -> String {
 }
 
 /// Groups for each unit, their size, and the loads of compute and memory.
-type Shape = (u32, u32, f64, f64);
+type LoadShape = (u32, u32, f64, f64);
 
 /// Kernels that leave room on every unit, from light to heavy on each resource, and some that fill the device.
-const SHAPES: [Shape; 8] = [
+const SHAPES: [LoadShape; 8] = [
     (1, 256, 0.9, 0.0),
     (1, 512, 0.45, 0.05),
     (2, 256, 0.15, 0.25),
@@ -44,7 +48,12 @@ const SHAPES: [Shape; 8] = [
     (48, 256, 0.6, 0.3),
 ];
 
-fn loaded(units: &Units, queue: u32, us: u32, (per_unit, size, compute, memory): Shape) -> String {
+fn loaded(
+    units: &Units,
+    queue: u32,
+    us: u32,
+    (per_unit, size, compute, memory): LoadShape,
+) -> String {
     let groups = per_unit * units.count;
     format!(
         r#"Kernel(queue: "q{queue}", time: "{us}us", groups: {groups}, group_size: {size}, load: (compute: {compute:?}, memory: {memory:?}))"#
@@ -55,9 +64,9 @@ pub(super) fn probes(units: &Units) -> Result<Vec<Scenario>, Error> {
     let (finished, small) =
         (|steps: String| repeat(8, &format!("{steps}, Finish()")), kernel("0", 1, 32, 1, ""));
     let mut all = vec![
-        ("graph-one".to_owned(), 1, finished(graph(1, 10, |_| None))),
-        ("graph-chain".to_owned(), 1, finished(graph(40, 3, |own| own.checked_sub(1)))),
-        ("graph-roots".to_owned(), 1, finished(graph(8, 10, |_| None))),
+        ("graph-one".to_owned(), 1, finished(graph(units, 1, 10, |_| None))),
+        ("graph-chain".to_owned(), 1, finished(graph(units, 40, 3, |own| own.checked_sub(1)))),
+        ("graph-roots".to_owned(), 1, finished(graph(units, 8, 10, |_| None))),
         (
             "function".to_owned(),
             1,
@@ -83,8 +92,7 @@ pub(super) fn probes(units: &Units) -> Result<Vec<Scenario>, Error> {
     // Two kernels that each fill the device hardly meet.
     for first in (0..SHAPES.len()).filter(|&first| SHAPES[first].0 <= 2) {
         for (second, &shape) in SHAPES.iter().enumerate().skip(first) {
-            let pair =
-                [loaded(units, 0, 200, SHAPES[first]), loaded(units, 1, 170, shape)];
+            let pair = [loaded(units, 0, 200, SHAPES[first]), loaded(units, 1, 170, shape)];
             all.push((format!("load-{first}-{second}"), 2, repeat(3, &pair.join(", "))));
         }
     }
@@ -99,7 +107,8 @@ pub(super) fn trials(units: &Units) -> Result<Vec<Scenario>, Error> {
     let trial = |seed| {
         let mut rng = stream(seed, 1, 0);
         let mut below = |bound: u32| rng.random_range(0..bound);
-        let mut steps = vec![graph(12, 5 + below(30), |own| own.checked_sub(1 + seed as u32 % 3))];
+        let mut steps =
+            vec![graph(units, 12, 5 + below(30), |own| own.checked_sub(1 + seed as u32 % 3))];
         steps.extend((0..16).map(|_| match (below(8), below(3)) {
             (0, queue) => function(queue, 10 + below(100)),
             (1, queue) => pageable(["Write", "Read"][below(2) as usize], queue, 64 << below(7)),

@@ -91,27 +91,37 @@ impl Calibration {
     /// The compute units are taken from the scenarios' device, and nothing else is.
     pub fn from_folder(
         folder: impl AsRef<Path>,
+        progress: impl FnMut(usize, usize),
+    ) -> Result<Self, Error> {
+        Self::from_folders(&[folder], progress)
+    }
+
+    pub(crate) fn from_folders(
+        folders: &[impl AsRef<Path>],
         mut progress: impl FnMut(usize, usize),
     ) -> Result<Self, Error> {
-        let all = read_folder(folder.as_ref(), &[], |path| Scenario::load(path))?;
-        if all.len() < HOLD_OUT_EVERY {
+        let (mut fitted, mut held_out) = (Vec::new(), Vec::new());
+        for folder in folders {
+            for (position, measurement) in
+                (1..).zip(read_folder(folder.as_ref(), &[], |path| Scenario::load(path))?)
+            {
+                if position % HOLD_OUT_EVERY == 0 { &mut held_out } else { &mut fitted }
+                    .push(measurement);
+            }
+        }
+        if held_out.is_empty() {
             return Err(Error::input(format!(
-                "a fit needs at least {HOLD_OUT_EVERY} measured scenarios, and there are {}",
-                all.len()
+                "a fit needs at least {HOLD_OUT_EVERY} measured scenarios in one folder, and there are {}",
+                fitted.len()
             )));
         }
-        let (named, ideal) = (&all[0].scenario.device().spec, Spec::default());
+        let (named, ideal) = (&fitted[0].scenario.device().spec, Spec::default());
         let Units { turnaround, staggered, crowd, crowd_delay, .. } = ideal.units;
         let spec = Spec {
             name: named.name.clone(),
             units: Units { turnaround, staggered, crowd, crowd_delay, ..named.units },
             ..ideal
         };
-        let (mut fitted, mut held_out) = (Vec::new(), Vec::new());
-        for (position, measurement) in (1..).zip(all) {
-            if position % HOLD_OUT_EVERY == 0 { &mut held_out } else { &mut fitted }
-                .push(measurement);
-        }
         let origin =
             format!("{}, fitted to {}", spec.name, count(fitted.len(), "measured scenario"));
         Fit { spec, geometry: "as published for the scenarios' device", guessed: &[], origin }.run(
@@ -179,10 +189,10 @@ impl Fit {
             .map(|key| (key, self.geometry.to_owned()))
             .collect();
         let (mut device, mut samples) = (Device::from_spec(self.spec), observe::Samples::default());
-        fitted
-            .iter()
-            .filter(|own| !own.timeline.is_device_only)
-            .try_for_each(|measurement| samples.add(measurement))?;
+        let has_plain = fitted.iter().any(|own| search::is_plain(&own.scenario.program));
+        for own in fitted.iter().filter(|own| !own.timeline.is_device_only) {
+            samples.add(own, !has_plain || search::is_plain(&own.scenario.program))?;
+        }
         for (key, value, samples) in samples.figures() {
             device.set(key, &value)?;
             sources.insert(key, format!("measured, from {}", count(samples, "sample")));

@@ -33,7 +33,8 @@ struct ObservedQueue {
 }
 
 impl Samples {
-    pub fn add(&mut self, measurement: &Measured) -> Result<(), Error> {
+    /// Without `wants_all`, only the costs of graphs and host functions are taken from it.
+    pub fn add(&mut self, measurement: &Measured, wants_all: bool) -> Result<(), Error> {
         let (list, rows) = (CallList::new(&measurement.scenario)?, &measurement.timeline.items);
         let is_call = |(step, row): (&ListedCall, &Item)| {
             row.call.is_some() != matches!(step.call, DriverCall::Node(_))
@@ -127,6 +128,7 @@ impl Samples {
         if backlogs.len() >= LEAST_BACKLOG {
             self.backlogs.extend(backlogs);
         }
+        own.retain(|key, _| wants_all || ["calls.graph", "calls.host_function"].contains(key));
         own.into_iter().for_each(|(key, samples)| self.times.entry(key).or_default().push(samples));
         Ok(())
     }

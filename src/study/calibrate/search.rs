@@ -34,18 +34,24 @@ impl Affects {
         }
     }
 
-    /// A feature's noise is kept out of the plain figures.
-    fn concerns(self, program: &Program) -> bool {
+    /// A feature's noise is kept out of the plain figures, if there are plain scenarios to give those.
+    fn concerns(self, program: &Program, has_plain: bool) -> bool {
         let commands = || program.commands().map(|(_, command)| program.attributes_of(command));
-        let mut features = commands().filter_map(Self::feature_of);
         match self {
-            Self::Link | Self::Copies | Self::Kernels if features.next().is_some() => false,
+            Self::Link | Self::Copies | Self::Kernels if has_plain && !is_plain(program) => false,
             Self::Link => commands().any(|own| own.kind.crosses_link()),
             Self::Copies => commands().any(|own| own.kind.direction() == Some(Direction::Local)),
             Self::Kernels => commands().next().is_some(),
-            feature => features.any(|own| own == feature),
+            feature => commands().any(|own| Self::feature_of(own) == Some(feature)),
         }
     }
+}
+
+/// Whether it has no graph, host function, pageable transfer or load.
+pub(super) fn is_plain(program: &Program) -> bool {
+    program
+        .commands()
+        .all(|(_, command)| Affects::feature_of(program.attributes_of(command)).is_none())
 }
 
 #[derive(Clone, Copy)]
@@ -167,9 +173,11 @@ impl<'m> Search<'m> {
     fn loss(&self, device: &Device, affects: Affects) -> f64 {
         const NOISE_PCT: f64 = 0.3;
         const LONGEST: u64 = 1_000;
+        let has_plain =
+            self.measurements.iter().any(|measured| is_plain(&measured.scenario.program));
         let affected = self.measurements.par_iter().filter(|measured| {
             let program = &measured.scenario.program;
-            program.size.commands <= LONGEST && affects.concerns(program)
+            program.size.commands <= LONGEST && affects.concerns(program, has_plain)
         });
         let losses = affected.map(|measured| {
             match measured.score(&measured.scenario.with_device(device.clone())) {

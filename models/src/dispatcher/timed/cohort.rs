@@ -38,6 +38,16 @@ pub(super) struct Cohort {
     /// When it got that rate, and how much work it then had left.
     since: Time,
     work: u128,
+    /// Whether its time is whole nanoseconds, and is kept so however it is slowed.
+    is_whole: bool,
+}
+
+fn is_whole(time: Duration) -> bool {
+    time == Duration::from_ns(time.as_ns())
+}
+
+fn rounded(time: Duration, to_whole: bool) -> Duration {
+    if to_whole { Duration::from_ns(time.as_ps().div_ceil(1_000)) } else { time }
 }
 
 impl Cohort {
@@ -47,18 +57,28 @@ impl Cohort {
             time.map_or(Time::MAX, |time| now + time),
             Rate::FULL.work_in(time.unwrap_or_default()),
         );
-        Self { groups, start: now, end, rate: Rate::FULL, since: now, work }
+        Self {
+            groups,
+            start: now,
+            end,
+            rate: Rate::FULL,
+            since: now,
+            work,
+            is_whole: time.is_some_and(is_whole),
+        }
     }
 
     /// How long this much work takes at its rate.
     pub fn time_for(&self, work: Duration) -> Duration {
-        self.rate.time_for(Rate::FULL.work_in(work))
+        rounded(self.rate.time_for(Rate::FULL.work_in(work)), is_whole(work))
     }
 
     fn set_rate(&mut self, now: Time, rate: Rate) {
         if rate != self.rate {
             self.work = self.work.saturating_sub(self.rate.work_in(now.since(self.since)));
-            (self.rate, self.since, self.end) = (rate, now, now + rate.time_for(self.work));
+            let length = now.since(self.start) + rate.time_for(self.work);
+            (self.rate, self.since, self.end) =
+                (rate, now, self.start + rounded(length, self.is_whole));
         }
     }
 

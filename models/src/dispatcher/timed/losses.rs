@@ -5,15 +5,15 @@ use cmdsim_sim::{Duration, Time};
 use super::Running;
 use crate::{CommandId, Resource, Slowdown};
 
-type Cause = (CommandId, Resource);
+type Rival = (CommandId, Resource);
 
 #[derive(Debug)]
 pub(super) struct Losses {
     /// The parts of its full speed that it has been losing since then.
-    current: Vec<(Cause, f64)>,
+    current: Vec<(Rival, f64)>,
     since: Time,
     /// In picoseconds, before that.
-    totals: Vec<(Cause, f64)>,
+    totals: Vec<(Rival, f64)>,
 }
 
 impl Losses {
@@ -45,8 +45,11 @@ impl Losses {
         let last = self.totals.pop().map_or((own, Resource::Room), |(cause, _)| cause);
         let causes = self.totals.into_iter().chain([(last, f64::INFINITY)]);
         let slowdowns = causes.map(move |((by, resource), weight)| {
-            let part =
-                if weight < weights { lost.scaled(weight / weights).min(lost) } else { lost };
+            let part = if weight < weights {
+                Duration::from_ns_f64(lost.as_ns_f64() * weight / weights).min(lost)
+            } else {
+                lost
+            };
             (lost, weights) = (lost - part, weights - weight);
             Slowdown { by, resource, lost: part }
         });

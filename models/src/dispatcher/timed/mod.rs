@@ -25,7 +25,6 @@ struct Running {
     slot: u32,
     command: CommandId,
     started: Time,
-    /// Of all but its last groups, which also take what is left of dividing its time.
     group_time: Duration,
     groups_left: u32,
     /// The part of a unit that each group takes.
@@ -103,7 +102,7 @@ impl Dispatcher {
         let Some(groups) = self.reserve_timed(&kernel, known, has_waited) else { return false };
         let position = known.unwrap_or_else(|| {
             self.announce_start(command, in_task, self.behind(has_waited, now), sink);
-            self.timed.running.push(self.begin_running(slot, &kernel, time, now));
+            self.timed.running.push(self.begin_running(slot, &kernel, now));
             self.timed.running.len() - 1
         });
 
@@ -171,20 +170,18 @@ impl Dispatcher {
         (kernel.load != Load::NONE).then(|| self.spec.split(&grid))
     }
 
-    fn begin_running(&self, slot: u32, kernel: &Kernel, time: Duration, now: Time) -> Running {
-        let (groups_left, waves, group_room) = match kernel.demand {
-            Demand::Share(share) => (self.spec.count, 1, share.fraction()),
-            Demand::Groups(grid) => (
-                grid.groups,
-                self.spec.waves(&grid),
-                self.spec.footprint(&grid).fraction_of(self.spec.capacity()),
-            ),
+    fn begin_running(&self, slot: u32, kernel: &Kernel, now: Time) -> Running {
+        let (groups_left, group_room) = match kernel.demand {
+            Demand::Share(share) => (self.spec.count, share.fraction()),
+            Demand::Groups(grid) => {
+                (grid.groups, self.spec.footprint(&grid).fraction_of(self.spec.capacity()))
+            }
         };
         Running {
             slot,
             command: self.kernels[slot].command,
             started: now,
-            group_time: Duration::from_ps(time.as_ps() / u64::from(waves)),
+            group_time: self.spec.group_time(kernel),
             groups_left,
             group_room,
             cohorts: Vec::new(),
