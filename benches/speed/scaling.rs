@@ -92,6 +92,24 @@ pub fn shapes() {
         "  a million groups cost {:.2} times as much as 31,250 in as many waves",
         waves(1_000_000, 64) / waves(31_250, 2048)
     );
+    let contending = |groups: u32| {
+        let kernel = |queue: u32, time: u32, groups: u32| {
+            format!(
+                r#"Kernel(queue: "q{queue}", time: "{time}us", groups: {groups}, group_size: 128, load: (compute: 0.5, memory: 0.6))"#
+            )
+        };
+        let pass = [kernel(0, 2_000, 132), kernel(1, 1_000, groups)].join(", ");
+        seconds(&parse(
+            r#"device: "h100", queues: [(name: "q", count: 2)],"#,
+            &format!("Repeat(times: 200, steps: [{pass}, Finish()])"),
+        ))
+    };
+    let (few, many) = (contending(10_000), contending(1_000_000));
+    println!(
+        "  a million groups with a load, beside another kernel: {:.0} µs, {:.2} times as much as 10,000",
+        many * 1e6 / 200.0,
+        many / few
+    );
 }
 
 /// Where two sizes could multiply, ten times the size should take about ten times as long, and not a hundred.

@@ -72,8 +72,13 @@ impl Comparison {
             .collect();
         let commands = || timeline.items.iter().filter(|item| item.kind.is_some());
         let matched = commands().filter(|item| ends.contains_key(item.name.as_str())).count();
-        let unmatched = (commands().count() + ends.len()).saturating_sub(2 * matched);
-        if matched == 0 && unmatched > 0
+        // The marker that begins a graph's branches is no step of the program, so a measurement may lack it.
+        let is_work = |item: &&Item| item.kind.is_some_and(|kind| !kind.is_marker());
+        let shared =
+            commands().filter(is_work).filter(|item| ends.contains_key(item.name.as_str())).count();
+        let unmatched =
+            (commands().chain(&reference.items).filter(is_work).count()).saturating_sub(2 * shared);
+        if matched == 0 && commands().count() + ends.len() > 0
             || reference.makespan.is_zero() && !timeline.makespan.is_zero()
         {
             let cause = if matched == 0 {

@@ -7,6 +7,7 @@ use cmdsim_sim::Duration;
 
 use super::command::{Body, RecordedKernel, Replay};
 use super::{Program, Step, StepId};
+use crate::input::{count, shorten};
 
 impl Program {
     /// Whether its kernels are on several queues, and so could meet.
@@ -45,6 +46,53 @@ impl Program {
             });
             self.note_grid(id);
         }
+    }
+
+    /// Why the prediction may be too hopeful, if these steps come to run beside other kernels.
+    pub fn doubts_about_contention(&self, moved: &[bool]) -> Vec<String> {
+        let kernels = self.commands().filter_map(|(id, command)| {
+            let attributes = self.attributes_of(command);
+            let is_recorded = attributes.replay.is_some() && !attributes.communication;
+            (is_recorded && self[command.descriptor].kind.is_kernel())
+                .then(|| (moved[id.index()], attributes.replay().kernel))
+        });
+        let (moved, all): (Vec<_>, Vec<_>) = kernels.unzip();
+        if !moved.contains(&true) {
+            return Vec::new();
+        }
+        let doubt = |applies: fn(&Option<RecordedKernel>) -> bool, what: &str| {
+            let number = all.iter().filter(|kernel| applies(kernel)).count();
+            (number > 0).then(|| {
+                format!(
+                    "{} of the {} {what}, so the real gain may be smaller",
+                    count(number, ""),
+                    count(all.len(), "kernel")
+                )
+            })
+        };
+        let gpu = self.recorded_on.as_deref();
+        let is_fitted = gpu.is_some_and(|gpu| gpu.contains("H100") || gpu.contains("H200"));
+        let doubts = [
+            doubt(
+                |kernel| kernel.is_some_and(|own| !own.ran_alone),
+                "ran beside others when recorded; those keep their times, and meet no others",
+            ),
+            doubt(
+                |kernel| kernel.is_none_or(|own| own.ran_alone && own.grid.is_none()),
+                "came with no launch shape; those take no room",
+            ),
+            (!is_fitted).then(|| match gpu {
+                Some(gpu) => format!(
+                    "how kernels slow each other was fitted on an H100, and may differ on {}",
+                    shorten(gpu, 40)
+                ),
+                None => {
+                    "the trace does not describe its GPU, so kernels meet as they would on an H100"
+                        .to_owned()
+                }
+            }),
+        ];
+        doubts.into_iter().flatten().collect()
     }
 
     /// Profilers tell it only in a copy's name.

@@ -37,20 +37,23 @@ impl RunningGroup {
     }
 }
 
-/// For each `(demand, exposure)`, how much longer it takes.
-fn stretches(claims: &[(f64, f64)], peak: f64, drag: f64) -> Vec<f64> {
-    let used = |wait: f64| {
-        claims.iter().map(|(demand, exposure)| demand / (1.0 + exposure * wait)).sum::<f64>()
+/// For each `(use now, use alone, exposure)` of one resource, how much longer it takes.
+fn stretches(claims: &[(f64, f64, f64)], steepness: f64) -> Vec<f64> {
+    let wait_at =
+        |used: f64| 1.0 + steepness * ((1.0 - (used / 1.02).powi(2)).sqrt().recip() - 1.0);
+    let stretches_at = |wait: f64| {
+        claims.iter().map(move |&(_, alone, exposure)| {
+            f64::max(1.0, 1.0 + exposure * (wait / wait_at(alone) - 1.0))
+        })
     };
-    let (mut low, mut high) = (0.0, if used(0.0) > peak { 1e12 } else { 0.0 });
-    while high - low > 1e-15 * (1.0 + high) {
+    let (mut low, mut high) = (1.0, 1e15);
+    while high - low > 1e-15 * high {
         let middle = (low + high) / 2.0;
-        if used(middle) > peak { low = middle } else { high = middle }
+        let used: f64 =
+            claims.iter().zip(stretches_at(middle)).map(|(claim, stretch)| claim.0 / stretch).sum();
+        if used > 1.0 || wait_at(used) > middle { low = middle } else { high = middle }
     }
-    claims
-        .iter()
-        .map(|(demand, exposure)| 1.0 + exposure * f64::max(high, drag * (used(0.0) - demand)))
-        .collect()
+    stretches_at(high).collect()
 }
 
 impl Simulator<'_> {
@@ -139,27 +142,38 @@ impl Simulator<'_> {
         (compute.min(1.0), fullest as f64, all as f64)
     }
 
+    /// The parts of its time that grow with the wait for its units, and with that for memory.
+    fn exposures(&self, arrival: usize) -> (f64, f64) {
+        let (compute, memory) = (self.spread(arrival).0, 3.0 * self.load_of(arrival).memory());
+        let part = |own: f64| if own == 0.0 { 0.0 } else { (own / (compute + memory)).sqrt() };
+        (part(compute), part(memory))
+    }
+
     pub(super) fn set_rates(&mut self) {
         let (timed, contention) = (&self.gpu.timed, self.spec.contention);
         let on_unit = |unit: usize| {
             let claims = timed.iter().map(|own| {
                 let (compute, fullest, _) = self.spread(own.arrival);
                 let groups = own.groups.iter().filter(|group| group.unit == unit).count();
-                (compute * groups as f64 / fullest, compute.sqrt())
+                (compute * groups as f64 / fullest, compute, self.exposures(own.arrival).0)
             });
-            stretches(&claims.collect::<Vec<_>>(), 1.0, contention.compute)
+            stretches(&claims.collect::<Vec<_>>(), contention.compute)
         };
         let by_compute: Vec<_> = (0..self.spec.units.count as usize).map(on_unit).collect();
         let memory = |own: &TimedKernel| {
-            if own.groups.is_empty() { 0.0 } else { self.load_of(own.arrival).memory() }
+            f64::min(1.0, self.load_of(own.arrival).memory() / contention.bandwidth.fraction())
         };
         let claims = timed.iter().enumerate().map(|(position, own)| {
             let pace: f64 =
                 own.groups.iter().map(|group| 1.0 / by_compute[group.unit][position]).sum();
-            (memory(own) * pace / self.spread(own.arrival).2, memory(own).sqrt())
+            (
+                memory(own) * pace / self.spread(own.arrival).2,
+                memory(own),
+                self.exposures(own.arrival).1,
+            )
         });
-        let peak = timed.iter().map(memory).fold(contention.bandwidth.fraction(), f64::max);
-        let by_memory = stretches(&claims.collect::<Vec<_>>(), peak, contention.memory);
+
+        let by_memory = stretches(&claims.collect::<Vec<_>>(), contention.memory);
         for (position, own) in self.gpu.timed.iter_mut().enumerate() {
             for group in &mut own.groups {
                 let stretch = by_compute[group.unit][position] * by_memory[position];

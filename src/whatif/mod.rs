@@ -193,7 +193,9 @@ impl WhatIf {
                 _ => format!("it leaves {title} and {} more as they are: {why}", steps - 1),
             }
         });
-        lines.chain(self.doubt(program)).collect()
+        let moves_kernels = matches!(self.0, Change::Overlap(_));
+        let doubts = moves_kernels.then(|| program.doubts_about_contention(&matches));
+        lines.chain(self.doubt(program)).chain(doubts.into_iter().flatten()).collect()
     }
 
     fn doubt(&self, program: &Program) -> Option<String> {

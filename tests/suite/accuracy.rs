@@ -22,11 +22,52 @@ fn the_h100_preset_predicts_its_measurements() {
 }
 
 #[test]
+fn the_h100_preset_predicts_real_kernels_side_by_side() {
+    for (set, count, mean, worst) in [
+        ("varied", 36, 7.0, 25.0),
+        ("filling", 180, 4.0, 35.0),
+        ("sharing", 88, 11.5, 70.0),
+        ("unseen", 60, 11.5, 70.0),
+    ] {
+        let report =
+            json(&Folder::new().ok(&format!("compare @tests/data/h100-kernels/{set} --json")));
+        let errors = ["mean", "max"]
+            .map(|which| report[format!("{which}_makespan_error_pct")].as_f64().unwrap());
+        assert!(
+            report["count"] == count && errors[0] <= mean && errors[1] <= worst,
+            "{set}: {errors:?}"
+        );
+    }
+}
+
+#[test]
+fn graphs_pageable_copies_host_functions_and_the_legacy_queue_are_predicted_on_their_machine() {
+    for (set, limits) in [
+        ("cuda", &[("chains", 3.0), ("branches", 4.0), ("pageable", 8.0), ("hostfn", 5.0)][..]),
+        ("legacy", &[("legacy", 1.0)]),
+    ] {
+        let command = format!(
+            "compare @tests/data/h100-{set} --device @tests/data/h100-cuda-machine.ron --json"
+        );
+        let report = json(&Folder::new().ok(&command));
+        for (family, limit) in limits {
+            let errors = ["makespan", "end"].map(|of| {
+                report["families"][family][format!("mean_{of}_error_pct")].as_f64().unwrap()
+            });
+            assert!(errors.iter().all(|error| error <= limit), "{family}: {errors:?}");
+        }
+    }
+}
+
+#[test]
 fn the_h100_preset_is_what_calibrate_makes_of_the_measurements() {
     let folder = Folder::new();
+    let folders = ["", "-cuda", "-kernels/sharing", "-kernels/varied"]
+        .map(|name| format!("--from @tests/data/h100{name}"))
+        .join(" ");
     assert_has(
-        &folder.ok("calibrate --from @tests/data/h100 -o h100.ron"),
-        &["25 scenarios that it was not fitted to"],
+        &folder.ok(&format!("calibrate {folders} -o h100.ron")),
+        &["68 scenarios that it was not fitted to"],
     );
     assert!(
         folder.ok("devices h100").ends_with(&folder.read("h100.ron")),
@@ -111,10 +152,14 @@ fn the_critical_path_is_contiguous_and_its_parts_add_up_to_the_makespan() {
             if let (Part::Kernels | Part::Transfers, Some(id)) = (segment.activity, segment.command)
             {
                 let command = trace.command_of(id.into()).unwrap();
-                assert!(
-                    command.started().is_some_and(|start| start <= segment.start)
-                        && command.finished().is_none_or(|end| segment.end <= end)
-                );
+                let ran = command.started().is_some_and(|start| start <= segment.start)
+                    && command.finished().is_none_or(|end| segment.end <= end);
+                // Or in which its own call copied to the staging buffer.
+                let staged = command.kind().to_string() == "Write"
+                    && command.queued() <= segment.start
+                    && command.flushed().is_none_or(|flushed| segment.end <= flushed)
+                    && scenario.text().contains("pageable");
+                assert!(ran || staged, "{segment:?}");
             }
         }
         assert_eq!(reached.elapsed(), trace.makespan());

@@ -82,3 +82,56 @@ fn cu_16_streams_share_eight_channels() {
         wide.command("first#11").unwrap().started() < wide.command("first#0").unwrap().finished()
     );
 }
+
+#[test]
+fn host_functions_hold_their_queues_and_run_one_at_a_time() {
+    let steps = r#"Kernel(name: "k", queue: "a", time: "2us"), HostFunction(name: "f", queue: "a", time: "5us"),
+        Kernel(name: "n", queue: "a", time: "1us"), HostFunction(name: "g", queue: "b", time: "4us")"#;
+    assert_eq!(runs(&run(TWO_QUEUES, steps)), "k 0-2, f 4-9, n 9-10, g 0-4");
+    let slow = ["latency.host_function=50us", "latency.handover=3us"];
+    assert_eq!(runs(&run_on(TWO_QUEUES, steps, &slow)), "k 0-2, f 54-59, n 62-63, g 50-54");
+}
+
+/// The link moves a megabyte in 100 µs, and the host copies one in 200 or 500.
+const STAGED: &[&str] = &["link.staging=1MB", "link.staged_write=5GB/s", "link.staged_read=2GB/s"];
+
+/// A transfer behind a kernel of 1 ms, and a marker that shows when its call returned.
+fn behind_a_kernel(kind: &str, size: &str) -> String {
+    format!(
+        r#"Kernel(name: "k", queue: "a", time: "1ms"), {kind}(name: "t", queue: "a", size: "{size}", pageable: true),
+        Marker(name: "returned", queue: "b")"#
+    )
+}
+
+#[test]
+fn an_upload_that_fits_the_staging_buffer_returns_at_once_and_other_transfers_wait() {
+    let times = |kind, size| runs(&run_on(TWO_QUEUES, &behind_a_kernel(kind, size), STAGED));
+    assert_eq!(times("Write", "1MB"), "k 0-1000, t 1000-1100, returned 200-200");
+    // The other two megabytes are copied as the link makes room, and the last is sent after the return.
+    assert_eq!(times("Write", "3MB"), "k 0-1000, t 1000-1500, returned 1400-1400");
+    assert_eq!(times("Read", "1MB"), "k 0-1000, t 1000-1600, returned 1600-1600");
+}
+
+#[test]
+fn pinned_transfers_take_the_links_time_and_do_not_hold_the_host() {
+    for kind in ["Write", "Read"] {
+        let pinned = scenario(TWO_QUEUES, &behind_a_kernel(kind, "3MB"), STAGED)
+            .with_what_if(&cmdsim::WhatIf::pin());
+        assert_eq!(runs(&checked(&pinned.unwrap())), "k 0-1000, t 1000-1300, returned 0-0");
+    }
+    assert_has(&Folder::new().refused("run @scenarios/blur.ron --pin"), &["no pageable transfer"]);
+}
+
+#[test]
+fn a_staged_upload_races_with_a_reader_in_another_queue() {
+    let findings = |wait: &str, settings| {
+        let steps = format!(
+            r#"Write(name: "w", queue: "a", size: "4kB", pageable: true, writes: "x"), Kernel(queue: "b", time: "1us", reads: "x" {wait})"#
+        );
+        let findings = scenario(TWO_QUEUES, &steps, settings).check().unwrap();
+        findings.iter().map(|finding| finding.kind).collect::<Vec<_>>()
+    };
+    assert_eq!(findings("", STAGED), [cmdsim::FindingKind::Race]);
+    assert_eq!(findings(r#", after: "w""#, STAGED), []);
+    assert_eq!(findings("", &[]), []);
+}

@@ -42,6 +42,35 @@ fn real_traces_replay_and_their_what_ifs_predict_the_second_run() {
 }
 
 #[test]
+fn second_streams_graphs_and_pinned_memory_are_predicted() {
+    let streams =
+        ["decode-mobilenet", "encoders", "gemm-pointwise", "gemms", "resnet-encoder", "resnets"];
+    for (programs, [before, after], what_if, [mean, worst]) in [
+        (&streams[..], ["one-stream", "two-streams"], "--overlap second", [0.07, 0.18]),
+        (
+            &["encoder", "regnet", "resnet18", "resnet50"],
+            ["eager", "graph"],
+            "--graph .",
+            [0.04, 0.1],
+        ),
+        (&["upload"], ["pageable", "pinned"], "--pin", [0.1, 0.1]),
+    ] {
+        let error = |program| {
+            let [before, after] = [before, after].map(|form| format!("{program}-{form}"));
+            let replays = [&before, &after].map(|trace| report(trace, ""));
+            assert!(
+                replays.iter().all(|own| own["replay"]["end_error_pct"].as_f64().unwrap() < 0.01),
+                "{program}"
+            );
+            (span_us(&report(&before, what_if)) / span_us(&replays[1]) - 1.0).abs()
+        };
+        let errors: Vec<f64> = programs.iter().map(error).collect();
+        let is_near = errors.iter().sum::<f64>() <= mean * errors.len() as f64;
+        assert!(is_near && errors.iter().all(|&error| error <= worst), "{what_if}: {errors:?}");
+    }
+}
+
+#[test]
 fn an_imported_scenario_runs_to_the_same_result_and_pins_nothing() {
     let folder = Folder::new();
     folder.ok("import @tests/data/pytorch/mlp-prefetch-syncevents.json.gz -o s.ron");

@@ -106,8 +106,8 @@ fields! {
     units.staggered: Plain, "a wave's groups end one by one, so a waiting kernel takes room as it frees up, not by `placement`";
     units.crowd: Optional(Whole(1, 1 << 16)), "groups of a wave that a unit starts at once";
     units.crowd_delay: Plain, "how much later the rest start; at most one group time";
-    contention.compute: Plain, "how much a kernel's waits for its unit grow with the compute that others use there";
-    contention.memory: Plain, "how much a kernel's waits for memory grow with the bandwidth that others use";
+    contention.compute: Plain, "how steeply the wait for a unit grows as it gets busy; with 0, only at its peak";
+    contention.memory: Plain, "the same for the device's memory";
     contention.bandwidth: Plain, "the share of the memory's peak that several kernels reach together";
     link.engines: Whole(1, 2), "copy engines on the link: one each way, or one for both";
     link.write: RATE, "host to device";

@@ -34,6 +34,7 @@ macro_rules! presets {
 presets! {
     "ideal": "No overheads, for reasoning by hand: 16 units, 10 GB/s each way",
     "h100": "NVIDIA H100 80GB HBM3 under CUDA, fitted to measurements",
+    "h200": "NVIDIA H200 under CUDA, as `calibrate` found it",
     "tx2": "NVIDIA Jetson TX2 as published, without overheads",
     "cm-gen9": "Intel Gen9 under the CM runtime: an in-flight window, a 12 MHz counter",
     "beignet-gen7": "Intel Gen7 under Beignet: waits on the host, a 32-bit counter",

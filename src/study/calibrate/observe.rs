@@ -22,7 +22,7 @@ pub(super) struct Samples {
     /// How many commands were unfinished whenever a launch blocked.
     backlogs: Vec<f64>,
     /// For each launch of a graph with several roots: its time, and how many roots followed the first.
-    wide_graphs: Vec<(f64, f64)>,
+    wide_graphs: Vec<(f64, usize)>,
 }
 
 /// When a queue's work ends, as far as kernel stamps tell.
@@ -73,9 +73,7 @@ impl Samples {
                     match list.nodes(StepIndex(index)).filter(is_root).count() {
                         _ if step.is_named || !after.is_empty() => {}
                         ..=1 => note("calls.graph", next.since(called)),
-                        roots => self
-                            .wide_graphs
-                            .push((next.since(called).as_ns_f64(), (roots - 1) as f64)),
+                        roots => self.wide_graphs.push((next.since(called).as_ns_f64(), roots - 1)),
                     }
                 }
                 DriverCall::Enqueue(command) => {
@@ -137,11 +135,11 @@ impl Samples {
     pub fn figures(&self) -> Vec<(&'static str, String, usize)> {
         let kernel = self.times.get("calls.kernel").map_or(0.0, |samples| typical(samples));
         let graph = self.times.get("calls.graph").map_or(0.0, |samples| typical(samples));
-        let roots = [self
-            .wide_graphs
-            .iter()
-            .map(|(time, roots)| (time - graph).max(0.0) / roots)
-            .collect()];
+        // Each root is a sample, since the widest graphs show its cost best.
+        let per_root = |&(time, roots): &(f64, usize)| {
+            std::iter::repeat_n((time - graph).max(0.0) / roots as f64, roots)
+        };
+        let roots = [self.wide_graphs.iter().flat_map(per_root).collect()];
         let roots = (!self.wide_graphs.is_empty()).then_some(("calls.graph_root", &roots[..]));
         let figures =
             self.times.iter().map(|(&key, samples)| (key, &samples[..])).chain(roots).map(

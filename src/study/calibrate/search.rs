@@ -103,15 +103,11 @@ const FIELDS: &[(&str, Affects, Range)] = &[
     ("latency.graph", Affects::Graphs, Range::Time(3e3)),
     ("latency.graph_gap", Affects::Graphs, Range::Time(1e3)),
     ("latency.host_function", Affects::Functions, Range::Time(3e4)),
-    (
-        "link.staging",
-        Affects::Staging,
-        Range::Choice(&["None", "64KiB", "256KiB", "1MiB", "2MiB", "4MiB"]),
-    ),
+    ("link.staging", Affects::Staging, Range::Choice(&["None", "64KiB", "256KiB", "1MiB", "2MiB"])),
     ("link.staged_write", Affects::Staging, Range::Rate(1e10)),
     ("link.staged_read", Affects::Staging, Range::Rate(1e10)),
-    ("contention.compute", Affects::Loads, Range::Number(0.5)),
-    ("contention.memory", Affects::Loads, Range::Number(0.5)),
+    ("contention.compute", Affects::Loads, Range::Number(1.0)),
+    ("contention.memory", Affects::Loads, Range::Number(1.0)),
     ("contention.bandwidth", Affects::Loads, Range::Fraction),
 ];
 

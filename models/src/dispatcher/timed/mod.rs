@@ -185,7 +185,12 @@ impl Dispatcher {
             groups_left,
             group_room,
             cohorts: Vec::new(),
-            contender: Contender::new(kernel, &self.spec, self.timed.placement),
+            contender: Contender::new(
+                kernel,
+                &self.spec,
+                self.timed.placement,
+                &self.timed.contention,
+            ),
             settled: Vec::new(),
             split: self.split(kernel),
             visited: vec![false; self.spec.count as usize],

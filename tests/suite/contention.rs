@@ -1,0 +1,224 @@
+//! Kernels that share the units and the memory, with times worked out by hand.
+
+use cmdsim::{Chart, Duration, Part};
+
+use crate::support::*;
+
+/// A kernel in the queue of its name. Sixteen groups are one on each of `ideal`'s units.
+fn loaded(name: &str, time: u32, groups: u32, compute: f64, memory: f64) -> String {
+    format!(
+        r#"Kernel(name: "{name}", queue: "{name}", time: "{time}us", groups: {groups}, group_size: 256,
+            load: (compute: {compute:?}, memory: {memory:?})),"#
+    )
+}
+
+fn together(kernels: [String; 2], settings: &[&str]) -> String {
+    runs(&run_on(TWO_QUEUES, &kernels.concat(), settings))
+}
+
+#[test]
+fn alone_a_kernel_takes_just_its_time() {
+    for device in ["ideal", "h100", "h200", "tx2"] {
+        for groups in [1, 7, 132, 1_057, 99_999] {
+            for (compute, memory) in [(0.0, 0.0), (1.0, 0.0), (0.0, 1.0), (1.0, 1.0), (0.3, 0.93)] {
+                let fields = format!("device: {device:?}, {TWO_QUEUES}");
+                let trace = run(&fields, &loaded("a", 777, groups, compute, memory));
+                assert_eq!(
+                    trace.command("a").unwrap().duration(),
+                    Some(us(777)),
+                    "{device} {groups}"
+                );
+            }
+        }
+    }
+}
+
+#[test]
+fn without_a_load_kernels_contend_for_room_only() {
+    let steps = |groups| {
+        ["a", "b"].map(|name| format!(r#"Kernel(name: "{name}", queue: "{name}", time: "90us", groups: {groups}, group_size: 1024),"#))
+    };
+    let steep = ["contention.compute=5", "contention.memory=5"];
+    assert_eq!(together(steps(16), &steep), "a 0-90, b 0-90");
+    // Waves of 32 and 16 groups: `b` gets half the room at 45, and the rest when `a` ends.
+    assert_eq!(together(steps(48), &steep), "a 0-90, b 45-135");
+}
+
+#[test]
+fn past_a_peak_all_slow_down_until_the_demand_fits() {
+    let pair = |a: (u32, f64, f64), b: (u32, f64, f64), settings: &[&str]| {
+        together([loaded("a", a.0, 16, a.1, a.2), loaded("b", b.0, 16, b.1, b.2)], settings)
+    };
+    assert_eq!(pair((100, 0.5, 0.0), (100, 0.5, 0.0), &[]), "a 0-100, b 0-100");
+    assert_eq!(pair((100, 0.9, 0.0), (100, 0.0, 0.9), &[]), "a 0-100, b 0-100");
+    assert_eq!(pair((100, 0.0, 0.9), (100, 0.0, 0.6), &[]), "a 0-150, b 0-150");
+    assert_eq!(
+        pair((100, 0.0, 0.6), (100, 0.0, 0.6), &["contention.bandwidth=0.6"]),
+        "a 0-200, b 0-200"
+    );
+    // Both take 1.6 times as long until `b` ends, and then `a` does its other half at full speed.
+    assert_eq!(pair((100, 0.8, 0.0), (50, 0.8, 0.0), &[]), "a 0-130, b 0-80");
+}
+
+#[test]
+fn a_kernel_ends_with_its_slowest_unit() {
+    // Half the device's compute is all of eight units', and the two get eight each.
+    assert_eq!(
+        together([loaded("a", 100, 8, 0.5, 0.0), loaded("b", 100, 8, 0.5, 0.0)], &[]),
+        "a 0-100, b 0-100"
+    );
+    // Here four units are asked for 0.8 twice, and the other twelve are done at 100.
+    assert_eq!(
+        together([loaded("a", 100, 16, 0.8, 0.0), loaded("b", 100, 4, 0.2, 0.0)], &[]),
+        "a 0-160, b 0-160"
+    );
+}
+
+#[test]
+fn below_the_peak_a_light_kernel_suffers_more_than_a_heavy_one() {
+    // As parts of the pole at 1.02 they use 0.8 and 0.1, so their waits alone are 1 / √(1 - 0.8²) = 1.66667 and
+    // 1.00504. Together the wait is √(1 + (0.8 × 1.66667 + 0.1 × 1.00504)²) = 1.74811.
+    let steps = loaded("a", 1_000, 16, 0.0, 0.816) + &loaded("b", 100, 16, 0.0, 0.102);
+    let trace = run_on(TWO_QUEUES, &steps, &["contention.memory=1"]);
+    let light = 100.0 * 1.74811 / 1.00504;
+    let heavy = 1_000.0 + light * (1.0 - 1.66667 / 1.74811);
+    for (name, expected) in [("a", heavy), ("b", light)] {
+        let taken = trace.command(name).unwrap().duration().unwrap().as_ns_f64() / 1e3;
+        assert!((taken - expected).abs() < 0.005, "{name}: {taken} for {expected}");
+    }
+}
+
+#[test]
+fn a_unit_drains_before_it_gives_more_of_its_store_to_local_memory() {
+    let narrow = loaded("a", 100, 16, 0.1, 0.0);
+    let wide = loaded("b", 100, 16, 0.1, 0.0)
+        .replace("group_size", r#"local_memory: "40KiB", group_size"#);
+    let splits = ["units.splits=8KiB, 228KiB"];
+    assert_eq!(together([narrow.clone(), wide.clone()], &[]), "a 0-100, b 0-100");
+    assert_eq!(together([narrow.clone(), wide.clone()], &splits), "a 0-100, b 100-200");
+    assert_eq!(together([wide, narrow], &splits), "b 0-100, a 0-100");
+}
+
+#[test]
+fn a_million_groups_beside_another_kernel_end_as_if_each_were_simulated() {
+    let steps = loaded("a", 30_000, 16, 0.8, 0.3) + &loaded("b", 8_000, 1_000_000, 0.5, 0.6);
+    let scenario = scenario(TWO_QUEUES, &steps, &["contention.compute=1", "contention.memory=2"]);
+    // Keeping the details turns off the skipping of waves.
+    let (skipped, whole) = (scenario.run().unwrap(), checked(&scenario));
+    assert_eq!(runs(&skipped), runs(&whole));
+    assert!(skipped.command("b").unwrap().duration().unwrap() > us(8_000 * 8 / 7));
+}
+
+#[test]
+fn explain_and_the_units_chart_say_who_slowed_whom() {
+    let steps = loaded("a", 100, 16, 0.0, 0.9) + &loaded("b", 50, 16, 0.0, 0.9);
+    let scenario = scenario(TWO_QUEUES, &steps, &[]);
+    let explanation = scenario.explain().unwrap();
+    // They take 1.8 times as long for 90 µs, in which each loses 40.
+    let expected = r#"[{"slowed": "a", "by": "b", "resource": "memory", "lost_ns": 40000, "lost_pct": 40.0},
+        {"slowed": "b", "by": "a", "resource": "memory", "lost_ns": 40000, "lost_pct": 80.0}]"#;
+    assert_eq!(json(&explanation.to_json())["contention"], json(expected));
+    let path = explanation.trace().critical_path();
+    let lost: Duration =
+        path.iter().filter(|s| s.part == Part::Contention).map(|s| s.duration()).sum();
+    assert_eq!(lost, us(40));
+    assert_has(
+        &explanation.to_string(),
+        &["Bound by contention", "the memory's bandwidth", "Who slowed whom"],
+    );
+    let chart = |steps: &str| Chart::units(&run(TWO_QUEUES, steps), ..).to_svg();
+    assert_has(&chart(&steps), &["slowed by contention"]);
+    assert!(!chart(&loaded("a", 100, 16, 0.0, 0.9)).contains("slowed by contention"));
+}
+
+#[test]
+fn a_faulty_shape_or_load_is_refused_with_its_fix() {
+    for (fields, advice) in [
+        (r#"time: "1us", load: (compute: 85)"#, "write 0.85 for 85%"),
+        (r#"time: "1us", load: 0.5"#, "(compute: 0.85, memory: 0.25)"),
+        (r#"time: "1us", load: (memroy: 0.5)"#, "memory"),
+        (r#"time: "1us", group_size: 64"#, "needs `groups`"),
+        (r#"time: "1us", group_time: "1us", groups: 2, group_size: 64"#, "group_time"),
+        ("groups: 2, group_size: 64", "`time"),
+    ] {
+        let folder = Folder::new().with("s.ron", format!("Scenario(host: [Kernel({fields})])"));
+        assert_has(&folder.refused("run s.ron"), &["s.ron:1:", advice]);
+    }
+}
+
+/// Two kernels of 100 µs in one stream of a GPU with 20 units, each in an operator with these arguments.
+fn two_kernels(gpu: &str, name: &str, operator: &str, inputs: &str, shape: &str) -> String {
+    let events = [("first", 1), ("second", 2)].map(|(range, id)| {
+        let (call, start) = (1_000 + 20 * id, 1_000 + 102 * id);
+        format!(
+            r#"{{"ph": "X", "cat": "user_annotation", "name": "{range}", "pid": 1, "tid": 1, "ts": {}, "dur": 12}},
+            {{"ph": "X", "cat": "cpu_op", "name": "{operator}", "pid": 1, "tid": 1, "ts": {}, "dur": 10, "args": {{{inputs} "External id": {id}}}}},
+            {{"ph": "X", "cat": "cuda_runtime", "name": "cudaLaunchKernel", "pid": 1, "tid": 1, "ts": {call}, "dur": 5, "args": {{"correlation": {id}}}}},
+            {{"ph": "X", "cat": "kernel", "name": "{name}", "pid": 0, "tid": 7, "ts": {start}, "dur": 100,
+                "args": {{{shape} "External id": {id}, "device": 0, "stream": 7, "correlation": {id}}}}}"#,
+            call - 2,
+            call - 1
+        )
+    });
+    format!(
+        r#"{{"deviceProperties": [{{"id": 0, "name": "{gpu}", "computeMajor": 9, "computeMinor": 0, "numSms": 20}}],
+        "traceEvents": [{}]}}"#,
+        events.join(",")
+    )
+}
+
+const H100: &str = "NVIDIA H100 80GB HBM3";
+const FILLS_20_UNITS: &str = r#""grid": [10, 4, 1], "block": [32, 32, 1], "registers per thread": 32, "shared memory": 512,"#;
+
+#[test]
+fn an_import_keeps_the_shape_and_says_where_the_load_is_from() {
+    let imported = |name, operator, inputs| {
+        let folder =
+            Folder::new().with("t.json", two_kernels(H100, name, operator, inputs, FILLS_20_UNITS));
+        folder.ok("import t.json -o s.ron");
+        folder.read("s.ron")
+    };
+    // 2 × 4096 × 2048 × 4096 operations in 100 µs are 0.69 of 989 TFLOPS, and its 67 MB are 0.2 of 3.35 TB/s.
+    let product = r#""Input Dims": [[4096, 2048], [2048, 4096]], "Input type": ["c10::BFloat16", "c10::BFloat16"],"#;
+    assert_has(
+        &imported("some_gemm", "aten::mm", product),
+        &[
+            "groups: 40, group_size: 1024",
+            "registers: 32",
+            r#""512B""#,
+            "(compute: 0.69, memory: 0.2, from: Shapes)",
+            "recorded: Alone",
+            r#""units.count": "20""#,
+        ],
+    );
+    // It reads two tensors of 67 MB and writes one.
+    let sum = r#""Input Dims": [[4096, 4096], [4096, 4096]], "Input type": ["float", "float"],"#;
+    assert_has(&imported("vectorized_add", "aten::add", sum), &["memory: 0.6, from: Shapes)"]);
+    assert_has(&imported("some_gemm", "aten::mm", ""), &["from: Kind)"]);
+}
+
+#[test]
+fn a_second_stream_gains_what_the_traces_own_gpu_has_room_for_and_doubts_are_said() {
+    let overlapped = |gpu, shape| {
+        let folder =
+            Folder::new().with("t.json", two_kernels(gpu, "some_gemm", "aten::mm", "", shape));
+        let report = json(&folder.ok("run t.json --overlap second --json"));
+        folder.ok("import t.json -o s.ron");
+        assert_eq!(
+            json(&folder.ok("run s.ron --overlap second --json"))["device_span_ns"],
+            report["device_span_ns"]
+        );
+        (
+            report["device_span_ns"].as_u64().unwrap() / 1_000,
+            report["changes"][0]["warnings"].to_string(),
+        )
+    };
+    assert_eq!(overlapped(H100, FILLS_20_UNITS), (200, "[]".to_owned()));
+    let (span, _) = overlapped(H100, r#""grid": [10, 1, 1], "block": [1024, 1, 1],"#);
+    assert!(span < 130, "each has ten units of its own, yet they take {span} µs");
+    assert_has(&overlapped(H100, "").1, &["2 of the 2 kernels came with no launch shape"]);
+    assert_has(&overlapped("NVIDIA L4", FILLS_20_UNITS).1, &["may differ on NVIDIA L4"]);
+    let report =
+        Folder::new().ok("run @tests/data/pytorch/resnets-two-streams.json.gz --overlap second");
+    assert_has(&report, &["ran beside others when recorded"]);
+}
