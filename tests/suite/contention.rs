@@ -126,7 +126,7 @@ fn explain_and_the_units_chart_say_who_slowed_whom() {
         &explanation.to_string(),
         &["Bound by contention", "the memory's bandwidth", "Who slowed whom"],
     );
-    let chart = |steps: &str| Chart::units(&run(TWO_QUEUES, steps), ..).to_svg();
+    let chart = |steps: &str| Chart::units(&run(TWO_QUEUES, steps), ..).unwrap().to_svg();
     assert_has(&chart(&steps), &["slowed by contention"]);
     assert!(!chart(&loaded("a", 100, 16, 0.0, 0.9)).contains("slowed by contention"));
 }
