@@ -125,11 +125,7 @@ impl Contender {
             full_wave,
             on_fullest,
             compute: Claim::new(compute, on_compute, spec.compute),
-            memory: Claim::new(
-                (memory / spec.bandwidth.fraction()).min(1.0),
-                on_memory,
-                spec.memory,
-            ),
+            memory: Claim::new(memory, on_memory, spec.memory),
             groups: vec![0; count],
             compute_stretch: vec![1.0; count],
             memory_stretch: 1.0,

@@ -16,6 +16,15 @@ impl UnitId {
     }
 }
 
+/// How much of a unit's store a kernel wants as local memory.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct KernelSplit {
+    /// It joins no unit that is set to less. This holds all the groups that fit.
+    pub least: u32,
+    /// What it sets an empty unit to.
+    pub chosen: u32,
+}
+
 /// An amount of each resource of a unit: threads, group slots, local memory and registers.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Footprint(pub [u32; 4]);
@@ -62,13 +71,18 @@ impl Units {
         grid.groups.div_ceil(self.groups_at_once(grid).max(1))
     }
 
-    /// The part of a unit's store that a kernel sets aside as local memory: the least split that holds all
-    /// the groups that fit. It is 0 where units have no splits.
-    pub(crate) fn split(&self, grid: &Grid) -> u32 {
-        let need = self.footprint(grid);
-        let wanted = self.capacity().holds(need) * need.0[2];
-        let splits = self.splits.sizes();
-        splits.iter().find(|&&split| split >= wanted).or(splits.last()).copied().unwrap_or(0)
+    /// Both are 0 where units have no splits.
+    pub(crate) fn split(&self, grid: &Grid) -> KernelSplit {
+        /// Going by which kernels join which on an H100, the driver leaves room for this many times the groups.
+        const SLACK: u32 = 3;
+        let (need, splits) = (self.footprint(grid), self.splits.sizes());
+        let (groups, each) = (self.capacity().holds(need), need.0[2]);
+        let roomy = (SLACK * groups).min(self.groups).saturating_mul(each);
+        let [least, chosen] = [0, roomy.min(self.local_memory / 2)].map(|floor| {
+            let holds_all = |&&split: &&u32| split >= floor.max(groups * each);
+            splits.iter().find(holds_all).or(splits.last()).copied().unwrap_or(0)
+        });
+        KernelSplit { least, chosen }
     }
 
     /// How long each group of a timed kernel runs at the full rate, but for the last ones, which take what this

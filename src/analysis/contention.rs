@@ -3,16 +3,18 @@
 use std::cmp::Reverse;
 use std::fmt;
 
-use cmdsim_models::Resource;
+use cmdsim_models::{Resource, Slowdown};
 use cmdsim_sim::Duration;
 use foldhash::HashMap;
 use serde::Serialize;
 
 use super::report::{Ns, percent, table};
 use crate::input::{count, shorten};
-use crate::trace::Trace;
+use crate::trace::{Command, Trace};
 
 const SHOWN: usize = 6;
+/// What a kernel is short of when its own groups crowd each other.
+pub(super) const PILED: &str = "units";
 
 /// What the kernels of one label lost to those of another.
 #[derive(Clone, Debug, Serialize)]
@@ -33,6 +35,11 @@ pub(crate) fn resource_name(resource: Resource) -> &'static str {
     }
 }
 
+/// Whether a kernel slowed itself, since others left its groups only a few units.
+pub(super) fn is_piling(command: Command<'_>, slowdown: &Slowdown) -> bool {
+    slowdown.by == command.id() && slowdown.resource == Resource::Compute
+}
+
 impl Interference {
     /// The largest first.
     pub fn all(trace: &Trace) -> Vec<Self> {
@@ -43,8 +50,13 @@ impl Interference {
         {
             *alone.entry(command.group()).or_default() += command.solo_time();
             for slowdown in command.slowdowns() {
+                let resource = if is_piling(command, slowdown) {
+                    PILED
+                } else {
+                    resource_name(slowdown.resource)
+                };
                 *lost
-                    .entry((command.group(), trace.at(slowdown.by).group(), slowdown.resource))
+                    .entry((command.group(), trace.at(slowdown.by).group(), resource))
                     .or_default() += slowdown.lost;
             }
         }
@@ -53,7 +65,7 @@ impl Interference {
         let entry = |((slowed, by, resource), time): ((&str, &str, _), Duration)| Self {
             slowed: slowed.to_owned(),
             by: by.to_owned(),
-            resource: resource_name(resource),
+            resource,
             lost_ns: Ns(time),
             lost_pct: 100.0 * time.fraction_of(alone[slowed]),
         };

@@ -1,5 +1,8 @@
 //! What a user should know about a run beyond its figures.
 
+use cmdsim_sim::Duration;
+
+use super::contention::is_piling;
 use crate::input::{count, shorten};
 use crate::program::Instance;
 use crate::trace::tables::Activity;
@@ -8,8 +11,15 @@ use crate::trace::{Command, Outcome, Status, Trace};
 pub(crate) fn warnings(trace: &Trace) -> Vec<String> {
     let cut = (trace.outcome == Outcome::Stopped)
         .then(|| format!("the run was stopped at {}, before its end", trace.end));
-    [Vec::from_iter(cut), failures(trace), timeouts(trace), counter(trace), unused_faults(trace)]
-        .concat()
+    [
+        Vec::from_iter(cut),
+        failures(trace),
+        timeouts(trace),
+        counter(trace),
+        unused_faults(trace),
+        piling(trace),
+    ]
+    .concat()
 }
 
 fn name(command: Command<'_>) -> String {
@@ -44,6 +54,23 @@ fn failures(trace: &Trace) -> Vec<String> {
         lines.push(format!("and {}", count(dependants.len() - SHOWN, "more failure")));
     }
     lines
+}
+
+fn piling(trace: &Trace) -> Vec<String> {
+    const NOTABLE: f64 = 0.05;
+    let losses = trace.slowdowns.iter().flat_map(|(&id, slowdowns)| {
+        let own = slowdowns.iter().filter(move |slowdown| is_piling(trace.at(id), slowdown));
+        own.map(move |slowdown| (slowdown.lost, id))
+    });
+    let lost: Duration = losses.clone().map(|(lost, _)| lost).sum();
+    let worst = losses.max().filter(|_| lost.fraction_of(trace.makespan()) >= NOTABLE);
+    Vec::from_iter(worst.map(|(_, id)| {
+        format!(
+            "kernels lose {lost}, {} most, as their groups pile up on the few units that others leave free; hardware does this \
+             too, but a microsecond can decide whether, so this result is less sure than most",
+            shorten(&trace.at(id).title(), 40)
+        )
+    }))
 }
 
 fn timeouts(trace: &Trace) -> Vec<String> {

@@ -6,7 +6,7 @@ use super::figure::{Arrow, Bar, Figure, Label, Lane, Mark, Section, fold, window
 use super::frame::Symbol;
 use super::legend::{FLUSHED, HOST_WAITS, QUEUED, STUCK, colour_of_command, legend};
 use super::scene::Colour;
-use super::style::{INK, SAND, SKY, SLATE, VERMILION, YELLOW};
+use super::style::{INK, SAND, SKY, SLATE, VERMILION, YELLOW, paler};
 use crate::input::count;
 use crate::program::ThreadId;
 use crate::trace::tables::{Activity, UserRecord};
@@ -58,6 +58,8 @@ pub(super) struct Lanes<'a> {
     pub figure: &'a mut Figure,
     visible: Vec<Command<'a>>,
     pub colour: fn(Command<'_>) -> Colour,
+    /// Whether a kernel with a row of its own shows the time that it lost to others.
+    pub shows_losses: bool,
     /// For each command, whether to outline it.
     pub outlined: Vec<bool>,
 }
@@ -71,7 +73,14 @@ impl<'a> Lanes<'a> {
             start <= to && command.finished().is_none_or(|end| end >= from)
         };
         let visible = trace.commands().filter(is_visible).collect();
-        Self { trace, figure, visible, colour: colour_of_command, outlined: Vec::new() }
+        Self {
+            trace,
+            figure,
+            visible,
+            colour: colour_of_command,
+            shows_losses: false,
+            outlined: Vec::new(),
+        }
     }
 
     pub fn add_all(&mut self) {
@@ -268,20 +277,31 @@ impl<'a> Lanes<'a> {
             return self.section("Queues", lanes);
         }
         for (index, queue) in self.trace.program.queues.iter().enumerate() {
-            let commands =
-                self.visible.iter().filter(|command| command.record().queue.index() == index);
-            let rows = commands.map(|&command| {
-                let mut lane = Lane { name: command.title(), ..Lane::default() };
-                self.add_command(&mut lane, command, Label::Duration);
-                lane
-            });
+            let mut commands = self.visible.clone();
+            commands.retain(|command| command.record().queue.index() == index);
+            let rows = commands.into_iter().map(|command| self.row(command)).collect();
             let title = if queue.name == "queue" {
                 "Queue".to_owned()
             } else {
                 format!("Queue {}", queue.name)
             };
-            self.section(&title, rows.collect());
+            self.section(&title, rows);
         }
+    }
+
+    fn row(&mut self, command: Command<'_>) -> Lane {
+        let mut lane = Lane { name: command.title(), ..Lane::default() };
+        self.add_command(&mut lane, command, Label::Duration);
+        let worst = command.slowdowns().iter().max_by_key(|slowdown| slowdown.lost);
+        if let (true, Some(worst), [bar]) = (self.shows_losses, worst, &mut lane.bars[..]) {
+            let (due, rival) =
+                ((bar.start + command.solo_time()).min(bar.end), self.trace.at(worst.by));
+            let end = std::mem::replace(&mut bar.end, due);
+            let label = self.text(|| format!("+{}, most to {}", end.since(due), rival.title()));
+            let lost = Bar::new((due, end), paler(bar.colour, 0.6), label);
+            lane.bars.push(lost);
+        }
+        lane
     }
 
     pub fn queue_lanes(&mut self) -> Vec<Lane> {

@@ -23,8 +23,7 @@ pub(super) fn draw(trace: &Trace, from: Option<Time>, to: Option<Time>) -> Scene
     figure.legend.retain(|(symbol, _)| !matches!(symbol, Symbol::Bar(_)));
     figure.captions.push("Each kernel has a colour. A block's height is the share of its unit that those groups take.".to_owned());
     let mut slowdowns = trace.slowdowns.values().flatten();
-    let pale =
-        "A paler block is slowed by contention: its groups run at less than their full speed.";
+    let pale = "A paler block is slowed by contention, and the pale end of a bar is the time that its kernel lost.";
     figure.captions.extend(
         slowdowns.any(|slowdown| slowdown.resource != Resource::Room).then(|| pale.to_owned()),
     );
@@ -34,7 +33,7 @@ pub(super) fn draw(trace: &Trace, from: Option<Time>, to: Option<Time>) -> Scene
         > MOST_BLOCKS;
     figure.captions.extend(is_crowded.then(|| "These are too many waves to draw, so each column shows one of its own; zoom in to see all.".to_owned()));
     let mut lanes = Lanes::new(trace, &mut figure);
-    lanes.colour = own_colour;
+    (lanes.colour, lanes.shows_losses) = (own_colour, true);
     lanes.add_queues();
     lanes.section("Compute units", vec![Lane { height: Some(height), ..Lane::default() }]);
     figure.draw(|scene, axis, top| {

@@ -8,7 +8,7 @@ use cmdsim_sim::Time;
 use super::capacity::Rank;
 use super::{Checker, Invariant};
 use crate::program::Injected;
-use crate::reference::timing::{group_needs, is_timed, kernel_alone, split, unit_has};
+use crate::reference::timing::{group_needs, is_timed, kernel_alone, least_split, unit_has};
 
 const MILLION: u64 = 1_000_000;
 
@@ -130,11 +130,11 @@ impl Checker<'_> {
         self.kernel_of(wave).map(|kernel| kernel.demand)
     }
 
-    /// The local memory that a kernel has its units set to, if it has a load.
+    /// The least local memory that a kernel's units are set to, if it has a load.
     fn split(&self, (command, position): KernelId) -> Option<u64> {
         let kernel = self.trace.at(command).kernels().nth(position.into())?;
         let Demand::Groups(grid) = kernel.demand else { return None };
-        (kernel.load != Load::NONE && !self.hangs(command)).then(|| split(self.spec, &grid))
+        (kernel.load != Load::NONE && !self.hangs(command)).then(|| least_split(self.spec, &grid))
     }
 
     fn instants<'a>(&self, mut placed: &'a [Placed]) -> BTreeMap<Time, Instant<'a>>
@@ -221,6 +221,7 @@ impl Checker<'_> {
         match demand {
             Demand::Share(share) => self.room(load, [0; 4], share.0.into()).all(|fits| fits),
             Demand::Groups(grid) => {
+                // A unit may be set to more than its kernels need, but a trace does not tell.
                 let is_open = |there: &BTreeMap<KernelId, u64>| {
                     let running = there.iter().filter(|(_, groups)| **groups > 0);
                     let widest = running.filter_map(|(&other, _)| self.split(other)).max();

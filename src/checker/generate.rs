@@ -427,7 +427,6 @@ impl<R: Rng> Generator<R> {
             ("units.splits", 40, &["8KiB, 64KiB, 228KiB"]),
             ("contention.compute", 50, &["0.3", "0.9"]),
             ("contention.memory", 50, &["0.2", "0.7"]),
-            ("contention.bandwidth", 40, &["0.8"]),
             ("link.staging", 60, &["10kB", "20kB", "1MiB"]),
             ("link.staged_write", 70, &["5GB/s", "20GB/s"]),
             ("link.staged_read", 70, &["4GB/s", "20GB/s"]),

@@ -51,11 +51,10 @@ const PEAKS: [(&[&str], [f64; 3]); 17] = [
 ];
 
 /// What no trace tells is taken from the preset that was fitted to real kernels.
-const BORROWED: [&str; 7] = [
+const BORROWED: [&str; 6] = [
     "units.staggered",
     "contention.compute",
     "contention.memory",
-    "contention.bandwidth",
     "calls.graph",
     "latency.graph",
     "latency.gap",

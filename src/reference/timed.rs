@@ -1,10 +1,12 @@
 //! Timed kernels, whose groups each run at a rate of their own.
 
 use cmdsim_models::spec::PlacementRule;
-use cmdsim_models::{Demand, Load};
+use std::collections::BTreeMap;
+
+use cmdsim_models::{Demand, Grid, Load};
 use cmdsim_sim::{Duration, Time};
 
-use super::timing::{group_time, groups_at_once, kernel_alone, split, waves};
+use super::timing::{chosen_split, group_time, groups_at_once, kernel_alone, least_split, waves};
 use super::{Scheduled, Simulator};
 
 /// The full rate.
@@ -14,8 +16,8 @@ pub(super) struct TimedKernel {
     /// Its position among the kernels that have reached the dispatcher.
     arrival: usize,
     groups: Vec<RunningGroup>,
-    /// Every unit that it has had a group on.
-    visited: Vec<usize>,
+    /// With a load: every unit that it has had a group on, and the split that it found or set there.
+    visited: BTreeMap<usize, u64>,
 }
 
 struct RunningGroup {
@@ -62,31 +64,27 @@ impl Simulator<'_> {
         if self.hangs(own.command) { Load::NONE } else { own.kernel.load }
     }
 
-    fn split_of(&self, arrival: usize) -> Option<u64> {
+    fn loaded_grid(&self, arrival: usize) -> Option<Grid> {
         match self.gpu.kernels[arrival].kernel.demand {
-            Demand::Groups(grid) if self.load_of(arrival) != Load::NONE => {
-                Some(split(self.spec, &grid))
-            }
+            Demand::Groups(grid) if self.load_of(arrival) != Load::NONE => Some(grid),
             _ => None,
         }
     }
 
+    /// The local memory that a unit is set to, unless it is empty.
+    fn split_of(&self, unit: usize) -> Option<u64> {
+        let there =
+            self.gpu.timed.iter().filter(|own| own.groups.iter().any(|group| group.unit == unit));
+        there.filter_map(|own| own.visited.get(&unit).copied()).max()
+    }
+
     /// The units that are set to too little local memory for a kernel.
     pub(super) fn closed_units(&self, arrival: usize) -> Vec<usize> {
+        let least = self.loaded_grid(arrival).map_or(0, |grid| least_split(self.spec, &grid));
         let is_closed = |unit: &usize| {
-            let there = self
-                .gpu
-                .timed
-                .iter()
-                .filter(|own| own.groups.iter().any(|group| group.unit == *unit));
-            let widest = there.filter_map(|other| self.split_of(other.arrival)).max();
-            widest.is_some()
-                && self.split_of(arrival) > widest
-                && !self
-                    .gpu
-                    .timed
-                    .iter()
-                    .any(|own| own.arrival == arrival && own.visited.contains(unit))
+            let mut own = self.gpu.timed.iter().filter(|own| own.arrival == arrival);
+            self.split_of(*unit).is_some_and(|split| split < least)
+                && !own.any(|own| own.visited.contains_key(unit))
         };
         (0..self.spec.units.count as usize).filter(is_closed).collect()
     }
@@ -107,9 +105,19 @@ impl Simulator<'_> {
         let work = ps.map(|ps| u128::from(ps) * FULL);
         let grain = if ps.is_some_and(|ps| ps % 1_000 == 0) { 1_000 } else { 1 };
         if self.gpu.timed.iter().all(|known| known.arrival != arrival) {
-            self.gpu.timed.push(TimedKernel { arrival, groups: Vec::new(), visited: Vec::new() });
+            self.gpu.timed.push(TimedKernel {
+                arrival,
+                groups: Vec::new(),
+                visited: BTreeMap::new(),
+            });
         }
         let holding = self.gpu.units.newest();
+        let splits: Vec<_> = (units.iter())
+            .filter_map(|&unit| {
+                let chosen = chosen_split(spec, &self.loaded_grid(arrival)?);
+                Some((unit, self.split_of(unit).unwrap_or(chosen)))
+            })
+            .collect();
         for own in self.gpu.timed.iter_mut().filter(|own| own.arrival == arrival) {
             own.groups.extend(units.iter().map(|&unit| RunningGroup {
                 unit,
@@ -119,7 +127,9 @@ impl Simulator<'_> {
                 start,
                 grain,
             }));
-            own.visited.extend(&units);
+            for &(unit, split) in &splits {
+                own.visited.entry(unit).or_insert(split);
+            }
         }
     }
 
@@ -160,9 +170,7 @@ impl Simulator<'_> {
             stretches(&claims.collect::<Vec<_>>(), contention.compute)
         };
         let by_compute: Vec<_> = (0..self.spec.units.count as usize).map(on_unit).collect();
-        let memory = |own: &TimedKernel| {
-            f64::min(1.0, self.load_of(own.arrival).memory() / contention.bandwidth.fraction())
-        };
+        let memory = |own: &TimedKernel| self.load_of(own.arrival).memory();
         let claims = timed.iter().enumerate().map(|(position, own)| {
             let pace: f64 =
                 own.groups.iter().map(|group| 1.0 / by_compute[group.unit][position]).sum();

@@ -202,10 +202,23 @@ pub(crate) fn group_time(spec: &Spec, kernel: &Kernel) -> Duration {
     }
 }
 
-/// The local memory that a kernel with a load has its units set to.
-pub(crate) fn split(spec: &Spec, grid: &Grid) -> u64 {
-    let wanted =
-        groups_at_once(spec, grid) / u64::from(spec.units.count) * group_needs(spec, grid)[2];
+/// The least local memory that a unit must be set to for a kernel with a load.
+pub(crate) fn least_split(spec: &Spec, grid: &Grid) -> u64 {
+    split_for(
+        spec,
+        groups_at_once(spec, grid) / u64::from(spec.units.count) * group_needs(spec, grid)[2],
+    )
+}
+
+/// What it sets an empty unit to: enough for three times its groups, up to half of the most there is.
+pub(super) fn chosen_split(spec: &Spec, grid: &Grid) -> u64 {
+    let groups = (3 * groups_at_once(spec, grid) / u64::from(spec.units.count))
+        .min(spec.units.groups.into());
+    let wanted = (groups * group_needs(spec, grid)[2]).min(u64::from(spec.units.local_memory) / 2);
+    split_for(spec, wanted).max(least_split(spec, grid))
+}
+
+fn split_for(spec: &Spec, wanted: u64) -> u64 {
     let splits = spec.units.splits.sizes().iter().map(|&size| u64::from(size));
     splits.clone().filter(|&size| size >= wanted).min().or(splits.max()).unwrap_or(0)
 }

@@ -44,23 +44,24 @@ impl Blame {
         let titles = Titles::of(&trace.program);
         let nodes = tree(&trace.program, &trace.step_times(&known)).into_par_iter().map(
             |TreeNode { name, kind, depth, times }| {
-                let halve = if times.gpu_path.times(2) > times.path {
-                    WhatIf::scale
-                } else {
-                    WhatIf::scale_work
-                };
-                let what_if =
-                    halve(&titles.pattern_for(name), 0.5).ok().filter(|_| trace.reached_its_end());
-                let after = what_if
-                    .as_ref()
-                    .and_then(|what_if| scenario.with_what_if(what_if).ok()?.run().ok());
+                let halves = [WhatIf::scale_work, WhatIf::scale];
+                let pattern = titles.pattern_for(name);
+                // A host function is the host's time, but a command.
+                let tries = &halves[usize::from(times.gpu_path.times(2) > times.path)..];
+                let (what_if, after) = (tries.iter().filter(|_| trace.reached_its_end()))
+                    .find_map(|halve| {
+                        let what_if = halve(&pattern, 0.5).ok()?;
+                        let after = scenario.with_what_if(&what_if).ok()?.run().ok()?;
+                        Some((what_if, after))
+                    })
+                    .unzip();
                 BlamedNode {
                     name: name.to_owned(),
                     kind,
                     depth,
                     duration_ns: Ns(times.path),
                     gpu_ns: Ns(times.gpu_path),
-                    flags: after.as_ref().and(what_if).map(|what_if| what_if.to_string()),
+                    flags: what_if.map(|what_if| what_if.to_string()),
                     gain_ns: after.map(|after| Ns(trace.makespan() - after.makespan())),
                 }
             },

@@ -154,10 +154,10 @@ fn the_critical_path_is_contiguous_and_its_parts_add_up_to_the_makespan() {
                 let command = trace.command_of(id.into()).unwrap();
                 let ran = command.started().is_some_and(|start| start <= segment.start)
                     && command.finished().is_none_or(|end| segment.end <= end);
-                // Or in which its own call copied to the staging buffer.
+                // An upload may begin in its own call, which copies to the staging buffer.
                 let staged = command.kind().to_string() == "Write"
                     && command.queued() <= segment.start
-                    && command.flushed().is_none_or(|flushed| segment.end <= flushed)
+                    && command.finished().is_none_or(|end| segment.end <= end)
                     && scenario.text().contains("pageable");
                 assert!(ran || staged, "{segment:?}");
             }

@@ -162,7 +162,7 @@ fn faulty_devices() {
         (r#"link: (write: "0GB/s")"#, "at least 1B/s"),
         ("link: (duplex: NaN)", "above 0 and at most 1"),
         ("policy: Fast", "choose from priority, fifo"),
-        (r#"base: "h200""#, r#"did you mean "h100"?"#),
+        (r#"base: "h10""#, r#"did you mean "h100"?"#),
         ("version: 3", "upgrade"),
     ] {
         assert_has(

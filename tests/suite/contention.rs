@@ -46,18 +46,14 @@ fn without_a_load_kernels_contend_for_room_only() {
 
 #[test]
 fn past_a_peak_all_slow_down_until_the_demand_fits() {
-    let pair = |a: (u32, f64, f64), b: (u32, f64, f64), settings: &[&str]| {
-        together([loaded("a", a.0, 16, a.1, a.2), loaded("b", b.0, 16, b.1, b.2)], settings)
+    let pair = |a: (u32, f64, f64), b: (u32, f64, f64)| {
+        together([loaded("a", a.0, 16, a.1, a.2), loaded("b", b.0, 16, b.1, b.2)], &[])
     };
-    assert_eq!(pair((100, 0.5, 0.0), (100, 0.5, 0.0), &[]), "a 0-100, b 0-100");
-    assert_eq!(pair((100, 0.9, 0.0), (100, 0.0, 0.9), &[]), "a 0-100, b 0-100");
-    assert_eq!(pair((100, 0.0, 0.9), (100, 0.0, 0.6), &[]), "a 0-150, b 0-150");
-    assert_eq!(
-        pair((100, 0.0, 0.6), (100, 0.0, 0.6), &["contention.bandwidth=0.6"]),
-        "a 0-200, b 0-200"
-    );
+    assert_eq!(pair((100, 0.5, 0.0), (100, 0.5, 0.0)), "a 0-100, b 0-100");
+    assert_eq!(pair((100, 0.9, 0.0), (100, 0.0, 0.9)), "a 0-100, b 0-100");
+    assert_eq!(pair((100, 0.0, 0.9), (100, 0.0, 0.6)), "a 0-150, b 0-150");
     // Both take 1.6 times as long until `b` ends, and then `a` does its other half at full speed.
-    assert_eq!(pair((100, 0.8, 0.0), (50, 0.8, 0.0), &[]), "a 0-130, b 0-80");
+    assert_eq!(pair((100, 0.8, 0.0), (50, 0.8, 0.0)), "a 0-130, b 0-80");
 }
 
 #[test]
@@ -99,6 +95,48 @@ fn a_unit_drains_before_it_gives_more_of_its_store_to_local_memory() {
     assert_eq!(together([wide, narrow], &splits), "b 0-100, a 0-100");
 }
 
+/// As seen on an H100 with kernels that stamp their start.
+#[test]
+fn the_h100_lets_a_kernel_join_a_unit_that_the_driver_set_wide_enough_until_it_drains() {
+    let kernel = |queue: &str, us: u32, (size, kib): (u32, u32)| {
+        format!(
+            r#"Kernel(queue: "{queue}", time: "{us}us", groups: 132, group_size: {size}, local_memory: "{kib}KiB", load: (compute: 0.01)),"#
+        )
+    };
+    let last_joins = |steps: &[String]| {
+        let trace = run(&format!(r#"device: "h100", {TWO_QUEUES}"#), &steps.concat());
+        trace.commands().last().unwrap().started().unwrap().elapsed() < us(300)
+    };
+    for (first, widest_to_join, narrowest_to_wait) in [
+        ((512, 0), (128, 0), (512, 4)),
+        ((256, 0), (32, 0), (256, 4)),
+        ((128, 0), (128, 1), (64, 1)),
+        ((512, 4), (64, 1), (128, 4)),
+        ((256, 4), (128, 4), (256, 18)),
+        ((256, 18), (64, 4), (512, 48)),
+    ] {
+        let joins = |second| last_joins(&[kernel("a", 400, first), kernel("b", 20, second)]);
+        assert!(joins(widest_to_join) && !joins(narrowest_to_wait), "{first:?}");
+    }
+    let wide = kernel("a", 100, (256, 48));
+    assert!(last_joins(&[wide.clone(), kernel("b", 600, (512, 0)), wide]));
+}
+
+#[test]
+fn groups_that_pile_up_on_a_few_units_are_named_and_doubted() {
+    // `b` cannot join the twelve units of `a`, so four of its groups ask each other unit for 3.2 times its peak.
+    let wide = loaded("b", 100, 16, 0.8, 0.0)
+        .replace("group_size", r#"local_memory: "40KiB", group_size"#);
+    let steps = loaded("a", 200, 12, 0.1, 0.0) + &wide;
+    let explanation =
+        scenario(TWO_QUEUES, &steps, &["units.splits=8KiB, 228KiB"]).explain().unwrap();
+    assert_eq!(runs(explanation.trace()), "a 0-200, b 0-320");
+    assert_has(&explanation.to_string(), &["most of all b, whose groups pile up"]);
+    let report = json(&explanation.to_json());
+    assert_has(&report["warnings"].to_string(), &["kernels lose 220 µs, b most", "less sure"]);
+    assert_eq!(report["contention"][0]["resource"], "units");
+}
+
 #[test]
 fn a_million_groups_beside_another_kernel_end_as_if_each_were_simulated() {
     let steps = loaded("a", 30_000, 16, 0.8, 0.3) + &loaded("b", 8_000, 1_000_000, 0.5, 0.6);
@@ -127,7 +165,7 @@ fn explain_and_the_units_chart_say_who_slowed_whom() {
         &["Bound by contention", "the memory's bandwidth", "Who slowed whom"],
     );
     let chart = |steps: &str| Chart::units(&run(TWO_QUEUES, steps), ..).unwrap().to_svg();
-    assert_has(&chart(&steps), &["slowed by contention"]);
+    assert_has(&chart(&steps), &["slowed by contention", "+40 µs, most to b"]);
     assert!(!chart(&loaded("a", 100, 16, 0.0, 0.9)).contains("slowed by contention"));
 }
 
@@ -149,7 +187,7 @@ fn a_faulty_shape_or_load_is_refused_with_its_fix() {
 /// Two kernels of 100 µs in one stream of a GPU with 20 units, each in an operator with these arguments.
 fn two_kernels(gpu: &str, name: &str, operator: &str, inputs: &str, shape: &str) -> String {
     let events = [("first", 1), ("second", 2)].map(|(range, id)| {
-        let (call, start) = (1_000 + 20 * id, 1_000 + 102 * id);
+        let (call, start) = (1_070 + 20 * id, 1_000 + 102 * id);
         format!(
             r#"{{"ph": "X", "cat": "user_annotation", "name": "{range}", "pid": 1, "tid": 1, "ts": {}, "dur": 12}},
             {{"ph": "X", "cat": "cpu_op", "name": "{operator}", "pid": 1, "tid": 1, "ts": {}, "dur": 10, "args": {{{inputs} "External id": {id}}}}},

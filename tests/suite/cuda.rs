@@ -135,3 +135,12 @@ fn a_staged_upload_races_with_a_reader_in_another_queue() {
     assert_eq!(findings(r#", after: "w""#, STAGED), []);
     assert_eq!(findings("", &[]), []);
 }
+
+#[test]
+fn explain_blames_the_wait_for_a_host_function_on_it_and_not_on_launches() {
+    let steps =
+        r#"Kernel(time: "30us"), HostFunction(name: "log", time: "10us"), Kernel(time: "10us")"#;
+    let report =
+        scenario("", steps, &["latency.host_function=50us"]).explain().unwrap().to_string();
+    assert_has(&report, &["Bound by host functions", "60% of the run", "50% of it"]);
+}

@@ -101,14 +101,13 @@ fields! {
     units.registers: Whole(1, 1 << 30), "registers of a unit";
     units.local_memory: MEMORY, "local (shared) memory of a unit";
     units.reserve: MEMORY, "local memory that each group takes beyond what it asks";
-    units.splits: Plain, "sizes of local memory that a unit can be set to; a kernel with a load joins only units set to its own or more";
+    units.splits: Plain, "sizes of local memory that a unit can be set to; a kernel with a load waits for a unit that is set to too little to drain";
     units.turnaround: Plain, "from a group's end until its room can be used again";
     units.staggered: Plain, "a wave's groups end one by one, so a waiting kernel takes room as it frees up, not by `placement`";
     units.crowd: Optional(Whole(1, 1 << 16)), "groups of a wave that a unit starts at once";
     units.crowd_delay: Plain, "how much later the rest start; at most one group time";
     contention.compute: Plain, "how steeply the wait for a unit grows as it gets busy; with 0, only at its peak";
     contention.memory: Plain, "the same for the device's memory";
-    contention.bandwidth: Plain, "the share of the memory's peak that several kernels reach together";
     link.engines: Whole(1, 2), "copy engines on the link: one each way, or one for both";
     link.write: RATE, "host to device";
     link.read: RATE, "device to host";

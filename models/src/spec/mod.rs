@@ -121,7 +121,6 @@ impl Splits {
 pub struct Contention {
     pub compute: f64,
     pub memory: f64,
-    pub bandwidth: Share,
 }
 
 /// The link to the host, and its copy engines.
@@ -243,7 +242,7 @@ impl Default for Spec {
                 crowd: None,
                 crowd_delay: Duration::ZERO,
             },
-            contention: Contention { compute: 0.0, memory: 0.0, bandwidth: Share::ALL },
+            contention: Contention { compute: 0.0, memory: 0.0 },
             link: Link {
                 engines: 2,
                 write: 10 * GB,

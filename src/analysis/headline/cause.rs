@@ -4,12 +4,15 @@ use cmdsim_models::{Direction, Resource};
 use cmdsim_sim::Duration;
 
 use crate::analysis::breakdown::Breakdown;
-use crate::analysis::contention::{Interference, resource_name};
+use crate::analysis::contention::{Interference, PILED, resource_name};
 use crate::analysis::intervals::Intervals;
 use crate::analysis::overlap::occupancy;
-use crate::analysis::path::{LAUNCH, Part, Segment, UNEXPLAINED, is_unexplained, long_work};
+use crate::analysis::path::{
+    FUNCTION_START, LAUNCH, Part, Segment, UNEXPLAINED, is_unexplained, long_work,
+};
 use crate::analysis::report::percent;
 use crate::input::{count, shorten};
+use crate::program::command::CommandKind;
 use crate::program::range::NO_OPERATOR;
 use crate::trace::{State, Trace};
 
@@ -77,7 +80,9 @@ impl<'a> Path<'a> {
             {
                 self.communication_bound()
             }
-            _ if host > device => self.host_bound(host),
+            _ if host > device => {
+                self.host_functions(host).unwrap_or_else(|| self.host_bound(host))
+            }
             _ if transfers > kernels => self.transfer_bound(),
             _ => self.contention().unwrap_or_else(|| self.compute_bound()),
         };
@@ -250,6 +255,21 @@ impl<'a> Path<'a> {
         }
     }
 
+    /// If they are most of the host's share.
+    fn host_functions(&self, host: f64) -> Option<String> {
+        let is_function = |id| self.trace.record(id).kind == CommandKind::HostFunction;
+        let share = self.share(|segment| segment.command.is_some_and(is_function));
+        (2.0 * share > host).then(|| {
+            format!(
+                "Bound by host functions: they hold their queues for {} of the {}, and {} of it passes before the \
+                 driver's thread starts them. Use fewer, or put them in a queue of their own that waits for an event.",
+                percent(share),
+                self.noun,
+                percent(self.share(|segment| is_latency(segment, FUNCTION_START)))
+            )
+        })
+    }
+
     /// The host can be on the path while the device works beside it, so only idle time is there to gain.
     fn host_bound(&self, host: f64) -> String {
         let (work, launches, kernels) =
@@ -341,6 +361,15 @@ impl<'a> Path<'a> {
         let share = Some(self.part(Part::Contention)).filter(|&share| share >= NOTABLE)?;
         let all = Interference::all(self.trace);
         let worst = all.iter().find(|own| own.resource != resource_name(Resource::Room))?;
+        if worst.resource == PILED {
+            return Some(format!(
+                "Bound by contention: kernels are slowed for {} of the {}, most of all {}, whose groups pile up on the \
+                 few units that other kernels leave it. It would be faster before or after those than beside them.",
+                percent(share),
+                self.noun,
+                shorten(&worst.slowed, 40),
+            ));
+        }
         let (resource, advice) = match worst.resource == resource_name(Resource::Memory) {
             true => (
                 "the memory's bandwidth",

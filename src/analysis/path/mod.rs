@@ -14,6 +14,8 @@ use crate::trace::Trace;
 
 /// The label of the latency from a flush to a start.
 pub(super) const LAUNCH: &str = "launch";
+/// The label of the delay before a host function starts.
+pub(super) const FUNCTION_START: &str = "starting host functions";
 /// The label of a recorded delay that is far too long to be the driver's.
 pub(super) const UNEXPLAINED: &str = "unexplained delay";
 

@@ -4,9 +4,9 @@ use cmdsim_models::{CommandId, Resource, Wave};
 use cmdsim_sim::{Duration, Time};
 use foldhash::{HashMap, HashSet};
 
-use super::{LAUNCH, OTHER_STREAMS, Part, Segment, UNEXPLAINED};
+use super::{FUNCTION_START, LAUNCH, OTHER_STREAMS, Part, Segment, UNEXPLAINED};
 use crate::analysis::intervals::Intervals;
-use crate::program::command::Replay;
+use crate::program::command::{CommandKind, Replay};
 use crate::program::{StepId, ThreadId};
 use crate::trace::tables::{Activity, Blocked, Flusher, HostSpan};
 use crate::trace::{Event, Owner, State, Status, Trace, Why};
@@ -279,6 +279,8 @@ impl<'t> Walker<'t> {
                 None,
             );
         }
+        let label =
+            if command.kind() == CommandKind::HostFunction { FUNCTION_START } else { label };
         let is_long = self.trace.record(id).released.get().unwrap_or(self.now).since(since)
             > Replay::LONGEST_USUAL_DELAY;
         // While recorded kernels run, one that cannot start is waiting for the room that they hold.
@@ -346,12 +348,9 @@ impl<'t> Walker<'t> {
                     let start = (self.now - staging).max(record.queued).max(floor);
                     self.back_to(start, Part::Transfers, command.group(), Some(command.id()));
                 }
-                self.back_to(
-                    record.queued.max(floor),
-                    Part::CallOverhead,
-                    record.kind.into(),
-                    None,
-                );
+                let call =
+                    command.attributes().graph.map_or(record.kind, |_| CommandKind::GraphLaunch);
+                self.back_to(record.queued.max(floor), Part::CallOverhead, call.into(), None);
             }
             _ => self.back_to(
                 latest.map_or(floor, |command| command.record().returned.or_never().max(floor)),

@@ -71,6 +71,21 @@ impl Launch {
     }
 }
 
+/// What a timed kernel does.
+#[derive(Clone, Copy)]
+struct WorkPlan {
+    entry: EntryPoint,
+    grid: Grid,
+    time: Duration,
+    /// Of all groups together.
+    bytes: f64,
+    steps: f64,
+    /// Each round waits for the memory once.
+    least_rounds: f64,
+    /// The part of each round for which a group does nothing.
+    rest: f64,
+}
+
 /// What timed kernels need, which is set up for the first of them.
 #[derive(Clone, Copy)]
 struct Workbench {
@@ -181,21 +196,18 @@ impl Kernels {
         launch
     }
 
-    /// A kernel that reads these bytes and does these steps in all, and rests for a part of each round.
-    fn working(
-        &mut self,
-        entry: EntryPoint,
-        grid: Grid,
-        time: Duration,
-        [bytes, steps, rest]: [f64; 3],
-    ) -> Result<Launch, Error> {
+    fn working(&mut self, plan: WorkPlan) -> Result<Launch, Error> {
+        let WorkPlan { entry, grid, time, bytes, steps, least_rounds, rest } = plan;
         let (groups, threads) = (f64::from(grid.groups), f64::from(grid.group_size));
         let (chunks, group_ns) = (
             bytes / CHUNK_BYTES as f64 / groups,
             time.as_ns_f64() / f64::from(self.units.waves(&grid)),
         );
-        let rounds =
-            (chunks / threads / CHUNKS_FOR_A_THREAD).max(group_ns / ROUND_NS).ceil().max(1.0);
+        let rounds = (chunks / threads / CHUNKS_FOR_A_THREAD)
+            .max(group_ns / ROUND_NS)
+            .max(least_rounds)
+            .ceil()
+            .max(1.0);
         let each_round =
             [chunks, steps * STEP_PARTS / groups / threads, rest * group_ns * MOST_CYCLES_PER_NS];
         let [chunks, steps, pause] = each_round.map(|amount| (amount / rounds).round() as u64);
@@ -237,12 +249,15 @@ impl Kernels {
         self.bench = Some(Workbench { memory, bytes_per_ns, steps_per_ns: 0.0 });
         let full = grid(Demand::Share(Share::ALL), 512, 2 * self.units.count);
         let steps = STEPS_FOR_A_THREAD * f64::from(full.groups * full.group_size);
-        let launch = self.working(
-            EntryPoint::Work { has_load: true },
-            full,
-            Duration::ZERO,
-            [0.0, steps, 0.0],
-        )?;
+        let launch = self.working(WorkPlan {
+            entry: EntryPoint::Work { has_load: true },
+            grid: full,
+            time: Duration::ZERO,
+            bytes: 0.0,
+            steps,
+            least_rounds: 0.0,
+            rest: 0.0,
+        })?;
         let least = (0..8).try_fold(Duration::LIMIT, |least, _| {
             self.time_alone(launch).map(|time| time.min(least))
         })?;
@@ -253,6 +268,37 @@ impl Kernels {
         }))
     }
 
+    /// The better of two runs.
+    fn try_plan(&mut self, plan: WorkPlan) -> Result<(Launch, Duration), Error> {
+        let launch = self.working(plan)?;
+        Ok((launch, self.time_alone(launch)?.min(self.time_alone(launch)?)))
+    }
+
+    /// A real kernel that is far from the memory's peak still waits for it, a few reads at a time, and so suffers when
+    /// others load it. This finds how many rounds fill the memory's part of the time that the work leaves.
+    fn rounds_for(&mut self, plan: WorkPlan, load: Load) -> Result<f64, Error> {
+        const HALVINGS: usize = 8;
+        /// Below any GPU's latency.
+        const LEAST_ROUND_NS: f64 = 250.0;
+        const LEAST_ROUND_BYTES: f64 = 256.0;
+        if plan.bytes == 0.0 {
+            return Ok(0.0);
+        }
+        let (busy, part) =
+            (self.try_plan(plan)?.1, load.memory() / (load.compute() + load.memory()));
+        let goal = busy.as_ns_f64() * (1.0 - part) + plan.time.as_ns_f64() * part;
+        let by_time =
+            plan.time.as_ns_f64() / f64::from(self.units.waves(&plan.grid)) / LEAST_ROUND_NS;
+        let by_bytes = plan.bytes / f64::from(plan.grid.groups) / LEAST_ROUND_BYTES;
+        let (mut low, mut high) = (0.0, by_time.min(by_bytes));
+        for _ in (0..HALVINGS).filter(|_| busy < plan.time) {
+            let least_rounds = (low + high) / 2.0;
+            let (_, taken) = self.try_plan(WorkPlan { least_rounds, ..plan })?;
+            if taken.as_ns_f64() <= goal { low = least_rounds } else { high = least_rounds }
+        }
+        Ok(low)
+    }
+
     /// Finds by halving how long it has to rest; or, if it is too slow without any rest, how much work it must lose.
     fn tune(&mut self, kernel: &Kernel) -> Result<Launch, Error> {
         const HALVINGS: usize = 13;
@@ -261,13 +307,14 @@ impl Kernels {
         let bytes = kernel.load.memory() * bench.bytes_per_ns * time.as_ns_f64();
         let steps = kernel.load.compute() * bench.steps_per_ns * time.as_ns_f64();
         let entry = EntryPoint::Work { has_load: kernel.load != Load::NONE };
+        let mut plan = WorkPlan { entry, grid, time, bytes, steps, least_rounds: 0.0, rest: 0.0 };
+        plan.least_rounds = self.rounds_for(plan, kernel.load)?;
         let (mut low, mut high, mut best) = (-1.0, 1.0, None::<(Duration, Launch)>);
         for _ in 0..HALVINGS {
             let setting: f64 = (low + high) / 2.0;
             let part = 1.0 + setting.min(0.0);
-            let launch =
-                self.working(entry, grid, time, [bytes * part, steps * part, setting.max(0.0)])?;
-            let taken = self.time_alone(launch)?.min(self.time_alone(launch)?);
+            let (bytes, steps, rest) = (bytes * part, steps * part, setting.max(0.0));
+            let (launch, taken) = self.try_plan(WorkPlan { bytes, steps, rest, ..plan })?;
             if best.is_none_or(|(error, _)| taken.abs_diff(time) < error) {
                 best = Some((taken.abs_diff(time), Launch { load_reached: part, ..launch }));
             }

@@ -73,7 +73,8 @@ pub(super) fn probes(units: &Units) -> Result<Vec<Scenario>, Error> {
             repeat(16, &format!("{}, {}", kernel("0", 1, 32, 100, ""), function(0, 20))),
         ),
     ];
-    for kib in [64, 256, 1 << 10, 2 << 10, 4 << 10, 16 << 10] {
+    // A small buffer stays in the host's cache and is copied faster, so the large ones must outvote those.
+    for kib in [64, 256, 1 << 10, 2 << 10, 4 << 10, 8 << 10, 16 << 10, 32 << 10] {
         for kind in ["Write", "Read"] {
             // The work afterwards shows when the call returned.
             let steps = [
@@ -111,7 +112,7 @@ pub(super) fn trials(units: &Units) -> Result<Vec<Scenario>, Error> {
             vec![graph(units, 12, 5 + below(30), |own| own.checked_sub(1 + seed as u32 % 3))];
         steps.extend((0..16).map(|_| match (below(8), below(3)) {
             (0, queue) => function(queue, 10 + below(100)),
-            (1, queue) => pageable(["Write", "Read"][below(2) as usize], queue, 64 << below(7)),
+            (1, queue) => pageable(["Write", "Read"][below(2) as usize], queue, 64 << below(9)),
             (_, queue) => {
                 loaded(units, queue, 60 + below(240), SHAPES[below(SHAPES.len() as u32) as usize])
             }

@@ -108,7 +108,6 @@ const FIELDS: &[(&str, Affects, Range)] = &[
     ("link.staged_read", Affects::Staging, Range::Rate(1e10)),
     ("contention.compute", Affects::Loads, Range::Number(1.0)),
     ("contention.memory", Affects::Loads, Range::Number(1.0)),
-    ("contention.bandwidth", Affects::Loads, Range::Fraction),
 ];
 
 /// A lone copy shows its setup only in sums with these latencies. Moving them together by these

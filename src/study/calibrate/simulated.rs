@@ -167,7 +167,7 @@ fn calibration_recovers_a_simulated_device() {
                 graph: "2us", graph_root: "800ns", host_function: "3us"),
             latency: (kernel: "6us", transfer: "4us", gap: "2.5us", handover: "7us", signal: "9us", wake: "3us",
                 graph: "4us", graph_gap: "700ns", host_function: "45us"),
-            contention: (compute: 0.8, memory: 0.25, bandwidth: 0.85),
+            contention: (compute: 0.8, memory: 0.25),
             units: (count: 20, turnaround: "1us"),
             link: (write: "24GB/s", read: "13GB/s", duplex: 0.8, setup: "5us", arbitration: "sticky",
                 staging: "2MiB", staged_write: "8GB/s", staged_read: "11GB/s"),
@@ -211,7 +211,6 @@ fn calibration_recovers_a_simulated_device() {
         "link.staged_read",
         "contention.compute",
         "contention.memory",
-        "contention.bandwidth",
     ]
     .map(|key| (key, 0.02));
     for (key, tolerance) in closely.into_iter().chain(

@@ -14,7 +14,7 @@ use super::{ActiveKernel, Dispatcher, Freed, WaveCount};
 use crate::contention::{Contender, contend};
 use crate::job::{AlarmEffect, AlarmReason};
 use crate::spec::{Contention, PlacementRule, Spec};
-use crate::units::Reservation;
+use crate::units::{KernelSplit, Reservation};
 use crate::{Alarm, CommandId, Demand, Hang, Kernel, Load, Sink, UnitId, Wave};
 use cohort::{Cohort, Rate};
 use losses::Losses;
@@ -34,10 +34,11 @@ struct Running {
     contender: Contender,
     /// Its groups on each unit when the rates were last set.
     settled: Vec<u32>,
-    /// Its split of local memory and cache, if it has a load and there are splits.
-    split: Option<u32>,
-    /// The units that it has run on, which are set to a split that suits it.
-    visited: Vec<bool>,
+    /// If it has a load.
+    split: Option<KernelSplit>,
+    /// Each unit's split when it first came there. Real groups end one by one, so between its waves a unit does
+    /// not drain.
+    found: Vec<Option<u32>>,
     losses: Losses,
 }
 
@@ -65,10 +66,21 @@ impl TimedKernels {
         }
     }
 
-    /// Whether a unit would have to drain to give a kernel this split.
-    fn is_too_narrow(&self, unit: usize, split: u32) -> bool {
-        let there = self.running.iter().filter(|other| other.contender.groups[unit] > 0);
-        there.filter_map(|other| other.split).max().is_some_and(|widest| widest < split)
+    /// What a unit is set to until it drains.
+    fn split_of(&self, unit: UnitId) -> Option<u32> {
+        let there = self.running.iter().filter(|other| other.contender.groups[unit.index()] > 0);
+        there.filter_map(|other| other.found[unit.index()]).max()
+    }
+
+    /// Notes the split of each unit that a kernel comes to for the first time.
+    fn note_splits(&mut self, position: usize, groups: &Reservation) {
+        let Some(split) = self.running[position].split else { return };
+        for &(unit, _) in &groups.counts {
+            if self.running[position].found[unit.index()].is_none() {
+                self.running[position].found[unit.index()] =
+                    self.split_of(unit).or(Some(split.chosen));
+            }
+        }
     }
 }
 
@@ -106,11 +118,11 @@ impl Dispatcher {
             self.timed.running.len() - 1
         });
 
+        self.timed.note_splits(position, &groups);
         let own = &mut self.timed.running[position];
         own.groups_left = if hang.is_some() { 0 } else { own.groups_left - groups.groups() };
         for &(unit, count) in &groups.counts {
             own.contender.groups[unit.index()] += count;
-            own.visited[unit.index()] = true;
         }
         let work = match (own.groups_left, kernel.demand) {
             (0, Demand::Groups(grid)) => {
@@ -148,12 +160,12 @@ impl Dispatcher {
         let own = known.map(|position| &timed.running[position]);
         let split = own.map_or_else(|| self.split(kernel), |own| own.split);
         let split = split.filter(|&split| {
-            timed.running.iter().any(|other| other.split.is_some_and(|s| s < split))
+            timed.running.iter().any(|other| other.split.is_some_and(|s| s.least < split.least))
         });
         let closed = split.into_iter().flat_map(|split| {
-            units.clone().filter(move |unit| {
-                own.is_none_or(|own| !own.visited[unit.index()])
-                    && timed.is_too_narrow(unit.index(), split)
+            units.clone().filter(move |&unit| {
+                own.is_none_or(|own| own.found[unit.index()].is_none())
+                    && timed.split_of(unit).is_some_and(|set| set < split.least)
             })
         });
         let (wanted, mut groups) =
@@ -165,7 +177,7 @@ impl Dispatcher {
         Some(groups)
     }
 
-    fn split(&self, kernel: &Kernel) -> Option<u32> {
+    fn split(&self, kernel: &Kernel) -> Option<KernelSplit> {
         let Demand::Groups(grid) = kernel.demand else { return None };
         (kernel.load != Load::NONE).then(|| self.spec.split(&grid))
     }
@@ -193,7 +205,7 @@ impl Dispatcher {
             ),
             settled: Vec::new(),
             split: self.split(kernel),
-            visited: vec![false; self.spec.count as usize],
+            found: vec![None; self.spec.count as usize],
             losses: Losses::new(now),
         }
     }
