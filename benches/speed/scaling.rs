@@ -104,6 +104,20 @@ pub fn shapes() {
             &format!("Repeat(times: 200, steps: [{pass}, Finish()])"),
         ))
     };
+    let crowded = |queues: u32| {
+        let kernel = format!(
+            r#"Kernel(queue: "q{{i % {queues}}}", time: "uniform(50us, 300us)", groups: "{{1 + i * 7919 % 3000}}", group_size: "{{64 + 64 * (i % 5)}}", load: (compute: 0.4, memory: 0.5))"#
+        );
+        let fields = format!(r#"device: "h100", queues: [(name: "q", count: {queues})],"#);
+        seconds(&parse(&fields, &format!("Repeat(times: 200, steps: [{kernel}])"))) / 200.0
+    };
+    let [one, two, four] = [1, 2, 4].map(crowded);
+    println!(
+        "  a kernel with a load and up to 3,000 groups: {:.0} µs in one queue, {:.0} times that in two, {:.0} times in four",
+        one * 1e6,
+        two / one,
+        four / one
+    );
     let (few, many) = (contending(10_000), contending(1_000_000));
     println!(
         "  a million groups with a load, beside another kernel: {:.0} µs, {:.2} times as much as 10,000",

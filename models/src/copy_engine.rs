@@ -28,7 +28,7 @@ impl Spec {
             Direction::Local => (self.copy.setup, self.copy.bandwidth),
         };
         let time = match transfer.pageable {
-            true => self.staged_time(transfer, bytes, bandwidth),
+            true => self.staged_time(transfer.direction, bytes, bandwidth),
             false => time_for(bytes, bandwidth),
         };
         (setup + time).scaled(transfer.scale)
@@ -36,11 +36,11 @@ impl Spec {
 
     /// The link moves one buffer by itself, and the rest at the pace of the host's copy.
     #[inline(never)]
-    fn staged_time(&self, transfer: &Transfer, bytes: u64, bandwidth: u64) -> Duration {
+    fn staged_time(&self, direction: Direction, bytes: u64, bandwidth: u64) -> Duration {
         let Some(buffer) = self.link.staging else { return time_for(bytes, bandwidth) };
         let (first, rest) = (bytes.min(buffer), bytes.saturating_sub(buffer));
         time_for(first, bandwidth)
-            + match transfer.direction {
+            + match direction {
                 Direction::Write => time_for(rest, self.link.staged_write.min(bandwidth)),
                 _ => time_for(bytes, self.link.staged_read).max(time_for(rest, bandwidth)),
             }

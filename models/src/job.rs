@@ -75,6 +75,7 @@ pub enum TimeOf {
 
 /// The shares of the device's peak compute and peak memory bandwidth that a kernel uses when alone.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[repr(align(4))]
 pub struct Load {
     compute: u16,
     memory: u16,
@@ -366,7 +367,7 @@ pub trait Sink {
     fn wave_prolonged(&mut self, wave: WaveId, end: Time);
     /// Where groups of a wave went. Only when placement is logged.
     fn placed(&mut self, placed: Placed);
-    /// A timed kernel has ended late.
+    /// A timed kernel has ended late, or is late as the run ends.
     fn slowed(&mut self, command: CommandId, slowdown: Slowdown);
 }
 

@@ -159,12 +159,19 @@ impl Decimal {
     pub fn read(text: &str) -> Option<(Self, &str)> {
         const PRECISION: u128 = 10u128.pow(24);
         // The leading digits, as many as surely fit a machine word, need none of the care below.
-        let (mut whole, mut length) = (0, 0);
-        for digit in text.bytes().take(19).take_while(u8::is_ascii_digit) {
-            (whole, length) = (whole * 10 + u64::from(digit - b'0'), length + 1);
-        }
-        let mut number = Self { digits: whole.into(), exponent: 0 };
-        let (mut point, mut any) = (false, length > 0);
+        let (mut leading, mut length) = (0, 0);
+        let mut read_digits = |from: usize, most: usize| {
+            length = from;
+            for digit in text.bytes().skip(from).take(most).take_while(u8::is_ascii_digit) {
+                (leading, length) = (leading * 10 + u64::from(digit - b'0'), length + 1);
+            }
+            length - from
+        };
+        let whole = read_digits(0, 19);
+        let mut point = text.as_bytes().get(whole) == Some(&b'.');
+        let decimals = if point { read_digits(whole + 1, 19 - whole) } else { 0 };
+        let mut number = Self { digits: leading.into(), exponent: -(decimals as i32) };
+        let mut any = whole + decimals > 0;
         for &byte in &text.as_bytes()[length..] {
             match byte {
                 b'0'..=b'9' if number.digits < PRECISION => {

@@ -37,7 +37,9 @@ pub(crate) fn resource_name(resource: Resource) -> &'static str {
 
 /// Whether a kernel slowed itself, since others left its groups only a few units.
 pub(super) fn is_piling(command: Command<'_>, slowdown: &Slowdown) -> bool {
-    slowdown.by == command.id() && slowdown.resource == Resource::Compute
+    slowdown.by == command.id()
+        && slowdown.resource == Resource::Compute
+        && command.kernels().count() == 1
 }
 
 impl Interference {

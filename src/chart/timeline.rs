@@ -294,8 +294,7 @@ impl<'a> Lanes<'a> {
         self.add_command(&mut lane, command, Label::Duration);
         let worst = command.slowdowns().iter().max_by_key(|slowdown| slowdown.lost);
         if let (true, Some(worst), [bar]) = (self.shows_losses, worst, &mut lane.bars[..]) {
-            let (due, rival) =
-                ((bar.start + command.solo_time()).min(bar.end), self.trace.at(worst.by));
+            let (due, rival) = (bar.end - command.time_lost(), self.trace.at(worst.by));
             let end = std::mem::replace(&mut bar.end, due);
             let label = self.text(|| format!("+{}, most to {}", end.since(due), rival.title()));
             let lost = Bar::new((due, end), paler(bar.colour, 0.6), label);

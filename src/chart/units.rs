@@ -28,9 +28,11 @@ pub(super) fn draw(trace: &Trace, from: Option<Time>, to: Option<Time>) -> Scene
         slowdowns.any(|slowdown| slowdown.resource != Resource::Room).then(|| pale.to_owned()),
     );
     let (from, to) = figure.window;
-    let is_crowded = count
-        * trace.waves.iter().filter(|wave| wave.start <= to && wave.end >= from).count()
-        > MOST_BLOCKS;
+    let is_unplaced = trace.program.is_replay() && trace.placed.as_ref().is_none_or(Vec::is_empty);
+    figure.captions.extend(is_unplaced.then(|| "Recorded kernels keep their times and are on no unit, until a what-if such as --overlap brings them together.".to_owned()));
+    let is_crowded = !is_unplaced
+        && count * trace.waves.iter().filter(|wave| wave.start <= to && wave.end >= from).count()
+            > MOST_BLOCKS;
     figure.captions.extend(is_crowded.then(|| "These are too many waves to draw, so each column shows one of its own; zoom in to see all.".to_owned()));
     let mut lanes = Lanes::new(trace, &mut figure);
     (lanes.colour, lanes.shows_losses) = (own_colour, true);

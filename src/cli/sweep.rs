@@ -27,7 +27,7 @@ and the exit status is still 0.")]
 pub(super) struct SweepArgs {
     /// A scenario or a profiler trace
     file: PathBuf,
-    /// An axis: a parameter, a device field, device, seed, scale:REGEX, scale-host, drop-syncs or overlap:REGEX
+    /// An axis: a parameter, a device field, device, seed, or a what-if such as scale:REGEX, graph:REGEX or pin
     #[arg(long, value_name = "KEY=V1,V2", value_parser = pair)]
     vary: Vec<(String, String)>,
     /// Run each variant with this many seeds

@@ -7,7 +7,7 @@ use cmdsim_models::{Demand, Footprint, Kernel};
 
 use super::value::Value;
 use super::{Program, Step, StepId};
-use crate::input::{Error, ErrorKind, Fault, Place, count};
+use crate::input::{Error, ErrorKind, Fault, Place, count, shorten};
 
 const COMMAND_LIMIT: u64 = 50_000_000;
 /// Steps, passes and the events that calls name, together.
@@ -64,6 +64,13 @@ impl Program {
             for kernel in self.work_of(command).kernels() {
                 match check_fit(spec, &kernel) {
                     Ok(own) => waves = waves.saturating_add(runs.saturating_mul(own.into())),
+                    Err(_) if self.attributes_of(command).replay().kernel.is_some() => {
+                        return Err(Error::input(format!(
+                            "the recorded kernel {} has groups that fit no unit of {}; leave the device as the trace describes it",
+                            shorten(self.label_of(step).unwrap_or_default(), 60),
+                            spec.name
+                        )));
+                    }
                     Err(message) => faults.push(place.fault(message)),
                 }
             }

@@ -36,6 +36,7 @@ impl Program {
             captures: Vec::new(),
             is_open: false,
             work: Vec::new(),
+            is_replay: self.is_replay(),
         };
         self.threads
             .iter()
@@ -66,15 +67,18 @@ impl Program {
             });
         }
         self.change_attributes(id, |attributes| {
-            // A gap that was recorded in a graph is a graph's, and a marker's stands for what held the stream.
-            let keeps_gap =
-                attributes.graph == Some(GraphRole::Inner) || attributes.kind.is_marker();
+            // A gap that was recorded in a graph is a graph's, and a marker's stands for what held the stream. That
+            // of a kernel which ran beside others holds its wait for room, as any long delay holds some wait.
+            let keeps_gap = attributes.graph == Some(GraphRole::Inner)
+                || attributes.kind.is_marker()
+                || attributes.replay().kernel.is_some_and(|kernel| !kernel.ran_alone);
+            let is_long = |delay: &Duration| *delay > Replay::LONGEST_USUAL_DELAY;
             attributes.graph = Some(role);
             attributes.replay = attributes.replay.take().map(|own| {
                 Arc::new(Replay {
                     call_time: None,
-                    latency: None,
-                    gap: own.gap.filter(|_| keeps_gap),
+                    latency: own.latency.filter(is_long),
+                    gap: own.gap.filter(|gap| keeps_gap || is_long(gap)),
                     ..*own
                 })
             });
@@ -84,14 +88,6 @@ impl Program {
     /// Whether a step's host work is part of an operator that launches something.
     fn is_launch_overhead(&self, id: StepId) -> bool {
         self.ranges_around(id).any(|range| range.launches && range.kind >= RangeKind::Operator)
-    }
-
-    /// How long a step works at something other than launching.
-    fn other_work(&self, id: StepId) -> Duration {
-        match self.steps[id.index()] {
-            Step::Work(DurationValue::Fixed(time)) if !self.is_launch_overhead(id) => time,
-            _ => Duration::ZERO,
-        }
     }
 }
 
@@ -103,6 +99,7 @@ struct Finder<'p> {
     is_open: bool,
     /// Since the last launch.
     work: Vec<StepId>,
+    is_replay: bool,
 }
 
 impl Finder<'_> {
@@ -129,6 +126,23 @@ impl Finder<'_> {
         self.close();
     }
 
+    /// Whether these steps do more than get to the next launch. A trace has an interpreter and a profiler between
+    /// its launches, but the author of a scenario means work that is long, drawn or labelled.
+    fn is_real_work(&self, steps: &[StepId]) -> bool {
+        let (program, mut total) = (self.program, Duration::ZERO);
+        let limit = if self.is_replay { LONG_WORK } else { Duration::from_us(100) };
+        steps.iter().filter(|&&id| !program.is_launch_overhead(id)).any(|&id| {
+            match program.steps[id.index()] {
+                Step::Work(DurationValue::Fixed(time)) => {
+                    total += time;
+                    total >= limit || !self.is_replay && program.label_of(id).is_some()
+                }
+                Step::Work(_) => true,
+                _ => false,
+            }
+        })
+    }
+
     fn fits(&self, id: StepId) -> bool {
         self.matches[id.index()] && self.program.can_capture(id)
     }
@@ -142,8 +156,7 @@ impl Finder<'_> {
             _ => self.fits(id),
         });
         let (commands, others): (Vec<_>, Vec<_>) = steps.partition(|&id| self.fits(id));
-        let time: Duration = others.iter().map(|&id| program.other_work(id)).sum();
-        if !is_whole || commands.is_empty() || time >= LONG_WORK {
+        if !is_whole || commands.is_empty() || self.is_real_work(&others) {
             self.close();
             return self.block(id.0 + 1, end.0, depth + 1);
         }
@@ -154,7 +167,7 @@ impl Finder<'_> {
     }
 
     fn add(&mut self, id: StepId, depth: Option<usize>) {
-        if self.work.iter().map(|&id| self.program.other_work(id)).sum::<Duration>() >= LONG_WORK {
+        if self.is_real_work(&self.work) {
             self.is_open = false;
         }
         if !self.is_open {

@@ -95,6 +95,21 @@ impl Program {
         doubts.into_iter().flatten().collect()
     }
 
+    /// Whether much of the kernels' time is that of ones which were recorded beside others.
+    pub fn was_recorded_sharing(&self) -> bool {
+        const MUCH: f64 = 0.2;
+        let (mut together, mut all) = (Duration::ZERO, Duration::ZERO);
+        for (_, command) in self.commands() {
+            let kernel = self.attributes_of(command).replay().kernel;
+            if let (Some(kernel), Amount::Time(time)) = (kernel, self[command.descriptor].amount())
+            {
+                all += time;
+                together += if kernel.ran_alone { Duration::ZERO } else { time };
+            }
+        }
+        together.fraction_of(all) >= MUCH
+    }
+
     /// Profilers tell it only in a copy's name.
     pub(super) fn is_recorded_pageable(&self, id: StepId) -> bool {
         let Step::Command(command) = &self.steps[id.index()] else { return false };

@@ -35,7 +35,7 @@ impl Runtime<'_> {
         }
         self.close_threads(end);
         let (gpus, mut feedback) = self.device();
-        gpus.report_running(&mut feedback);
+        gpus.report_running(end, &mut feedback);
         (outcome, end)
     }
 

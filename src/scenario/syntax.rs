@@ -145,7 +145,7 @@ pub(crate) struct RonStruct {
     pub kind: Kind,
     pub place: Place,
     pub fields: Vec<Field>,
-    /// A bit for each key that has a value, since most look-ups are for one that has none.
+    /// A bit for each key of its kind that has a value, since most look-ups are for one that has none.
     present: u128,
 }
 
@@ -288,7 +288,7 @@ impl RonStruct {
     }
 
     pub fn push(&mut self, field: Field) {
-        self.present |= 1 << field.key as u8;
+        self.present |= u128::from(self.kind.takes(field.key)) << field.key as u8;
         self.fields.push(field);
     }
 

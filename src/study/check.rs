@@ -4,6 +4,7 @@ use crate::checker::happens_before::HappensBefore;
 use crate::checker::races::Race;
 use crate::input::{Diagnostic, Error, Fault, Place, count, shorten};
 use crate::program::command::Access;
+use crate::program::{Step, StepId};
 use crate::scenario::Scenario;
 use crate::trace::tables::Binding;
 use crate::trace::{Level, Outcome, Trace, UserId};
@@ -77,16 +78,20 @@ impl Scenario {
             findings.extend(diagnostics.map(|diagnostic| Finding { kind, diagnostic }));
         };
         add(FindingKind::Race, &mut order.races().map(|found| race(&trace, found)));
+        // A graph's waits are partly the compiler's own, and cost its launch nothing.
+        let is_in_graph = |step: StepId| matches!(&self.program.steps[step.index()], Step::Command(command) if self.program.attributes_of(command).graph.is_some());
         add(FindingKind::NeverSignalled, &mut never_signalled(&trace));
         add(
             FindingKind::RedundantWait,
-            &mut order.redundant_waits().into_iter().map(|(step, event)| {
-                let name = shorten(&trace.name_of(event), 60);
-                let fault = self.program[step]
-                    .place
-                    .fault(format!("redundant wait: {name} is already sure to have ended"));
-                fault.help("queue order or another wait implies this one, so it can go")
-            }),
+            &mut order.redundant_waits().into_iter().filter(|&(step, _)| !is_in_graph(step)).map(
+                |(step, event)| {
+                    let name = shorten(&trace.name_of(event), 60);
+                    let fault = self.program[step]
+                        .place
+                        .fault(format!("redundant wait: {name} is already sure to have ended"));
+                    fault.help("queue order or another wait implies this one, so it can go")
+                },
+            ),
         );
         add(FindingKind::SharedChannel, &mut shared_channel(&trace).into_iter());
         let cut = Place::NOWHERE.fault(format!("only the run up to {} was checked", trace.end));

@@ -152,6 +152,8 @@ impl fmt::Display for Prediction {
             let matched = match change.matched_commands.zip(change.matched_ns) {
                 Some((0, _)) => waits
                     .or(change.matched_host_ns.map(|time| format!("host work of {}", share(time)))),
+                // Markers and host functions have no time on the GPU.
+                Some((commands, time)) if time.0.is_zero() => Some(count(commands, "command")),
                 other => other.map(|(commands, time)| {
                     format!("{}, {}", count(commands, "command"), share(time))
                 }),

@@ -11,6 +11,7 @@ use indexmap::IndexMap;
 use crate::analysis::breakdown::Breakdown;
 use crate::analysis::path::{OTHER_STREAMS, Part, Segment, is_unexplained, long_work};
 use crate::input::{Error, shorten};
+use crate::program::command::CommandKind;
 use crate::program::range::NO_OPERATOR;
 use crate::program::{Program, StepId};
 use crate::scenario::Scenario;
@@ -121,6 +122,12 @@ impl<'a> Trials<'a> {
             self.edit(change, move |p| p.scale(0.5, |c| steps.contains(&c.step))).flags =
                 what_if.as_ref().map(WhatIf::to_string);
         }
+        let functions = commands(trace, |command| command.kind() == CommandKind::HostFunction);
+        if !functions.is_empty() {
+            self.edit("host functions twice as fast", move |p| {
+                p.scale(0.5, |c| functions.contains(&c.step))
+            });
+        }
         if kernels.len() > 1 {
             let kernels = commands(trace, |command| {
                 command.is_kernel() && !command.attributes().communication
@@ -153,7 +160,7 @@ impl<'a> Trials<'a> {
         if activities.of(Part::Transfers).is_some()
             && trace.program.step_ids().any(|id| trace.program.is_pageable(id))
         {
-            self.what_if("pinned memory for the pageable transfers", WhatIf::pin());
+            self.what_if("pinned memory, and transfers that do not block", WhatIf::pin());
         }
         if activities.of(Part::Transfers).is_some() && !kernels.is_empty() {
             let uploads =
@@ -216,10 +223,12 @@ impl<'a> Trials<'a> {
 
     fn fewer_syncs(&mut self, path: &[Segment<'_>]) {
         let program = &self.scenario.program;
+        // Only pinning frees the host of a staged transfer, and that is tried under its own name.
+        let is_staged = self.scenario.device().spec.link.staging.is_some() && !program.is_replay();
         let mut syncs: Vec<StepId> = path
             .iter()
             .filter_map(|segment| segment.sync)
-            .filter(|&step| program.is_sync(step))
+            .filter(|&step| program.is_sync(step) && !(is_staged && program.is_pageable(step)))
             .collect();
         syncs.sort_unstable();
         let mut syncs: Vec<_> =

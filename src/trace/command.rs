@@ -217,6 +217,14 @@ impl<'t> Command<'t> {
         self.trace.slowdowns.get(&self.id).map_or(&[], Vec::as_slice)
     }
 
+    /// How much longer that was, or has been so far.
+    pub(crate) fn time_lost(&self) -> Duration {
+        // The kernels of a task lose their time side by side.
+        let all: Duration = self.slowdowns().iter().map(|slowdown| slowdown.lost).sum();
+        let time = self.run().map_or(Duration::ZERO, |(start, end)| end.since(start));
+        all.min(if self.finished().is_some() { time - self.solo_time() } else { time })
+    }
+
     /// When it left its channel and began to wait for an engine or for units.
     pub(crate) fn arrived(&self) -> Option<Time> {
         let stall = (!self.trace.stalls.is_empty()).then(|| self.trace.stalls.get(&self.id));

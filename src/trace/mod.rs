@@ -66,7 +66,7 @@ pub struct Trace {
     pub(crate) threads: Vec<ThreadLog>,
     pub(crate) flushes: Vec<FlushRecord>,
     pub(crate) stalls: HashMap<CommandId, Stall>,
-    /// Why timed kernels that have ended took longer than they do alone.
+    /// Why timed kernels took longer than they do alone.
     pub(crate) slowdowns: HashMap<CommandId, Vec<Slowdown>>,
     /// In order of start. Without placement, only of commands that have several and are not timed, and joined.
     pub(crate) waves: Vec<Wave>,

@@ -173,7 +173,7 @@ impl WhatIf {
     pub fn warnings(&self, scenario: &Scenario) -> Vec<String> {
         let program = &*scenario.program;
         let Some(matches) = self.pattern().map(|pattern| pattern.matches(program)) else {
-            return Vec::from_iter(self.doubt(program));
+            return self.doubts(program);
         };
         let fused =
             if let Change::Fuse(_) = self.0 { program.fusable(&matches) } else { Vec::new() };
@@ -195,16 +195,36 @@ impl WhatIf {
         });
         let moves_kernels = matches!(self.0, Change::Overlap(_));
         let doubts = moves_kernels.then(|| program.doubts_about_contention(&matches));
-        lines.chain(self.doubt(program)).chain(doubts.into_iter().flatten()).collect()
+        lines.chain(self.doubts(program)).chain(doubts.into_iter().flatten()).collect()
     }
 
-    fn doubt(&self, program: &Program) -> Option<String> {
+    fn doubts(&self, program: &Program) -> Vec<String> {
         let moves_the_host =
             matches!(self.0, Change::ScaleHost(_) | Change::DropSyncs | Change::DropSync(_));
         let is_unrecorded_wait = |id: StepId| {
             matches!(program.steps[id.index()], Step::Work(_)) && program.is_unrecorded(id)
         };
-        (moves_the_host && program.step_ids().any(is_unrecorded_wait)).then(|| "the host also waits for work that the trace does not show; that time stays as it is, so this gain is not to be trusted".to_owned())
+        let pins = || {
+            let matches = self.matches(program);
+            program.step_ids().any(|id| {
+                program.is_pageable(id)
+                    && program.is_sync(id)
+                    && matches.as_ref().is_none_or(|all| all[id.index()])
+            })
+        };
+        let doubts = [
+            (moves_the_host && program.step_ids().any(is_unrecorded_wait)).then_some(
+                "the host also waits for work that the trace does not show; that time stays as it is, so this gain is not to be trusted",
+            ),
+            (matches!(self.0, Change::DropSyncs | Change::DropSync(_)) && !program.is_replay() && pins())
+                .then_some("it also pins the pageable transfers among them, since only a pinned one returns at once"),
+            (matches!(self.0, Change::Graph(_)) && program.uses_graphs())
+                .then_some("most of these commands are in graphs already, so it only joins those into larger ones"),
+            (!matches!(self.0, Change::Overlap(_)) && program.was_recorded_sharing()).then_some(
+                "many kernels ran beside others when recorded; those keep their times and their waits for room whatever they now meet, so the real gain may differ",
+            ),
+        ];
+        doubts.into_iter().flatten().map(str::to_owned).collect()
     }
 
     fn why_it_leaves(&self, program: &Program, id: StepId) -> Option<&'static str> {

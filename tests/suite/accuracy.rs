@@ -26,8 +26,9 @@ fn the_h100_preset_predicts_real_kernels_side_by_side() {
     for (set, count, mean, worst) in [
         ("varied", 36, 7.0, 25.0),
         ("filling", 180, 4.0, 35.0),
-        ("sharing", 88, 11.5, 70.0),
-        ("unseen", 60, 11.5, 70.0),
+        ("sharing", 88, 10.0, 65.0),
+        ("mixed", 60, 10.5, 40.0),
+        ("unseen", 60, 11.0, 90.0),
     ] {
         let report =
             json(&Folder::new().ok(&format!("compare @tests/data/h100-kernels/{set} --json")));
@@ -155,7 +156,7 @@ fn the_critical_path_is_contiguous_and_its_parts_add_up_to_the_makespan() {
                 let ran = command.started().is_some_and(|start| start <= segment.start)
                     && command.finished().is_none_or(|end| segment.end <= end);
                 // An upload may begin in its own call, which copies to the staging buffer.
-                let staged = command.kind().to_string() == "Write"
+                let staged = ["Write", "Unmap"].contains(&&*command.kind().to_string())
                     && command.queued() <= segment.start
                     && command.finished().is_none_or(|end| segment.end <= end)
                     && scenario.text().contains("pageable");

@@ -170,6 +170,25 @@ fn explain_and_the_units_chart_say_who_slowed_whom() {
 }
 
 #[test]
+fn a_run_that_is_cut_off_has_what_its_kernels_lost_so_far() {
+    let steps = loaded("a", 1_000, 16, 0.0, 0.8) + &loaded("b", 1_000, 16, 0.0, 0.8);
+    let folder = Folder::new().with("s.ron", format!("Scenario({TWO_QUEUES}, host: [{steps}])"));
+    // At 1 / 1.6 of its speed, each has done 750 µs of work.
+    let report = json(&folder.ok("explain s.ron --until 1200us --json"));
+    assert_eq!(report["contention"][0]["lost_ns"], 450_000);
+    assert_has(&report["headline"].to_string(), &["Bound by contention"]);
+}
+
+#[test]
+fn a_replay_says_why_it_has_no_groups_to_draw_or_none_that_fit() {
+    let (folder, trace) = (Folder::new(), "@tests/data/pytorch/gemms-one-stream.json.gz");
+    folder.ok(&format!("run {trace} --view units -o units.svg"));
+    assert_has(&folder.read("units.svg"), &["are on no unit"]);
+    let refusal = folder.refused(&format!("run {trace} --overlap second --device tx2"));
+    assert_has(&refusal, &["fit no unit of tx2; leave the device"]);
+}
+
+#[test]
 fn a_faulty_shape_or_load_is_refused_with_its_fix() {
     for (fields, advice) in [
         (r#"time: "1us", load: (compute: 85)"#, "write 0.85 for 85%"),

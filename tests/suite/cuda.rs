@@ -144,3 +144,11 @@ fn explain_blames_the_wait_for_a_host_function_on_it_and_not_on_launches() {
         scenario("", steps, &["latency.host_function=50us"]).explain().unwrap().to_string();
     assert_has(&report, &["Bound by host functions", "60% of the run", "50% of it"]);
 }
+
+#[test]
+fn dropping_the_sync_of_a_pageable_transfer_is_said_to_pin_it() {
+    let staged = scenario(TWO_QUEUES, &behind_a_kernel("Read", "3MB"), STAGED);
+    let warnings = cmdsim::WhatIf::drop_sync("^t$").unwrap().warnings(&staged);
+    assert_has(&warnings.concat(), &["also pins"]);
+    assert!(!staged.explain().unwrap().to_string().contains("no sync"));
+}

@@ -99,6 +99,10 @@ fn a_capture_takes_whole_loops_and_ends_at_a_sync_or_long_work() {
     assert_eq!(makespan(&format!(r#"Repeat(times: 3, steps: [{k}, Work(time: "50us")])"#)), us(19));
     assert_eq!(makespan(&format!("Repeat(times: 3, steps: [{k}, {k}, Finish()])")), us(3 * 14));
     assert_eq!(makespan(&format!(r#"{k}, Work(time: "2ms"), {k}"#)), us(2 + 2_000 + 9));
+    for (work, time) in [(r#"time: "900us""#, 900), (r#"label: "load", time: "50us""#, 50)] {
+        let steps = format!("Repeat(times: 3, steps: [Work({work}), {k}])");
+        assert_eq!(makespan(&steps), us(3 * (time + 2) + 3 + 4));
+    }
 }
 
 #[test]
@@ -108,4 +112,28 @@ fn an_import_writes_a_recorded_graph_as_one() {
     assert_has(&folder.read("s.ron"), &["GraphLaunch("]);
     let report = folder.ok("compare s.ron @tests/data/pytorch/resnet18-graph.json.gz");
     assert_has(&report, &["Makespan error 0.00%", "End error 0.00%"]);
+}
+
+#[test]
+fn a_capture_keeps_the_recorded_waits_for_room_and_says_what_it_doubts() {
+    let captured = |trace: &str| {
+        let report = json(
+            &Folder::new().ok(&format!("run @tests/data/pytorch/{trace}.json.gz --graph . --json")),
+        );
+        (
+            report["device_span_ns"].as_u64().unwrap() / 1_000,
+            report["changes"][0]["warnings"].to_string(),
+        )
+    };
+    // Each of its twelve products fills the GPU, and alone takes 350 µs.
+    let (span, warnings) = captured("gemms-two-streams");
+    assert!(span >= 12 * 350, "{span}");
+    assert_has(&warnings, &["ran beside others when recorded"]);
+    assert_has(&captured("resnet50-graph").1, &["in graphs already"]);
+}
+
+#[test]
+fn the_join_of_a_graph_is_no_redundant_wait() {
+    let findings = cmdsim::Scenario::load("scenarios/graph-launch.ron").unwrap().check().unwrap();
+    assert!(findings.is_empty(), "{findings:?}");
 }

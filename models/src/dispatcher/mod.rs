@@ -120,7 +120,7 @@ impl Dispatcher {
             self.kernels.insert(ActiveKernel { command, kernel: *kernel, in_task, hang, run });
         let contends = kernel.demand != Demand::Share(Share::NONE);
         if contends {
-            let duration = || self.spec.solo_time(kernel);
+            let duration = || self.spec.solo_time(&self.kernels[slot].kernel);
             self.ready.push(job, in_task.unwrap_or(0), slot, duration, sink);
         } else if kernel.is_timed() {
             self.start_timed(slot, false, &mut WaveCount::default(), sink);
@@ -164,18 +164,13 @@ impl Dispatcher {
             assert!(command == front.command, "a policy must pop the command that it last showed");
             let has_waited = front.ready < now;
             match kernel.demand {
-                _ if kernel.is_timed() => {
-                    if !self.start_timed(front.slot, has_waited, waves, sink) {
-                        return;
-                    }
-                }
-                Demand::Share(share) => {
+                Demand::Share(share) if !kernel.is_timed() => {
                     if !self.pool.reserve_share(share) {
                         return;
                     }
                     self.start_whole(front.slot, self.behind(has_waited, now), sink);
                 }
-                Demand::Groups(grid) => {
+                Demand::Groups(grid) if !kernel.is_timed() => {
                     let left = self.start_wave(
                         front.slot,
                         &grid,
@@ -185,6 +180,11 @@ impl Dispatcher {
                     );
                     waves.started += u64::from(left.is_some());
                     if left != Some(0) {
+                        return;
+                    }
+                }
+                _ => {
+                    if !self.start_timed(front.slot, has_waited, waves, sink) {
                         return;
                     }
                 }

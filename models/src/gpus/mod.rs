@@ -6,6 +6,8 @@
 use std::collections::BTreeSet;
 use std::num::NonZeroU64;
 
+use cmdsim_sim::Time;
+
 use crate::copy_engine::CopyEngine;
 use crate::dispatcher::{Dispatcher, WaveCount};
 use crate::policy::{PolicyFactory, Sticky};
@@ -113,12 +115,15 @@ impl Gpus {
     pub fn accept(&mut self, job: &Job<'_>, sink: &mut impl Sink) {
         let may_start = match (&job.work, &mut self.engines[job.engine.index()]) {
             (Work::Kernel(kernel), Engine::Compute(units)) => units.accept(job, kernel, None, sink),
-            (Work::Task(kernels), Engine::Compute(units)) => units.accept_task(*job, kernels, sink),
+            // The rare kinds get a job of their own, so that the usual one can stay in registers.
+            (&Work::Task(kernels), Engine::Compute(units)) => {
+                units.accept_task(Job { work: Work::Task(kernels), ..*job }, kernels, sink)
+            }
             (Work::Transfer(transfer), Engine::Copy(copier)) => {
                 copier.accept(job, transfer, &self.spec, sink)
             }
             (&Work::HostFunction(time), Engine::Copy(thread)) => {
-                thread.accept_function(*job, time, sink)
+                thread.accept_function(Job { work: Work::HostFunction(time), ..*job }, time, sink)
             }
             _ => unreachable!("a job was sent to the wrong kind of engine"),
         };
@@ -193,11 +198,11 @@ impl Gpus {
         self.waves.started
     }
 
-    /// At the end of a run: tells of the placement of timed kernels that still run.
-    pub fn report_running(&mut self, sink: &mut impl Sink) {
+    /// At the end of a run: tells of the timed kernels that still run.
+    pub fn report_running(&mut self, end: Time, sink: &mut impl Sink) {
         for engine in &mut self.engines {
             if let Engine::Compute(units) = engine {
-                units.report_running(sink);
+                units.report_running(end, sink);
             }
         }
     }

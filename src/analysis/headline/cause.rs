@@ -262,7 +262,7 @@ impl<'a> Path<'a> {
         (2.0 * share > host).then(|| {
             format!(
                 "Bound by host functions: they hold their queues for {} of the {}, and {} of it passes before the \
-                 driver's thread starts them. Use fewer, or put them in a queue of their own that waits for an event.",
+                 driver's thread starts them. They run one at a time, so use fewer, or move their work to a thread of your own.",
                 percent(share),
                 self.noun,
                 percent(self.share(|segment| is_latency(segment, FUNCTION_START)))

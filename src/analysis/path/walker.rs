@@ -204,13 +204,12 @@ impl<'t> Walker<'t> {
     /// Of a kernel's run since `start`, books the part that others cost it to them.
     fn slowdowns(&mut self, id: CommandId, start: Time) {
         let (trace, command) = (self.trace, self.trace.at(id));
-        let (Some(time), slowdowns @ [_, ..]) = (command.duration(), command.slowdowns()) else {
+        let (Some((from, to)), slowdowns @ [_, ..]) = (command.run(), command.slowdowns()) else {
             return;
         };
-        // The kernels of a task lose their time side by side.
         let lost: Duration = slowdowns.iter().map(|slowdown| slowdown.lost).sum();
-        let scale = self.now.since(start).fraction_of(time)
-            * (time - command.solo_time()).fraction_of(lost).min(1.0);
+        let scale = self.now.since(start).fraction_of(to.since(from))
+            * command.time_lost().fraction_of(lost);
         for slowdown in slowdowns.iter().rev() {
             let since =
                 (self.now - Duration::from_ns_f64(slowdown.lost.as_ns_f64() * scale)).max(start);

@@ -27,7 +27,8 @@ pub(super) struct JsonEvent<'t> {
     pub dur: Raw<'t>,
     /// Of a flow.
     pub id: Scalar<'t>,
-    pub args: Option<Args<'t>>,
+    /// Boxed, since an event is moved many times as it is read.
+    pub args: Option<Box<Args<'t>>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -76,7 +77,7 @@ impl JsonEvent<'_> {
 impl Args<'_> {
     pub fn launch_shape(&self) -> Option<Grid> {
         let size = |list: Raw<'_>| {
-            let mut sides = list?.get().trim_matches(['[', ']']).split(',');
+            let mut sides = list?.get().trim_matches(['[', ']']).split([',']);
             sides.try_fold(1i64, |size, side| size.checked_mul(side.trim_ascii().parse().ok()?))
         };
         launch_shape(
@@ -112,8 +113,8 @@ pub(super) fn nanos(raw: Raw<'_>) -> Option<Nanos> {
 pub(super) fn flow_length(text: &str) -> Option<usize> {
     let phase =
         text.strip_prefix('{')?.trim_ascii_start().strip_prefix("\"ph\":")?.trim_ascii_start();
-    let end =
-        (phase.starts_with("\"f\"") || phase.starts_with("\"s\"")).then(|| text.find('}'))??;
+    let end = (phase.starts_with("\"f\"") || phase.starts_with("\"s\""))
+        .then(|| memchr::memchr(b'}', text.as_bytes()))??;
     let inside = &text.as_bytes()[1..end];
     let (is_in_text, is_odd) = inside.iter().fold((0, 0), |(quotes, odd), &byte| {
         (quotes ^ u8::from(byte == b'"'), odd | u8::from(byte == b'{') | u8::from(byte == b'\\'))

@@ -234,7 +234,7 @@ impl Reader {
         }
         let (title, end, no_args) = (text(event.name)?, start + nanos(event.dur)?, Args::default());
         let (args, thread) =
-            (event.args.as_ref().unwrap_or(&no_args), HostThread(process, event.lane()));
+            (event.args.as_deref().unwrap_or(&no_args), HostThread(process, event.lane()));
         // ROCm writes 0 where it has lost the id.
         let correlation = |field: &Scalar<'_>| {
             field.id().filter(|&id| id != 0).map(|id| Correlation(process, id))

@@ -67,12 +67,12 @@ pub(super) fn probes(units: &Units) -> Result<Vec<Scenario>, Error> {
         ("graph-one".to_owned(), 1, finished(graph(units, 1, 10, |_| None))),
         ("graph-chain".to_owned(), 1, finished(graph(units, 40, 3, |own| own.checked_sub(1)))),
         ("graph-roots".to_owned(), 1, finished(graph(units, 8, 10, |_| None))),
-        (
-            "function".to_owned(),
-            1,
-            repeat(16, &format!("{}, {}", kernel("0", 1, 32, 100, ""), function(0, 20))),
-        ),
     ];
+    // The longer that the driver's thread has slept, the later it wakes.
+    for us in [100, 300, 900] {
+        let steps = format!("{}, {}", kernel("0", 1, 32, us, ""), function(0, 20));
+        all.push((format!("function-{us}"), 1, repeat(12, &steps)));
+    }
     // A small buffer stays in the host's cache and is copied faster, so the large ones must outvote those.
     for kib in [64, 256, 1 << 10, 2 << 10, 4 << 10, 8 << 10, 16 << 10, 32 << 10] {
         for kind in ["Write", "Read"] {

@@ -32,6 +32,12 @@ impl Losses {
         }
     }
 
+    /// The mean over its units, up to the end of a run that it outlasts.
+    pub fn lost_by(&mut self, end: Time) -> Duration {
+        self.close(end);
+        Duration::from_ns_f64(self.totals.iter().map(|(_, ps)| ps).sum::<f64>() / 1e3)
+    }
+
     /// Shares out what the kernel has really lost, which is that of its slowest units and not the mean.
     pub fn into_slowdowns(
         mut self,

@@ -318,8 +318,16 @@ impl Dispatcher {
         (skipped > 0).then_some(())
     }
 
-    /// With the ends that they would have if nothing changed.
-    pub fn report_running(&mut self, sink: &mut impl Sink) {
+    /// What they have lost so far, and the ends that their groups would have if nothing changed.
+    pub fn report_running(&mut self, end: Time, sink: &mut impl Sink) {
+        for own in self.timed.running.iter_mut().filter(|own| self.kernels[own.slot].hang.is_none())
+        {
+            let mut losses = std::mem::replace(&mut own.losses, Losses::new(end));
+            let lost = losses.lost_by(end).min(end.since(own.started));
+            losses
+                .into_slowdowns(own.command, end, lost)
+                .for_each(|lost| sink.slowed(own.command, lost));
+        }
         for own in self.timed.running.iter().filter(|_| self.log_placement) {
             let active = &self.kernels[own.slot];
             if let Demand::Groups(_) = active.kernel.demand {
