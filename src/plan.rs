@@ -32,7 +32,7 @@ pub(crate) struct Plan {
     attributes: AttributeTable,
     /// For each of those.
     costs: Vec<Costs>,
-    /// What single passes have added to the program's descriptors.
+    /// The program's, and then those that single passes have added.
     descriptors: Vec<Descriptor>,
     has_legacy: bool,
 }
@@ -101,7 +101,7 @@ impl Plan {
             has_faults: false,
             attributes: program.attributes.clone(),
             costs: Vec::new(),
-            descriptors: Vec::new(),
+            descriptors: program.descriptors.clone(),
             has_legacy: false,
             program,
         };
@@ -236,21 +236,17 @@ impl Plan {
     #[inline(always)]
     pub fn add_descriptor(&mut self, descriptor: Descriptor) -> DescriptorId {
         self.descriptors.push(descriptor);
-        DescriptorId((self.program.descriptors.len() + self.descriptors.len() - 1) as u32)
+        DescriptorId(self.descriptors.len() as u32 - 1)
     }
 
     #[inline(always)]
     pub fn descriptor(&self, DescriptorId(id): DescriptorId) -> &Descriptor {
-        let fixed = &self.program.descriptors;
-        match (id as usize).checked_sub(fixed.len()) {
-            None => &fixed[id as usize],
-            Some(added) => &self.descriptors[added],
-        }
+        &self.descriptors[id as usize]
     }
 
     /// In order of their ids.
     pub fn descriptors(&self) -> impl Iterator<Item = &Descriptor> {
-        self.program.descriptors.iter().chain(&self.descriptors)
+        self.descriptors.iter()
     }
 
     #[inline(always)]

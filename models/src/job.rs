@@ -75,32 +75,31 @@ pub enum TimeOf {
 
 /// The shares of the device's peak compute and peak memory bandwidth that a kernel uses when alone.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[repr(align(4))]
-pub struct Load {
-    compute: u16,
-    memory: u16,
-}
+pub struct Load(
+    /// Compute in the upper half and memory in the lower, since it is copied and tested with every kernel.
+    u32,
+);
 
 impl Load {
     /// Of a kernel that contends only for room.
-    pub const NONE: Self = Self { compute: 0, memory: 0 };
+    pub const NONE: Self = Self(0);
     const PEAK: f64 = 10_000.0;
 
     /// To the nearest ten-thousandth.
     pub fn new(compute: Share, memory: Share) -> Self {
         let [compute, memory] =
-            [compute, memory].map(|own| (own.fraction() * Self::PEAK + 0.5) as u16);
-        Self { compute, memory }
+            [compute, memory].map(|own| (own.fraction() * Self::PEAK + 0.5) as u32);
+        Self(compute << 16 | memory)
     }
 
     /// From 0 to 1.
     pub fn compute(self) -> f64 {
-        f64::from(self.compute) / Self::PEAK
+        f64::from(self.0 >> 16) / Self::PEAK
     }
 
     /// From 0 to 1.
     pub fn memory(self) -> f64 {
-        f64::from(self.memory) / Self::PEAK
+        f64::from(self.0 & 0xffff) / Self::PEAK
     }
 }
 

@@ -41,6 +41,8 @@ pub(crate) struct RankedJobs {
     others: PriorityQueue<Precedence, (CommandId, u32)>,
 }
 
+// A plain tag is quicker to test than one hidden in a field.
+#[repr(u8)]
 pub(crate) enum ReadyQueue {
     Ranked(RankedJobs),
     Custom(Box<dyn Policy>),

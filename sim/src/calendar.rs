@@ -8,6 +8,8 @@ use crate::{Chooser, PriorityQueue, Time};
 #[derive(Debug)]
 pub struct Calendar<E> {
     now: Time,
+    /// The time of the earliest event, or [`Time::MAX`]. It is asked for far more often than it changes.
+    next: Time,
     scheduled: u64,
     events: PriorityQueue<Ticket, E>,
 }
@@ -54,7 +56,7 @@ impl PartialOrd for Ticket {
 
 impl<E> Default for Calendar<E> {
     fn default() -> Self {
-        Self { now: Time::ZERO, scheduled: 0, events: PriorityQueue::default() }
+        Self { now: Time::ZERO, next: Time::MAX, scheduled: 0, events: PriorityQueue::default() }
     }
 }
 
@@ -73,7 +75,7 @@ impl<E: Copy> Calendar<E> {
     pub fn schedule(&mut self, at: Time, event: E) -> Ticket {
         assert!(at >= self.now, "an event was scheduled in the past");
         let ticket = Ticket { at, sequence: self.scheduled };
-        self.scheduled += 1;
+        (self.next, self.scheduled) = (self.next.min(at), self.scheduled + 1);
         self.events.push(ticket, event);
         ticket
     }
@@ -81,18 +83,24 @@ impl<E: Copy> Calendar<E> {
     /// Removes an event that has not yet left.
     pub fn cancel(&mut self, ticket: Ticket) {
         self.events.remove(ticket);
+        self.find_next();
+    }
+
+    #[inline(always)]
+    fn find_next(&mut self) {
+        self.next = self.events.peek().map_or(Time::MAX, |(ticket, _)| ticket.at);
     }
 
     /// The time of the earliest event.
     #[inline]
     pub fn next_time(&self) -> Option<Time> {
-        self.events.peek().map(|(ticket, _)| ticket.at)
+        (self.next < Time::MAX).then_some(self.next)
     }
 
     /// Whether any event is left at the current instant.
     #[inline(always)]
     pub fn has_due(&self) -> bool {
-        self.events.peek().is_some_and(|(ticket, _)| ticket.at == self.now)
+        self.next == self.now
     }
 
     /// The time of the earliest event but these, which must be in ascending order.
@@ -109,7 +117,9 @@ impl<E: Copy> Calendar<E> {
         if !self.has_due() {
             return None;
         }
-        chooser.take(&mut self.events, move |ticket| ticket.at == now).map(|(_, event)| event)
+        let due = chooser.take(&mut self.events, move |ticket| ticket.at == now);
+        self.find_next();
+        due.map(|(_, event)| event)
     }
 
     /// Moves the clock.
@@ -118,7 +128,7 @@ impl<E: Copy> Calendar<E> {
     /// If that would go backwards or pass an event.
     #[inline]
     pub fn advance_to(&mut self, time: Time) {
-        assert!(self.now <= time && self.next_time().is_none_or(|next| time <= next));
+        assert!(self.now <= time && time <= self.next);
         self.now = time;
     }
 }

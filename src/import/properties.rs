@@ -1,12 +1,13 @@
 //! The GPU that a trace was recorded on, as a device for the what-ifs that bring its kernels together.
 
 use cmdsim_models::spec::{Preset, Spec};
+use foldhash::HashMap;
 
+use super::scalar::Scalar;
 use crate::device::Device;
 
 /// What a profiler says of a GPU. It leaves out what it does not know.
-#[derive(Clone, Debug, Default, serde::Deserialize)]
-#[serde(default, rename_all = "camelCase")]
+#[derive(Clone, Debug, Default)]
 pub(super) struct GpuProperties {
     pub id: i64,
     pub name: String,
@@ -61,6 +62,23 @@ const BORROWED: [&str; 6] = [
 ];
 
 impl GpuProperties {
+    /// From an entry of a PyTorch trace's `deviceProperties`.
+    pub fn from_json(fields: &HashMap<String, Scalar<'_>>) -> Self {
+        let figure = |key: &str| fields.get(key)?.id()?.try_into().ok();
+        Self {
+            id: fields.get("id").and_then(Scalar::id).unwrap_or(0),
+            name: fields.get("name").map(|name| name.text().into_owned()).unwrap_or_default(),
+            compute_major: figure("computeMajor").unwrap_or(0),
+            compute_minor: figure("computeMinor").unwrap_or(0),
+            num_sms: figure("numSms"),
+            warp_size: figure("warpSize"),
+            max_threads_per_multiprocessor: figure("maxThreadsPerMultiprocessor"),
+            regs_per_multiprocessor: figure("regsPerMultiprocessor"),
+            shared_mem_per_multiprocessor: figure("sharedMemPerMultiprocessor"),
+            shared_mem_per_block: figure("sharedMemPerBlock"),
+        }
+    }
+
     pub fn peaks(&self) -> Option<Peaks> {
         let name = format!("{}$", self.name);
         let (_, [bytes, half, single]) =

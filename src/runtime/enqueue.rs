@@ -39,7 +39,7 @@ impl Newcomer {
 
 impl Runtime<'_> {
     /// Begins the call. The thread's `events` are the wait list.
-    #[inline(always)]
+    #[inline(never)]
     pub(super) fn begin_enqueue(&mut self, id: ThreadId, descriptor: DescriptorId) {
         let (now, thread) = (self.clock.calendar.now(), &mut self.host[id]);
         (thread.called, thread.called_instant) = (now, self.clock.recorder.now());
@@ -105,8 +105,8 @@ impl Runtime<'_> {
     ///
     /// Where the flush is eager and no callback, observer or failure has to be looked at, the command goes
     /// straight to `Submitted`.
-    #[inline(never)]
-    pub(super) fn enqueue(&mut self, thread: ThreadId, descriptor_id: DescriptorId, returns: bool) {
+    #[inline(always)]
+    fn enqueue(&mut self, thread: ThreadId, descriptor_id: DescriptorId, returns: bool) {
         let descriptor = self.plan.descriptor(descriptor_id);
         let (queue_id, costs) = (descriptor.queue, self.plan.costs(descriptor));
         let queue = &mut self.queues[queue_id.index()];
@@ -139,6 +139,17 @@ impl Runtime<'_> {
         if blockers.are_gone() {
             self.release_when_due(id);
         }
+    }
+
+    /// For a call that has taken time. This keeps a second copy of `enqueue` out of the event loop.
+    #[inline(never)]
+    pub(super) fn enqueue_after_cost(
+        &mut self,
+        thread: ThreadId,
+        descriptor: DescriptorId,
+        returns: bool,
+    ) {
+        self.enqueue(thread, descriptor, returns);
     }
 
     #[inline(never)]

@@ -24,7 +24,8 @@ impl Trace {
         let (plan, rows) = (&self.plan, &self.records.rows);
         let nodes: Vec<GraphNode> =
             plan.descriptors().map(|descriptor| self.node(descriptor)).collect();
-        let mut paths = vec![Duration::ZERO; rows.len()];
+        // Plain zeros come from the allocator without being written.
+        let mut paths: Vec<_> = vec![0; rows.len()].into_iter().map(Duration::from_ps).collect();
         // For each queue, the longest path of the later commands that wait for all of it.
         let mut behind = vec![Duration::ZERO; plan.queues.len()];
         let mut edges = &self.edges.0[..];

@@ -22,16 +22,16 @@ fn the_h100_preset_predicts_its_measurements() {
 }
 
 #[test]
-fn the_h100_preset_predicts_real_kernels_side_by_side() {
+fn the_presets_predict_real_kernels_side_by_side() {
     for (set, count, mean, worst) in [
-        ("varied", 36, 7.0, 25.0),
-        ("filling", 180, 4.0, 35.0),
-        ("sharing", 88, 10.0, 65.0),
-        ("mixed", 60, 10.5, 40.0),
-        ("unseen", 60, 11.0, 90.0),
+        ("h100-kernels/varied", 36, 7.0, 25.0),
+        ("h100-kernels/filling", 180, 4.0, 35.0),
+        ("h100-kernels/sharing", 88, 10.0, 65.0),
+        ("h100-kernels/mixed", 60, 10.5, 40.0),
+        ("h100-kernels/unseen", 60, 11.0, 90.0),
+        ("h200-kernels", 60, 12.0, 60.0),
     ] {
-        let report =
-            json(&Folder::new().ok(&format!("compare @tests/data/h100-kernels/{set} --json")));
+        let report = json(&Folder::new().ok(&format!("compare @tests/data/{set} --json")));
         let errors = ["mean", "max"]
             .map(|which| report[format!("{which}_makespan_error_pct")].as_f64().unwrap());
         assert!(

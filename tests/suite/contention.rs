@@ -218,7 +218,7 @@ fn two_kernels(gpu: &str, name: &str, operator: &str, inputs: &str, shape: &str)
         )
     });
     format!(
-        r#"{{"deviceProperties": [{{"id": 0, "name": "{gpu}", "computeMajor": 9, "computeMinor": 0, "numSms": 20}}],
+        r#"{{"deviceProperties": [{{"id": 0, "name": "{gpu}", "computeMajor": 9, "computeMinor": 0, "numSms": 20.0}}],
         "traceEvents": [{}]}}"#,
         events.join(",")
     )
@@ -271,6 +271,8 @@ fn a_second_stream_gains_what_the_traces_own_gpu_has_room_for_and_doubts_are_sai
         )
     };
     assert_eq!(overlapped(H100, FILLS_20_UNITS), (200, "[]".to_owned()));
+    let rewritten = r#""grid": [10.0, 4.0, 1.0], "block": ["32", "32", "1"],"#;
+    assert_eq!(overlapped(H100, rewritten), (200, "[]".to_owned()));
     let (span, _) = overlapped(H100, r#""grid": [10, 1, 1], "block": [1024, 1, 1],"#);
     assert!(span < 130, "each has ten units of its own, yet they take {span} µs");
     assert_has(&overlapped(H100, "").1, &["2 of the 2 kernels came with no launch shape"]);

@@ -118,7 +118,7 @@ impl Dispatcher {
         let (command, hang, run) = (job.id, job.hang, KernelRun::Waiting);
         let slot =
             self.kernels.insert(ActiveKernel { command, kernel: *kernel, in_task, hang, run });
-        let contends = kernel.demand != Demand::Share(Share::NONE);
+        let contends = !matches!(kernel.demand, Demand::Share(Share::NONE));
         if contends {
             let duration = || self.spec.solo_time(&self.kernels[slot].kernel);
             self.ready.push(job, in_task.unwrap_or(0), slot, duration, sink);

@@ -102,26 +102,22 @@ impl Usage {
             let DescriptorUse { runs_on, engine, queue, finished } =
                 &mut descriptor_uses[command.descriptor.0 as usize];
             let (start, end) = (command.started, command.finished.min(trace.end));
+            if let RunsOn::Nothing = runs_on {
+                continue;
+            }
+            *finished += u32::from(command.state == State::Finished);
             let own = &mut engines[engine.index()];
-            let mut count = || {
-                *finished += u32::from(command.state == State::Finished);
-                own.commands += 1;
-                own.busy.add(start, end);
-            };
+            own.commands += 1;
+            own.busy.add(start, end);
             match runs_on {
-                RunsOn::Nothing => continue,
-                RunsOn::DriverThread => {
-                    count();
-                    continue;
-                }
-                RunsOn::CopyEngine => transfers.add(start, end),
                 RunsOn::Units => {
                     together.add(start, end.min(kernels.reach));
                     kernels.add(start, end);
                     serialisations.add(trace, id, *queue, start, command.finished);
                 }
+                RunsOn::CopyEngine => transfers.add(start, end),
+                RunsOn::Nothing | RunsOn::DriverThread => continue,
             }
-            count();
             first_start = first_start.min(start);
             device.add(start, end);
             longest.add(end.since(start), id);

@@ -78,7 +78,11 @@ impl Args<'_> {
     pub fn launch_shape(&self) -> Option<Grid> {
         let size = |list: Raw<'_>| {
             let mut sides = list?.get().trim_matches(['[', ']']).split([',']);
-            sides.try_fold(1i64, |size, side| size.checked_mul(side.trim_ascii().parse().ok()?))
+            sides.try_fold(1i64, |size, side| {
+                size.checked_mul(
+                    side.trim_ascii().trim_matches('"').trim_end_matches(".0").parse().ok()?,
+                )
+            })
         };
         launch_shape(
             [self.grid, self.block].map(size),

@@ -109,8 +109,10 @@ impl EventSink for Reader {
     fn field(&mut self, key: &str, value: &RawValue) {
         if key == "deviceProperties" {
             // A replay needs none of this, so it may be missing.
-            let gpus: Vec<GpuProperties> = serde_json::from_str(value.get()).unwrap_or_default();
-            self.recording.gpus.extend(gpus.into_iter().map(|gpu| (gpu.id, gpu)));
+            let gpus: Vec<_> = serde_json::from_str(value.get()).unwrap_or_default();
+            self.recording
+                .gpus
+                .extend(gpus.iter().map(GpuProperties::from_json).map(|gpu| (gpu.id, gpu)));
         }
     }
 

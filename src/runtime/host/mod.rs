@@ -85,7 +85,7 @@ impl Runtime<'_> {
                 None => next_call(self, id)?,
                 Some(&Action::Enqueue { descriptor, returns }) => {
                     thread.actions.pop();
-                    self.enqueue(id, descriptor, returns);
+                    self.enqueue_after_cost(id, descriptor, returns);
                 }
                 Some(_) => self.take_action(id),
             }
