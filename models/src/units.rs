@@ -71,18 +71,18 @@ impl Units {
         grid.groups.div_ceil(self.groups_at_once(grid).max(1))
     }
 
-    /// Both are 0 where units have no splits.
+    /// The split that a kernel needs and the one that it asks for. Both are 0 where units have no splits.
     pub(crate) fn split(&self, grid: &Grid) -> KernelSplit {
         /// Going by which kernels join which on an H100, the driver leaves room for this many times the groups.
         const SLACK: u32 = 3;
         let (need, splits) = (self.footprint(grid), self.splits.sizes());
         let (groups, each) = (self.capacity().holds(need), need.0[2]);
+        let holding = |bytes: u32| {
+            splits.iter().find(|&&split| split >= bytes).or(splits.last()).copied().unwrap_or(0)
+        };
         let roomy = (SLACK * groups).min(self.groups).saturating_mul(each);
-        let [least, chosen] = [0, roomy.min(self.local_memory / 2)].map(|floor| {
-            let holds_all = |&&split: &&u32| split >= floor.max(groups * each);
-            splits.iter().find(holds_all).or(splits.last()).copied().unwrap_or(0)
-        });
-        KernelSplit { least, chosen }
+        let least = holding(groups * each);
+        KernelSplit { least, chosen: holding(roomy.min(self.local_memory / 2)).max(least) }
     }
 
     /// How long each group of a timed kernel runs at the full rate, but for the last ones, which take what this

@@ -1,8 +1,8 @@
 //! Timed kernels, whose groups each run at a rate of their own.
 
-use cmdsim_models::spec::PlacementRule;
 use std::collections::BTreeMap;
 
+use cmdsim_models::spec::PlacementRule;
 use cmdsim_models::{Demand, Grid, Load};
 use cmdsim_sim::{Duration, Time};
 

@@ -9,7 +9,7 @@ use serde::Serialize;
 use crate::analysis::path::{Segment, is_unexplained};
 use crate::analysis::report::{Ns, percent, table};
 use crate::analysis::tree::{TreeNode, tree};
-use crate::input::{printable, shorten};
+use crate::input::{Error, printable, shorten};
 use crate::program::range::RangeKind;
 use crate::scenario::Scenario;
 use crate::trace::Trace;
@@ -44,17 +44,20 @@ impl Blame {
         let titles = Titles::of(&trace.program);
         let nodes = tree(&trace.program, &trace.step_times(&known)).into_par_iter().map(
             |TreeNode { name, kind, depth, times }| {
-                let halves = [WhatIf::scale_work, WhatIf::scale];
                 let pattern = titles.pattern_for(name);
-                // A host function is the host's time, but a command.
-                let tries = &halves[usize::from(times.gpu_path.times(2) > times.path)..];
-                let (what_if, after) = (tries.iter().filter(|_| trace.reached_its_end()))
-                    .find_map(|halve| {
-                        let what_if = halve(&pattern, 0.5).ok()?;
-                        let after = scenario.with_what_if(&what_if).ok()?.run().ok()?;
-                        Some((what_if, after))
-                    })
-                    .unzip();
+                let simulate = |what_if: Result<WhatIf, Error>| {
+                    let what_if = what_if.ok().filter(|_| trace.reached_its_end())?;
+                    let after = scenario.with_what_if(&what_if).ok()?.run().ok()?;
+                    Some((what_if, after))
+                };
+                let halve_commands = || simulate(WhatIf::scale(&pattern, 0.5));
+                let halved = if times.gpu_path.times(2) > times.path {
+                    halve_commands()
+                } else {
+                    // A host function is the host's time, but a command.
+                    simulate(WhatIf::scale_work(&pattern, 0.5)).or_else(halve_commands)
+                };
+                let (what_if, after) = halved.unzip();
                 BlamedNode {
                     name: name.to_owned(),
                     kind,

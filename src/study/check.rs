@@ -78,21 +78,8 @@ impl Scenario {
             findings.extend(diagnostics.map(|diagnostic| Finding { kind, diagnostic }));
         };
         add(FindingKind::Race, &mut order.races().map(|found| race(&trace, found)));
-        // A graph's waits are partly the compiler's own, and cost its launch nothing.
-        let is_in_graph = |step: StepId| matches!(&self.program.steps[step.index()], Step::Command(command) if self.program.attributes_of(command).graph.is_some());
         add(FindingKind::NeverSignalled, &mut never_signalled(&trace));
-        add(
-            FindingKind::RedundantWait,
-            &mut order.redundant_waits().into_iter().filter(|&(step, _)| !is_in_graph(step)).map(
-                |(step, event)| {
-                    let name = shorten(&trace.name_of(event), 60);
-                    let fault = self.program[step]
-                        .place
-                        .fault(format!("redundant wait: {name} is already sure to have ended"));
-                    fault.help("queue order or another wait implies this one, so it can go")
-                },
-            ),
-        );
+        add(FindingKind::RedundantWait, &mut redundant_waits(&trace, &order));
         add(FindingKind::SharedChannel, &mut shared_channel(&trace).into_iter());
         let cut = Place::NOWHERE.fault(format!("only the run up to {} was checked", trace.end));
         let cut = (trace.outcome == Outcome::Stopped)
@@ -167,6 +154,23 @@ fn race(trace: &Trace, Race(a, b): Race<'_>) -> Fault {
             (None, _) => "name the earlier command, and add it to this one's `after`".to_owned(),
         },
     )
+}
+
+fn redundant_waits(trace: &Trace, order: &HappensBefore<'_>) -> impl Iterator<Item = Fault> {
+    let program = &trace.program;
+    // A graph's waits are partly the compiler's own, and cost its launch nothing.
+    let is_in_graph = |step: StepId| match &program.steps[step.index()] {
+        Step::Command(command) => program.attributes_of(command).graph.is_some(),
+        _ => false,
+    };
+    let waits = order.redundant_waits().into_iter().filter(move |&(step, _)| !is_in_graph(step));
+    waits.map(|(step, event)| {
+        let name = shorten(&trace.name_of(event), 60);
+        let fault = program[step]
+            .place
+            .fault(format!("redundant wait: {name} is already sure to have ended"));
+        fault.help("queue order or another wait implies this one, so it can go")
+    })
 }
 
 fn never_signalled(trace: &Trace) -> impl Iterator<Item = Fault> {

@@ -217,7 +217,7 @@ impl<'t> Command<'t> {
         self.trace.slowdowns.get(&self.id).map_or(&[], Vec::as_slice)
     }
 
-    /// How much longer that was, or has been so far.
+    /// How much longer it ran than it does alone, or has so far if it still runs.
     pub(crate) fn time_lost(&self) -> Duration {
         // The kernels of a task lose their time side by side.
         let all: Duration = self.slowdowns().iter().map(|slowdown| slowdown.lost).sum();

@@ -67,8 +67,6 @@ impl EngineSet {
 }
 
 #[allow(clippy::large_enum_variant, reason = "there are few engines, and they are used constantly")]
-// A plain tag is quicker to test than one hidden in a field.
-#[repr(u8)]
 enum Engine {
     Compute(Dispatcher),
     Copy(CopyEngine),

@@ -101,7 +101,7 @@ fields! {
     units.registers: Whole(1, 1 << 30), "registers of a unit";
     units.local_memory: MEMORY, "local (shared) memory of a unit";
     units.reserve: MEMORY, "local memory that each group takes beyond what it asks";
-    units.splits: Plain, "sizes of local memory that a unit can be set to; a kernel with a load waits for a unit that is set to too little to drain";
+    units.splits: Plain, "sizes of local memory that a unit can be set to; if a kernel with a load needs more, the unit must drain first";
     units.turnaround: Plain, "from a group's end until its room can be used again";
     units.staggered: Plain, "a wave's groups end one by one, so a waiting kernel takes room as it frees up, not by `placement`";
     units.crowd: Optional(Whole(1, 1 << 16)), "groups of a wave that a unit starts at once";

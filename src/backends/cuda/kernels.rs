@@ -286,12 +286,15 @@ impl Kernels {
         }
         let (busy, part) =
             (self.try_plan(plan)?.1, load.memory() / (load.compute() + load.memory()));
+        if busy >= plan.time {
+            return Ok(0.0);
+        }
         let goal = busy.as_ns_f64() * (1.0 - part) + plan.time.as_ns_f64() * part;
         let by_time =
             plan.time.as_ns_f64() / f64::from(self.units.waves(&plan.grid)) / LEAST_ROUND_NS;
         let by_bytes = plan.bytes / f64::from(plan.grid.groups) / LEAST_ROUND_BYTES;
         let (mut low, mut high) = (0.0, by_time.min(by_bytes));
-        for _ in (0..HALVINGS).filter(|_| busy < plan.time) {
+        for _ in 0..HALVINGS {
             let least_rounds = (low + high) / 2.0;
             let (_, taken) = self.try_plan(WorkPlan { least_rounds, ..plan })?;
             if taken.as_ns_f64() <= goal { low = least_rounds } else { high = least_rounds }

@@ -79,9 +79,7 @@ impl Args<'_> {
         let size = |list: Raw<'_>| {
             let mut sides = list?.get().trim_matches(['[', ']']).split([',']);
             sides.try_fold(1i64, |size, side| {
-                size.checked_mul(
-                    side.trim_ascii().trim_matches('"').trim_end_matches(".0").parse().ok()?,
-                )
+                size.checked_mul(Scalar::Text(side.trim_ascii().trim_matches('"').into()).id()?)
             })
         };
         launch_shape(

@@ -73,7 +73,7 @@ pub(super) fn probes(units: &Units) -> Result<Vec<Scenario>, Error> {
         let steps = format!("{}, {}", kernel("0", 1, 32, us, ""), function(0, 20));
         all.push((format!("function-{us}"), 1, repeat(12, &steps)));
     }
-    // A small buffer stays in the host's cache and is copied faster, so the large ones must outvote those.
+    // The host copies a small buffer faster, so the large ones must outvote those.
     for kib in [64, 256, 1 << 10, 2 << 10, 4 << 10, 8 << 10, 16 << 10, 32 << 10] {
         for kind in ["Write", "Read"] {
             // The work afterwards shows when the call returned.

@@ -36,9 +36,9 @@ struct Running {
     settled: Vec<u32>,
     /// If it has a load.
     split: Option<KernelSplit>,
-    /// Each unit's split when it first came there. Real groups end one by one, so between its waves a unit does
-    /// not drain.
-    found: Vec<Option<u32>>,
+    /// For each unit that it has run on, the split that it found or set there. It may always come back, since real
+    /// groups end one by one and so never drain a unit between their waves.
+    split_on: Vec<Option<u32>>,
     losses: Losses,
 }
 
@@ -69,15 +69,15 @@ impl TimedKernels {
     /// What a unit is set to until it drains.
     fn split_of(&self, unit: UnitId) -> Option<u32> {
         let there = self.running.iter().filter(|other| other.contender.groups[unit.index()] > 0);
-        there.filter_map(|other| other.found[unit.index()]).max()
+        there.filter_map(|other| other.split_on[unit.index()]).max()
     }
 
     /// Notes the split of each unit that a kernel comes to for the first time.
     fn note_splits(&mut self, position: usize, groups: &Reservation) {
         let Some(split) = self.running[position].split else { return };
         for &(unit, _) in &groups.counts {
-            if self.running[position].found[unit.index()].is_none() {
-                self.running[position].found[unit.index()] =
+            if self.running[position].split_on[unit.index()].is_none() {
+                self.running[position].split_on[unit.index()] =
                     self.split_of(unit).or(Some(split.chosen));
             }
         }
@@ -164,7 +164,7 @@ impl Dispatcher {
         });
         let closed = split.into_iter().flat_map(|split| {
             units.clone().filter(move |&unit| {
-                own.is_none_or(|own| own.found[unit.index()].is_none())
+                own.is_none_or(|own| own.split_on[unit.index()].is_none())
                     && timed.split_of(unit).is_some_and(|set| set < split.least)
             })
         });
@@ -205,7 +205,7 @@ impl Dispatcher {
             ),
             settled: Vec::new(),
             split: self.split(kernel),
-            found: vec![None; self.spec.count as usize],
+            split_on: vec![None; self.spec.count as usize],
             losses: Losses::new(now),
         }
     }
