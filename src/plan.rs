@@ -3,15 +3,16 @@
 
 use std::sync::Arc;
 
-use cmdsim_models::spec::{Flush, Latency, OutOfOrder, Spec};
-use cmdsim_models::{ContextId, Direction, QueueId, Routes, Topology, Work};
+use cmdsim_models::spec::{Flush, Latency, OutOfOrder, Preemption, Spec};
+use cmdsim_models::{ContextId, Direction, QueueId, Routes, Tenancy, Topology, Work};
 use cmdsim_sim::{Duration, Time};
+use foldhash::HashSet;
 
 use crate::device::Device;
-use crate::program::Program;
 use crate::program::command::{
     AttributeTable, Attributes, AttributesId, CommandKind, Descriptor, DescriptorId, GraphRole,
 };
+use crate::program::{Program, Queue};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Plan {
@@ -19,6 +20,8 @@ pub(crate) struct Plan {
     pub spec: Spec,
     pub flush: Flush,
     pub topology: Topology,
+    /// For each queue; empty if the GPU needs no scheduler, since nothing divides it or stops a kernel.
+    pub tenancies: Vec<Tenancy>,
     pub queues: Vec<QueuePlan>,
     /// Queues that a thread flushes, and keeps refilling, whatever it waits for.
     pub flushed_by_every_wait: Vec<QueueId>,
@@ -34,7 +37,7 @@ pub(crate) struct Plan {
     costs: Vec<Costs>,
     /// The program's, and then those that single passes have added.
     descriptors: Vec<Descriptor>,
-    has_legacy: bool,
+    with_legacy: HashSet<ContextId>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -49,6 +52,8 @@ pub(crate) struct QueuePlan {
     pub partner: Option<QueueId>,
     pub priority: i32,
     pub context: ContextId,
+    /// Its position among the queues of that context, which picks its channel.
+    pub in_context: QueueId,
     pub routes: Routes,
 }
 
@@ -92,7 +97,8 @@ impl Plan {
         let mut plan = Self {
             spec: spec.clone(),
             flush: program.flush.filter(|_| !is_set).unwrap_or(spec.flush),
-            topology: Topology::single(spec),
+            topology: Topology::single(spec, program.contexts.len()),
+            tenancies: Vec::new(),
             queues: Vec::new(),
             flushed_by_every_wait: Vec::new(),
             has_gaps: !(gap + graph_gap + host_function + cross_queue + scan + handover + signal)
@@ -102,27 +108,58 @@ impl Plan {
             attributes: program.attributes.clone(),
             costs: Vec::new(),
             descriptors: program.descriptors.clone(),
-            has_legacy: false,
+            with_legacy: HashSet::default(),
             program,
         };
         plan.lower_attributes();
+        let (program, usual) = (&plan.program, [Queue::named("")]);
+        // A `Context` has yet to make its queues.
+        let queues = if program.queues.is_empty() { &usual } else { &program.queues[..] };
+        let is_special = |queue: &Queue| {
+            queue.partition.is_some()
+                || queue.preemption.unwrap_or(spec.preemption) != Preemption::Group
+        };
+        if plan.has_turns()
+            || program.size.has_spins
+            || device.policy.is_some()
+            || queues.iter().any(is_special)
+        {
+            plan.tenancies = queues.iter().map(|queue| program.tenancy(queue, spec)).collect();
+        }
         plan
+    }
+
+    /// Whether several contexts take turns.
+    #[inline]
+    pub fn has_turns(&self) -> bool {
+        self.topology.contexts() > 1
+    }
+
+    pub fn tenancy(&self, queue: QueueId) -> Tenancy {
+        self.program.tenancy(&self.program[queue], &self.spec)
     }
 
     /// Takes on the program's queues that are new since the last call, and returns the first that changed.
     pub fn lower_queues(&mut self) -> usize {
         let (queues, driver) = (&self.program.queues, &self.spec.driver);
         // A `Context` can make its legacy queue after others.
-        if queues[self.queues.len()..].iter().any(|queue| queue.legacy) {
-            (self.has_legacy, self.queues) = (true, Vec::new());
+        for queue in queues[self.queues.len()..].iter().filter(|queue| queue.legacy) {
+            self.with_legacy.insert(queue.context);
+            self.queues.clear();
         }
         let first = self.queues.len();
+        let mut counts = vec![0; self.topology.contexts()];
+        // Only a `Context` adds queues later, and it has one context.
+        counts[0] = first as u32;
         let flushes_at_once = self.flush == Flush::Eager && !driver.parks_commands;
         self.queues.extend(queues[first..].iter().map(|queue| {
+            counts[queue.context.index()] += 1;
             let in_order = !queue.out_of_order || driver.out_of_order != OutOfOrder::Native;
             let legacy = match queue.legacy {
                 true => LegacyRole::Legacy,
-                false if self.has_legacy && !queue.non_blocking => LegacyRole::Blocking,
+                false if self.with_legacy.contains(&queue.context) && !queue.non_blocking => {
+                    LegacyRole::Blocking
+                }
                 false => LegacyRole::None,
             };
             QueuePlan {
@@ -136,6 +173,7 @@ impl Plan {
                 partner: queue.parent,
                 priority: queue.priority,
                 context: queue.context,
+                in_context: QueueId(counts[queue.context.index()] - 1),
                 routes: self.topology.routes(queue.context),
             }
         }));

@@ -6,7 +6,7 @@
 //! which had long waits already. Slower kernels ask for less, and the wait settles where the two agree.
 
 use crate::spec::{Contention, PlacementRule, Units};
-use crate::{Demand, Kernel};
+use crate::{Demand, Kernel, MigInstance};
 
 /// The wait for a resource, as a multiple of the wait when it is idle.
 #[derive(Clone, Copy, Debug)]
@@ -83,6 +83,8 @@ pub(crate) struct Contender {
     on_fullest: u32,
     compute: Claim,
     memory: Claim,
+    /// It contends for memory only with the kernels of the same one.
+    pub instance: Option<MigInstance>,
     /// For each unit: its groups there, and how much the unit's compute stretches them.
     pub groups: Vec<u32>,
     pub compute_stretch: Vec<f64>,
@@ -92,17 +94,19 @@ pub(crate) struct Contender {
 }
 
 impl Contender {
-    /// A kernel with a share counts as one group on each unit.
+    /// A kernel with a share counts as one group on each of `width` units.
     pub fn new(
         kernel: &Kernel,
         units: &Units,
+        width: u32,
+        instance: Option<MigInstance>,
         placement: PlacementRule,
         spec: &Contention,
     ) -> Self {
         /// A wait for memory is far longer than one for a unit, so a share of memory stands for more of the time.
         const MEMORY_WEIGHT: f64 = 3.0;
         let (full_wave, on_fullest) = match kernel.demand {
-            Demand::Share(_) => (units.count, 1),
+            Demand::Share(_) => (width, 1),
             Demand::Groups(grid) => {
                 let at_once = units.groups_at_once(&grid);
                 let wave = grid.groups.min(at_once);
@@ -126,6 +130,7 @@ impl Contender {
             on_fullest,
             compute: Claim::new(compute, on_compute, spec.compute),
             memory: Claim::new(memory, on_memory, spec.memory),
+            instance,
             groups: vec![0; count],
             compute_stretch: vec![1.0; count],
             memory_stretch: 1.0,
@@ -162,14 +167,18 @@ pub(crate) fn contend(kernels: &mut [&mut Contender], spec: &Contention) {
             .iter_mut()
             .for_each(|kernel| kernel.compute_stretch[unit] = kernel.compute.stretch(wait));
     }
-    claims.clear();
-    for kernel in kernels.iter_mut() {
-        let paces = kernel.groups.iter().zip(&kernel.compute_stretch);
-        let pace: f64 = paces.map(|(&groups, stretch)| f64::from(groups) / stretch).sum();
-        claims.push(kernel.memory.scaled(pace / f64::from(kernel.full_wave)));
-    }
-    let wait = WaitCurve { steepness: spec.memory }.settled_wait(&claims);
-    for (kernel, claim) in kernels.iter_mut().zip(claims) {
-        (kernel.memory_demand, kernel.memory_stretch) = (claim.demand, claim.stretch(wait));
+    kernels.sort_by_key(|kernel| kernel.instance);
+    for kernels in kernels.chunk_by_mut(|a, b| a.instance == b.instance) {
+        let bandwidth = kernels[0].instance.map_or(1.0, |own| own.memory.fraction());
+        claims.clear();
+        for kernel in kernels.iter_mut() {
+            let paces = kernel.groups.iter().zip(&kernel.compute_stretch);
+            let pace: f64 = paces.map(|(&groups, stretch)| f64::from(groups) / stretch).sum();
+            claims.push(kernel.memory.scaled(pace / f64::from(kernel.full_wave) / bandwidth));
+        }
+        let wait = WaitCurve { steepness: spec.memory }.settled_wait(&claims);
+        for (kernel, claim) in kernels.iter_mut().zip(&claims) {
+            (kernel.memory_demand, kernel.memory_stretch) = (claim.demand, claim.stretch(wait));
+        }
     }
 }

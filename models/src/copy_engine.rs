@@ -102,6 +102,19 @@ impl CopyEngine {
         spec: &Spec,
         sink: &mut impl Sink,
     ) -> bool {
+        let (slot, time) = self.admit(job, transfer, spec);
+        if transfer.exclusive {
+            self.ready.push(job, 0, slot, || time, sink);
+            self.waiting += 1;
+        } else {
+            self.start(slot, None, sink);
+        }
+        transfer.exclusive && !self.is_busy()
+    }
+
+    /// Gives a transfer its slot, and returns its time too.
+    #[inline(always)]
+    pub fn admit(&mut self, job: &Job<'_>, transfer: &Transfer, spec: &Spec) -> (u32, Duration) {
         let time = spec.transfer_time(transfer);
         let slot = self.transfers.insert(ActiveTransfer {
             command: job.id,
@@ -111,13 +124,7 @@ impl CopyEngine {
                 && !(transfer.pageable && spec.link.staging.is_some()),
             progress: None,
         });
-        if transfer.exclusive {
-            self.ready.push(job, 0, slot, || time, sink);
-            self.waiting += 1;
-        } else {
-            self.start(slot, None, sink);
-        }
-        transfer.exclusive && !self.is_busy()
+        (slot, time)
     }
 
     /// Takes a host function, likewise.
@@ -140,12 +147,18 @@ impl CopyEngine {
             self.ready.peek(sink.now()).expect("a policy must show a command while it holds one");
         self.ready.pop();
         self.waiting -= 1;
-        self.running = Some(next.slot);
-        self.start(next.slot, self.previous.filter(|_| next.ready < sink.now()), sink);
+        self.occupy(next.slot, next.ready < sink.now(), sink);
+    }
+
+    /// Starts a transfer that needs the engine, which must be free. It `follows` the last one if it has waited for it.
+    #[inline(always)]
+    pub fn occupy(&mut self, slot: u32, follows: bool, sink: &mut impl Sink) {
+        self.running = Some(slot);
+        self.start(slot, self.previous.filter(|_| follows), sink);
     }
 
     #[inline(always)]
-    fn start(&mut self, slot: u32, behind: Option<CommandId>, sink: &mut impl Sink) {
+    pub fn start(&mut self, slot: u32, behind: Option<CommandId>, sink: &mut impl Sink) {
         let transfer = &mut self.transfers[slot];
         assert!(transfer.progress.is_none(), "a policy must pop the command that it last showed");
         sink.started(transfer.command, behind);

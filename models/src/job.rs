@@ -3,7 +3,7 @@
 use cmdsim_sim::{Chooser, Duration, Ticket, Time};
 
 use crate::spec::Spec;
-use crate::{EngineId, UnitId};
+use crate::{EngineId, RunSpan, Switch, UnitId};
 
 /// A command's position in enqueue order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -242,6 +242,10 @@ pub struct Urgency {
     pub deadline: Option<Time>,
     /// The longest chain of work from its start to the end of the program.
     pub longest_path: Duration,
+    /// Its label, under a user's policy.
+    pub label: Option<&'static str>,
+    /// The name of its context, likewise.
+    pub context: Option<&'static str>,
 }
 
 /// A [`Wave`]'s position among those reported.
@@ -257,12 +261,14 @@ pub struct Wave {
     pub kernel: u8,
     /// When the groups started.
     pub start: Time,
-    /// When they end; [`Time::MAX`] if they never do.
+    /// When they end, after any suspension; [`Time::MAX`] if they never do.
     pub end: Time,
     /// How many there are.
     pub groups: u32,
     /// The command that made room for them, if they had to wait.
     pub behind: Option<CommandId>,
+    /// Whether a preemption ended them, so that they have to run again.
+    pub is_discarded: bool,
 }
 
 /// Neighbouring units that each took as many groups of one wave.
@@ -333,6 +339,8 @@ pub(crate) enum AlarmReason {
     Turnaround,
     /// Groups of a timed kernel end.
     TimedEnd,
+    /// A slice, a switch or a policy's sleep is over.
+    Review,
 }
 
 /// What an alarm has brought about.
@@ -362,12 +370,25 @@ pub trait Sink {
     /// A wave has started. Left out when it is the whole job, unless placement is logged. Those of a timed
     /// kernel are told of only for placement, and only once their ends are sure.
     fn wave_started(&mut self, wave: Wave) -> WaveId;
-    /// The same kernel has taken this wave's room again, until `end`. Never when placement is logged.
+    /// A wave's end has moved. Unless placement is logged, the same kernel may just have taken its room again.
     fn wave_prolonged(&mut self, wave: WaveId, end: Time);
+    /// A wave has lost its progress, and ends now.
+    fn wave_discarded(&mut self, wave: WaveId);
     /// Where groups of a wave went. Only when placement is logged.
     fn placed(&mut self, placed: Placed);
     /// A timed kernel has ended late, or is late as the run ends.
     fn slowed(&mut self, command: CommandId, slowdown: Slowdown);
+    /// A command has held so many of the device's threads for so long that it comes to all of them for `picoseconds`.
+    /// Left out for a kernel with a share and no load, unless the GPU is shared.
+    fn occupied(&mut self, command: CommandId, picoseconds: f64);
+    /// A kernel has stopped. Left out when that span is its whole job.
+    fn ran(&mut self, span: RunSpan);
+    /// A switch has begun.
+    fn switched(&mut self, switch: Switch);
+    /// Groups have held their room for an event since `start`, when they were done, until now.
+    fn spun(&mut self, command: CommandId, start: Time);
+    /// A user's policy has shown nothing, though it holds a command.
+    fn declined(&mut self);
 }
 
 impl Hang {

@@ -19,8 +19,10 @@ mod placement;
 pub mod policy;
 mod progress;
 mod ready;
+mod sharing;
 mod slots;
 pub mod spec;
+mod steered;
 mod suggest;
 mod topology;
 mod units;
@@ -32,6 +34,9 @@ pub use identifier::Identifier;
 pub use job::{
     Alarm, Amount, CommandId, Demand, Direction, Grid, Hang, Job, Kernel, Load, Placed, QueueId,
     Resource, Share, Sink, Slowdown, TimeOf, Transfer, Urgency, Wave, WaveId, Work,
+};
+pub use sharing::{
+    INTERRUPTION_LIMIT, Interruption, MigInstance, RunSpan, Switch, SwitchKind, Tenancy,
 };
 pub use suggest::{nearest, unknown};
 pub use topology::{ContextId, EngineId, EngineInfo, EngineKind, GpuId, Routes, Topology};

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use cmdsim_sim::{Duration, Keyed, Time};
 
-use crate::{CommandId, Job, QueueId, Urgency};
+use crate::{CommandId, Demand, Job, Load, QueueId, Urgency};
 
 /// A command that is ready and waits for an engine or for compute units.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,6 +27,13 @@ pub struct Candidate {
     /// The longest chain of work from its start to the end of the program, itself included. A
     /// `Context` cannot see ahead, so there it is just the command's own `duration`.
     pub longest_path: Duration,
+    /// Its label.
+    pub label: Option<&'static str>,
+    /// The name of its context, if the scenario has contexts.
+    pub context: Option<&'static str>,
+    /// How many work-groups it has, if it is a kernel that has any.
+    pub groups: Option<u32>,
+    load: Load,
     pub(crate) kernel: u8,
     pub(crate) slot: u32,
 }
@@ -40,28 +47,93 @@ impl Candidate {
         duration: Duration,
         ready: Time,
     ) -> Self {
-        let &Job { id: command, queue, priority, .. } = job;
-        let (deadline, longest_path) = (urgency.deadline, urgency.longest_path.max(duration));
-        Self { command, queue, priority, ready, duration, deadline, longest_path, kernel, slot }
+        let (&Job { id: command, queue, priority, .. }, Urgency { deadline, label, context, .. }) =
+            (job, urgency);
+        let (longest_path, own) =
+            (urgency.longest_path.max(duration), job.work.kernels().nth(kernel.into()));
+        let groups = own.and_then(|own| {
+            if let Demand::Groups(grid) = own.demand { Some(grid.groups) } else { None }
+        });
+        let load = own.map_or(Load::NONE, |own| own.load);
+        Self {
+            command,
+            queue,
+            priority,
+            ready,
+            duration,
+            deadline,
+            longest_path,
+            label,
+            context,
+            groups,
+            load,
+            kernel,
+            slot,
+        }
+    }
+
+    /// The share of the device's peak compute that it uses when alone, or 0 without a `load`.
+    pub fn compute_load(&self) -> f64 {
+        self.load.compute()
+    }
+
+    /// The same for the bandwidth of the device's memory.
+    pub fn memory_load(&self) -> f64 {
+        self.load.memory()
     }
 }
 
 /// The ready commands of one engine, and the order in which they go.
 ///
 /// The engine serves only the command that [`peek`](Policy::peek) shows, and pops it once all its
-/// work has started. A kernel that does not fit therefore blocks those behind it, and running
-/// work-groups are never preempted.
+/// work has started. A kernel that does not fit therefore blocks those behind it.
 ///
-/// A policy must show only commands that it was given and has not popped, and one whenever it holds
-/// any. A run under one that does not may panic.
+/// Each copy engine has a policy of its own, and so do the kernels of each context in each partition.
+/// Kernels can be stopped only if the device's `preemption`, or their queue's, is `instant` or `restart`;
+/// transfers never are.
+///
+/// A policy must show only commands that it was given and has not popped. A run under one that does not
+/// may panic.
+#[allow(unused_variables, reason = "the names document the arguments")]
 pub trait Policy {
-    /// Adds a command that has become ready.
+    /// Adds a command that has become ready, or one that it had popped and that has been preempted.
     fn push(&mut self, candidate: Candidate);
-    /// The command to go next; `None` only when there is none. It is asked whenever a command arrives or
-    /// room frees up.
+    /// The command to go next, or `None` to start nothing for now. It is asked whenever a command arrives,
+    /// room frees up or the policy wakes, and may be asked again at any time.
     fn peek(&mut self, now: Time) -> Option<Candidate>;
     /// Removes the command that `peek` last showed.
     fn pop(&mut self);
+
+    /// When to be asked again, even if nothing else happens. That must be later than `now`, and counts
+    /// only while one of its commands waits or runs.
+    fn wake_at(&mut self, now: Time) -> Option<Time> {
+        None
+    }
+
+    /// One of its commands has started, or goes on after it was stopped.
+    fn started(&mut self, command: &Candidate, now: Time) {}
+
+    /// One of its kernels has been stopped before its end, by a preemption or a context switch.
+    fn stopped(&mut self, command: &Candidate, now: Time) {}
+
+    /// One of its commands has ended.
+    fn ended(&mut self, command: &Candidate, now: Time) {}
+
+    /// Whether the kernel that `peek` shows may take the room of one that runs. Of those that it may, the
+    /// latest to start are stopped, and no more than it needs.
+    fn preempts(&mut self, waiting: &Candidate, running: &Candidate) -> bool {
+        false
+    }
+
+    /// Whether to stop a running kernel now, even if no other needs its room.
+    fn evicts(&mut self, running: &Candidate, now: Time) -> bool {
+        false
+    }
+
+    /// Whether it reads [`Candidate::longest_path`], for which the scenario is simulated once beforehand.
+    fn needs_longest_paths(&self) -> bool {
+        true
+    }
 }
 
 /// Makes a policy for each engine.
@@ -69,17 +141,26 @@ pub type PolicyFactory = Arc<dyn Fn() -> Box<dyn Policy> + Send + Sync>;
 
 type Standing<K> = (K, Time, CommandId, u8);
 
-/// The policy that ranks each command once, lowest first. Ties go by readiness, then enqueue order.
+/// The policy that ranks each command as it arrives, lowest first. Ties go by readiness, then enqueue order.
+///
+/// Where kernels can be preempted, a lower rank preempts a higher one, and commands are ranked again for that.
 #[derive(Debug)]
 pub struct Ranked<K, F> {
     rank: F,
+    needs_longest_paths: bool,
     heap: BinaryHeap<Reverse<Keyed<Standing<K>, Candidate>>>,
 }
 
 impl<K: Ord, F: FnMut(&Candidate) -> K> Ranked<K, F> {
     /// A policy that serves commands in ascending order of `rank`.
     pub fn new(rank: F) -> Self {
-        Self { rank, heap: BinaryHeap::new() }
+        Self { rank, needs_longest_paths: true, heap: BinaryHeap::new() }
+    }
+
+    /// The same for a rank that does not read [`Candidate::longest_path`], which spares a simulation.
+    #[must_use]
+    pub fn without_longest_paths(self) -> Self {
+        Self { needs_longest_paths: false, ..self }
     }
 }
 
@@ -96,6 +177,14 @@ impl<K: Ord, F: FnMut(&Candidate) -> K> Policy for Ranked<K, F> {
 
     fn pop(&mut self) {
         self.heap.pop();
+    }
+
+    fn preempts(&mut self, waiting: &Candidate, running: &Candidate) -> bool {
+        (self.rank)(waiting) < (self.rank)(running)
+    }
+
+    fn needs_longest_paths(&self) -> bool {
+        self.needs_longest_paths
     }
 }
 

@@ -2,7 +2,8 @@
 
 use cmdsim_sim::{Duration, Ticket, Time};
 
-use crate::{Alarm, Share, Sink};
+use crate::job::AlarmReason;
+use crate::{Alarm, EngineId, Share, Sink};
 
 /// Every running kernel, wave and transfer is one of these.
 #[derive(Clone, Copy, Debug)]
@@ -55,11 +56,36 @@ impl Progress {
         self.ticket = Some(sink.schedule(sink.now() + left, self.alarm));
     }
 
+    /// Takes back its alarm, and returns the time that it had left; `None` if it stood still.
+    pub fn stop(self, sink: &mut impl Sink) -> Option<Duration> {
+        self.ticket
+            .inspect(|&ticket| sink.cancel(ticket))
+            .map(|ticket| ticket.at().since(sink.now()))
+    }
+
     /// Moves its end this much later.
     pub fn postpone(&mut self, delay: Duration, sink: &mut impl Sink) {
         self.ticket = self.ticket.map(|ticket| {
             sink.cancel(ticket);
             sink.schedule(ticket.at() + delay, self.alarm)
         });
+    }
+}
+
+/// An alarm that only has an engine dispatch again.
+#[derive(Debug, Default)]
+pub(crate) struct Review(Option<Ticket>);
+
+impl Review {
+    pub fn set(&mut self, at: Option<Time>, engine: EngineId, sink: &mut impl Sink) {
+        if at != self.0.map(Ticket::at) {
+            self.0.into_iter().for_each(|ticket| sink.cancel(ticket));
+            let alarm = Alarm { engine, reason: AlarmReason::Review, slot: 0 };
+            self.0 = at.map(|at| sink.schedule(at, alarm));
+        }
+    }
+
+    pub fn has_rung(&mut self) {
+        self.0 = None;
     }
 }

@@ -21,8 +21,8 @@ pub(crate) struct Front {
 
 /// A job's place under a built-in policy. The lowest goes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-struct Precedence {
-    rank: u64,
+pub(crate) struct Precedence {
+    pub rank: u64,
     ready: Time,
     /// Enqueue order, and position in a task.
     order: u64,
@@ -93,6 +93,44 @@ impl ReadyQueue {
         } else {
             jobs.push_ahead(new, sink.chooser());
         }
+    }
+
+    /// Under a user's policy, all have one rank.
+    pub fn precedence(&self, job: &Candidate, sink: &mut impl Sink) -> Precedence {
+        let rank = match self {
+            Self::Ranked(RankedJobs { policy: PolicyName::Priority, .. }) => {
+                i32::MAX.abs_diff(job.priority).into()
+            }
+            Self::Ranked(jobs) => rank(jobs.policy, job.command, job.duration, sink),
+            Self::Custom(_) => 0,
+        };
+        Precedence {
+            rank,
+            ready: job.ready,
+            order: u64::from(job.command.0) << 8 | u64::from(job.kernel),
+        }
+    }
+
+    /// Adds a job whose precedence its engine keeps, since it may come back. Only a new one has ties to choose.
+    pub fn insert(
+        &mut self,
+        job: Candidate,
+        precedence: Precedence,
+        chooser: Option<&mut Chooser>,
+    ) {
+        let entry = (job.command, job.slot);
+        match (self, chooser.filter(|chooser| chooser.is_replaying())) {
+            (Self::Custom(policy), _) => policy.push(job),
+            (Self::Ranked(jobs), Some(chooser)) => {
+                jobs.push_by_choice((precedence, entry), chooser)
+            }
+            (Self::Ranked(jobs), None) => jobs.others.push(precedence, entry),
+        }
+    }
+
+    /// The user's policy, if it is one.
+    pub fn policy(&mut self) -> Option<&mut dyn Policy> {
+        if let Self::Custom(policy) = self { Some(&mut **policy) } else { None }
     }
 
     /// Whether it is sure to hold nothing. A user's policy is always asked.

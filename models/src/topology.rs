@@ -11,7 +11,7 @@ pub struct GpuId(u16);
 
 /// A context's position. Each context is on one GPU, and has channels of its own.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct ContextId(u16);
+pub struct ContextId(pub u16);
 
 /// An engine's position in the table of all GPUs' engines.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -82,11 +82,11 @@ pub struct Topology {
 }
 
 impl Topology {
-    /// One GPU with one context, which is the default [`ContextId`].
-    pub fn single(spec: &Spec) -> Self {
+    /// One GPU with its contexts. There is always the first, which is the default [`ContextId`].
+    pub fn single(spec: &Spec, contexts: usize) -> Self {
         let mut topology = Self::default();
         let gpu = topology.add_gpu(spec);
-        topology.add_context(gpu);
+        (0..contexts.max(1)).for_each(|_| _ = topology.add_context(gpu));
         topology
     }
 

@@ -1,6 +1,8 @@
 //! The compute units, and what is reserved on them.
 
-use cmdsim_sim::Duration;
+use std::ops::Range;
+
+use cmdsim_sim::{Duration, Time};
 
 use crate::placement::{place, place_as_freed};
 use crate::spec::{PlacementRule, Units};
@@ -107,17 +109,33 @@ impl Units {
     }
 }
 
-/// Groups of one kernel on some units.
-#[derive(Debug, Default)]
+/// Groups of one kernel on some units, or its share of each.
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Reservation {
     need: Footprint,
+    /// In millionths.
+    share: u32,
     pub counts: Vec<(UnitId, u32)>,
+    /// Since when it has held that room.
+    pub since: Time,
 }
 
 impl Reservation {
+    pub fn of_share(Share(share): Share, units: Range<u32>) -> Self {
+        Self { share, counts: units.map(|unit| (UnitId(unit), 1)).collect(), ..Self::default() }
+    }
+
+    /// For how many picoseconds all the device's threads would be held, to match what it has held until `now`.
+    pub fn occupancy(&self, spec: &Units, now: Time) -> f64 {
+        let each =
+            f64::from(self.need.0[0]) / f64::from(spec.threads) + Share(self.share).fraction();
+        each * f64::from(self.groups()) / f64::from(spec.count)
+            * now.since(self.since).as_ps() as f64
+    }
+
     /// Takes out the units from this position on.
     pub fn split_off(&mut self, position: usize) -> Self {
-        Self { need: self.need, counts: self.counts.split_off(position) }
+        Self { counts: self.counts.split_off(position), ..*self }
     }
 
     pub fn groups(&self) -> u32 {
@@ -132,6 +150,10 @@ pub(crate) struct Pool {
     used: Vec<Footprint>,
     /// Millionths of every unit that kernels with a share hold.
     shared: u32,
+    /// In place of that where the GPU is shared: what they hold of each unit.
+    shared_on: Vec<u32>,
+    /// Where it is shared: the units that the next kernel may use.
+    pub open: Vec<bool>,
     resident_groups: u64,
     turn: usize,
     room: Vec<u32>,
@@ -140,7 +162,13 @@ pub(crate) struct Pool {
 impl Pool {
     pub fn new(spec: Units, rule: PlacementRule) -> Self {
         let used = vec![Footprint::default(); spec.count as usize];
-        Self { spec, rule, used, shared: 0, resident_groups: 0, turn: 0, room: Vec::new() }
+        let (shared_on, open, room) = Default::default();
+        Self { spec, rule, used, shared: 0, shared_on, open, resident_groups: 0, turn: 0, room }
+    }
+
+    /// From now on, shares are [taken](Self::take) unit by unit, and groups go only to `open` units.
+    pub fn tell_units_apart(&mut self) {
+        (self.shared_on, self.open) = (vec![0; self.used.len()], vec![true; self.used.len()]);
     }
 
     /// What is left of each unit for groups, beside `shared` millionths.
@@ -172,6 +200,32 @@ impl Pool {
         self.shared -= share.0;
     }
 
+    /// Fills in `room`: how many more groups of this size each unit holds.
+    fn find_room(&mut self, need: Footprint, closed: impl Iterator<Item = UnitId>) {
+        let mut room = std::mem::take(&mut self.room);
+        let holds = |shared, used| self.beside(shared).zip(used, |c, u| c - u).holds(need);
+        // Neighbouring units are mostly loaded alike, which spares the divisions.
+        let mut known =
+            (self.shared, Footprint::default(), holds(self.shared, Footprint::default()));
+        room.clear();
+        room.extend(self.used.iter().enumerate().map(|(unit, &used)| {
+            let shared = self.shared_on.get(unit).copied().unwrap_or(self.shared);
+            if (shared, used) != (known.0, known.1) {
+                known = (shared, used, holds(shared, used));
+            }
+            known.2
+        }));
+        room.iter_mut().zip(&self.open).for_each(|(room, &is_open)| *room *= u32::from(is_open));
+        closed.for_each(|unit| room[unit.index()] = 0);
+        self.room = room;
+    }
+
+    /// How many more groups of a kernel would fit.
+    pub fn room_for(&mut self, grid: &Grid, closed: impl Iterator<Item = UnitId>) -> u32 {
+        self.find_room(self.spec.footprint(grid), closed);
+        self.room.iter().sum()
+    }
+
     /// Places as many of `groups` as fit into `reservation`, and returns how many that is. None go
     /// to a unit that is `closed`.
     pub fn reserve_groups(
@@ -183,24 +237,14 @@ impl Pool {
         into: &mut Reservation,
     ) -> u32 {
         let need = self.spec.footprint(grid);
-        let capacity = self.beside(self.shared);
-        // Neighbouring units are mostly loaded alike, which spares the divisions.
-        let mut known = (Footprint::default(), capacity.holds(need));
-        self.room.clear();
-        self.room.extend(self.used.iter().map(|&used| {
-            if used != known.0 {
-                known = (used, capacity.zip(used, |c, u| c - u).holds(need));
-            }
-            known.1
-        }));
-        closed.for_each(|unit| self.room[unit.index()] = 0);
+        self.find_room(need, closed);
         if has_waited && self.spec.staggered && self.room.iter().sum::<u32>() > groups {
             place_as_freed(&mut self.room, groups);
         } else {
             place(self.rule, &mut self.room, groups, &mut self.turn);
         }
 
-        into.need = need;
+        (into.need, into.share) = (need, 0);
         into.counts.clear();
         let mut placed = 0;
         for (unit, &count) in self.room.iter().enumerate().filter(|&(_, &count)| count > 0) {
@@ -212,11 +256,55 @@ impl Pool {
         placed
     }
 
-    pub fn free_groups(&mut self, reservation: &Reservation) {
+    pub fn free(&mut self, reservation: &Reservation) {
+        self.change(reservation, u32::wrapping_sub);
+        self.resident_groups -= u64::from(reservation.groups());
+    }
+
+    /// Takes just that room, whether or not it is free.
+    pub fn take(&mut self, reservation: &Reservation) {
+        self.change(reservation, u32::wrapping_add);
+        self.resident_groups += u64::from(reservation.groups());
+    }
+
+    #[inline(always)]
+    fn change(&mut self, reservation: &Reservation, by: fn(u32, u32) -> u32) {
         for &(unit, count) in &reservation.counts {
             let used = &mut self.used[unit.index()];
-            *used = used.zip(reservation.need, |used, need| used - need * count);
-            self.resident_groups -= u64::from(count);
+            *used = used.zip(reservation.need, |used, need| by(used, need * count));
         }
+        for (unit, _) in reservation.counts.iter().filter(|_| reservation.share > 0) {
+            self.shared_on[unit.index()] = by(self.shared_on[unit.index()], reservation.share);
+        }
+    }
+
+    /// Whether all of these could be taken together, on open units.
+    pub fn fits(&mut self, reservations: &[Reservation]) -> bool {
+        reservations.iter().for_each(|own| self.take(own));
+        let fits = reservations.iter().flat_map(|own| &own.counts).all(|(unit, _)| {
+            let (shared, used) = (self.shared_on[unit.index()], self.used[unit.index()]);
+            self.open[unit.index()]
+                && shared <= Share::ALL.0
+                && (used == Footprint::default()
+                    || (0..4).all(|r| used.0[r] <= self.beside(shared).0[r]))
+        });
+        reservations.iter().for_each(|own| self.free(own));
+        fits
+    }
+
+    /// How much state these have on `units` units: the most that they take of their threads, local memory or
+    /// registers.
+    pub fn state_of(&self, reservations: &[Reservation], units: u32) -> Share {
+        let all = u128::from(Share::ALL.0);
+        let taken = |resource: usize| {
+            let capacity = u128::from(self.spec.capacity().0[resource]).max(1);
+            let each = |own: &Reservation| {
+                u128::from(own.need.0[resource]) * all + u128::from(own.share) * capacity
+            };
+            let total: u128 =
+                reservations.iter().map(|own| each(own) * u128::from(own.groups())).sum();
+            total / (capacity * u128::from(units))
+        };
+        Share(taken(0).max(taken(2)).max(taken(3)) as u32)
     }
 }

@@ -15,5 +15,5 @@ pub mod units;
 pub use calendar::{Calendar, Ticket};
 pub use chooser::{Choice, Chooser};
 pub use queue::{Keyed, PriorityQueue};
-pub use random::{Distribution, stable_hash, stream};
+pub use random::{Distribution, stable_hash, stream, uunifast};
 pub use time::{Duration, Time};

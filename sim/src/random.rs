@@ -24,9 +24,9 @@ pub fn stable_hash(bytes: impl IntoIterator<Item = u8>) -> u64 {
     })
 }
 
-const NAMES: [&str; 4] = ["uniform", "normal", "exponential", "choice"];
-const NOT_A_DISTRIBUTION: &str = "is not a distribution; use uniform(low, high), normal(mean, deviation), \
-    exponential(mean) or choice(a, b, ..)";
+const NAMES: [&str; 6] = ["uniform", "loguniform", "normal", "lognormal", "exponential", "choice"];
+const NOT_A_DISTRIBUTION: &str = "is not a distribution; use uniform(low, high), loguniform(low, high), \
+    normal(mean, deviation), lognormal(mean, deviation), exponential(mean) or choice(a, b, ..)";
 
 /// A duration that may vary from draw to draw.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -37,6 +37,10 @@ pub enum Distribution {
     Uniform(Duration, Duration),
     /// A mean and a standard deviation; a draw below zero becomes zero.
     Normal(Duration, Duration),
+    /// Between two bounds, with its logarithm spread evenly.
+    LogUniform(Duration, Duration),
+    /// With a normal logarithm. The mean and standard deviation are those of the draws themselves.
+    LogNormal(Duration, Duration),
     /// With this mean.
     Exponential(Duration),
     /// One of these, each as likely.
@@ -48,7 +52,14 @@ impl Distribution {
     pub fn named(name: &str, spans: &[Duration]) -> Result<Self, &'static str> {
         match (name, spans) {
             ("uniform", &[low, high]) if low <= high => Ok(Self::Uniform(low, high)),
-            ("uniform", [_, _]) => Err("has its bounds reversed; put the smaller first"),
+            ("loguniform" | "lognormal", &[first, _]) if first.is_zero() => {
+                Err("has no logarithm at 0; begin with a time above it")
+            }
+            ("loguniform", &[low, high]) if low <= high => Ok(Self::LogUniform(low, high)),
+            ("lognormal", &[mean, deviation]) => Ok(Self::LogNormal(mean, deviation)),
+            ("uniform" | "loguniform", [_, _]) => {
+                Err("has its bounds reversed; put the smaller first")
+            }
             ("normal", &[mean, deviation]) => Ok(Self::Normal(mean, deviation)),
             ("exponential", &[mean]) => Ok(Self::Exponential(mean)),
             ("choice", _) => Ok(Self::Choice(spans.to_vec())),
@@ -66,16 +77,39 @@ impl Distribution {
                 let ns = low.as_ns_f64() + unit() * (*high - *low).as_ns_f64();
                 Duration::from_ns_f64(ns).clamp(*low, *high)
             }
-            Self::Normal(mean, deviation) => {
-                // Box-Muller, on libm because platform maths differs in the last bit.
-                let radius = libm::sqrt(-2.0 * libm::log(unit()));
-                let z = radius * libm::cos(std::f64::consts::TAU * unit());
-                Duration::from_ns_f64(mean.as_ns_f64() + z * deviation.as_ns_f64())
+            Self::LogUniform(low, high) => {
+                let ns = low.as_ns_f64() * libm::pow(high.fraction_of(*low), unit());
+                Duration::from_ns_f64(ns).clamp(*low, *high)
+            }
+            Self::Normal(mean, deviation) => Duration::from_ns_f64(
+                mean.as_ns_f64() + standard_normal(unit) * deviation.as_ns_f64(),
+            ),
+            Self::LogNormal(mean, deviation) => {
+                let spread = deviation.fraction_of(*mean);
+                let variance = libm::log1p(spread * spread);
+                let exponent = standard_normal(unit) * libm::sqrt(variance) - variance / 2.0;
+                Duration::from_ns_f64(mean.as_ns_f64() * libm::exp(exponent))
             }
             Self::Exponential(mean) => Duration::from_ns_f64(-libm::log(unit()) * mean.as_ns_f64()),
             Self::Choice(spans) => spans[rng.random_range(0..spans.len() as u64) as usize],
         }
     }
+}
+
+/// Box-Muller, on libm because platform maths differs in the last bit.
+fn standard_normal(mut unit: impl FnMut() -> f64) -> f64 {
+    libm::sqrt(-2.0 * libm::log(unit())) * libm::cos(std::f64::consts::TAU * unit())
+}
+
+/// Bini and Buttazzo's UUniFast: `count` parts of `total`, with every way to split it as likely.
+pub fn uunifast(count: usize, total: u64, rng: &mut impl Rng) -> Vec<u64> {
+    let mut rest = total;
+    let parts = (0..count).rev().map(|later| {
+        let kept = if later == 0 { 0.0 } else { libm::pow(rng.random(), 1.0 / later as f64) };
+        let next = ((rest as f64 * kept) as u64).min(rest);
+        std::mem::replace(&mut rest, next) - next
+    });
+    parts.collect()
 }
 
 impl FromStr for Distribution {
@@ -107,6 +141,9 @@ mod tests {
             ("uniform(1us, 2us)", 1500.0, 1000.0 / 12f64.sqrt()),
             ("normal(1us, 50ns)", 1000.0, 50.0),
             ("exponential(1us)", 1000.0, 1000.0),
+            ("lognormal(1us, 400ns)", 1000.0, 400.0),
+            // The mean is (b - a) / ln(b / a), and the mean square (b² - a²) / 2 ln(b / a).
+            ("loguniform(1us, 10us)", 3908.7, 2494.0),
             ("choice(1us, 3us)", 2000.0, 1000.0),
         ] {
             let distribution: Distribution = text.parse().unwrap();
@@ -117,6 +154,22 @@ mod tests {
             let d = (draws.iter().map(|x| (x - m).powi(2)).sum::<f64>() / 20_000.0).sqrt();
             assert!((m / mean - 1.0).abs() < 0.03, "{text}: mean {m}");
             assert!((d / deviation - 1.0).abs() < 0.03, "{text}: deviation {d}");
+        }
+    }
+
+    #[test]
+    fn uunifast_splits_evenly() {
+        // Each of four parts follows Beta(1, 3): its mean is 1/4, and it is above a half once in 8 times.
+        let sets: Vec<_> =
+            (0..20_000).map(|pass| uunifast(4, 1_000_000, &mut stream(1, 2, pass))).collect();
+        assert!(sets.iter().all(|set| set.iter().sum::<u64>() == 1_000_000));
+        for part in 0..4 {
+            let mean = sets.iter().map(|set| set[part]).sum::<u64>() / 20_000;
+            let large = sets.iter().filter(|set| set[part] > 500_000).count();
+            assert!(
+                mean.abs_diff(250_000) < 5_000 && large.abs_diff(2_500) < 150,
+                "{part}: {mean}, {large}"
+            );
         }
     }
 

@@ -189,11 +189,19 @@ impl<'s> CallList<'s> {
         {
             return lack(Place::NOWHERE, "--scale-host or --overlap");
         }
+        if let Some(step) = program.endless_loop() {
+            return lack(program[step].place, "a background loop");
+        }
+        if let Some(queue) = program.queues.iter().find(|queue| queue.preemption.is_some()) {
+            return lack(queue.place, "a queue's own `preemption`");
+        }
         let mut unroller = Unroller::new(program, self.scenario.settings.seed);
         let mut script = Script::of(program, ThreadId::MAIN);
         let (mut made, mut loops) = (HashMap::default(), HashMap::default());
         let (mut commands, mut graph) = (0, None);
-        while let Some(HostCall { instance, names, purpose }) = unroller.next(&mut script)? {
+        while let Some(HostCall { instance, names, purpose }) =
+            unroller.next(&mut script, |_| true)?
+        {
             let (index, place) = (StepIndex(self.steps.len()), program[instance.step].place);
             let mut named: Vec<StepIndex> = Vec::new();
             for name in names {
@@ -250,11 +258,16 @@ impl<'s> CallList<'s> {
                 }
                 Purpose::Callback(on, _) => DriverCall::Callback(named[0], on),
                 Purpose::Timer(..) => return lack(place, "a Timer"),
-                Purpose::BeginPass { offset, period, .. } => {
+                Purpose::BeginPass { offset: None, period: None, jitter, .. }
+                    if !jitter.is_zero() =>
+                {
+                    DriverCall::Work(jitter)
+                }
+                Purpose::BeginPass { offset, period, jitter, .. } => {
                     let (start, release) =
                         offset.map_or_else(|| loops[&instance.step], |offset| (index, offset));
                     loops.insert(instance.step, (start, release + period.unwrap_or_default()));
-                    DriverCall::Release(start, release)
+                    DriverCall::Release(start, release + jitter)
                 }
                 Purpose::EndPass => continue,
             };
@@ -328,6 +341,7 @@ impl DriverCommand {
     ) -> Result<Self, &'static str> {
         let work = match (request.amount, &request.kernels[..]) {
             _ if request.fault.is_some() => return Err("an injected fault"),
+            _ if request.until.is_some() => return Err("a kernel with `until`"),
             _ if request.replay != Replay::default() => return Err("replay fields"),
             _ if request.priority != queue_priority => return Err("a priority on one command"),
             _ if request.kind == CommandKind::Task => return Err("a Task"),

@@ -69,6 +69,14 @@ pub(crate) trait Gpu {
     fn has_cuda_features(&self) -> bool {
         false
     }
+    /// Whether it runs several contexts.
+    fn has_contexts(&self) -> bool {
+        false
+    }
+    /// If it runs partitions: the number of units that they must be multiples of.
+    fn partition_step(&self) -> Option<u32> {
+        None
+    }
     /// Refuses a list that it cannot run, before touching the device.
     fn open<'p>(&self, list: &'p CallList<'p>) -> Result<Box<dyn Session + 'p>, Error>;
 }

@@ -63,7 +63,8 @@ impl Checker<'_> {
                     Invariant::Capacity,
                     "shares its copy engine",
                 );
-                let is_prompt = start <= free_at.max(earliest[position]);
+                let is_prompt =
+                    start <= free_at.max(earliest[position]) || trace.sharing.has_declined;
                 self.expect_of(
                     transfer,
                     is_prompt,
@@ -103,11 +104,16 @@ impl Checker<'_> {
         let kernels = self.trace.commands().filter(|command| {
             command.is_kernel() && !self.trace.program[command.queue_id()].is_branch
         });
-        let runs = kernels.filter_map(|kernel| kernel.busy()).filter(|(start, end)| start < end);
-        let mut changes: Vec<_> = runs.flat_map(|(start, end)| [(start, 1), (end, -1)]).collect();
+        let runs = kernels.filter_map(|kernel| {
+            Some((self.trace.program[kernel.queue_id()].context, kernel.busy()?))
+        });
+        let runs = runs.filter(|(_, (start, end))| start < end);
+        let mut changes: Vec<_> = runs
+            .flat_map(|(context, (start, end))| [(context, start, 1), (context, end, -1)])
+            .collect();
         changes.sort_unstable();
         let mut running = 0i64;
-        for (now, change) in changes {
+        for (_, now, change) in changes {
             running += change;
             self.expect(running <= channels.into(), Invariant::Capacity, || {
                 format!("more kernels run at {now} than there are serial channels")

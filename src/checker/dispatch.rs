@@ -8,7 +8,7 @@ use cmdsim_sim::Time;
 use super::capacity::Rank;
 use super::{Checker, Invariant};
 use crate::program::Injected;
-use crate::reference::timing::{group_needs, is_timed, kernel_alone, least_split, unit_has};
+use crate::reference::timing::{group_needs, kernel_alone, least_split, unit_has};
 
 const MILLION: u64 = 1_000_000;
 
@@ -18,8 +18,11 @@ type KernelId = (CommandId, u8);
 #[derive(Default)]
 struct Instant<'a> {
     arrivals: Vec<(KernelId, Demand, Option<Rank>)>,
-    starts: Vec<(&'a Wave, &'a [Placed])>,
+    starts: Vec<&'a Wave>,
+    /// Room that a wave takes, at its start or when it goes on.
+    takes: Vec<(&'a Wave, &'a [Placed])>,
     frees: Vec<(&'a Wave, &'a [Placed])>,
+    discards: Vec<&'a Wave>,
 }
 
 struct ReadyCommand {
@@ -29,10 +32,10 @@ struct ReadyCommand {
     left: u32,
 }
 
-/// What is in use: threads, groups, memory and registers of each unit, and millionths of all.
+/// What is in use: threads, groups, memory and registers of each unit, and millionths of each.
 struct InUse {
     units: Vec<[u64; 4]>,
-    shared: u64,
+    shared: Vec<u64>,
     /// For each unit: the kernels with a load that have run on it, with their groups there now.
     loaded: Vec<BTreeMap<KernelId, u64>>,
 }
@@ -47,10 +50,13 @@ impl Checker<'_> {
         };
         self.wave_times(placed);
         let count = self.spec.units.count as usize;
-        let mut load =
-            InUse { units: vec![[0; 4]; count], shared: 0, loaded: vec![BTreeMap::new(); count] };
+        let mut load = InUse {
+            units: vec![[0; 4]; count],
+            shared: vec![0; count],
+            loaded: vec![BTreeMap::new(); count],
+        };
         let mut waiting = BTreeMap::<KernelId, ReadyCommand>::new();
-        let mut by_rank = BTreeSet::new();
+        let (mut by_rank, is_undivided) = (BTreeSet::new(), self.is_undivided());
         for (now, instant) in self.instants(placed).into_iter().filter(|(now, _)| *now <= trace.end)
         {
             for (id, demand, rank) in instant.arrivals {
@@ -59,9 +65,19 @@ impl Checker<'_> {
                 by_rank.insert((rank, id));
             }
             let mut worst_started = None;
-            for &(wave, placed) in &instant.starts {
+            for wave in instant.discards {
+                let Some(demand) = self.demand(wave) else { continue };
+                waiting
+                    .entry((wave.command, wave.kernel))
+                    .or_insert(ReadyCommand { demand, rank: None, left: 0 })
+                    .left += wave.groups.max(1);
+            }
+            instant
+                .takes
+                .iter()
+                .for_each(|(wave, placed)| self.apply(&mut load, wave, placed, u64::wrapping_add));
+            for wave in instant.starts {
                 let id = (wave.command, wave.kernel);
-                self.apply(&mut load, wave, placed, u64::wrapping_add);
                 let Some(kernel) = waiting.get_mut(&id) else {
                     self.expect_of(
                         trace.at(id.0),
@@ -87,7 +103,7 @@ impl Checker<'_> {
                 format!("a compute unit is over capacity at {now}")
             });
 
-            let Some(&(rank, front)) = by_rank.first() else { continue };
+            let Some(&(rank, front)) = by_rank.first().filter(|_| is_undivided) else { continue };
             let is_stuck = match rank {
                 Some(_) => !self.fits(&load, front, waiting[&front].demand),
                 // Whichever the policy put first, that one does not fit.
@@ -123,7 +139,8 @@ impl Checker<'_> {
     }
 
     pub(super) fn kernel_of(&self, wave: &Wave) -> Option<Kernel> {
-        self.trace.at(wave.command).kernels().nth(wave.kernel.into())
+        let command = self.trace.at(wave.command);
+        command.kernels().nth(wave.kernel.into()).map(|kernel| self.confined(command, kernel))
     }
 
     fn demand(&self, wave: &Wave) -> Option<Demand> {
@@ -159,25 +176,30 @@ impl Checker<'_> {
         }
         for (index, wave) in (0..).zip(&self.trace.waves) {
             let own = Placed::take_wave(&mut placed, WaveId(index));
-            let freed = match self.demand(wave) {
-                Some(Demand::Groups(_))
-                    if self.kernel_of(wave).is_some_and(|own| is_timed(&own)) =>
-                {
-                    wave.end
-                }
-                Some(Demand::Groups(_)) => wave.end + self.spec.units.turnaround,
-                Some(Demand::Share(Share::NONE)) | None => continue,
-                Some(Demand::Share(_)) => wave.end,
-            };
-            instants.entry(wave.start).or_default().starts.push((wave, own));
-            instants.entry(freed).or_default().frees.push((wave, own));
+            if matches!(self.demand(wave), Some(Demand::Share(Share::NONE)) | None) {
+                continue;
+            }
+            instants.entry(wave.start).or_default().starts.push(wave);
+            if wave.is_discarded {
+                instants.entry(wave.end).or_default().discards.push(wave);
+            }
+            for (start, end) in self.pieces(wave).into_iter().chain([(wave.end, self.freed(wave))])
+            {
+                instants.entry(start).or_default().takes.push((wave, own));
+                instants.entry(end).or_default().frees.push((wave, own));
+            }
         }
         instants
     }
 
     fn apply(&self, load: &mut InUse, wave: &Wave, placed: &[Placed], change: fn(u64, u64) -> u64) {
         match self.demand(wave) {
-            Some(Demand::Share(share)) => load.shared = change(load.shared, share.0.into()),
+            Some(Demand::Share(share)) => {
+                let units = self.units_of(self.trace.at(wave.command).queue_id());
+                load.shared[units]
+                    .iter_mut()
+                    .for_each(|shared| *shared = change(*shared, share.0.into()));
+            }
             Some(Demand::Groups(grid)) => {
                 let id = Some((wave.command, wave.kernel)).filter(|&id| self.split(id).is_some());
                 for (spot, unit) in
@@ -209,9 +231,8 @@ impl Checker<'_> {
         share: u64,
     ) -> impl Iterator<Item = bool> + use<'a> {
         let capacity = unit_has(self.spec);
-        let left = MILLION.checked_sub(load.shared + share);
-        load.units.iter().map(move |used| {
-            left.is_some_and(|left| {
+        load.units.iter().zip(&load.shared).map(move |(used, shared)| {
+            MILLION.checked_sub(shared + share).is_some_and(|left| {
                 (0..4).all(|r| (used[r] + need[r]) * MILLION <= capacity[r] * left)
             })
         })

@@ -1,5 +1,7 @@
 //! A failure reaches exactly its dependants.
 
+use cmdsim_sim::Time;
+
 use super::prerequisites::Prerequisites;
 use super::{Checker, Invariant};
 use crate::program::Injected;
@@ -11,11 +13,14 @@ impl Checker<'_> {
         let failed = trace
             .commands()
             .filter(|c| c.status().opencl_code() < 0 && c.record().state != State::Refused);
-        let lost = failed
-            .filter_map(|command| command.finished())
-            .min()
-            .filter(|_| self.spec.driver.loses_context);
+        let mut losses = vec![Time::MAX; trace.program.contexts.len().max(1)];
+        for command in failed.filter(|_| self.spec.driver.loses_context) {
+            let lost = &mut losses[trace.program[command.queue_id()].context.index()];
+            *lost = command.record().finished.or_never().min(*lost);
+        }
         for command in trace.commands() {
+            let lost = Some(losses[trace.program[command.queue_id()].context.index()])
+                .filter(|&at| at < Time::MAX);
             // The enqueue took effect somewhere within its call, so a failure meanwhile may go either way.
             let (called, returned) = (command.queued(), command.record().returned.or_never());
             let (mut must, mut may) =

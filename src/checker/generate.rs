@@ -29,6 +29,8 @@ pub(super) struct Generator<R> {
     rng: R,
     coverage: Coverage,
     queues: u32,
+    /// Whether the scenario has partitions, which are made for four units.
+    is_partitioned: bool,
     names: u32,
     /// What the current thread or callback can name bare.
     known: Vec<Known>,
@@ -48,6 +50,7 @@ pub(super) fn generate(seed: u64, coverage: Coverage) -> (RonStruct, Vec<(&'stat
         rng: stream(seed, 0, 0),
         coverage,
         queues: 0,
+        is_partitioned: false,
         names: 0,
         known: Vec::new(),
         foreign: Vec::new(),
@@ -91,6 +94,10 @@ impl<R: Rng> Generator<R> {
                     "normal(4us, 3us)",
                     "exponential(3us)",
                     "choice(1us, 5us)",
+                    "lognormal(3us, 2us)",
+                    "loguniform(1us, 9us)",
+                    "{once}",
+                    "{parts[1] * unit}",
                 ])
                 .into(),
             1 if self.loops > 0 => "{(i + 1) * unit}".into(),
@@ -101,6 +108,8 @@ impl<R: Rng> Generator<R> {
     fn scenario(&mut self, seed: u64) -> RonStruct {
         self.queues = 1 + self.below(4);
         let legacy = self.wild(20).then(|| self.below(self.queues));
+        let (contexts, partitions) = (self.contexts(), self.partitions());
+        let is_mig = partitions.iter().any(|own| own.get(Key::Memory).is_some());
         let queues = (0..self.queues).map(|id| {
             let (is_legacy, queue) =
                 (legacy == Some(id), RonStruct::new(Kind::Queue).with(Key::Name, format!("q{id}")));
@@ -108,6 +117,20 @@ impl<R: Rng> Generator<R> {
                 .with(Key::Order, (!is_legacy && self.chance(30)).then(|| Node::bare("OutOfOrder")))
                 .with(Key::Priority, self.wild(30).then(|| self.pick(&[-1, 1, 2])))
                 .with(Key::Legacy, is_legacy.then_some(true))
+                .with(
+                    Key::Context,
+                    (!contexts.is_empty() && self.chance(90))
+                        .then(|| format!("x{}", self.below(contexts.len() as u32))),
+                )
+                .with(
+                    Key::Partition,
+                    (is_mig || self.is_partitioned && self.chance(80))
+                        .then(|| format!("p{}", self.below(partitions.len() as u32))),
+                )
+                .with(
+                    Key::Preemption,
+                    self.wild(10).then(|| Node::bare(self.pick(&["Group", "Instant", "Restart"]))),
+                )
                 .with(
                     Key::NonBlocking,
                     (legacy.is_some() && !is_legacy && self.chance(30)).then_some(true),
@@ -117,13 +140,25 @@ impl<R: Rng> Generator<R> {
             .with(Key::Queues, queues.collect::<Vec<_>>())
             .with(Key::Seed, Node::bare(seed))
             .with(Key::Params, Node::Params([("unit".to_owned(), "1us".into())].into()));
+        scenario.set(Key::Contexts, Some(contexts).filter(|all| !all.is_empty()));
+        scenario.set(Key::Partitions, Some(partitions).filter(|all| !all.is_empty()));
+        let draws = [("once", "uniform(1us, 5us)"), ("parts", "uunifast(2, 8)")]
+            .map(|(name, law)| (name.to_owned(), law.into()));
+        scenario.set(Key::Draws, self.is_wild().then(|| Node::Params(draws.into())));
         scenario.set(Key::Host, self.thread(24));
         let threads = (0..if self.wild(35) { 1 + self.below(2) } else { 0 }).map(|id| {
             RonStruct::new(Kind::Thread)
                 .with(Key::Name, format!("t{id}"))
                 .with(Key::Steps, self.thread(8))
         });
-        let threads: Vec<_> = threads.collect();
+        let mut threads: Vec<_> = threads.collect();
+        if self.wild(10) {
+            let counted = RonStruct::new(Kind::Thread)
+                .with(Key::Name, "copy")
+                .with(Key::Count, 2)
+                .with(Key::Index, "r");
+            threads.push(counted.with(Key::Steps, self.block(4)));
+        }
         scenario.set(Key::Threads, (!threads.is_empty()).then_some(threads));
         let mut victims = self.foreign.clone();
         victims.retain(|known| known.kind.can_fail());
@@ -139,6 +174,38 @@ impl<R: Rng> Generator<R> {
             scenario.set(Key::Faults, vec![fault]);
         }
         scenario
+    }
+
+    fn contexts(&mut self) -> Vec<RonStruct> {
+        let count = if self.wild(30) { 1 + self.below(3) } else { 0 };
+        let context = |id| {
+            RonStruct::new(Kind::Context)
+                .with(Key::Name, format!("x{id}"))
+                .with(Key::Priority, self.chance(20).then(|| self.pick(&[-1, 1])))
+                .with(Key::Timeslice, self.chance(20).then(|| self.pick(&["1us", "4us"])))
+        };
+        (0..count).map(context).collect()
+    }
+
+    /// Disjoint, overlapping or MIG.
+    fn partitions(&mut self) -> Vec<RonStruct> {
+        const LAYOUTS: [&[&str]; 5] = [
+            &["2", "2"],
+            &["1", "3"],
+            &["1", "1", "2"],
+            &["0..2", "1..3"],
+            &["0..1", "1..2", "2..3"],
+        ];
+        self.is_partitioned = self.wild(25);
+        let layout = if self.is_partitioned { self.pick(&LAYOUTS) } else { &[] };
+        let is_mig = layout.first().is_some_and(|units| !units.contains("..")) && self.chance(40);
+        let partition = |(id, &units): (usize, &&str)| {
+            RonStruct::new(Kind::Partition)
+                .with(Key::Name, format!("p{id}"))
+                .with(Key::Units, units)
+                .with(Key::Memory, is_mig.then(|| Node::bare(self.pick(&[0.125, 0.3]))))
+        };
+        layout.iter().enumerate().map(partition).collect()
     }
 
     fn thread(&mut self, most: u32) -> Vec<RonStruct> {
@@ -290,6 +357,10 @@ impl<R: Rng> Generator<R> {
             )
             .with(Key::Offset, (timed && self.chance(30)).then_some("3us"))
             .with(
+                Key::Jitter,
+                (timed && self.chance(20)).then(|| self.pick(&["2us", "choice(0us, 9us)"])),
+            )
+            .with(
                 Key::Deadline,
                 (timed && self.chance(80)).then(|| self.pick(&["1us", "5us", "15us"])),
             );
@@ -355,8 +426,11 @@ impl<R: Rng> Generator<R> {
         let has_own_call = parents.is_none();
         let after =
             parents.unwrap_or_else(|| (0..listed).filter_map(|_| self.reference()).collect());
+        let until = (kind == Kernel && has_own_call && self.wild(6))
+            .then(|| self.unset.last().cloned().or_else(|| self.reference()))
+            .flatten();
         let command = self.declare(kind).with(Key::Queue, has_own_call.then(|| self.queue()));
-        let mut command = command.with(Key::After, after);
+        let mut command = command.with(Key::After, after).with(Key::Until, until);
         command.set(Key::Priority, self.wild(15).then(|| self.pick(&[-2, 0, 3])));
         if self.wild(6) {
             let key = self.pick(&[Key::CallTime, Key::Latency, Key::Gap, Key::NotBefore]);
@@ -414,6 +488,12 @@ impl<R: Rng> Generator<R> {
         const CHOICES: &[(&str, u32, &[&str])] = &[
             ("flush", 55, &["OnDemand", "OnDemand", "Window(1)", "Window(2)", "Window(4)"]),
             ("policy", 60, &["fifo", "edf", "critical-path", "shortest", "random"]),
+            ("preemption", 35, &["instant", "restart"]),
+            ("preemption_cost", 40, DELAYS),
+            ("timeslice", 85, &["1us", "3us", "7us", "none"]),
+            ("context_switch", 50, DELAYS),
+            ("context_state", 40, DELAYS),
+            ("context_lookahead", 40, YES),
             ("placement", 40, &["round-robin", "first-fit"]),
             ("channels", 40, &["1", "2", "3"]),
             ("serial_channels", 30, YES),
@@ -456,6 +536,12 @@ impl<R: Rng> Generator<R> {
         let choices = CHOICES.iter().copied().chain(delays.map(|key| (key, percent, DELAYS)));
         let drawn =
             choices.map(|(key, percent, values)| (self.chance(percent), key, self.pick(values)));
-        drawn.filter(|draw| draw.0).map(|(_, key, value)| (key, value.to_owned())).collect()
+        let mut settings: Vec<_> =
+            drawn.filter(|draw| draw.0).map(|(_, key, value)| (key, value.to_owned())).collect();
+        if self.is_partitioned {
+            settings.retain(|(key, _)| *key != "units.count");
+            settings.push(("units.count", "4".to_owned()));
+        }
+        settings
     }
 }

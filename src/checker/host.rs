@@ -62,6 +62,8 @@ struct Walk<'w, 'a> {
     may_park: bool,
     clock: TimeBounds,
     sent: HashMap<QueueId, Sent>,
+    /// The last pass of each timed loop, since the trace alone tells how many a background loop has.
+    passes: HashMap<StepId, u32>,
     /// The next release of each timed loop.
     releases: HashMap<StepId, TimeBounds>,
 }
@@ -86,6 +88,7 @@ impl<'a> Checker<'a> {
             clock: TimeBounds::default(),
             sent: HashMap::default(),
             releases: HashMap::default(),
+            passes: trace.passes.iter().map(|pass| (pass.step, pass.index)).collect(),
             checker: self,
         };
         for thread in (0..program.threads.len() as u32).map(ThreadId) {
@@ -132,7 +135,13 @@ impl<'a> Walk<'_, 'a> {
     /// `None` if the run did not get to its end.
     fn script(&mut self, mut script: Script<'a>) -> Option<()> {
         self.sent.clear();
-        while let Some(call) = self.unroller.next(&mut script).ok()? {
+        while let Some(call) = self
+            .unroller
+            .next(&mut script, |pass| {
+                self.passes.get(&pass.step).is_none_or(|&last| pass.ordinal > last)
+            })
+            .ok()?
+        {
             self.call(call)?;
         }
         Some(())
@@ -227,10 +236,11 @@ impl<'a> Walk<'_, 'a> {
             }
             Purpose::Callback(_, body) => _ = self.bodies.insert(instance, body),
             Purpose::Timer(..) => self.clock = self.clock.or_later_if(true),
-            Purpose::BeginPass { offset, period, .. } => {
+            Purpose::BeginPass { offset, period, jitter, .. } => {
                 let next = self.releases.entry(instance.step).or_default();
                 *next = offset.map_or(*next, |offset| self.clock.after(offset));
-                self.clock = self.clock.max(*next);
+                let release = if offset.or(period).is_some() { *next } else { self.clock };
+                self.clock = self.clock.max(release.after(jitter));
                 *next = next.after(period.unwrap_or_default());
             }
             Purpose::EndPass => {}

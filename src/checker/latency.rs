@@ -1,6 +1,7 @@
 //! From a command's flush and its prerequisites' ends to its arrival at an engine: only the device's
 //! latencies and its channel may hold it, and they must.
 
+use cmdsim_models::ContextId;
 use cmdsim_models::spec::Flush;
 use cmdsim_sim::Time;
 
@@ -73,6 +74,17 @@ impl Checker<'_> {
         );
     }
 
+    /// Each context deals its own channels out to its queues.
+    fn channel_of(&self, command: Command<'_>, count: u32) -> (ContextId, u32) {
+        let (queues, own) = (&self.trace.program.queues, command.queue_id().index());
+        let earlier = if self.trace.program.contexts.is_empty() {
+            own
+        } else {
+            queues[..own].iter().filter(|other| other.context == queues[own].context).count()
+        };
+        (queues[own].context, earlier as u32 % count)
+    }
+
     /// A stall has a cause, and a marker ends as it leaves its channel.
     fn stall(&mut self, command: Command<'_>) {
         let trace = self.trace;
@@ -83,8 +95,8 @@ impl Checker<'_> {
                 record if record.released.get().is_some() && !stays => record.released.or_never(),
                 record => record.finished.or_never(),
             };
-            let shares = self.spec.serial_channels
-                || ahead.queue_id().0 % count == command.queue_id().0 % count;
+            let [theirs, own] = [ahead, command].map(|one| self.channel_of(one, count));
+            let shares = theirs == own || self.spec.serial_channels && theirs.0 == own.0;
             let is_real = shares && left == stall.until;
             self.expect_of(
                 command,
@@ -117,7 +129,7 @@ impl Checker<'_> {
             let is_on_channel = command.is_kernel() || command.kind().is_marker();
             if is_sure && is_on_channel && !trace.program[command.queue_id()].is_branch {
                 let left = command.arrived().unwrap_or(Time::MAX);
-                entered.push((command.queue_id().0 % count, entry, left, command.id()));
+                entered.push((self.channel_of(command, count), entry, left, command.id()));
             }
         }
         entered.sort_unstable();

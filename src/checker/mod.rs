@@ -18,6 +18,7 @@ pub(crate) mod property;
 pub(crate) mod races;
 mod reachability;
 mod redundant;
+mod sharing;
 mod stages;
 #[cfg(test)]
 mod ties;
@@ -62,6 +63,10 @@ pub enum Invariant {
     HostTime,
     /// No command goes sooner after its flush or a prerequisite than the device's latencies allow.
     Latency,
+    /// A context runs only in its turns, and is not starved of them by contexts of its own priority or a lower one.
+    Turns,
+    /// A kernel is preempted only for a more urgent one, and loses no work unless it has to restart.
+    Preemption,
 }
 
 /// A broken invariant.
@@ -109,6 +114,7 @@ pub fn verify(scenario: &Scenario, trace: &Trace) -> Vec<Violation> {
     checker.windows();
     checker.serial_channels();
     checker.compute_units();
+    checker.sharing();
     checker.slowdowns();
     checker.callbacks();
     checker.outcome();

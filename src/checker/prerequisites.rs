@@ -19,8 +19,8 @@ struct QueueSoFar {
 impl Prerequisites {
     pub fn of(trace: &Trace) -> Self {
         let mut queues = vec![QueueSoFar::default(); trace.program.queues.len()];
-        // The legacy queue's last command, and the blocking queues used since.
-        let (mut legacy, mut used) = (None, Vec::<QueueId>::new());
+        // For each context: the legacy queue's last command, and the blocking queues used since.
+        let mut contexts = vec![(None, Vec::<QueueId>::new()); trace.program.contexts.len().max(1)];
         let all = trace.commands().map(|command| {
             let mut before: Vec<_> =
                 command.wait_list().map(|event| (event, Why::Listed)).collect();
@@ -34,16 +34,17 @@ impl Prerequisites {
                 before.extend(earlier.map(|earlier| (earlier.into(), why)));
             };
             let description = &trace.program[record.queue];
+            let (legacy, used) = &mut contexts[description.context.index()];
             if description.legacy {
                 used.sort_unstable();
                 for queue in used.drain(..) {
                     follow(&mut queues[queue.index()].since_legacy.drain(..), Why::Legacy);
                 }
-                legacy = Some(id);
+                *legacy = Some(id);
             }
             let queue = &mut queues[record.queue.index()];
             if !description.legacy && !description.non_blocking {
-                follow(&mut legacy.into_iter(), Why::Legacy);
+                follow(&mut legacy.iter().copied(), Why::Legacy);
                 // A command that may overlap those before it in its queue still stands for them.
                 if in_order && command.attributes().replay().overlap.is_some() {
                     queue.since_legacy.clear();

@@ -1,5 +1,7 @@
 //! A run ends as it says, and stalls only when it must.
 
+use cmdsim_sim::Time;
+
 use super::{Checker, Invariant};
 use crate::program::Injected;
 use crate::trace::{Command, Outcome, Status};
@@ -21,12 +23,26 @@ impl Checker<'_> {
         self.expect(is_right && is_reported, Invariant::Deadlock, || {
             format!("the run is wrongly called {}", trace.outcome)
         });
+        let ends = || {
+            trace
+                .program
+                .threads
+                .iter()
+                .zip(&trace.threads)
+                .map(|(thread, log)| (thread.is_background, log.end.unwrap_or(Time::MAX)))
+        };
+        let last = ends().filter(|(is_background, _)| !is_background).map(|(_, end)| end).max();
+        let outlast = ends().all(|(is_background, end)| !is_background || Some(end) >= last);
+        self.expect(outlast, Invariant::HostTime, || {
+            "a background loop ended before the other threads".to_owned()
+        });
         for command in unfinished()
             .filter(|c| trace.outcome == Outcome::Deadlock && c.status() == Status::Started)
         {
-            // One with groups left may be kept from finishing by another that hangs.
-            let is_held = self.hangs_for_ever(command)
-                || unfinished().any(|other| self.hangs_for_ever(other));
+            // One with groups left may be kept from finishing by another that hangs or spins.
+            let is_held = trace.sharing.has_declined
+                || unfinished()
+                    .any(|other| self.hangs_for_ever(other) || self.spins_for_ever(other));
             self.expect_of(
                 command,
                 is_held,
@@ -34,6 +50,13 @@ impl Checker<'_> {
                 "was still running at the deadlock",
             );
         }
+    }
+
+    fn spins_for_ever(&self, command: Command<'_>) -> bool {
+        let spin = self.trace.sharing.spins.get(&command.id());
+        spin.is_some_and(|spin| {
+            spin.since.is_some() && spin.until.and_then(|event| self.trace.end_of(event)).is_none()
+        })
     }
 
     fn hangs_for_ever(&self, command: Command<'_>) -> bool {

@@ -41,7 +41,12 @@ impl Checker<'_> {
                 Invariant::Stages,
                 "is not as the scenario has it",
             );
-            let Some(duration) = command.duration() else { continue };
+            let Some(duration) = command.duration().map(|_| command.running_time()) else {
+                continue;
+            };
+            let is_undisturbed = command.partition().is_none()
+                && command.run_spans().is_empty()
+                && !self.trace.sharing.spins.contains_key(&command.id());
             let alone = request.time_alone(spec);
             let is_right = match (request.amount, &request.kernels[..]) {
                 _ if command.status() == Status::Reset => Some(duration) == spec.watchdog,
@@ -51,10 +56,12 @@ impl Checker<'_> {
                     let slowest = (alone + slack).scaled(1.0 / spec.link.duplex.fraction());
                     (alone - slack..=slowest).contains(&duration)
                 }
-                (_, [] | [Kernel { demand: Demand::Share(_), load: Load::NONE, .. }]) => {
+                (_, [] | [Kernel { demand: Demand::Share(_), load: Load::NONE, .. }])
+                    if is_undisturbed || request.kernels.is_empty() =>
+                {
                     duration == alone
                 }
-                // The others may wait for room or be slowed, so each of their waves is checked by itself.
+                // The others may wait for room, be slowed or restart, so each of their waves is checked by itself.
                 _ => duration >= alone,
             };
             self.expect_of(command, is_right, Invariant::Stages, "did not run for its time");

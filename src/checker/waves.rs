@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use cmdsim_models::{CommandId, Kernel, Load, Placed, Wave, WaveId};
+use cmdsim_models::{CommandId, Interruption, Kernel, Load, Placed, Wave, WaveId};
 use cmdsim_sim::{Duration, Time};
 
 use super::{Checker, Invariant};
@@ -15,22 +15,43 @@ impl Checker<'_> {
         let (mut last_ends, company) =
             (BTreeMap::<CommandId, Time>::new(), self.times_in_company());
         for (id, wave) in (0..).map(WaveId).zip(&trace.waves) {
-            let (own, length) = (Placed::take_wave(&mut placed, id), wave.end.since(wave.start));
-            let is_right = match self.kernel_of(wave) {
-                _ if self.hangs(wave.command) => true,
-                Some(kernel) if is_timed(&kernel) => self.is_timed_length(&kernel, wave, &company),
+            let (own, length) = (Placed::take_wave(&mut placed, id), self.length_of(wave));
+            let (command, released) = (trace.at(wave.command), self.spin_end(wave));
+            let was_stopped = command.run_spans().iter().any(|span| span.interruption.is_some());
+            let (least, most) = match self.kernel_of(wave) {
+                _ if self.hangs(wave.command)
+                    || wave.is_discarded
+                    || was_stopped && wave.end == Time::MAX =>
+                {
+                    (Duration::ZERO, None)
+                }
+                Some(kernel) if is_timed(&kernel) => self.timed_length(&kernel, wave, &company),
                 Some(Kernel { time, .. }) => {
                     let is_crowded =
                         units.crowd.is_some_and(|most| own.iter().any(|at| at.groups > most));
-                    length == time + units.crowd_delay.min(time).times(is_crowded.into())
+                    let time = time + units.crowd_delay.min(time).times(is_crowded.into());
+                    (time, Some(time))
                 }
-                None => false,
+                None => (length + Duration::from_ps(1), None),
             };
+            // Groups that spin end with their event, or with the next whole nanosecond of their time, once they run.
+            let waited_for = |end: Time| {
+                wave.end == Time::MAX
+                    || self.length_of(&Wave { start: end.min(wave.end), ..*wave })
+                        < Duration::from_ns(1)
+            };
+            let is_right = length >= least
+                && (most.is_none_or(|most| length <= most) || released.is_some_and(waited_for));
+            let invariant = if was_stopped { Invariant::Preemption } else { Invariant::Stages };
+            self.expect_of(command, is_right, invariant, "has a wave of the wrong length");
+            let is_held = wave.is_discarded
+                || wave.end > trace.end
+                || released.is_none_or(|end| wave.end >= end);
             self.expect_of(
-                trace.at(wave.command),
-                is_right,
+                command,
+                is_held,
                 Invariant::Stages,
-                "has a wave of the wrong length",
+                "gave up its room before its `until`",
             );
             let last = last_ends.entry(wave.command).or_default();
             *last = wave.end.max(*last);
@@ -46,16 +67,22 @@ impl Checker<'_> {
         }
     }
 
-    /// Only a kernel with a load can be slowed, and only if it has waited for room or had company.
-    fn is_timed_length(&self, kernel: &Kernel, wave: &Wave, company: &[(Time, Time)]) -> bool {
+    /// The least and the most. Only a kernel with a load can be slowed, and only in company or in a partition.
+    fn timed_length(
+        &self,
+        kernel: &Kernel,
+        wave: &Wave,
+        company: &[(Time, Time)],
+    ) -> (Duration, Option<Duration>) {
         let (command, usual) = (self.trace.at(wave.command), group_time(self.spec, kernel));
         let longest = kernel_alone(self.spec, kernel) - usual.times(waves(self.spec, kernel) - 1);
         let since = command.arrived().unwrap_or_default();
         let had_company = company
             .get(company.partition_point(|span| span.1 < since))
             .is_some_and(|span| span.0 <= wave.end);
-        let length = wave.end.since(wave.start);
-        length >= usual && (length <= longest || kernel.load != Load::NONE && had_company)
+        let may_be_slowed =
+            kernel.load != Load::NONE && (had_company || command.partition().is_some());
+        (usual, (!may_be_slowed).then_some(longest))
     }
 
     /// The spans in which more than one kernel was at the units, or had only just left them.
@@ -85,10 +112,23 @@ impl Checker<'_> {
     /// What a timed kernel is said to have lost is just what it took beyond its time.
     pub(super) fn slowdowns(&mut self) {
         for command in self.trace.commands() {
-            let mut kernels = command.kernels().filter(|_| !self.hangs(command.id()));
+            let has_restarted = command.run_spans().iter().any(|span| {
+                matches!(span.interruption, Some(Interruption::Preempted { lost: Some(_), .. }))
+            });
+            let has_spun = self
+                .trace
+                .sharing
+                .spins
+                .get(&command.id())
+                .is_some_and(|spin| spin.since.is_some());
+            let is_plain = !(self.hangs(command.id()) || has_restarted || has_spun);
+            let mut kernels =
+                command.kernels().filter(|_| is_plain).map(|kernel| self.confined(command, kernel));
             let only =
                 kernels.next().filter(|kernel| is_timed(kernel) && command.kernels().count() == 1);
-            if let Some((kernel, time)) = only.zip(command.duration()) {
+            if let Some((kernel, time)) =
+                only.zip(command.finished().and(command.started()).map(|_| command.running_time()))
+            {
                 let lost: Duration = command.slowdowns().iter().map(|slowdown| slowdown.lost).sum();
                 let adds_up = kernel_alone(self.spec, &kernel) + lost == time;
                 self.expect_of(

@@ -8,13 +8,14 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use cmdsim_models::spec::Flush;
-use cmdsim_models::{Amount, QueueId};
+use cmdsim_models::{Amount, ContextId, QueueId};
 use cmdsim_sim::Duration;
 use foldhash::HashMap;
 
 use super::command::{Attributes, AttributesId, Descriptor, DescriptorId, Injected};
 use super::listing::Origin;
 use super::range::{RangeId, RangeKind};
+use super::sharing::{GpuContext, Partition};
 use super::step::{CommandStep, SyncCall, SyncStep, VaryingCommand};
 use super::value::{DurationValue, QueueValue};
 use super::{Instance, Program, Queue, Reference, Site, Step, StepId, Text, Thread, ThreadId};
@@ -100,6 +101,23 @@ impl Builder {
         (self.program.declared_params, self.program.params) = (declared, given);
     }
 
+    pub fn add_context(&mut self, context: GpuContext) -> ContextId {
+        self.program.contexts.push(context);
+        ContextId(self.contexts.len() as u16 - 1)
+    }
+
+    pub fn add_partition(&mut self, partition: Partition) {
+        self.program.partitions.push(partition);
+    }
+
+    pub fn set_drawn(&mut self, drawn: Option<Vec<(String, String)>>) {
+        self.program.drawn = drawn;
+    }
+
+    pub fn move_to_background(&mut self, thread: ThreadId) {
+        self.program.threads[thread.index()].is_background = true;
+    }
+
     pub fn add_queue(&mut self, queue: Queue) -> QueueId {
         self.program.add_queue(queue)
     }
@@ -116,7 +134,7 @@ impl Builder {
     /// The steps declared from now on are written in this thread.
     pub fn begin_thread(&mut self, name: String) {
         let next = self.sites.len() as u32;
-        self.program.threads.push(Thread { name, steps: next..next });
+        self.program.threads.push(Thread { name, steps: next..next, is_background: false });
     }
 
     pub fn reserve(&mut self, steps: usize) {

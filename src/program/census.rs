@@ -12,6 +12,8 @@ use crate::input::{Error, ErrorKind, Fault, Place, count, shorten};
 const COMMAND_LIMIT: u64 = 50_000_000;
 /// Steps, passes and the events that calls name, together.
 const STEP_LIMIT: u64 = 250_000_000;
+/// Of the passes of a background loop, and of the commands of a run by the time that one begins.
+pub(crate) const BACKGROUND_LIMIT: u32 = 10_000_000;
 pub(crate) const WAVE_LIMIT: u64 = 100_000_000;
 
 #[derive(Clone, Debug, Default)]
@@ -21,6 +23,8 @@ pub(crate) struct Size {
     pub edges: u64,
     steps: u64,
     pub has_timed_loops: bool,
+    /// Whether any kernel has an `until`.
+    pub has_spins: bool,
     /// How often each command step runs that has work-groups.
     gridded: Vec<(StepId, u64)>,
 }
@@ -50,7 +54,7 @@ impl Program {
 
     /// Refuses what this device cannot run.
     pub fn check_against(&self, spec: &Spec) -> Result<(), Error> {
-        let mut faults = Vec::new();
+        let mut faults = Vec::from_iter(self.partition_beyond(spec));
         if spec.driver.out_of_order == OutOfOrder::Refused {
             faults.extend(self.queues.iter().filter(|queue| queue.out_of_order).map(|queue| {
                 let message = format!("{} refuses out-of-order queues (error -35)", spec.name);
@@ -121,6 +125,8 @@ impl Census<'_> {
                 Step::Command(command) => {
                     let edges = weight * command.after.len() as u64;
                     self.size.commands += weight;
+                    self.size.has_spins |=
+                        command.varying.as_ref().is_some_and(|own| own.until.is_some());
                     self.size.edges += edges;
                     self.size.steps += edges;
                     let mut kernels = program.work_of(command).kernels();
@@ -136,6 +142,8 @@ impl Census<'_> {
                     let body = id.0 + 1..repeat.end.0;
                     steps.start = body.end;
                     let times = repeat.times.get(indices).map_err(|f| (ErrorKind::Input, f))?.0;
+                    // A background loop meets its limit as it runs.
+                    let times = if repeat.is_background { 1 } else { times };
                     let passes = weight * u64::from(times);
                     self.size.has_timed_loops |= repeat.is_timed();
                     self.size.steps += passes;

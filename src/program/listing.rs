@@ -136,7 +136,7 @@ impl Printer<'_> {
             && !others.is_empty()
         {
             self.text.push_str("    ],\n    threads: [\n");
-            for Thread { name, steps } in others {
+            for Thread { name, steps, .. } in others {
                 writeln!(self.text, "        (name: {name:?}, steps: [")?;
                 self.steps(steps, 12)?;
                 self.text.push_str("        ]),\n");

@@ -10,6 +10,7 @@ mod listing;
 pub(crate) mod range;
 mod recorded;
 mod rewrite;
+pub(crate) mod sharing;
 pub(crate) mod stage;
 pub(crate) mod step;
 pub(crate) mod template;
@@ -17,18 +18,19 @@ pub(crate) mod value;
 
 use std::ops::{Index, Range};
 
-use cmdsim_models::spec::Flush;
+use cmdsim_models::spec::{Flush, Preemption};
 use cmdsim_models::{ContextId, QueueId, Work};
 use foldhash::HashMap;
 
 pub(crate) use builder::Builder;
-pub(crate) use census::{WAVE_LIMIT, check_fit};
+pub(crate) use census::{BACKGROUND_LIMIT, WAVE_LIMIT, check_fit};
 pub(crate) use command::Injected;
 pub(crate) use step::{Reference, Step};
 
 use crate::input::{Fault, Place};
 use command::{AttributeTable, Attributes, Descriptor, DescriptorId};
 use range::{HostRange, RangeId};
+use sharing::{GpuContext, Partition, PartitionId};
 use step::CommandStep;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -74,6 +76,9 @@ pub(crate) struct Program {
     pub waits_flush_every_queue: bool,
     pub queues: Vec<Queue>,
     pub queue_ids: HashMap<String, QueueId>,
+    /// Empty where all queues are in one context that has no name.
+    pub contexts: Vec<GpuContext>,
+    pub partitions: Vec<Partition>,
     /// Without the callback thread.
     pub threads: Vec<Thread>,
     /// Every step, in file order; a loop or callback is followed by its body.
@@ -94,6 +99,8 @@ pub(crate) struct Program {
     pub params: Vec<(String, String)>,
     pub what_ifs: Vec<String>,
     pub declared_params: Vec<String>,
+    /// The values that were drawn once for this seed, if the file has `draws`.
+    pub drawn: Option<Vec<(String, String)>>,
     pub size: census::Size,
     texts: String,
 }
@@ -108,6 +115,9 @@ pub(crate) struct Queue {
     pub legacy: bool,
     pub non_blocking: bool,
     pub context: ContextId,
+    pub partition: Option<PartitionId>,
+    /// In place of the device's, for its own kernels.
+    pub preemption: Option<Preemption>,
     /// The queue that it is forked from. That one's next command, and a `Finish` of it, wait for this one,
     /// and the two are flushed together.
     pub parent: Option<QueueId>,
@@ -126,6 +136,8 @@ impl Queue {
             legacy: false,
             non_blocking: false,
             context: ContextId::default(),
+            partition: None,
+            preemption: None,
             parent: None,
             is_branch: false,
         }
@@ -136,6 +148,15 @@ impl Queue {
 pub(crate) struct Thread {
     pub name: String,
     pub steps: Range<u32>,
+    /// Whether it has a loop that runs until the other threads have ended.
+    pub is_background: bool,
+}
+
+impl Thread {
+    /// Whether background loops run until it has ended.
+    pub fn is_foreground(&self) -> bool {
+        !self.is_background && !self.steps.is_empty()
+    }
 }
 
 /// A slice of the program's texts; empty where there is none.
@@ -262,6 +283,19 @@ impl Program {
 
     pub fn has_branches(&self) -> bool {
         self.queues.iter().any(|queue| queue.is_branch)
+    }
+
+    /// Whether a step is written in a thread with a background loop.
+    pub fn is_in_background(&self, step: StepId) -> bool {
+        let thread = self.threads.partition_point(|thread| thread.steps.end <= step.0);
+        self.threads.get(thread).is_some_and(|thread| thread.is_background)
+    }
+
+    /// A background loop that no other thread is there to end.
+    pub fn endless_loop(&self) -> Option<StepId> {
+        let is_background = |step: &StepId| matches!(&self.steps[step.index()], Step::Repeat(own) if own.is_background);
+        (!self.threads.iter().any(Thread::is_foreground))
+            .then(|| self.step_ids().find(is_background))?
     }
 
     pub fn callback_thread(&self) -> ThreadId {

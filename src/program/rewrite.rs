@@ -103,6 +103,19 @@ impl Program {
         });
     }
 
+    /// Has the passes of every loop with a name recorded.
+    pub fn watch_named_loops(&mut self) {
+        for id in self.step_ids() {
+            let has_name = self.name_of(id).is_some();
+            if let Step::Repeat(repeat) = &mut self.steps[id.index()]
+                && has_name
+                && !repeat.is_timed()
+            {
+                (repeat.is_watched, self.size.has_timed_loops) = (true, true);
+            }
+        }
+    }
+
     pub fn scale_host(&mut self, work: f64, calls: f64) {
         self.step_ids().for_each(|id| self.scale_work(id, work));
         *self.call_scale.get_or_insert(1.0) *= calls;
@@ -127,9 +140,10 @@ impl Program {
         }
     }
 
-    /// Keeps only the last sync, and in a loop only its last pass.
+    /// Keeps only the last sync, and in a loop only its last pass. A background loop needs its own to set its pace.
     pub fn drop_syncs(&mut self) {
-        let syncs: Vec<_> = self.step_ids().filter(|&id| self.is_sync(id)).collect();
+        let syncs: Vec<_> =
+            self.step_ids().filter(|&id| self.is_sync(id) && !self.is_in_background(id)).collect();
         let last = syncs.iter().copied().max_by_key(|&id| (self[id].thread == ThreadId::MAIN, id));
         for id in syncs {
             match &self.steps[id.index()] {

@@ -58,6 +58,8 @@ pub(crate) struct VaryingCommand {
     pub amount: Option<AmountValue>,
     pub attributes: Option<AttributesValue>,
     pub buffers: Vec<BufferValue>,
+    /// The event until whose end a kernel keeps its room.
+    pub until: Option<Reference>,
     /// If the loops from this depth inwards are all one graph, which only their first pass launches.
     pub graph_depth: Option<usize>,
 }
@@ -164,12 +166,28 @@ pub(crate) struct Repeat {
     pub every: Option<DurationValue>,
     pub offset: Option<DurationValue>,
     pub deadline: Option<DurationValue>,
+    /// How long after its release a pass begins.
+    pub jitter: Option<DurationValue>,
+    /// Whether it goes on until the other threads have ended. `times` is then only its limit.
+    pub is_background: bool,
+    /// Whether its passes are recorded only for a sweep's columns.
+    pub is_watched: bool,
 }
 
 impl Repeat {
     /// Whether its passes have releases, and so response times.
     pub fn is_timed(&self) -> bool {
-        self.every.is_some() || self.offset.is_some() || self.deadline.is_some()
+        self.every.is_some()
+            || self.offset.is_some()
+            || self.deadline.is_some()
+            || self.jitter.is_some()
+            || self.is_background
+            || self.is_watched
+    }
+
+    /// Whether its response times are what its author cares about, and not only how fast it goes round.
+    pub fn is_urgent(&self) -> bool {
+        self.deadline.is_some() || !(self.is_background || self.is_watched)
     }
 }
 

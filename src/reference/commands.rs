@@ -31,6 +31,8 @@ pub(super) struct Enqueued {
     pub request: Request,
     pub deadline: Option<Time>,
     pub times: Times,
+    /// What its `until` names, as long as that has not ended.
+    pub until: Option<Instance>,
     conditions: Vec<Condition>,
     /// The code that it will fail with once its conditions are met, without running.
     doom: Option<i32>,
@@ -150,8 +152,12 @@ impl Simulator<'_> {
             rules.extend(self.implied_rules(&request, list.is_empty()));
         }
         let conditions = rules.iter().map(|&rule| Condition { rule, was_open: true, allows: None });
+        let until = request
+            .until
+            .filter(|&name| self.find(name).is_none_or(|event| self.end_of(event).is_none()));
         self.commands.push(Enqueued {
             instance,
+            until,
             request,
             deadline,
             times: Times { queued: called, ..Times::default() },
@@ -169,6 +175,7 @@ impl Simulator<'_> {
         if is_refused {
             let (times, now) = (&mut self.commands[new].times, Some(self.now));
             (times.finished, times.completed, times.error) = (now, now, Some(DEPENDANT_ERROR));
+            self.tell_spinning_kernels(Handle::Command(new));
         } else {
             self.meet_what_has_ended(new, rules);
         }
@@ -193,7 +200,10 @@ impl Simulator<'_> {
 
         // Around the legacy queue, an in-order queue's command stands for those before it.
         let queue_of = |c: usize| self.commands[c].request.queue;
-        let accepted = (0..self.commands.len()).filter(|&c| !self.commands[c].is_refused);
+        let accepted = (0..self.commands.len()).filter(|&c| {
+            !self.commands[c].is_refused
+                && self.program[queue_of(c)].context == self.program[queue].context
+        });
         let legacy = accepted.clone().rfind(|&c| self.program[queue_of(c)].legacy);
         if self.program[queue].legacy {
             let is_awaited = |&c: &usize| {
@@ -229,7 +239,9 @@ impl Simulator<'_> {
                 self.schedule_near_end(previous);
             }
         }
-        if let Some(origin) = self.lost {
+        if let Some(origin) =
+            self.lost[self.program[self.commands[new].request.queue].context.index()]
+        {
             self.doom(new, origin);
         }
         if self.commands[new].is_ready() {
@@ -240,7 +252,8 @@ impl Simulator<'_> {
     fn gap(&self, after: Handle, command: usize) -> Duration {
         let after =
             if let Handle::Command(c) = after { Some(&self.commands[c].request) } else { None };
-        self.commands[command].request.gap(self.spec, after, self.gpu.occupied_channels())
+        let request = &self.commands[command].request;
+        request.gap(self.spec, after, self.occupied_channels(request.queue))
     }
 
     /// If `cause` has failed, the command will too. The first cause decides the code.
@@ -284,6 +297,10 @@ impl Simulator<'_> {
         match self.commands[command].is_submitted {
             true if earliest > self.now => {
                 self.calendar.push((earliest, Scheduled::Release(command)));
+                let request = &self.commands[command].request;
+                if !request.kernels.is_empty() && request.replay.not_before.is_none() {
+                    self.gpu.turns.expect(self.seat_of(&self.program[request.queue]), earliest);
+                }
             }
             true => self.release(command),
             false => {}
@@ -452,7 +469,7 @@ impl Simulator<'_> {
             (Some(self.now), error, ends_before);
         let queue = own.request.queue;
         if error.is_some() && self.spec.driver.loses_context {
-            self.lost.get_or_insert(event);
+            self.lost[self.program[queue].context.index()].get_or_insert(event);
         }
         self.host.hear_of_queue(queue);
         self.tell_dependants(event);
@@ -479,6 +496,7 @@ impl Simulator<'_> {
     }
 
     pub(super) fn tell_dependants(&mut self, event: Handle) {
+        self.tell_spinning_kernels(event);
         self.trigger_callbacks(event);
         self.host.hear_of_event(event);
         for command in 0..self.commands.len() {
@@ -489,6 +507,29 @@ impl Simulator<'_> {
                 }
             }
         }
+    }
+
+    fn tell_spinning_kernels(&mut self, ended: Handle) {
+        for command in 0..self.commands.len() {
+            if self.commands[command].until.is_some_and(|name| self.find(name) == Some(ended)) {
+                self.stop_spinning(command);
+            }
+        }
+    }
+
+    /// Whether the threads without a background loop have ended, and so has all that they flushed.
+    pub(super) fn is_foreground_over(&self) -> bool {
+        let mut threads = self
+            .program
+            .threads
+            .iter()
+            .zip(self.host.ends())
+            .filter(|(thread, _)| !thread.is_background);
+        let mut commands =
+            self.commands.iter().filter(|own| !self.program.is_in_background(own.instance.step));
+        self.program.endless_loop().is_none()
+            && threads.all(|(_, end)| end.is_some())
+            && commands.all(|own| own.is_done() || own.is_with_the_host())
     }
 
     /// The host learns of a queue's oldest commands up to `last`, for as long as they are done.

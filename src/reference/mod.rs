@@ -7,8 +7,10 @@
 
 mod commands;
 mod host;
+mod kernels;
 mod timed;
 pub(crate) mod timing;
+mod turns;
 mod units;
 pub(crate) mod unroll;
 mod work;
@@ -59,13 +61,15 @@ enum Scheduled {
     Release(usize),
     /// The command is so near its end that a successor with a negative gap may go.
     NearEnd(usize),
-    /// A wave of this kernel ends.
+    /// The wave that holds this room ends.
     WaveEnd(usize),
     /// Some groups of a timed kernel end.
     TimedEnd,
     /// Or of a host function.
     TransferEnd(usize),
-    FreeRoom(usize),
+    FreeRoom(usize, turns::Seat),
+    /// A slice, a switch or the cost of a preemption is over.
+    Review,
 }
 
 /// Something that has happened at this instant, and whose effects on other commands are still to come.
@@ -96,8 +100,8 @@ struct Simulator<'a> {
     parked: Vec<QueueId>,
     /// Queues that submit nothing until a command of another queue has been submitted.
     held: Vec<(QueueId, usize)>,
-    /// The failure that lost the context.
-    lost: Option<Handle>,
+    /// For each context, the failure that lost it.
+    lost: Vec<Option<Handle>>,
     host: Host<'a>,
     gpu: NaiveGpu,
 }
@@ -114,7 +118,7 @@ pub(crate) fn simulate(
     if spec.policy == PolicyName::CriticalPath {
         let by_priority = Spec { policy: PolicyName::Priority, ..spec.clone() };
         let mut trial = Simulator::new(program, &by_priority, flush, seed);
-        trial.run(Time::MAX)?;
+        trial.run(if program.endless_loop().is_some() { until } else { Time::MAX })?;
         simulator.longest_paths = trial.longest_paths();
     }
     simulator.run(until)?;
@@ -129,6 +133,7 @@ pub(crate) fn simulate(
 
 impl<'a> Simulator<'a> {
     fn new(program: &'a Program, spec: &'a Spec, flush: Flush, seed: u64) -> Self {
+        let contexts = program.contexts.len().max(1);
         Self {
             program,
             spec,
@@ -142,9 +147,9 @@ impl<'a> Simulator<'a> {
             users: Vec::new(),
             parked: Vec::new(),
             held: Vec::new(),
-            lost: None,
+            lost: vec![None; contexts],
             host: Host::new(program, seed),
-            gpu: NaiveGpu::new(spec),
+            gpu: NaiveGpu::new(spec, contexts),
         }
     }
 
@@ -190,10 +195,11 @@ impl<'a> Simulator<'a> {
                 Scheduled::Timeout(_) => unreachable!("timeouts are left for later"),
                 Scheduled::Release(command) => self.release(command),
                 Scheduled::NearEnd(command) => self.let_successor_go(command),
-                Scheduled::WaveEnd(kernel) => self.end_wave(kernel),
+                Scheduled::WaveEnd(holding) => self.end_wave(holding),
                 Scheduled::TimedEnd => self.end_timed_groups(),
                 Scheduled::TransferEnd(command) => self.end_transfer(command),
-                Scheduled::FreeRoom(wave) => self.gpu.units.free(wave),
+                Scheduled::FreeRoom(holding, _) => self.gpu.units.free(holding),
+                Scheduled::Review => {}
             }
         }
         self.take_effects();

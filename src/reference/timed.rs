@@ -14,7 +14,9 @@ const FULL: u128 = 720_720;
 
 pub(super) struct TimedKernel {
     /// Its position among the kernels that have reached the dispatcher.
-    arrival: usize,
+    pub arrival: usize,
+    /// Whether a preemption is being tried as if it were gone.
+    pub is_lifted: bool,
     groups: Vec<RunningGroup>,
     /// With a load: every unit that it has had a group on, and the split that it found or set there.
     visited: BTreeMap<usize, u64>,
@@ -24,7 +26,7 @@ struct RunningGroup {
     unit: usize,
     /// Where its room is kept.
     holding: usize,
-    /// In picoseconds at the full rate, times that rate. `None` if it hangs for ever.
+    /// In picoseconds at the full rate, times that rate. `None` if it hangs for ever, or spins.
     work: Option<u128>,
     rate: u128,
     start: Time,
@@ -36,6 +38,21 @@ impl RunningGroup {
     fn end(&self, now: Time) -> Option<Time> {
         let length = now.since(self.start).as_ps() + self.work?.div_ceil(self.rate) as u64;
         Some(self.start + Duration::from_ps(length.next_multiple_of(self.grain)))
+    }
+}
+
+impl TimedKernel {
+    pub fn next_end(&self, now: Time) -> Option<Time> {
+        self.groups.iter().filter_map(|group| group.end(now)).min()
+    }
+
+    pub fn later_by(mut self, pause: Duration) -> Self {
+        self.groups.iter_mut().for_each(|group| group.start = group.start + pause);
+        self
+    }
+
+    pub fn stop_spinning(&mut self) {
+        self.groups.iter_mut().for_each(|group| _ = group.work.get_or_insert(0));
     }
 }
 
@@ -73,8 +90,11 @@ impl Simulator<'_> {
 
     /// The local memory that a unit is set to, unless it is empty.
     fn split_of(&self, unit: usize) -> Option<u64> {
-        let there =
-            self.gpu.timed.iter().filter(|own| own.groups.iter().any(|group| group.unit == unit));
+        let there = self
+            .gpu
+            .timed
+            .iter()
+            .filter(|own| !own.is_lifted && own.groups.iter().any(|group| group.unit == unit));
         there.filter_map(|own| own.visited.get(&unit).copied()).max()
     }
 
@@ -92,9 +112,7 @@ impl Simulator<'_> {
     /// Starts a group on each of `units`, in the room that was taken last.
     pub(super) fn start_timed(&mut self, arrival: usize, units: Vec<usize>) {
         let (spec, kernel) = (self.spec, self.gpu.kernels[arrival].kernel);
-        let count = if let Demand::Groups(_) = kernel.demand { units.len() } else { 1 };
-        self.begin_wave(arrival, count);
-        let own = &mut self.gpu.kernels[arrival];
+        let own = &self.gpu.kernels[arrival];
         let (command, usual) = (own.command, group_time(spec, &kernel));
         let time = match own.groups_left {
             0 => kernel_alone(spec, &kernel) - usual.times(waves(spec, &kernel) - 1),
@@ -109,6 +127,7 @@ impl Simulator<'_> {
                 arrival,
                 groups: Vec::new(),
                 visited: BTreeMap::new(),
+                is_lifted: false,
             });
         }
         let holding = self.gpu.units.newest();
@@ -137,7 +156,7 @@ impl Simulator<'_> {
     fn spread(&self, arrival: usize) -> (f64, f64, f64) {
         let units = u64::from(self.spec.units.count);
         let (all, fullest) = match self.gpu.kernels[arrival].kernel.demand {
-            Demand::Share(_) => (units, 1),
+            Demand::Share(_) => (self.gpu.kernels[arrival].units.len() as u64, 1),
             Demand::Groups(grid) => {
                 let all = groups_at_once(self.spec, &grid).min(grid.groups.into());
                 match self.spec.placement {
@@ -159,6 +178,15 @@ impl Simulator<'_> {
         (part(compute), part(memory))
     }
 
+    /// The part of the memory's bandwidth that its MIG instance has.
+    fn bandwidth_for(&self, arrival: usize) -> f64 {
+        let queue = self.commands[self.gpu.kernels[arrival].command].request.queue;
+        self.program
+            .partition_of(&self.program[queue])
+            .and_then(|own| own.memory)
+            .map_or(1.0, |share| share.fraction())
+    }
+
     pub(super) fn set_rates(&mut self) {
         let (timed, contention) = (&self.gpu.timed, self.spec.contention);
         let on_unit = |unit: usize| {
@@ -175,13 +203,21 @@ impl Simulator<'_> {
             let pace: f64 =
                 own.groups.iter().map(|group| 1.0 / by_compute[group.unit][position]).sum();
             (
-                memory(own) * pace / self.spread(own.arrival).2,
+                memory(own) * pace / self.spread(own.arrival).2 / self.bandwidth_for(own.arrival),
                 memory(own),
                 self.exposures(own.arrival).1,
             )
         });
 
-        let by_memory = stretches(&claims.collect::<Vec<_>>(), contention.memory);
+        let claims: Vec<_> = claims.collect();
+        let instance = |position: usize| self.gpu.kernels[timed[position].arrival].seat.instance;
+        let by_memory = (0..timed.len()).map(|own| {
+            let near = (0..timed.len()).map(|other| {
+                if instance(other) == instance(own) { claims[other] } else { Default::default() }
+            });
+            stretches(&near.collect::<Vec<_>>(), contention.memory)[own]
+        });
+        let by_memory: Vec<_> = by_memory.collect();
         for (position, own) in self.gpu.timed.iter_mut().enumerate() {
             for group in &mut own.groups {
                 let stretch = by_compute[group.unit][position] * by_memory[position];
@@ -192,8 +228,7 @@ impl Simulator<'_> {
     }
 
     fn next_timed_end(&self) -> Option<Time> {
-        let groups = self.gpu.timed.iter().flat_map(|own| &own.groups);
-        groups.filter_map(|group| group.end(self.now)).min()
+        self.gpu.timed.iter().filter_map(|own| own.next_end(self.now)).min()
     }
 
     fn schedule_timed_end(&mut self) {
@@ -213,23 +248,28 @@ impl Simulator<'_> {
 
     /// Of the first kernel that has any that are done.
     pub(super) fn end_timed_groups(&mut self) {
-        let (gpu, now) = (&mut self.gpu, self.now);
+        let now = self.now;
         let is_done = |group: &RunningGroup| group.end(now) == Some(now);
-        let position = gpu
+        let position = self
+            .gpu
             .timed
             .iter()
             .position(|own| own.groups.iter().any(is_done))
             .expect("some groups are due");
+        let arrival = self.gpu.timed[position].arrival;
+        let (spins, gpu) = (self.has_to_spin(arrival), &mut self.gpu);
         let own = &mut gpu.timed[position];
-        let (arrival, holding) = (own.arrival, own.groups[0].holding);
+        own.groups
+            .iter_mut()
+            .filter(|group| spins && is_done(group))
+            .for_each(|group| group.work = None);
         for group in own.groups.extract_if(.., |group| is_done(group)) {
             gpu.units.free_group(group.holding, group.unit);
         }
         if own.groups.is_empty() && gpu.kernels[arrival].groups_left == 0 {
             gpu.timed.remove(position);
-            gpu.units.free(holding);
-            gpu.kernels[arrival].waves_running = 1;
-            self.end_wave(arrival);
+            gpu.units.discard(arrival);
+            self.end_kernel(arrival);
         }
         if self.next_timed_end() == Some(self.now) {
             self.schedule_timed_end();

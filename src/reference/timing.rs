@@ -1,7 +1,7 @@
 //! How long things take, straight from the device's figures.
 
 use cmdsim_models::spec::Spec;
-use cmdsim_models::{Amount, Demand, Grid, Kernel, Load, TimeOf};
+use cmdsim_models::{Amount, Demand, Grid, Kernel, Load, Share, TimeOf};
 use cmdsim_sim::Duration;
 
 use super::unroll::Request;
@@ -221,4 +221,17 @@ pub(super) fn chosen_split(spec: &Spec, grid: &Grid) -> u64 {
 fn split_for(spec: &Spec, wanted: u64) -> u64 {
     let splits = spec.units.splits.sizes().iter().map(|&size| u64::from(size));
     splits.clone().filter(|&size| size >= wanted).min().or(splits.max()).unwrap_or(0)
+}
+
+/// In a partition, a share of the whole device takes more of each unit; and if that is not enough, more time.
+pub(crate) fn in_partition(kernel: Kernel, device: u128, partition: u128) -> Kernel {
+    let Demand::Share(Share(share)) = kernel.demand else { return kernel };
+    let (wanted, there) = (u128::from(share) * device, 1_000_000 * partition);
+    if wanted <= there {
+        return Kernel { demand: Demand::Share(Share((wanted / partition) as u32)), ..kernel };
+    }
+    let [compute, memory] = [kernel.load.compute(), kernel.load.memory()]
+        .map(|load| Share::new(load * there as f64 / wanted as f64).unwrap_or(Share::ALL));
+    let time = Duration::from_ps((u128::from(kernel.time.as_ps()) * wanted / there) as u64);
+    Kernel { time, demand: Demand::Share(Share::ALL), load: Load::new(compute, memory) }
 }

@@ -39,6 +39,7 @@ pub(crate) enum Purpose<'a> {
         offset: Option<Duration>,
         period: Option<Duration>,
         deadline: Option<Duration>,
+        jitter: Duration,
     },
     EndPass,
 }
@@ -60,6 +61,7 @@ pub(crate) struct Request {
     pub graph: Option<GraphRole>,
     pub replay: Replay,
     pub fault: Option<Injected>,
+    pub until: Option<Instance>,
 }
 
 impl Request {
@@ -77,6 +79,7 @@ impl Request {
             graph: None,
             replay: Replay::default(),
             fault: None,
+            until: None,
         }
     }
 }
@@ -169,9 +172,23 @@ impl<'a> Unroller<'a> {
             .filter(|last| self.joined.get(&(thread, queue)) != Some(last))
     }
 
-    /// `None` at the script's end.
-    pub fn next(&mut self, script: &mut Script<'a>) -> Result<Option<HostCall<'a>>, Fault> {
+    /// `None` at the script's end. `is_over` says whether a background loop ends in place of this pass.
+    pub fn next(
+        &mut self,
+        script: &mut Script<'a>,
+        is_over: impl Fn(Instance) -> bool,
+    ) -> Result<Option<HostCall<'a>>, Fault> {
         while let Some(visit) = script.visits.next().transpose()? {
+            let (program, step) = (self.program, visit.step);
+            if let Step::Repeat(repeat) = &program.steps[step.index()]
+                && repeat.is_background
+                && visit.begins
+                && is_over(Instance { step, ordinal: self.runs(step, script) })
+            {
+                let rest = repeat.end.0..program.threads[program[step].thread.index()].steps.end;
+                script.visits = unroll(program, rest, Vec::new(), true);
+                continue;
+            }
             let call = self.call(&visit, script)?;
             // A negative pass names nothing, and there is then nothing to signal or to hear of.
             if call.names.is_empty()
@@ -203,7 +220,10 @@ impl<'a> Unroller<'a> {
         let purpose = match &program.steps[visit.step.index()] {
             Step::Command(command) => {
                 names = self.names(&command.after, indices, script)?;
-                let request = self.request(command, instance, at)?;
+                let mut request = self.request(command, instance, at)?;
+                let until =
+                    command.varying.as_ref().map_or(&[][..], |varying| varying.until.as_slice());
+                request.until = self.instances(until, indices, script)?.pop();
                 if let Some(last) = self.unjoined(thread, request.queue) {
                     self.joined.insert((thread, request.queue), last);
                     names.push(last);
@@ -256,6 +276,7 @@ impl<'a> Unroller<'a> {
                 },
                 period: optional(&repeat.every)?,
                 deadline: optional(&repeat.deadline)?,
+                jitter: optional(&repeat.jitter)?.unwrap_or_default(),
             },
             Step::Repeat(_) => Purpose::EndPass,
             Step::Faulty => unreachable!("a faulty program was run"),
@@ -305,6 +326,7 @@ impl<'a> Unroller<'a> {
             graph: attributes.graph,
             replay: attributes.replay(),
             fault: program.faults.get(&instance).copied(),
+            until: None,
         })
     }
 
@@ -314,8 +336,17 @@ impl<'a> Unroller<'a> {
         indices: &[u64],
         script: &Script<'_>,
     ) -> Result<Vec<Instance>, Fault> {
+        self.instances(self.program.references(references), indices, script)
+    }
+
+    fn instances(
+        &self,
+        references: &[Reference],
+        indices: &[u64],
+        script: &Script<'_>,
+    ) -> Result<Vec<Instance>, Fault> {
         let (program, mut names) = (self.program, Vec::new());
-        for reference in program.references(references) {
+        for reference in references {
             let (step, pass) = match reference {
                 Reference::Once(step) | Reference::Latest(step) => (*step, None),
                 Reference::Pass(step, pass) => (*step, Some(&**pass)),

@@ -1,12 +1,15 @@
-//! The device: channels, the dispatcher and the copy engines.
+//! The device: its channels and copy engines.
+
+use std::ops::Range;
 
 use cmdsim_models::spec::{Arbitration, PolicyName, Spec};
-use cmdsim_models::{Amount, Demand, Kernel, QueueId, Share};
+use cmdsim_models::{Amount, QueueId};
 use cmdsim_sim::{Duration, Time, stream};
 use rand::RngExt;
 
+use super::kernels::{Arrival, NaiveWave};
 use super::timed::TimedKernel;
-use super::timing::{is_timed, kernel_alone};
+use super::turns::Turns;
 use super::units::Occupancy;
 use super::{Effect, Scheduled, Simulator};
 use crate::program::Injected;
@@ -15,26 +18,21 @@ const DRIVER_THREAD: usize = 3;
 
 pub(super) struct NaiveGpu {
     pub units: Occupancy,
-    /// The commands in each channel, head first.
+    /// The commands in each channel, head first, one context's channels after another's.
     channels: Vec<Vec<usize>>,
     /// For serial channels: each queue that has been given the next channel in turn, in that order.
     assigned: Vec<QueueId>,
     /// Every kernel that has reached the dispatcher.
     pub kernels: Vec<Arrival>,
-    /// Those that are timed and run, in order of start.
+    /// Those that have their room whenever their context has the GPU, in order of start.
+    pub residents: Vec<usize>,
+    pub waves: Vec<NaiveWave>,
+    /// Those that are timed and run, in order of start; and those that are suspended.
     pub timed: Vec<TimedKernel>,
+    pub suspended: Vec<TimedKernel>,
+    pub turns: Turns,
     /// Up, down, within the device, and the driver's thread.
     engines: [NaiveCopyEngine; 4],
-}
-
-pub(super) struct Arrival {
-    pub command: usize,
-    pub kernel: Kernel,
-    at: Time,
-    /// A kernel with a share counts as one group.
-    pub groups_left: usize,
-    has_started: bool,
-    pub waves_running: usize,
 }
 
 #[derive(Default)]
@@ -47,19 +45,19 @@ struct NaiveCopyEngine {
 }
 
 impl NaiveGpu {
-    pub fn new(spec: &Spec) -> Self {
+    pub fn new(spec: &Spec, contexts: usize) -> Self {
         Self {
             units: Occupancy::default(),
-            channels: vec![Vec::new(); spec.channels.unwrap_or(0) as usize],
+            channels: vec![Vec::new(); spec.channels.unwrap_or(0) as usize * contexts],
             assigned: Vec::new(),
             kernels: Vec::new(),
             timed: Vec::new(),
+            residents: Vec::new(),
+            waves: Vec::new(),
+            suspended: Vec::new(),
+            turns: Turns::default(),
             engines: Default::default(),
         }
-    }
-
-    pub fn occupied_channels(&self) -> usize {
-        self.channels.iter().filter(|channel| !channel.is_empty()).count()
     }
 
     fn channel_of(&self, command: usize) -> Option<usize> {
@@ -68,21 +66,36 @@ impl NaiveGpu {
 }
 
 impl Simulator<'_> {
+    fn channels_of(&self, queue: QueueId) -> Range<usize> {
+        let (count, context) =
+            (self.spec.channels.unwrap_or(0) as usize, self.program[queue].context.index());
+        context * count..(context + 1) * count
+    }
+
+    pub(super) fn occupied_channels(&self, queue: QueueId) -> usize {
+        self.gpu.channels[self.channels_of(queue)]
+            .iter()
+            .filter(|channel| !channel.is_empty())
+            .count()
+    }
+
     pub(super) fn enter_channel(&mut self, command: usize) {
-        let (request, gpu) = (&self.commands[command].request, &mut self.gpu);
-        let count = gpu.channels.len();
-        if count == 0 || request.amount.is_some() || self.program[request.queue].is_branch {
+        let (program, request) = (self.program, &self.commands[command].request);
+        let (channels, gpu) = (self.channels_of(request.queue), &mut self.gpu);
+        if channels.is_empty() || request.amount.is_some() || program[request.queue].is_branch {
             return;
         }
-        let mut turn = request.queue.index();
+        let is_near = |queue: &QueueId| program[*queue].context == program[request.queue].context;
+        let mut turn = (0..request.queue.0).map(QueueId).filter(is_near).count();
         if self.spec.serial_channels {
-            let own = gpu.assigned.iter().rposition(|&queue| queue == request.queue);
-            turn = own.filter(|own| own + count >= gpu.assigned.len()).unwrap_or_else(|| {
+            let assigned: Vec<QueueId> = gpu.assigned.iter().copied().filter(is_near).collect();
+            let own = assigned.iter().rposition(|&queue| queue == request.queue);
+            turn = own.filter(|own| own + channels.len() >= assigned.len()).unwrap_or_else(|| {
                 gpu.assigned.push(request.queue);
-                gpu.assigned.len() - 1
+                assigned.len()
             });
         }
-        gpu.channels[turn % count].push(command);
+        gpu.channels[channels.start + turn % channels.len()].push(command);
     }
 
     pub(super) fn release(&mut self, command: usize) {
@@ -134,20 +147,7 @@ impl Simulator<'_> {
         // A hung task gets no further than its first kernel.
         let count = if self.hangs(command) { 1 } else { usize::MAX };
         for &kernel in request.kernels.iter().take(count) {
-            self.gpu.kernels.push(Arrival {
-                command,
-                kernel,
-                at: self.now,
-                groups_left: if let Demand::Groups(grid) = kernel.demand { grid.groups } else { 1 }
-                    as usize,
-                has_started: false,
-                waves_running: 0,
-            });
-            match (kernel.demand == Demand::Share(Share::NONE), self.gpu.kernels.len() - 1) {
-                (true, position) if is_timed(&kernel) => _ = self.place_timed(position),
-                (true, position) => _ = self.start_wave(position, 1, kernel.time),
-                (false, _) => {}
-            }
+            self.kernel_arrives(command, kernel);
         }
     }
 
@@ -162,7 +162,12 @@ impl Simulator<'_> {
     }
 
     /// Lower goes first. Ties go by arrival, and then by enqueue order.
-    fn rank(&self, command: usize, time: Duration, arrived: Time) -> (i128, Time, usize) {
+    pub(super) fn rank(
+        &self,
+        command: usize,
+        time: Duration,
+        arrived: Time,
+    ) -> (i128, Time, usize) {
         let (own, ps) = (&self.commands[command], |time: Duration| i128::from(time.as_ps()));
         let first = match self.spec.policy {
             PolicyName::Priority => -i128::from(own.request.priority),
@@ -177,90 +182,6 @@ impl Simulator<'_> {
             }
         };
         (first, arrived, command)
-    }
-
-    /// Starts groups of the front kernel, and goes on to the next only once all have started.
-    pub(super) fn dispatch_kernels(&mut self) {
-        let spec = self.spec;
-        loop {
-            let kernels = self.gpu.kernels.iter().enumerate();
-            let front = kernels
-                .filter(|(_, arrival)| arrival.groups_left > 0)
-                .min_by_key(|(_, a)| self.rank(a.command, kernel_alone(spec, &a.kernel), a.at));
-            let Some((front, &Arrival { kernel, at, groups_left, .. })) = front else { return };
-            match is_timed(&kernel).then(|| self.place_timed(front)) {
-                Some(true) => continue,
-                Some(false) => return,
-                None => {}
-            }
-            let units = &mut self.gpu.units;
-            let (groups, time, turnaround) = match kernel.demand {
-                Demand::Share(share) => {
-                    (usize::from(units.take_share(spec, share)), kernel.time, Duration::ZERO)
-                }
-                Demand::Groups(grid) => {
-                    let placed = units.take_groups(spec, &grid, groups_left, at < self.now, &[]);
-                    let on = |unit: &usize| placed.iter().filter(|&other| other == unit).count();
-                    let is_crowded = (spec.units.crowd)
-                        .is_some_and(|most| placed.iter().any(|unit| on(unit) > most as usize));
-                    let delay = spec.units.crowd_delay.min(kernel.time).times(is_crowded.into());
-                    (placed.len(), kernel.time + delay, spec.units.turnaround)
-                }
-            };
-            if groups == 0 {
-                return;
-            }
-            if let Some(end) = self.start_wave(front, groups, time) {
-                let wave = self.gpu.units.newest();
-                self.calendar.push((end + turnaround, Scheduled::FreeRoom(wave)));
-            }
-        }
-    }
-
-    /// Says whether any of it found room. With a share, it has a group on every unit.
-    fn place_timed(&mut self, position: usize) -> bool {
-        let (spec, closed) = (self.spec, self.closed_units(position));
-        let (Arrival { kernel, at, groups_left, .. }, units) =
-            (&self.gpu.kernels[position], &mut self.gpu.units);
-        let placed = match kernel.demand {
-            Demand::Share(share) if units.take_share(spec, share) => {
-                (0..spec.units.count as usize).collect()
-            }
-            Demand::Share(_) => Vec::new(),
-            Demand::Groups(grid) => {
-                units.take_groups(spec, &grid, *groups_left, *at < self.now, &closed)
-            }
-        };
-        (!placed.is_empty()).then(|| self.start_timed(position, placed)).is_some()
-    }
-
-    /// Returns the wave's end.
-    fn start_wave(&mut self, position: usize, groups: usize, time: Duration) -> Option<Time> {
-        let end = self.end_of_work(self.gpu.kernels[position].command, time);
-        self.begin_wave(position, groups);
-        self.calendar.extend(end.map(|end| (end, Scheduled::WaveEnd(position))));
-        end
-    }
-
-    pub(super) fn begin_wave(&mut self, position: usize, groups: usize) {
-        let command = self.gpu.kernels[position].command;
-        let hangs = self.hangs(command);
-        if !self.gpu.kernels.iter().any(|other| other.command == command && other.has_started) {
-            self.effects.push_back(Effect::Started(command));
-        }
-        let kernel = &mut self.gpu.kernels[position];
-        kernel.groups_left = if hangs { 0 } else { kernel.groups_left - groups };
-        (kernel.has_started, kernel.waves_running) = (true, kernel.waves_running + 1);
-    }
-
-    pub(super) fn end_wave(&mut self, position: usize) {
-        let kernels = &mut self.gpu.kernels;
-        kernels[position].waves_running -= 1;
-        let command = kernels[position].command;
-        let mut own = kernels.iter().filter(|kernel| kernel.command == command);
-        if own.all(|kernel| kernel.groups_left + kernel.waves_running == 0) {
-            self.effects.push_back(Effect::Ended(command));
-        }
     }
 
     pub(super) fn dispatch_transfers(&mut self) {

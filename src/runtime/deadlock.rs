@@ -1,5 +1,7 @@
 //! Why nothing can advance: the chain of waits, where it ends, and what would fix it.
 
+use std::cmp::Reverse;
+
 use cmdsim_models::{Channels, CommandId};
 use foldhash::HashSet;
 
@@ -8,7 +10,7 @@ use super::host::{Action, Goal};
 use super::lifecycle::{CommandState, Life};
 use crate::input::{count, shorten};
 use crate::program::value::{PassNumber, Value};
-use crate::program::{Instance, Reference, Step, StepId, ThreadId};
+use crate::program::{Injected, Instance, Reference, Step, StepId, ThreadId};
 use crate::trace::tables::{Blocked, CallbackId};
 use crate::trace::{Deadlock, Event, Ordinals, Owner, UserId, Why};
 
@@ -115,10 +117,7 @@ impl Stalled<'_, '_> {
     }
 
     fn instance_of(&self, event: Event) -> Instance {
-        let step = match event.owner() {
-            Owner::Command(id) => self.descriptor(id).step,
-            Owner::User(id) => self.users[id.0 as usize].record.step,
-        };
+        let step = self.step_of(event);
         Instance {
             step,
             ordinal: if self.plan.program[step].looped { self.ordinals.of(event) } else { 0 },
@@ -187,8 +186,7 @@ impl Stalled<'_, '_> {
         let is_pending = |event: &Event| self.end_of(*event).is_none();
         let is_parked = spec.driver.parks_commands && state.demanded.get() >= Some(id);
         if let Life::Running(_) = life {
-            return ChainLink::root(format!("which hangs, and {} has no watchdog", spec.name))
-                .fix(descriptor.step, "give the device one, as with --set watchdog=2s".to_owned());
+            return self.running_link(id);
         }
         if life.is_with_the_host() {
             let head = state.unflushed.get().unwrap_or(id);
@@ -242,21 +240,71 @@ impl Stalled<'_, '_> {
                 .wait_link("is stuck in a shared channel behind", stall.1.into())
                 .fix(descriptor.step, format!("enqueue it before {head}, or use more channels"));
         }
+        self.holder_link(id, "start")
+    }
+
+    fn hangs(&self, id: CommandId) -> bool {
+        self.plan.attributes(self.descriptor(id)).fault == Some(Injected::Hang)
+    }
+
+    fn running_link(&self, id: CommandId) -> ChainLink {
+        let (step, spec) = (self.descriptor(id).step, &self.plan.spec);
+        if self.hangs(id) && spec.watchdog.is_none() {
+            return ChainLink::root(format!("which hangs, and {} has no watchdog", spec.name))
+                .fix(step, "give the device one, as with --set watchdog=2s".to_owned());
+        }
+        let Some(&name) = self.spins.awaited.get(&id).filter(|_| !self.hangs(id)) else {
+            return self.holder_link(id, "go on");
+        };
+        let link = match self.history.get(name) {
+            Some(event) => self.wait_link("keeps its room and waits for", event),
+            None => self.handover_link(name, step),
+        };
+        let fix = "make its `until` an event that can end while it runs".to_owned();
+        ChainLink { fix: link.fix.or(Some((step, fix))), ..link }
+    }
+
+    /// For a command that lacks only its engine, room on the units, or its context's turn.
+    fn holder_link(&self, id: CommandId, verb: &str) -> ChainLink {
+        let (plan, own) = (&self.plan, self.descriptor(id));
         let engine = |id| {
             let descriptor = self.descriptor(id);
-            descriptor.kind.engine(&self.plan.queue(descriptor.queue).routes)
+            descriptor.kind.engine(&plan.queue(descriptor.queue).routes)
         };
-        let mut running =
-            self.commands.ids().filter(|&c| matches!(self.commands[c].life, Life::Running(_)));
-        match running.find(|&c| {
-            engine(c) == engine(id) && self.plan.attributes(self.descriptor(c)).fault.is_some()
-        }) {
-            Some(hung) => self.wait_link("cannot start until the end of", hung.into()),
-            None => ChainLink::root("which is never offered by the policy".to_owned()).fix(
-                descriptor.step,
-                "make the policy's `peek` return every command in time".to_owned(),
-            ),
-        }
+        let tenancy = plan.tenancy(own.queue);
+        let holders = self.commands.ids().filter(|&other| {
+            other != id
+                && matches!(self.commands[other].life, Life::Running(_))
+                && engine(other) == engine(id)
+                && (self.hangs(other) || self.spins.awaited.contains_key(&other))
+        });
+        let holders = holders.map(|other| (other, plan.tenancy(self.descriptor(other).queue)));
+        let holders = holders
+            .filter(|(_, other)| !own.kind.is_kernel() || other.instance == tenancy.instance);
+        // One of its own context and on its own units is the likeliest, unless another context goes first.
+        let holder = holders.min_by_key(|(_, other)| {
+            let is_apart =
+                other.units.end <= tenancy.units.start || tenancy.units.end <= other.units.start;
+            (
+                Reverse(other.priority),
+                other.context == tenancy.context && is_apart,
+                other.context != tenancy.context,
+            )
+        });
+        let Some((holder, its_tenancy)) = holder else {
+            let fix =
+                "make the policy's `peek` return every command in time, and its `wake_at` say when"
+                    .to_owned();
+            return ChainLink::root("which is never offered by the policy".to_owned())
+                .fix(own.step, fix);
+        };
+        let link = self.wait_link(&format!("cannot {verb} until the end of"), holder.into());
+        let name = self.party_name(Party::Event(holder.into()));
+        match (self.hangs(holder), its_tenancy.context == tenancy.context) {
+(true, _) => link,
+(false, true) => link.fix(self.descriptor(holder).step, format!("leave room beside {name}, with a smaller `share` or fewer `groups`")),
+(false, false) => link.fix(self.descriptor(holder).step, format!("{name} keeps the GPU for its context; give the contexts one priority and a `timeslice`")),
+}
     }
 
     fn user_link(&self, id: UserId) -> ChainLink {

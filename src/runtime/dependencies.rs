@@ -7,6 +7,7 @@ use super::Runtime;
 use super::clock::Transition;
 use super::enqueue::Newcomer;
 use super::lifecycle::{Ending, Life};
+use crate::program::StepId;
 use crate::program::command::DescriptorId;
 use crate::trace::tables::{Edge, UserRecord};
 use crate::trace::{Event, Owner, Status, Why};
@@ -149,6 +150,13 @@ impl Runtime<'_> {
         match event.owner() {
             Owner::Command(id) => self.commands[id].life.end(),
             Owner::User(id) => self.users[id.0 as usize].record.signal.map(|signal| signal.at),
+        }
+    }
+
+    pub(super) fn step_of(&self, event: Event) -> StepId {
+        match event.owner() {
+            Owner::Command(id) => self.descriptor(id).step,
+            Owner::User(id) => self.users[id.0 as usize].record.step,
         }
     }
 

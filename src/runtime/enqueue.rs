@@ -277,11 +277,16 @@ impl Runtime<'_> {
             hints.add(
                 self.history.latest_instance(thread.step),
                 pass.and_then(|pass| pass.deadline),
+                self.commands[command].queue,
+                &self.plan.program,
             );
         }
         recorder.order(thread_id, thread.step, Order::Created(command.into()));
         for (buffer, access, kernel) in thread.buffers.drain(..) {
             recorder.binding(Binding { command, buffer, access, kernel });
+        }
+        if let Some(name) = thread.until.take() {
+            self.hold_until(command, name);
         }
     }
 }

@@ -1,6 +1,8 @@
 //! The device's way back to the runtime.
 
-use cmdsim_models::{Alarm, CommandId, Gpus, Placed, Sink, Slowdown, Urgency, Wave, WaveId};
+use cmdsim_models::{
+    Alarm, CommandId, Gpus, Placed, RunSpan, Sink, Slowdown, Switch, Urgency, Wave, WaveId,
+};
 use cmdsim_sim::{Chooser, Ticket, Time};
 
 use super::Runtime;
@@ -72,6 +74,30 @@ impl Sink for Feedback<'_> {
 
     fn wave_prolonged(&mut self, wave: WaveId, end: Time) {
         self.clock.recorder.prolong_wave(wave, end);
+    }
+
+    fn wave_discarded(&mut self, wave: WaveId) {
+        self.clock.recorder.discard_wave(wave, self.now());
+    }
+
+    fn occupied(&mut self, command: CommandId, picoseconds: f64) {
+        self.clock.recorder.sharing.occupied(self.commands[command].queue, picoseconds);
+    }
+
+    fn ran(&mut self, span: RunSpan) {
+        self.clock.recorder.sharing.runs.push(span);
+    }
+
+    fn switched(&mut self, switch: Switch) {
+        self.clock.recorder.sharing.switches.push(switch);
+    }
+
+    fn spun(&mut self, command: CommandId, start: Time) {
+        self.clock.recorder.sharing.spins.entry(command).or_default().since = Some(start);
+    }
+
+    fn declined(&mut self) {
+        self.clock.recorder.sharing.has_declined = true;
     }
 
     fn placed(&mut self, placed: Placed) {

@@ -1,12 +1,13 @@
-//! What only some policies ask of a command: its deadline, and the longest path from it to the end.
+//! What only some policies ask of a command: its deadline, its names, and the longest path from it to the end.
 
 use cmdsim_models::spec::PolicyName;
-use cmdsim_models::{CommandId, Urgency};
+use cmdsim_models::{CommandId, QueueId, Urgency};
 use cmdsim_sim::{Duration, Time};
 use foldhash::HashMap;
+use internment::Intern;
 
 use crate::device::Device;
-use crate::program::Instance;
+use crate::program::{Instance, Program};
 use crate::trace::{Stamp, Trace};
 
 #[derive(Debug, Default)]
@@ -14,31 +15,50 @@ pub(super) struct PolicyHints {
     /// From a trial run, whose enqueue order may differ. Loops are walked lazily, so there is no graph before.
     longest_paths: HashMap<Instance, Duration>,
     commands: Vec<(Stamp, Duration)>,
+    /// Under a user's policy: each command's label and context. They are interned, since a `Candidate` is `Copy`.
+    names: Option<Vec<[Option<&'static str>; 2]>>,
 }
 
 impl PolicyHints {
     pub fn if_needed(device: &Device) -> Option<Self> {
-        (Self::needs_trial(device) || device.spec.policy == PolicyName::Edf).then(Self::default)
+        let is_needed = device.policy.is_some()
+            || matches!(device.spec.policy, PolicyName::Edf | PolicyName::CriticalPath);
+        is_needed
+            .then(|| Self { names: device.policy.as_ref().map(|_| Vec::new()), ..Self::default() })
     }
 
     pub fn needs_trial(device: &Device) -> bool {
-        device.policy.is_some() || device.spec.policy == PolicyName::CriticalPath
+        device.policy.as_ref().map_or(device.spec.policy == PolicyName::CriticalPath, |own| {
+            (own.make)().needs_longest_paths()
+        })
     }
 
-    pub fn from_trial(trial: &Trace) -> Self {
+    pub fn learn_from(&mut self, trial: &Trace) {
         let paths = trial.commands().zip(trial.longest_paths());
         let paths = paths.map(|(command, path)| (trial.instance(command.event()), path));
-        Self { longest_paths: paths.collect(), commands: Vec::new() }
+        self.longest_paths = paths.collect();
     }
 
     /// For the next command.
-    pub fn add(&mut self, instance: Instance, deadline: Option<Time>) {
+    pub fn add(
+        &mut self,
+        instance: Instance,
+        deadline: Option<Time>,
+        queue: QueueId,
+        program: &Program,
+    ) {
+        if let Some(names) = &mut self.names {
+            let own = [program.label_of(instance.step), program.context_name(queue)];
+            names.push(own.map(|name| name.map(|name| Intern::<str>::from(name).as_ref())));
+        }
         let path = self.longest_paths.get(&instance).copied().unwrap_or_default();
         self.commands.push((deadline.map_or(Stamp::NEVER, Stamp::from), path));
     }
 
     pub fn of(&self, command: CommandId) -> Urgency {
         let (deadline, longest_path) = self.commands[command.index()];
-        Urgency { deadline: deadline.get(), longest_path }
+        let [label, context] =
+            self.names.as_ref().map_or([None; 2], |names| names[command.index()]);
+        Urgency { deadline: deadline.get(), longest_path, label, context }
     }
 }

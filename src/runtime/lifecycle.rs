@@ -10,6 +10,7 @@ use super::Runtime;
 use super::clock::{Due, Transition};
 use super::dependencies::Dependants;
 use super::feedback::Feedback;
+use crate::plan::QueuePlan;
 use crate::program::Injected;
 use crate::program::command::{Descriptor, DescriptorId};
 use crate::trace::tables::{Flusher, Stall};
@@ -144,9 +145,10 @@ impl Runtime<'_> {
     #[inline(never)]
     fn enter_channel(&mut self, id: CommandId) {
         let (queue, takes_one) = (self.commands[id].queue, self.takes_a_channel(id));
-        let channels = &mut self.contexts[self.queues[queue.index()].plan.context.index()].channels;
+        let QueuePlan { context, in_context, .. } = self.queues[queue.index()].plan;
+        let channels = &mut self.contexts[context.index()].channels;
         if let Some(channels) = channels.as_mut().filter(|_| takes_one) {
-            channels.submit(queue, id);
+            channels.submit(in_context, id);
         }
         self.stop_holding_for(id);
     }
@@ -178,7 +180,18 @@ impl Runtime<'_> {
         let CommandState { life, queue, .. } = self.commands[id];
         match life {
             Life::Submitted(blockers) => {
-                _ = self.clock.calendar.schedule(blockers.earliest, Due::Release(id))
+                self.clock.calendar.schedule(blockers.earliest, Due::Release(id));
+                // A context does not give up the GPU in the gap between two of its kernels.
+                if self.plan.has_turns()
+                    && self.descriptor(id).kind.is_kernel()
+                    && self.plan.costs(self.descriptor(id)).not_before.is_none()
+                {
+                    self.gpus.expect(
+                        self.plan.queue(queue).routes.engine(None),
+                        queue,
+                        blockers.earliest,
+                    );
+                }
             }
             Life::Flushed(_) if !self.queues[queue.index()].plan.in_order => {
                 self.submit(id);
@@ -204,11 +217,12 @@ impl Runtime<'_> {
     fn leave_channel(&mut self, id: CommandId, runs: bool) {
         let Descriptor { kind, queue, .. } = *self.descriptor(id);
         let mut leaving = std::mem::take(&mut self.leaving);
-        match &mut self.contexts[self.queues[queue.index()].plan.context.index()].channels {
+        let QueuePlan { context, in_context, .. } = self.queues[queue.index()].plan;
+        match &mut self.contexts[context.index()].channels {
             Some(channels) if runs => {
-                channels.release(queue, id, kind.is_kernel(), |c| leaving.push(c))
+                channels.release(in_context, id, kind.is_kernel(), |c| leaving.push(c))
             }
-            Some(channels) => channels.vacate(queue, id, |command| leaving.push(command)),
+            Some(channels) => channels.vacate(in_context, id, |command| leaving.push(command)),
             None => {}
         }
         for command in leaving.drain(..) {
@@ -380,6 +394,7 @@ impl Runtime<'_> {
         if let Some(observer) = &mut self.observer {
             observer(&StatusChange::new(event, status, time, &self.plan.spec.counter));
         }
+        self.tell_spinning_kernels(event, status);
         self.trigger_callbacks(event, status);
     }
 

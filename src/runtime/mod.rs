@@ -22,6 +22,7 @@ mod lifecycle;
 mod order;
 mod outcome;
 mod script;
+mod spins;
 
 use std::ops::ControlFlow;
 
@@ -51,6 +52,8 @@ pub(crate) enum Stop {
     Horizon,
     /// More waves have started than the limit, which kernels can need beside each other though not alone.
     Waves,
+    /// There have been more context switches, preemptions and wake-ups of a policy than the limit.
+    Interruptions,
 }
 
 /// A queue's commands form a list in enqueue order, and these are places in it.
@@ -146,6 +149,9 @@ pub(crate) struct Runtime<'o> {
     failures: HashMap<CommandId, Failure>,
     last_flush: flush::LastFlush,
     hints: Option<hints::PolicyHints>,
+    spins: spins::Spins,
+    /// All commands before this one have ended, or are of background threads.
+    foreground_from: CommandId,
     callbacks: host::Callbacks,
     beignet: dialects::Beignet,
     parboil: dialects::Parboil,
@@ -162,16 +168,24 @@ impl<'o> Runtime<'o> {
             lost: None,
         };
         let hints = hints::PolicyHints::if_needed(device);
-        let is_annotated = level > Level::Times || program.size.has_timed_loops || hints.is_some();
+        let has_spins = program.size.has_spins;
+        let is_annotated =
+            level > Level::Times || program.size.has_timed_loops || hints.is_some() || has_spins;
         let mut runtime = Self {
             clock: Clock::new(chooser, Recorder::new(program.threads.len() + 1, level)),
-            gpus: Gpus::new(&plan.spec, &plan.topology, policy, level >= Level::Placement),
+            gpus: Gpus::new(
+                &plan.spec,
+                &plan.topology,
+                &plan.tenancies,
+                policy,
+                level >= Level::Placement,
+            ),
             contexts: (0..plan.topology.contexts()).map(context).collect(),
             queues: Vec::new(),
             commands: lifecycle::Commands::default(),
             users: Vec::new(),
             dependencies: Vec::new(),
-            host: host::Threads::new(program.threads.len() as u32),
+            host: host::Threads::new(&program.threads),
             history: history::History::new(program.steps.len()),
             is_annotated,
             enqueues_in_one_step: !is_annotated && !plan.spec.driver.refuses_failed_waits,
@@ -183,6 +197,8 @@ impl<'o> Runtime<'o> {
             failures: HashMap::default(),
             last_flush: flush::LastFlush::default(),
             hints,
+            spins: spins::Spins::default(),
+            foreground_from: CommandId(0),
             callbacks: host::Callbacks::default(),
             beignet: dialects::Beignet::default(),
             parboil: dialects::Parboil::default(),
@@ -190,6 +206,9 @@ impl<'o> Runtime<'o> {
             plan,
         };
         runtime.adopt_queues();
+        if has_spins {
+            runtime.start_listening();
+        }
         runtime
     }
 
@@ -288,6 +307,9 @@ impl<'o> Runtime<'o> {
     #[inline(never)]
     fn skip_waves(&mut self) -> Result<(), Stop> {
         let (gpus, mut feedback) = self.device();
+        if gpus.is_interrupted_too_often() {
+            return Err(Stop::Interruptions);
+        }
         if gpus.skip_waves(&mut feedback) > WAVE_LIMIT { Err(Stop::Waves) } else { Ok(()) }
     }
 

@@ -27,7 +27,7 @@ impl Runtime<'_> {
             (Some(end), _) => (Outcome::Failed, end),
             (None, Stop::Quiet) => (Outcome::Deadlock, self.now()),
             (None, Stop::Horizon) => (Outcome::Stopped, self.clock.horizon),
-            (None, Stop::Waves) => (Outcome::Stopped, self.now()),
+            (None, Stop::Waves | Stop::Interruptions) => (Outcome::Stopped, self.now()),
         };
         if outcome == Outcome::Stopped {
             (0..=self.plan.program.callback_thread().0)

@@ -14,7 +14,7 @@ use cmdsim_sim::Duration;
 use crate::device::Device;
 use crate::input::{Error, Place, Source};
 use crate::program::Program;
-use crate::runtime::{Settings, simulate};
+use crate::runtime::{Observer, Settings, simulate};
 use crate::trace::{Level, StatusChange, Trace};
 use compile::Compiler;
 use syntax::Key;
@@ -33,6 +33,8 @@ pub struct Scenario {
     pub(crate) settings: Settings,
     choices: Choices,
     edits: Vec<Edit>,
+    /// Why it cannot run with the values that its seed draws.
+    bad_draw: Option<Error>,
 }
 
 /// A change to the compiled program, kept so that it can be made again after a parameter changes.
@@ -59,6 +61,7 @@ impl Scenario {
         let root = parse::parse(source)?;
         let mut compiler = Compiler::new(source, &root, &choices.params)?;
         let seed = choices.seed.or(compiler.seed(&root)).unwrap_or(0);
+        compiler.read_draws(&root, seed);
         let recorded = compiler.recorded_device(&root);
         let device = match (&choices.device, compiler.device_name(&root)) {
             (Some(device), _) => Ok(device.clone()),
@@ -73,13 +76,19 @@ impl Scenario {
         let (program, mut device) = Error::both(program, device)?;
         choices.fields.iter().try_for_each(|(key, value)| device.set(key, value).map(drop))?;
         let settings = Settings { device, seed, ..Settings::default() };
-        Ok(Self { program: Arc::new(program), settings, choices, edits: Vec::new() })
+        Ok(Self {
+            program: Arc::new(program),
+            settings,
+            choices,
+            edits: Vec::new(),
+            bad_draw: None,
+        })
     }
 
     /// A program that was built, on the device that it was recorded on.
     pub(crate) fn of(program: Program, device: Device) -> Self {
         let (settings, choices) = (Settings { device, ..Settings::default() }, Choices::default());
-        Self { program: Arc::new(program), settings, choices, edits: Vec::new() }
+        Self { program: Arc::new(program), settings, choices, edits: Vec::new(), bad_draw: None }
     }
 
     /// Its `name`, or else its file's.
@@ -109,9 +118,13 @@ impl Scenario {
         let mut choices = self.choices.clone();
         choices.params.retain(|(known, _)| params.iter().all(|(name, _)| name != known));
         choices.params.extend_from_slice(params);
+        self.compile_again(choices)
+    }
+
+    fn compile_again(&self, choices: Choices) -> Result<Self, Error> {
         let mut changed = Self::compile(self.program.source(), choices)?;
-        (changed.settings.until, changed.settings.level) =
-            (self.settings.until, self.settings.level);
+        let Settings { device, seed, .. } = changed.settings;
+        changed.settings = Settings { device, seed, ..self.settings.clone() };
         Ok(self
             .edits
             .iter()
@@ -156,6 +169,18 @@ impl Scenario {
     pub fn with_seed(&self, seed: u64) -> Self {
         let mut changed = self.clone();
         (changed.choices.seed, changed.settings.seed) = (Some(seed), seed);
+        if self.program.drawn.is_none() {
+            return changed;
+        }
+        let drawn = self.compile_again(changed.choices.clone());
+        drawn.unwrap_or_else(|error| Self { bad_draw: Some(error), ..changed })
+    }
+
+    /// The same, with the passes that are released before this time left out of every loop's figures.
+    #[must_use]
+    pub fn with_warm_up(&self, time: Duration) -> Self {
+        let mut changed = self.clone();
+        changed.settings.warm_up = time;
         changed
     }
 
@@ -179,7 +204,11 @@ impl Scenario {
 
     /// Simulates it. A deadlock is an [outcome](Trace::outcome), not an error.
     pub fn run(&self) -> Result<Trace, Error> {
-        simulate(&self.program, &self.settings, None)
+        self.simulate(None)
+    }
+
+    fn simulate(&self, observer: Option<Observer<'_>>) -> Result<Trace, Error> {
+        self.bad_draw.clone().map_or_else(|| simulate(&self.program, &self.settings, observer), Err)
     }
 
     /// Simulates it, telling `observer` of every status change as it happens.
@@ -192,7 +221,7 @@ impl Scenario {
     /// # Ok::<(), cmdsim::Error>(())
     /// ```
     pub fn run_observed(&self, observer: impl FnMut(&StatusChange)) -> Result<Trace, Error> {
-        simulate(&self.program, &self.settings, Some(Box::new(observer)))
+        self.simulate(Some(Box::new(observer)))
     }
 }
 

@@ -73,6 +73,8 @@ impl<'t> Visitor<'t> for Fields<'t> {
                 _ if !kind.takes(key) => map.next_value::<IgnoredAny>().map(|_| Node::Other)?,
                 Key::Host | Key::Steps | Key::Commands => map.next_value_seed(list(None))?,
                 Key::Queues => map.next_value_seed(list(Some(Kind::Queue)))?,
+                Key::Contexts => map.next_value_seed(list(Some(Kind::Context)))?,
+                Key::Partitions => map.next_value_seed(list(Some(Kind::Partition)))?,
                 Key::Threads => map.next_value_seed(list(Some(Kind::Thread)))?,
                 Key::Faults => map.next_value_seed(list(Some(Kind::Fault)))?,
                 Key::Kernels => map.next_value_seed(list(Some(Kind::TaskKernel)))?,
@@ -86,6 +88,7 @@ impl<'t> Visitor<'t> for Fields<'t> {
                 | Key::Category
                 | Key::Kind
                 | Key::From
+                | Key::Preemption
                 | Key::Recorded => word(map.next_value()?),
                 _ => map.next_value_seed(Peeked(&source.text[at.0 as usize + name.len()..]))?,
             };

@@ -39,6 +39,8 @@ pub(crate) enum Kind {
     // Not steps.
     Scenario,
     Queue,
+    Context,
+    Partition,
     Thread,
     Fault,
     TaskKernel,
@@ -114,6 +116,17 @@ pub(crate) enum Key {
     NonBlocking,
     Command,
     Hang,
+    Contexts,
+    Context,
+    Timeslice,
+    Partitions,
+    Partition,
+    Units,
+    Preemption,
+    Until,
+    Background,
+    Jitter,
+    Draws,
     #[strum(serialize = "?")]
     Unknown,
 }
@@ -220,6 +233,7 @@ impl Kind {
                         Load,
                         Blocking,
                         Recorded,
+                        Until,
                     ],
                     COMMAND,
                 ];
@@ -242,7 +256,9 @@ impl Kind {
             Self::Poll => &[Event, Every, Label],
             Self::Callback => &[Event, On, Steps],
             Self::Timer => &[Category, Label, Queue],
-            Self::Repeat => &[Times, Steps, Name, Index, Every, Offset, Deadline],
+            Self::Repeat => {
+                &[Times, Steps, Name, Index, Every, Offset, Deadline, Jitter, Background]
+            }
             Self::Graph => &[Commands],
             Self::Range => &[Name, Key::Kind, Steps],
             Self::Scenario => &[
@@ -259,9 +275,25 @@ impl Kind {
                 RecordedOn,
                 RecordedDevice,
                 Caveats,
+                Contexts,
+                Partitions,
+                Draws,
             ],
-            Self::Queue => &[Name, Order, Priority, Profiling, Count, Legacy, NonBlocking],
-            Self::Thread => &[Name, Steps],
+            Self::Queue => &[
+                Name,
+                Order,
+                Priority,
+                Profiling,
+                Count,
+                Legacy,
+                NonBlocking,
+                Context,
+                Partition,
+                Preemption,
+            ],
+            Self::Context => &[Name, Priority, Timeslice, Count],
+            Self::Partition => &[Name, Units, Memory, Count],
+            Self::Thread => &[Name, Steps, Count, Index],
             Self::Fault => &[Command, Hang, Error],
             Self::Unknown => &[],
         };
@@ -273,6 +305,8 @@ impl fmt::Display for Kind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Queue => "a queue",
+            Self::Context => "a context",
+            Self::Partition => "a partition",
             Self::Thread => "a thread",
             Self::Fault => "a fault",
             Self::Load => "a load",

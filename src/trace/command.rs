@@ -221,7 +221,7 @@ impl<'t> Command<'t> {
     pub(crate) fn time_lost(&self) -> Duration {
         // The kernels of a task lose their time side by side.
         let all: Duration = self.slowdowns().iter().map(|slowdown| slowdown.lost).sum();
-        let time = self.run().map_or(Duration::ZERO, |(start, end)| end.since(start));
+        let time = self.running_time();
         all.min(if self.finished().is_some() { time - self.solo_time() } else { time })
     }
 

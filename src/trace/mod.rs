@@ -5,6 +5,7 @@ mod event;
 mod graph;
 mod recorder;
 mod records;
+pub(crate) mod sharing;
 mod status;
 pub(crate) mod tables;
 mod tasks;
@@ -72,7 +73,10 @@ pub struct Trace {
     pub(crate) waves: Vec<Wave>,
     /// At [`Level::Placement`], in order of wave.
     pub(crate) placed: Option<Vec<Placed>>,
+    pub(crate) sharing: sharing::SharingLog,
     pub(crate) passes: Vec<PassRecord>,
+    /// Passes that were released before this are left out of their loop's figures.
+    pub(crate) warm_up: Duration,
     /// For each command, if the program has timed loops.
     pub(crate) pass_of: Vec<Option<PassId>>,
     pub(crate) callbacks: Vec<CallbackRecord>,

@@ -3,10 +3,11 @@
 use std::collections::TryReserveError;
 
 use cmdsim_models::{CommandId, Placed, Slowdown, Wave, WaveId};
-use cmdsim_sim::{Choice, Time};
+use cmdsim_sim::{Choice, Duration, Time};
 use foldhash::HashMap;
 
 use super::records::RecordRow;
+use super::sharing::SharingLog;
 use super::tables::{
     Binding, CallbackRecord, Edges, Failure, Firing, FlushRecord, HostSpan, Order, PassId,
     PassRecord, Stall, ThreadLog, TimerTotals, UserRecord,
@@ -32,6 +33,7 @@ pub(crate) struct Recorder {
     slowdowns: HashMap<CommandId, Vec<Slowdown>>,
     waves: Vec<Wave>,
     placed: Option<Vec<Placed>>,
+    pub sharing: SharingLog,
     passes: Vec<PassRecord>,
     pass_of: Vec<Option<PassId>>,
     detailed: Option<Detailed>,
@@ -192,6 +194,11 @@ impl Recorder {
         self.waves[wave.0 as usize].end = end;
     }
 
+    pub fn discard_wave(&mut self, wave: WaveId, now: Time) {
+        let wave = &mut self.waves[wave.0 as usize];
+        (wave.end, wave.is_discarded) = (now, true);
+    }
+
     pub fn placed(&mut self, placed: Placed) {
         self.placed.get_or_insert_default().push(placed);
     }
@@ -258,6 +265,8 @@ impl Recorder {
         }
         Trace {
             program: last.plan.program.clone(),
+            sharing: self.sharing.finish(&last.plan),
+            warm_up: Duration::ZERO,
             device: last.device,
             plan: last.plan,
             seed: last.seed,

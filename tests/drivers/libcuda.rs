@@ -72,5 +72,5 @@ succeed! {
     cuMemHostAlloc cuMemHostGetDevicePointer_v2 cuMemFreeHost cuMemcpyHtoDAsync_v2 cuMemcpyDtoHAsync_v2
     cuMemcpyDtoDAsync_v2 cuMemcpyDtoH_v2 cuMemsetD8_v2 cuMemsetD8Async cuLaunchHostFunc
     cuStreamBeginCapture_v2 cuStreamEndCapture cuGraphInstantiateWithFlags cuGraphUpload cuGraphLaunch
-    cuGraphExecDestroy cuGraphDestroy
+    cuGraphExecDestroy cuGraphDestroy cuCtxCreate_v2
 }

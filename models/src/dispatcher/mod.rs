@@ -1,7 +1,10 @@
 //! The dispatcher of a GPU's compute units: it starts the front kernel as room appears.
 
+mod shared;
 mod timed;
 mod waves;
+
+use std::ops::Range;
 
 use cmdsim_sim::{Duration, Ticket, Time};
 use foldhash::HashMap;
@@ -9,11 +12,14 @@ use slab::Slab;
 
 use crate::job::{AlarmEffect, AlarmReason};
 use crate::progress::Progress;
-use crate::ready::ReadyQueue;
+use crate::ready::{Front, ReadyQueue};
 use crate::slots::Slots;
 use crate::spec::{PlacementRule, Spec, Units};
 use crate::units::{Pool, Reservation};
-use crate::{Alarm, CommandId, Demand, EngineId, Hang, Job, Kernel, Share, Sink, Wave, WaveId};
+use crate::{
+    Alarm, CommandId, Demand, EngineId, Hang, Job, Kernel, MigInstance, Share, Sink, Wave, WaveId,
+};
+pub(crate) use shared::Scheduler;
 use timed::TimedKernels;
 use waves::ResidentWave;
 
@@ -45,11 +51,25 @@ enum KernelRun {
 pub(crate) struct WaveCount {
     pub started: u64,
     pub next_skip: u64,
+    /// Context switches, preemptions and wake-ups of a policy.
+    pub interruptions: u64,
 }
 
 impl WaveCount {
     /// A try looks at the whole calendar.
     pub const BETWEEN_SKIPS: u64 = 256;
+
+    pub fn note_interruption(&mut self) {
+        self.interruptions += 1;
+        // The caller looks at its limits when it tries a skip.
+        if self.is_over_limit() {
+            (self.started, self.next_skip) = (self.started.max(1), 0);
+        }
+    }
+
+    pub fn is_over_limit(&self) -> bool {
+        self.interruptions > crate::INTERRUPTION_LIMIT
+    }
 }
 
 #[derive(Debug)]
@@ -69,6 +89,15 @@ struct Freed {
     wave: Option<(u8, WaveId)>,
 }
 
+/// Where a [`Scheduler`] lets the next kernel start.
+#[derive(Clone, Debug)]
+struct Confinement {
+    units: Range<u32>,
+    instance: Option<MigInstance>,
+    /// What it has taken of each of them for a kernel with a share.
+    share: Share,
+}
+
 pub(crate) struct Dispatcher {
     id: EngineId,
     spec: Units,
@@ -81,6 +110,7 @@ pub(crate) struct Dispatcher {
     /// Reservations whose buffers can be used again.
     spare: Vec<Reservation>,
     last_freed: Option<Freed>,
+    confinement: Option<Confinement>,
     log_placement: bool,
     /// Whether a kernel's waves repeat while nothing else happens.
     is_steady: bool,
@@ -102,8 +132,16 @@ impl Dispatcher {
             tasks: HashMap::default(),
             spare: Vec::new(),
             last_freed: None,
+            confinement: None,
             log_placement,
         }
+    }
+
+    /// Gives a kernel its slot.
+    #[inline(always)]
+    fn admit(&mut self, job: &Job<'_>, kernel: &Kernel, in_task: Option<u8>) -> u32 {
+        let (command, hang, run) = (job.id, job.hang, KernelRun::Waiting);
+        self.kernels.insert(ActiveKernel { command, kernel: *kernel, in_task, hang, run })
     }
 
     /// Takes a kernel, and says whether it has to be dispatched. One with no share starts at once.
@@ -115,9 +153,7 @@ impl Dispatcher {
         in_task: Option<u8>,
         sink: &mut impl Sink,
     ) -> bool {
-        let (command, hang, run) = (job.id, job.hang, KernelRun::Waiting);
-        let slot =
-            self.kernels.insert(ActiveKernel { command, kernel: *kernel, in_task, hang, run });
+        let slot = self.admit(job, kernel, in_task);
         let contends = !matches!(kernel.demand, Demand::Share(Share::NONE));
         if contends {
             let duration = || self.spec.solo_time(&self.kernels[slot].kernel);
@@ -133,17 +169,26 @@ impl Dispatcher {
 
     #[inline(never)]
     pub fn accept_task(&mut self, job: Job<'_>, kernels: &[Kernel], sink: &mut impl Sink) -> bool {
+        let mut contends = false;
+        for (kernel, in_task) in self.admit_task(&job, kernels) {
+            contends |= self.accept(&job, kernel, in_task, sink);
+        }
+        contends
+    }
+
+    /// The kernels of a task that are to run, each with its position if they are several.
+    fn admit_task<'k>(
+        &mut self,
+        job: &Job<'_>,
+        kernels: &'k [Kernel],
+    ) -> impl Iterator<Item = (&'k Kernel, Option<u8>)> + use<'k> {
         // A hung task gets no further than its first kernel.
         let kernels = if job.hang.is_some() { &kernels[..1] } else { kernels };
         let has_several = kernels.len() > 1;
         if has_several {
             self.tasks.insert(job.id, ActiveTask { unfinished: kernels.len(), has_started: false });
         }
-        let mut contends = false;
-        for (position, kernel) in (0..).zip(kernels) {
-            contends |= self.accept(&job, kernel, has_several.then_some(position), sink);
-        }
-        contends
+        kernels.iter().zip((0..).map(move |position| has_several.then_some(position)))
     }
 
     /// Starts what can start, and sets the rates of the timed kernels that then run.
@@ -201,8 +246,12 @@ impl Dispatcher {
 
     /// Lets the front kernel run ahead while it only repeats its waves.
     pub fn skip(&mut self, waves: &mut WaveCount, sink: &mut impl Sink) {
-        let front = (self.is_steady && !self.log_placement).then(|| self.ready.peek(sink.now()));
-        match front.flatten() {
+        let front = self.is_steady.then(|| self.ready.peek(sink.now()));
+        self.skip_front(front.flatten(), waves, sink);
+    }
+
+    fn skip_front(&mut self, front: Option<Front>, waves: &mut WaveCount, sink: &mut impl Sink) {
+        match front.filter(|_| self.is_steady && !self.log_placement) {
             Some(front) if !self.kernels[front.slot].kernel.is_timed() => {
                 waves.started += self.skip_waves(front, sink).unwrap_or(0);
             }
@@ -214,8 +263,14 @@ impl Dispatcher {
         }
     }
 
+    /// Returns its wave, if that is reported.
     #[inline(always)]
-    fn start_whole(&mut self, slot: u32, behind: Option<CommandId>, sink: &mut impl Sink) {
+    fn start_whole(
+        &mut self,
+        slot: u32,
+        behind: Option<CommandId>,
+        sink: &mut impl Sink,
+    ) -> Option<WaveId> {
         let active = &mut self.kernels[slot];
         let alarm = Alarm { engine: self.id, reason: AlarmReason::JobEnd, slot };
         let progress =
@@ -225,8 +280,12 @@ impl Dispatcher {
         self.announce_start(command, in_task, behind, sink);
         if self.log_placement || in_task.is_some() {
             let (kernel, start, end) = (in_task.unwrap_or(0), sink.now(), progress.end());
-            self.report(Wave { command, kernel, start, end, groups: 0, behind }, sink);
+            return Some(self.report(
+                Wave { command, kernel, start, end, groups: 0, behind, is_discarded: false },
+                sink,
+            ));
         }
+        None
     }
 
     /// A task starts with the first of its kernels.
@@ -256,7 +315,8 @@ impl Dispatcher {
             AlarmReason::JobEnd => self.end_kernel(alarm.slot, sink),
             AlarmReason::WaveEnd => self.end_wave(alarm.slot, sink),
             AlarmReason::TimedEnd => self.end_timed(sink),
-            AlarmReason::Turnaround => self.free_wave(alarm.slot, None, sink.now()),
+            AlarmReason::Turnaround => self.free_wave(alarm.slot, None, sink),
+            AlarmReason::Review => AlarmEffect { ended: None, needs_dispatch: true },
         }
     }
 
@@ -279,6 +339,12 @@ impl Dispatcher {
         let task = self.tasks.get_mut(&command).expect("a task lasts as long as its kernels");
         task.unfinished -= 1;
         task.unfinished == 0 && self.tasks.remove(&command).is_some()
+    }
+
+    /// At the end of a run: tells of the kernels that still run.
+    pub fn report_running(&mut self, end: Time, sink: &mut impl Sink) {
+        self.report_resident_waves(end, sink);
+        self.report_timed(end, sink);
     }
 
     /// How long the groups of a wave run. Where a unit takes too many at once, the rest start late.

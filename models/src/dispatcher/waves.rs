@@ -1,6 +1,6 @@
 //! Kernels of work-groups, which run in waves: as many groups at a time as there is room for.
 
-use cmdsim_sim::{Ticket, Time};
+use cmdsim_sim::{Duration, Ticket, Time};
 
 use super::{Dispatcher, Freed, KernelRun};
 use crate::job::{AlarmEffect, AlarmReason};
@@ -12,8 +12,9 @@ use crate::{Alarm, CommandId, Grid, Hang, Placed, Sink, Wave, WaveId};
 /// Groups that hold room on the units.
 #[derive(Debug)]
 pub(super) struct ResidentWave {
-    /// Where its kernel is kept, while that has not ended.
-    kernel_slot: u32,
+    /// Where its kernel is kept, until its groups have ended.
+    kernel_slot: Option<u32>,
+    /// Its start is later by any time that it was suspended.
     wave: Wave,
     /// Where it was reported, if it was.
     report: Option<WaveId>,
@@ -22,6 +23,16 @@ pub(super) struct ResidentWave {
     progress: Progress,
     /// Of the end of its groups.
     ticket: Option<Ticket>,
+}
+
+/// Groups that have given up their room for now, with the time that they have left unless they stand still.
+#[derive(Debug)]
+pub(super) struct SuspendedWave(ResidentWave, pub Option<Duration>);
+
+impl SuspendedWave {
+    pub fn groups(&self) -> &Reservation {
+        &self.0.groups
+    }
 }
 
 pub(super) fn report_placement(wave: WaveId, groups: &Reservation, sink: &mut impl Sink) {
@@ -53,6 +64,7 @@ impl Dispatcher {
             self.spare.push(groups);
             return None;
         }
+        groups.since = sink.now();
         // A hung kernel gets no further than its first wave.
         let groups_left = if active.hang.is_some() { 0 } else { wanted - count };
         self.kernels[slot].run = KernelRun::InWaves { groups_left, waves_running: running + 1 };
@@ -65,8 +77,15 @@ impl Dispatcher {
         let wave_slot = self.waves.vacant_key() as u32;
         let alarm = Alarm { engine: self.id, reason: AlarmReason::WaveEnd, slot: wave_slot };
         let (progress, kernel) = (Progress::start(time, alarm, sink), active.in_task.unwrap_or(0));
-        let wave =
-            Wave { command, kernel, start: sink.now(), end: progress.end(), groups: count, behind };
+        let wave = Wave {
+            command,
+            kernel,
+            start: sink.now(),
+            end: progress.end(),
+            groups: count,
+            behind,
+            is_discarded: false,
+        };
         let is_whole_job = is_first && groups_left == 0 && active.in_task.is_none();
         let report = (self.log_placement || !is_whole_job).then(|| self.report(wave, sink));
         if let Some(wave) = report.filter(|_| self.log_placement) {
@@ -74,7 +93,7 @@ impl Dispatcher {
         }
         let ticket = progress.ticket();
         self.waves.insert(ResidentWave {
-            kernel_slot: slot,
+            kernel_slot: Some(slot),
             wave,
             report,
             groups,
@@ -100,7 +119,7 @@ impl Dispatcher {
     /// A kernel ends with the last of its waves to end.
     #[inline(never)]
     pub(super) fn end_wave(&mut self, slot: u32, sink: &mut impl Sink) -> AlarmEffect {
-        let kernel_slot = self.waves[slot as usize].kernel_slot;
+        let kernel_slot = self.waves[slot as usize].kernel_slot.take().expect("a wave ends once");
         let KernelRun::InWaves { groups_left, waves_running } = &mut self.kernels[kernel_slot].run
         else {
             unreachable!("a wave belongs to a kernel of groups")
@@ -109,7 +128,7 @@ impl Dispatcher {
         let is_last = (*groups_left, *waves_running) == (0, 0);
         let ended = is_last.then(|| self.end_kernel(kernel_slot, sink).ended).flatten();
         if self.spec.turnaround.is_zero() {
-            return self.free_wave(slot, ended, sink.now());
+            return self.free_wave(slot, ended, sink);
         }
         let alarm = Alarm { engine: self.id, reason: AlarmReason::Turnaround, slot };
         self.waves[slot as usize].progress =
@@ -122,10 +141,12 @@ impl Dispatcher {
         &mut self,
         slot: u32,
         ended: Option<CommandId>,
-        now: Time,
+        sink: &mut impl Sink,
     ) -> AlarmEffect {
+        let now = sink.now();
         let ResidentWave { wave, report, groups, ticket, .. } = self.waves.remove(slot as usize);
-        self.pool.free_groups(&groups);
+        self.pool.free(&groups);
+        sink.occupied(wave.command, groups.occupancy(&self.spec, now));
         self.spare.push(groups);
         let report = report.map(|report| (wave.kernel, report));
         let rival = self.last_freed.filter(|other| other.at == now).and_then(|other| other.ticket);
@@ -138,9 +159,9 @@ impl Dispatcher {
     /// While nothing else happens, each wave of the front kernel is followed by one just like it in the
     /// same room, so any number of such rounds can pass in one step. Returns how many waves did.
     pub(super) fn skip_waves(&mut self, front: Front, sink: &mut impl Sink) -> Option<u64> {
-        let is_own = |own: &&mut ResidentWave| {
-            (own.kernel_slot, own.wave.command) == (front.slot, front.command)
-        };
+        let (command, kernel) = (front.command, self.kernels[front.slot].in_task.unwrap_or(0));
+        let is_own =
+            |own: &&mut ResidentWave| (own.wave.command, own.wave.kernel) == (command, kernel);
         let mut own: Vec<_> = self.waves.iter_mut().map(|(_, wave)| wave).filter(is_own).collect();
         own.sort_unstable_by_key(|own| own.wave.start);
         let (last, length) = (own.last()?.wave, |wave: Wave| wave.end.since(wave.start));
@@ -169,5 +190,89 @@ impl Dispatcher {
             sink.wave_prolonged(report.expect("a kernel of several waves reports them"), wave.end);
         }
         Some(rounds * own.len() as u64)
+    }
+
+    pub(super) fn report_resident_waves(&self, end: Time, sink: &mut impl Sink) {
+        for (_, own) in &self.waves {
+            sink.occupied(own.wave.command, own.groups.occupancy(&self.spec, end));
+        }
+    }
+
+    pub(super) fn kernel_of_wave(&self, slot: u32) -> Option<u32> {
+        self.waves[slot as usize].kernel_slot
+    }
+
+    /// The waves of a kernel whose groups have not ended: their slots, their room, and whether they stand still.
+    pub(super) fn waves_of(&self, kernel: u32) -> impl Iterator<Item = (u32, &Reservation, bool)> {
+        let own = self.waves.iter().filter(move |(_, own)| own.kernel_slot == Some(kernel));
+        own.map(|(slot, own)| (slot as u32, &own.groups, own.progress.ticket().is_none()))
+    }
+
+    /// The waves on these units whose groups have ended, but whose room is not yet free.
+    pub(super) fn in_turnaround(&self, units: &std::ops::Range<u32>) -> Vec<u32> {
+        let is_there = |own: &ResidentWave| {
+            own.kernel_slot.is_none() && units.contains(&own.groups.counts[0].0.0)
+        };
+        self.waves.iter().filter(|(_, own)| is_there(own)).map(|(slot, _)| slot as u32).collect()
+    }
+
+    pub(super) fn cut_turnaround(&mut self, slot: u32, sink: &mut impl Sink) {
+        self.waves[slot as usize].progress.stop(sink);
+        self.free_wave(slot, None, sink);
+    }
+
+    /// Lets a wave that has no alarm run for this long; for `None`, it stands still.
+    pub(super) fn run_wave(&mut self, slot: u32, time: Option<Duration>, sink: &mut impl Sink) {
+        let own = &mut self.waves[slot as usize];
+        own.progress = Progress::start(
+            time,
+            Alarm { engine: self.id, reason: AlarmReason::WaveEnd, slot },
+            sink,
+        );
+        (own.ticket, own.wave.end) = (own.progress.ticket(), own.progress.end());
+        own.report.into_iter().for_each(|report| sink.wave_prolonged(report, own.wave.end));
+    }
+
+    pub(super) fn suspend_waves(
+        &mut self,
+        kernel: u32,
+        sink: &mut impl Sink,
+    ) -> Vec<SuspendedWave> {
+        let slots: Vec<u32> = self.waves_of(kernel).map(|(slot, ..)| slot).collect();
+        let suspend = |slot: u32| {
+            let own = self.waves.remove(slot as usize);
+            self.pool.free(&own.groups);
+            sink.occupied(own.wave.command, own.groups.occupancy(&self.spec, sink.now()));
+            own.report.into_iter().for_each(|report| sink.wave_prolonged(report, Time::MAX));
+            let left = own.progress.stop(sink);
+            SuspendedWave(own, left)
+        };
+        slots.into_iter().map(suspend).collect()
+    }
+
+    pub(super) fn resume_wave(
+        &mut self,
+        SuspendedWave(mut own, left): SuspendedWave,
+        pause: Duration,
+        sink: &mut impl Sink,
+    ) {
+        (own.wave.start, own.groups.since) = (own.wave.start + pause, sink.now());
+        self.pool.take(&own.groups);
+        let slot = self.waves.insert(own) as u32;
+        self.run_wave(slot, left, sink);
+    }
+
+    /// Gives the groups back to their kernel, and returns how long they had run.
+    pub(super) fn discard_wave(
+        &mut self,
+        kernel: u32,
+        SuspendedWave(own, _): SuspendedWave,
+        sink: &mut impl Sink,
+    ) -> Duration {
+        if let KernelRun::InWaves { groups_left, waves_running } = &mut self.kernels[kernel].run {
+            (*groups_left, *waves_running) = (*groups_left + own.wave.groups, *waves_running - 1);
+        }
+        own.report.into_iter().for_each(|report| sink.wave_discarded(report));
+        sink.now().since(own.wave.start)
     }
 }

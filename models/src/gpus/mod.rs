@@ -9,11 +9,15 @@ use std::num::NonZeroU64;
 use cmdsim_sim::Time;
 
 use crate::copy_engine::CopyEngine;
-use crate::dispatcher::{Dispatcher, WaveCount};
+use crate::dispatcher::{Dispatcher, Scheduler, WaveCount};
+use crate::job::AlarmEffect;
 use crate::policy::{PolicyFactory, Sticky};
 use crate::ready::ReadyQueue;
 use crate::spec::{Arbitration, PolicyName, Spec};
-use crate::{Alarm, CommandId, EngineId, EngineKind, Job, Share, Sink, Topology, Work};
+use crate::steered::SteeredCopyEngine;
+use crate::{
+    Alarm, CommandId, EngineId, EngineKind, Job, QueueId, Share, Sink, Tenancy, Topology, Work,
+};
 
 /// Takes jobs that may run, and says when they start and end.
 ///
@@ -70,13 +74,75 @@ impl EngineSet {
 enum Engine {
     Compute(Dispatcher),
     Copy(CopyEngine),
+    Rare(Box<RareEngine>),
+}
+
+/// What most runs do without, and so do not pay for.
+#[allow(clippy::large_enum_variant, reason = "it is boxed")]
+enum RareEngine {
+    Compute(Scheduler),
+    Copy(SteeredCopyEngine),
+}
+
+impl RareEngine {
+    #[cold]
+    fn accept(&mut self, job: Job<'_>, spec: &Spec, sink: &mut impl Sink) -> bool {
+        match (self, &job.work) {
+            (Self::Compute(scheduler), _) => scheduler.accept(&job, sink),
+            (Self::Copy(copier), Work::Transfer(transfer)) => {
+                copier.accept(&job, transfer, spec, sink)
+            }
+            _ => unreachable!("a job was sent to the wrong kind of engine"),
+        }
+        true
+    }
+
+    #[cold]
+    fn ring(&mut self, alarm: Alarm, sink: &mut impl Sink) -> AlarmEffect {
+        let ended = match self {
+            Self::Compute(scheduler) => scheduler.ring(alarm, sink),
+            Self::Copy(copier) => copier.ring(alarm, sink),
+        };
+        AlarmEffect { ended, needs_dispatch: true }
+    }
+
+    #[cold]
+    fn dispatch(&mut self, waves: &mut WaveCount, sink: &mut impl Sink) {
+        match self {
+            Self::Compute(scheduler) => scheduler.dispatch(waves, sink),
+            Self::Copy(copier) => copier.dispatch(waves, sink),
+        }
+    }
+}
+
+impl Engine {
+    fn copier(&mut self) -> Option<&mut CopyEngine> {
+        match self {
+            Self::Copy(copier) => Some(copier),
+            Self::Rare(rare) => {
+                if let RareEngine::Copy(steered) = &mut **rare {
+                    Some(&mut steered.engine)
+                } else {
+                    None
+                }
+            }
+            Self::Compute(_) => None,
+        }
+    }
+
+    fn scheduler(&mut self) -> Option<&mut Scheduler> {
+        let Self::Rare(rare) = self else { return None };
+        if let RareEngine::Compute(scheduler) = &mut **rare { Some(scheduler) } else { None }
+    }
 }
 
 impl Gpus {
-    /// Idle GPUs. `policy` replaces the one that `spec` names.
+    /// Idle GPUs. `policy` replaces the one that `spec` names. `tenancies` has each queue's, and may be empty only
+    /// if all queues share all units in one context, and no kernel is preempted, held or under a user's policy.
     pub fn new(
         spec: &Spec,
         topology: &Topology,
+        tenancies: &[Tenancy],
         policy: Option<&PolicyFactory>,
         log_placement: bool,
     ) -> Self {
@@ -86,12 +152,18 @@ impl Gpus {
         };
         let engines =
             topology.engines().map(|(id, info)| match (info.kind, spec.link.arbitration) {
+                (EngineKind::Compute, _) if !tenancies.is_empty() => Engine::Rare(Box::new(
+                    RareEngine::Compute(Scheduler::new(id, spec, tenancies, ready, log_placement)),
+                )),
                 (EngineKind::Compute, _) => {
                     Engine::Compute(Dispatcher::new(id, spec, ready(), log_placement))
                 }
-                (EngineKind::Copy, Arbitration::Policy) => {
-                    Engine::Copy(CopyEngine::new(id, ready()))
-                }
+                (EngineKind::Copy, Arbitration::Policy) => match policy {
+                    Some(make) => {
+                        Engine::Rare(Box::new(RareEngine::Copy(SteeredCopyEngine::new(id, make()))))
+                    }
+                    None => Engine::Copy(CopyEngine::new(id, ready())),
+                },
                 (EngineKind::Copy, Arbitration::Fifo) | (EngineKind::DriverThread, _) => {
                     Engine::Copy(CopyEngine::new(id, ReadyQueue::ranked(PolicyName::Fifo)))
                 }
@@ -125,6 +197,15 @@ impl Gpus {
             (&Work::HostFunction(time), Engine::Copy(thread)) => {
                 thread.accept_function(Job { work: Work::HostFunction(time), ..*job }, time, sink)
             }
+            (&Work::Kernel(kernel), Engine::Rare(rare)) => {
+                rare.accept(Job { work: Work::Kernel(kernel), ..*job }, &self.spec, sink)
+            }
+            (&Work::Task(kernels), Engine::Rare(rare)) => {
+                rare.accept(Job { work: Work::Task(kernels), ..*job }, &self.spec, sink)
+            }
+            (&Work::Transfer(transfer), Engine::Rare(rare)) => {
+                rare.accept(Job { work: Work::Transfer(transfer), ..*job }, &self.spec, sink)
+            }
             _ => unreachable!("a job was sent to the wrong kind of engine"),
         };
         if may_start {
@@ -138,6 +219,7 @@ impl Gpus {
         let effect = match &mut self.engines[alarm.engine.index()] {
             Engine::Compute(units) => units.ring(alarm, sink),
             Engine::Copy(copier) => copier.end(alarm.slot),
+            Engine::Rare(rare) => rare.ring(alarm, sink),
         };
         if effect.needs_dispatch {
             self.changed.insert(alarm.engine);
@@ -158,6 +240,7 @@ impl Gpus {
             match &mut self.engines[engine] {
                 Engine::Compute(units) => units.dispatch(&mut self.waves, sink),
                 Engine::Copy(copier) => copier.dispatch(sink),
+                Engine::Rare(rare) => rare.dispatch(&mut self.waves, sink),
             }
         }
         if !self.links.is_empty() {
@@ -169,8 +252,8 @@ impl Gpus {
     #[inline(never)]
     fn share_links(&mut self, sink: &mut impl Sink) {
         for ends in &self.links {
-            if let Ok([Engine::Copy(write), Engine::Copy(read)]) =
-                self.engines.get_disjoint_mut(ends.map(EngineId::index))
+            if let Ok(ends) = self.engines.get_disjoint_mut(ends.map(EngineId::index))
+                && let [Some(write), Some(read)] = ends.map(Engine::copier)
             {
                 let is_shared = write.is_busy() && read.is_busy();
                 let share = if is_shared { self.spec.link.duplex } else { Share::ALL };
@@ -193,16 +276,45 @@ impl Gpus {
         for engine in &mut self.engines {
             if let Engine::Compute(units) = engine {
                 units.skip(&mut self.waves, sink);
+            } else if let Some(scheduler) = engine.scheduler() {
+                scheduler.skip(&mut self.waves, sink);
             }
         }
         self.waves.started
     }
 
-    /// At the end of a run: tells of the timed kernels that still run.
+    /// Whether there have been more than [`INTERRUPTION_LIMIT`](crate::INTERRUPTION_LIMIT). If so, a skip is due.
+    pub fn is_interrupted_too_often(&self) -> bool {
+        self.waves.is_over_limit()
+    }
+
+    fn scheduler(&mut self, engine: EngineId) -> &mut Scheduler {
+        self.changed.insert(engine);
+        self.engines[engine.index()].scheduler().expect("the GPU was made with tenancies")
+    }
+
+    /// Says that a kernel of this queue has only a latency left, so that its context keeps the GPU until then.
+    pub fn expect(&mut self, engine: EngineId, queue: QueueId, at: Time) {
+        self.scheduler(engine).expect(queue, at);
+    }
+
+    /// Keeps every group of a kernel that has yet to arrive from ending, until it is [released](Self::release).
+    pub fn hold(&mut self, engine: EngineId, command: CommandId) {
+        self.scheduler(engine).hold(command);
+    }
+
+    /// Lets a held kernel end.
+    pub fn release(&mut self, engine: EngineId, command: CommandId, sink: &mut impl Sink) {
+        self.scheduler(engine).release(command, sink);
+    }
+
+    /// At the end of a run: tells of the kernels that still run.
     pub fn report_running(&mut self, end: Time, sink: &mut impl Sink) {
         for engine in &mut self.engines {
             if let Engine::Compute(units) = engine {
                 units.report_running(end, sink);
+            } else if let Some(scheduler) = engine.scheduler() {
+                scheduler.report_running(end, sink);
             }
         }
     }

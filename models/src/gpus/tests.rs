@@ -41,7 +41,13 @@ impl Sink for Bench {
         WaveId(0)
     }
     fn wave_prolonged(&mut self, _: WaveId, _: Time) {}
+    fn wave_discarded(&mut self, _: WaveId) {}
     fn placed(&mut self, _: Placed) {}
+    fn occupied(&mut self, _: CommandId, _: f64) {}
+    fn ran(&mut self, _: crate::RunSpan) {}
+    fn switched(&mut self, _: crate::Switch) {}
+    fn spun(&mut self, _: CommandId, _: Time) {}
+    fn declined(&mut self) {}
     fn slowed(&mut self, _: CommandId, _: Slowdown) {}
 }
 
@@ -50,7 +56,7 @@ fn contexts_on_one_gpu_share_its_engines_and_another_gpu_has_its_own() {
     let (spec, mut topology, mut bench) = (Spec::default(), Topology::default(), Bench::new());
     let [first, second, .., late, last] = [(); 40].map(|()| topology.add_gpu(&spec));
     let contexts = [first, first, second, last, late].map(|gpu| topology.add_context(gpu));
-    let mut gpus = Gpus::new(&spec, &topology, None, false);
+    let mut gpus = Gpus::new(&spec, &topology, &[], None, false);
     for (id, context) in (0..).zip(contexts) {
         let job = Job {
             id: CommandId(id),
@@ -81,7 +87,7 @@ fn contexts_on_one_gpu_share_its_engines_and_another_gpu_has_its_own() {
 #[test]
 fn work_keeps_its_remainder_through_changes_of_rate_and_a_suspension() {
     let (mut bench, at) = (Bench::new(), |us| Time::from(Duration::from_us(us)));
-    let engine = Topology::single(&Spec::default()).engines().next().unwrap().0;
+    let engine = Topology::single(&Spec::default(), 1).engines().next().unwrap().0;
     let alarm = Alarm { engine, reason: AlarmReason::JobEnd, slot: 0 };
     let mut progress = Progress::start(Some(Duration::from_us(10)), alarm, &mut bench);
     // 2 are done at the full rate and 1 at a quarter, which leaves 7.

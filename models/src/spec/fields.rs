@@ -34,6 +34,8 @@ struct WithUnit(&'static UnitSystem, u64, u64);
 struct Optional<C>(C);
 /// One of an enum's names, in any case, with or without hyphens.
 struct Named;
+/// A time that cannot be zero.
+struct AboveZero;
 /// A type with one obvious form.
 struct Plain;
 
@@ -61,6 +63,12 @@ fields! {
     serial_channels: Plain, "a kernel holds its channel until it ends, and a queue whose channel is taken moves to the next";
     policy: Named, "which ready command goes next: priority, fifo, edf, critical-path, shortest or random";
     placement: Named, "which unit a group goes to: most-room, round-robin or first-fit";
+    preemption: Named, "running groups yield to a more urgent kernel as they end (group), at once (instant), or losing their progress (restart)";
+    preemption_cost: Plain, "from a preemption until its room can be used";
+    timeslice: Optional(AboveZero), "how long a context keeps the GPU while others wait";
+    context_switch: Plain, "what it takes to hand the GPU to another context";
+    context_state: Plain, "added to a switch to save, and again to restore, units that are full of groups";
+    context_lookahead: Plain, "the next context is chosen as soon as any other has work, not when the slice ends";
     driver.out_of_order: Named, "out-of-order queues are native, run in-order, or are refused";
     driver.parks_commands: Plain, "a command behind an unset user event is not flushed, and runs inside the signalling call";
     driver.parked_poll: Plain, "how often a host that waits for a parked command looks at it";
@@ -206,6 +214,17 @@ impl<T: TryFrom<u64> + Into<u64> + Copy> Codec<T> for WithUnit {
 
     fn write(&self, value: &T) -> String {
         format!("{:?}", self.0.exact((*value).into()))
+    }
+}
+
+impl Codec<Duration> for AboveZero {
+    fn read(&self, text: &str) -> Result<Duration, String> {
+        let time: Duration = Plain.read(text)?;
+        if time.is_zero() { Err("must be longer than 0".to_owned()) } else { Ok(time) }
+    }
+
+    fn write(&self, value: &Duration) -> String {
+        Plain.write(value)
     }
 }
 

@@ -26,6 +26,12 @@ pub struct Spec {
     pub serial_channels: bool,
     pub policy: PolicyName,
     pub placement: PlacementRule,
+    pub preemption: Preemption,
+    pub preemption_cost: Duration,
+    pub timeslice: Option<Duration>,
+    pub context_switch: Duration,
+    pub context_state: Duration,
+    pub context_lookahead: bool,
     pub units: Units,
     pub contention: Contention,
     pub link: Link,
@@ -188,6 +194,18 @@ pub enum PolicyName {
     Random,
 }
 
+/// What becomes of running work-groups when a more urgent kernel needs their room.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Preemption {
+    /// They run to their ends.
+    Group,
+    /// They are suspended, and go on later where they were.
+    Instant,
+    /// They lose their progress, and start again later.
+    Restart,
+}
+
 /// Which unit a work-group goes to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr, VariantArray)]
 #[strum(serialize_all = "kebab-case")]
@@ -228,6 +246,12 @@ impl Default for Spec {
             serial_channels: false,
             policy: PolicyName::Priority,
             placement: PlacementRule::MostRoom,
+            preemption: Preemption::Group,
+            preemption_cost: Duration::ZERO,
+            timeslice: Some(Duration::from_ms(2)),
+            context_switch: Duration::ZERO,
+            context_state: Duration::ZERO,
+            context_lookahead: false,
             units: Units {
                 count: 16,
                 threads: 2048,

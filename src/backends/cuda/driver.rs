@@ -19,7 +19,11 @@ const OLDEST: &str = "cmdsim needs driver 515 (CUDA 11.7) or later";
 
 pub(super) const NOT_READY: i32 = 600;
 pub(super) const EVENT_DISABLE_TIMING: u32 = 2;
+pub(super) const HOST_ALLOC_PORTABLE: u32 = 1;
 pub(super) const HOST_ALLOC_DEVICE_MAP: u32 = 2;
+pub(super) const RESOURCE_TYPE_SM: u32 = 1;
+pub(super) const GREEN_CTX_DEFAULT_STREAM: u32 = 1;
+pub(super) const COMPUTE_MODE_DEFAULT: u32 = 0;
 pub(super) const STREAM_NON_BLOCKING: u32 = 1;
 pub(super) const CAPTURE_MODE_RELAXED: i32 = 2;
 pub(super) const WAIT_VALUE_AT_LEAST: u32 = 0;
@@ -31,6 +35,7 @@ pub(super) const PREFERRED_SHARED_MEMORY_CARVEOUT: i32 = 9;
 pub(super) enum Attribute {
     WarpSize = 10,
     Multiprocessors = 16,
+    ComputeMode = 20,
     MemoryClockKilohertz = 36,
     MemoryBusBits = 37,
     ThreadsPerMultiprocessor = 39,
@@ -42,8 +47,21 @@ pub(super) enum Attribute {
     ReservedSharedMemoryPerBlock = 111,
 }
 
+/// A `CUdevResource` of multiprocessors.
+#[derive(Clone, Copy)]
+#[repr(C, align(8))]
+pub(super) struct UnitSet {
+    _head: [u32; 24],
+    pub count: u32,
+    _tail: [u32; 11],
+}
+
+impl UnitSet {
+    pub const EMPTY: Self = Self { _head: [0; 24], count: 0, _tail: [0; 11] };
+}
+
 macro_rules! functions {
-    ($($name:ident($($argument:ty),*);)*) => {
+    ($($name:ident($($argument:ty),*) $($optional:ident)?;)*) => {
         #[allow(non_snake_case, reason = "these are the driver's names")]
         pub(super) struct Driver {
             $(pub $name: Option<unsafe extern "system" fn($($argument),*) -> i32>,)*
@@ -58,7 +76,9 @@ macro_rules! functions {
 
             /// Refuses a driver that would fail only in the middle of a run.
             pub fn check_complete(&self) -> Result<(), Error> {
-                $(self.$name.ok_or_else(|| lacks(stringify!($name)))?;)*
+                $(if self.$name.is_none() && stringify!($($optional)?).is_empty() {
+                    return Err(lacks(stringify!($name)));
+                })*
                 Ok(())
             }
         }
@@ -73,6 +93,13 @@ functions! {
     cuDeviceGetName(*mut c_char, i32, i32);
     cuDeviceGetAttribute(*mut i32, Attribute, i32);
     cuDevicePrimaryCtxRetain(*mut CudaHandle, i32);
+    cuCtxCreate_v2(*mut CudaHandle, u32, i32);
+    cuDeviceGetDevResource(i32, *mut UnitSet, u32) optional;
+    cuDevSmResourceSplitByCount(*mut UnitSet, *mut u32, *const UnitSet, *mut UnitSet, u32, u32) optional;
+    cuDevResourceGenerateDesc(*mut CudaHandle, *const UnitSet, u32) optional;
+    cuGreenCtxCreate(*mut CudaHandle, CudaHandle, i32, u32) optional;
+    cuGreenCtxStreamCreate(*mut CudaHandle, CudaHandle, u32, i32) optional;
+    cuGreenCtxDestroy(CudaHandle) optional;
     cuCtxSetCurrent(CudaHandle);
     cuCtxSynchronize();
     cuCtxGetStreamPriorityRange(*mut i32, *mut i32);

@@ -31,6 +31,7 @@ macro_rules! made {
     }};
 }
 
+mod contexts;
 mod driver;
 mod functions;
 mod graphs;
@@ -90,6 +91,15 @@ impl Gpu for Cuda {
         self.attribute(Attribute::ComputeCapabilityMajor).is_ok_and(|major| major >= 7)
     }
 
+    fn has_contexts(&self) -> bool {
+        self.attribute(Attribute::ComputeMode)
+            .is_ok_and(|mode| mode == driver::COMPUTE_MODE_DEFAULT)
+    }
+
+    fn partition_step(&self) -> Option<u32> {
+        Some(contexts::smallest_parts(*self).ok().filter(|parts| parts.len() >= 4)?[0].count)
+    }
+
     fn open<'p>(&self, list: &'p CallList<'p>) -> Result<Box<dyn Session + 'p>, Error> {
         let most_memory = self.attribute(Attribute::SharedMemoryPerBlockOptIn)?;
         let queues = list
@@ -126,6 +136,9 @@ impl Gpu for Cuda {
         });
         if let Some((place, what)) = queues.chain(steps).next() {
             return Err(list.refuse(lacking(place, "the CUDA back end", what)));
+        }
+        if let Some(fault) = contexts::unsupported(list) {
+            return Err(list.refuse(fault));
         }
         let all = &list.scenario.program.queues;
         let lowest = all.iter().map(|queue| queue.priority).min().unwrap_or(0);

@@ -8,10 +8,11 @@ use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
 use std::sync::{Arc, mpsc};
 use std::time::Instant;
 
-use cmdsim_models::{Direction, QueueId};
+use cmdsim_models::{ContextId, Direction, QueueId};
 use cmdsim_sim::{Duration, Time};
 
 use super::Cuda;
+use super::contexts::{GreenContext, context};
 use super::driver::{self, CudaHandle, DevicePointer};
 use super::functions::HostFunction;
 use super::graphs::Graph;
@@ -21,6 +22,7 @@ use crate::backends::session::Session;
 use crate::backends::{failure, since};
 use crate::input::{Error, count};
 use crate::program::command::CommandKind;
+use crate::program::sharing::PartitionId;
 use crate::program::stage::Stage;
 
 /// After this long a run's user events are all set, so that nothing can leave the device waiting.
@@ -57,11 +59,21 @@ enum Prepared {
     Graph(Graph),
 }
 
+/// What each context needs a copy of.
+struct ContextResources {
+    handle: CudaHandle,
+    kernels: Kernels,
+    /// Each kernel's stamps, and two buffers.
+    memory: Vec<DevicePointer>,
+}
+
 pub(super) struct Streams<'p> {
     list: &'p CallList<'p>,
-    /// For each step. It goes before the kernels that it launches.
+    /// For each step.
     prepared: Vec<Prepared>,
-    kernels: Kernels,
+    contexts: Vec<ContextResources>,
+    current: Cell<Option<usize>>,
+    partitions: Vec<GreenContext>,
     streams: Vec<CudaHandle>,
     /// For each step; null where it needs none.
     events: Vec<CudaHandle>,
@@ -70,8 +82,7 @@ pub(super) struct Streams<'p> {
     /// A buffer for each direction, if any transfer needs one. The driver writes the second.
     pageable: [Vec<Cell<u8>>; 2],
     gates: DevicePointer,
-    /// Each kernel's stamps, and two buffers.
-    memory: Vec<DevicePointer>,
+
     start: Instant,
     /// The device's clock at `start`.
     origin: u64,
@@ -85,44 +96,55 @@ const STAMPS: usize = 0;
 
 impl<'p> Streams<'p> {
     pub fn new(list: &'p CallList<'p>, device: Cuda) -> Result<Self, Error> {
-        // The context is kept for the life of the process, since making one takes a second.
-        let context = made!(null_mut(), cuDevicePrimaryCtxRetain(device.0))?;
-        cuda!(cuCtxSetCurrent(context))?;
         let mut streams = Self {
             list,
             prepared: Vec::new(),
-            kernels: Kernels::new(device)?,
+            contexts: Vec::new(),
+            current: Cell::new(None),
+            partitions: Vec::new(),
             pageable: Default::default(),
             streams: Vec::new(),
             events: Vec::new(),
             pinned: Vec::new(),
             gates: 0,
-            memory: Vec::new(),
             start: Instant::now(),
             origin: 0,
             watchdog: None,
             gave_up: Arc::default(),
         };
-        streams.set_up()?;
+        streams.set_up(device)?;
         streams.prepare()?;
         Ok(streams)
     }
 
     /// Whatever is made before a failure is freed on drop.
-    fn set_up(&mut self) -> Result<(), Error> {
-        let queues = &self.list.scenario.program.queues;
+    fn set_up(&mut self, device: Cuda) -> Result<(), Error> {
+        let program = &self.list.scenario.program;
+        let (queues, steps, buffer) =
+            (&program.queues, self.list.steps.len().max(1), self.list.buffer_size());
+        for id in 0..program.contexts.len().max(1) {
+            let (handle, kernels) = (context(device, ContextId(id as u16))?, Kernels::new(device)?);
+            self.contexts.push(ContextResources { handle, kernels, memory: Vec::new() });
+            self.enter(id)?;
+            for bytes in [16 * steps, buffer, buffer] {
+                self.contexts[id].memory.push(made!(0, cuMemAlloc_v2(bytes))?);
+            }
+        }
+        self.partitions = GreenContext::all(self.list, device)?;
         let (has_legacy, priorities) =
             (queues.iter().any(|queue| queue.legacy), self.priorities()?);
         for queue in queues.iter().filter(|queue| !queue.is_branch) {
             let (flags, priority) =
                 (u32::from(queue.non_blocking || !has_legacy), priorities[&queue.priority]);
-            self.streams.push(if queue.legacy {
-                null_mut()
-            } else {
-                made!(null_mut(), cuStreamCreateWithPriority(flags, priority))?
+            self.enter(queue.context.index())?;
+            self.streams.push(match queue.partition {
+                Some(PartitionId(id)) => self.partitions[usize::from(id)].stream(priority)?,
+                None if queue.legacy => null_mut(),
+                None => made!(null_mut(), cuStreamCreateWithPriority(flags, priority))?,
             });
         }
         for step in &self.list.steps {
+            step.call.command().map(|command| self.enter_for(command.queue)).transpose()?;
             let needs_event = matches!(&step.call, DriverCall::Enqueue(command) if step.is_named || matches!(command.work, Payload::Nothing));
             self.events.push(if needs_event {
                 made!(null_mut(), cuEventCreate(driver::EVENT_DISABLE_TIMING))?
@@ -130,36 +152,52 @@ impl<'p> Streams<'p> {
                 null_mut()
             });
         }
-        let (steps, buffer) = (self.list.steps.len().max(1), self.list.buffer_size());
+        self.enter(0)?;
         for bytes in [4 * steps, 8, buffer, buffer] {
             self.pinned.push(Pinned(made!(
                 null_mut(),
-                cuMemHostAlloc(bytes, driver::HOST_ALLOC_DEVICE_MAP)
+                cuMemHostAlloc(bytes, driver::HOST_ALLOC_PORTABLE | driver::HOST_ALLOC_DEVICE_MAP)
             )?));
         }
         self.gates = self.pinned[GATES].on_device()?;
-        for bytes in [16 * steps, buffer, buffer] {
-            self.memory.push(made!(0, cuMemAlloc_v2(bytes))?);
-        }
+
         if self.list.commands().any(|(_, command)| command.pageable) {
             self.pageable = [(); 2].map(|()| vec![Cell::new(1); buffer]);
         }
         Ok(())
     }
 
+    /// Makes a context the one that calls go to.
+    fn enter(&self, context: usize) -> Result<(), Error> {
+        if self.current.replace(Some(context)) == Some(context) {
+            Ok(())
+        } else {
+            cuda!(cuCtxSetCurrent(self.contexts[context].handle))
+        }
+    }
+
+    fn enter_for(&self, queue: QueueId) -> Result<usize, Error> {
+        let context = self.list.scenario.program[queue].context.index();
+        self.enter(context).map(|()| context)
+    }
+
     fn prepare(&mut self) -> Result<(), Error> {
-        let works =
-            || self.list.steps.iter().map(|step| step.call.command().map(|command| command.work));
-        for work in works() {
-            self.prepared.push(match work {
-                Some(Payload::Kernel(kernel)) => Prepared::Kernel(self.kernels.prepare(&kernel)?),
+        let commands = || self.list.steps.iter().map(|step| step.call.command());
+        for command in commands() {
+            let context = command.map_or(Ok(0), |command| self.enter_for(command.queue))?;
+            self.prepared.push(match command.map(|command| command.work) {
+                Some(Payload::Kernel(kernel)) => {
+                    Prepared::Kernel(self.contexts[context].kernels.prepare(&kernel)?)
+                }
                 Some(Payload::Function(time)) => Prepared::Function(HostFunction::new(time)),
                 _ => Prepared::Nothing,
             });
         }
-        for (step, _) in
-            works().enumerate().filter(|(_, work)| matches!(work, Some(Payload::Graph)))
-        {
+        for (step, command) in commands().enumerate() {
+            let Some(&DriverCommand { work: Payload::Graph, queue, .. }) = command else {
+                continue;
+            };
+            self.enter_for(queue)?;
             let issue = |node, command: &DriverCommand, stream| self.issue(node, command, stream);
             self.prepared[step] =
                 Prepared::Graph(Graph::capture(self.list.nodes(StepIndex(step)), issue)?);
@@ -175,7 +213,7 @@ impl<'p> Streams<'p> {
         stream: CudaHandle,
     ) -> Result<(), Error> {
         let (&[.., upload, download], &[stamps, first, second]) =
-            (&self.pinned[..], &self.memory[..])
+            (&self.pinned[..], &self.contexts[self.enter_for(command.queue)?].memory[..])
         else {
             unreachable!("it is set up")
         };
@@ -228,9 +266,15 @@ impl<'p> Streams<'p> {
         // SAFETY: these eight pinned bytes are aligned, and live as long as the session.
         let reading = unsafe { AtomicU64::from_ptr(self.pinned[CLOCK].0.cast()) };
         reading.store(0, Ordering::SeqCst);
-        self.kernels
-            .clock(Duration::from_ns(LISTENING_NS))?
-            .start(self.streams[0], self.pinned[CLOCK].on_device()?)?;
+        // The context that runs first then has the GPU already, as in the model.
+        let kernels = self.list.commands().filter(|(_, command)| command.kind.is_kernel());
+        let first = kernels
+            .map(|(_, command)| command.queue.index())
+            .find(|&queue| queue < self.streams.len());
+        let queue = QueueId(first.filter(|_| self.contexts.len() > 1).unwrap_or(0) as u32);
+        let context = self.enter_for(queue)?;
+        let clock = self.contexts[context].kernels.clock(Duration::from_ns(LISTENING_NS))?;
+        clock.start(self.streams[queue.index()], self.pinned[CLOCK].on_device()?)?;
         let (base, mut origin, mut first) = (Instant::now(), 0, None);
         while base.elapsed() < PATIENCE {
             let (device, host) = (reading.load(Ordering::SeqCst), since(base).elapsed().as_ns());
@@ -239,7 +283,7 @@ impl<'p> Streams<'p> {
                 break;
             }
         }
-        cuda!(cuCtxSynchronize())?;
+        self.finish(queue)?;
         if first.is_none() {
             return Err(failure(
                 "a kernel could not tell the device's time, so nothing can be timed".to_owned(),
@@ -267,8 +311,11 @@ impl Session for Streams<'_> {
         let (gates, steps, gave_up) =
             (self.pinned[GATES], self.list.steps.len(), self.gave_up.clone());
         (0..steps).for_each(|step| gates.word(step).store(0, Ordering::SeqCst));
-        cuda!(cuMemsetD8_v2(self.memory[STAMPS], 0, 16 * steps.max(1)))?;
-        cuda!(cuCtxSynchronize())?;
+        for (id, context) in self.contexts.iter().enumerate() {
+            self.enter(id)?;
+            cuda!(cuMemsetD8_v2(context.memory[STAMPS], 0, 16 * steps.max(1)))?;
+            cuda!(cuCtxSynchronize())?;
+        }
         let (stop, stopped) = mpsc::channel();
         let thread = std::thread::spawn(move || {
             gave_up.store(
@@ -286,6 +333,7 @@ impl Session for Streams<'_> {
     }
 
     fn enqueue(&mut self, step: StepIndex, command: &DriverCommand) -> Result<(), Error> {
+        self.enter_for(command.queue)?;
         let stream = self.streams[command.queue.index()];
         for &earlier in &command.after {
             if self.is_user_event(earlier) {
@@ -320,6 +368,7 @@ impl Session for Streams<'_> {
     }
 
     fn finish(&mut self, queue: QueueId) -> Result<(), Error> {
+        self.enter_for(queue)?;
         cuda!(cuStreamSynchronize(self.streams[queue.index()]))
     }
 
@@ -356,7 +405,16 @@ impl Session for Streams<'_> {
             ));
         }
         let mut stamps = vec![[0u64; 2]; self.list.steps.len()];
-        cuda!(cuMemcpyDtoH_v2(stamps.as_mut_ptr().cast(), self.memory[STAMPS], 16 * stamps.len()))?;
+        for (id, context) in self.contexts.iter().enumerate() {
+            let mut own = stamps.clone();
+            self.enter(id)?;
+            cuda!(cuMemcpyDtoH_v2(
+                own.as_mut_ptr().cast(),
+                context.memory[STAMPS],
+                16 * own.len()
+            ))?;
+            stamps.iter_mut().zip(own).for_each(|(all, own)| *all = own.max(*all));
+        }
         let time = |ns: u64| Time::from(Duration::from_ns(ns.saturating_sub(self.origin)));
         let on_host = |instant: Instant| {
             Time::from(Duration::from_ns((instant - self.start).as_nanos() as u64))
@@ -390,7 +448,10 @@ impl Session for Streams<'_> {
 impl Drop for Streams<'_> {
     fn drop(&mut self) {
         self.stop_watchdog();
-        _ = cuda!(cuCtxSynchronize());
+        for id in 0..self.contexts.len() {
+            _ = self.enter(id).and_then(|()| cuda!(cuCtxSynchronize()));
+        }
+        self.prepared.clear();
         self.events
             .iter()
             .filter(|event| !event.is_null())
@@ -400,6 +461,14 @@ impl Drop for Streams<'_> {
             .filter(|stream| !stream.is_null())
             .for_each(|&stream| _ = cuda!(cuStreamDestroy_v2(stream)));
         self.pinned.iter().for_each(|pinned| _ = cuda!(cuMemFreeHost(pinned.0)));
-        self.memory.iter().for_each(|&memory| _ = cuda!(cuMemFree_v2(memory)));
+        self.partitions.clear();
+        while let Some(last) = self.contexts.len().checked_sub(1) {
+            _ = self.enter(last);
+            self.contexts
+                .remove(last)
+                .memory
+                .into_iter()
+                .for_each(|memory| _ = cuda!(cuMemFree_v2(memory)));
+        }
     }
 }

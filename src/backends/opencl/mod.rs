@@ -16,6 +16,7 @@ use super::calls::{CallList, Payload, grid, lacking};
 use super::session::Session;
 use super::{DeviceType, Gpu, Platform, failure, set_reported};
 use crate::input::Error;
+use crate::program::Queue;
 use queues::Queues;
 
 fn refused(error: impl Into<ClError>) -> Error {
@@ -141,7 +142,9 @@ impl Gpu for OpenCl {
             Some((step.place, what))
         });
         let lacks = queues.map(|queue| (queue.place, "queue priorities or a legacy queue"));
-        if let Some((place, what)) = lacks.chain(steps).next() {
+        let is_apart = |queue: &&Queue| queue.partition.is_some() || queue.context.index() > 0;
+let shared = program.queues.iter().filter(is_apart).map(|queue| (queue.place, "contexts or partitions, as CUDA can"));
+if let Some((place, what)) = lacks.chain(shared).chain(steps).next() {
             return Err(list.refuse(lacking(place, "the OpenCL back end", what)));
         }
         list.check_it_ends(&[("driver.out_of_order", "in-order")])?;

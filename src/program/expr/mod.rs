@@ -3,6 +3,7 @@
 //! It is exact. A value is worked out in machine integers where it can be, then in fractions of them,
 //! and in fractions of big integers where those overflow.
 
+mod draws;
 mod fraction;
 mod integer;
 mod parse;
@@ -11,6 +12,7 @@ mod period;
 use num_rational::BigRational;
 use num_traits::{Signed, ToPrimitive, Zero};
 
+pub(crate) use draws::{Draws, Law};
 pub(crate) use fraction::Fraction;
 use integer::IntegerExpr;
 pub(crate) use parse::Scope;

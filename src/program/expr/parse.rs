@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use num_rational::BigRational;
 use num_traits::Zero;
 
-use super::{BIT_LIMIT, Dimension, Expr, Fraction, Operator, Rounding, Term};
+use super::{BIT_LIMIT, Dimension, Draws, Expr, Fraction, Operator, Rounding, Term};
 
 /// The most operations in one expression, which also bounds the recursion over it.
 const OPERATION_LIMIT: usize = 100;
@@ -15,6 +15,7 @@ const OPERATION_LIMIT: usize = 100;
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Scope<'a> {
     pub params: &'a IndexMap<String, String>,
+    pub draws: &'a Draws,
     /// Outermost first.
     pub indices: &'a [String],
 }
@@ -121,6 +122,11 @@ impl<'a> Parser<'a> {
         match self.word() {
             "" => Err(format!("expected a number or a name before {:?}", self.rest)),
             name if self.take('(') => self.call(name),
+            name if self.scope.draws.has(name)
+                && !self.scope.indices.iter().any(|index| index == name) =>
+            {
+                self.draw(name)
+            }
             name => self.variable(name),
         }
     }
@@ -163,22 +169,49 @@ impl<'a> Parser<'a> {
         self.expect(')').map(|()| expr)
     }
 
+    fn draw(&mut self, name: &str) -> Result<Expr, String> {
+        if !self.take('[') {
+            return self.scope.draws.get(name, None);
+        }
+        let index = self.sum()?;
+        self.expect(']')?;
+        if index.uses_an_index() {
+            return Err(format!(
+                "{name:?} is drawn once a run, so it cannot go by a loop's index; for a draw in each pass, write the distribution in the field itself"
+            ));
+        }
+        let index = index
+            .whole(Dimension::Number, Rounding::Floor, &[])
+            .and_then(|index| index.try_into().ok());
+        self.scope.draws.get(
+            name,
+            Some(
+                index.ok_or_else(|| {
+                    format!("the index of {name:?} must be a whole number from 0")
+                })?,
+            ),
+        )
+    }
+
     fn variable(&self, name: &str) -> Result<Expr, String> {
-        let Scope { params, indices } = self.scope;
+        let Scope { params, draws, indices } = self.scope;
         if let Some(depth) = indices.iter().rposition(|index| index == name) {
             return Ok(plain(Term::Index(depth)));
         }
         let Some(text) = self.scope.param(name) else {
-            let known = params.keys().chain(indices).map(String::as_str);
+            let known = params.keys().chain(draws.names()).chain(indices).map(String::as_str);
             return Err(match name {
                 "i" => {
-                    "no parameter \"i\"; it is a loop's index, so use it inside a Repeat".to_owned()
+                    "no parameter \"i\"; it is a loop's index, so use it inside a Repeat, or in what has a `count`".to_owned()
                 }
                 "s" => "an expression has no rates; write a size over a size, times a time, as in {1GB / 10GB * 1s}".to_owned(),
                 _ => unknown("parameter", name, known),
             });
         };
-        let value = Expr::parse(text, Scope { params: &IndexMap::new(), indices: &[] });
+        let value = Expr::parse(
+            text,
+            Scope { params: &IndexMap::new(), draws: &Draws::default(), indices: &[] },
+        );
         let is_quantity = |expr: &Expr| {
             expr.dimension.is_ok() && matches!(expr.term, Term::Small(_) | Term::Big(_))
         };

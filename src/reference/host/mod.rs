@@ -162,9 +162,11 @@ impl<'a> Host<'a> {
 impl<'a> Simulator<'a> {
     /// Does one part of a thread.
     pub(super) fn advance_thread(&mut self, id: usize) -> Result<(), Fault> {
+        let is_over = self.program.threads.get(id).is_some_and(|own| own.is_background)
+            && self.is_foreground_over();
         let thread = &mut self.host.threads[id];
         match thread.parts.pop_front() {
-            None => match self.host.unroller.next(&mut thread.script)? {
+            None => match self.host.unroller.next(&mut thread.script, |_| is_over)? {
                 Some(call) => self.call(id, call),
                 None if id == self.host.callback_thread() => self.take_callback(),
                 None => self.end_thread(id),
@@ -210,7 +212,7 @@ impl<'a> Simulator<'a> {
         all.filter(|&queue| one.is_none_or(|one| one == queue)).collect()
     }
 
-    fn find(&self, name: Instance) -> Option<Handle> {
+    pub(super) fn find(&self, name: Instance) -> Option<Handle> {
         let command = self.commands.iter().position(|command| command.instance == name);
         let user = self.users.iter().position(|user| user.instance == name);
         command.map(Handle::Command).or(user.map(Handle::User))
@@ -265,20 +267,22 @@ impl<'a> Simulator<'a> {
                     self.begin_timer_marker(id, queue);
                 }
             }
-            Purpose::BeginPass { offset, period, deadline } => {
-                self.begin_pass(id, offset, period, deadline);
+            Purpose::BeginPass { offset, period, deadline, jitter } => {
+                let release = self.begin_pass(id, offset, period, deadline);
+                self.sleep(id, release + jitter);
             }
             Purpose::EndPass => _ = self.host.threads[id].deadlines.pop(),
         }
     }
 
+    /// Returns its release.
     fn begin_pass(
         &mut self,
         id: usize,
         offset: Option<Duration>,
         period: Option<Duration>,
         deadline: Option<Duration>,
-    ) {
+    ) -> Time {
         let thread = &mut self.host.threads[id];
         let depth = thread.deadlines.len();
         if let Some(offset) = offset {
@@ -288,7 +292,7 @@ impl<'a> Simulator<'a> {
         let release = if offset.or(period).is_some() { thread.releases[depth] } else { self.now };
         thread.releases[depth] = release + period.unwrap_or_default();
         thread.deadlines.push(deadline.map(|deadline| release + deadline));
-        self.sleep(id, release);
+        release
     }
 
     fn begin_enqueue(&mut self, id: usize, request: Request) {

@@ -12,6 +12,8 @@ pub(in crate::runtime) struct PassTiming {
     pub index: u32,
     /// From the loop's start; `None` when the pass follows the one before at once.
     pub release: Option<Duration>,
+    /// How much later its thread begins it.
+    pub jitter: Duration,
     /// From its release.
     pub deadline: Option<Duration>,
 }
@@ -39,8 +41,8 @@ impl Runtime<'_> {
         thread.passes.push(pass);
         thread.step = step;
         let first = thread.loop_starts[depth].1;
-        self.add_span(id, now, release, Activity::Sleep(first), None);
-        self.sleep_until(id, release);
+        self.add_span(id, now, release + timing.jitter, Activity::Sleep(first), None);
+        self.sleep_until(id, release + timing.jitter);
     }
 
     /// Between two passes of a timed loop: when that loop began.

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::ops::{Index, IndexMut};
 
-use cmdsim_models::QueueId;
+use cmdsim_models::{CommandId, QueueId};
 use cmdsim_sim::{Chooser, Duration, PriorityQueue, Time};
 use foldhash::HashMap;
 
@@ -11,7 +11,7 @@ use super::passes::OpenPass;
 use super::wait::{LastFinish, OngoingWait, WaitRequest};
 use super::{BufferUse, Call};
 use crate::program::command::DescriptorId;
-use crate::program::{Instance, StepId, ThreadId};
+use crate::program::{Instance, StepId, Thread, ThreadId};
 use crate::runtime::Runtime;
 use crate::runtime::dialects::TimerAction;
 use crate::trace::tables::{Activity, Blocked, Flusher, HostSpan, Order, PassId};
@@ -67,6 +67,8 @@ pub(in crate::runtime) struct ThreadState {
     pub missing: VecDeque<Instance>,
     /// What its command reads and writes, if that is recorded.
     pub buffers: Vec<BufferUse>,
+    /// The event until whose end its kernel keeps its room.
+    pub until: Option<Instance>,
     /// The event that its latest call made.
     pub made: Option<Event>,
     pub wait: OngoingWait,
@@ -106,6 +108,9 @@ pub(in crate::runtime) struct Threads {
     runnable: PriorityQueue<ThreadId, ()>,
     /// How many of the program's threads have yet to end.
     unfinished: u32,
+    unfinished_in_background: u32,
+    /// Whether any thread has steps and no background loop.
+    has_foreground: bool,
     /// Threads to wake when an event ends.
     event_watchers: HashMap<Event, Vec<ThreadId>>,
     /// Threads to wake when a step next makes an event.
@@ -115,8 +120,15 @@ pub(in crate::runtime) struct Threads {
 }
 
 impl Threads {
-    pub fn new(count: u32) -> Self {
-        let mut threads = Self { unfinished: count, ..Self::default() };
+    pub fn new(threads: &[Thread]) -> Self {
+        let (count, in_background) =
+            (threads.len() as u32, threads.iter().filter(|own| own.is_background).count());
+        let mut threads = Self {
+            unfinished: count,
+            unfinished_in_background: in_background as u32,
+            has_foreground: threads.iter().any(Thread::is_foreground),
+            ..Self::default()
+        };
         threads.all.resize_with(count as usize + 1, ThreadState::default);
         threads[ThreadId(count)].status = ThreadStatus::Done;
         (0..count).for_each(|id| threads.runnable.push(ThreadId(id), ()));
@@ -239,6 +251,8 @@ impl Runtime<'_> {
     pub fn end_thread(&mut self, id: ThreadId) {
         self.mark_done(id);
         self.host.unfinished -= 1;
+        self.host.unfinished_in_background -=
+            u32::from(self.plan.program.threads[id.index()].is_background);
         if self.host.have_ended() {
             self.notice_callbacks(id);
             if self.plan.window().is_none() {
@@ -250,6 +264,26 @@ impl Runtime<'_> {
             }
             self.settle();
         }
+    }
+
+    /// Whether the threads without a background loop have ended, and so has all that they flushed.
+    pub(in crate::runtime) fn is_foreground_over(&mut self) -> bool {
+        let program = &self.plan.program;
+        if self.host.unfinished > self.host.unfinished_in_background || !self.host.has_foreground {
+            return false;
+        }
+        let is_pending = |&id: &CommandId| {
+            !self.commands[id].life.has_ended()
+                && !program.is_in_background(self.descriptor(id).step)
+        };
+        let mut pending = (self.foreground_from.0..self.commands.next_id().0)
+            .map(CommandId)
+            .filter(is_pending)
+            .peekable();
+        let first = pending.peek().copied().unwrap_or(self.commands.next_id());
+        let is_over = pending.all(|id| self.commands[id].life.is_with_the_host());
+        self.foreground_from = first;
+        is_over
     }
 
     pub(super) fn mark_done(&mut self, id: ThreadId) {

@@ -4,12 +4,15 @@ use std::ops::Range;
 
 use cmdsim_sim::{Duration, Time};
 
-use crate::input::Fault;
+use crate::input::{Fault, count};
 use crate::program::step::Repeat;
 use crate::program::value::{DurationValue, Iteration};
-use crate::program::{StepId, ThreadId};
+use crate::program::{BACKGROUND_LIMIT, StepId, ThreadId};
 use crate::runtime::Runtime;
 use crate::runtime::host::PassTiming;
+
+/// After so many passes of a background loop at one instant, it is taken to have no pace.
+const PASSES_AT_ONE_INSTANT: u64 = 100_000;
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Cursor<'p> {
@@ -31,6 +34,8 @@ struct ActiveLoop<'p> {
     outer_end: u32,
     /// From the loop's start.
     next_release: Duration,
+    /// For a background loop: when its latest pass began, and the first that began then.
+    at_instant: (Time, u64),
 }
 
 impl<'p> Cursor<'p> {
@@ -56,6 +61,7 @@ impl<'p> Cursor<'p> {
             times,
             outer_end,
             next_release: Duration::ZERO,
+            at_instant: (runtime.now(), 0),
         });
         self.indices.push(0);
         runtime.host[thread].is_in_loop = true;
@@ -85,7 +91,7 @@ impl<'p> Cursor<'p> {
             unreachable!("a loop is running");
         };
         let ActiveLoop { step, repeat, .. } = *own;
-        if index == u64::from(own.times) {
+        if repeat.is_background && !own.goes_on(index, runtime)? || index == u64::from(own.times) {
             self.steps = repeat.end.0..own.outer_end;
             self.loops.pop();
             self.indices.pop();
@@ -149,6 +155,40 @@ impl ActiveLoop<'_> {
         let every = get(&repeat.every)?;
         let release = (index == 0 || every.is_some()).then_some(self.next_release);
         self.next_release += every.unwrap_or_default();
-        Ok(PassTiming { index, release, deadline: get(&repeat.deadline)? })
+        Ok(PassTiming {
+            index,
+            release,
+            deadline: get(&repeat.deadline)?,
+            jitter: get(&repeat.jitter)?.unwrap_or_default(),
+        })
+    }
+
+    /// Whether a background loop is to go on with the pass at this index.
+    fn goes_on(&mut self, index: u64, runtime: &mut Runtime<'_>) -> Result<bool, Fault> {
+        if runtime.is_foreground_over() {
+            return Ok(false);
+        }
+        let (now, place) = (runtime.now(), runtime.plan.program[self.step].place);
+        if self.at_instant.0 != now {
+            self.at_instant = (now, index);
+        }
+        if index - self.at_instant.1 >= PASSES_AT_ONE_INSTANT {
+            let fault = place.fault(format!(
+                "this background loop would never end, since its passes take no time at {now}"
+            ));
+            return Err(
+                fault.help("end each pass with Finish(queue: ..), or give the loop an `every`")
+            );
+        }
+        if index.max(runtime.commands.next_id().0.into()) >= BACKGROUND_LIMIT.into() {
+            let fault = place.fault(format!(
+                "this background loop has met the limit of {} or passes, at {now}",
+                count(BACKGROUND_LIMIT, "command")
+            ));
+            return Err(fault.help(
+                "shorten the run; or if the other threads may be stuck, give it `times` to see why",
+            ));
+        }
+        Ok(true)
     }
 }

@@ -10,7 +10,7 @@ use super::cursor::Cursor;
 use crate::input::Fault;
 use crate::program::command::{Attributes, DescriptorId, GraphRole};
 use crate::program::expr::Period;
-use crate::program::step::{CallbackStep, SyncCall, SyncStep, VaryingCommand};
+use crate::program::step::{CallbackStep, CommandStep, SyncCall, SyncStep, VaryingCommand};
 use crate::program::value::{DurationValue, Iteration};
 use crate::program::{Instance, Program, Step, StepId, ThreadId, check_fit};
 use crate::runtime::{Call, Runtime, SyncTiming};
@@ -25,7 +25,7 @@ pub(super) struct Interpreter<'p> {
     signalled: HashSet<Instance>,
     /// For each thread and queue, the latest command of the queue's child that it has waited for.
     joined: HashMap<(ThreadId, QueueId), CommandId>,
-    /// Whether an enqueue needs more than its step's values: for a fault, child queue, log or lazy driver.
+    /// Whether an enqueue needs more than its step's values: for a fault, `until`, child queue, log or lazy driver.
     has_enqueue_extras: bool,
     records_buffers: bool,
     /// For each step that varies and has run in a loop.
@@ -53,6 +53,7 @@ impl<'p> Interpreter<'p> {
             signalled: HashSet::default(),
             joined: HashMap::default(),
             has_enqueue_extras: !program.faults.is_empty()
+                || program.size.has_spins
                 || has_children
                 || level > Level::Times
                 || spec.driver.lazy_status,
@@ -204,6 +205,12 @@ impl<'p> Interpreter<'p> {
                 Attributes { fault: Some(fault), ..runtime.plan.attributes(&descriptor).clone() };
             descriptor.attributes = runtime.plan.intern(attributes);
             descriptor_id = runtime.plan.add_descriptor(descriptor);
+        }
+        if let Step::Command(CommandStep { varying: Some(varying), .. }) =
+            &program.steps[step.index()]
+            && let Some(until) = &varying.until
+        {
+            runtime.host[id].until = runtime.instance(program, &self.cursors[id.index()], until)?;
         }
         if let Some(child) = self.unjoined(runtime, id, descriptor.queue) {
             self.joined.insert((id, descriptor.queue), child);

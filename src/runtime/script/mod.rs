@@ -8,8 +8,8 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use cmdsim_models::spec::PolicyName;
-use cmdsim_models::{Demand, Kernel};
-use cmdsim_sim::{Choice, Chooser, Time};
+use cmdsim_models::{Demand, INTERRUPTION_LIMIT, Kernel};
+use cmdsim_sim::{Choice, Chooser, Duration, Time};
 
 use super::hints::PolicyHints;
 use super::host::ThreadStatus;
@@ -27,6 +27,7 @@ pub(crate) struct Settings {
     pub device: Device,
     pub seed: u64,
     pub until: Option<Time>,
+    pub warm_up: Duration,
     pub level: Level,
     /// Draws and orders of ties to replay. The trace then has all that the run chose.
     pub choices: Option<Vec<Choice>>,
@@ -37,15 +38,30 @@ pub(crate) fn simulate(
     settings: &Settings,
     observer: Option<Observer<'_>>,
 ) -> Result<Trace, Error> {
-    let Settings { device, seed, until, level, choices } = settings;
+    let Settings { device, seed, until, warm_up, level, choices } = settings;
     program.check_against(&device.spec)?;
+    let endless = program.endless_loop();
+    if let (Some(step), None) = (endless, until) {
+        let fault = program[step].place.fault(
+            "this background loop would never end, since no other thread is there to end it",
+        );
+        return Err(program.error(vec![
+            fault.help("add a thread without one, give it `times` instead, or use --until"),
+        ]));
+    }
     let chooser =
         choices.clone().map_or(Chooser::new(*seed), |choices| Chooser::replaying(*seed, choices));
     let mut runtime = Runtime::new(Plan::new(program.clone(), device), device, chooser, *level);
     if PolicyHints::needs_trial(device) {
-        let mut trial = Settings { device: device.clone(), seed: *seed, ..Settings::default() };
+        let mut trial = Settings {
+            device: device.clone(),
+            seed: *seed,
+            until: endless.and(*until),
+            ..Settings::default()
+        };
         (trial.device.policy, trial.device.spec.policy) = (None, PolicyName::Priority);
-        runtime.hints = Some(PolicyHints::from_trial(&simulate(program, &trial, None)?));
+        let trial = simulate(program, &trial, None)?;
+        runtime.hints.iter_mut().for_each(|hints| hints.learn_from(&trial));
     }
     observer.into_iter().for_each(|observer| runtime.observe(observer));
     match until {
@@ -75,9 +91,15 @@ pub(crate) fn simulate(
             .release_due_passes(&mut runtime, end)
             .map_err(|fault| program.error(vec![fault]))?;
     }
-    let trace = runtime.into_trace((outcome, end), device.clone(), *seed);
+    let mut trace = runtime.into_trace((outcome, end), device.clone(), *seed);
+    trace.warm_up = *warm_up;
     match stop {
         Stop::Waves => Err(too_many_waves(&trace)),
+        Stop::Interruptions => Err(Error::limit(format!(
+            "{}: by {end}, the run has met the limit of {} context switches, preemptions and wake-ups of a policy; lengthen the slices, or shorten the run",
+            program.source().name,
+            count(INTERRUPTION_LIMIT, "")
+        ))),
         _ if trace.outcome == Outcome::Stopped && until.is_none_or(|until| until > trace.end) => {
             Err(too_long(&trace, asleep))
         }

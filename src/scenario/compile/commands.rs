@@ -44,6 +44,7 @@ impl Compiler<'_> {
         }
         let mut varying = VaryingCommand::default();
         self.buffers(record, None, &mut varying.buffers);
+        varying.until = record.get(Key::Until).and_then(|field| self.until(field));
         let is_set = |compiler: &mut Self, key| compiler.constant(record, key) == Some(true);
         let pageable = is_set(self, Key::Pageable) && kind.crosses_link();
         // Without a size there is nothing to stage.
@@ -104,7 +105,8 @@ impl Compiler<'_> {
         let fixed_queue = if let QueueValue::Fixed(queue) = queue { Some(queue) } else { None };
         varying.queue = fixed_queue.is_none().then_some(queue);
         let varies = self.varies || varying.queue.is_some() || varying.amount.is_some();
-        let varying = (varies || !varying.buffers.is_empty()).then(|| Box::new(varying));
+        let varying = (varies || !varying.buffers.is_empty() || varying.until.is_some())
+            .then(|| Box::new(varying));
         let fixed = (fixed_queue.unwrap_or(QueueId(0)), amount, attributes);
         Some(self.program.command_step(fixed, after, varying))
     }

@@ -8,7 +8,7 @@ use cmdsim_sim::{Distribution, stable_hash};
 
 use super::{Compiler, synonyms};
 use crate::input::{Fault, Place};
-use crate::program::expr::{Expr, Scope};
+use crate::program::expr::Expr;
 use crate::program::template::Template;
 use crate::program::value::{
     ComputedQueue, DurationValue, FieldType, QueueValue, Value, VaryingDuration,
@@ -111,9 +111,11 @@ impl<'r> Compiler<'r> {
                 | Key::Gap
                 | Key::NotBefore
                 | Key::Params
+                | Key::Draws
+                | Key::Jitter
+                | Key::Timeslice
         );
-        let scope = Scope { params: &self.params, indices: &self.indices };
-        self.keep(Template::parse(text, scope, whole, field.place))
+        self.keep(Template::parse(text, self.scope(), whole, field.place))
     }
 
     /// The text with its parameters filled in, or a template if it needs a loop's index too.

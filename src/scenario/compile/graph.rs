@@ -8,9 +8,9 @@ use petgraph::Direction::Incoming;
 use petgraph::graph::{DiGraph, NodeIndex};
 
 use super::Compiler;
-use crate::program::expr::Scope;
+
 use crate::program::template::Template;
-use crate::scenario::syntax::{Key, Kind, Node, RonStruct};
+use crate::scenario::syntax::{Field, Key, Kind, Node, RonStruct};
 
 pub(super) struct GraphCommand<'r> {
     pub record: &'r RonStruct,
@@ -33,19 +33,20 @@ impl<'r> Compiler<'r> {
                 self.report(record.place.fault(message));
             }
         }
-        let name_of = |record: &'r RonStruct| match &record.get(Key::Name)?.node {
-            Node::Text(name) | Node::Bare(name) => Some(name.as_str()),
+        let name_of = |record: &'r RonStruct| match record.get(Key::Name)? {
+            field @ Field { node: Node::Text(name) | Node::Bare(name), .. } => {
+                Some(self.name_in_copy(field, name))
+            }
             _ => None,
         };
-        let named: HashMap<&str, NodeIndex> =
+        let named: HashMap<_, NodeIndex> =
             tasks.node_indices().filter_map(|task| Some((name_of(tasks[task])?, task))).collect();
         for task in tasks.node_indices() {
             let Some(field) = tasks[task].get(Key::After) else { continue };
             for item in field.items() {
                 let (Node::Text(text) | Node::Bare(text)) = item else { continue };
                 // What needs a loop's index, or is faulty, is dealt with when the step is compiled.
-                let scope = Scope { params: &self.params, indices: &[] };
-                let name = Template::parse(text, scope, true, field.place);
+                let name = Template::parse(text, self.scope(), true, field.place);
                 if let Some(&before) = name.ok().and_then(|name| named.get(name.prefix())) {
                     tasks.add_edge(before, task, ());
                 }
@@ -94,7 +95,7 @@ impl<'r> Compiler<'r> {
             if let Some(first) = visited.insert(task, walk.len() - 1) {
                 let mut cycle = walk.split_off(first);
                 if cycle.len() > 12 {
-                    cycle.splice(6..cycle.len() - 3, ["..."]);
+                    cycle.splice(6..cycle.len() - 3, ["...".into()]);
                 }
                 let message = format!("the graph has a cycle: {}", cycle.join(" waits for "));
                 let place = tasks[task].get(Key::After).map_or(graph.place, |field| field.place);

@@ -1,4 +1,4 @@
-//! The fields of a scenario outside its steps: version, parameters, queues and faults.
+//! The fields of a scenario outside its steps: version, parameters, draws and faults.
 
 use std::path::Path;
 
@@ -6,12 +6,18 @@ use cmdsim_models::spec::Spec;
 use cmdsim_models::unknown;
 
 use super::{Compiler, FAULT_LIMIT};
-use crate::input::{Error, count};
-use crate::program::builder::QUEUE_LIMIT;
-use crate::program::expr::{Expr, Scope};
-use crate::program::value::{Count, ErrorCode, FieldType, PassNumber, Priority};
-use crate::program::{Injected, Instance, Queue};
+use crate::input::Error;
+
+use crate::program::expr::{Draws, Expr, Law};
+use crate::program::value::{ErrorCode, FieldType, PassNumber};
+use crate::program::{Injected, Instance};
 use crate::scenario::syntax::{Key, Node, RonStruct};
+
+/// Whether an expression could name it.
+pub(super) fn is_word(name: &str) -> bool {
+    name.chars().all(|c| c.is_alphanumeric() || c == '_')
+        && name.starts_with(|c: char| !c.is_numeric())
+}
 
 impl Compiler<'_> {
     /// A later version may mean anything, so nothing else is reported about it.
@@ -51,8 +57,7 @@ impl Compiler<'_> {
             )));
         }
         for ((name, node), field) in declared.iter().zip(field.iter().cycle()) {
-            let is_word = name.chars().all(|c| c.is_alphanumeric() || c == '_');
-            if !is_word || !name.starts_with(|c: char| !c.is_numeric()) {
+            if !is_word(name) {
                 let message = "a parameter's name is letters, digits and _, in quotes";
                 self.report(field.place.fault(message).about(name));
             } else if self.params.contains_key(name) {
@@ -83,10 +88,41 @@ impl Compiler<'_> {
         Ok(())
     }
 
+    pub fn read_draws(&mut self, root: &RonStruct, seed: u64) -> Option<()> {
+        self.draws = Draws::new(seed);
+        let field = root.get(Key::Draws)?;
+        let Node::Params(entries) = &field.node else {
+            return self.keep(Err(field
+                .place
+                .fault("`draws` is written {\"period\": \"uniform(1ms, 2ms)\", ..}")));
+        };
+        for (name, node) in entries {
+            let fault = |cause: String| field.place.fault(cause).about(name);
+            if !is_word(name) {
+                self.report(fault("a draw's name is letters, digits and _, in quotes".to_owned()));
+            } else if self.params.contains_key(name) || self.draws.has(name) {
+                self.report(fault(format!(
+                    "there is already a parameter or a draw {name:?}; rename one"
+                )));
+            }
+            let text = self.scalar(field, node).and_then(|text| self.expand(field, text)?.ok());
+            let law = text
+                .and_then(|text| self.keep(Law::parse(name, &text, self.scope()).map_err(fault)));
+            match law {
+                Some(law) => self.draws.add(name, law),
+                None => _ = self.params.insert(name.clone(), "1".to_owned()),
+            }
+            if self.faults.len() > FAULT_LIMIT {
+                break;
+            }
+        }
+        Some(())
+    }
+
     /// A parameter that is one plain number in braces keeps all of it, so that a third times 3 is 1.
     fn exact_number(&self, text: &str) -> Option<String> {
         let inner = text.strip_prefix('{')?.strip_suffix('}')?;
-        Expr::parse(inner, Scope { params: &self.params, indices: &[] }).ok()?.spell_exactly()
+        Expr::parse(inner, self.scope()).ok()?.spell_exactly()
     }
 
     /// The `device` field, with parameters filled in.
@@ -144,55 +180,7 @@ impl Compiler<'_> {
             let flush = self.keep(flush);
             self.program.set_flush(flush);
         }
-        for queue in root.records(Key::Queues) {
-            self.read_queue(queue);
-        }
-        if self.program.queues.is_empty() {
-            self.program.add_queue(Queue::named("queue"));
-        }
-    }
-
-    fn read_queue(&mut self, record: &RonStruct) -> Option<()> {
-        self.check_keys(record);
-        let place = self.require(record, Key::Name, "\"compute\"")?.place;
-        let name: String = self.constant(record, Key::Name)?;
-        let orders = [("InOrder", false), ("OutOfOrder", true)];
-        let queue = Queue {
-            place,
-            out_of_order: self.choice(record, Key::Order, &orders).unwrap_or(false),
-            priority: self.constant(record, Key::Priority).map_or(0, |Priority(level)| level),
-            profiling: self.constant(record, Key::Profiling).unwrap_or(true),
-            legacy: self.constant(record, Key::Legacy).unwrap_or(false),
-            non_blocking: self.constant(record, Key::NonBlocking).unwrap_or(false),
-            ..Queue::named("")
-        };
-        if queue.legacy && (queue.out_of_order || queue.non_blocking) {
-            self.report(
-                place
-                    .fault("the legacy queue is in order and blocking; drop one of these settings"),
-            );
-        }
-        let copies = self.constant(record, Key::Count).map(|Count::<1>(copies)| copies as usize);
-        if self.program.queues.len() + copies.unwrap_or(1) > QUEUE_LIMIT {
-            let message =
-                format!("this is over the limit of {}; use fewer", count(QUEUE_LIMIT, "queue"));
-            return self.keep(Err(place.fault(message)));
-        }
-        for copy in 0..copies.unwrap_or(1) {
-            let name = if copies.is_some() { format!("{name}{copy}") } else { name.clone() };
-            if self.program.queue_ids.contains_key(&name) {
-                return self.keep(Err(
-                    place.fault(format!("there is already a queue {name:?}; rename one"))
-                ));
-            }
-            let is_second_legacy =
-                queue.legacy && self.program.queues.iter().any(|other| other.legacy);
-            self.program.add_queue(Queue { name, ..queue.clone() });
-            if is_second_legacy {
-                return self.keep(Err(place.fault("there can be only one legacy queue")));
-            }
-        }
-        Some(())
+        self.read_queues(root);
     }
 
     pub(super) fn read_fault(&mut self, record: &RonStruct) -> Option<()> {

@@ -1,10 +1,12 @@
 //! The first pass: gives every step its id and declares every name, so that any step can be named.
 
+use std::borrow::Cow;
+
 use cmdsim_models::unknown;
 
 use super::{Compiler, FAULT_LIMIT, synonyms};
-use crate::input::{Place, count};
-use crate::program::builder::THREAD_LIMIT;
+use crate::input::Place;
+
 use crate::program::range::{RANGE_DEPTH_LIMIT, RangeId, RangeKind};
 use crate::program::{Site, StepId, Text, ThreadId};
 use crate::scenario::syntax::{Key, Kind, RonStruct};
@@ -37,28 +39,7 @@ pub(super) struct Surroundings {
 
 impl<'r> Compiler<'r> {
     pub(super) fn lay_out(&mut self, root: &'r RonStruct) {
-        let mut threads = vec![("main".to_owned(), root.records(Key::Host))];
-        for (position, thread) in root.records(Key::Threads).iter().enumerate() {
-            if position == THREAD_LIMIT {
-                let limit = count(THREAD_LIMIT, "thread");
-                return self
-                    .report(thread.place.fault(format!("this is over the limit of {limit}")));
-            }
-            self.check_keys(thread);
-            self.require(thread, Key::Name, "\"worker\"");
-            self.require(thread, Key::Steps, "[..]");
-            let name: Option<String> = self.constant(thread, Key::Name);
-            if let Some(name) = &name
-                && (name == "callbacks" || threads.iter().any(|(known, _)| known == name))
-            {
-                self.report(
-                    thread
-                        .place
-                        .fault(format!("there is already a thread {name:?}; rename this one")),
-                );
-            }
-            threads.push((name.unwrap_or_default(), thread.records(Key::Steps)));
-        }
+        let Some(threads) = self.read_threads(root) else { return };
         let steps = threads.iter().map(|(_, steps)| steps.len()).sum();
         self.names.reserve(steps);
         self.entries.reserve(steps);
@@ -66,6 +47,7 @@ impl<'r> Compiler<'r> {
         let callbacks = ThreadId(threads.len() as u32);
         for (id, (name, steps)) in (0..).map(ThreadId).zip(threads) {
             self.program.begin_thread(name);
+            self.enter_copy(Some(id));
             let around = Surroundings {
                 parent: None,
                 written_in: id,
@@ -131,9 +113,10 @@ impl<'r> Compiler<'r> {
 
     pub(super) fn add_entry(&mut self, record: &'r RonStruct, name: Text, around: Surroundings) {
         let (id, label) = (self.next_id(), self.literal(record, Key::Label));
+        let label = self.label_in_copy(label.unwrap_or_default());
         let site = Site {
             name,
-            label: self.program.add_text(label.unwrap_or_default()),
+            label: self.program.add_text(&label),
             place: record.place,
             thread: around.runs_in,
             range: self.operators(record, around.range),
@@ -197,18 +180,23 @@ impl<'r> Compiler<'r> {
     pub(super) fn declare(&mut self, record: &'r RonStruct, id: StepId) -> Text {
         let Some(field) = record.get(Key::Name) else { return Text::default() };
         let Some(name) = self.scalar(field, &field.node) else { return Text::default() };
+        let mut name = self.name_in_copy(field, name);
         // A loop's name only titles its response times.
-        if self.check_name(field.place, name)
-            && record.kind != Kind::Repeat
-            && self.names.insert(name, id).is_some()
-        {
+        let is_event = self.check_name(field.place, &name) && record.kind != Kind::Repeat;
+        if let (Cow::Borrowed(written), true) = (&name, is_event) {
+            name = self.local_name(written).map_or(name, Cow::Owned);
+        }
+        if is_event && self.names.insert(name.clone(), id).is_some() {
             let fault = field.place.fault(format!("there is already a step named {name:?}"));
             self.report(fault.help("names are unique; a `label` may repeat"));
         }
-        self.program.add_text(name)
+        self.program.add_text(&name)
     }
 
     pub(super) fn find(&mut self, place: Place, name: &str) -> Option<StepId> {
+        if let Some(step) = self.find_local(name) {
+            return Some(step);
+        }
         // Most names are of a step just before, which is at hand while the table is cold.
         let recent = (self.current.0.saturating_sub(RECENT)..self.current.0).rev().map(StepId);
         let is_it = |&step: &StepId| {

@@ -7,10 +7,13 @@ mod graph_launch;
 mod header;
 mod kernels;
 mod layout;
+mod queues;
 mod references;
 mod steps;
 mod synonyms;
+mod threads;
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use cmdsim_models::QueueId;
@@ -20,6 +23,7 @@ use indexmap::IndexMap;
 
 use super::syntax::{Key, RonStruct};
 use crate::input::{Error, Fault, Source};
+use crate::program::expr::{Draws, Scope};
 use crate::program::{Builder, Program, Step, StepId, check_fit};
 
 /// Later faults are mostly echoes, and a suggestion costs a search of all names.
@@ -30,6 +34,7 @@ pub(super) struct Compiler<'r> {
     program: Builder,
     faults: Vec<Fault>,
     params: IndexMap<String, String>,
+    draws: Draws,
     /// The index of each loop around the current step, outermost first.
     indices: Vec<String>,
     /// Whether the current step is sure to run with every index at 0.
@@ -37,7 +42,11 @@ pub(super) struct Compiler<'r> {
     /// Whether a value read since this was last cleared differs from pass to pass.
     varies: bool,
     entries: Vec<layout::Entry<'r>>,
-    names: HashMap<&'r str, StepId>,
+    names: HashMap<Cow<'r, str>, StepId>,
+    /// For each thread, if it is one of a `count`.
+    copies: Vec<Option<threads::ThreadCopy<'r>>>,
+    /// The one whose index is among the parameters for now.
+    copy: Option<threads::ThreadCopy<'r>>,
     current: StepId,
     /// Whether a Graph could not be sorted, so that references to later commands are no news.
     has_cycle: bool,
@@ -62,6 +71,9 @@ impl<'r> Compiler<'r> {
             program: Builder::new("", Some(source.clone())),
             faults: Vec::new(),
             params: IndexMap::new(),
+            draws: Draws::default(),
+            copies: Vec::new(),
+            copy: None,
             indices: Vec::new(),
             first_pass_runs: true,
             varies: false,
@@ -81,7 +93,14 @@ impl<'r> Compiler<'r> {
     }
 
     fn report(&mut self, fault: Fault) {
-        self.faults.push(fault);
+        // The copies of a thread mostly have the same faults.
+        if self.copy.is_none() || self.faults.iter().all(|known| known.place != fault.place) {
+            self.faults.push(fault);
+        }
+    }
+
+    fn scope(&self) -> Scope<'_> {
+        Scope { params: &self.params, draws: &self.draws, indices: &self.indices }
     }
 
     /// `spec` only adds to the report when there are other faults: a program knows no device.
@@ -89,12 +108,14 @@ impl<'r> Compiler<'r> {
         self.read_header(root);
         self.lay_out(root);
         self.compile_steps();
+        self.enter_copy(None);
         for fault in root.records(Key::Faults) {
             if self.faults.len() <= FAULT_LIMIT {
                 self.read_fault(fault);
             }
         }
         if self.faults.is_empty() {
+            self.program.set_drawn(self.draws.into_used());
             return self.program.build();
         }
         let program = &self.program;

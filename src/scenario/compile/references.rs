@@ -26,6 +26,21 @@ impl Compiler<'_> {
         start..self.program.references.len() as u32
     }
 
+    /// Unlike a wait list, it may name what its own thread makes only later.
+    pub(super) fn until(&mut self, field: &Field) -> Option<Reference> {
+        let text = self.scalar(field, &field.node)?;
+        let name = self.expand(field, text)?.ok().filter(|name| !name.contains('#'));
+        let Some(name) = name else { return self.reference(field, text) };
+        match self.find(field.place, &name)? {
+            step if step <= self.current => self.reference(field, text),
+            step if !self.program[step].looped => Some(Reference::Once(step)),
+            _ => {
+                let fault = field.place.fault(format!("{name:?} comes later, in a loop"));
+                self.keep(Err(fault.help(format!("say which pass, as in \"{name}#{{i}}\""))))
+            }
+        }
+    }
+
     fn reference(&mut self, field: &Field, text: &str) -> Option<Reference> {
         let place = field.place;
         let text = match self.expand(field, text)? {
@@ -64,7 +79,7 @@ impl Compiler<'_> {
         }
         // A computed name may turn out to be any step's.
         if self.program.step_ids.is_empty() {
-            let names = self.names.iter().map(|(&name, &step)| (name.to_owned(), step));
+            let names = self.names.iter().map(|(name, &step)| (name.to_string(), step));
             self.program.allow_computed_names(names.collect());
         }
         Some(Reference::Computed(Box::new((name, pass))))

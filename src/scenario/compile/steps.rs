@@ -3,8 +3,8 @@
 use super::{Compiler, FAULT_LIMIT};
 use crate::program::stage::{Stage, TimerCategory};
 use crate::program::step::{CallbackStep, Repeat, SyncCall, SyncStep};
-use crate::program::value::{Count, QueueValue, Value};
-use crate::program::{Reference, Step, StepId};
+use crate::program::value::{Count, DurationValue, QueueValue, Value};
+use crate::program::{BACKGROUND_LIMIT, Reference, Step, StepId};
 use crate::scenario::syntax::{Key, Kind, RonStruct};
 
 impl Compiler<'_> {
@@ -18,6 +18,7 @@ impl Compiler<'_> {
             let id = StepId(self.program.steps.len() as u32);
             self.current = id;
             let entry = self.entries[id.index()];
+            self.enter_copy(Some(entry.written_in));
             let step =
                 (self.faults.len() <= FAULT_LIMIT).then(|| self.step(entry.record, entry.end));
             let step = step.flatten().unwrap_or_else(|| {
@@ -152,20 +153,62 @@ impl Compiler<'_> {
     }
 
     fn repeat(&mut self, record: &RonStruct, end: StepId) -> Option<Step> {
-        self.require(record, Key::Times, "10");
+        let is_background = self.constant(record, Key::Background) == Some(true);
+        let times = if is_background {
+            self.background_times(record)
+        } else {
+            self.require(record, Key::Times, "10");
+            self.value(record, Key::Times)
+        };
         self.require(record, Key::Steps, "[..]");
-        let times = self.value(record, Key::Times);
         // Its timing may use its own index.
         let index = self.literal(record, Key::Index).unwrap_or("i");
-        if self.params.contains_key(index) {
+        if self.program.declared_params.iter().any(|name| name == index) || self.draws.has(index) {
             self.report(record.place.fault(format!(
                 "this loop's index would hide the parameter {index:?}; rename one, or set `index`"
             )));
         }
         self.indices.push(index.to_owned());
         let (every, offset) = (self.period(record), self.duration(record, Key::Offset));
-        let deadline = self.duration(record, Key::Deadline);
+        let (deadline, jitter) = (self.duration(record, Key::Deadline), self.jitter(record));
         self.indices.pop();
-        Some(Step::Repeat(Box::new(Repeat { times: times?, end, every, offset, deadline })))
+        Some(Step::Repeat(Box::new(Repeat {
+            times: times?,
+            end,
+            every,
+            offset,
+            deadline,
+            jitter,
+            is_background,
+            is_watched: false,
+        })))
+    }
+
+    fn background_times(&mut self, record: &RonStruct) -> Option<Value<Count<0>>> {
+        let entry = self.entries[self.current.index()];
+        let fault = match record.get(Key::Times) {
+Some(field) => field.place.fault("a background loop has no `times`, since it runs until the other threads end; drop one of the two"),
+None if entry.parent.is_some() => record.place.fault("a background loop cannot be inside a loop or callback; give it a thread of its own"),
+None => {
+self.program.move_to_background(entry.written_in);
+return Some(Value::Constant(Count(BACKGROUND_LIMIT)));
+}
+};
+        self.keep(Err(fault))
+    }
+
+    /// A plain time is the most that it can be.
+    fn jitter(&mut self, record: &RonStruct) -> Option<DurationValue> {
+        let field = record.get(Key::Jitter)?;
+        let text = self.scalar(field, &field.node)?;
+        let is_drawn = self
+            .expand(field, text)?
+            .map_or_else(|template| template.prefix().contains('('), |text| text.contains('('));
+        let own = self.duration_from(field, text)?;
+        if is_drawn {
+            Some(own)
+        } else {
+            self.duration_from(field, &format!("uniform(0s, {text})"))
+        }
     }
 }

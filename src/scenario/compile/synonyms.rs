@@ -18,6 +18,10 @@ const FIELDS: &[(Key, &[&str])] = &[
     (Key::Every, &["period", "interval"]),
     (Key::Steps, &["body", "do", "commands"]),
     (Key::Host, &["steps", "commands", "program"]),
+    (Key::Timeslice, &["slice", "time_slice", "quantum"]),
+    (Key::Units, &["sms", "cus", "mask"]),
+    (Key::Contexts, &["processes"]),
+    (Key::Background, &["forever", "endless"]),
     (Key::Params, &["parameters", "vars"]),
     (Key::Events, &["after", "for", "on", "name"]),
 ];

@@ -4,6 +4,7 @@ mod cuda_probes;
 mod observe;
 mod probes;
 mod search;
+mod sharing_probes;
 #[cfg(test)]
 mod simulated;
 
@@ -70,6 +71,19 @@ impl Calibration {
             probes.extend(cuda_probes::probes(&spec.units)?);
             trials.extend(cuda_probes::trials(&spec.units)?);
         }
+        if gpu.has_contexts() {
+            probes.extend(sharing_probes::probes(&spec.units)?);
+            trials.extend(sharing_probes::context_trials(&spec.units)?);
+        }
+        if let Some(step) = gpu.partition_step() {
+            trials.extend(sharing_probes::partition_trials(&spec.units, step)?);
+        }
+        // A partition may lie beyond the units of the device that a scenario has by default.
+        let described = Device::from_spec(spec.clone());
+        trials
+            .iter_mut()
+            .filter(|own| !own.program.partitions.is_empty())
+            .for_each(|own| *own = own.with_device(described.clone()));
         let total = probes.len() + trials.len();
         let measured = probes.iter().chain(&trials).enumerate().map(|(done, scenario)| {
             progress(done, total + search::STEPS.len());

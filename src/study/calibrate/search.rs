@@ -21,6 +21,7 @@ enum Affects {
     Functions,
     Staging,
     Loads,
+    Contexts,
 }
 
 impl Affects {
@@ -39,6 +40,7 @@ impl Affects {
         let commands = || program.commands().map(|(_, command)| program.attributes_of(command));
         match self {
             Self::Link | Self::Copies | Self::Kernels if has_plain && !is_plain(program) => false,
+            Self::Contexts => program.contexts.len() > 1,
             Self::Link => commands().any(|own| own.kind.crosses_link()),
             Self::Copies => commands().any(|own| own.kind.direction() == Some(Direction::Local)),
             Self::Kernels => commands().next().is_some(),
@@ -47,11 +49,13 @@ impl Affects {
     }
 }
 
-/// Whether it has no graph, host function, pageable transfer or load.
+/// Whether it has no graph, host function, pageable transfer, load, contexts or partitions.
 pub(super) fn is_plain(program: &Program) -> bool {
     program
         .commands()
         .all(|(_, command)| Affects::feature_of(program.attributes_of(command)).is_none())
+        && program.contexts.len() < 2
+        && program.partitions.is_empty()
 }
 
 #[derive(Clone, Copy)]
@@ -108,6 +112,10 @@ const FIELDS: &[(&str, Affects, Range)] = &[
     ("link.staged_read", Affects::Staging, Range::Rate(1e10)),
     ("contention.compute", Affects::Loads, Range::Number(1.0)),
     ("contention.memory", Affects::Loads, Range::Number(1.0)),
+    ("context_switch", Affects::Contexts, Range::Time(1e5)),
+    ("timeslice", Affects::Contexts, Range::Time(2e6)),
+    ("context_state", Affects::Contexts, Range::Time(3e4)),
+    ("context_lookahead", Affects::Contexts, Range::Choice(&["false", "true"])),
 ];
 
 /// A lone copy shows its setup only in sums with these latencies. Moving them together by these
@@ -126,7 +134,7 @@ impl Range {
             ((value / unit).round() * unit) as u64
         };
         match self {
-            Self::Time(_) => Duration::from_ns(digits(3)).exact(),
+            Self::Time(_) => Duration::from_ns(digits(if value < 1e6 { 3 } else { 4 })).exact(),
             Self::Rate(_) => BANDWIDTH.exact(digits(4)),
             Self::Number(_) => format!("{value:.3}"),
             _ => format!("{:.3}", value.min(1.0)),

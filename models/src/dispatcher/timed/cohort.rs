@@ -31,8 +31,10 @@ impl Rate {
 #[derive(Debug)]
 pub(super) struct Cohort {
     pub groups: Reservation,
+    /// Later than it really was by the time that it has been `suspended`.
     pub start: Time,
-    /// If its rate stays; [`Time::MAX`] if it hangs for ever.
+    pub suspended: Duration,
+    /// If its rate stays; [`Time::MAX`] if it hangs for ever, or spins.
     pub end: Time,
     rate: Rate,
     /// When it got that rate, and how much work it then had left.
@@ -60,6 +62,7 @@ impl Cohort {
         Self {
             groups,
             start: now,
+            suspended: Duration::ZERO,
             end,
             rate: Rate::FULL,
             since: now,
@@ -74,11 +77,29 @@ impl Cohort {
     }
 
     fn set_rate(&mut self, now: Time, rate: Rate) {
-        if rate != self.rate {
+        if rate != self.rate && self.end < Time::MAX {
             self.work = self.work.saturating_sub(self.rate.work_in(now.since(self.since)));
             let length = now.since(self.start) + rate.time_for(self.work);
             (self.rate, self.since, self.end) =
                 (rate, now, self.start + rounded(length, self.is_whole));
+        }
+    }
+
+    pub fn resume_after(&mut self, pause: Duration) {
+        (self.start, self.since, self.suspended) =
+            (self.start + pause, self.since + pause, self.suspended + pause);
+        self.end = if self.end < Time::MAX { self.end + pause } else { self.end };
+    }
+
+    /// Its work is done, and it ends as soon as it is let.
+    pub fn spin(&mut self) {
+        (self.end, self.work) = (Time::MAX, 0);
+    }
+
+    pub fn stop_spinning(&mut self, now: Time) {
+        if self.end == Time::MAX {
+            (self.since, self.end) =
+                (now, self.start + rounded(now.since(self.start), self.is_whole));
         }
     }
 

@@ -21,7 +21,7 @@ impl Losses {
         Self { current: Vec::new(), since: now, totals: Vec::new() }
     }
 
-    fn close(&mut self, now: Time) {
+    pub fn close(&mut self, now: Time) {
         let time = now.since(std::mem::replace(&mut self.since, now)).as_ps() as f64;
         for (cause, part) in self.current.drain(..) {
             // Neighbours come and go, so a cause that is not among the latest is not among them all.
@@ -93,7 +93,9 @@ pub(super) fn note_causes(kernels: &mut [Running], now: Time) {
                 };
                 let rivals = kernels
                     .iter()
-                    .filter(|other| other.slot != own.slot)
+                    .filter(|other| {
+                        other.slot != own.slot && other.contender.instance == contender.instance
+                    })
                     .map(|other| (taken(other), other));
                 let largest =
                     rivals.filter(|(taken, _)| *taken > 0.0).max_by(|a, b| a.0.total_cmp(&b.0));

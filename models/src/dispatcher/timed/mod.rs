@@ -6,25 +6,32 @@
 
 mod cohort;
 mod losses;
+mod suspension;
 
 use cmdsim_sim::{Duration, Ticket, Time};
 
 use super::waves::report_placement;
-use super::{ActiveKernel, Dispatcher, Freed, WaveCount};
+use super::{ActiveKernel, Dispatcher, Freed, KernelRun, WaveCount};
 use crate::contention::{Contender, contend};
 use crate::job::{AlarmEffect, AlarmReason};
 use crate::spec::{Contention, PlacementRule, Spec};
 use crate::units::{KernelSplit, Reservation};
-use crate::{Alarm, CommandId, Demand, Hang, Kernel, Load, Sink, UnitId, Wave};
+use crate::{Alarm, CommandId, Demand, Grid, Hang, Kernel, Load, Sink, UnitId, Wave, WaveId};
 use cohort::{Cohort, Rate};
 use losses::Losses;
 
 /// A timed kernel from its start to its end.
 #[derive(Debug)]
-struct Running {
+pub(super) struct Running {
     slot: u32,
     command: CommandId,
     started: Time,
+    /// How long it has been suspended or spun, which is no slowdown.
+    excused: Duration,
+    /// When its first groups began to spin, and what was excused by then.
+    spin: Option<(Time, Duration)>,
+    /// Whether a preemption is being tried as if it were gone.
+    is_lifted: bool,
     group_time: Duration,
     groups_left: u32,
     /// The part of a unit that each group takes.
@@ -66,10 +73,39 @@ impl TimedKernels {
         }
     }
 
+    fn first_due(&self, now: Time) -> usize {
+        self.running
+            .iter()
+            .position(|own| own.next_end() == now)
+            .expect("the alarm is for some groups")
+    }
+
     /// What a unit is set to until it drains.
     fn split_of(&self, unit: UnitId) -> Option<u32> {
-        let there = self.running.iter().filter(|other| other.contender.groups[unit.index()] > 0);
+        let there = self
+            .running
+            .iter()
+            .filter(|other| !other.is_lifted && other.contender.groups[unit.index()] > 0);
         there.filter_map(|other| other.split_on[unit.index()]).max()
+    }
+
+    /// The units that are set to too little local memory for a kernel that wants this split.
+    fn closed_to(
+        &self,
+        slot: u32,
+        split: Option<KernelSplit>,
+        count: u32,
+    ) -> impl Iterator<Item = UnitId> {
+        let own = self.running.iter().find(|own| own.slot == slot);
+        let split = split.filter(|&split| {
+            self.running.iter().any(|other| other.split.is_some_and(|s| s.least < split.least))
+        });
+        split.into_iter().flat_map(move |split| {
+            (0..count).map(UnitId).filter(move |&unit| {
+                own.is_none_or(|own| own.split_on[unit.index()].is_none())
+                    && self.split_of(unit).is_some_and(|set| set < split.least)
+            })
+        })
     }
 
     /// Notes the split of each unit that a kernel comes to for the first time.
@@ -111,7 +147,8 @@ impl Dispatcher {
         // A hung kernel only holds its room.
         kernel.load = if hang.is_some() { Load::NONE } else { kernel.load };
         let known = self.timed.running.iter().position(|running| running.slot == slot);
-        let Some(groups) = self.reserve_timed(&kernel, known, has_waited) else { return false };
+        let Some(mut groups) = self.reserve_timed(slot, &kernel, has_waited) else { return false };
+        groups.since = now;
         let position = known.unwrap_or_else(|| {
             self.announce_start(command, in_task, self.behind(has_waited, now), sink);
             self.timed.running.push(self.begin_running(slot, &kernel, now));
@@ -139,37 +176,40 @@ impl Dispatcher {
         own.groups_left == 0
     }
 
-    /// `known` is its position, if it runs already.
+    /// How many of a kernel's groups have yet to start.
+    pub(super) fn groups_left(&self, slot: u32, grid: &Grid) -> u32 {
+        match (self.timed.running.iter().find(|own| own.slot == slot), self.kernels[slot].run) {
+            (Some(own), _) => own.groups_left,
+            (None, KernelRun::InWaves { groups_left, .. }) => groups_left,
+            (None, _) => grid.groups,
+        }
+    }
+
+    /// How many of those would fit now.
+    pub(super) fn groups_that_fit(&mut self, slot: u32, grid: &Grid) -> u32 {
+        let ActiveKernel { kernel, hang, .. } = &self.kernels[slot];
+        let split = self.split(kernel).filter(|_| hang.is_none());
+        let room = self.pool.room_for(grid, self.timed.closed_to(slot, split, self.spec.count));
+        room.min(self.groups_left(slot, grid))
+    }
+
     fn reserve_timed(
         &mut self,
+        slot: u32,
         kernel: &Kernel,
-        known: Option<usize>,
         has_waited: bool,
     ) -> Option<Reservation> {
-        let (timed, units) = (&self.timed, (0..self.spec.count).map(UnitId));
         let grid = match kernel.demand {
             Demand::Share(share) => {
-                return self.pool.reserve_share(share).then(|| {
-                    let mut everywhere = Reservation::default();
-                    everywhere.counts.extend(units.map(|unit| (unit, 1)));
-                    everywhere
-                });
+                let units =
+                    self.confinement.as_ref().map_or(0..self.spec.count, |own| own.units.clone());
+                return self.pool.reserve_share(share).then(|| Reservation::of_share(share, units));
             }
             Demand::Groups(grid) => grid,
         };
-        let own = known.map(|position| &timed.running[position]);
-        let split = own.map_or_else(|| self.split(kernel), |own| own.split);
-        let split = split.filter(|&split| {
-            timed.running.iter().any(|other| other.split.is_some_and(|s| s.least < split.least))
-        });
-        let closed = split.into_iter().flat_map(|split| {
-            units.clone().filter(move |&unit| {
-                own.is_none_or(|own| own.split_on[unit.index()].is_none())
-                    && timed.split_of(unit).is_some_and(|set| set < split.least)
-            })
-        });
         let (wanted, mut groups) =
-            (own.map_or(grid.groups, |own| own.groups_left), self.spare.pop().unwrap_or_default());
+            (self.groups_left(slot, &grid), self.spare.pop().unwrap_or_default());
+        let closed = self.timed.closed_to(slot, self.split(kernel), self.spec.count);
         if self.pool.reserve_groups(&grid, wanted, has_waited, closed, &mut groups) == 0 {
             self.spare.push(groups);
             return None;
@@ -183,16 +223,22 @@ impl Dispatcher {
     }
 
     fn begin_running(&self, slot: u32, kernel: &Kernel, now: Time) -> Running {
+        let confinement = self.confinement.as_ref();
+        let width = confinement.map_or(self.spec.count, |own| own.units.end - own.units.start);
         let (groups_left, group_room) = match kernel.demand {
-            Demand::Share(share) => (self.spec.count, share.fraction()),
-            Demand::Groups(grid) => {
-                (grid.groups, self.spec.footprint(&grid).fraction_of(self.spec.capacity()))
-            }
+            Demand::Share(share) => (width, confinement.map_or(share, |own| own.share).fraction()),
+            Demand::Groups(grid) => (
+                self.groups_left(slot, &grid),
+                self.spec.footprint(&grid).fraction_of(self.spec.capacity()),
+            ),
         };
         Running {
             slot,
             command: self.kernels[slot].command,
             started: now,
+            excused: Duration::ZERO,
+            spin: None,
+            is_lifted: false,
             group_time: self.spec.group_time(kernel),
             groups_left,
             group_room,
@@ -200,6 +246,8 @@ impl Dispatcher {
             contender: Contender::new(
                 kernel,
                 &self.spec,
+                width,
+                confinement.and_then(|own| own.instance),
                 self.timed.placement,
                 &self.timed.contention,
             ),
@@ -255,8 +303,7 @@ impl Dispatcher {
     pub(super) fn end_timed(&mut self, sink: &mut impl Sink) -> AlarmEffect {
         let now = sink.now();
         let is_due = |own: &Running| own.next_end() == now;
-        let position =
-            self.timed.running.iter().position(is_due).expect("the alarm is for some groups");
+        let position = self.timed.first_due(now);
         let own = &mut self.timed.running[position];
         let (slot, command, started) = (own.slot, own.command, own.started);
         let active = self.kernels[slot];
@@ -265,8 +312,9 @@ impl Dispatcher {
             for &(unit, count) in &cohort.groups.counts {
                 own.contender.groups[unit.index()] -= count;
             }
+            sink.occupied(command, cohort.groups.occupancy(&self.spec, now));
             if has_groups {
-                self.pool.free_groups(&cohort.groups);
+                self.pool.free(&cohort.groups);
                 self.last_freed = Some(Freed { at: now, ticket: None, command, wave: None });
                 if self.log_placement {
                     report(&active, &cohort, sink);
@@ -276,7 +324,7 @@ impl Dispatcher {
         }
         let mut ended = None;
         if own.groups_left == 0 && own.cohorts.is_empty() {
-            let lost = now.since(started) - self.spec.solo_time(&active.kernel);
+            let lost = now.since(started) - own.excused - self.spec.solo_time(&active.kernel);
             let slowdowns =
                 self.timed.running.remove(position).losses.into_slowdowns(command, now, lost);
             slowdowns.filter(|_| active.hang.is_none()).for_each(|own| sink.slowed(command, own));
@@ -318,23 +366,40 @@ impl Dispatcher {
         (skipped > 0).then_some(())
     }
 
-    /// What they have lost so far, and the ends that their groups would have if nothing changed.
-    pub fn report_running(&mut self, end: Time, sink: &mut impl Sink) {
-        for own in self.timed.running.iter_mut().filter(|own| self.kernels[own.slot].hang.is_none())
-        {
-            let mut losses = std::mem::replace(&mut own.losses, Losses::new(end));
-            let lost = losses.lost_by(end).min(end.since(own.started));
-            losses
-                .into_slowdowns(own.command, end, lost)
-                .for_each(|lost| sink.slowed(own.command, lost));
+    pub(super) fn report_timed(&mut self, end: Time, sink: &mut impl Sink) {
+        for own in &mut self.timed.running {
+            for cohort in &own.cohorts {
+                sink.occupied(own.command, cohort.groups.occupancy(&self.spec, end));
+            }
+            own.report_unfinished(&self.kernels[own.slot], end, self.log_placement, sink);
         }
-        for own in self.timed.running.iter().filter(|_| self.log_placement) {
-            let active = &self.kernels[own.slot];
-            if let Demand::Groups(_) = active.kernel.demand {
-                own.cohorts.iter().for_each(|cohort| report(active, cohort, sink));
-            } else {
-                let end = own.cohorts.iter().map(|cohort| cohort.end).max().unwrap_or(Time::MAX);
-                sink.wave_started(wave(active, own.started, end, 0));
+    }
+}
+
+impl Running {
+    /// What it has lost so far, and the ends that its groups would have if nothing changed.
+    fn report_unfinished(
+        &mut self,
+        active: &ActiveKernel,
+        end: Time,
+        log_placement: bool,
+        sink: &mut impl Sink,
+    ) {
+        if active.hang.is_none() {
+            let mut losses = std::mem::replace(&mut self.losses, Losses::new(end));
+            let lost = losses.lost_by(end).min(end.since(self.started));
+            losses
+                .into_slowdowns(self.command, end, lost)
+                .for_each(|lost| sink.slowed(self.command, lost));
+        }
+        match active.kernel.demand {
+            _ if !log_placement => {}
+            Demand::Groups(_) => {
+                self.cohorts.iter().for_each(|cohort| _ = report(active, cohort, sink))
+            }
+            Demand::Share(_) => {
+                let end = self.cohorts.iter().map(|cohort| cohort.end).max().unwrap_or(Time::MAX);
+                sink.wave_started(wave(active, self.started, end, 0));
             }
         }
     }
@@ -348,10 +413,17 @@ fn wave(active: &ActiveKernel, start: Time, end: Time, groups: u32) -> Wave {
         end,
         groups,
         behind: None,
+        is_discarded: false,
     }
 }
 
-fn report(active: &ActiveKernel, cohort: &Cohort, sink: &mut impl Sink) {
-    let wave = sink.wave_started(wave(active, cohort.start, cohort.end, cohort.groups.groups()));
+fn report(active: &ActiveKernel, cohort: &Cohort, sink: &mut impl Sink) -> WaveId {
+    let wave = sink.wave_started(wave(
+        active,
+        cohort.start - cohort.suspended,
+        cohort.end,
+        cohort.groups.groups(),
+    ));
     report_placement(wave, &cohort.groups, sink);
+    wave
 }

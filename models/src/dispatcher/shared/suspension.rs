@@ -1,0 +1,228 @@
+//! Taking a kernel off the units, and putting it back.
+
+use cmdsim_sim::{Duration, Time};
+
+use super::{Residence, Scheduler};
+use crate::dispatcher::timed::Running;
+use crate::dispatcher::waves::SuspendedWave;
+use crate::dispatcher::{ActiveTask, KernelRun};
+use crate::job::AlarmReason;
+use crate::progress::Progress;
+use crate::spec::Preemption;
+use crate::units::Reservation;
+use crate::{Alarm, CommandId, Interruption, RunSpan, Sink};
+
+/// What a kernel had under way. It goes on all at once, on the same units.
+pub(super) struct Suspended {
+    since: Time,
+    work: SuspendedWork,
+}
+
+enum SuspendedWork {
+    /// With the time that it has left, unless it stands still.
+    Whole(Option<Duration>),
+    Waves(Vec<SuspendedWave>),
+    Timed(Box<Running>),
+}
+
+impl Scheduler {
+    /// What a kernel holds on the units, or needs to go on, or with a share, to start.
+    pub(super) fn room_of(&self, slot: u32) -> Vec<Reservation> {
+        let own = &self.tenants[slot as usize];
+        if !self.units.has_groups(slot) {
+            return own.share.iter().map(|(_, room)| room.clone()).collect();
+        }
+        let suspended =
+            if let Residence::Suspended(own) = &own.residence { Some(&own.work) } else { None };
+        match (suspended, self.units.timed_run(slot)) {
+            (Some(SuspendedWork::Waves(waves)), _) => {
+                waves.iter().map(|wave| wave.groups().clone()).collect()
+            }
+            (Some(SuspendedWork::Timed(run)), _) => run.groups().cloned().collect(),
+            (_, Some(run)) => run.groups().cloned().collect(),
+            _ => self.units.waves_of(slot).map(|(_, groups, _)| groups.clone()).collect(),
+        }
+    }
+
+    /// Whether none of a running kernel's groups will end by itself.
+    pub(super) fn stands_still(&self, slot: u32) -> bool {
+        match (self.units.kernels[slot].run, self.units.timed_run(slot)) {
+            (_, Some(run)) => run.stands_still(),
+            (KernelRun::Whole(progress), _) => progress.ticket().is_none(),
+            _ => self.units.waves_of(slot).all(|(.., stands_still)| stands_still),
+        }
+    }
+
+    pub(super) fn enter_units(&mut self, slot: u32, now: Time) {
+        let own = &mut self.tenants[slot as usize];
+        own.residence = Residence::Running(now);
+        if let Some((_, room)) = &mut own.share {
+            room.since = now;
+            self.units.pool.take(room);
+        }
+        self.tell_policy(slot, |policy, own| policy.started(own, now));
+    }
+
+    pub(super) fn leave_units(
+        &mut self,
+        slot: u32,
+        interruption: Option<Interruption>,
+        next: Residence,
+        sink: &mut impl Sink,
+    ) {
+        self.tenants[slot as usize].was_stopped |= interruption.is_some();
+        self.report_run(slot, sink.now(), interruption, sink);
+        let own = &mut self.tenants[slot as usize];
+        own.residence = next;
+        own.share.iter().for_each(|(_, room)| self.units.pool.free(room));
+        if interruption.is_some() {
+            self.tell_policy(slot, |policy, own| policy.stopped(own, sink.now()));
+        }
+    }
+
+    fn report_run(
+        &self,
+        slot: u32,
+        end: Time,
+        interruption: Option<Interruption>,
+        sink: &mut impl Sink,
+    ) {
+        let own = &self.tenants[slot as usize];
+        let (Residence::Running(start), command) = (&own.residence, own.candidate.command) else {
+            return;
+        };
+        own.share
+            .iter()
+            .for_each(|(_, room)| sink.occupied(command, room.occupancy(&self.spec.units, end)));
+        if own.was_stopped || self.units.kernels[slot].in_task.is_some() {
+            sink.ran(RunSpan {
+                command,
+                kernel: own.candidate.kernel,
+                start: *start,
+                end,
+                interruption,
+            });
+        }
+    }
+
+    /// At the end of a run.
+    pub(super) fn report_unfinished(&mut self, slot: u32, end: Time, sink: &mut impl Sink) {
+        self.report_run(slot, end, None, sink);
+        if let Residence::Suspended(own) = &mut self.tenants[slot as usize].residence
+            && let SuspendedWork::Timed(run) = &mut own.work
+        {
+            self.units.report_suspended(run, end, sink);
+        }
+    }
+
+    /// Lets a kernel with a share that has no alarm run for this long; for `None`, it stands still.
+    pub(super) fn run_whole(&mut self, slot: u32, time: Option<Duration>, sink: &mut impl Sink) {
+        let progress = Progress::start(
+            time,
+            Alarm { engine: self.units.id, reason: AlarmReason::JobEnd, slot },
+            sink,
+        );
+        self.units.kernels[slot].run = KernelRun::Whole(progress);
+        self.tenants[slot as usize]
+            .report
+            .into_iter()
+            .for_each(|wave| sink.wave_prolonged(wave, progress.end()));
+    }
+
+    fn take_work(&mut self, slot: u32, sink: &mut impl Sink) -> SuspendedWork {
+        if let Some(run) = self.units.suspend_timed(slot, sink) {
+            return SuspendedWork::Timed(Box::new(run));
+        }
+        let KernelRun::Whole(progress) = self.units.kernels[slot].run else {
+            return SuspendedWork::Waves(self.units.suspend_waves(slot, sink));
+        };
+        let left = progress.stop(sink);
+        self.run_whole(slot, None, sink);
+        SuspendedWork::Whole(left)
+    }
+
+    pub(super) fn suspend(&mut self, slot: u32, why: Interruption, sink: &mut impl Sink) {
+        let suspended = Suspended { since: sink.now(), work: self.take_work(slot, sink) };
+        self.leave_units(slot, Some(why), Residence::Suspended(Box::new(suspended)), sink);
+    }
+
+    pub(super) fn resume(&mut self, slot: u32, sink: &mut impl Sink) {
+        let residence =
+            std::mem::replace(&mut self.tenants[slot as usize].residence, Residence::Waiting);
+        let Residence::Suspended(own) = residence else {
+            unreachable!("only what was suspended goes on")
+        };
+        let (now, pause) = (sink.now(), sink.now().since(own.since));
+        match own.work {
+            SuspendedWork::Whole(left) => self.run_whole(slot, left, sink),
+            SuspendedWork::Waves(waves) => {
+                waves.into_iter().for_each(|wave| self.units.resume_wave(wave, pause, sink))
+            }
+            SuspendedWork::Timed(run) => self.units.resume_timed(*run, pause, now),
+        }
+        self.enter_units(slot, now);
+    }
+
+    /// A hung kernel has no progress to lose, and its watchdog goes on counting where it was.
+    pub(super) fn preempt(&mut self, slot: u32, by: Option<CommandId>, sink: &mut impl Sink) {
+        let active = self.units.kernels[slot];
+        if self.tenants[slot as usize].preemption == Preemption::Instant || active.hang.is_some() {
+            return self.suspend(slot, Interruption::Preempted { by, lost: None }, sink);
+        }
+        let lost = match self.take_work(slot, sink) {
+            SuspendedWork::Whole(left) => {
+                self.tenants[slot as usize]
+                    .report
+                    .take()
+                    .into_iter()
+                    .for_each(|wave| sink.wave_discarded(wave));
+                self.units.kernels[slot].run = KernelRun::Waiting;
+                active.kernel.time - left.unwrap_or_default()
+            }
+            SuspendedWork::Waves(waves) => waves
+                .into_iter()
+                .map(|wave| self.units.discard_wave(slot, wave, sink))
+                .max()
+                .unwrap_or_default(),
+            SuspendedWork::Timed(run) => self.units.discard_timed(*run, sink),
+        };
+        // From now on it is like a kernel of a task that has started, whose own start is no news.
+        if self.units.kernels[slot].in_task.replace(active.in_task.unwrap_or(0)).is_none() {
+            self.units
+                .tasks
+                .insert(active.command, ActiveTask { unfinished: 1, has_started: true });
+        }
+        self.leave_units(
+            slot,
+            Some(Interruption::Preempted { by, lost: Some(lost) }),
+            Residence::Waiting,
+            sink,
+        );
+    }
+
+    /// Lets the groups end that have only waited for an event.
+    pub(super) fn stop_spinning(&mut self, slot: u32, sink: &mut impl Sink) {
+        const AT_ONCE: Option<Duration> = Some(Duration::ZERO);
+        match &mut self.tenants[slot as usize].residence {
+            Residence::Suspended(own) => match &mut own.work {
+                SuspendedWork::Whole(left) => *left = left.or(AT_ONCE),
+                SuspendedWork::Waves(waves) => {
+                    waves.iter_mut().for_each(|wave| wave.1 = wave.1.or(AT_ONCE))
+                }
+                SuspendedWork::Timed(run) => run.stop_spinning(own.since),
+            },
+            Residence::Running(_) => {
+                if matches!(self.units.kernels[slot].run, KernelRun::Whole(own) if own.ticket().is_none())
+                {
+                    self.run_whole(slot, AT_ONCE, sink);
+                }
+                let waves = self.units.waves_of(slot).filter(|&(.., stands_still)| stands_still);
+                for wave in waves.map(|(wave, ..)| wave).collect::<Vec<_>>() {
+                    self.units.run_wave(wave, AT_ONCE, sink);
+                }
+                self.units.release_timed(slot, sink);
+            }
+            Residence::Waiting | Residence::Ended => {}
+        }
+    }
+}
