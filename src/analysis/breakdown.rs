@@ -90,7 +90,7 @@ impl Breakdown {
 pub(crate) fn idle_causes(trace: &Trace, lead_in: Time) -> Breakdown {
     let mut starters = HashMap::<Time, _>::default();
     for command in trace.commands().rev() {
-        starters.extend(command.busy().map(|(start, _)| (start, command.id())));
+        starters.extend(command.busy_intervals().map(|(start, _)| (start, command.id())));
     }
     let (mut walker, gaps) = (Walker::new(trace), trace.device_busy().gaps(trace.end));
     let last = walker.last();

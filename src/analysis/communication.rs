@@ -21,7 +21,7 @@ impl Trace {
         let own: Vec<_> =
             self.commands().filter(|command| command.attributes().communication).collect();
         let (busy, kernels) = (
-            Intervals::union(own.iter().filter_map(|command| command.busy()).collect()),
+            Intervals::union(own.iter().flat_map(|command| command.busy_intervals()).collect()),
             self.kernels_busy(),
         );
         Some(Communication {

@@ -40,6 +40,7 @@ pub(super) fn is_piling(command: Command<'_>, slowdown: &Slowdown) -> bool {
     slowdown.by == command.id()
         && slowdown.resource == Resource::Compute
         && command.kernels().count() == 1
+        && command.partition().is_none()
 }
 
 impl Interference {

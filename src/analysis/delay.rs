@@ -2,12 +2,15 @@
 
 use std::fmt;
 
+use cmdsim_models::{CommandId, SwitchKind};
 use cmdsim_sim::{Duration, Time};
+use indexmap::IndexMap;
 use serde::Serialize;
 
 use super::contention::resource_name;
 use super::report::{Ns, bar, percent, table};
-use crate::input::{printable, shorten};
+use crate::input::{count, printable, shorten};
+use crate::trace::sharing::{Setback, SetbackCause};
 use crate::trace::tables::Flusher;
 use crate::trace::{Command, Event, Trace, Why};
 
@@ -21,6 +24,9 @@ pub(crate) struct Delay {
     finished_ns: Option<Ns>,
     /// In order, and adding up to the whole delay.
     waits: Vec<Wait>,
+    /// What then kept it from getting on, in all.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    stops: Vec<Wait>,
     /// Why it then ran for longer than it does alone.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     slowdowns: Vec<SlowedBy>,
@@ -40,7 +46,7 @@ struct Wait {
     behind: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, Serialize, strum::Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
 enum Reason {
     #[strum(to_string = "the enqueue call")]
@@ -67,6 +73,68 @@ enum Reason {
     EngineWait,
     #[strum(to_string = "waiting for the driver's thread")]
     DriverThreadWait,
+    #[strum(to_string = "waiting for its slice")]
+    SliceWait,
+    #[strum(to_string = "context switches")]
+    ContextSwitch,
+    #[strum(to_string = "the cost of preempting")]
+    PreemptionCost,
+    #[strum(to_string = "preempted")]
+    Preempted,
+    #[strum(to_string = "work lost to a restart")]
+    LostWork,
+    #[strum(to_string = "spinning")]
+    Spinning,
+}
+
+/// The sum for each reason and culprit, in order of their first time.
+fn sums(trace: &Trace, setbacks: Vec<Setback>) -> Vec<Wait> {
+    let mut sums = IndexMap::<SetbackCause, Duration>::new();
+    setbacks
+        .into_iter()
+        .for_each(|own| *sums.entry(own.cause).or_default() += own.end.since(own.start));
+    let name = |by: Option<CommandId>| {
+        Some(by.map_or("the policy".to_owned(), |by| trace.name_of(by.into())))
+    };
+    let wait = |(cause, time)| {
+        let (reason, behind) = match cause {
+            SetbackCause::Turn(_) => {
+                (Reason::SliceWait, Some(format!("context {}", trace.culprit(cause))))
+            }
+            SetbackCause::Switch(SwitchKind::Context) => (Reason::ContextSwitch, None),
+            SetbackCause::Switch(SwitchKind::Preemption) => (Reason::PreemptionCost, None),
+            SetbackCause::Preempted(by) => (Reason::Preempted, name(by)),
+            SetbackCause::LostWork(by) => (Reason::LostWork, name(by)),
+        };
+        Wait { reason, duration_ns: Ns(time), behind }
+    };
+    sums.into_iter().map(wait).collect()
+}
+
+fn write_waits(f: &mut fmt::Formatter<'_>, waits: &[Wait]) -> fmt::Result {
+    const SHOWN: usize = 12;
+    let total = waits.iter().map(|wait| wait.duration_ns.0).sum();
+    let rows = waits.iter().take(SHOWN).map(|Wait { reason, duration_ns: Ns(time), behind }| {
+        let link = match reason {
+            Reason::Preempted | Reason::LostWork => "by",
+            Reason::Spinning => "for",
+            _ => "behind",
+        };
+        let behind =
+            behind.as_ref().map(|name| format!("{link} {}", shorten(name, 40))).unwrap_or_default();
+        vec![
+            reason.to_string(),
+            bar(time.fraction_of(total)),
+            percent(time.fraction_of(total)),
+            time.to_string(),
+            behind,
+        ]
+    });
+    table(f, "llrrl", &rows.collect::<Vec<_>>())?;
+    match waits.len().saturating_sub(SHOWN) {
+        0 => Ok(()),
+        more => writeln!(f, "  and {} more; --json has them all", count(more, "")),
+    }
 }
 
 impl Delay {
@@ -106,6 +174,7 @@ impl Delay {
             kind if kind.is_device_work() => Reason::EngineWait,
             _ => Reason::DriverThreadWait,
         };
+        let turns = sums(trace, command.setbacks_before_start());
         let stages = [
             (Reason::Call, record.returned.or_never().min(flushed), None),
             (Reason::FlushWait, flushed, retired),
@@ -124,7 +193,11 @@ impl Delay {
                 command.arrived().unwrap_or(end),
                 trace.stalls.get(&command.id()).map(|stall| stall.behind.into()),
             ),
-            (resource, end, record.behind.get().map(Event::from)),
+            (
+                resource,
+                end - turns.iter().map(|wait| wait.duration_ns.0).sum::<Duration>(),
+                record.behind.get().map(Event::from),
+            ),
         ];
         let mut reached = command.queued();
         let waits = stages.into_iter().filter_map(|(reason, until, behind): (_, Time, _)| {
@@ -136,6 +209,11 @@ impl Delay {
                 behind: behind.map(|event| trace.name_of(event)),
             })
         });
+        let spin = command.spin().map(|(start, end, until)| Wait {
+            reason: Reason::Spinning,
+            duration_ns: Ns(end.since(start)),
+            behind: until.map(|event| trace.name_of(event)),
+        });
         let slowdowns = command.slowdowns().iter().map(|slowdown| SlowedBy {
             by: trace.name_of(slowdown.by.into()),
             resource: resource_name(slowdown.resource),
@@ -143,7 +221,8 @@ impl Delay {
         });
         Self {
             slowdowns: slowdowns.collect(),
-            waits: waits.collect(),
+            waits: waits.chain(turns).collect(),
+            stops: sums(trace, command.setbacks_after_start()).into_iter().chain(spin).collect(),
             name: command.name(),
             status: command.status().to_string(),
             failure_origin: command.failure_origin().map(|origin| trace.name_of(origin)),
@@ -157,7 +236,7 @@ impl Delay {
 impl fmt::Display for Delay {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (name, queued) = (printable(&self.name), self.queued_ns.0);
-        let total = self.waits.iter().map(|wait| wait.duration_ns.0).sum();
+        let total: Duration = self.waits.iter().map(|wait| wait.duration_ns.0).sum();
         match self.started_ns {
             Some(Ns(start)) if start == queued => {
                 writeln!(f, "{name} started as soon as it was enqueued, at {queued}")?
@@ -173,20 +252,12 @@ impl fmt::Display for Delay {
                 writeln!(f, "{name} was enqueued at {queued} and never started ({status}{cause})")?
             }
         }
-        let rows = self.waits.iter().map(|Wait { reason, duration_ns: Ns(time), behind }| {
-            let behind = behind
-                .as_ref()
-                .map(|name| format!("behind {}", shorten(name, 40)))
-                .unwrap_or_default();
-            vec![
-                reason.to_string(),
-                bar(time.fraction_of(total)),
-                percent(time.fraction_of(total)),
-                time.to_string(),
-                behind,
-            ]
-        });
-        table(f, "llrrl", &rows.collect::<Vec<_>>())?;
+        write_waits(f, &self.waits)?;
+        if !self.stops.is_empty() {
+            let time: Duration = self.stops.iter().map(|stop| stop.duration_ns.0).sum();
+            writeln!(f, "It then got no further for {time}")?;
+            write_waits(f, &self.stops)?;
+        }
         if self.slowdowns.is_empty() {
             return Ok(());
         }

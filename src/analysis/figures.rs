@@ -13,7 +13,7 @@ pub(crate) struct Figures {
     pub makespan_ns: Ns,
     pub device_span_ns: Ns,
     pub deadline_misses: usize,
-    /// Over all timed loops, if there are any. An unfinished pass counts with its time so far.
+    /// Over all timed loops but background ones without a deadline, if there are any. An unfinished pass counts with its time so far.
     pub max_response_ns: Option<Ns>,
 }
 
@@ -30,7 +30,7 @@ impl Figures {
             makespan_ns: Ns(trace.makespan()),
             device_span_ns: Ns(device_span),
             deadline_misses: loops.iter().map(TimedLoop::deadline_misses).sum(),
-            max_response_ns: loops.iter().filter_map(TimedLoop::worst_response).max().map(Ns),
+            max_response_ns: TimedLoop::worst(loops).map(|(.., response)| Ns(response)),
         }
     }
 

@@ -63,7 +63,7 @@ impl Intervals {
 
 impl Trace {
     pub(crate) fn device_busy(&self) -> Intervals {
-        Intervals::union(self.commands().filter_map(|command| command.busy()).collect())
+        Intervals::union(self.commands().flat_map(|command| command.busy_intervals()).collect())
     }
 
     /// Without communication, whose kernels mostly wait.
@@ -71,7 +71,7 @@ impl Trace {
         let kernels = self
             .commands()
             .filter(|command| command.is_kernel() && !command.attributes().communication);
-        Intervals::union(kernels.filter_map(|command| command.busy()).collect())
+        Intervals::union(kernels.flat_map(|command| command.busy_intervals()).collect())
     }
 
     /// When any host thread was working or in a call, and not waiting.

@@ -1,17 +1,19 @@
 //! Why kernels on separate queues ran one after another.
 
-use cmdsim_models::{CommandId, Demand, Footprint, QueueId, Share};
+use cmdsim_models::{CommandId, Demand, Footprint, QueueId, Share, SwitchKind};
 use cmdsim_sim::Time;
 use serde::Serialize;
 
 use super::report::percent;
 use crate::input::shorten;
+use crate::trace::sharing::SetbackCause;
 use crate::trace::{Command, Trace, Why};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 enum Cause {
     Units,
+    Turns,
     Channel,
     WaitList,
     Legacy,
@@ -80,7 +82,14 @@ impl Serialisations {
 fn cause_of(kernel: Command<'_>) -> Cause {
     let record = kernel.record();
     match record.why {
-        _ if record.behind.get().is_some() => Cause::Units,
+        _ if kernel
+            .setbacks_before_start()
+            .iter()
+            .any(|own| own.cause != SetbackCause::Switch(SwitchKind::Preemption)) =>
+        {
+            Cause::Turns
+        }
+        _ if record.behind.get().is_some() || kernel.started() > kernel.arrived() => Cause::Units,
         Why::Listed => Cause::WaitList,
         Why::Legacy => Cause::Legacy,
         Why::Order | Why::Barrier => Cause::QueueOrder,
@@ -97,6 +106,9 @@ fn story(trace: &Trace, cause: Cause, id: CommandId, other: CommandId) -> String
             let holder = record.behind.get().unwrap_or(other);
             format!("{kernel} found no room: {} {}", name(holder.into()), occupancy(trace, holder))
         }
+        Cause::Turns => format!(
+            "{kernel} waited for the turn of its context, since only one context runs at a time"
+        ),
         Cause::Channel => format!(
             "{kernel} was stuck behind {} in a channel that their queues share ({} queues, {} channels)",
             name(other.into()),
@@ -118,6 +130,9 @@ fn story(trace: &Trace, cause: Cause, id: CommandId, other: CommandId) -> String
 
 /// What a kernel takes of the device, as a clause.
 pub(super) fn occupancy(trace: &Trace, id: CommandId) -> String {
+    if let Some(partition) = trace.at(id).partition() {
+        return format!("held the partition {}", shorten(partition, 32));
+    }
     let units = &trace.spec().units;
     match trace.at(id).kernels().next().map(|kernel| kernel.demand) {
         Some(Demand::Groups(grid)) => {

@@ -106,7 +106,7 @@ impl Trace {
             let (record, busy) = (command.record(), command.busy());
             let own = &mut times[record.step.index()];
             own.commands += 1;
-            own.gpu += busy.map_or(Duration::ZERO, |(start, end)| end.since(start));
+            own.gpu += busy.map_or(Duration::ZERO, |_| command.running_time());
             own.host += record.returned.get().unwrap_or(self.end).since(record.queued);
             own.waits += usize::from(command.attributes().may_block());
         }

@@ -1,5 +1,6 @@
 //! Response times of the passes of timed loops.
 
+use std::cmp::Reverse;
 use std::fmt;
 
 use cmdsim_sim::{Duration, Time};
@@ -8,10 +9,10 @@ use serde::Serialize;
 
 use super::report::{Ns, nearest_rank, table};
 use crate::input::{count, shorten};
-use crate::program::StepId;
+use crate::program::{Step, StepId, ThreadId};
 use crate::trace::{State, Trace};
 
-/// One pass of a `Repeat` that has `every`, `offset` or `deadline`.
+/// One pass of a `Repeat` that has `every`, `offset`, `jitter`, `deadline` or `background`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Pass {
@@ -27,6 +28,8 @@ pub struct Pass {
     pub failed: bool,
     /// Whether it has a deadline, and was late or failed.
     pub missed: bool,
+    /// The thread that runs it.
+    pub(crate) thread: ThreadId,
 }
 
 /// The passes of one timed loop.
@@ -39,6 +42,8 @@ pub struct TimedLoop {
     pub passes: Vec<Pass>,
     /// Of the run.
     end: Time,
+    /// Not a background loop without a deadline, whose passes are only there to keep the GPU busy.
+    is_urgent: bool,
 }
 
 /// A loop's response times. Passes that the run ended without finishing count as slower than all others.
@@ -50,8 +55,16 @@ pub(crate) struct Responses {
 }
 
 impl Responses {
+    /// `None` unless every pass that is judged was done.
+    pub fn mean(&self) -> Option<Duration> {
+        let total: u128 = self.sorted.iter().map(|time| u128::from(time.as_ps())).sum();
+        let ps =
+            total.checked_div(self.judged as u128).filter(|_| self.judged == self.sorted.len())?;
+        Some(Duration::from_ps(ps as u64))
+    }
+
     /// `None` where that rank is an unfinished pass's.
-    fn percentile(&self, fraction: f64) -> Option<Duration> {
+    pub fn percentile(&self, fraction: f64) -> Option<Duration> {
         self.sorted.get(nearest_rank(self.judged, fraction)).copied()
     }
 }
@@ -80,14 +93,26 @@ impl TimedLoop {
         Responses { judged: self.passes.iter().filter(is_judged).count(), sorted }
     }
 
-    /// An unfinished pass counts with its time so far.
-    pub(crate) fn worst_response(&self) -> Option<Duration> {
-        self.passes.iter().map(|pass| pass.done.unwrap_or(self.end).since(pass.release)).max()
+    /// The first pass with the longest response of any urgent loop. An unfinished one counts with its time so far.
+    pub(crate) fn worst(loops: &[Self]) -> Option<(&Self, &Pass, Duration)> {
+        let passes = loops
+            .iter()
+            .filter(|own| own.is_urgent)
+            .flat_map(|own| own.passes.iter().map(move |pass| (own, pass)));
+        passes
+            .map(|(own, pass)| (own, pass, pass.done.unwrap_or(own.end).since(pass.release)))
+            .min_by_key(|&(.., response)| Reverse(response))
     }
 }
 
 impl Trace {
-    /// Every timed loop, in file order.
+    /// The name of the loop that has the worst response, for a heading.
+    pub(crate) fn worst_loop(&self) -> Option<String> {
+        TimedLoop::worst(&self.timed_loops()).map(|(worst, ..)| shorten(&worst.name, 40))
+    }
+
+    /// Every timed loop, in file order. A loop that has one name in all copies of a thread is one loop. Passes that
+    /// were released in the [warm-up](crate::Scenario::with_warm_up) are left out.
     ///
     /// ```
     /// let scenario: cmdsim::Scenario = r#"Scenario(host: [
@@ -115,6 +140,8 @@ impl Trace {
             }
         }
         let mut loops = std::collections::BTreeMap::<StepId, Vec<Pass>>::new();
+        let (mut first_copies, mut written) =
+            (foldhash::HashMap::default(), foldhash::HashMap::default());
         for ((pass, done), failed) in self
             .passes
             .iter()
@@ -122,7 +149,15 @@ impl Trace {
             .zip(failed)
             .filter(|((pass, _), _)| pass.release <= self.end)
         {
-            loops.entry(pass.step).or_default().push(Pass {
+            let step = *first_copies.entry(pass.step).or_insert_with(|| {
+                let first = written
+                    .entry((self.program[pass.step].place.0, self.program.name_of(pass.step)))
+                    .or_insert(pass.step);
+                if self.program.name_of(pass.step).is_some() { *first } else { pass.step }
+            });
+            let passes = loops.entry(step).or_default();
+            passes.extend((pass.release.elapsed() >= self.warm_up).then_some(Pass {
+                thread: self.program[pass.step].thread,
                 index: pass.index,
                 release: pass.release,
                 deadline: pass.deadline,
@@ -131,17 +166,19 @@ impl Trace {
                 missed: pass.deadline.is_some_and(|deadline| {
                     failed || done > deadline && (deadline <= self.end || self.deadlock.is_some())
                 }),
-            });
+            }));
         }
         let mut seen = foldhash::HashMap::<&str, u32>::default();
-        let named = loops.into_iter().map(|(step, passes)| {
+        let named = loops.into_iter().map(|(step, mut passes)| {
+passes.sort_by_key(|pass| pass.release);
+let is_urgent = matches!(&self.program.steps[step.index()], Step::Repeat(repeat) if repeat.is_urgent());
             let name = self
                 .program
                 .name_of(step)
                 .unwrap_or(self.program.thread_name(self.program[step].thread));
             let uses = seen.entry(name).and_modify(|uses| *uses += 1).or_insert(1);
             let name = if *uses > 1 { format!("{name} ({uses})") } else { name.to_owned() };
-            TimedLoop { name, passes, end: self.end }
+            TimedLoop { name, passes, end: self.end, is_urgent }
         });
         named.collect()
     }
@@ -154,6 +191,7 @@ pub(crate) struct LoopFigures {
     #[serde(skip_serializing_if = "Zero::is_zero")]
     unfinished: usize,
     deadline_misses: usize,
+    mean_response_ns: Option<Ns>,
     p50_response_ns: Option<Ns>,
     p90_response_ns: Option<Ns>,
     p99_response_ns: Option<Ns>,
@@ -170,6 +208,7 @@ impl LoopFigures {
                 unfinished: timed.passes.len() - responses.sorted.len(),
                 deadline_misses: timed.deadline_misses(),
                 name: timed.name,
+                mean_response_ns: responses.mean().map(Ns),
                 p50_response_ns: at(0.5),
                 p90_response_ns: at(0.9),
                 p99_response_ns: at(0.99),
@@ -180,7 +219,7 @@ impl LoopFigures {
     }
 
     /// A table under its heading, if there are any loops.
-    pub fn write(f: &mut fmt::Formatter<'_>, loops: &[Self]) -> fmt::Result {
+    pub fn write(f: &mut fmt::Formatter<'_>, loops: &[Self], warm_up: Duration) -> fmt::Result {
         const SHOWN: usize = 20;
         if loops.is_empty() {
             return Ok(());
@@ -203,7 +242,12 @@ impl LoopFigures {
         }));
         writeln!(
             f,
-            "\nResponse times{}",
+            "\nResponse times{}{}",
+            if warm_up.is_zero() {
+                String::new()
+            } else {
+                format!(" after a warm-up of {warm_up}")
+            },
             if loops.len() > SHOWN { " (all loops are in --json)" } else { "" }
         )?;
         let any_unfinished = loops.iter().any(|timed| timed.unfinished > 0);

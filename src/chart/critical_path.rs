@@ -42,6 +42,8 @@ pub(super) fn draw(trace: &Trace, from: Option<Time>, to: Option<Time>) -> Scene
             Part::Latency => GREY,
             Part::Kernels => BLUE,
             Part::Transfers | Part::Communication => command.map_or(INK, colour_of_command),
+            Part::SliceWait | Part::Preempted | Part::Spinning => YELLOW,
+            Part::Switching => INK,
             _ => SILVER,
         };
         let is_wide = span.1.since(span.0).times(10_000) > trace.makespan();

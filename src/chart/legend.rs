@@ -1,6 +1,7 @@
 //! What each colour and symbol of a timeline means.
 
 use cmdsim_models::Direction;
+use plotters::style::RGBColor;
 
 use super::frame::Symbol;
 use super::scene::Colour;
@@ -13,6 +14,9 @@ use crate::trace::Command;
 pub(super) const FLUSHED: Symbol = Symbol::Band(SILVER);
 pub(super) const QUEUED: Symbol = Symbol::Rule(SLATE);
 pub(super) const HOST_WAITS: Symbol = Symbol::Rule(SKY);
+pub(super) const PAUSED: Symbol = Symbol::Band(YELLOW);
+/// A kernel's blue, paler.
+pub(super) const SPINNING: Colour = RGBColor(166, 206, 228);
 pub(super) const STUCK: Symbol = Symbol::Band(VERMILION);
 
 pub(super) fn colour_of(kind: CommandKind) -> Colour {
@@ -37,6 +41,9 @@ pub(super) fn legend() -> Vec<(Symbol, String)> {
         (QUEUED, "queued"),
         (FLUSHED, "flushed"),
         (Symbol::Bar(BLUE), "kernel"),
+        (PAUSED, "preempted, or waiting for its slice"),
+        (Symbol::Bar(SPINNING), "spinning"),
+        (Symbol::Bar(INK), "switch"),
         (Symbol::Bar(ORANGE), "write"),
         (Symbol::Bar(GREEN), "read"),
         (Symbol::Bar(PINK), "copy or fill"),

@@ -12,6 +12,7 @@ use super::frame::{Symbol, time_unit};
 use super::plot::{Plot, Scale};
 use super::scene::{Colour, Scene};
 use super::style::{self, BODY, INK, SERIES, SILVER};
+use crate::study::sweep::metric::Quantity;
 use crate::study::sweep::report::Variant;
 use crate::study::sweep::results::SweepResults;
 
@@ -23,8 +24,10 @@ const MOST_VALUES: usize = 100;
 /// A sweep's results, reduced to what a chart needs.
 pub(super) struct HeatMap {
     title: String,
-    /// What is plotted, with a capital.
+    /// What is plotted.
     aim: String,
+    quantity: Quantity,
+    is_higher_better: bool,
     captions: Vec<String>,
     /// Each axis's name and values; at most two.
     axes: Vec<(String, Vec<String>)>,
@@ -35,9 +38,9 @@ struct Cell {
     /// Its position on each axis.
     at: [usize; 2],
     /// `None` where some run did not finish.
-    mean: Option<Duration>,
-    margin: Option<Duration>,
-    sorted: Vec<Duration>,
+    mean: Option<f64>,
+    margin: Option<f64>,
+    sorted: Vec<f64>,
     unfinished: usize,
     misses_a_deadline: bool,
 }
@@ -45,7 +48,8 @@ struct Cell {
 impl HeatMap {
     /// With more than two axes, each cell is the best over the others.
     pub(super) fn new(title: &str, results: &SweepResults) -> Self {
-        let variants = results.variants();
+        let (variants, metric, aim) =
+            (results.variants(), results.aim(), results.aim_in(&results.rows));
         let mut axes = Vec::new();
         for (column, name) in results.axes.iter().enumerate() {
             let mut positions = HashMap::<&str, usize>::default();
@@ -58,6 +62,7 @@ impl HeatMap {
             }
             axes.extend((values.len() > 1).then_some((column, positions, (name.clone(), values))));
         }
+
         let hidden: Vec<_> = axes.drain(axes.len().min(2)..).map(|(.., (name, _))| name).collect();
         let mut best = BTreeMap::<[usize; 2], &Variant<'_>>::new();
         for variant in &variants {
@@ -66,7 +71,7 @@ impl HeatMap {
                     .map_or(0, |(column, positions, _)| positions[variant.values[*column].as_str()])
             });
             let known = best.entry(at).or_insert(variant);
-            *known = std::cmp::min_by_key(*known, variant, |variant| variant.rank());
+            *known = std::cmp::min_by_key(*known, variant, |variant| variant.rank);
         }
         let cell = |(at, variant): (_, &Variant<'_>)| Cell {
             at,
@@ -74,16 +79,44 @@ impl HeatMap {
             margin: variant.margin(),
             sorted: variant.sorted.clone(),
             unfinished: variant.unfinished,
-            misses_a_deadline: variant.misses > 0,
+            misses_a_deadline: variant.misses > 0 && !metric.counts_misses(),
         };
+        // With a chosen metric over two axes, one is mostly the load, and its lightest point is no news.
+        let is_study = results.metric.is_some() && axes.len() > 1;
         let note = (!hidden.is_empty())
             .then(|| format!("Each point is the best over {}.", hidden.join(", ")));
+        // Only times have a distribution to show.
+        let only = (axes.is_empty() && metric.quantity() != Quantity::Time)
+            .then(|| ("runs".to_owned(), vec![results.rows.len().to_string()]));
         Self {
             title: title.to_owned(),
-            aim: results.aim()[..1].to_uppercase() + &results.aim()[1..],
-            captions: results.describe_best(&variants).into_iter().chain(note).collect(),
+            aim,
+            quantity: metric.quantity(),
+            is_higher_better: metric.is_higher_better(),
+            captions: results
+                .describe_best(&variants)
+                .filter(|_| !is_study)
+                .into_iter()
+                .chain(note)
+                .collect(),
             cells: best.into_iter().map(cell).collect(),
-            axes: axes.into_iter().map(|(.., axis)| axis).collect(),
+            axes: axes.into_iter().map(|(.., axis)| axis).chain(only).collect(),
+        }
+    }
+
+    fn heading(&self) -> String {
+        self.aim[..1].to_uppercase() + &self.aim[1..]
+    }
+
+    /// What to write after a heading, and how much of a figure makes one of that.
+    fn unit(&self, highest: f64) -> (Option<&'static str>, f64) {
+        match self.quantity {
+            Quantity::Time => {
+                let (unit, ps) = time_unit(Duration::from_ps(highest as u64));
+                (Some(unit), ps)
+            }
+            Quantity::Count => (None, 1.0),
+            Quantity::Share => (Some("%"), 0.01),
         }
     }
 }
@@ -92,15 +125,15 @@ pub(super) fn draw(grid: &HeatMap) -> Scene {
     match &grid.axes[..] {
         [] => {
             let sample = |cell: &Cell| Sample {
-                name: grid.aim.to_lowercase(),
-                sorted: cell.sorted.clone(),
+                name: grid.aim.clone(),
+                sorted: cell.sorted.iter().map(|&ps| Duration::from_ps(ps as u64)).collect(),
                 total: cell.sorted.len() + cell.unfinished,
                 deadline: None,
             };
             distribution::draw(
                 &grid.title,
                 grid.captions.clone(),
-                (&grid.aim, "Runs"),
+                (&grid.heading(), "Runs"),
                 &grid.cells.iter().map(sample).collect::<Vec<_>>(),
             )
         }
@@ -115,15 +148,22 @@ fn lines(grid: &HeatMap, along: usize) -> Scene {
         .cells
         .iter()
         .filter_map(|cell| Some(cell.mean? + cell.margin.unwrap_or_default()))
-        .max()
-        .unwrap_or_default();
-    let (unit, ps) = time_unit(highest);
-    let value = |time: Duration| time.as_ps() as f64 / ps;
+        .fold(0.0, f64::max);
+    let is_share = grid.quantity == Quantity::Share;
+    let highest = if is_share { 1.0 } else { highest };
+    let (unit, size) = grid.unit(highest);
+    let (unit, value) =
+        (unit.map(|unit| format!(" ({unit})")).unwrap_or_default(), |figure: f64| {
+            figure.min(highest) / size
+        });
     let has_margins = grid.cells.iter().any(|cell| cell.margin.is_some());
     let title = if has_margins {
-        format!("Mean {} ({unit}), with its 95% confidence interval", grid.aim.to_lowercase())
+        format!(
+            "{}{unit}, with its 95% confidence interval",
+            if is_share { grid.heading() } else { format!("Mean {}", grid.aim) }
+        )
     } else {
-        format!("{} ({unit})", grid.aim)
+        grid.heading() + &unit
     };
     let (name, values) = &grid.axes[along];
     let mut plot = Plot::new(
@@ -196,11 +236,15 @@ fn shade(fraction: f64) -> Colour {
 
 fn heat_map(grid: &HeatMap) -> Scene {
     let means = || grid.cells.iter().filter_map(|cell| cell.mean);
-    let (least, most) = (means().min().unwrap_or_default(), means().max().unwrap_or_default());
-    let (unit, ps) = time_unit(most);
+    let (least, most) = (means().reduce(f64::min).unwrap_or_default(), means().fold(0.0, f64::max));
+    let (unit, size) = grid.unit(most);
     let [x, y] = [0, 1].map(|axis| Scale::named(&grid.axes[axis].0, &grid.axes[axis].1));
     let strides = [0, 1].map(|axis| grid.axes[axis].1.len().div_ceil(MOST_VALUES));
-    let captions = [&grid.captions[..], &[format!("{} in {unit}", grid.aim)]].concat();
+    let captions = [
+        &grid.captions[..],
+        &[grid.heading() + &unit.map(|unit| format!(" in {unit}")).unwrap_or_default()],
+    ]
+    .concat();
     let mut plot = Plot::new(&grid.title, &captions, x, y);
     let mut best = None;
     for cell in grid
@@ -210,11 +254,12 @@ fn heat_map(grid: &HeatMap) -> Scene {
     {
         let [x, y] = cell.at.map(|position| position as f64 - 0.5);
         let (from, to) = (plot.at((x, y + strides[1] as f64)), plot.at((x + strides[0] as f64, y)));
-        let colour =
-            cell.mean.map_or(SILVER, |mean| shade((mean - least).fraction_of(most - least)));
+        let colour = cell
+            .mean
+            .map_or(SILVER, |mean| shade((mean - least) / (most - least).max(f64::MIN_POSITIVE)));
         plot.scene.rect(from, to, colour);
         let text = cell.mean.map_or("-".to_owned(), |mean| {
-            let number = mean.as_ps() as f64 / ps;
+            let number = mean / size;
             format!("{number:.*}", usize::from(number < 100.0) + usize::from(number < 10.0))
         });
         if to.1 - from.1 >= 15.0 && BODY.width(&text) < to.0 - from.0 - 2.0 {
@@ -225,11 +270,21 @@ fn heat_map(grid: &HeatMap) -> Scene {
                 style::on(colour),
             );
         }
-        best = best.or((cell.mean == Some(least)).then_some((from, to)));
+        best = best.or((cell.mean == Some(if grid.is_higher_better { most } else { least }))
+            .then_some((from, to)));
     }
     best.into_iter().for_each(|(from, to)| plot.scene.outline(from, to, 1.75, INK));
     let scale = [0.0, 0.25, 0.5, 0.75, 1.0].map(|fraction| {
-        (Symbol::Bar(shade(fraction)), (least + (most - least).scaled(fraction)).to_string())
+        (Symbol::Bar(shade(fraction)), grid.quantity.show(least + (most - least) * fraction))
     });
-    plot.finish(&[&scale[..], &[(Symbol::Outline, "shortest".to_owned())]].concat())
+    plot.finish(
+        &[
+            &scale[..],
+            &[(
+                Symbol::Outline,
+                if grid.quantity == Quantity::Time { "shortest" } else { "best" }.to_owned(),
+            )],
+        ]
+        .concat(),
+    )
 }

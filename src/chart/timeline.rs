@@ -1,10 +1,13 @@
 //! A trace as lanes: host threads, timed loops, user events, queues and engines.
 
+use cmdsim_models::QueueId;
 use cmdsim_sim::{Duration, Time};
 
 use super::figure::{Arrow, Bar, Figure, Label, Lane, Mark, Section, fold, window};
 use super::frame::Symbol;
-use super::legend::{FLUSHED, HOST_WAITS, QUEUED, STUCK, colour_of_command, legend};
+use super::legend::{
+    FLUSHED, HOST_WAITS, PAUSED, QUEUED, SPINNING, STUCK, colour_of_command, legend,
+};
 use super::scene::Colour;
 use super::style::{INK, SAND, SKY, SLATE, VERMILION, YELLOW, paler};
 use crate::input::count;
@@ -14,6 +17,8 @@ use crate::trace::{Command, Event, Outcome, Trace, UserId, Why};
 
 /// Up to this many commands in view get a row each.
 const MOST_ROWS: usize = 26;
+/// Of the turns of other contexts that one command waits through. Later ones show as any other wait.
+const MOST_TURNS: usize = 64;
 const MOST_ARROWS: usize = 40;
 /// With more commands in view than this, no bar is wide enough for text.
 const MOST_LABELS: usize = 20_000;
@@ -233,19 +238,35 @@ impl<'a> Lanes<'a> {
             .is_some_and(|deadlock| deadlock.chain.iter().take(MOST_LABELS).any(|&e| e == event))
     }
 
-    fn bar(&self, command: Command<'_>, label: Label) -> Option<Bar> {
-        let (start, end) = command.run()?;
-        let hangs = command.finished().is_none() && self.trace.outcome == Outcome::Deadlock;
-        let colour = if hangs || command.status().opencl_code() < 0 {
-            VERMILION
-        } else {
-            (self.colour)(command)
-        };
+    /// One for each interval in which it ran.
+    fn bars(&self, command: Command<'_>, label: Label) -> Vec<Bar> {
+        let is_stuck = command.finished().is_none() && self.trace.outcome == Outcome::Deadlock;
+        let spin = command.spin();
+        let has_failed = is_stuck && spin.is_none() && !command.was_stopped()
+            || command.status().opencl_code() < 0;
+        let colour = if has_failed { VERMILION } else { (self.colour)(command) };
         let outlined = self.outlined.get(command.id().index()) == Some(&true);
-        Some(Bar {
-            outlined,
-            ..Bar::new((start, if hangs { self.horizon() } else { end }), colour, label)
-        })
+        let stretched =
+            |end: Time| if is_stuck && end == self.trace.end { self.horizon() } else { end };
+        let (from, to) = spin.map_or((Time::MAX, Time::MAX), |(from, to, _)| (from, stretched(to)));
+        let mut bars = Vec::new();
+        for (start, end) in command.intervals().map(|(start, end)| (start, stretched(end))) {
+            let cuts = [start, from.clamp(start, end), to.clamp(start, end), end];
+            let parts = [
+                (cuts[0], cuts[1], colour),
+                (cuts[1], cuts[2], SPINNING),
+                (cuts[2], cuts[3], colour),
+            ];
+            let shown = parts
+                .into_iter()
+                .enumerate()
+                .filter(|&(position, (from, to, _))| from < to || position == 0 && start == end);
+            bars.extend(shown.map(|(_, (from, to, colour))| Bar {
+                outlined,
+                ..Bar::new((from, to), colour, label)
+            }));
+        }
+        bars
     }
 
     fn add_command(&self, lane: &mut Lane, command: Command<'_>, label: Label) {
@@ -256,7 +277,14 @@ impl<'a> Lanes<'a> {
         if leaves.is_none() && self.trace.outcome == Outcome::Deadlock {
             lane.waits.push((self.trace.end, self.horizon(), STUCK));
         }
-        lane.bars.extend(self.bar(command, label));
+        let turns = command
+            .setbacks_between(self.figure.window.0, self.figure.window.1)
+            .into_iter()
+            .map(|own| (own.start, own.end));
+        let pauses = command.pauses().into_iter().map(|pause| (pause.start, pause.end));
+        lane.waits
+            .extend(turns.take(MOST_TURNS).chain(pauses).map(|(start, end)| (start, end, PAUSED)));
+        lane.bars.extend(self.bars(command, label));
         match command.finished() {
             Some(end) if command.status().opencl_code() < 0 => lane.mark(end, Symbol::Cross),
             Some(end) if command.kind().is_marker() => lane.mark(end, Symbol::Tick),
@@ -280,11 +308,17 @@ impl<'a> Lanes<'a> {
             let mut commands = self.visible.clone();
             commands.retain(|command| command.record().queue.index() == index);
             let rows = commands.into_iter().map(|command| self.row(command)).collect();
+            let program = &self.trace.program;
+            let homes = [
+                program.context_name(QueueId(index as u32)).map(|name| format!(", context {name}")),
+                program.partition_of(queue).map(|own| format!(", partition {}", own.name)),
+            ];
             let title = if queue.name == "queue" {
                 "Queue".to_owned()
             } else {
                 format!("Queue {}", queue.name)
             };
+            let title = homes.into_iter().flatten().fold(title, |title, home| title + &home);
             self.section(&title, rows);
         }
     }
@@ -326,8 +360,16 @@ impl<'a> Lanes<'a> {
             let command = self.visible[position];
             if let Some(engine) = command.engine() {
                 let label = self.text(|| command.title());
-                lanes[engine.index()].bars.extend(self.bar(command, label));
+                lanes[engine.index()].bars.extend(self.bars(command, label));
             }
+        }
+        for switch in self.trace.switches().filter(|switch| switch.start < switch.end) {
+            let engine = self.trace.plan.queue(switch.queue).routes.engine(None);
+            lanes[engine.index()].bars.push(Bar::new(
+                (switch.start, switch.end.min(self.trace.end)),
+                INK,
+                Label::None,
+            ));
         }
         lanes.into_iter().filter(|lane| !lane.bars.is_empty()).collect()
     }

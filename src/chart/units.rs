@@ -1,11 +1,12 @@
 //! The unit-by-time view: which work-groups sat on which compute unit.
 
 use cmdsim_models::{Demand, Load, Placed, Resource, Wave, WaveId};
-use cmdsim_sim::Time;
+use cmdsim_sim::{Duration, Time};
 use plotters::style::text_anchor::HPos;
 
 use super::figure::{ChartAxis, Lane};
 use super::frame::Symbol;
+use super::legend::SPINNING;
 use super::scene::{Colour, Font, Scene};
 use super::style::{self, BODY, GREY, GRID, SERIES, SILVER, SLATE};
 use super::timeline::{Lanes, blank};
@@ -14,13 +15,16 @@ use crate::trace::{Command, Trace};
 
 /// A unit's height is dealt out in this many slices.
 const SLICES: usize = 64;
+const MOST_PARTITIONS: usize = 8;
 const MOST_BLOCKS: usize = 30_000;
 
 pub(super) fn draw(trace: &Trace, from: Option<Time>, to: Option<Time>) -> Scene {
     let count = trace.spec().units.count as usize;
     let height = (count as f64 * 96.0).min(530.0);
     let mut figure = blank(trace, from, to);
-    figure.legend.retain(|(symbol, _)| !matches!(symbol, Symbol::Bar(_)));
+    figure
+        .legend
+        .retain(|(symbol, _)| !matches!(symbol, Symbol::Bar(colour) if *colour != SPINNING));
     figure.captions.push("Each kernel has a colour. A block's height is the share of its unit that those groups take.".to_owned());
     let mut slowdowns = trace.slowdowns.values().flatten();
     let pale = "A paler block is slowed by contention, and the pale end of a bar is the time that its kernel lost.";
@@ -34,6 +38,22 @@ pub(super) fn draw(trace: &Trace, from: Option<Time>, to: Option<Time>) -> Scene
         && count * trace.waves.iter().filter(|wave| wave.start <= to && wave.end >= from).count()
             > MOST_BLOCKS;
     figure.captions.extend(is_crowded.then(|| "These are too many waves to draw, so each column shows one of its own; zoom in to see all.".to_owned()));
+    let partitions =
+        trace.program.partitions.iter().take(MOST_PARTITIONS).map(|own| {
+            format!("{} has units {} to {}", own.name, own.units.start, own.units.end - 1)
+        });
+    figure.captions.extend(
+        partitions
+            .reduce(|all, one| format!("{all}, {one}"))
+            .map(|all| format!("Partitions: {all}.")),
+    );
+    figure.captions.extend(
+        trace
+            .waves
+            .iter()
+            .any(|wave| wave.is_discarded)
+            .then(|| "The palest blocks lost their work to a restart.".to_owned()),
+    );
     let mut lanes = Lanes::new(trace, &mut figure);
     (lanes.colour, lanes.shows_losses) = (own_colour, true);
     lanes.add_queues();
@@ -103,8 +123,16 @@ impl<'a> Panel<'a> {
         let (trace, mut last_column) = (self.trace, None);
         let (units, mut placed) =
             (&trace.spec().units, trace.placed.as_deref().unwrap_or_default());
+        let mut pieces = Vec::new();
         for (index, wave) in (0..).map(WaveId).zip(&trace.waves) {
-            let own = Placed::take_wave(&mut placed, index);
+            let (own, spans) = (Placed::take_wave(&mut placed, index), trace.pieces(wave));
+            let speed = self.speed(wave, spans.iter().map(|&(start, end)| end.since(start)).sum());
+            pieces.extend(
+                spans.into_iter().map(|(start, end)| (Wave { start, end, ..*wave }, own, speed)),
+            );
+        }
+        pieces.sort_by_key(|(piece, ..)| piece.start);
+        for &(ref wave, own, speed) in &pieces {
             let [first, last] =
                 [wave.start, wave.end].map(|time| (self.axis.x(time) / self.grain) as u32);
             // Of the waves within one grain, the first would cover the others.
@@ -119,13 +147,20 @@ impl<'a> Panel<'a> {
                     let each = units.footprint(&grid).fraction_of(units.capacity());
                     for spot in own {
                         spot.units().for_each(|unit| {
-                            self.block(wave, unit, each * f64::from(spot.groups), spot.groups)
+                            self.block(
+                                (wave, speed),
+                                unit,
+                                each * f64::from(spot.groups),
+                                spot.groups,
+                            )
                         });
                     }
                 }
                 Some(Demand::Share(share)) if share.0 > 0 => {
-                    (0..self.slices.len())
-                        .for_each(|unit| self.block(wave, unit, share.fraction(), 1));
+                    let own = trace.plan.tenancy(trace.at(wave.command).queue_id()).units;
+                    let fraction =
+                        (share.fraction() * f64::from(units.count) / own.len() as f64).min(1.0);
+                    own.for_each(|unit| self.block((wave, speed), unit as usize, fraction, 1));
                 }
                 _ => {}
             }
@@ -133,26 +168,26 @@ impl<'a> Panel<'a> {
     }
 
     /// The part of their full speed that a wave's groups had on average.
-    fn speed(&self, wave: &Wave) -> f64 {
+    fn speed(&self, wave: &Wave, time: Duration) -> f64 {
         let command = self.trace.at(wave.command);
         let kernel = command.kernels().nth(wave.kernel.into());
-        kernel.filter(|kernel| kernel.load != Load::NONE && !command.slowdowns().is_empty()).map_or(
-            1.0,
-            |kernel| {
-                self.trace.spec().units.group_time(&kernel).fraction_of(wave.end.since(wave.start))
-            },
-        )
+        kernel
+            .filter(|kernel| kernel.load != Load::NONE && !command.slowdowns().is_empty())
+            .map_or(1.0, |kernel| self.trace.spec().units.group_time(&kernel).fraction_of(time))
     }
 
-    fn block(&mut self, wave: &Wave, unit: usize, fraction: f64, groups: u32) {
-        let (end, speed) = (wave.end.min(self.trace.end), self.speed(wave));
+    fn block(&mut self, (wave, speed): (&Wave, f64), unit: usize, fraction: f64, groups: u32) {
+        let end = wave.end.min(self.trace.end);
         let (left, right) = (self.axis.x(wave.start), self.axis.x(end));
         let wanted = ((fraction * SLICES as f64) as usize).max(1);
         let slices = &mut self.slices[unit];
         let taken: Vec<usize> =
             (0..SLICES).filter(|&slice| slices[slice].0 <= wave.start).take(wanted).collect();
         taken.iter().for_each(|&slice| slices[slice].0 = end);
-        let colour = style::paler(own_colour(self.trace.at(wave.command)), 1.0 - speed);
+        let colour = style::paler(
+            own_colour(self.trace.at(wave.command)),
+            if wave.is_discarded { 1.0 } else { 1.0 - speed },
+        );
         let is_roomy = self.row >= 24.0 && right - left > 4.0;
         for run in taken.chunk_by(|a, b| a + 1 == *b) {
             if run.iter().all(|&slice| slices[slice].1 >= right) {
@@ -181,7 +216,7 @@ impl<'a> Panel<'a> {
                 let font = style::on(colour);
                 let name = (each >= 15.0).then(|| {
                     let title = self.trace.at(wave.command).title();
-                    let title = if speed < 0.995 {
+                    let title = if speed < 0.995 && !wave.is_discarded {
                         format!("{title} at {}", percent(speed))
                     } else {
                         title

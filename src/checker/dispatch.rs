@@ -183,7 +183,8 @@ impl Checker<'_> {
             if wave.is_discarded {
                 instants.entry(wave.end).or_default().discards.push(wave);
             }
-            for (start, end) in self.pieces(wave).into_iter().chain([(wave.end, self.freed(wave))])
+            for (start, end) in
+                self.trace.pieces(wave).into_iter().chain([(wave.end, self.freed(wave))])
             {
                 instants.entry(start).or_default().takes.push((wave, own));
                 instants.entry(end).or_default().frees.push((wave, own));

@@ -429,6 +429,10 @@ impl<R: Rng> Generator<R> {
         let until = (kind == Kernel && has_own_call && self.wild(6))
             .then(|| self.unset.last().cloned().or_else(|| self.reference()))
             .flatten();
+        // In a Graph, it may come to stand before the command that it names.
+        let until = until.map(|name| {
+            if name.starts_with('c') && !name.contains('#') { name + "#0" } else { name }
+        });
         let command = self.declare(kind).with(Key::Queue, has_own_call.then(|| self.queue()));
         let mut command = command.with(Key::After, after).with(Key::Until, until);
         command.set(Key::Priority, self.wild(15).then(|| self.pick(&[-2, 0, 3])));

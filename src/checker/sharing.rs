@@ -42,28 +42,6 @@ impl Checker<'_> {
             && !trace.sharing.has_declined
     }
 
-    /// The parts of a wave in which its kernel was not suspended.
-    pub(super) fn pieces(&self, wave: &Wave) -> Vec<(Time, Time)> {
-        let spans = self.trace.at(wave.command).run_spans();
-        let mut later = spans
-            [spans.partition_point(|span| span.start <= wave.start).saturating_sub(1)..]
-            .iter();
-        let is_task = self.trace.at(wave.command).kernels().count() > 1;
-        if is_task {
-            later = spans.iter();
-        }
-        let own = later
-            .take_while(|span| span.start <= wave.end)
-            .filter(|span| span.kernel == wave.kernel && span.end >= wave.start);
-        // A run that is cut off ends the span, but not the wave.
-        let end =
-            |end: Time, is_stopped: bool| if is_stopped { end.min(wave.end) } else { wave.end };
-        let pieces: Vec<_> = own
-            .map(|span| (span.start.max(wave.start), end(span.end, span.interruption.is_some())))
-            .collect();
-        if pieces.is_empty() { vec![(wave.start, wave.end)] } else { pieces }
-    }
-
     /// When a wave's room can be used again. A context switch does not wait for that.
     pub(super) fn freed(&self, wave: &Wave) -> Time {
         if wave.groups == 0
@@ -156,9 +134,7 @@ impl Checker<'_> {
         // Contexts that all stand still take no turns.
         let may_be_stuck = !trace.sharing.spins.is_empty() || !program.faults.is_empty();
         let (mut turns, mut reach) = (BTreeMap::new(), Time::ZERO);
-        for setback in
-            [command.setbacks_before_start(Time::MAX), command.setbacks_after_start()].concat()
-        {
+        for setback in [command.setbacks_before_start(), command.setbacks_after_start()].concat() {
             let is_away = matches!(setback.cause, SetbackCause::Turn(_) | SetbackCause::Switch(_));
             let switches = trace.context_switches(command.queue_id());
             let mut of_now = switches
@@ -264,8 +240,9 @@ impl Checker<'_> {
         let mut busy = vec![Vec::new(); regions.len()];
         for wave in &trace.waves {
             let turnaround = self.spec.units.turnaround.times((wave.groups > 0).into());
-            busy[region(self, trace.at(wave.command).queue_id())]
-                .extend(self.pieces(wave).into_iter().chain([(wave.end, wave.end + turnaround)]));
+            busy[region(self, trace.at(wave.command).queue_id())].extend(
+                self.trace.pieces(wave).into_iter().chain([(wave.end, wave.end + turnaround)]),
+            );
         }
         trace
             .sharing
@@ -276,7 +253,7 @@ impl Checker<'_> {
         for command in trace.commands().filter(|command| command.is_kernel()) {
             let Some(arrived) = command.arrived() else { continue };
             let mut away =
-                [command.setbacks_before_start(Time::MAX), command.setbacks_after_start()].concat();
+                [command.setbacks_before_start(), command.setbacks_after_start()].concat();
             away.retain(|own| matches!(own.cause, SetbackCause::Turn(_) | SetbackCause::Switch(_)));
             let starts = std::iter::once(arrived).chain(away.iter().map(|own| own.end));
             let mut turns = starts.zip(
@@ -293,7 +270,7 @@ impl Checker<'_> {
 
     /// How long a wave's groups ran.
     pub(super) fn length_of(&self, wave: &Wave) -> Duration {
-        self.pieces(wave).into_iter().map(|(start, end)| end.since(start)).sum()
+        self.trace.pieces(wave).into_iter().map(|(start, end)| end.since(start)).sum()
     }
 
     /// When the event ended that the `until` of a wave's kernel names.

@@ -17,7 +17,7 @@ impl Checker<'_> {
         for (id, wave) in (0..).map(WaveId).zip(&trace.waves) {
             let (own, length) = (Placed::take_wave(&mut placed, id), self.length_of(wave));
             let (command, released) = (trace.at(wave.command), self.spin_end(wave));
-            let was_stopped = command.run_spans().iter().any(|span| span.interruption.is_some());
+            let was_stopped = command.was_stopped();
             let (least, most) = match self.kernel_of(wave) {
                 _ if self.hangs(wave.command)
                     || wave.is_discarded

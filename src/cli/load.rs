@@ -39,6 +39,9 @@ pub(super) struct Options {
     /// Stop at this virtual time, such as 20ms
     #[arg(long, value_name = "TIME", value_parser = time, allow_hyphen_values = true)]
     until: Option<Duration>,
+    /// Leave the passes that are released before this time out of every loop's figures
+    #[arg(long, value_name = "TIME", value_parser = time, allow_hyphen_values = true)]
+    warm_up: Option<Duration>,
     #[command(flatten)]
     what_ifs: WhatIfs,
     #[command(flatten)]
@@ -267,6 +270,6 @@ impl Options {
         }
         let scenario =
             self.until.map_or_else(|| scenario.clone(), |until| scenario.with_time_limit(until));
-        Ok(Loaded { scenario, replay })
+        Ok(Loaded { scenario: scenario.with_warm_up(self.warm_up.unwrap_or_default()), replay })
     }
 }

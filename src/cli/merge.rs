@@ -18,6 +18,9 @@ pub(super) struct MergeArgs {
     /// Write the table (.csv) or a chart (.svg, .png)
     #[arg(short, long, value_name = "PATH")]
     output: Vec<PathBuf>,
+    /// Judge and chart by this column, such as req.p99_ns, or by schedulable, the share of runs with no miss
+    #[arg(long, value_name = "NAME")]
+    metric: Option<String>,
     /// Take only the shards with this inputs_hash
     #[arg(long, value_name = "HASH")]
     inputs_hash: Option<String>,
@@ -50,6 +53,10 @@ impl MergeArgs {
                 "warning: left out the column {heading:?}, which is not the sweep's"
             ));
         }
+        let results = match &self.metric {
+            Some(name) => results.with_metric(name).map_err(|error| error.within("--metric"))?,
+            None => results,
+        };
         let title = self
             .output
             .first()

@@ -8,6 +8,7 @@ use super::output::{Format, Output, write_charts};
 use super::{Verdict, slurm, terminal};
 use crate::chart::Chart;
 use crate::input::{Error, count};
+use crate::scenario::Scenario;
 use crate::study::sweep::journal::Journal;
 use crate::study::sweep::results::SweepResults;
 use crate::study::sweep::{self, Shard};
@@ -20,19 +21,24 @@ pub(super) const FORMATS: [Format; 3] = [Format::Csv, Format::Svg, Format::Png];
 Examples:
   cmdsim sweep chunks.ron --vary chunks=1,2,4,8 --vary queues=1..4 -o chunks.csv -o chunks.svg
   cmdsim sweep tasks.ron --vary policy=fifo,edf --seeds 1000 -o tasks.csv --slurm 16
+  cmdsim sweep slices.ron mps.ron --vary load=0.2,0.4,0.6 --metric req.p99_ns -o latency.svg
   cmdsim sweep trace.json --vary 'scale:gemm=1,0.5,0.25' -o gemm.csv
 
 Run the same command again to resume a sweep that was interrupted. A point that deadlocks is a row,
 and the exit status is still 0.")]
 pub(super) struct SweepArgs {
-    /// A scenario or a profiler trace
-    file: PathBuf,
+    /// A scenario or a profiler trace; several are an axis of their own
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
     /// An axis: a parameter, a device field, device, seed, or a what-if such as scale:REGEX, graph:REGEX or pin
     #[arg(long, value_name = "KEY=V1,V2", value_parser = pair)]
     vary: Vec<(String, String)>,
     /// Run each variant with this many seeds
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     seeds: Option<u32>,
+    /// Judge and chart by this column, such as req.p99_ns, or by schedulable, the share of runs with no miss
+    #[arg(long, value_name = "NAME")]
+    metric: Option<String>,
     /// Write the table (.csv) or a chart (.svg, .png)
     #[arg(short, long, value_name = "PATH")]
     output: Vec<PathBuf>,
@@ -96,7 +102,8 @@ impl<'a> Values<'a> {
 
 impl SweepArgs {
     pub fn execute(self) -> Result<Verdict, Error> {
-        let mut outputs = Output::all(&self.output, &FORMATS, &[&self.file])?;
+        let files: Vec<&Path> = self.files.iter().map(PathBuf::as_path).collect();
+        let mut outputs = Output::all(&self.output, &FORMATS, &files)?;
         let table = outputs
             .iter()
             .find(|output| output.format == Format::Csv)
@@ -113,20 +120,34 @@ impl SweepArgs {
         sweep::check_size(
             lists.iter().map(|(_, list)| length(list)).fold(seeds, usize::saturating_mul),
         )?;
-        let scenario = self.options.load(&self.file)?;
-        let sweep = sweep::Sweep::new(&scenario).seeds(seeds)?;
+        let scenarios =
+            files.iter().map(|file| self.options.load(file)).collect::<Result<Vec<_>, _>>()?;
+        let sweep = match &scenarios[..] {
+            [only] => sweep::Sweep::new(only),
+            _ => sweep::Sweep::over(files.iter().map(|file| file.display()).zip(&scenarios))?,
+        };
+        let sweep = sweep.seeds(seeds)?;
         let sweep = lists.iter().try_fold(sweep, |sweep, (key, list)| {
             sweep.vary(key, list.iter().flat_map(Values::spelt_out))
         })?;
+        self.metric.iter().try_for_each(|name| {
+            sweep.check_metric(name).map_err(|error| error.within("--metric"))
+        })?;
         let needs_table = || Error::input("shards need a table to write; add -o results.csv");
         let table = match (self.slurm, self.shard) {
-            (Some(_), None) if self.file == Path::new("-") => {
+            (Some(_), None) if files.contains(&Path::new("-")) => {
                 return Err(Error::input("Slurm's jobs cannot read standard input; name a file"));
             }
             (Some(shards), None) => {
                 let table = table.ok_or_else(needs_table)?;
-                return slurm::submit(&sweep, shards as usize, &table, &self.output, &self.sbatch)
-                    .map(|()| Verdict::Fine);
+                return slurm::submit(
+                    &sweep,
+                    shards as usize,
+                    &table,
+                    (&self.output, self.metric.as_deref()),
+                    &self.sbatch,
+                )
+                .map(|()| Verdict::Fine);
             }
             // This is one of the array's jobs.
             (Some(_), Some(shard)) => {
@@ -156,7 +177,9 @@ impl SweepArgs {
                 terminal::progress(journal.pending.len() as u64, "{human_pos} of {human_len} runs");
             journal.complete(&sweep, || bar.inc(1))
         })?;
-        write(&results, scenario.name(), &outputs, self.shard)?;
+        let results = judged(results, self.metric.as_deref().filter(|_| self.shard.is_none()));
+        let title = scenarios.iter().map(Scenario::name).collect::<Vec<_>>().join(", ");
+        write(&results, &title, &outputs, self.shard)?;
         journal.map(Journal::remove).transpose()?;
         // The statistics of one shard would pass for the whole sweep's.
         let runs = count(results.rows.len(), "run");
@@ -166,6 +189,15 @@ impl SweepArgs {
         );
         terminal::print(report).map(|()| Verdict::Fine)
     }
+}
+
+/// Where no run got as far as the metric's loop, the results are still worth having.
+fn judged(results: SweepResults, metric: Option<&str>) -> SweepResults {
+    let Some(name) = metric else { return results };
+    results.clone().with_metric(name).unwrap_or_else(|_| {
+        terminal::note(&format!("warning: no run has {name}, so --metric is left out"));
+        results
+    })
 }
 
 pub(super) fn write(

@@ -4,11 +4,13 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::io::{self, Write};
 
+use cmdsim_models::SwitchKind;
 use cmdsim_sim::{Duration, Time};
 use serde_json::{Value, json};
 
 use crate::analysis::report::Ns;
 use crate::program::ThreadId;
+use crate::trace::sharing::{Setback, SetbackCause};
 use crate::trace::tables::Activity;
 use crate::trace::{Command, Trace, UserId};
 
@@ -181,8 +183,48 @@ impl Trace {
                     "flushed_ns": command.flushed().map(Ns::from),
                     "bytes": command.bytes(),
                 });
-                events.slice(track, &command.title(), command.kind().into(), span, &args)?;
+                if !command.was_stopped() {
+                    events.slice(track, &command.title(), command.kind().into(), span, &args)?;
+                    continue;
+                }
+                for span in command.intervals() {
+                    events.slice(track, &command.title(), command.kind().into(), span, &args)?;
+                }
+                for Setback { start, end, cause } in command.setbacks_after_start() {
+                    let name = match cause {
+                        SetbackCause::Turn(_) => {
+                            format!("waits for context {}", self.culprit(cause))
+                        }
+                        SetbackCause::Preempted(_) => {
+                            format!("preempted by {}", self.culprit(cause))
+                        }
+                        SetbackCause::Switch(_) | SetbackCause::LostWork(_) => continue,
+                    };
+                    events.slice(track, &name, "wait", (start, end), &json!({}))?;
+                }
             }
+        }
+        let mut switches: Vec<_> =
+            self.switches().filter(|switch| switch.start < switch.end.min(self.end)).collect();
+        switches.sort_by_key(|switch| switch.start);
+        // Partitions can switch at the same time, and each then needs a track.
+        let mut free = Vec::<Time>::new();
+        for switch in switches {
+            let row = free.iter().position(|&at| at <= switch.start).unwrap_or(free.len());
+            let track = Track { process: DEVICE, thread: made + 1 + row as u32 };
+            if row == free.len() {
+                events.name(track, "thread_name", "switches")?;
+                free.push(Time::ZERO);
+            }
+            free[row] = switch.end;
+            let args = json!({ "for": self.program.context_name(switch.queue).filter(|_| switch.kind == SwitchKind::Context).unwrap_or(&self.program[switch.queue].name) });
+            events.slice(
+                track,
+                self.culprit(SetbackCause::Switch(switch.kind)),
+                "switch",
+                (switch.start, switch.end.min(self.end)),
+                &args,
+            )?;
         }
         Ok(tracks)
     }

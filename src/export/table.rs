@@ -14,12 +14,14 @@ fn ns(time: Option<Time>) -> Option<Ns> {
 }
 
 impl Trace {
-    /// Writes a row for each command, in enqueue order. A stage never reached is empty.
+    /// Writes a row for each command, in enqueue order. A stage never reached is empty, and so are the running
+    /// intervals of a command that was never stopped.
     pub fn write_csv(&self, out: impl Write) -> io::Result<()> {
         let mut csv = csv::Writer::from_writer(out);
         csv.write_record(
             "name,label,kind,queue,thread,status,queued_ns,flushed_ns,started_ns,finished_ns,completed_ns,\
-             start_ticks,end_ticks,ticks,error,bytes,slot,makespan_ns,step,module,operator,line,correlation,critical"
+             start_ticks,end_ticks,ticks,error,bytes,slot,makespan_ns,step,module,operator,line,correlation,critical,\
+             context,partition,running_ns,running_intervals_ns"
                 .split(','),
         )?;
         let (counter, program) = (self.spec().counter, &self.program);
@@ -57,6 +59,9 @@ impl Trace {
                 around(RangeKind::Operator),
                 line.as_deref(),
             ];
+            let intervals = command
+                .intervals()
+                .map(|(start, end)| format!("{}..{}", Ns::from(start), Ns::from(end)));
             csv.serialize((
                 texts.map(escape_formula),
                 times.map(ns),
@@ -69,6 +74,9 @@ impl Trace {
                 ranges.map(|name| name.map(escape_formula)),
                 command.attributes().replay().correlation,
                 is_critical[command.id().index()],
+                [command.context(), command.partition()].map(|name| name.map(escape_formula)),
+                command.run().map(|_| Ns(command.running_time())),
+                command.was_stopped().then(|| intervals.collect::<Vec<_>>().join(" ")),
             ))?;
         }
         csv.flush()

@@ -21,7 +21,7 @@ pub(crate) struct Size {
     pub commands: u64,
     /// Entries of wait lists.
     pub edges: u64,
-    steps: u64,
+    pub steps: u64,
     pub has_timed_loops: bool,
     /// Whether any kernel has an `until`.
     pub has_spins: bool,

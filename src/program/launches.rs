@@ -24,8 +24,12 @@ impl Program {
     fn named_steps(&self) -> Vec<bool> {
         let mut named = vec![!self.step_ids.is_empty(); self.steps.len()];
         let steps = self.references.iter().filter_map(Reference::step);
-        let spins = self.commands().filter_map(|(_, command)| command.varying.as_ref()?.until.as_ref()?.step());
-steps.chain(spins).chain(self.faults.keys().map(|fault| fault.step))
+        let spins = self
+            .commands()
+            .filter_map(|(_, command)| command.varying.as_ref()?.until.as_ref()?.step());
+        steps
+            .chain(spins)
+            .chain(self.faults.keys().map(|fault| fault.step))
             .for_each(|step| named[step.index()] = true);
         named
     }
@@ -71,7 +75,7 @@ steps.chain(spins).chain(self.faults.keys().map(|fault| fault.step))
         let (command, descriptor) = self.command_mut(id);
         if let Some(varying) = &mut command.varying {
             (varying.amount, varying.attributes, varying.buffers) = (None, None, Vec::new());
-varying.until = None;
+            varying.until = None;
         }
         *descriptor = Descriptor::new(
             id,

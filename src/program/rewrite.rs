@@ -103,14 +103,18 @@ impl Program {
         });
     }
 
-    /// Has the passes of every loop with a name recorded.
+    /// The loops that have a name and are not timed, unless the program is too long to keep all their passes.
+    pub fn loops_to_watch(&self) -> impl Iterator<Item = StepId> {
+        const MOST_STEPS: u64 = 20_000_000;
+        let is_untimed = |id: &StepId| matches!(&self.steps[id.index()], Step::Repeat(repeat) if !repeat.is_timed());
+        self.step_ids()
+            .filter(is_untimed)
+            .filter(|&id| self.name_of(id).is_some() && self.size.steps <= MOST_STEPS)
+    }
+
     pub fn watch_named_loops(&mut self) {
-        for id in self.step_ids() {
-            let has_name = self.name_of(id).is_some();
-            if let Step::Repeat(repeat) = &mut self.steps[id.index()]
-                && has_name
-                && !repeat.is_timed()
-            {
+        for id in self.loops_to_watch().collect::<Vec<_>>() {
+            if let Step::Repeat(repeat) = &mut self.steps[id.index()] {
                 (repeat.is_watched, self.size.has_timed_loops) = (true, true);
             }
         }

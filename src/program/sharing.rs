@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use cmdsim_models::spec::Spec;
-use cmdsim_models::{MigInstance, QueueId, Share, Tenancy};
+use cmdsim_models::{ContextId, MigInstance, QueueId, Share, Tenancy};
 use cmdsim_sim::Duration;
 
 use super::{Program, Queue};
@@ -54,6 +54,14 @@ impl Program {
                 Some(MigInstance { first_unit: own.units.start, memory: own.memory? })
             }),
             preemption: queue.preemption.unwrap_or(spec.preemption),
+        }
+    }
+
+    /// Not where there is a legacy queue, whose order would then reach the queues of other contexts.
+    pub fn join_contexts(&mut self) {
+        if self.queues.iter().all(|queue| !queue.legacy) {
+            self.contexts.clear();
+            self.queues.iter_mut().for_each(|queue| queue.context = ContextId::default());
         }
     }
 

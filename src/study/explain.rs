@@ -244,13 +244,16 @@ impl fmt::Display for Explanation {
             )?;
             self.idle.write(f, makespan)?;
         }
-        LoopFigures::write(f, &self.loops)?;
-        let (is_timed, before) = (self.figures.max_response_ns.is_some(), self.figures.aim());
+        LoopFigures::write(f, &self.loops, self.trace.warm_up)?;
+        let before = self.figures.aim();
         if !self.suggestions.is_empty() {
             writeln!(
                 f,
                 "\nWhat would help{} most, each simulated",
-                if is_timed { " the worst response" } else { "" }
+                self.trace
+                    .worst_loop()
+                    .map(|name| format!(" the worst response, now that of {name},"))
+                    .unwrap_or_default()
             )?;
         }
         let rows = self.suggestions.iter().map(|Suggestion { change, flags, figures, .. }| {

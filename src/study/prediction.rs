@@ -138,7 +138,14 @@ impl fmt::Display for Prediction {
                 .filter_map(|change| Some(row(&change.what_if, change.alone?, change.speedup))),
         );
         rows.extend((rows.len() == 2).then(|| row("after", (&self.after).into(), self.speedup)));
-        writeln!(f, "What if")?;
+        writeln!(
+            f,
+            "What if{}",
+            self.before
+                .worst_loop()
+                .map(|name| format!(" (the worst response was that of {name})"))
+                .unwrap_or_default()
+        )?;
         table(f, "lrrrrr", &rows)?;
         for change @ ChangeReport { what_if, assumes, race, warnings, .. } in &self.changes {
             let share = |Ns(time): Ns| {

@@ -2,8 +2,8 @@
 
 use std::cmp::Reverse;
 
-use cmdsim_models::spec::{Flush, Latency};
-use cmdsim_models::{Amount, Direction};
+use cmdsim_models::spec::{Flush, Latency, Preemption};
+use cmdsim_models::{Amount, Direction, SwitchKind};
 use cmdsim_sim::Duration;
 use foldhash::HashSet;
 use indexmap::IndexMap;
@@ -47,7 +47,7 @@ pub(super) fn trials<'a>(
     let all = trace.commands().filter(|_| !trace.passes.is_empty()).filter_map(|command| {
         let activity =
             if command.kind().direction().is_some() { Part::Transfers } else { Part::Kernels };
-        command.busy().map(|(start, end)| (activity, command.group(), end.since(start)))
+        command.busy().map(|_| (activity, command.group(), command.running_time()))
     });
     let activities = Breakdown::new(on_path.chain(all));
     let mut trials = Trials { scenario, titles: Titles::of(&scenario.program), all: Vec::new() };
@@ -55,6 +55,7 @@ pub(super) fn trials<'a>(
     trials.faster_host(path);
     trials.fewer_syncs(if is_complete { path } else { &[] });
     trials.other_drivers(trace);
+    trials.other_sharing(trace);
     trials.all
 }
 
@@ -257,6 +258,37 @@ impl<'a> Trials<'a> {
         }
         if syncs.len() > 2 {
             self.what_if("no sync but the last", WhatIf::drop_syncs());
+        }
+    }
+
+    fn other_sharing(&mut self, trace: &Trace) {
+        let (program, spec) = (&trace.program, trace.spec());
+        if let Some(slice) = spec
+            .timeslice
+            .filter(|_| trace.switches().any(|switch| switch.kind == SwitchKind::Context))
+        {
+            self.set("slices a quarter as long", "timeslice", slice.scaled(0.25).exact());
+            self.set("slices four times as long", "timeslice", slice.scaled(4.0).exact());
+            self.edit("all queues in one context, as with MPS", Program::join_contexts);
+        }
+        if !program.partitions.is_empty() {
+            self.edit("no partitions", |program| {
+                program.queues.iter_mut().for_each(|queue| queue.partition = None)
+            });
+        }
+        let has_waited =
+            |command: Command<'_>| command.is_kernel() && command.started() > command.arrived();
+        if spec.preemption == Preemption::Restart {
+            self.set("preempted kernels keep their progress", "preemption", "instant".to_owned());
+        } else if spec.preemption == Preemption::Group
+            && !trace.passes.is_empty()
+            && trace.commands().any(has_waited)
+        {
+            self.set(
+                &format!("preemption at once, at a cost of {}", spec.preemption_cost),
+                "preemption",
+                "instant".to_owned(),
+            );
         }
     }
 

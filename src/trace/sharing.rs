@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use cmdsim_models::{
-    CommandId, ContextId, Interruption, MigInstance, QueueId, RunSpan, Switch, SwitchKind,
+    CommandId, ContextId, Interruption, MigInstance, QueueId, RunSpan, Switch, SwitchKind, Wave,
 };
 use cmdsim_sim::{Duration, Time};
 use foldhash::HashMap;
@@ -88,6 +88,37 @@ impl Trace {
         self.sharing.turns.values().flat_map(|turns| &turns[1..]).chain(&self.sharing.switches)
     }
 
+    /// The parts of a wave in which its kernel was not suspended.
+    pub(crate) fn pieces(&self, wave: &Wave) -> Vec<(Time, Time)> {
+        let (command, spans) = (self.at(wave.command), self.at(wave.command).run_spans());
+        // The spans of a single kernel do not overlap, so its earlier ones need no look.
+        let first = if command.kernels().count() > 1 {
+            0
+        } else {
+            spans.partition_point(|span| span.end < wave.start)
+        };
+        let own = spans[first..]
+            .iter()
+            .take_while(|span| span.start <= wave.end)
+            .filter(|span| span.kernel == wave.kernel && span.end >= wave.start);
+        // A run that is cut off ends the span, but not the wave.
+        let end = |span: &RunSpan| span.interruption.map_or(wave.end, |_| span.end.min(wave.end));
+        let pieces: Vec<_> = own.map(|span| (span.start.max(wave.start), end(span))).collect();
+        if pieces.is_empty() { vec![(wave.start, wave.end)] } else { pieces }
+    }
+
+    /// Whom or what a setback is put down to.
+    pub(crate) fn culprit(&self, cause: SetbackCause) -> &str {
+        match cause {
+            SetbackCause::Turn(context) => &self.program.contexts[context.index()].name,
+            SetbackCause::Switch(SwitchKind::Context) => "context switch",
+            SetbackCause::Switch(SwitchKind::Preemption) => "preemption cost",
+            SetbackCause::Preempted(by) | SetbackCause::LostWork(by) => {
+                by.map_or("the policy", |by| self.at(by).group())
+            }
+        }
+    }
+
     /// Whether any kernel was stopped, or had to wait for its context's turn.
     pub(crate) fn has_setbacks(&self) -> bool {
         self.switches().next().is_some()
@@ -146,6 +177,16 @@ impl<'t> Command<'t> {
         self.intervals().map(|(start, end)| end.since(start)).sum()
     }
 
+    pub(crate) fn was_stopped(&self) -> bool {
+        self.run_spans().iter().any(|span| span.interruption.is_some())
+    }
+
+    /// When a kernel or transfer really kept the GPU busy.
+    pub(crate) fn busy_intervals(&self) -> impl Iterator<Item = (Time, Time)> + use<'t> {
+        let is_work = self.kind().is_device_work();
+        self.intervals().filter(move |_| is_work)
+    }
+
     /// Empty for a single kernel that was never stopped.
     pub(crate) fn run_spans(&self) -> &'t [RunSpan] {
         let runs = &self.trace.sharing.runs;
@@ -186,9 +227,16 @@ impl<'t> Command<'t> {
     }
 
     /// All between its arrival and its start, in order.
-    pub(crate) fn setbacks_before_start(&self, until: Time) -> Vec<Setback> {
-        let Some(start) =
-            self.arrived().filter(|_| self.is_kernel() && !self.trace.plan.tenancies.is_empty())
+    pub(crate) fn setbacks_before_start(&self) -> Vec<Setback> {
+        self.setbacks_between(Time::ZERO, Time::MAX)
+    }
+
+    /// The same, within a stretch.
+    pub(crate) fn setbacks_between(&self, from: Time, until: Time) -> Vec<Setback> {
+        let Some(start) = self
+            .arrived()
+            .map(|at| at.max(from))
+            .filter(|_| self.is_kernel() && !self.trace.plan.tenancies.is_empty())
         else {
             return Vec::new();
         };

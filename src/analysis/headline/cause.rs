@@ -17,7 +17,7 @@ use crate::program::range::NO_OPERATOR;
 use crate::trace::{State, Trace};
 
 /// A wait that the program could avoid outright is worth naming from this share on.
-const NOTABLE: f64 = 0.15;
+pub(super) const NOTABLE: f64 = 0.15;
 
 /// The critical path of a run or of one step.
 pub(super) struct Path<'a> {
@@ -61,6 +61,10 @@ impl<'a> Path<'a> {
         }
         if let Some(avoidable) = self.avoidable_wait() {
             return avoidable;
+        }
+        let sharing = super::sharing::sharing_cause(self.trace, self.segments, self.noun);
+        if let Some(cause) = sharing.filter(|_| clock < 0.5) {
+            return cause;
         }
         if clock > host.max(device) {
             return format!(

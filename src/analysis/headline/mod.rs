@@ -1,6 +1,7 @@
 //! The verdict on a run, in plain words: how far it can be trusted, and the main cause of its length.
 
 mod cause;
+mod sharing;
 
 use cmdsim_sim::Duration;
 use indexmap::IndexMap;
@@ -90,6 +91,7 @@ pub(crate) fn headline(trace: &Trace, path: &[Segment<'_>]) -> String {
                 .unwrap_or_else(|| whole.main_cause()),
         );
     }
+    sentences.extend(sharing::worst_response(trace));
     sentences.extend(trace.communication().filter(|own| own.exposed_ns.0.fraction_of(whole.length) >= 0.05).map(|own| {
         format!("In the whole run, {} of {} of communication is exposed, with no other kernel beside it.", own.exposed_ns.0, own.busy_ns.0)
     }));

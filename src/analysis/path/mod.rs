@@ -66,6 +66,18 @@ pub enum Part {
     /// A kernel runs slower than alone, since others use the units' compute or the device's memory.
     #[strum(to_string = "contention")]
     Contention,
+    /// Another context has the GPU.
+    #[strum(to_string = "waiting for its slice")]
+    SliceWait,
+    /// A kernel has given up its room for a more urgent one, or does work that a restart will throw away.
+    #[strum(to_string = "preempted")]
+    Preempted,
+    /// The GPU saves or restores state, for a context switch or a preemption.
+    #[strum(to_string = "switching")]
+    Switching,
+    /// A kernel has done its work, and keeps its room until an event ends.
+    #[strum(to_string = "spinning")]
+    Spinning,
 }
 
 /// A stretch of the critical path.
@@ -143,6 +155,10 @@ impl Trace {
     /// ```
     pub fn critical_path(&self) -> Vec<Segment<'_>> {
         let mut walker = Walker::new(self);
-        walker.walk(walker.last(), Time::ZERO, self.end)
+        // What ends a background loop is the end of the other threads, and not its own earlier passes.
+        let Some((at, end)) = walker.last_in_foreground() else {
+            return walker.walk(walker.last(), Time::ZERO, self.end);
+        };
+        [walker.walk(at, Time::ZERO, end), walker.walk(walker.last(), end, self.end)].concat()
     }
 }

@@ -8,6 +8,7 @@ use super::{FUNCTION_START, LAUNCH, OTHER_STREAMS, Part, Segment, UNEXPLAINED};
 use crate::analysis::intervals::Intervals;
 use crate::program::command::{CommandKind, Replay};
 use crate::program::{StepId, ThreadId};
+use crate::trace::sharing::{Setback, SetbackCause};
 use crate::trace::tables::{Activity, Blocked, Flusher, HostSpan};
 use crate::trace::{Event, Owner, State, Status, Trace, Why};
 
@@ -22,6 +23,10 @@ pub(in crate::analysis) enum At {
 pub(in crate::analysis) struct Walker<'t> {
     trace: &'t Trace,
     waves: HashMap<CommandId, Vec<&'t Wave>>,
+    /// Of the commands that were stopped, once the walk has met them.
+    setbacks: HashMap<CommandId, Vec<Setback>>,
+    /// Of those that were slowed: how long they ran, and how much of that they lost.
+    times: HashMap<CommandId, (Duration, Duration)>,
     /// Each thread's commands.
     calls: Vec<Vec<CommandId>>,
     now: Time,
@@ -61,6 +66,8 @@ impl<'t> Walker<'t> {
             trace,
             waves,
             calls,
+            setbacks: HashMap::default(),
+            times: HashMap::default(),
             now: Time::ZERO,
             floor: Time::ZERO,
             holds: Vec::new(),
@@ -85,6 +92,28 @@ impl<'t> Walker<'t> {
         command.map_or(At::Host(thread.map_or(ThreadId::MAIN, |(id, _)| id)), |command| {
             At::Command(command.id())
         })
+    }
+
+    /// In a run that has a background loop and has reached its end: what was last at work beside that, and when.
+    pub fn last_in_foreground(&self) -> Option<(At, Time)> {
+        let (trace, program) = (self.trace, &self.trace.program);
+        program
+            .threads
+            .iter()
+            .find(|thread| thread.is_background)
+            .filter(|_| trace.reached_its_end())?;
+        let threads =
+            (0..).map(ThreadId).zip(&program.threads).filter(|(_, thread)| !thread.is_background);
+        let threads =
+            threads.filter_map(|(id, _)| Some((At::Host(id), trace.threads[id.index()].end?)));
+        let commands =
+            trace.commands().filter(|command| !program.is_in_background(command.record().step));
+        threads
+            .chain(
+                commands
+                    .filter_map(|command| Some((At::Command(command.id()), command.finished()?))),
+            )
+            .max_by_key(|&(_, end)| end)
     }
 
     /// The causes of what `at` did at `end`, back to `floor`, earliest first.
@@ -169,7 +198,17 @@ impl<'t> Walker<'t> {
             if command.attributes().communication { Part::Communication } else { activity };
         self.step = Some(record.step);
         let mut behind = record.behind.get();
-        if let Some(started) = command.started().filter(|&started| started < self.now) {
+        if let Some((since, end, until)) = command.spin().filter(|spin| spin.0 < self.now) {
+            self.run_back_to(id, end, activity);
+            if let Some(event) = until.filter(|&event| trace.end_of(event) == Some(self.now)) {
+                self.holds.push((None, since, Part::Spinning));
+                return self.event(event);
+            }
+            self.back_to(since, Part::Spinning, command.group(), Some(id));
+        }
+        if let Some(started) = command.started().filter(|_| command.was_stopped()) {
+            self.run_back_to(id, started, activity);
+        } else if let Some(started) = command.started().filter(|&started| started < self.now) {
             let (start, end, blocker) =
                 self.wave_before(id).map_or((started, record.finished.or_never(), behind), |w| {
                     (w.start, w.end, w.behind)
@@ -188,8 +227,17 @@ impl<'t> Walker<'t> {
         }
         if let Some(arrived) = command.arrived().filter(|&arrived| arrived < self.now) {
             if let Some(behind) = behind {
-                self.holds.push((Some(id), arrived, wait));
+                let took_turns = trace.at(behind).context() != command.context() && is_kernel;
+                self.holds.push((
+                    Some(id),
+                    arrived,
+                    if took_turns { Part::SliceWait } else { wait },
+                ));
                 return At::Command(behind);
+            }
+            for setback in command.setbacks_between(self.floor, self.now).into_iter().rev() {
+                self.back_to(setback.end, wait, command.group(), None);
+                self.setback(id, setback);
             }
             self.back_to(arrived, wait, command.group(), None);
         }
@@ -201,15 +249,46 @@ impl<'t> Walker<'t> {
         self.cause(id)
     }
 
+    /// Books a kernel's run since `start`, with the times in which it had been stopped.
+    fn run_back_to(&mut self, id: CommandId, start: Time, activity: Part) {
+        let command = self.trace.at(id);
+        let setbacks = self.setbacks.remove(&id).unwrap_or_else(|| command.setbacks_after_start());
+        let earlier =
+            setbacks[..setbacks.partition_point(|setback| setback.start < self.now)].iter().rev();
+        let (floor, mut earlier) = (start.max(self.floor), earlier.copied());
+        while self.now > floor {
+            let setback = earlier.next().filter(|setback| setback.end > floor);
+            let resumed = setback.map_or(start, |setback| setback.end);
+            self.slowdowns(id, resumed);
+            self.back_to(resumed, activity, command.group(), Some(id));
+            setback.into_iter().for_each(|setback| {
+                self.setback(id, Setback { start: setback.start.max(start), ..setback })
+            });
+        }
+        self.setbacks.insert(id, setbacks);
+    }
+
+    fn setback(&mut self, id: CommandId, Setback { start, cause, .. }: Setback) {
+        let part = match cause {
+            SetbackCause::Turn(_) => Part::SliceWait,
+            SetbackCause::Switch(_) => Part::Switching,
+            SetbackCause::Preempted(_) => Part::Preempted,
+            SetbackCause::LostWork(_) => {
+                self.holds.push((None, start, Part::Preempted));
+                return self.back_to(start, Part::Kernels, "work lost to restarts", Some(id));
+            }
+        };
+        self.back_to(start, part, self.trace.culprit(cause), None);
+    }
+
     /// Of a kernel's run since `start`, books the part that others cost it to them.
     fn slowdowns(&mut self, id: CommandId, start: Time) {
         let (trace, command) = (self.trace, self.trace.at(id));
-        let (Some((from, to)), slowdowns @ [_, ..]) = (command.run(), command.slowdowns()) else {
-            return;
-        };
+        let slowdowns @ [_, ..] = command.slowdowns() else { return };
+        let &mut (time, time_lost) =
+            self.times.entry(id).or_insert_with(|| (command.running_time(), command.time_lost()));
         let lost: Duration = slowdowns.iter().map(|slowdown| slowdown.lost).sum();
-        let scale = self.now.since(start).fraction_of(to.since(from))
-            * command.time_lost().fraction_of(lost);
+        let scale = self.now.since(start).fraction_of(time) * time_lost.fraction_of(lost);
         for slowdown in slowdowns.iter().rev() {
             let since =
                 (self.now - Duration::from_ns_f64(slowdown.lost.as_ns_f64() * scale)).max(start);

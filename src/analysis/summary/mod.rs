@@ -1,6 +1,7 @@
 //! A run at a glance.
 
 mod bounds;
+mod shares;
 mod text;
 mod usage;
 
@@ -18,6 +19,7 @@ use super::response::LoopFigures;
 use super::warnings::warnings;
 use crate::trace::{Outcome, Trace};
 use bounds::LowerBounds;
+use shares::Shares;
 use usage::Usage;
 
 /// The figures of a run. `Display` gives what `cmdsim run` prints.
@@ -33,10 +35,16 @@ pub struct Summary {
     device: String,
     overrides: Map<String, Value>,
     params: Map<String, Value>,
+    #[serde(skip_serializing_if = "Map::is_empty")]
+    draws: Map<String, Value>,
     what_ifs: Vec<String>,
     until_ns: Option<Ns>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    warm_up_ns: Option<Ns>,
     host_busy_ns: Ns,
     engines: Vec<EngineUse>,
+    #[serde(flatten)]
+    shares: Shares,
     overlap: Overlap,
     #[serde(skip_serializing_if = "Option::is_none")]
     communication: Option<Communication>,
@@ -117,10 +125,13 @@ impl Trace {
             device: self.device.origin().to_owned(),
             overrides: pairs(&self.device.overrides),
             params: pairs(&self.program.params),
+            draws: pairs(self.program.drawn.as_deref().unwrap_or_default()),
+            warm_up_ns: Some(Ns(self.warm_up)).filter(|Ns(time)| !time.is_zero()),
             what_ifs: self.program.what_ifs.clone(),
             until_ns: (self.outcome == Outcome::Stopped).then_some(Ns(makespan)),
             host_busy_ns: Ns(usage.host),
             engines,
+            shares: Shares::of(self, usage.held),
             overlap,
             communication: self.communication(),
             lower_bounds: LowerBounds::of(self, &usage.loads),

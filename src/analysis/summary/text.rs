@@ -23,8 +23,19 @@ impl fmt::Display for Summary {
         let commands = count(self.commands, "command");
         writeln!(f, "{name} on {device}: {commands}, {verdict}")?;
         writeln!(f, "Makespan {makespan}, device span {span}")?;
+        if !self.draws.is_empty() {
+            const SHOWN: usize = 12;
+            let shown = self
+                .draws
+                .iter()
+                .take(SHOWN)
+                .map(|(name, value)| format!("{name}={}", value.as_str().unwrap_or_default()));
+            let more = if self.draws.len() > SHOWN { "; --json has them all" } else { "" };
+            paragraph(f, "Drawn: ", &(shown.collect::<Vec<_>>().join(", ") + more))?;
+        }
         if !makespan.is_zero() {
             self.write_load(f)?;
+            self.shares.write(f)?;
         }
         if !self.longest.is_empty() {
             let row = |one: &Longest| {
@@ -54,7 +65,7 @@ impl fmt::Display for Summary {
             };
             paragraph(f, "  - ", &format!("{example}{others}"))?;
         }
-        LoopFigures::write(f, &self.loops)?;
+        LoopFigures::write(f, &self.loops, self.warm_up_ns.unwrap_or_default().0)?;
         if let Some(timers) = &self.timers {
             writeln!(
                 f,
@@ -74,9 +85,14 @@ impl Summary {
             vec![name.to_owned(), bar(fraction), percent(fraction), busy.to_string(), note]
         };
         let mut rows = vec![row("host", self.host_busy_ns, String::new())];
-        rows.extend(
-            self.engines.iter().map(|e| row(e.name, e.busy_ns, count(e.commands, "command"))),
-        );
+        rows.extend(self.engines.iter().map(|engine| {
+            let occupancy = Some(self.shares.occupancy_pct)
+                .filter(|&pct| pct > 0.0 && engine.name == "compute");
+            let occupancy = occupancy
+                .map(|pct| format!(", occupancy {}", percent(pct / 100.0)))
+                .unwrap_or_default();
+            row(engine.name, engine.busy_ns, count(engine.commands, "command") + &occupancy)
+        }));
         rows.extend(self.communication.map(|own| {
             row(
                 "communication",

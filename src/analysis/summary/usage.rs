@@ -6,6 +6,7 @@ use cmdsim_models::{CommandId, EngineId, QueueId, Work};
 use cmdsim_sim::{Duration, Time};
 
 use super::bounds::Loads;
+use super::shares::unreported;
 use crate::analysis::intervals::Intervals;
 use crate::analysis::overlap::{Serialisations, Serialised};
 use crate::plan::Plan;
@@ -27,6 +28,8 @@ pub(super) struct Usage {
     /// The longest first.
     pub longest: Vec<(Duration, CommandId)>,
     pub serialised: Vec<Serialised>,
+    /// For each queue: what is [`unreported`] of its kernels that finished.
+    pub held: Vec<f64>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -123,10 +126,17 @@ impl Usage {
             longest.add(end.since(start), id);
         }
         device.close();
+        let mut held = vec![0.0; plan.queues.len()];
         for (descriptor, uses) in plan.descriptors().zip(descriptor_uses) {
+            held[uses.queue.index()] += plan
+                .work(descriptor)
+                .kernels()
+                .map(|kernel| unreported(kernel, kernel.time) * f64::from(uses.finished))
+                .sum::<f64>();
             loads.add(plan.work(descriptor), uses.finished, uses.engine, &plan.spec);
         }
-        Self {
+        let mut usage = Self {
+            held,
             engines,
             loads,
             host: host.length(),
@@ -136,7 +146,36 @@ impl Usage {
             host_and_device: device.with_host,
             longest: longest.entries,
             serialised: serialisations.commonest_first(),
+        };
+        if !trace.sharing.runs.is_empty() {
+            usage.leave_out_pauses(trace, &host);
         }
+        usage
+    }
+
+    /// Goes over it again with the times at which kernels really ran, which the quick pass takes for one span each.
+    #[cold]
+    fn leave_out_pauses(&mut self, trace: &Trace, host: &Intervals) {
+        let (mut runs, mut longest) = (Vec::new(), LongestSoFar::default());
+        for command in trace.commands().filter(|command| command.busy().is_some()) {
+            runs.extend(command.intervals().map(|(start, end)| (start, end, command.is_kernel())));
+            longest.add(command.running_time(), command.id());
+        }
+        runs.sort_unstable();
+        let ([mut kernels, mut together, mut transfers], mut device) =
+            ([Cover::default(); 3], DeviceBusy::beside(host));
+        for (start, end, is_kernel) in runs {
+            if is_kernel {
+                together.add(start, end.min(kernels.reach));
+            }
+            if is_kernel { &mut kernels } else { &mut transfers }.add(start, end);
+            device.add(start, end);
+        }
+        device.close();
+        self.engines[trace.plan.queues[0].routes.engine(None).index()].busy = kernels;
+        (self.kernels_together, self.host_and_device, self.longest) =
+            (together.length(), device.with_host, longest.entries);
+        self.kernels_and_transfers = kernels.length() + transfers.length() - device.length;
     }
 }
 

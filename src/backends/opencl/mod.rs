@@ -143,8 +143,12 @@ impl Gpu for OpenCl {
         });
         let lacks = queues.map(|queue| (queue.place, "queue priorities or a legacy queue"));
         let is_apart = |queue: &&Queue| queue.partition.is_some() || queue.context.index() > 0;
-let shared = program.queues.iter().filter(is_apart).map(|queue| (queue.place, "contexts or partitions, as CUDA can"));
-if let Some((place, what)) = lacks.chain(shared).chain(steps).next() {
+        let shared = program
+            .queues
+            .iter()
+            .filter(is_apart)
+            .map(|queue| (queue.place, "contexts or partitions, as CUDA can"));
+        if let Some((place, what)) = lacks.chain(shared).chain(steps).next() {
             return Err(list.refuse(lacking(place, "the OpenCL back end", what)));
         }
         list.check_it_ends(&[("driver.out_of_order", "in-order")])?;

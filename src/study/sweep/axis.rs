@@ -9,6 +9,9 @@ use crate::input::Error;
 use crate::scenario::Scenario;
 use crate::whatif::WhatIf;
 
+/// The column of a sweep over several files.
+pub(super) const FILES: &str = "scenario";
+
 #[derive(Clone, Debug)]
 pub(super) struct Axis {
     pub column: String,
@@ -22,6 +25,7 @@ enum Varied {
     Param(String),
     /// Each loaded once, so that a file which changes meanwhile cannot mix two devices in one sweep.
     Device(Vec<Device>),
+    Scenario(#[debug(skip)] Vec<Scenario>),
     Field(String),
     ScaleHost,
     DropSyncs,
@@ -59,6 +63,7 @@ pub(super) fn scaled(key: &str, factor: f64) -> Result<WhatIf, Error> {
 /// What one value of each axis does to the scenario.
 #[derive(Default)]
 pub(super) struct Changes {
+    scenario: Option<Scenario>,
     params: Vec<(String, String)>,
     device: Option<Device>,
     fields: Vec<(String, String)>,
@@ -72,6 +77,10 @@ pub(super) fn is_what_if(key: &str) -> bool {
 }
 
 impl Axis {
+    pub fn of_files(names: Vec<String>, scenarios: Vec<Scenario>) -> Self {
+        Self { column: FILES.to_owned(), values: names, target: Varied::Scenario(scenarios) }
+    }
+
     pub fn new(key: &str, values: Vec<String>, scenario: &Scenario) -> Result<Self, Error> {
         let params = &scenario.program.declared_params;
         let fields = FIELDS.iter().map(|field| field.key);
@@ -125,6 +134,7 @@ impl Axis {
         match &self.target {
             Varied::Param(name) => changes.params.push((name.clone(), value.clone())),
             Varied::Device(devices) => changes.device = Some(devices[position].clone()),
+            Varied::Scenario(scenarios) => changes.scenario = Some(scenarios[position].clone()),
             Varied::Field(key) => changes.fields.push((key.clone(), value.clone())),
             Varied::Scaled(make, pattern) => changes.what_ifs.push(make(pattern, factor()?)?),
             Varied::ScaleHost => changes.what_ifs.push(WhatIf::scale_host(factor()?)?),
@@ -140,6 +150,7 @@ impl Axis {
 
 impl Changes {
     pub fn apply(self, original: &Scenario) -> Result<Scenario, Error> {
+        let original = self.scenario.as_ref().unwrap_or(original);
         let mut scenario = original.with_params(&self.params)?;
         if let Some(device) = self.device {
             scenario = scenario.with_device(device.changed_like(original.device())?);

@@ -3,6 +3,7 @@
 mod axis;
 pub(crate) mod journal;
 pub(crate) mod merge;
+pub(crate) mod metric;
 pub(crate) mod point;
 pub(crate) mod report;
 pub(crate) mod results;
@@ -10,14 +11,18 @@ mod run;
 mod saved;
 mod shard;
 
+use std::collections::BTreeSet;
+
 use cmdsim_sim::stable_hash;
 use rayon::prelude::*;
 
 pub(crate) use shard::Shard;
 
 use crate::input::{Error, count};
+use crate::program::{Step, StepId};
 use crate::scenario::Scenario;
 use axis::Axis;
+use metric::Metric;
 use results::{Row, SweepResults};
 
 const POINT_LIMIT: usize = 10_000_000;
@@ -27,6 +32,19 @@ pub(crate) fn check_size(points: usize) -> Result<(), Error> {
     (points <= POINT_LIMIT).then_some(()).ok_or_else(|| {
         Error::limit(format!("this is over the limit of {limit}; use fewer values or seeds"))
     })
+}
+
+/// A timed loop without a name goes by that of its thread.
+fn loop_names(scenario: &Scenario) -> impl Iterator<Item = String> {
+    let program = &scenario.program;
+    let name = |(id, step): (StepId, &Step)| {
+        let Step::Repeat(repeat) = step else { return None };
+        program
+            .name_of(id)
+            .or(repeat.is_timed().then(|| program.thread_name(program[id].thread)))
+            .map(str::to_owned)
+    };
+    program.step_ids().zip(&program.steps).filter_map(name)
 }
 
 /// A grid of variants of one scenario. The last axis varies fastest, and the seed faster still.
@@ -44,12 +62,42 @@ pub struct Sweep {
     scenario: Scenario,
     axes: Vec<Axis>,
     seeds: Vec<u64>,
+    /// If there are several scenarios, which are then the first axis.
+    files: Vec<Scenario>,
+    /// Those that the variants tried so far have.
+    loops: BTreeSet<String>,
 }
 
 impl Sweep {
     /// One point: the scenario as it is.
     pub fn new(scenario: &Scenario) -> Self {
-        Self { scenario: scenario.clone(), axes: Vec::new(), seeds: vec![scenario.settings.seed] }
+        let (seeds, loops) = (vec![scenario.settings.seed], loop_names(scenario).collect());
+        Self { scenario: scenario.clone(), axes: Vec::new(), seeds, files: Vec::new(), loops }
+    }
+
+    /// One point for each of several scenarios, under the name that it has on the axis `scenario`. All get the seeds
+    /// of the first, and every parameter that is varied.
+    pub fn over<'s>(
+        scenarios: impl IntoIterator<Item = (impl ToString, &'s Scenario)>,
+    ) -> Result<Self, Error> {
+        let (names, files): (Vec<_>, Vec<_>) = scenarios
+            .into_iter()
+            .map(|(name, scenario)| (name.to_string(), scenario.clone()))
+            .unzip();
+        if names.is_empty() || BTreeSet::from_iter(&names).len() < names.len() {
+            return Err(Error::input("a sweep needs at least one scenario, and each only once"));
+        }
+        let (first, loops) = (Self::new(&files[0]), files.iter().flat_map(loop_names).collect());
+        Ok(Self { axes: vec![Axis::of_files(names, files.clone())], files, loops, ..first })
+    }
+
+    /// Refuses a metric that the results could not have, before any time is spent on them.
+    pub(crate) fn check_metric(&self, name: &str) -> Result<(), Error> {
+        // The second loop of one name is called `name (2)`.
+        let twin = name.rsplit_once('.').map(|(own, _)| own).filter(|own| {
+            own.rsplit_once(" (").is_some_and(|(first, _)| self.loops.contains(first))
+        });
+        Metric::named(name, self.loops.iter().map(String::as_str).chain(twin)).map(drop)
     }
 
     /// Adds an axis. `key` is a parameter, a device field, `device`, `seed`, `scale-host`,
@@ -84,12 +132,16 @@ impl Sweep {
             return Err(Error::input(format!("{key} is varied twice; list all its values once")));
         }
         self.axes.push(axis);
-        let sweep = self.within_limit()?;
-        for (position, value) in values.iter().enumerate() {
-            let variant = sweep
-                .variant(position)
-                .and_then(|variant| variant.program.check_against(&variant.device().spec));
-            variant.map_err(|error| error.within(&format!("{key}={value}")))?;
+        let mut sweep = self.within_limit()?;
+        let variants = sweep.point_count() / sweep.seeds.len();
+        for first in (0..variants).step_by(variants / sweep.files.len().max(1)) {
+            for (position, value) in (first..).zip(&values) {
+                let variant = sweep.variant(position).and_then(|variant| {
+                    variant.program.check_against(&variant.device().spec).map(|()| variant)
+                });
+                let variant = variant.map_err(|error| error.within(&format!("{key}={value}")))?;
+                sweep.loops.extend(loop_names(&variant));
+            }
         }
         Ok(sweep)
     }
@@ -128,7 +180,15 @@ impl Sweep {
     /// Changes with anything that could change a result.
     pub(crate) fn fingerprint(&self) -> String {
         let (program, settings) = (&self.scenario.program, &self.scenario.settings);
-        let axes = self.axes.iter().map(|axis| format!("{axis:?}")).collect::<String>();
+        let files = self.files.iter().map(|file| Self::new(file).fingerprint());
+        let warm_up = (!settings.warm_up.is_zero()).then(|| settings.warm_up.exact());
+        let axes = self
+            .axes
+            .iter()
+            .map(|axis| format!("{axis:?}"))
+            .chain(files)
+            .chain(warm_up)
+            .collect::<String>();
         let facts = (
             env!("CARGO_PKG_VERSION"),
             &settings.device,

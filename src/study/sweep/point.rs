@@ -4,6 +4,7 @@ use std::fmt;
 
 use cmdsim_sim::Duration;
 
+use super::metric::{Metric, Quantity};
 use super::report::Variant;
 use super::results::{Row, SweepResults};
 use crate::trace::Outcome;
@@ -22,7 +23,8 @@ impl SweepResults {
     }
 
     /// The first run of the variant that always finishes, misses the fewest deadlines, and then has the
-    /// shortest mean makespan, or with timed loops the shortest worst response.
+    /// shortest mean makespan, or with timed loops the shortest worst response. With a [metric](Self::with_metric), it is
+    /// the best by that alone.
     pub fn best(&self) -> Option<SweepPoint<'_>> {
         let variants = self.variants();
         let best = Variant::best(&variants)?;
@@ -66,6 +68,15 @@ impl<'r> SweepPoint<'r> {
     /// The longest response of any pass of a timed loop.
     pub fn max_response(&self) -> Option<Duration> {
         self.row.time("max_response_ns")
+    }
+
+    /// A figure of this run by the name of its column, such as `req.p99_ns`, or any other [metric](SweepResults::with_metric).
+    pub fn figure(&self, name: &str) -> Option<f64> {
+        let metric =
+            Metric::named(name, self.row.loops.iter().map(|own| own.name.as_str())).ok()?;
+        metric
+            .of(self.row)
+            .map(|value| if metric.quantity() == Quantity::Time { value / 1e3 } else { value })
     }
 
     /// How many passes missed their deadline.

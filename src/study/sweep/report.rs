@@ -1,12 +1,13 @@
 //! A sweep's statistics over seeds, and its best point.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
-use cmdsim_sim::Duration;
 use compact_str::CompactString;
 use foldhash::HashMap;
 
-use super::results::SweepResults;
+use super::metric::{Metric, Quantity};
+use super::results::{Row, SweepResults};
 use crate::analysis::report::{nearest_rank, table};
 use crate::input::{count, shorten};
 
@@ -15,57 +16,70 @@ const ROWS_SHOWN: usize = 40;
 /// One combination of values, over all its seeds.
 pub(crate) struct Variant<'r> {
     pub values: &'r [CompactString],
-    /// The [aim](SweepResults::aim) of each of the runs that reached their end, ascending.
-    pub sorted: Vec<Duration>,
+    /// The [metric](SweepResults::aim) of each of the runs that have it, ascending.
+    pub sorted: Vec<f64>,
     pub unfinished: usize,
     pub misses: u64,
+    /// Lower is better: the fewest stalls; then, unless a metric was chosen, the fewest missed deadlines; then the mean.
+    pub rank: (usize, u64, i64),
+    rows: &'r [Row],
 }
 
 impl Variant<'_> {
     /// A run that did not finish counts as longer than all that did.
-    fn percentile(&self, fraction: f64) -> Option<Duration> {
+    fn percentile(&self, fraction: f64) -> Option<f64> {
         self.sorted.get(nearest_rank(self.sorted.len() + self.unfinished, fraction)).copied()
     }
 
     /// `None` unless every run finished, since the others would be the long ones.
-    pub fn mean(&self) -> Option<Duration> {
-        let times = self.sorted.iter().map(|time| u128::from(time.as_ps()));
-        let total: u128 = (self.unfinished == 0).then(|| times.sum())?;
-        total.checked_div(self.sorted.len() as u128).map(|ps| Duration::from_ps(ps as u64))
+    pub fn mean(&self) -> Option<f64> {
+        (self.unfinished == 0).then(|| self.sorted.iter().sum::<f64>() / self.sorted.len() as f64)
     }
 
     /// Half the width of the 95% confidence interval of the mean, by Student's t.
-    pub fn margin(&self) -> Option<Duration> {
+    pub fn margin(&self) -> Option<f64> {
         const FEW: [f64; 6] = [12.706, 4.303, 3.182, 2.776, 2.571, 2.447];
-        let (mean, freedom) = (self.mean()?.as_ns_f64(), self.sorted.len() - 1);
+        let (mean, freedom) = (self.mean()?, self.sorted.len() - 1);
         // Beyond the table, the first terms of the Cornish-Fisher series are right to 0.01.
         let series = 1.96 + 2.372 / freedom as f64 + 2.823 / (freedom * freedom) as f64;
         let t = FEW.get(freedom.checked_sub(1)?).copied().unwrap_or(series);
         let variance =
-            self.sorted.iter().map(|time| (time.as_ns_f64() - mean).powi(2)).sum::<f64>()
-                / freedom as f64;
-        Some(Duration::from_ns_f64(t * (variance / self.sorted.len() as f64).sqrt()))
+            self.sorted.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / freedom as f64;
+        Some(t * (variance / self.sorted.len() as f64).sqrt())
     }
 
-    /// The first by [`rank`](Self::rank), if it always finished.
+    /// The first by rank, if it always finished.
     pub fn best(variants: &[Self]) -> Option<&Self> {
-        variants.iter().min_by_key(|variant| variant.rank()).filter(|best| best.unfinished == 0)
-    }
-
-    /// Lower is better: the fewest stalls, then the fewest missed deadlines, then the shortest mean.
-    pub fn rank(&self) -> (usize, u64, Duration) {
-        (self.unfinished, self.misses, self.mean().unwrap_or(Duration::LIMIT))
+        variants.iter().min_by_key(|variant| variant.rank).filter(|best| best.unfinished == 0)
     }
 }
 
+/// The loops that have the worst response in any of these runs.
+fn worst_loops(rows: &[Row]) -> BTreeSet<&str> {
+    let worst = rows.iter().filter_map(|row| {
+        row.loops
+            .iter()
+            .find(|own| !own.cells[6].is_empty() && own.cells[6] == row.figure("max_response_ns"))
+    });
+    worst.map(|own| own.name.as_str()).collect()
+}
+
 impl SweepResults {
-    fn is_timed(&self) -> bool {
-        self.rows.iter().any(|row| !row.figure("max_response_ns").is_empty())
+    /// What variants are judged by.
+    pub(crate) fn aim(&self) -> Metric {
+        let is_timed = || self.rows.iter().any(|row| !row.figure("max_response_ns").is_empty());
+        self.metric.clone().unwrap_or_else(|| Metric::usual(is_timed()))
     }
 
-    /// What variants are judged by. Under timed loops the clock sets the makespan.
-    pub(crate) fn aim(&self) -> &'static str {
-        if self.is_timed() { "worst response" } else { "makespan" }
+    /// Its name, with the loop that it is of in these runs.
+    pub(crate) fn aim_in(&self, rows: &[Row]) -> String {
+        let aim = self.aim();
+        match &Vec::from_iter(worst_loops(rows).into_iter().filter(|_| aim.is_worst_response()))[..]
+        {
+            [] => aim.title(),
+            [only] => format!("{} of {}", aim.title(), shorten(only, 40)),
+            _ => format!("{} of any loop", aim.title()),
+        }
     }
 
     /// Whether variants that differ only on this axis all came out alike.
@@ -83,22 +97,30 @@ impl SweepResults {
     }
 
     pub(crate) fn variants(&self) -> Vec<Variant<'_>> {
-        let column = if self.is_timed() { "max_response_ns" } else { "makespan_ns" };
+        let aim = self.aim();
         let variants = self.rows.chunk_by(|a, b| a.values == b.values).map(|rows| {
-            let ended =
-                rows.iter().filter(|row| matches!(row.figure("status"), "finished" | "failed"));
-            let mut sorted: Vec<Duration> = ended.filter_map(|row| row.time(column)).collect();
-            sorted.sort_unstable();
-            let misses = rows
-                .iter()
-                .filter_map(|row| row.figure("deadline_misses").parse::<u64>().ok())
-                .fold(0, u64::saturating_add);
-            Variant {
+            let mut sorted: Vec<f64> = rows.iter().filter_map(|row| aim.of(row)).collect();
+            sorted.sort_unstable_by(f64::total_cmp);
+            let misses = rows.iter().filter_map(|row| aim.misses(row)).fold(0, u64::saturating_add);
+            let mut variant = Variant {
                 values: &rows[0].values,
                 unfinished: rows.len() - sorted.len(),
                 misses,
                 sorted,
-            }
+                rank: Default::default(),
+                rows,
+            };
+            // The bits of a number that is not negative are in its own order.
+            let mean = variant.mean().map_or(i64::MAX, |mean| {
+                if aim.is_higher_better() {
+                    -(mean.to_bits() as i64)
+                } else {
+                    mean.to_bits() as i64
+                }
+            });
+            variant.rank =
+                (variant.unfinished, if self.metric.is_none() { misses } else { 0 }, mean);
+            variant
         });
         variants.collect()
     }
@@ -111,17 +133,27 @@ impl SweepResults {
             .zip(best.values)
             .map(|(key, value)| shorten(&format!("{key}={value}"), 60))
             .collect();
-        let misses = variants
-            .iter()
-            .any(|variant| variant.misses > 0)
+        let misses = (self.metric.is_none() && variants.iter().any(|variant| variant.misses > 0))
             .then(|| format!(" and the fewest missed deadlines ({})", best.misses));
+        let (quantity, ties) = (
+            self.aim().quantity(),
+            variants.iter().filter(|other| other.rank == best.rank).count() - 1,
+        );
+        let ties = (self.metric.is_some() && ties > 0).then(|| {
+            format!("; {} as good", count(ties, "other") + if ties == 1 { " is" } else { " are" })
+        });
+        let title = self.aim_in(best.rows);
+        let is_mean = best.sorted.len() > 1 && quantity != Quantity::Share;
+        let (mean, value) = (if is_mean { "mean " } else { "" }, quantity.show(best.mean()?));
+        let figure = if title.contains(" of ") {
+            format!("{value} as the {mean}{title}")
+        } else {
+            format!("a {mean}{title} of {value}")
+        };
         Some(format!(
-            "Best: {}, with a {}{} of {}{}",
+            "Best: {}, with {figure}{}",
             values.join(", "),
-            if best.sorted.len() > 1 { "mean " } else { "" },
-            self.aim(),
-            best.mean()?,
-            misses.unwrap_or_default()
+            misses.or(ties).unwrap_or_default()
         ))
     }
 }
@@ -130,13 +162,17 @@ impl fmt::Display for SweepResults {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut variants = self.variants();
         let (best, total) = (self.describe_best(&variants), variants.len());
-        let has_seeds = self.rows.len() > total;
+        let (has_seeds, aim, title) =
+            (self.rows.len() > total, self.aim(), self.aim_in(&self.rows));
+        let (quantity, is_share) = (aim.quantity(), aim.quantity() == Quantity::Share);
         let idle: Vec<_> =
             (0..self.axes.len()).filter(|&axis| Self::is_idle(&variants, axis)).collect();
-        let (any_misses, any_unfinished) =
-            (variants.iter().any(|v| v.misses > 0), variants.iter().any(|v| v.unfinished > 0));
+        let (any_misses, any_unfinished) = (
+            !aim.counts_misses() && variants.iter().any(|v| v.misses > 0),
+            variants.iter().any(|v| v.unfinished > 0),
+        );
         if total > ROWS_SHOWN {
-            variants.sort_by_key(Variant::rank);
+            variants.sort_by_key(|variant| variant.rank);
             variants.truncate(ROWS_SHOWN / 2);
         }
         let cells = |values: &[CompactString],
@@ -145,7 +181,11 @@ impl fmt::Display for SweepResults {
                      unfinished: String|
          -> Vec<String> {
             let values = values.iter().map(|value| shorten(value, 24));
-            let figures = figures.into_iter().take(if has_seeds { 5 } else { 1 });
+            let figures = figures.into_iter().take(match (has_seeds, is_share) {
+                (false, _) => 1,
+                (true, true) => 2,
+                (true, false) => 5,
+            });
             values
                 .chain(figures)
                 .chain(any_misses.then_some(misses))
@@ -153,7 +193,7 @@ impl fmt::Display for SweepResults {
                 .collect()
         };
         let headings = [
-            &format!("{}{}", if has_seeds { "mean " } else { "" }, self.aim()),
+            &format!("{}{}", if has_seeds && !is_share { "mean " } else { "" }, title),
             "95% CI",
             "p5",
             "median",
@@ -167,12 +207,26 @@ impl fmt::Display for SweepResults {
             "did not finish".to_owned(),
         )];
         rows.extend(variants.iter().map(|variant| {
-            let text = |time: Option<Duration>, sign: &str| {
-                time.map_or("-".to_owned(), |time| format!("{sign}{time}"))
+            let text = |value: Option<f64>, sign: &str| {
+                value.map_or("-".to_owned(), |value| format!("{sign}{}", quantity.show(value)))
             };
             let [low, median, high] = [0.05, 0.5, 0.95].map(|p| text(variant.percentile(p), ""));
-            let figures =
-                [text(variant.mean(), ""), text(variant.margin(), "±"), low, median, high];
+            let figures = [
+                text(variant.mean(), ""),
+                text(
+                    variant.margin().map(|margin| {
+                        if quantity == Quantity::Time {
+                            (margin / 1e3).round() * 1e3
+                        } else {
+                            margin
+                        }
+                    }),
+                    "±",
+                ),
+                low,
+                median,
+                high,
+            ];
             cells(variant.values, figures, count(variant.misses, ""), count(variant.unfinished, ""))
         }));
         let shown = if total > ROWS_SHOWN {
@@ -187,7 +241,7 @@ impl fmt::Display for SweepResults {
                 f,
                 "warning: {} makes no difference to the {}",
                 shorten(&self.axes[axis], 60),
-                self.aim()
+                title
             )?;
         }
         best.map_or(Ok(()), |best| writeln!(f, "{best}"))

@@ -1,5 +1,6 @@
 //! The rows of a sweep: as one tidy CSV, or as a shard of it.
 
+use std::collections::BTreeSet;
 use std::io::{self, Write};
 
 use cmdsim_sim::Duration;
@@ -7,7 +8,8 @@ use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
 
 use super::Shard;
-use crate::input::escape_formula;
+use super::metric::Metric;
+use crate::input::{Error, escape_formula};
 
 /// The columns after `point` and the axes.
 pub(super) const FIGURES: [&str; 16] = [
@@ -29,6 +31,10 @@ pub(super) const FIGURES: [&str; 16] = [
     "inputs_hash",
 ];
 
+/// The columns of each loop, after its name and a dot. They come last.
+pub(super) const LOOP_FIGURES: [&str; 7] =
+    ["passes", "misses", "mean_ns", "p50_ns", "p90_ns", "p99_ns", "max_ns"];
+
 /// Whether a column of this name is there whatever the axes.
 pub(super) fn is_reserved(column: &str) -> bool {
     FIGURES.contains(&column) || ["point", "shard"].contains(&column)
@@ -41,6 +47,16 @@ pub(crate) struct Row {
     pub values: Box<[CompactString]>,
     /// One for each of [`FIGURES`].
     pub figures: Box<[CompactString]>,
+    /// By name.
+    #[serde(default)]
+    pub loops: Box<[LoopCells]>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct LoopCells {
+    pub name: CompactString,
+    /// One for each of [`LOOP_FIGURES`].
+    pub cells: [CompactString; 7],
 }
 
 impl Row {
@@ -62,12 +78,29 @@ impl Row {
 pub struct SweepResults {
     pub(crate) axes: Vec<String>,
     pub(crate) rows: Vec<Row>,
+    /// If one was chosen.
+    pub(crate) metric: Option<Metric>,
 }
 
 impl SweepResults {
     pub(super) fn new(axes: Vec<String>, mut rows: Vec<Row>) -> Self {
         rows.sort_unstable_by_key(|row| row.point);
-        Self { axes, rows }
+        Self { axes, rows, metric: None }
+    }
+
+    /// The same results, with the statistics, the best point and the chart going by this figure.
+    ///
+    /// That is a column such as `makespan_ns`, `deadline_misses` or `req.p99_ns`; or `schedulable` or `req.schedulable`,
+    /// which is the share of runs with no missed deadline. More is better for that and for `passes`, and less for the others.
+    pub fn with_metric(self, name: &str) -> Result<Self, Error> {
+        let metric = Some(Metric::named(name, self.loop_names().into_iter())?);
+        Ok(Self { metric, ..self })
+    }
+
+    fn loop_names(&self) -> Vec<&str> {
+        let names: BTreeSet<_> =
+            self.rows.iter().flat_map(|row| &row.loops).map(|own| own.name.as_str()).collect();
+        names.into_iter().collect()
     }
 
     /// Writes one tidy table, whose bytes do not depend on how the work was divided.
@@ -85,13 +118,25 @@ impl SweepResults {
             .iter()
             .map(String::as_str)
             .chain(FIGURES.into_iter().filter(|column| is_kept(column)));
-        csv.write_record(["point"].into_iter().chain(names).chain(shard.map(|_| "shard")))?;
+        let loops = self.loop_names();
+        let of_loops = loops.iter().flat_map(|name| {
+            LOOP_FIGURES.map(|figure| format!("{}.{figure}", escape_formula(name)))
+        });
+        let names = ["point"].into_iter().chain(names).map(str::to_owned).chain(of_loops);
+        csv.write_record(names.chain(shard.map(|_| "shard".to_owned())))?;
         for row in &self.rows {
             let figures = FIGURES
                 .iter()
                 .zip(&row.figures)
                 .filter(|(column, _)| is_kept(column))
                 .map(|(_, cell)| cell);
+            let of_loops = loops.iter().flat_map(|name| {
+                row.loops
+                    .iter()
+                    .find(|own| own.name == name)
+                    .map(|own| own.cells.clone())
+                    .unwrap_or_default()
+            });
             let cells = row.values.iter().chain(figures).map(|cell| {
                 if cell.parse::<f64>().is_ok() {
                     cell.to_string()
@@ -103,6 +148,7 @@ impl SweepResults {
                 [row.point.to_string()]
                     .into_iter()
                     .chain(cells)
+                    .chain(of_loops.map(String::from))
                     .chain(shard.map(|shard| shard.to_string())),
             )?;
         }

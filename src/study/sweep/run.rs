@@ -5,12 +5,17 @@ use rayon::prelude::*;
 use compact_str::{CompactString, ToCompactString};
 
 use super::Sweep;
-use super::axis::Changes;
-use super::results::Row;
+use super::axis::{Changes, FILES};
+use super::results::{LoopCells, Row};
 use crate::analysis::figures::Figures;
+use crate::analysis::report::Ns;
+use crate::analysis::response::TimedLoop;
 use crate::input::Error;
 use crate::scenario::Scenario;
 use crate::trace::Trace;
+
+/// So many loops of a run, in file order, have columns.
+const LOOP_LIMIT: usize = 200;
 
 impl Sweep {
     /// The position on each axis of a variant.
@@ -44,31 +49,52 @@ impl Sweep {
             let positions = self.axes.iter().zip(self.positions(points[0] / seeds));
             let values: Box<[_]> =
                 positions.map(|(axis, position)| (&axis.values[position]).into()).collect();
-            let origin = self.origin(variant.as_ref().unwrap_or(&self.scenario), &fingerprint);
+            let origin = self.origin(
+                variant.as_ref().unwrap_or(&self.scenario),
+                self.files.first().and(values.first()),
+                &fingerprint,
+            );
             points.par_iter().with_max_len(1).map(move |&point| {
                 let seed = self.seeds[point % seeds];
                 let trace = variant
                     .as_ref()
                     .map_err(Clone::clone)
-                    .and_then(|variant| variant.with_seed(seed).run());
+                    .and_then(|variant| watched(variant.with_seed(seed)).run());
+                let timed = trace.as_ref().map(Trace::timed_loops).unwrap_or_default();
                 let figures = [seed.to_compact_string()]
                     .into_iter()
-                    .chain(figures(trace))
+                    .chain(figures(trace, &timed))
                     .chain(origin.clone());
-                Row { point, values: values.clone(), figures: figures.collect() }
+                Row {
+                    point,
+                    values: values.clone(),
+                    figures: figures.collect(),
+                    loops: loop_cells(&timed),
+                }
             })
         })
     }
 
     /// The cells from `device` to `inputs_hash`.
-    fn origin(&self, variant: &Scenario, fingerprint: &str) -> [CompactString; 7] {
+    fn origin(
+        &self,
+        variant: &Scenario,
+        file: Option<&CompactString>,
+        fingerprint: &str,
+    ) -> [CompactString; 7] {
         let pairs = |pairs: &[(String, String)]| {
             pairs.iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(" ")
         };
         [
             variant.device().origin(),
             &pairs(&variant.device().overrides),
-            &pairs(&variant.program.params),
+            &pairs(
+                &[
+                    Vec::from_iter(file.map(|file| (FILES.to_owned(), file.to_string()))),
+                    variant.program.params.clone(),
+                ]
+                .concat(),
+            ),
             &variant.program.what_ifs.join(" "),
             env!("CARGO_PKG_VERSION"),
             &self.point_count().to_string(),
@@ -78,8 +104,37 @@ impl Sweep {
     }
 }
 
+/// A loop with a name has columns, even if nothing times it.
+fn watched(scenario: Scenario) -> Scenario {
+    if scenario.program.loops_to_watch().next().is_none() {
+        return scenario;
+    }
+    let mut program = scenario.program.copy_to_rewrite();
+    program.watch_named_loops();
+    scenario.with_program(program)
+}
+
+fn loop_cells(loops: &[TimedLoop]) -> Box<[LoopCells]> {
+    let cells = loops.iter().take(LOOP_LIMIT).map(|timed| {
+        let responses = timed.responses();
+        let [p50, p90, p99, max] =
+            [0.5, 0.9, 0.99, 1.0].map(|fraction| responses.percentile(fraction));
+        let [mean, p50, p90, p99, max] = [responses.mean(), p50, p90, p99, max]
+            .map(|time| time.map(|time| Ns(time).to_compact_string()).unwrap_or_default());
+        let [passes, misses] =
+            [timed.passes.len(), timed.deadline_misses()].map(|number| number.to_compact_string());
+        LoopCells {
+            name: timed.name.as_str().into(),
+            cells: [passes, misses, mean, p50, p90, p99, max],
+        }
+    });
+    let mut cells: Box<[_]> = cells.collect();
+    cells.sort_by(|a, b| a.name.cmp(&b.name));
+    cells
+}
+
 /// The cells from `status` to `message`.
-fn figures(trace: Result<Trace, Error>) -> [CompactString; 8] {
+fn figures(trace: Result<Trace, Error>, loops: &[TimedLoop]) -> [CompactString; 8] {
     let trace = match trace {
         Ok(trace) => trace,
         Err(error) => {
@@ -88,7 +143,7 @@ fn figures(trace: Result<Trace, Error>) -> [CompactString; 8] {
         }
     };
     let Figures { status, makespan_ns, device_span_ns, deadline_misses, max_response_ns } =
-        (&trace).into();
+        Figures::new(&trace, trace.device_span(), loops);
     [
         status.to_compact_string(),
         trace.records.len().to_compact_string(),

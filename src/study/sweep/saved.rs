@@ -1,9 +1,11 @@
 //! A sweep's table or shard, read back as it was written or as a spreadsheet saved it.
 
+use std::collections::BTreeMap;
+
 use compact_str::{CompactString, ToCompactString};
 
 use super::Shard;
-use super::results::{FIGURES, Row, is_reserved};
+use super::results::{FIGURES, LOOP_FIGURES, LoopCells, Row, is_reserved};
 use crate::analysis::report::Ns;
 use crate::input::table::{CsvRow, Table};
 use crate::input::{Error, Source};
@@ -24,8 +26,16 @@ impl SavedTable {
         let [point, shard_column, device, seed] =
             ["point", "shard", "device", "seed"].map(|name| table.column(name));
         let columns = FIGURES.map(|name| table.column(name));
+        let of_loop = |column| {
+            let name = table.heading(column).strip_suffix(".passes")?;
+            let columns = LOOP_FIGURES.map(|figure| table.column(&format!("{name}.{figure}")));
+            columns.iter().all(Option::is_some).then_some((name, columns))
+        };
+        let loops: BTreeMap<_, _> = (0..table.width()).filter_map(of_loop).collect();
         let is_candidate = |&column: &usize| {
-            let is_known = columns.contains(&Some(column)) || is_reserved(table.heading(column));
+            let is_known = loops.values().any(|own| own.contains(&Some(column)))
+                || columns.contains(&Some(column))
+                || is_reserved(table.heading(column));
             Some(column) == device || !is_known && Some(column) != point
         };
         let candidates: Vec<usize> = (0..table.width()).filter(is_candidate).collect();
@@ -35,7 +45,11 @@ impl SavedTable {
             let is_error = cells.text(table.column("status")) == "error";
             let figures =
                 FIGURES.iter().zip(columns).map(|(name, at)| figure(&cells, name, at, is_error));
+            let has_run = loops.iter().filter(|(_, columns)| !cells.text(columns[0]).is_empty());
             rows.push(Row {
+                loops: has_run
+                    .map(|(name, columns)| loop_cells(&cells, name, columns))
+                    .collect::<Result<_, _>>()?,
                 point: whole(&cells, "point", point)? as usize,
                 figures: figures.collect::<Result<_, _>>()?,
                 values: candidates.iter().map(|&at| cells.number(Some(at)).into()).collect(),
@@ -65,6 +79,26 @@ fn whole(cells: &CsvRow<'_>, name: &str, column: Option<usize>) -> Result<u64, E
     let digits =
         text.split_once('.').filter(|(_, rest)| *rest == "0").map_or(&*text, |(digits, _)| digits);
     digits.parse().map_err(|_| damaged(cells, name, column))
+}
+
+fn loop_cells(
+    cells: &CsvRow<'_>,
+    name: &str,
+    columns: &[Option<usize>; 7],
+) -> Result<LoopCells, Error> {
+    let mut own = LoopCells { name: name.into(), cells: Default::default() };
+    for ((cell, kind), &column) in own.cells.iter_mut().zip(LOOP_FIGURES).zip(columns) {
+        let heading = format!("{name}.{kind}");
+        cells.refuse_rounded(column)?;
+        *cell = match kind.ends_with("_ns").then(|| cells.time(column)) {
+            Some(time) => time
+                .map_err(|_| damaged(cells, &heading, column))?
+                .map(|time| Ns::from(time).to_compact_string())
+                .unwrap_or_default(),
+            None => whole(cells, &heading, column)?.to_compact_string(),
+        };
+    }
+    Ok(own)
 }
 
 /// The cell as the sweep wrote it. A point that could not run has no figures.
