@@ -1,6 +1,6 @@
 //! The checker can fail: each invariant catches a trace that has been tampered with.
 
-use cmdsim_models::CommandId;
+use cmdsim_models::{CommandId, Interruption};
 use cmdsim_sim::{Duration, Time};
 
 use super::{Invariant, verify};
@@ -174,5 +174,44 @@ fn a_trace_of_another_scenario() {
     let other: Scenario = r#"Scenario(host: [Kernel(time: "9us")])"#.parse().unwrap();
     caught(Invariant::Stages, r#"host: [Kernel(time: "1us")]"#, |trace| {
         *trace = other.with_details().run().unwrap()
+    });
+}
+
+const TWO_CONTEXTS: &str = r#"contexts: [(name: "c", count: 2)], queues: [(name: "q", count: 2, context: "c{i}")],
+    host: [Repeat(times: 2, steps: [Kernel(queue: "q{i}", time: "5ms", share: 0.5)])]"#;
+
+#[test]
+fn turns() {
+    caught(Invariant::Turns, TWO_CONTEXTS, |trace| trace.sharing.runs[1].start = us(3_000));
+    // The first context keeps the GPU to its end, while the other starves.
+    caught(Invariant::Turns, TWO_CONTEXTS, |trace| {
+        let turns = trace.sharing.turns.get_mut(&None).unwrap();
+        turns.drain(1..5);
+        (turns[1].start, turns[1].end) = (us(5_000), us(5_000));
+        trace.sharing.runs.clear();
+        shift(trace, 0, 0, 5_000);
+        shift(trace, 1, 5_000, 10_000);
+    });
+}
+
+#[test]
+fn partitions() {
+    let fields = r#"partitions: [(name: "p", units: 2)], queues: [(name: "q", partition: "p")], host: [Kernel(groups: 1, group_size: 1, group_time: "1us")]"#;
+    caught(Invariant::Capacity, fields, |trace| trace.placed.as_mut().unwrap()[0].first.0 = 2);
+    caught(Invariant::NoIdling, fields, |trace| shift(trace, 0, 1, 2));
+}
+
+#[test]
+fn preemption() {
+    let fields = r#"queues: [(name: "q", order: OutOfOrder, preemption: Instant)],
+        host: [Kernel(time: "4us"), Work(time: "1us"), Kernel(time: "1us", priority: 1), Kernel(time: "1us")]"#;
+    // It does a microsecond of its work twice.
+    caught(Invariant::Preemption, fields, |trace| {
+        trace.sharing.runs[1].end = us(6);
+        shift(trace, 0, 0, 6);
+    });
+    caught(Invariant::Preemption, fields, |trace| {
+        trace.sharing.runs[0].interruption =
+            Some(Interruption::Preempted { by: Some(CommandId(2)), lost: None });
     });
 }

@@ -62,7 +62,8 @@ impl Checker<'_> {
                     duration == alone
                 }
                 // The others may wait for room, be slowed or restart, so each of their waves is checked by itself.
-                _ => duration >= alone,
+                // A context switch cuts a turnaround short.
+                _ => duration >= alone || command.was_stopped() && !spec.units.turnaround.is_zero(),
             };
             self.expect_of(command, is_right, Invariant::Stages, "did not run for its time");
         }

@@ -21,10 +21,13 @@ const EXAMPLES: &[(&str, Option<u64>)] = &[
     ("overlap", Some(4_000)),
     ("pageable", Some(3_500)),
     ("parboil", Some(1_410)),
+    ("partitions", Some(3_000)),
+    ("preemption", Some(5_000)),
     ("priorities", Some(4_500)),
     ("real-time", Some(54_000)),
     ("task-graph", Some(12_000)),
     ("threads", Some(10_000)),
+    ("time-slices", None),
     ("work-groups", Some(3_000_000)),
 ];
 

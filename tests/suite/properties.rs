@@ -44,6 +44,29 @@ fn both_hold_for_a_run_that_is_cut_off() {
 }
 
 #[test]
+fn both_hold_beside_a_background_loop() {
+    let beside = |scenario: &Scenario| {
+        let pace = if scenario.text().len().is_multiple_of(2) { "every: \"5us\"," } else { "" };
+        let steps = r#"Kernel(queue: "q0", time: "2us", share: 0.5), Work(time: "1us"), Finish(queue: "q0")"#;
+        let thread = format!(
+            r#"threads: [(name: "b", steps: [Repeat(background: true, {pace} steps: [{steps}]), Work(time: "1us")]),"#
+        );
+        let text = match scenario.text() {
+            text if text.contains("threads: [") => text.replace("threads: [", &thread),
+            text => text.replace("host: [", &format!("{thread}], host: [")),
+        };
+        // The other threads may be stuck.
+        passes_both(
+            &text
+                .parse::<Scenario>()?
+                .with_device(scenario.device().clone())
+                .with_time_limit(Duration::from_us(150)),
+        )
+    };
+    for_all(50_000..53_000, Coverage::Everything, beside).unwrap();
+}
+
+#[test]
 fn both_hold_after_what_ifs() {
     let what_ifs = [
         WhatIf::scale("[13579]$", 0.3).unwrap(),
@@ -94,7 +117,7 @@ fn the_generator_reaches_every_step_policy_and_outcome() {
     let cases: Vec<_> = (0..1_000).map(|seed| Case::generate(seed, Coverage::Everything)).collect();
     let text: String = cases.iter().map(Case::to_string).collect();
     let steps = "Kernel Task Write Read Copy Fill Map Unmap Marker Barrier Work UserEvent Signal Flush Finish Wait Poll Callback Timer Repeat Graph GraphLaunch HostFunction";
-    let rest = "OnDemand Window( =fifo =edf =critical-path =shortest =random =round-robin =first-fit deadline: hang: legacy: timeout: {i #{ load: pageable: link.staging= units.splits= contention.compute=";
+    let rest = "OnDemand Window( =fifo =edf =critical-path =shortest =random =round-robin =first-fit deadline: hang: legacy: timeout: {i #{ load: pageable: link.staging= units.splits= contention.compute= context: partition: memory: until: jitter: count: preemption=instant preemption=restart timeslice= lognormal(";
     for part in
         steps.split(' ').map(|step| format!(" {step}(")).chain(rest.split(' ').map(String::from))
     {

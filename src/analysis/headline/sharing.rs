@@ -33,7 +33,7 @@ pub(super) fn sharing_cause(trace: &Trace, path: &[Segment<'_>], noun: &str) -> 
         ));
     }
     if trace.plan.has_turns() && slices + switching >= NOTABLE.max(preempted) {
-        let advice = if switching > slices / 4.0 {
+        let advice = if switching > slices / 2.0 {
             "Longer slices, or fewer hand-overs between contexts, would spare switches"
         } else {
             "Give its context a higher priority or a longer slice"

@@ -54,7 +54,7 @@ pub(super) fn is_plain(program: &Program) -> bool {
     program
         .commands()
         .all(|(_, command)| Affects::feature_of(program.attributes_of(command)).is_none())
-        && program.contexts.len() < 2
+        && program.contexts.is_empty()
         && program.partitions.is_empty()
 }
 
@@ -115,13 +115,18 @@ const FIELDS: &[(&str, Affects, Range)] = &[
     ("context_switch", Affects::Contexts, Range::Time(1e5)),
     ("timeslice", Affects::Contexts, Range::Time(2e6)),
     ("context_state", Affects::Contexts, Range::Time(3e4)),
-    ("context_lookahead", Affects::Contexts, Range::Choice(&["false", "true"])),
+    ("context_lookahead", Affects::Contexts, Range::LateChoice(&["false", "true"])),
 ];
 
-/// A lone copy shows its setup only in sums with these latencies. Moving them together by these
-/// amounts keeps the sums, which no move of one field does.
-const TRADE: [(&str, f64); 3] =
-    [("link.setup", 1.0), ("latency.transfer", -1.0), ("latency.handover", -0.5)];
+/// Fields with the amounts that move them together and keep their sums, which no move of one field does.
+type Trade = &'static [(&'static str, f64)];
+
+/// A lone copy shows its setup only in sums with its latencies, and most switches come with a slice and some state.
+const TRADES: [(Affects, Trade); 3] = [
+    (Affects::Link, &[("link.setup", 1.0), ("latency.transfer", -1.0), ("latency.handover", -0.5)]),
+    (Affects::Contexts, &[("context_switch", 1.0), ("context_state", -0.6)]),
+    (Affects::Contexts, &[("context_switch", 1.0), ("timeslice", -1.0)]),
+];
 const MOST_MOVES: usize = 8;
 
 /// The factors that a number is tried larger and smaller by, round after round.
@@ -255,27 +260,34 @@ impl<'m> Search<'m> {
             }
             known = Some((affects, best));
         }
-        let mut best = self.loss(&self.device, Affects::Link);
-        for factor in [step, 1.0 / step] {
-            for _ in 0..MOST_MOVES {
-                let Some(loss) = self.trade(factor, best) else { break };
-                best = loss;
+        for trade in TRADES {
+            let mut best = self.loss(&self.device, trade.0);
+            for factor in [step, 1.0 / step] {
+                for _ in 0..MOST_MOVES {
+                    let Some(loss) = self.trade(trade, factor, best) else { break };
+                    best = loss;
+                }
             }
         }
     }
 
-    /// Moves the fields of [`TRADE`], if that gives a loss under `best`.
-    fn trade(&mut self, factor: f64, best: f64) -> Option<f64> {
+    /// Moves the fields of a trade, if that gives a loss under `best`.
+    fn trade(&mut self, (affects, trade): (Affects, Trade), factor: f64, best: f64) -> Option<f64> {
         let (mut device, mut fields) = (self.device.clone(), self.fields.clone());
         // In proportion to the sum, so that a setup that has shrunk to nothing can grow back.
-        let sum = device.spec.link.setup + device.spec.latency.transfer;
+        let spec = &device.spec;
+        let sum = if affects == Affects::Link {
+            spec.link.setup + spec.latency.transfer
+        } else {
+            spec.context_switch
+        };
         let shift = sum.as_ns() as f64 * (factor - 1.0) / 2.0;
-        for (key, weight) in TRADE {
+        for &(key, weight) in trade {
             let (.., range, value) = fields.iter_mut().find(|field| field.0 == key)?;
             *value = Some(*value + shift * weight).filter(|moved| *moved > 0.0)?;
             device.set(key, range.text(*value)).ok()?;
         }
-        let loss = Some(self.loss(&device, Affects::Link)).filter(|loss| *loss < best)?;
+        let loss = Some(self.loss(&device, affects)).filter(|loss| *loss < best)?;
         (self.device, self.fields) = (device, fields);
         Some(loss)
     }

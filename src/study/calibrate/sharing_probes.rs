@@ -19,7 +19,8 @@ fn in_contexts(name: &str, count: u32, steps: &str) -> Result<Scenario, Error> {
 pub(super) fn probes(units: &Units) -> Result<Vec<Scenario>, Error> {
     let full = units.count * units.threads / 512;
     // Short kernels show the bare switch, and long ones the slice and what their state adds.
-    let mut all = vec![("switch".to_owned(), 4, repeat(4, &kernel("{i}", 1, 32, 300, "")))];
+    let in_turn = |us| repeat(8, &format!("{}, Finish()", kernel("{i % 2}", 1, 32, us, "")));
+    let mut all = Vec::from([50, 200, 800].map(|us| (format!("switch-{us}"), 2, in_turn(us))));
     for (size, groups) in [("small", 1), ("half", full / 2), ("full", full)] {
         for (count, us) in [(2, 2_500), (2, 7_300), (3, 4_900)] {
             all.push((
