@@ -61,14 +61,26 @@ fn graphs_pageable_copies_host_functions_and_the_legacy_queue_are_predicted_on_t
 }
 
 #[test]
+fn time_slices_and_partitions_are_predicted_without_having_been_fitted() {
+    let report = json(&Folder::new().ok("compare @tests/data/h100-sharing --json"));
+    for (family, limits) in
+        [("slices", [1.5, 2.0]), ("tenants", [1.5, 2.0]), ("partitions", [1.0, 1.0])]
+    {
+        let errors = ["makespan", "end"]
+            .map(|of| report["families"][family][format!("mean_{of}_error_pct")].as_f64().unwrap());
+        assert!(errors[0] <= limits[0] && errors[1] <= limits[1], "{family}: {errors:?}");
+    }
+}
+
+#[test]
 fn the_h100_preset_is_what_calibrate_makes_of_the_measurements() {
     let folder = Folder::new();
-    let folders = ["", "-cuda", "-kernels/sharing", "-kernels/varied"]
+    let folders = ["", "-cuda", "-contexts", "-kernels/sharing", "-kernels/varied"]
         .map(|name| format!("--from @tests/data/h100{name}"))
         .join(" ");
     assert_has(
         &folder.ok(&format!("calibrate {folders} -o h100.ron")),
-        &["68 scenarios that it was not fitted to"],
+        &["73 scenarios that it was not fitted to"],
     );
     assert!(
         folder.ok("devices h100").ends_with(&folder.read("h100.ron")),
