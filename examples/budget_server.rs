@@ -160,7 +160,7 @@ mod tests {
     fn served_kernels_never_have_more_than_the_budget_and_all_finish() {
         let keeps_to_it = |scenario: &Scenario| {
             // A kernel that takes no room is no business of a policy's.
-            let scenario: Scenario = scenario.text().replace("share: 0)", "share: 1)").parse()?;
+            let scenario: Scenario = scenario.text().replace("share: 0.0", "share: 1.0").parse()?;
             let trace = with_server(&scenario, for_the_first_queue())?.run()?;
             let served = trace
                 .commands()

@@ -116,7 +116,7 @@ mod tests {
     fn kernels_run_only_in_their_own_slots_and_all_finish() {
         let keeps_to_them = |scenario: &Scenario| {
             // A kernel that takes no room is no business of a policy's.
-            let scenario: Scenario = scenario.text().replace("share: 0)", "share: 1)").parse()?;
+            let scenario: Scenario = scenario.text().replace("share: 0.0", "share: 1.0").parse()?;
             let trace = with_slots(&scenario, 3, Duration::from_us(2))?.run()?;
             for kernel in trace.commands().filter(|own| own.kind() == CommandKind::Kernel) {
                 for span in kernel.running_intervals() {

@@ -48,7 +48,9 @@ fn a_run_is_decided_by_its_choices_whatever_the_seed() {
         assert_eq!(times(&first), times(&scenario.run()?));
         // The trial run for longest paths still draws from the seed.
         if scenario.device().get("policy").as_deref() != Some("critical-path") {
-            let (second, again) = replay(&scenario.with_seed(u64::MAX), &made);
+            let mut reseeded = scenario.clone();
+            reseeded.settings.seed = u64::MAX;
+            let (second, again) = replay(&reseeded, &made);
             assert_eq!((times(&second), again), (times(&first), made));
         }
         Ok(())

@@ -19,7 +19,7 @@ pub(super) const SIZE_LIMIT: u64 = 16 << 30;
 
 /// Why the walk ended early.
 #[derive(Debug)]
-pub(super) enum Interruption {
+pub(super) enum WalkError {
     Truncated,
     Unreadable(io::Error),
     /// Another list of events follows the first.
@@ -99,12 +99,12 @@ impl<R: Read> EventReader<R> {
         self.total - self.rest().len() as u64
     }
 
-    fn refill(&mut self) -> Result<(), Interruption> {
+    fn refill(&mut self) -> Result<(), WalkError> {
         self.buffer.copy_within(self.position..self.filled, 0);
         self.filled -= std::mem::take(&mut self.position);
         let before = self.filled;
         if before > VALUE_LIMIT || self.total > SIZE_LIMIT {
-            return Err(Interruption::TooLarge);
+            return Err(WalkError::TooLarge);
         }
         let wanted = (before + CHUNK.max(before)).min(VALUE_LIMIT + 1);
         self.buffer.resize(wanted.max(self.buffer.len()), 0);
@@ -118,15 +118,15 @@ impl<R: Read> EventReader<R> {
                     self.is_truncated = true;
                     break;
                 }
-                Err(error) => return Err(Interruption::Unreadable(error)),
+                Err(error) => return Err(WalkError::Unreadable(error)),
             }
         }
         self.total += (self.filled - before) as u64;
-        if self.filled > before { Ok(()) } else { Err(Interruption::Truncated) }
+        if self.filled > before { Ok(()) } else { Err(WalkError::Truncated) }
     }
 
     /// The next byte that is not white space or a separator.
-    fn peek(&mut self) -> Result<u8, Interruption> {
+    fn peek(&mut self) -> Result<u8, WalkError> {
         loop {
             match self.rest().iter().position(|&byte| !is_separator(byte)) {
                 Some(offset) => {
@@ -139,7 +139,7 @@ impl<R: Read> EventReader<R> {
         }
     }
 
-    fn value<T: for<'t> Deserialize<'t>>(&mut self) -> Result<Option<T>, Interruption> {
+    fn value<T: for<'t> Deserialize<'t>>(&mut self) -> Result<Option<T>, WalkError> {
         self.peek()?;
         loop {
             match first::<T>(unfinished(self.rest())) {
@@ -155,9 +155,9 @@ impl<R: Read> EventReader<R> {
     }
 
     /// Reads to the very end, where a packed file has its checksum. Damage explains any other fault.
-    pub fn walk(mut self, events: &mut impl EventSink) -> Result<(), Interruption> {
+    pub fn walk(mut self, events: &mut impl EventSink) -> Result<(), WalkError> {
         let walked = self.trace(events);
-        if matches!(walked, Err(Interruption::TooLarge | Interruption::Unreadable(_))) {
+        if matches!(walked, Err(WalkError::TooLarge | WalkError::Unreadable(_))) {
             return walked;
         }
         let mut has_more_events = false;
@@ -165,14 +165,14 @@ impl<R: Read> EventReader<R> {
             has_more_events = true;
         }
         match walked {
-            Ok(()) if has_more_events => Err(Interruption::SeveralTraces),
-            Ok(()) if self.is_truncated => Err(Interruption::Truncated),
+            Ok(()) if has_more_events => Err(WalkError::SeveralTraces),
+            Ok(()) if self.is_truncated => Err(WalkError::Truncated),
             walked => walked,
         }
     }
 
     /// Moves past the next key of a list of events, or else to the end of the file, and says which.
-    fn find_events(&mut self) -> Result<bool, Interruption> {
+    fn find_events(&mut self) -> Result<bool, WalkError> {
         const KEY: &[u8] = b"\"traceEvents\"";
         loop {
             if let Some(offset) = self.rest().windows(KEY.len()).position(|window| window == KEY) {
@@ -181,46 +181,46 @@ impl<R: Read> EventReader<R> {
             }
             self.position += self.rest().len().saturating_sub(KEY.len());
             match self.refill() {
-                Err(Interruption::Truncated) => return Ok(false),
+                Err(WalkError::Truncated) => return Ok(false),
                 result => result?,
             }
         }
     }
 
     /// Reads the trace's own fields, up to its events or to anything that is no field.
-    fn fields(&mut self, events: &mut impl EventSink) -> Result<(), Interruption> {
+    fn fields(&mut self, events: &mut impl EventSink) -> Result<(), WalkError> {
         loop {
-            let key = self.value::<String>()?.ok_or(Interruption::NoEvents)?;
+            let key = self.value::<String>()?.ok_or(WalkError::NoEvents)?;
             if key == "traceEvents" {
                 return Ok(());
             }
             match self.value::<Box<RawValue>>()? {
                 Some(value) => events.field(&key, &value),
-                None => _ = self.value::<IgnoredAny>()?.ok_or(Interruption::NoEvents)?,
+                None => _ = self.value::<IgnoredAny>()?.ok_or(WalkError::NoEvents)?,
             }
         }
     }
 
-    fn trace(&mut self, events: &mut impl EventSink) -> Result<(), Interruption> {
+    fn trace(&mut self, events: &mut impl EventSink) -> Result<(), WalkError> {
         if self.peek()? == b'{' {
             self.position += 1;
             match self.fields(events) {
                 // A field before the events may hold a path or a name that was not escaped.
-                Err(Interruption::NoEvents) if self.find_events()? => {}
+                Err(WalkError::NoEvents) if self.find_events()? => {}
                 result => result?,
             }
         }
         self.events(events)?;
         match self.fields(events) {
-            Ok(()) => Err(Interruption::SeveralTraces),
-            Err(Interruption::NoEvents | Interruption::Truncated) => Ok(()),
+            Ok(()) => Err(WalkError::SeveralTraces),
+            Err(WalkError::NoEvents | WalkError::Truncated) => Ok(()),
             fault => fault,
         }
     }
 
-    fn events(&mut self, events: &mut impl EventSink) -> Result<(), Interruption> {
+    fn events(&mut self, events: &mut impl EventSink) -> Result<(), WalkError> {
         if self.peek()? != b'[' {
-            return Err(Interruption::NoEvents);
+            return Err(WalkError::NoEvents);
         }
         self.position += 1;
         while self.peek()? != b']' {
@@ -240,7 +240,7 @@ impl<R: Read> EventReader<R> {
     }
 
     /// Gets past an event that is not valid, reading it all the same if only its text is at fault.
-    fn recover(&mut self, events: &mut impl EventSink) -> Result<(), Interruption> {
+    fn recover(&mut self, events: &mut impl EventSink) -> Result<(), WalkError> {
         let length = loop {
             let valid = first::<IgnoredAny>(unfinished(self.rest())).ok().map(|(_, length)| length);
             if let Some(length) = valid.or_else(|| event_length(self.rest())) {

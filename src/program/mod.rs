@@ -291,6 +291,10 @@ impl Program {
         self.threads.get(thread).is_some_and(|thread| thread.is_background)
     }
 
+    pub fn has_background(&self) -> bool {
+        self.threads.iter().any(|thread| thread.is_background)
+    }
+
     /// A background loop that no other thread is there to end.
     pub fn endless_loop(&self) -> Option<StepId> {
         let is_background = |step: &StepId| matches!(&self.steps[step.index()], Step::Repeat(own) if own.is_background);

@@ -273,7 +273,7 @@ impl Simulator<'_> {
                     spec,
                     (position, &grid),
                     groups_left,
-                    at < self.now,
+                    at < self.now && self.gpu.freed_at == self.now,
                     &closed,
                 );
                 (placed.clone(), placed.len())
@@ -340,18 +340,24 @@ impl Simulator<'_> {
             return;
         }
         self.gpu.waves.remove(position);
-        let own = &self.gpu.kernels[kernel];
-        if matches!(own.kernel.demand, Demand::Share(_)) || self.spec.units.turnaround.is_zero() {
-            self.gpu.units.free(holding);
+        let Arrival { kernel: Kernel { demand, .. }, seat, groups_left, .. } =
+            self.gpu.kernels[kernel];
+        if matches!(demand, Demand::Share(_)) || self.spec.units.turnaround.is_zero() {
+            self.free_room(holding, self.needs_room(kernel));
         } else {
             self.gpu.units.disown(holding);
-            self.calendar.push((
-                self.now + self.spec.units.turnaround,
-                Scheduled::FreeRoom(holding, own.seat),
-            ));
+            self.calendar
+                .push((self.now + self.spec.units.turnaround, Scheduled::FreeRoom(holding, seat)));
         }
-        if own.groups_left == 0 && self.holdings_of(kernel).is_empty() {
+        if groups_left == 0 && self.holdings_of(kernel).is_empty() {
             self.end_kernel(kernel);
+        }
+    }
+
+    pub(super) fn free_room(&mut self, holding: usize, is_any: bool) {
+        self.gpu.units.free(holding);
+        if is_any {
+            self.gpu.freed_at = self.now;
         }
     }
 

@@ -118,7 +118,7 @@ pub(crate) fn simulate(
     if spec.policy == PolicyName::CriticalPath {
         let by_priority = Spec { policy: PolicyName::Priority, ..spec.clone() };
         let mut trial = Simulator::new(program, &by_priority, flush, seed);
-        trial.run(if program.endless_loop().is_some() { until } else { Time::MAX })?;
+        trial.run(if program.has_background() { until } else { Time::MAX })?;
         simulator.longest_paths = trial.longest_paths();
     }
     simulator.run(until)?;
@@ -198,7 +198,7 @@ impl<'a> Simulator<'a> {
                 Scheduled::WaveEnd(holding) => self.end_wave(holding),
                 Scheduled::TimedEnd => self.end_timed_groups(),
                 Scheduled::TransferEnd(command) => self.end_transfer(command),
-                Scheduled::FreeRoom(holding, _) => self.gpu.units.free(holding),
+                Scheduled::FreeRoom(holding, _) => self.free_room(holding, true),
                 Scheduled::Review => {}
             }
         }

@@ -265,10 +265,16 @@ impl Simulator<'_> {
             .for_each(|group| group.work = None);
         for group in own.groups.extract_if(.., |group| is_done(group)) {
             gpu.units.free_group(group.holding, group.unit);
+            if matches!(gpu.kernels[arrival].kernel.demand, Demand::Groups(_)) {
+                gpu.freed_at = self.now;
+            }
         }
         if own.groups.is_empty() && gpu.kernels[arrival].groups_left == 0 {
             gpu.timed.remove(position);
             gpu.units.discard(arrival);
+            if gpu.kernels[arrival].kernel.demand != Demand::Share(cmdsim_models::Share::NONE) {
+                gpu.freed_at = self.now;
+            }
             self.end_kernel(arrival);
         }
         if self.next_timed_end() == Some(self.now) {

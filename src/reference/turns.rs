@@ -216,7 +216,7 @@ impl Simulator<'_> {
                 if let Scheduled::FreeRoom(holding, seat) = event
                     && seat.instance == next.instance
                 {
-                    self.gpu.units.free(holding);
+                    self.free_room(holding, true);
                     self.unschedule(event);
                 }
             }

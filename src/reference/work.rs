@@ -24,6 +24,8 @@ pub(super) struct NaiveGpu {
     assigned: Vec<QueueId>,
     /// Every kernel that has reached the dispatcher.
     pub kernels: Vec<Arrival>,
+    /// When groups that had ended last gave up their room.
+    pub freed_at: Time,
     /// Those that have their room whenever their context has the GPU, in order of start.
     pub residents: Vec<usize>,
     pub waves: Vec<NaiveWave>,
@@ -51,6 +53,7 @@ impl NaiveGpu {
             channels: vec![Vec::new(); spec.channels.unwrap_or(0) as usize * contexts],
             assigned: Vec::new(),
             kernels: Vec::new(),
+            freed_at: Time::MAX,
             timed: Vec::new(),
             residents: Vec::new(),
             waves: Vec::new(),

@@ -178,7 +178,7 @@ impl<'t> Command<'t> {
     }
 
     pub(crate) fn was_stopped(&self) -> bool {
-        self.run_spans().iter().any(|span| span.interruption.is_some())
+        self.run_spans().iter().any(|span| span.interruption.is_some()) || !self.pauses().is_empty()
     }
 
     /// When a kernel or transfer really kept the GPU busy.
@@ -196,7 +196,7 @@ impl<'t> Command<'t> {
 
     /// The times between its start and its end in which none of its kernels ran, since they had been stopped.
     pub(crate) fn pauses(&self) -> Vec<Pause> {
-        let (spans, mut pauses) = (self.run_spans(), Vec::new());
+        let (spans, mut pauses) = (self.run_spans(), Vec::<Pause>::new());
         let (mut reach, mut stopped) = ((Time::ZERO, None), [false; TASK_KERNEL_LIMIT]);
         let starts = spans
             .iter()
@@ -214,6 +214,14 @@ impl<'t> Command<'t> {
                 && stopped.contains(&true)
             {
                 pauses.push(Pause { start, end: next, why });
+            } else if reach.0 < next {
+                // The slice has ended between two kernels of a task.
+                for away in self.turns_of_others(reach.0, next) {
+                    let start = pauses
+                        .pop_if(|last| last.end == away.start)
+                        .map_or(away.start, |last| last.start);
+                    pauses.push(Pause { start, end: away.end, why: Interruption::ContextSwitch });
+                }
             }
         }
         pauses

@@ -181,8 +181,8 @@ fn the_critical_path_is_contiguous_and_its_parts_add_up_to_the_makespan() {
             .as_array()
             .unwrap()
             .iter()
-            .map(|part| part["duration_ns"].as_u64().unwrap());
-        assert_eq!(parts.sum::<u64>(), trace.makespan().as_ns());
+            .map(|part| (part["duration_ns"].as_f64().unwrap() * 1e3).round() as u64);
+        assert_eq!(parts.sum::<u64>(), trace.makespan().as_ps());
         Ok(())
     };
     for_all(0..20_000, Coverage::Everything, adds_up).unwrap();

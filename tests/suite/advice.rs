@@ -84,7 +84,7 @@ fn timed_loops_are_judged_by_misses_and_response() {
     assert_has(&folder.ok("run s.ron --scale k=0.5"), &["498 ms 8 ms 50", "494 ms 1.01× 4 ms 0"]);
     assert_has(
         &folder.ok("sweep s.ron --vary t=8ms,3ms -o s.svg"),
-        &["Best: t=3ms, with a worst response of 3 ms"],
+        &["Best: t=3ms, with 3 ms as the worst response of main"],
     );
     assert_has(&folder.read("s.svg"), &["Worst response (ms)", "misses a deadline"]);
 }

@@ -95,7 +95,7 @@ fn the_tables_are_the_same_from_a_trace_and_from_its_import() {
         assert!(
             folder
                 .read("commands.csv")
-                .ends_with(",ProfilerStep#3,Linear_3,aten::addmm,train.py:88,31,true\n")
+                .contains(",ProfilerStep#3,Linear_3,aten::addmm,train.py:88,31,true,")
         );
     }
     assert_has(&folder.refused("explain t.json -o by.csv"), &["--by operator"]);

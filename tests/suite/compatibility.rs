@@ -26,6 +26,20 @@ fn assert_same_columns(new: &str, old: &str, except: &[&str]) {
     }
 }
 
+/// Later releases may add keys, at any depth.
+fn assert_keeps(new: &serde_json::Value, old: &serde_json::Value, path: &str) {
+    match (old.as_object(), old.as_array()) {
+        (Some(fields), _) => fields.iter().for_each(|(key, old)| {
+            assert_keeps(new.get(key).expect(key), old, &format!("{path}.{key}"))
+        }),
+        (_, Some(items)) => {
+            assert_eq!(new.as_array().map(Vec::len), Some(items.len()), "{path}");
+            items.iter().enumerate().for_each(|(at, old)| assert_keeps(&new[at], old, path));
+        }
+        _ => assert_eq!(new, old, "{path}"),
+    }
+}
+
 #[test]
 fn a_scenario_with_every_field_on_a_device_with_every_field_gives_its_result() {
     let folder = Folder::new();
@@ -37,7 +51,7 @@ fn a_scenario_with_every_field_on_a_device_with_every_field_gives_its_result() {
         .iter()
         .filter(|(key, _)| *key != "version")
     {
-        assert_eq!(&summary[key], value, "{key}");
+        assert_keeps(&summary[key], value, key);
     }
     assert_has(
         &folder.ok("compare @tests/data/v1/scenario.ron @tests/data/v1/result.csv"),

@@ -85,7 +85,7 @@ fn the_printed_text_of_an_import_is_the_program_that_was_built() {
 
 #[test]
 fn an_unknown_distribution_is_named_before_its_arguments_are_judged() {
-    let error = r#"Scenario(host: [Kernel(time: "lognormal(1ms, 0.5)")])"#.parse::<cmdsim::Scenario>().unwrap_err();
+    let error = r#"Scenario(host: [Kernel(time: "weibull(1ms, 0.5)")])"#.parse::<cmdsim::Scenario>().unwrap_err();
     assert_has(&error.to_string(), &["is not a distribution; use uniform"]);
 }
 

@@ -205,7 +205,7 @@ fn a_kernel_keeps_its_room_until_its_event() {
     assert_has(
         &deadlock(&run(TWO_QUEUES, &steps("1"))),
         &[
-            "waits, which keeps its room and waits for peer, which cannot start until the end of waits",
+            "waits keeps its room and waits for peer, which cannot start until the end of waits",
             "leave room beside waits",
         ],
     );

@@ -53,7 +53,7 @@ fn a_period_never_drifts_and_a_late_pass_counts_from_its_release() {
         passes.iter().map(|pass| pass.response().unwrap()).collect::<Vec<_>>(),
         [25, 16, 7, 1].map(us)
     );
-    let expected = r#"{"name": "loop", "passes": 4, "deadline_misses": 2, "p50_response_ns": 7000,
+    let expected = r#"{"name": "loop", "passes": 4, "deadline_misses": 2, "mean_response_ns": 12250, "p50_response_ns": 7000,
         "p90_response_ns": 25000, "p99_response_ns": 25000, "max_response_ns": 25000}"#;
     assert_eq!(json(&trace.summary().to_json())["loops"][0], json(expected));
     let mut csv = Vec::new();

@@ -5,7 +5,7 @@ mod joins;
 
 use serde_json::value::RawValue;
 
-use super::json::{EventReader, EventSink, Interruption, first};
+use super::json::{EventReader, EventSink, WalkError, first};
 use super::properties::GpuProperties;
 use super::recording::{
     Correlation, GpuActivity, HostThread, Nanos, Note, OperatorInputs, RecordedCall, Recording,
@@ -136,15 +136,15 @@ impl Reader {
         let text = decoder.utf8_passthru(true).strip_bom(true).build(stream.into_reader());
         match EventReader::new(text).walk(self) {
             Ok(()) => Ok(Extent::Whole),
-            Err(Interruption::Truncated) => Ok(Extent::Truncated),
-            Err(Interruption::Unreadable(error)) => Err(Error::reading(&name, &error)),
-            Err(Interruption::SeveralTraces) => Err(Error::input(format!(
+            Err(WalkError::Truncated) => Ok(Extent::Truncated),
+            Err(WalkError::Unreadable(error)) => Err(Error::reading(&name, &error)),
+            Err(WalkError::SeveralTraces) => Err(Error::input(format!(
                 "{name} holds several traces, one after another; give one at a time"
             ))),
-            Err(Interruption::NoEvents) => Err(Error::input(format!(
+            Err(WalkError::NoEvents) => Err(Error::input(format!(
                 "{name} is JSON, but has no list of `traceEvents`; give a trace that torch.profiler exported, or a scenario in RON, such as Scenario(host: [..])"
             ))),
-            Err(Interruption::TooLarge) => Err(Error::limit(format!(
+            Err(WalkError::TooLarge) => Err(Error::limit(format!(
                 "{name} is over the limit of 16 GiB unpacked, or 256 MiB for one value; record fewer steps"
             ))),
         }

@@ -40,8 +40,7 @@ pub(crate) fn simulate(
 ) -> Result<Trace, Error> {
     let Settings { device, seed, until, warm_up, level, choices } = settings;
     program.check_against(&device.spec)?;
-    let endless = program.endless_loop();
-    if let (Some(step), None) = (endless, until) {
+    if let (Some(step), None) = (program.endless_loop(), until) {
         let fault = program[step].place.fault(
             "this background loop would never end, since no other thread is there to end it",
         );
@@ -56,7 +55,7 @@ pub(crate) fn simulate(
         let mut trial = Settings {
             device: device.clone(),
             seed: *seed,
-            until: endless.and(*until),
+            until: until.filter(|_| program.has_background()),
             ..Settings::default()
         };
         (trial.device.policy, trial.device.spec.policy) = (None, PolicyName::Priority);

@@ -31,11 +31,11 @@ enum Varied {
     DropSyncs,
     Pin,
     Scaled(#[debug(skip)] Scaling, String),
-    Switched(#[debug(skip)] Switch, String),
+    Switched(#[debug(skip)] MakeWhatIf, String),
 }
 
 type Scaling = fn(&str, f64) -> Result<WhatIf, Error>;
-type Switch = fn(&str) -> Result<WhatIf, Error>;
+type MakeWhatIf = fn(&str) -> Result<WhatIf, Error>;
 
 /// The what-if of a key such as `scale:gemm`.
 fn with_pattern(key: &str) -> Option<Varied> {

@@ -147,8 +147,10 @@ impl Scheduler {
             return false;
         }
         let Tenant { candidate, line, ref residence, ref share, .. } = self.tenants[slot as usize];
-        let (&Line { client, ref units, instance, .. }, has_waited) =
-            (&self.lines[line], candidate.ready < now);
+        let Line { client, ref units, instance, .. } = self.lines[line];
+        // After a wait for its turn, a preemption or a policy, a kernel finds its units free all at once.
+        let behind = self.units.behind(candidate.ready < now, now);
+        let has_waited = behind.is_some();
         let share = share.as_ref().map_or(Share::NONE, |(share, _)| *share);
         self.units.confinement = Some(Confinement { units: units.clone(), instance, share });
         match residence {
@@ -163,7 +165,6 @@ impl Scheduler {
             }
             Residence::Running(_) | Residence::Ended => {}
         }
-        let behind = self.units.behind(has_waited, now);
         match kernel.demand {
             _ if kernel.is_timed() => self.units.start_timed(slot, has_waited, waves, sink),
             Demand::Groups(grid) => {
