@@ -95,14 +95,14 @@ impl ReadyQueue {
         }
     }
 
-    /// Under a user's policy, all have one rank.
+    /// Under a user's policy, all begin with one rank.
     pub fn precedence(&self, job: &Candidate, sink: &mut impl Sink) -> Precedence {
         let rank = match self {
             Self::Ranked(RankedJobs { policy: PolicyName::Priority, .. }) => {
                 i32::MAX.abs_diff(job.priority).into()
             }
             Self::Ranked(jobs) => rank(jobs.policy, job.command, job.duration, sink),
-            Self::Custom(_) => 0,
+            Self::Custom(_) => u64::MAX,
         };
         Precedence {
             rank,

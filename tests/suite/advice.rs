@@ -86,7 +86,7 @@ fn timed_loops_are_judged_by_misses_and_response() {
         &folder.ok("sweep s.ron --vary t=8ms,3ms -o s.svg"),
         &["Best: t=3ms, with 3 ms as the worst response of main"],
     );
-    assert_has(&folder.read("s.svg"), &["Worst response (ms)", "misses a deadline"]);
+    assert_has(&folder.read("s.svg"), &["Worst response of main (ms)", "misses a deadline"]);
 }
 
 #[test]

@@ -207,6 +207,7 @@ impl<'t> Walker<'t> {
             self.back_to(since, Part::Spinning, command.group(), Some(id));
         }
         if let Some(started) = command.started().filter(|_| command.was_stopped()) {
+            self.back_to(record.finished.or_never(), Part::Latency, "freeing units", Some(id));
             self.run_back_to(id, started, activity);
         } else if let Some(started) = command.started().filter(|&started| started < self.now) {
             let (start, end, blocker) =

@@ -237,6 +237,12 @@ impl Scheduler {
     fn preempt_for(&mut self, slot: u32, waves: &mut WaveCount, sink: &mut impl Sink) -> bool {
         let (victims, by) = (self.victims(slot), self.tenants[slot as usize].candidate.command);
         self.displace(&victims, Some(by), waves, sink);
+        // Each line has a policy of its own, so nothing else keeps a victim in another line from going first again.
+        for &victim in victims.iter().filter(|_| self.has_own_policy) {
+            let ahead = self.tenants[victim as usize].precedence.rank - 1;
+            let own = &mut self.tenants[slot as usize].precedence.rank;
+            *own = ahead.min(*own);
+        }
         if !victims.is_empty() {
             self.pay_for_preemption(slot, sink);
         }
