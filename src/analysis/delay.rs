@@ -209,10 +209,17 @@ impl Delay {
                 behind: behind.map(|event| trace.name_of(event)),
             })
         });
-        let spin = command.spin().map(|(start, end, until)| Wait {
-            reason: Reason::Spinning,
-            duration_ns: Ns(end.since(start)),
-            behind: until.map(|event| trace.name_of(event)),
+        let setbacks = command.setbacks_after_start();
+        let spin = command.spin().and_then(|(start, end, until)| {
+            let stopped =
+                setbacks.iter().map(|own| own.end.min(end).since(own.start.max(start))).sum();
+            let (time, behind) =
+                (end.since(start) - stopped, until.map(|event| trace.name_of(event)));
+            (!time.is_zero()).then_some(Wait {
+                reason: Reason::Spinning,
+                duration_ns: Ns(time),
+                behind,
+            })
         });
         let slowdowns = command.slowdowns().iter().map(|slowdown| SlowedBy {
             by: trace.name_of(slowdown.by.into()),
@@ -222,7 +229,7 @@ impl Delay {
         Self {
             slowdowns: slowdowns.collect(),
             waits: waits.chain(turns).collect(),
-            stops: sums(trace, command.setbacks_after_start()).into_iter().chain(spin).collect(),
+            stops: sums(trace, setbacks).into_iter().chain(spin).collect(),
             name: command.name(),
             status: command.status().to_string(),
             failure_origin: command.failure_origin().map(|origin| trace.name_of(origin)),
@@ -270,7 +277,11 @@ impl fmt::Display for Delay {
                 bar(part),
                 percent(part),
                 time.to_string(),
-                format!("beside {}", shorten(by, 40)),
+                if *by == self.name {
+                    "by itself".to_owned()
+                } else {
+                    format!("beside {}", shorten(by, 40))
+                },
             ]
         });
         table(f, "llrrl", &rows.collect::<Vec<_>>())

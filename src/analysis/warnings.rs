@@ -18,6 +18,7 @@ pub(crate) fn warnings(trace: &Trace) -> Vec<String> {
         counter(trace),
         unused_faults(trace),
         piling(trace),
+        warm_up(trace),
     ]
     .concat()
 }
@@ -71,6 +72,14 @@ fn piling(trace: &Trace) -> Vec<String> {
             shorten(&trace.at(id).title(), 40)
         )
     }))
+}
+
+fn warm_up(trace: &Trace) -> Vec<String> {
+    let covers_all = !trace.passes.is_empty()
+        && trace.passes.iter().all(|pass| pass.release.elapsed() < trace.warm_up);
+    Vec::from_iter(
+        covers_all.then(|| format!("the warm-up of {} leaves no pass to count", trace.warm_up)),
+    )
 }
 
 fn timeouts(trace: &Trace) -> Vec<String> {

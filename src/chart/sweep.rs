@@ -39,7 +39,7 @@ struct Cell {
     at: [usize; 2],
     /// `None` where some run did not finish.
     mean: Option<f64>,
-    margin: Option<f64>,
+    interval: Option<[f64; 2]>,
     sorted: Vec<f64>,
     unfinished: usize,
     misses_a_deadline: bool,
@@ -76,7 +76,7 @@ impl HeatMap {
         let cell = |(at, variant): (_, &Variant<'_>)| Cell {
             at,
             mean: variant.mean(),
-            margin: variant.margin(),
+            interval: variant.interval(metric.quantity()),
             sorted: variant.sorted.clone(),
             unfinished: variant.unfinished,
             misses_a_deadline: variant.misses > 0 && !metric.counts_misses(),
@@ -147,7 +147,7 @@ fn lines(grid: &HeatMap, along: usize) -> Scene {
     let highest = grid
         .cells
         .iter()
-        .filter_map(|cell| Some(cell.mean? + cell.margin.unwrap_or_default()))
+        .filter_map(|cell| cell.interval.map(|[_, high]| high).or(cell.mean))
         .fold(0.0, f64::max);
     let is_share = grid.quantity == Quantity::Share;
     let highest = if is_share { 1.0 } else { highest };
@@ -156,7 +156,7 @@ fn lines(grid: &HeatMap, along: usize) -> Scene {
         (unit.map(|unit| format!(" ({unit})")).unwrap_or_default(), |figure: f64| {
             figure.min(highest) / size
         });
-    let has_margins = grid.cells.iter().any(|cell| cell.margin.is_some());
+    let has_margins = grid.cells.iter().any(|cell| cell.interval.is_some());
     let title = if has_margins {
         format!(
             "{}{unit}, with its 95% confidence interval",
@@ -197,12 +197,8 @@ fn lines(grid: &HeatMap, along: usize) -> Scene {
             );
         }
         for cell in cells.iter().filter(|_| values.len() <= MOST_VALUES) {
-            if let Some((mean, margin)) = cell.mean.zip(cell.margin) {
-                plot.curve(
-                    [(x(cell), value(mean - margin)), (x(cell), value(mean + margin))],
-                    1.25,
-                    colour,
-                );
+            if let Some(ends) = cell.interval {
+                plot.curve(ends.map(|end| (x(cell), value(end))), 1.25, colour);
             }
             let symbol = match cell.mean {
                 None => Symbol::Cross,

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use cmdsim_models::spec::Preemption;
-use cmdsim_models::{Interruption, Kernel, Placed, QueueId, Wave};
+use cmdsim_models::{Interruption, Kernel, Placed, QueueId, SwitchKind, Wave};
 use cmdsim_sim::{Duration, Time};
 
 use super::{Checker, Invariant};
@@ -135,7 +135,10 @@ impl Checker<'_> {
         let may_be_stuck = !trace.sharing.spins.is_empty() || !program.faults.is_empty();
         let (mut turns, mut reach) = (BTreeMap::new(), Time::ZERO);
         for setback in [command.setbacks_before_start(), command.setbacks_after_start()].concat() {
-            let is_away = matches!(setback.cause, SetbackCause::Turn(_) | SetbackCause::Switch(_));
+            let is_away = matches!(
+                setback.cause,
+                SetbackCause::Turn(_) | SetbackCause::Switch(SwitchKind::Context)
+            );
             let switches = trace.context_switches(command.queue_id());
             let mut of_now = switches
                 [switches.partition_point(|switch| switch.end < setback.start)..]

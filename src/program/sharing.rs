@@ -71,6 +71,6 @@ impl Program {
             self.partitions.iter().find(|own| own.units.end > spec.units.count)?;
         let (first, last, there) = (units.start, units.end - 1, count(spec.units.count, "unit"));
         let fault = place.fault(format!("the partition {name:?} is units {first} to {last}, but {} has only {there}, counted from 0", spec.name));
-        Some(fault.help("make the partitions smaller, or choose a larger device"))
+        Some(fault.help("make the partitions smaller, or choose a larger device; a range includes both its ends"))
     }
 }

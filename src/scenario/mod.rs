@@ -61,7 +61,7 @@ impl Scenario {
         let root = parse::parse(source)?;
         let mut compiler = Compiler::new(source, &root, &choices.params)?;
         let seed = choices.seed.or(compiler.seed(&root)).unwrap_or(0);
-        compiler.read_draws(&root, seed);
+        compiler.read_draws(&root, seed)?;
         let recorded = compiler.recorded_device(&root);
         let device = match (&choices.device, compiler.device_name(&root)) {
             (Some(device), _) => Ok(device.clone()),

@@ -278,6 +278,18 @@ impl<'t> Command<'t> {
                     cause: SetbackCause::LostWork(by),
                 });
             }
+            let saves = &self.trace.sharing.switches;
+            let of_now = saves[saves.partition_point(|save| save.start < start)..]
+                .iter()
+                .take_while(|save| save.start == start);
+            let preemptor = by.map_or(self.queue_id(), |by| self.trace.at(by).queue_id());
+            let cause = SetbackCause::Switch(SwitchKind::Preemption);
+            let paid = turns.first().map_or(end, |turn| turn.start);
+            all.extend(of_now.filter(|save| save.queue == preemptor).map(|save| Setback {
+                start,
+                end: save.end.min(paid),
+                cause,
+            }));
             // What is left of a pause once its context is back is a wait for its room.
             let gaps = std::iter::once(start)
                 .chain(turns.iter().map(|turn| turn.end))

@@ -355,3 +355,22 @@ fn a_thousand_contexts_take_their_turns_and_endless_switching_is_refused() {
     let error = scenario(TWO_CONTEXTS, A_AND_B, &["timeslice=100ps"]).run().unwrap_err();
     assert_has(&error.to_string(), &["limit of 10,000,000 context switches"]);
 }
+
+#[test]
+fn explain_tells_the_cost_of_a_preemption_from_the_preemptor() {
+    let text = r#"Scenario(queues: [(name: "lo"), (name: "hi", priority: High)], host: [
+        Kernel(name: "lo", queue: "lo", time: "4ms"), Work(time: "1ms"), Kernel(name: "hi", queue: "hi", time: "1ms"),
+    ])"#;
+    let (folder, explain) = (
+        Folder::new().with("a.ron", text),
+        "explain a.ron --set preemption=instant --set preemption_cost=2ms",
+    );
+    assert_has(
+        &folder.ok(explain),
+        &["make way for 14%", "preempting them costs 29%", "lower `preemption_cost`"],
+    );
+    assert_has(
+        &folder.ok(&format!("{explain} --command lo")),
+        &["no further for 3 ms", "67% 2 ms", "33% 1 ms by hi"],
+    );
+}

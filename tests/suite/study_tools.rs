@@ -240,3 +240,18 @@ fn several_files_are_an_axis_that_survives_sharding() {
     assert_eq!(folder.read("merged.csv"), folder.read("all.csv"));
     assert_has(&folder.refused("sweep a.ron c.ron --vary t=1us,2us"), &["c.ron", "parameter"]);
 }
+
+#[test]
+fn a_figure_that_no_pass_gives_is_missing_and_a_share_has_wilsons_interval() {
+    let folder = Folder::new().with("a.ron", LATE);
+    let late = folder.ok("sweep a.ron --vary t=3us,1us --metric schedulable --warm-up 1s");
+    assert_has(&late, &["is missing from 2 finished runs"]);
+    assert!(!late.contains('%'), "{late}");
+    assert_has(&folder.ok("run a.ron --warm-up 1s"), &["leaves no pass to count"]);
+    // Of 20 in 20, the lower end is 20 / (20 + 1.96²).
+    assert_has(
+        &folder.ok("sweep a.ron --vary t=3us,1us --metric schedulable --seeds 20"),
+        &["84% to 100%", "0% to 16%"],
+    );
+    assert_has(&folder.ok("sweep a.ron --vary t=3us,1us --metric batch.max_ns"), &["misses"]);
+}

@@ -52,13 +52,18 @@ pub(super) fn sharing_cause(trace: &Trace, path: &[Segment<'_>], noun: &str) -> 
     }
     if preempted + switching >= NOTABLE {
         let by = if preempted > 0.0 {
-            format!(", most of all {}", culprit(Part::Preempted))
+            format!(", most of all for {}", culprit(Part::Preempted))
         } else {
             String::new()
         };
+        let advice = if switching > preempted {
+            "Preempt less often, or lower `preemption_cost`"
+        } else {
+            "Make the urgent kernels shorter or smaller"
+        };
         return Some(format!(
-            "Bound by preemption: it sets kernels back for {} of the {noun}{by}, and its own cost is {}. \
-             Make the urgent kernels shorter or smaller, or give them a partition of their own.",
+            "Bound by preemption: kernels make way for {} of the {noun}{by}, and preempting them costs {}. \
+             {advice}, or give the urgent ones a partition of their own.",
             percent(preempted),
             percent(switching)
         ));

@@ -286,6 +286,17 @@ impl Runtime<'_> {
         is_over
     }
 
+    /// The name of the first command outside the background threads that has not ended.
+    pub(in crate::runtime) fn oldest_in_foreground(&self) -> Option<String> {
+        let program = &self.plan.program;
+        let id = self.commands.ids().find(|&id| {
+            !self.commands[id].life.has_ended()
+                && !program.is_in_background(self.descriptor(id).step)
+        })?;
+        let command = self.descriptor(id);
+        Some(program.name_of(command.step).unwrap_or(command.kind.into()).to_owned())
+    }
+
     pub(super) fn mark_done(&mut self, id: ThreadId) {
         (self.host[id].status, self.host[id].done_at) = (ThreadStatus::Done, self.now());
     }

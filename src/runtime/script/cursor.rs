@@ -185,9 +185,12 @@ impl ActiveLoop<'_> {
                 "this background loop has met the limit of {} or passes, at {now}",
                 count(BACKGROUND_LIMIT, "command")
             ));
-            return Err(fault.help(
-                "shorten the run; or if the other threads may be stuck, give it `times` to see why",
-            ));
+            let oldest =
+                runtime.oldest_in_foreground().map(|name| format!(", since {name} has not ended"));
+            return Err(fault.help(format!(
+                "the other threads may be stuck{}; use --until, or give it `times` to see why",
+                oldest.unwrap_or_default()
+            )));
         }
         Ok(true)
     }

@@ -13,7 +13,7 @@ use crate::program::template::Template;
 use crate::program::value::{
     ComputedQueue, DurationValue, FieldType, QueueValue, Value, VaryingDuration,
 };
-use crate::scenario::syntax::{Field, Key, Node, RonStruct};
+use crate::scenario::syntax::{Field, Key, Kind, Node, RonStruct};
 
 impl<'r> Compiler<'r> {
     /// The identifier written at a place.
@@ -31,6 +31,11 @@ impl<'r> Compiler<'r> {
                 let (kind, name) = (record.kind, self.word_at(field.place));
                 match synonyms::field(kind, name).or_else(|| nearest(name, known())) {
                     Some(meant) => format!("{kind} has no field `{name}`; did you mean `{meant}`?"),
+                    None if kind != Kind::Queue
+                        && [Key::Context, Key::Partition, Key::Preemption].contains(&field.key) =>
+                    {
+                        format!("{kind} has no field `{name}`; give it to a queue")
+                    }
                     None => {
                         let all = known().collect::<Vec<&str>>().join(", ");
                         format!("{kind} has no field `{name}`; its fields are {all}")

@@ -88,7 +88,20 @@ impl Compiler<'_> {
         Ok(())
     }
 
-    pub fn read_draws(&mut self, root: &RonStruct, seed: u64) -> Option<()> {
+    /// A faulty draw has no value, so nothing is reported about the steps.
+    pub fn read_draws(&mut self, root: &RonStruct, seed: u64) -> Result<(), Error> {
+        self.read_laws(root, seed);
+        let entries = match root.get(Key::Draws).map(|field| &field.node) {
+            Some(Node::Params(entries)) => &entries[..],
+            _ => &[],
+        };
+        match entries.iter().all(|(name, _)| self.draws.has(name)) {
+            true => Ok(()),
+            false => Err(self.source.error(std::mem::take(&mut self.faults))),
+        }
+    }
+
+    fn read_laws(&mut self, root: &RonStruct, seed: u64) -> Option<()> {
         self.draws = Draws::new(seed);
         let field = root.get(Key::Draws)?;
         let Node::Params(entries) = &field.node else {

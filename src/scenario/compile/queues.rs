@@ -27,15 +27,13 @@ impl Compiler<'_> {
         );
         self.read_each(root.records(Key::Queues), ("queue", QUEUE_LIMIT), Self::read_queue);
         if self.program.queues.is_empty() {
-            if let Some(field) = root.get(Key::Partitions).filter(|_| {
-                root.records(Key::Queues).is_empty() && !self.program.partitions.is_empty()
-            }) {
-                self.report(
-                    field
-                        .place
-                        .fault("no queue is in these partitions")
-                        .help("add `queues`, and give each its `partition`"),
-                );
+            for (list, key) in [(Key::Contexts, Key::Context), (Key::Partitions, Key::Partition)] {
+                if let (Some(field), [], [_, ..]) =
+                    (root.get(list), root.records(Key::Queues), root.records(list))
+                {
+                    let fault = field.place.fault(format!("no queue is in these {list}"));
+                    self.report(fault.help(format!("add `queues`, and give each its `{key}`")));
+                }
             }
             self.program.add_queue(Queue::named("queue"));
         }
@@ -101,6 +99,7 @@ impl Compiler<'_> {
         let priority = self.constant(record, Key::Priority).map_or(0, |Priority(level)| level);
         let timeslice =
             self.parsed(record, Key::Timeslice, |text| match text.parse::<Duration>() {
+                _ if text.eq_ignore_ascii_case("none") => Ok(Duration::LIMIT),
                 Ok(time) if time.is_zero() => {
                     Err("a `timeslice` must be longer than 0, such as \"2ms\"".to_owned())
                 }

@@ -116,8 +116,15 @@ impl Metric {
         })
     }
 
+    /// Whether a run has its loop, or without one any loop, but no pass of it after the warm-up.
+    fn lacks_passes(&self, row: &Row) -> bool {
+        let is_judged = |name: &str| self.of_loop.as_ref().is_none_or(|own| own == name);
+        !row.loops.is_empty()
+            && row.loops.iter().all(|own| !is_judged(&own.name) || own.cells[0] == "0")
+    }
+
     /// How many deadlines of its loop a run missed, or without one, of all.
-    pub fn misses(&self, row: &Row) -> Option<u64> {
+    fn misses(&self, row: &Row) -> Option<u64> {
         self.cell(row, if self.of_loop.is_some() { "misses" } else { "deadline_misses" })?
             .parse()
             .ok()
@@ -141,7 +148,7 @@ impl Metric {
             matches!(status, "finished" | "failed") || status == "stopped" && is_of_passes;
         match self.quantity() {
             Quantity::Share if status == "deadlock" => Some(0.0),
-            _ if !has_figures => None,
+            _ if !has_figures || is_of_passes && self.lacks_passes(row) => None,
             Quantity::Share => Some(f64::from(u8::from(self.misses(row)? == 0))),
             Quantity::Count => self.cell(row, self.figure)?.parse().ok(),
             Quantity::Time => format!("{}ns", self.cell(row, self.figure)?)

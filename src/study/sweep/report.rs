@@ -36,8 +36,23 @@ impl Variant<'_> {
         (self.unfinished == 0).then(|| self.sorted.iter().sum::<f64>() / self.sorted.len() as f64)
     }
 
-    /// Half the width of the 95% confidence interval of the mean, by Student's t.
-    pub fn margin(&self) -> Option<f64> {
+    /// The 95% confidence interval of the mean. That of a share is Wilson's, which holds at 0 and 100% too.
+    pub fn interval(&self, quantity: Quantity) -> Option<[f64; 2]> {
+        const Z: f64 = 1.96;
+        let (mean, margin, runs) = (self.mean()?, self.margin()?, self.sorted.len() as f64);
+        if quantity != Quantity::Share {
+            return Some([mean - margin, mean + margin]);
+        }
+        let (pull, spread) =
+            (Z * Z / runs, Z * (mean * (1.0 - mean) / runs + Z * Z / (4.0 * runs * runs)).sqrt());
+        Some(
+            [-spread, spread]
+                .map(|spread| ((mean + pull / 2.0 + spread) / (1.0 + pull)).clamp(0.0, 1.0)),
+        )
+    }
+
+    /// Half the width of that interval, by Student's t.
+    fn margin(&self) -> Option<f64> {
         const FEW: [f64; 6] = [12.706, 4.303, 3.182, 2.776, 2.571, 2.447];
         let (mean, freedom) = (self.mean()?, self.sorted.len() - 1);
         // Beyond the table, the first terms of the Cornish-Fisher series are right to 0.01.
@@ -101,7 +116,10 @@ impl SweepResults {
         let variants = self.rows.chunk_by(|a, b| a.values == b.values).map(|rows| {
             let mut sorted: Vec<f64> = rows.iter().filter_map(|row| aim.of(row)).collect();
             sorted.sort_unstable_by(f64::total_cmp);
-            let misses = rows.iter().filter_map(|row| aim.misses(row)).fold(0, u64::saturating_add);
+            let misses = rows
+                .iter()
+                .filter_map(|row| row.figure("deadline_misses").parse().ok())
+                .fold(0, u64::saturating_add);
             let mut variant = Variant {
                 values: &rows[0].values,
                 unfinished: rows.len() - sorted.len(),
@@ -171,6 +189,10 @@ impl fmt::Display for SweepResults {
             !aim.counts_misses() && variants.iter().any(|v| v.misses > 0),
             variants.iter().any(|v| v.unfinished > 0),
         );
+        let lacks_it = |row: &&Row| {
+            matches!(row.figure("status"), "finished" | "failed") && aim.of(row).is_none()
+        };
+        let lacking = self.rows.iter().filter(lacks_it).count();
         if total > ROWS_SHOWN {
             variants.sort_by_key(|variant| variant.rank);
             variants.truncate(ROWS_SHOWN / 2);
@@ -204,7 +226,7 @@ impl fmt::Display for SweepResults {
             &self.axes.iter().map(Into::into).collect::<Vec<_>>(),
             headings,
             "misses".to_owned(),
-            "did not finish".to_owned(),
+            if lacking > 0 { "without it" } else { "did not finish" }.to_owned(),
         )];
         rows.extend(variants.iter().map(|variant| {
             let text = |value: Option<f64>, sign: &str| {
@@ -213,16 +235,15 @@ impl fmt::Display for SweepResults {
             let [low, median, high] = [0.05, 0.5, 0.95].map(|p| text(variant.percentile(p), ""));
             let figures = [
                 text(variant.mean(), ""),
-                text(
-                    variant.margin().map(|margin| {
-                        if quantity == Quantity::Time {
-                            (margin / 1e3).round() * 1e3
-                        } else {
-                            margin
-                        }
-                    }),
-                    "±",
-                ),
+                match (quantity, variant.interval(quantity)) {
+                    (Quantity::Share, Some(ends)) => {
+                        ends.map(|end| quantity.show(end)).join(" to ")
+                    }
+                    (Quantity::Time, _) => {
+                        text(variant.margin().map(|margin| (margin / 1e3).round() * 1e3), "±")
+                    }
+                    _ => text(variant.margin(), "±"),
+                },
                 low,
                 median,
                 high,
@@ -236,6 +257,13 @@ impl fmt::Display for SweepResults {
         };
         writeln!(f, "{} of {}{shown}", count(self.rows.len(), "run"), count(total, "variant"))?;
         table(f, &"r".repeat(rows[0].len()), &rows)?;
+        if lacking > 0 {
+            writeln!(
+                f,
+                "warning: the {title} is missing from {}, for lack of such a loop or of any pass after the warm-up",
+                count(lacking, "finished run")
+            )?;
+        }
         for axis in idle {
             writeln!(
                 f,

@@ -177,7 +177,13 @@ impl Scheduler {
                     .into_iter()
                     .for_each(|wave| sink.wave_discarded(wave));
                 self.units.kernels[slot].run = KernelRun::Waiting;
-                active.kernel.time - left.unwrap_or_default()
+                match (left, &self.tenants[slot as usize].residence) {
+                    // Its spinning is lost with it.
+                    (None, &Residence::Running(since)) => {
+                        sink.now().since(since).max(active.kernel.time)
+                    }
+                    _ => active.kernel.time - left.unwrap_or_default(),
+                }
             }
             SuspendedWork::Waves(waves) => waves
                 .into_iter()
