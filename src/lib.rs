@@ -13,6 +13,7 @@
 //! - [`Scenario`] runs a RON file, and [`Context`] takes one call at a time. Both give a [`Trace`].
 //! - [`Device`] is the modelled GPU, with a [`policy`] of your own if you like.
 //! - [`WhatIf`], [`Sweep`], [`Scenario::explain`], [`Scenario::diff`] and [`Scenario::check`] run variants of a scenario.
+//! - [`Scenario::explore`] searches every duration and every order of ties.
 //! - [`testing`] generates scenarios and checks traces.
 //!
 //! The features `charts`, `import` and `hardware` add pictures, profiler traces and real devices.
@@ -68,6 +69,7 @@ pub use scenario::Scenario;
 pub use study::check::{Finding, FindingKind};
 pub use study::diff::Diff;
 pub use study::explain::{Explanation, Suggestion};
+pub use study::explore::{Budget, Exploration, Explorer, Hazard, Witness, WorstCase};
 pub use study::sweep::Sweep;
 pub use study::sweep::point::SweepPoint;
 pub use study::sweep::results::SweepResults;
@@ -75,6 +77,13 @@ pub use trace::{
     Command, Event, KernelInfo, Outcome, Placement, Status, StatusChange, Ticks, Trace,
 };
 pub use whatif::WhatIf;
+
+/// Scenarios written in Rust, for generators and for programs that make them.
+pub mod build {
+    pub use crate::scenario::build::{
+        ContextSpec, HostStep, PartitionSpec, QueueSpec, ScenarioBuilder, ThreadSpec, Timing,
+    };
+}
 
 /// Intel CM's view of a [`Context`]'s events.
 pub mod cm {
@@ -123,6 +132,7 @@ pub mod policy {
 pub mod testing {
     pub use crate::checker::agreement::agrees_with_reference;
     pub use crate::checker::generate::Coverage;
+    pub use crate::checker::generator::{Dice, Generator, Mix};
     pub use crate::checker::property::{Case, Counterexample, for_all, invariants_hold};
     pub use crate::checker::{Invariant, Violation, verify, verify_measured};
 }

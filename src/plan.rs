@@ -12,7 +12,7 @@ use crate::device::Device;
 use crate::program::command::{
     AttributeTable, Attributes, AttributesId, CommandKind, Descriptor, DescriptorId, GraphRole,
 };
-use crate::program::{Program, Queue};
+use crate::program::{Program, Queue, Step};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Plan {
@@ -133,6 +133,41 @@ impl Plan {
     #[inline]
     pub fn has_turns(&self) -> bool {
         self.topology.contexts() > 1
+    }
+
+    /// Whether a kernel may be preempted, or lose the GPU with its context.
+    pub fn can_stop_kernels(&self) -> bool {
+        self.has_turns() || self.tenancies.iter().any(|own| own.preemption != Preemption::Group)
+    }
+
+    /// For how long after its end an event can still hold anything up. `None` if steps have figures of their own.
+    pub fn longest_gap(&self) -> Option<Duration> {
+        let Latency {
+            gap,
+            graph_gap,
+            host_function,
+            cross_queue,
+            scan,
+            handover,
+            signal,
+            wake,
+            ..
+        } = self.spec.latency;
+        let usual = gap + cross_queue + scan.times(self.spec.channels.unwrap_or(0).into());
+        let has_own = |step: &Step| match step {
+            Step::Command(command) => {
+                let varying = command.varying.as_ref().and_then(|own| own.attributes.as_ref());
+                self.program.attributes_of(command).replay.is_some()
+                    || varying.is_some_and(|own| own.replay.is_some())
+            }
+            Step::Sync(sync) => sync.latency.is_some(),
+            Step::LastPass(last, other) => last.latency.is_some() || other.latency.is_some(),
+            _ => false,
+        };
+        [usual, graph_gap, host_function, handover, signal, wake]
+            .into_iter()
+            .max()
+            .filter(|_| !self.program.steps.iter().any(has_own))
     }
 
     pub fn tenancy(&self, queue: QueueId) -> Tenancy {

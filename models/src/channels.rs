@@ -6,13 +6,14 @@
 
 use std::collections::VecDeque;
 
+use cmdsim_sim::symbolic::Signature;
 use foldhash::HashMap;
 
 use crate::spec::Spec;
 use crate::{CommandId, QueueId};
 
 /// The channels of one context.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Channels {
     lanes: Vec<VecDeque<CommandId>>,
     /// Only for serial channels. Otherwise a queue always uses the same one.
@@ -22,7 +23,7 @@ pub struct Channels {
     held: HashMap<CommandId, (usize, Departure)>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 enum Departure {
     /// It goes on to its engine.
     Leaves,
@@ -33,7 +34,7 @@ enum Departure {
 }
 
 /// A queue keeps its channel until another queue is given it, and then takes the next in turn.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 struct Rotation {
     turns: usize,
     /// The turn at which each queue was last given a channel.
@@ -130,6 +131,21 @@ impl Channels {
             next = behind.and_then(|head| Some((*head, self.held.remove(head)?.1)));
         }
         self.occupied -= u32::from(lane.is_empty());
+    }
+
+    /// Writes out their state.
+    pub fn describe(&self, signature: &mut Signature) {
+        for lane in &self.lanes {
+            signature.list(lane, |signature, command| {
+                signature.name(command.index());
+                signature.add(self.held.get(command).map(|held| held.1));
+            });
+        }
+        if let Some(Rotation { turns, turn_of, .. }) = &self.rotation {
+            let ages = turn_of.iter().map(|(queue, turn)| (queue, turns - turn));
+            signature.add(turns % self.lanes.len());
+            signature.set(ages.filter(|&(_, age)| age <= self.lanes.len()), Signature::add);
+        }
     }
 
     /// Each released command that is still in its channel, with the command at that channel's head.

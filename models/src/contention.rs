@@ -75,7 +75,7 @@ impl Claim {
 }
 
 /// The load of one kernel, spread over the groups that it has on the units.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Contender {
     /// How many groups it runs at once when alone.
     pub full_wave: u32,

@@ -1,6 +1,7 @@
 //! A copy engine, which runs one transfer at a time. The driver's thread runs host functions in the same way.
 
 use cmdsim_sim::Duration;
+use cmdsim_sim::symbolic::Signature;
 
 use crate::job::{AlarmEffect, AlarmReason};
 use crate::progress::Progress;
@@ -73,6 +74,7 @@ struct ActiveTransfer {
     progress: Option<Progress>,
 }
 
+#[derive(Clone)]
 pub(crate) struct CopyEngine {
     id: EngineId,
     ready: ReadyQueue,
@@ -139,15 +141,18 @@ impl CopyEngine {
     }
 
     #[inline(always)]
-    pub fn dispatch(&mut self, sink: &mut impl Sink) {
+    pub fn dispatch<const STEERED: bool>(&mut self, sink: &mut impl Sink) {
         if self.is_busy() || self.waiting == 0 {
             return;
+        }
+        if STEERED {
+            self.ready.break_tie(sink.chooser());
         }
         let next =
             self.ready.peek(sink.now()).expect("a policy must show a command while it holds one");
         self.ready.pop();
         self.waiting -= 1;
-        self.occupy(next.slot, next.ready < sink.now(), sink);
+        self.occupy(next.slot, next.ready < sink.now().key(), sink);
     }
 
     /// Starts a transfer that needs the engine, which must be free. It `follows` the last one if it has waited for it.
@@ -174,6 +179,21 @@ impl CopyEngine {
         {
             progress.set_rate(share, sink);
         }
+    }
+
+    /// `under_way` has the slots of the transfers that have an alarm.
+    pub fn describe(&self, under_way: &[u32], signature: &mut Signature) {
+        self.ready
+            .describe(signature, |signature, slot| signature.maybe(self.transfers[slot].time));
+        signature.list(self.running, |signature, slot| {
+            signature.name(self.transfers[slot].command.index())
+        });
+        signature.set(under_way, |signature, &slot| {
+            let ActiveTransfer { command, shares_link, progress, .. } = &self.transfers[slot];
+            signature.name(command.index());
+            signature.add(shares_link);
+            signature.list(progress, |signature, progress| progress.describe(signature));
+        });
     }
 
     /// Ends a transfer.

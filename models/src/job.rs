@@ -1,6 +1,6 @@
 //! What passes between the device and its caller.
 
-use cmdsim_sim::{Chooser, Duration, Ticket, Time};
+use cmdsim_sim::{Chooser, Duration, Moment, Ticket, Time};
 
 use crate::spec::Spec;
 use crate::{EngineId, RunSpan, Switch, UnitId};
@@ -239,7 +239,7 @@ pub struct Job<'a> {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Urgency {
     /// When its loop pass is due.
-    pub deadline: Option<Time>,
+    pub deadline: Option<Moment>,
     /// The longest chain of work from its start to the end of the program.
     pub longest_path: Duration,
     /// Its label, under a user's policy.
@@ -330,6 +330,18 @@ pub struct Alarm {
     pub(crate) slot: u32,
 }
 
+impl Alarm {
+    /// Whether it only has its engine dispatch again.
+    pub fn is_reminder(self) -> bool {
+        matches!(self.reason, AlarmReason::Review)
+    }
+
+    /// The engine that set it.
+    pub fn engine(self) -> EngineId {
+        self.engine
+    }
+}
+
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum AlarmReason {
     /// A transfer, or a kernel with a share, ends.
@@ -354,9 +366,9 @@ pub(crate) struct AlarmEffect {
 /// The device's view of its caller, who owns the calendar and hears of progress as it happens.
 pub trait Sink {
     /// The current instant.
-    fn now(&self) -> Time;
+    fn now(&self) -> Moment;
     /// Asks for [`Gpus::ring`](crate::Gpus::ring) to be called with `alarm` at `at`.
-    fn schedule(&mut self, at: Time, alarm: Alarm) -> Ticket;
+    fn schedule(&mut self, at: Moment, alarm: Alarm) -> Ticket;
     /// Takes back an alarm that has not rung.
     fn cancel(&mut self, ticket: Ticket);
     /// When anything but these alarms, which are in ascending order, may next happen.

@@ -2,9 +2,11 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap, VecDeque};
+use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
-use cmdsim_sim::{Duration, Keyed, Time};
+use cmdsim_sim::{Duration, InstantKey, Keyed, Moment, Time};
+use send_wrapper::SendWrapper;
 
 use crate::{CommandId, Demand, Job, Load, QueueId, Urgency};
 
@@ -45,7 +47,7 @@ impl Candidate {
         kernel: u8,
         slot: u32,
         duration: Duration,
-        ready: Time,
+        ready: Moment,
     ) -> Self {
         let (&Job { id: command, queue, priority, .. }, Urgency { deadline, label, context, .. }) =
             (job, urgency);
@@ -59,9 +61,9 @@ impl Candidate {
             command,
             queue,
             priority,
-            ready,
+            ready: ready.stowed(),
             duration,
-            deadline,
+            deadline: deadline.map(Moment::stowed),
             longest_path,
             label,
             context,
@@ -70,6 +72,10 @@ impl Candidate {
             kernel,
             slot,
         }
+    }
+
+    pub(crate) fn arrival(&self) -> InstantKey {
+        Moment::from(self.ready).key()
     }
 
     /// The share of the device's peak compute that it uses when alone, or 0 without a `load`.
@@ -139,6 +145,36 @@ pub trait Policy {
 /// Makes a policy for each engine.
 pub type PolicyFactory = Arc<dyn Fn() -> Box<dyn Policy> + Send + Sync>;
 
+/// A user's policy in a run. Other runs are copied, and move between threads, as they are explored; one with this
+/// never is.
+pub(crate) struct UsersPolicy(SendWrapper<Box<dyn Policy>>);
+
+impl UsersPolicy {
+    pub fn new(make: &PolicyFactory) -> Self {
+        Self(SendWrapper::new(make()))
+    }
+}
+
+impl Clone for UsersPolicy {
+    fn clone(&self) -> Self {
+        unreachable!("a run under a user's policy is not copied")
+    }
+}
+
+impl Deref for UsersPolicy {
+    type Target = dyn Policy;
+
+    fn deref(&self) -> &Self::Target {
+        &**self.0
+    }
+}
+
+impl DerefMut for UsersPolicy {
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        &mut **self.0
+    }
+}
+
 type Standing<K> = (K, Time, CommandId, u8);
 
 /// The policy that ranks each command as it arrives, lowest first. Ties go by readiness, then enqueue order.
@@ -189,10 +225,10 @@ impl<K: Ord, F: FnMut(&Candidate) -> K> Policy for Ranked<K, F> {
 }
 
 /// Stays with a queue while it has a transfer ready, then moves to the next queue that has one.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Sticky {
-    queues: BTreeMap<QueueId, VecDeque<Candidate>>,
-    current: Option<QueueId>,
+    pub queues: BTreeMap<QueueId, VecDeque<Candidate>>,
+    pub current: Option<QueueId>,
 }
 
 impl Sticky {

@@ -1,6 +1,7 @@
 //! Work under way: how much is left, how fast it goes, and the alarm for its end.
 
-use cmdsim_sim::{Duration, Ticket, Time};
+use cmdsim_sim::symbolic::Signature;
+use cmdsim_sim::{Duration, Moment, Ticket, Time};
 
 use crate::job::AlarmReason;
 use crate::{Alarm, EngineId, Share, Sink};
@@ -26,9 +27,9 @@ impl Progress {
         Self { remainder: work.unwrap_or_default(), rate, alarm, ticket }
     }
 
-    /// When it ends if its rate stays.
+    /// When it ends if its rate stays, for the record.
     pub fn end(&self) -> Time {
-        self.ticket.map_or(Time::MAX, Ticket::at)
+        self.ticket.map_or(Time::MAX, |ticket| ticket.at().recorded())
     }
 
     pub fn ticket(&self) -> Option<Ticket> {
@@ -42,7 +43,7 @@ impl Progress {
         }
         if let Some(ticket) = self.ticket.take() {
             sink.cancel(ticket);
-            self.remainder = match ticket.at().since(sink.now()) {
+            self.remainder = match ticket.at().since(sink.now()).pinned() {
                 left if self.rate == Share::ALL => left,
                 left => Duration::from_ns_f64(left.as_ns_f64() * self.rate.fraction()),
             };
@@ -60,7 +61,13 @@ impl Progress {
     pub fn stop(self, sink: &mut impl Sink) -> Option<Duration> {
         self.ticket
             .inspect(|&ticket| sink.cancel(ticket))
-            .map(|ticket| ticket.at().since(sink.now()))
+            .map(|ticket| ticket.at().since(sink.now()).stowed())
+    }
+
+    pub fn describe(&self, signature: &mut Signature) {
+        signature.add(self.rate);
+        signature.maybe(self.ticket.map(Ticket::at));
+        signature.maybe((self.ticket.is_none()).then_some(self.remainder));
     }
 
     /// Moves its end this much later.
@@ -73,16 +80,20 @@ impl Progress {
 }
 
 /// An alarm that only has an engine dispatch again.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Review(Option<Ticket>);
 
 impl Review {
-    pub fn set(&mut self, at: Option<Time>, engine: EngineId, sink: &mut impl Sink) {
-        if at != self.0.map(Ticket::at) {
+    pub fn set(&mut self, at: Option<Moment>, engine: EngineId, sink: &mut impl Sink) {
+        if at != self.at() {
             self.0.into_iter().for_each(|ticket| sink.cancel(ticket));
             let alarm = Alarm { engine, reason: AlarmReason::Review, slot: 0 };
             self.0 = at.map(|at| sink.schedule(at, alarm));
         }
+    }
+
+    pub fn at(&self) -> Option<Moment> {
+        self.0.map(Ticket::at)
     }
 
     pub fn has_rung(&mut self) {

@@ -1,8 +1,9 @@
 //! The jobs that wait for one engine, in the order of its policy.
 
-use cmdsim_sim::{Chooser, Duration, PriorityQueue, Time};
+use cmdsim_sim::symbolic::Signature;
+use cmdsim_sim::{Chooser, Duration, InstantKey, Moment, PriorityQueue, Span};
 
-use crate::policy::{Candidate, Policy};
+use crate::policy::{Candidate, Policy, Sticky, UsersPolicy};
 use crate::spec::PolicyName;
 use crate::{CommandId, Job, Sink};
 
@@ -16,14 +17,14 @@ pub(crate) struct Front {
     /// Where its engine keeps it.
     pub slot: u32,
     /// When it reached the engine.
-    pub ready: Time,
+    pub ready: InstantKey,
 }
 
 /// A job's place under a built-in policy. The lowest goes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Precedence {
-    pub rank: u64,
-    ready: Time,
+    pub rank: Span,
+    ready: InstantKey,
     /// Enqueue order, and position in a task.
     order: u64,
 }
@@ -31,6 +32,7 @@ pub(crate) struct Precedence {
 type Waiter = (Precedence, (CommandId, u32));
 
 /// The jobs of a built-in policy, which ranks each once.
+#[derive(Clone)]
 pub(crate) struct RankedJobs {
     policy: PolicyName,
     /// Ascending from `head`. Most jobs belong at the back, or just before it.
@@ -39,13 +41,32 @@ pub(crate) struct RankedJobs {
     head: usize,
     /// Those that belong further ahead.
     others: PriorityQueue<Precedence, (CommandId, u32)>,
+    /// Under a chooser that is steered: for each tie that it has broken, the commands in it, the winner first.
+    broken_ties: Vec<Vec<CommandId>>,
 }
 
 // A plain tag is quicker to test than one hidden in a field.
+#[derive(Clone)]
 #[repr(u8)]
 pub(crate) enum ReadyQueue {
     Ranked(RankedJobs),
-    Custom(Box<dyn Policy>),
+    Custom(Box<Arbiter>),
+}
+
+/// A policy that keeps its own jobs.
+#[derive(Clone)]
+pub(crate) enum Arbiter {
+    Sticky(Sticky),
+    Own(UsersPolicy),
+}
+
+impl Arbiter {
+    fn policy(&mut self) -> &mut dyn Policy {
+        match self {
+            Self::Sticky(sticky) => sticky,
+            Self::Own(own) => &mut **own,
+        }
+    }
 }
 
 impl ReadyQueue {
@@ -55,6 +76,7 @@ impl ReadyQueue {
             line: Vec::new(),
             head: 0,
             others: PriorityQueue::default(),
+            broken_ties: Vec::new(),
         })
     }
 
@@ -72,7 +94,7 @@ impl ReadyQueue {
             Self::Ranked(jobs) => jobs,
             Self::Custom(policy) => {
                 let urgency = sink.urgency(job.id);
-                return policy.push(Candidate::new(
+                return policy.policy().push(Candidate::new(
                     job,
                     urgency,
                     kernel,
@@ -83,15 +105,15 @@ impl ReadyQueue {
             }
         };
         let rank = match jobs.policy {
-            PolicyName::Priority => i32::MAX.abs_diff(job.priority).into(),
+            PolicyName::Priority => by_priority(job.priority),
             other => rank(other, job.id, duration(), sink),
         };
         let order = u64::from(job.id.0) << 8 | u64::from(kernel);
-        let new = (Precedence { rank, ready: sink.now(), order }, (job.id, slot));
-        if jobs.line.last().is_none_or(|last| last.0 < new.0) && !sink.chooser().is_replaying() {
+        let new = (Precedence { rank, ready: sink.now().key(), order }, (job.id, slot));
+        if jobs.line.last().is_none_or(|last| last.0 < new.0) {
             jobs.line.push(new);
         } else {
-            jobs.push_ahead(new, sink.chooser());
+            jobs.push_ahead(new);
         }
     }
 
@@ -99,38 +121,29 @@ impl ReadyQueue {
     pub fn precedence(&self, job: &Candidate, sink: &mut impl Sink) -> Precedence {
         let rank = match self {
             Self::Ranked(RankedJobs { policy: PolicyName::Priority, .. }) => {
-                i32::MAX.abs_diff(job.priority).into()
+                by_priority(job.priority)
             }
             Self::Ranked(jobs) => rank(jobs.policy, job.command, job.duration, sink),
-            Self::Custom(_) => u64::MAX,
+            Self::Custom(_) => Duration::LIMIT.into(),
         };
         Precedence {
             rank,
-            ready: job.ready,
+            ready: job.arrival(),
             order: u64::from(job.command.0) << 8 | u64::from(job.kernel),
         }
     }
 
-    /// Adds a job whose precedence its engine keeps, since it may come back. Only a new one has ties to choose.
-    pub fn insert(
-        &mut self,
-        job: Candidate,
-        precedence: Precedence,
-        chooser: Option<&mut Chooser>,
-    ) {
-        let entry = (job.command, job.slot);
-        match (self, chooser.filter(|chooser| chooser.is_replaying())) {
-            (Self::Custom(policy), _) => policy.push(job),
-            (Self::Ranked(jobs), Some(chooser)) => {
-                jobs.push_by_choice((precedence, entry), chooser)
-            }
-            (Self::Ranked(jobs), None) => jobs.others.push(precedence, entry),
+    /// Adds a job whose precedence its engine keeps, since it may come back.
+    pub fn insert(&mut self, job: Candidate, precedence: Precedence) {
+        match self {
+            Self::Custom(policy) => policy.policy().push(job),
+            Self::Ranked(jobs) => jobs.others.push(precedence, (job.command, job.slot)),
         }
     }
 
     /// The user's policy, if it is one.
     pub fn policy(&mut self) -> Option<&mut dyn Policy> {
-        if let Self::Custom(policy) = self { Some(&mut **policy) } else { None }
+        if let Self::Custom(policy) = self { Some(policy.policy()) } else { None }
     }
 
     /// Whether it is sure to hold nothing. A user's policy is always asked.
@@ -140,16 +153,18 @@ impl ReadyQueue {
     }
 
     #[inline(always)]
-    pub fn peek(&mut self, now: Time) -> Option<Front> {
+    pub fn peek(&mut self, now: Moment) -> Option<Front> {
         match self {
             Self::Ranked(jobs) => {
                 let front =
                     if jobs.other_leads() { jobs.others.peek() } else { jobs.line.get(jobs.head) };
                 front.map(|&(place, (command, slot))| Front { command, slot, ready: place.ready })
             }
-            Self::Custom(policy) => {
-                policy.peek(now).map(|c| Front { command: c.command, slot: c.slot, ready: c.ready })
-            }
+            Self::Custom(policy) => policy.policy().peek(now.stowed()).map(|c| Front {
+                command: c.command,
+                slot: c.slot,
+                ready: c.arrival(),
+            }),
         }
     }
 
@@ -159,20 +174,75 @@ impl ReadyQueue {
         match self {
             Self::Ranked(jobs) if jobs.other_leads() => _ = jobs.others.pop(),
             Self::Ranked(jobs) => jobs.leave_line(),
-            Self::Custom(policy) => policy.pop(),
+            Self::Custom(policy) => policy.policy().pop(),
+        }
+    }
+
+    /// Before a [`peek`](Self::peek): lets the chooser say which of the commands that tie for the front has it.
+    pub fn break_tie(&mut self, chooser: &mut Chooser) {
+        if let Self::Ranked(jobs) = self
+            && chooser.is_steered()
+        {
+            jobs.break_tie(chooser);
+        }
+    }
+
+    /// `job` adds what its engine keeps in a slot.
+    pub fn describe(&self, signature: &mut Signature, job: impl Fn(&mut Signature, u32)) {
+        let waiter = |signature: &mut Signature, (command, slot): (CommandId, u32)| {
+            signature.name(command.index());
+            job(signature, slot);
+        };
+        match self {
+            Self::Ranked(jobs) => {
+                signature.list(jobs.in_order().chunk_by(are_tied), |signature, tie| {
+                    let (Precedence { rank, ready, .. }, (first, _)) = tie[0];
+                    signature.time(rank);
+                    signature.add(ready == signature.now().key());
+                    signature.list(jobs.is_broken(tie).then_some(first.index()), Signature::name);
+                    signature.set(tie.iter().map(|own| own.1), waiter);
+                })
+            }
+            Self::Custom(arbiter) => {
+                let Arbiter::Sticky(Sticky { queues, current }) = &**arbiter else {
+                    return signature.leave_out_if(true);
+                };
+                signature.add(current);
+                signature
+                    .list(queues.values().flatten().map(|own| (own.command, own.slot)), waiter);
+            }
         }
     }
 }
 
+#[inline(always)]
+fn by_priority(priority: i32) -> Span {
+    Duration::from_ps(i32::MAX.abs_diff(priority).into()).into()
+}
+
+/// It is a span, since it may be a time that depends on draws.
 #[inline(never)]
-fn rank(policy: PolicyName, command: CommandId, duration: Duration, sink: &mut impl Sink) -> u64 {
+fn rank(policy: PolicyName, command: CommandId, duration: Duration, sink: &mut impl Sink) -> Span {
     match policy {
-        PolicyName::Priority | PolicyName::Fifo => 0,
-        PolicyName::Edf => sink.urgency(command).deadline.unwrap_or(Time::MAX).elapsed().as_ps(),
-        PolicyName::CriticalPath => !sink.urgency(command).longest_path.max(duration).as_ps(),
-        PolicyName::Shortest => duration.as_ps(),
-        PolicyName::Random => sink.chooser().rank(command.0.into()),
+        PolicyName::Priority | PolicyName::Fifo => Span::ZERO,
+        PolicyName::Edf => sink.urgency(command).deadline.unwrap_or(Moment::NEVER).elapsed(),
+        PolicyName::CriticalPath => {
+            Duration::from_ps(!sink.urgency(command).longest_path.max(duration).as_ps()).into()
+        }
+        PolicyName::Shortest => duration.into(),
+        PolicyName::Random => Duration::from_ps(sink.chooser().rank(command.0.into())).into(),
     }
+}
+
+impl Precedence {
+    /// Whether only enqueue order tells them apart.
+    pub fn ties_with(self, other: Self) -> bool {
+        self.ready == other.ready && self.rank == other.rank
+    }
+}
+
+fn are_tied(a: &Waiter, b: &Waiter) -> bool {
+    a.0.ties_with(b.0)
 }
 
 impl RankedJobs {
@@ -200,11 +270,9 @@ impl RankedJobs {
     }
 
     #[inline(never)]
-    fn push_ahead(&mut self, new: Waiter, chooser: &mut Chooser) {
+    fn push_ahead(&mut self, new: Waiter) {
         let length = self.line.len();
-        if chooser.is_replaying() {
-            self.push_by_choice(new, chooser);
-        } else if length < self.head + 2 || self.line[length - 2].0 < new.0 {
+        if length < self.head + 2 || self.line[length - 2].0 < new.0 {
             self.line.push(new);
             self.line.swap(length - 1, length);
         } else {
@@ -212,30 +280,44 @@ impl RankedJobs {
         }
     }
 
-    /// Lets the chooser move a new job among those of its rank that became ready with it.
-    fn push_by_choice(&mut self, new: Waiter, chooser: &mut Chooser) {
-        self.close_up();
-        let usual = self.line.partition_point(|other| other.0 < new.0);
-        self.line.insert(usual, new);
-        let (line, tie) = (&mut self.line, |own: &Waiter| (own.0.rank, own.0.ready));
-        let first = line.partition_point(|other| tie(other) < tie(&new));
-        let among = line[first..].partition_point(|other| tie(other) == tie(&new));
-        let mut jobs: Vec<_> = line[first..first + among].iter().map(|own| own.1).collect();
-        let job = jobs.remove(usual - first);
+    fn in_order(&self) -> Vec<Waiter> {
+        let mut all = self.line[self.head..].to_vec();
+        for other in self.others.entries() {
+            all.insert(all.partition_point(|own| own.0 < other.0), other);
+        }
+        all
+    }
+
+    /// Whether the first of a tie has been chosen from among all that are now in it.
+    fn is_broken(&self, tie: &[Waiter]) -> bool {
+        self.broken_ties.iter().any(|commands| {
+            commands[0] == tie[0].1.0 && tie.iter().all(|own| commands.contains(&own.1.0))
+        })
+    }
+
+    /// A tie is broken only once it is at the front, which spares an exploration the orders of all behind. The jobs
+    /// change places and the keys stay, so the line is still ascending.
+    fn break_tie(&mut self, chooser: &mut Chooser) {
+        if !self.others.is_empty() {
+            (self.line, self.head, self.others) = (self.in_order(), 0, PriorityQueue::default());
+        }
+        let line = &self.line[self.head..];
+        self.broken_ties.retain(|commands| line.iter().any(|own| own.1.0 == commands[0]));
+        let Some(tie) =
+            line.chunk_by(are_tied).next().filter(|tie| tie.len() > 1 && !self.is_broken(tie))
+        else {
+            return;
+        };
+        let mut jobs: Vec<_> = tie.iter().map(|own| own.1).collect();
+        let mut commands: Vec<_> = jobs.iter().map(|job| job.0).collect();
+        commands.sort_unstable();
+        commands.dedup();
+        let winner = chooser.pick(commands.len());
+        commands.swap(0, winner);
         // A task's kernels stay together, and in their order.
-        let place = jobs
-            .iter()
-            .rposition(|other| other.0 == job.0)
-            .map(|sibling| sibling + 1)
-            .unwrap_or_else(|| {
-                let is_between_commands = |&place: &usize| {
-                    place == 0 || jobs.get(place).is_none_or(|next| next.0 != jobs[place - 1].0)
-                };
-                let places: Vec<usize> = (0..among).filter(is_between_commands).collect();
-                let usual = places.partition_point(|&place| place < usual - first);
-                places[(usual + chooser.pick(places.len())) % places.len()]
-            });
-        jobs.insert(place, job);
-        line[first..].iter_mut().zip(jobs).for_each(|(own, job)| own.1 = job);
+        jobs.sort_by_key(|job| (job.0 != commands[0], job.0));
+        self.line[self.head..].iter_mut().zip(jobs).for_each(|(own, job)| own.1 = job);
+        self.broken_ties.retain(|earlier| !commands.contains(&earlier[0]));
+        self.broken_ties.push(commands);
     }
 }

@@ -1,20 +1,21 @@
 //! A copy engine under a user's policy, which hears of starts and ends and may leave it idle.
 
-use cmdsim_sim::Time;
+use cmdsim_sim::{Moment, Time};
 
 use crate::copy_engine::CopyEngine;
 use crate::dispatcher::WaveCount;
 use crate::job::AlarmReason;
-use crate::policy::{Candidate, Policy};
+use crate::policy::{Candidate, UsersPolicy};
 use crate::progress::Review;
 use crate::ready::ReadyQueue;
 use crate::spec::{PolicyName, Spec};
 use crate::{Alarm, CommandId, EngineId, Job, Sink, Transfer};
 
+#[derive(Clone)]
 pub(crate) struct SteeredCopyEngine {
     id: EngineId,
     pub engine: CopyEngine,
-    policy: Box<dyn Policy>,
+    policy: UsersPolicy,
     waiting: u32,
     running: Option<Candidate>,
     freed: Option<Time>,
@@ -23,7 +24,7 @@ pub(crate) struct SteeredCopyEngine {
 }
 
 impl SteeredCopyEngine {
-    pub fn new(id: EngineId, policy: Box<dyn Policy>) -> Self {
+    pub fn new(id: EngineId, policy: UsersPolicy) -> Self {
         let engine = CopyEngine::new(id, ReadyQueue::ranked(PolicyName::Fifo));
         Self {
             id,
@@ -54,7 +55,7 @@ impl SteeredCopyEngine {
     }
 
     pub fn dispatch(&mut self, waves: &mut WaveCount, sink: &mut impl Sink) {
-        let (now, mut wake) = (sink.now(), None);
+        let (now, mut wake) = (sink.now().pinned(), None);
         if std::mem::take(&mut self.has_woken) {
             waves.note_interruption();
         }
@@ -70,7 +71,7 @@ impl SteeredCopyEngine {
                 wake = self.policy.wake_at(now).filter(|&at| at > now);
             }
         }
-        self.review.set(wake, self.id, sink);
+        self.review.set(wake.map(Moment::from), self.id, sink);
     }
 
     pub fn ring(&mut self, alarm: Alarm, sink: &mut impl Sink) -> Option<CommandId> {
@@ -80,8 +81,8 @@ impl SteeredCopyEngine {
             return None;
         }
         if let Some(ended) = self.running.take_if(|running| running.slot == alarm.slot) {
-            self.policy.ended(&ended, sink.now());
-            self.freed = Some(sink.now());
+            self.policy.ended(&ended, sink.now().pinned());
+            self.freed = Some(sink.now().pinned());
         }
         self.engine.end(alarm.slot).ended
     }

@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use cmdsim_sim::{Duration, Time};
+use cmdsim_sim::symbolic::Signature;
+use cmdsim_sim::{Duration, Span, Time};
 
 use crate::placement::{place, place_as_freed};
 use crate::spec::{PlacementRule, Units};
@@ -103,7 +104,8 @@ impl Units {
             Demand::Share(_) => kernel.time,
             Demand::Groups(grid) if grid.time_of == TimeOf::Kernel => kernel.time,
             Demand::Groups(grid) => {
-                (kernel.time + self.turnaround).times(self.waves(&grid).into()) - self.turnaround
+                let period = Span::from(kernel.time) + self.turnaround;
+                (period.times(self.waves(&grid).into()) - self.turnaround).stowed()
             }
         }
     }
@@ -133,6 +135,14 @@ impl Reservation {
             * now.since(self.since).as_ps() as f64
     }
 
+    pub fn describe(&self, signature: &mut Signature) {
+        signature.add((self.need.0, self.share));
+        signature.list(
+            self.counts.chunk_by(|a, b| a.0.0 + 1 == b.0.0 && a.1 == b.1),
+            |signature, run| signature.add((run[0].0.0, run[0].1, run.len() as u32)),
+        );
+    }
+
     /// Takes out the units from this position on.
     pub fn split_off(&mut self, position: usize) -> Self {
         Self { counts: self.counts.split_off(position), ..*self }
@@ -143,7 +153,7 @@ impl Reservation {
     }
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Pool {
     spec: Units,
     rule: PlacementRule,
@@ -164,6 +174,11 @@ impl Pool {
         let used = vec![Footprint::default(); spec.count as usize];
         let (shared_on, open, room) = Default::default();
         Self { spec, rule, used, shared: 0, shared_on, open, resident_groups: 0, turn: 0, room }
+    }
+
+    /// What is held of it follows from those that hold it.
+    pub fn describe(&self, signature: &mut Signature) {
+        signature.add((self.rule == PlacementRule::RoundRobin).then_some(self.turn));
     }
 
     /// From now on, shares are [taken](Self::take) unit by unit, and groups go only to `open` units.

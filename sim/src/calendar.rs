@@ -2,10 +2,14 @@
 
 use std::cmp::Ordering;
 
-use crate::{Chooser, PriorityQueue, Time};
+use crate::symbolic::TimeSymbol;
+use crate::{Moment, PriorityQueue, Time};
 
 /// Events in order of time, and within an instant in order of scheduling.
-#[derive(Debug)]
+///
+/// Times are kept [stowed](Moment::stowed), so that order means nothing once any is a symbol. An exploration
+/// looks at all [`entries`](Self::entries) instead.
+#[derive(Clone, Debug)]
 pub struct Calendar<E> {
     now: Time,
     /// The time of the earliest event, or [`Time::MAX`]. It is asked for far more often than it changes.
@@ -24,8 +28,8 @@ pub struct Ticket {
 impl Ticket {
     /// When the event is due.
     #[inline(always)]
-    pub fn at(self) -> Time {
-        self.at
+    pub fn at(self) -> Moment {
+        self.at.into()
     }
 
     /// Whether its event was added to the calendar before the other's.
@@ -62,9 +66,9 @@ impl<E> Default for Calendar<E> {
 
 impl<E: Copy> Calendar<E> {
     /// The current instant.
-    #[inline]
-    pub fn now(&self) -> Time {
-        self.now
+    #[inline(always)]
+    pub fn now(&self) -> Moment {
+        self.now.into()
     }
 
     /// Adds an event.
@@ -72,8 +76,12 @@ impl<E: Copy> Calendar<E> {
     /// # Panics
     /// If `at` is in the past, which is a bug in the model.
     #[inline(always)]
-    pub fn schedule(&mut self, at: Time, event: E) -> Ticket {
-        assert!(at >= self.now, "an event was scheduled in the past");
+    pub fn schedule(&mut self, at: Moment, event: E) -> Ticket {
+        let at = at.stowed();
+        assert!(
+            at >= self.now || TimeSymbol::of(self.now.elapsed().as_ps()).is_some(),
+            "an event was scheduled in the past"
+        );
         let ticket = Ticket { at, sequence: self.scheduled };
         (self.next, self.scheduled) = (self.next.min(at), self.scheduled + 1);
         self.events.push(ticket, event);
@@ -106,20 +114,30 @@ impl<E: Copy> Calendar<E> {
     /// The time of the earliest event but these, which must be in ascending order.
     pub fn next_time_except(&self, tickets: &[Ticket]) -> Option<Time> {
         let all = self.events.entries().into_iter().map(|(ticket, _)| ticket);
-        all.filter(|ticket| tickets.binary_search(ticket).is_err()).map(Ticket::at).min()
+        all.filter(|ticket| tickets.binary_search(ticket).is_err()).map(|ticket| ticket.at).min()
     }
 
-    /// Removes an event of the current instant, if there is one: the first scheduled, unless the
-    /// chooser says otherwise.
+    /// Removes the first event of the current instant, if there is one.
     #[inline(always)]
-    pub fn pop_due(&mut self, chooser: &mut Chooser) -> Option<E> {
-        let now = self.now;
+    pub fn pop_due(&mut self) -> Option<E> {
         if !self.has_due() {
             return None;
         }
-        let due = chooser.take(&mut self.events, move |ticket| ticket.at == now);
+        let due = self.events.pop();
         self.find_next();
         due.map(|(_, event)| event)
+    }
+
+    /// Every event, in order of scheduling.
+    pub fn entries(&self) -> Vec<(Ticket, E)> {
+        let mut all = self.events.entries();
+        all.sort_unstable_by_key(|(ticket, _)| ticket.sequence);
+        all
+    }
+
+    /// Moves the clock to the [earliest](Moment::earliest) time of any event, which may be a symbol.
+    pub fn jump_to(&mut self, moment: Moment) {
+        self.now = moment.stowed();
     }
 
     /// Moves the clock.
@@ -142,14 +160,14 @@ mod tests {
     fn events_leave_by_time_then_by_scheduling_order() {
         let mut calendar = Calendar::default();
         for (ns, event) in [(5, 'c'), (2, 'a'), (5, 'd'), (2, 'b')] {
-            calendar.schedule(Duration::from_ns(ns).into(), event);
+            calendar.schedule(Moment::ZERO + Duration::from_ns(ns), event);
         }
-        let cancelled = calendar.schedule(Duration::from_ns(3).into(), 'x');
+        let cancelled = calendar.schedule(Moment::ZERO + Duration::from_ns(3), 'x');
         calendar.cancel(cancelled);
         let mut order = String::new();
         while let Some(time) = calendar.next_time() {
             calendar.advance_to(time);
-            order.extend(std::iter::from_fn(|| calendar.pop_due(&mut Chooser::new(0))));
+            order.extend(std::iter::from_fn(|| calendar.pop_due()));
             order.push('|');
         }
         assert_eq!(order, "ab|cd|");

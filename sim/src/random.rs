@@ -1,5 +1,6 @@
 //! Draws that are the same on every platform.
 
+use std::collections::BTreeSet;
 use std::str::FromStr;
 
 use rand::{Rng, RngExt, SeedableRng};
@@ -47,7 +48,70 @@ pub enum Distribution {
     Choice(Vec<Duration>),
 }
 
+/// The values that a draw can have.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Support {
+    /// Any from the first to the second.
+    Between(Duration, Duration),
+    /// Any at all, but only once in a million draws is it below the first, and as seldom above the second.
+    Unbounded(Duration, Duration),
+    /// Only these, in ascending order.
+    OneOf(Vec<Duration>),
+}
+
+impl Support {
+    /// The least value and the most, of those that an exploration tries.
+    pub fn ends(&self) -> [Duration; 2] {
+        match self {
+            Self::Between(least, most) | Self::Unbounded(least, most) => [*least, *most],
+            Self::OneOf(all) => [all[0], all[all.len() - 1]],
+        }
+    }
+
+    /// Whether a draw can give this value.
+    pub fn has(&self, value: Duration) -> bool {
+        match self {
+            Self::Between(least, most) => (least..=most).contains(&&value),
+            Self::Unbounded(..) => value <= Duration::LIMIT,
+            Self::OneOf(all) => all.contains(&value),
+        }
+    }
+}
+
 impl Distribution {
+    /// The values of its draws, each times `factor`.
+    pub fn support(&self, factor: f64) -> Support {
+        const TAIL: f64 = 1e-6;
+        /// A normal distribution has that tail beyond so many deviations.
+        const DEVIATIONS: f64 = 4.7534;
+        let unbounded = |ns: [f64; 2]| {
+            let [least, most] =
+                ns.map(|ns| Duration::from_ns_f64(ns * factor).min(Duration::LIMIT));
+            Support::Unbounded(least, most)
+        };
+        match self {
+            Self::Fixed(only)
+            | Self::Normal(only, Duration::ZERO)
+            | Self::LogNormal(only, Duration::ZERO) => Support::OneOf(vec![only.scaled(factor)]),
+            Self::Uniform(low, high) | Self::LogUniform(low, high) => {
+                Support::Between(low.scaled(factor), high.scaled(factor))
+            }
+            Self::Normal(mean, deviation) => unbounded(
+                [-DEVIATIONS, DEVIATIONS].map(|z| mean.as_ns_f64() + z * deviation.as_ns_f64()),
+            ),
+            Self::LogNormal(mean, deviation) => {
+                unbounded([-DEVIATIONS, DEVIATIONS].map(|z| log_normal(*mean, *deviation, z)))
+            }
+            Self::Exponential(mean) => {
+                unbounded([1.0 - TAIL, TAIL].map(|above| -libm::log(above) * mean.as_ns_f64()))
+            }
+            Self::Choice(spans) => {
+                let distinct: BTreeSet<_> = spans.iter().map(|span| span.scaled(factor)).collect();
+                Support::OneOf(distinct.into_iter().collect())
+            }
+        }
+    }
+
     /// The distribution written `name(spans..)`, or what is wrong with that.
     pub fn named(name: &str, spans: &[Duration]) -> Result<Self, &'static str> {
         match (name, spans) {
@@ -85,15 +149,19 @@ impl Distribution {
                 mean.as_ns_f64() + standard_normal(unit) * deviation.as_ns_f64(),
             ),
             Self::LogNormal(mean, deviation) => {
-                let spread = deviation.fraction_of(*mean);
-                let variance = libm::log1p(spread * spread);
-                let exponent = standard_normal(unit) * libm::sqrt(variance) - variance / 2.0;
-                Duration::from_ns_f64(mean.as_ns_f64() * libm::exp(exponent))
+                Duration::from_ns_f64(log_normal(*mean, *deviation, standard_normal(unit)))
             }
             Self::Exponential(mean) => Duration::from_ns_f64(-libm::log(unit()) * mean.as_ns_f64()),
             Self::Choice(spans) => spans[rng.random_range(0..spans.len() as u64) as usize],
         }
     }
+}
+
+/// In nanoseconds, where its logarithm is `z` deviations above the middle.
+fn log_normal(mean: Duration, deviation: Duration, z: f64) -> f64 {
+    let spread = deviation.fraction_of(mean);
+    let variance = libm::log1p(spread * spread);
+    mean.as_ns_f64() * libm::exp(z * libm::sqrt(variance) - variance / 2.0)
 }
 
 /// Box-Muller, on libm because platform maths differs in the last bit.

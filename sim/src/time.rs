@@ -5,6 +5,7 @@ use std::iter::Sum;
 use std::ops::{Add, AddAssign, Sub};
 use std::str::FromStr;
 
+use crate::symbolic::TimeSymbol;
 use crate::units::{self, UnitError};
 
 const PS_PER_NS: u64 = 1_000;
@@ -26,6 +27,10 @@ impl Time {
     /// Later than any instant that a run can reach.
     pub const MAX: Self = Self(u64::MAX);
 
+    pub(crate) const fn from_ps(ps: u64) -> Self {
+        Self(ps)
+    }
+
     /// The time since the start of the run.
     pub const fn elapsed(self) -> Duration {
         Duration(self.0)
@@ -42,6 +47,12 @@ impl Duration {
     pub const ZERO: Self = Self(0);
     /// The longest span that can be simulated: 100 days.
     pub const LIMIT: Self = Self(100 * 86_400 * 1_000_000_000_000);
+
+    /// Arithmetic on a [stowed](crate::Span::stowed) symbol would go unseen by an exploration.
+    const fn plain(self) -> u64 {
+        debug_assert!(TimeSymbol::of(self.0).is_none());
+        self.0
+    }
 
     /// A span in picoseconds.
     pub const fn from_ps(ps: u64) -> Self {
@@ -75,12 +86,12 @@ impl Duration {
 
     /// The length in whole nanoseconds, rounded down.
     pub const fn as_ns(self) -> u64 {
-        self.0 / PS_PER_NS
+        self.plain() / PS_PER_NS
     }
 
     /// The length in nanoseconds, with its fraction.
     pub fn as_ns_f64(self) -> f64 {
-        self.0 as f64 / PS_PER_NS as f64
+        self.plain() as f64 / PS_PER_NS as f64
     }
 
     /// Whether the span is empty.
@@ -90,12 +101,12 @@ impl Duration {
 
     /// This span times `factor`, to the nearest picosecond.
     pub fn scaled(self, factor: f64) -> Self {
-        if factor == 1.0 { self } else { Self((self.0 as f64 * factor + 0.5) as u64) }
+        if factor == 1.0 { self } else { Self((self.plain() as f64 * factor + 0.5) as u64) }
     }
 
     /// This span `count` times over.
     pub const fn times(self, count: u64) -> Self {
-        Self(self.0.saturating_mul(count))
+        Self(self.plain().saturating_mul(count))
     }
 
     /// This span as a fraction of `whole`; zero if `whole` is empty.
@@ -119,7 +130,7 @@ impl Add<Duration> for Time {
     fn add(self, span: Duration) -> Self {
         // One short of `MAX`, which callers keep to mean "never".
         const LATEST: u64 = u64::MAX - 1;
-        Self(self.0.saturating_add(span.0).min(LATEST))
+        Self(self.elapsed().plain().saturating_add(span.plain()).min(LATEST))
     }
 }
 
@@ -134,7 +145,7 @@ impl Sub<Duration> for Time {
 impl Add for Duration {
     type Output = Self;
     fn add(self, other: Self) -> Self {
-        Self(self.0.saturating_add(other.0))
+        Self(self.plain().saturating_add(other.plain()))
     }
 }
 
@@ -148,7 +159,7 @@ impl Sub for Duration {
     type Output = Self;
     /// Stops at zero.
     fn sub(self, other: Self) -> Self {
-        Self(self.0.saturating_sub(other.0))
+        Self(self.plain().saturating_sub(other.plain()))
     }
 }
 

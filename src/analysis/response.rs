@@ -40,6 +40,7 @@ pub struct TimedLoop {
     pub name: String,
     /// In order of release.
     pub passes: Vec<Pass>,
+    pub(crate) step: StepId,
     /// Of the run.
     end: Time,
     /// Not a background loop without a deadline, whose passes are only there to keep the GPU busy.
@@ -178,7 +179,7 @@ let is_urgent = matches!(&self.program.steps[step.index()], Step::Repeat(repeat)
                 .unwrap_or(self.program.thread_name(self.program[step].thread));
             let uses = seen.entry(name).and_modify(|uses| *uses += 1).or_insert(1);
             let name = if *uses > 1 { format!("{name} ({uses})") } else { name.to_owned() };
-            TimedLoop { name, passes, end: self.end, is_urgent }
+            TimedLoop { name, passes, step, end: self.end, is_urgent }
         });
         named.collect()
     }

@@ -8,7 +8,7 @@ use crate::input::{Error, ErrorKind, Fault, Place};
 use crate::program::ThreadId;
 use crate::program::command::{CommandKind, GraphRole, Replay};
 use crate::program::stage::Stage;
-use crate::reference::unroll::{HostCall, Purpose, Request, Script, Unroller};
+use crate::reference::unroll::{HostCall, Purpose, Request, ThreadScript, Unroller};
 use crate::scenario::Scenario;
 
 /// Longer kernels trip display watchdogs, and a run is repeated many times.
@@ -196,7 +196,7 @@ impl<'s> CallList<'s> {
             return lack(queue.place, "a queue's own `preemption`");
         }
         let mut unroller = Unroller::new(program, self.scenario.settings.seed);
-        let mut script = Script::of(program, ThreadId::MAIN);
+        let mut script = ThreadScript::of(program, ThreadId::MAIN);
         let (mut made, mut loops) = (HashMap::default(), HashMap::default());
         let (mut commands, mut graph) = (0, None);
         while let Some(HostCall { instance, names, purpose }) =

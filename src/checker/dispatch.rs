@@ -104,6 +104,7 @@ impl Checker<'_> {
             });
 
             let Some(&(rank, front)) = by_rank.first().filter(|_| is_undivided) else { continue };
+            let rank = rank.filter(|_| self.follows_the_tie_rule());
             let is_stuck = match rank {
                 Some(_) => !self.fits(&load, front, waiting[&front].demand),
                 // Whichever the policy put first, that one does not fit.

@@ -4,6 +4,8 @@ use cmdsim_sim::{Duration, stream};
 
 use rand::{Rng, RngExt};
 
+use super::generator::Mix;
+use crate::scenario::build::ScenarioBuilder;
 use crate::scenario::syntax::{Key, Kind, Node, RonStruct};
 
 /// How much of the format a generated scenario uses.
@@ -25,9 +27,9 @@ struct Known {
     looped: bool,
 }
 
-pub(super) struct Generator<R> {
+struct CaseWriter<'m, R> {
     rng: R,
-    coverage: Coverage,
+    mix: &'m Mix,
     queues: u32,
     /// Whether the scenario has partitions, which are made for four units.
     is_partitioned: bool,
@@ -44,11 +46,10 @@ pub(super) struct Generator<R> {
     in_callback: bool,
 }
 
-/// A scenario, and the changes to its device.
-pub(super) fn generate(seed: u64, coverage: Coverage) -> (RonStruct, Vec<(&'static str, String)>) {
-    let mut generator = Generator {
+pub(super) fn generate(seed: u64, mix: &Mix) -> ScenarioBuilder {
+    let mut writer = CaseWriter {
         rng: stream(seed, 0, 0),
-        coverage,
+        mix,
         queues: 0,
         is_partitioned: false,
         names: 0,
@@ -59,13 +60,17 @@ pub(super) fn generate(seed: u64, coverage: Coverage) -> (RonStruct, Vec<(&'stat
         loops: 0,
         in_callback: false,
     };
-    let scenario = generator.scenario(seed);
-    (scenario, if generator.is_wild() { generator.device() } else { Vec::new() })
+    let root = writer.scenario(seed);
+    let settings = if writer.is_wild() { writer.device() } else { Vec::new() };
+    ScenarioBuilder {
+        root,
+        settings: settings.into_iter().map(|(key, value)| (key.to_owned(), value)).collect(),
+    }
 }
 
-impl<R: Rng> Generator<R> {
+impl<R: Rng> CaseWriter<'_, R> {
     fn is_wild(&self) -> bool {
-        self.coverage == Coverage::Everything
+        self.mix.coverage == Coverage::Everything
     }
 
     fn chance(&mut self, percent: u32) -> bool {
@@ -75,6 +80,10 @@ impl<R: Rng> Generator<R> {
     /// A chance of something that only the simulator can run.
     fn wild(&mut self, percent: u32) -> bool {
         self.is_wild() && self.chance(percent)
+    }
+
+    fn shares(&mut self, percent: u32) -> bool {
+        self.mix.sharing && self.wild(percent)
     }
 
     fn below(&mut self, bound: u32) -> u32 {
@@ -88,7 +97,7 @@ impl<R: Rng> Generator<R> {
     /// From few values, so that ties are common.
     fn time(&mut self) -> Node {
         match self.below(12) {
-            0 if self.is_wild() => self
+            0 if self.is_wild() && self.mix.draws => self
                 .pick(&[
                     "uniform(1us, 9us)",
                     "normal(4us, 3us)",
@@ -106,7 +115,8 @@ impl<R: Rng> Generator<R> {
     }
 
     fn scenario(&mut self, seed: u64) -> RonStruct {
-        self.queues = 1 + self.below(4);
+        let (least, most) = self.mix.queues.clone().into_inner();
+        self.queues = least + self.below(most - least + 1);
         let legacy = self.wild(20).then(|| self.below(self.queues));
         let (contexts, partitions) = (self.contexts(), self.partitions());
         let is_mig = partitions.iter().any(|own| own.get(Key::Memory).is_some());
@@ -129,7 +139,8 @@ impl<R: Rng> Generator<R> {
                 )
                 .with(
                     Key::Preemption,
-                    self.wild(10).then(|| Node::bare(self.pick(&["Group", "Instant", "Restart"]))),
+                    self.shares(10)
+                        .then(|| Node::bare(self.pick(&["Group", "Instant", "Restart"]))),
                 )
                 .with(
                     Key::NonBlocking,
@@ -144,8 +155,11 @@ impl<R: Rng> Generator<R> {
         scenario.set(Key::Partitions, Some(partitions).filter(|all| !all.is_empty()));
         let draws = [("once", "uniform(1us, 5us)"), ("parts", "uunifast(2, 8)")]
             .map(|(name, law)| (name.to_owned(), law.into()));
-        scenario.set(Key::Draws, self.is_wild().then(|| Node::Params(draws.into())));
-        scenario.set(Key::Host, self.thread(24));
+        scenario.set(
+            Key::Draws,
+            (self.is_wild() && self.mix.draws).then(|| Node::Params(draws.into())),
+        );
+        scenario.set(Key::Host, self.thread(self.mix.steps));
         let threads = (0..if self.wild(35) { 1 + self.below(2) } else { 0 }).map(|id| {
             RonStruct::new(Kind::Thread)
                 .with(Key::Name, format!("t{id}"))
@@ -159,10 +173,11 @@ impl<R: Rng> Generator<R> {
                 .with(Key::Index, "r");
             threads.push(counted.with(Key::Steps, self.block(4)));
         }
+        threads.extend((0..self.mix.timed_loops.unwrap_or(0)).map(|id| self.periodic_thread(id)));
         scenario.set(Key::Threads, (!threads.is_empty()).then_some(threads));
         let mut victims = self.foreign.clone();
         victims.retain(|known| known.kind.can_fail());
-        if !victims.is_empty() && self.wild(30) {
+        if !victims.is_empty() && self.mix.failures && self.wild(30) {
             let (victim, hangs) = (self.pick(&victims), self.chance(50));
             let fault = RonStruct::new(Kind::Fault)
                 .with(
@@ -177,7 +192,7 @@ impl<R: Rng> Generator<R> {
     }
 
     fn contexts(&mut self) -> Vec<RonStruct> {
-        let count = if self.wild(30) { 1 + self.below(3) } else { 0 };
+        let count = if self.shares(30) { 1 + self.below(3) } else { 0 };
         let context = |id| {
             RonStruct::new(Kind::Context)
                 .with(Key::Name, format!("x{id}"))
@@ -196,7 +211,7 @@ impl<R: Rng> Generator<R> {
             &["0..2", "1..3"],
             &["0..1", "1..2", "2..3"],
         ];
-        self.is_partitioned = self.wild(25);
+        self.is_partitioned = self.shares(25);
         let layout = if self.is_partitioned { self.pick(&LAYOUTS) } else { &[] };
         let is_mig = layout.first().is_some_and(|units| !units.contains("..")) && self.chance(40);
         let partition = |(id, &units): (usize, &&str)| {
@@ -219,7 +234,7 @@ impl<R: Rng> Generator<R> {
         let was_gated = self.is_gated;
         self.is_gated |= !outer.is_empty();
         let mut steps = Vec::new();
-        for _ in 0..=self.below(most) {
+        for _ in 0..=self.below(most.min(self.mix.steps)) {
             self.step(&mut steps);
         }
         self.signal_all(&mut steps);
@@ -238,7 +253,7 @@ impl<R: Rng> Generator<R> {
         let position = self.below(self.unset.len() as u32) as usize;
         RonStruct::new(Kind::Signal)
             .with(Key::Event, self.unset.remove(position))
-            .with(Key::Error, self.wild(15).then_some(-42))
+            .with(Key::Error, (self.mix.failures && self.wild(15)).then_some(-42))
     }
 
     fn declare(&mut self, kind: Kind) -> RonStruct {
@@ -294,7 +309,7 @@ impl<R: Rng> Generator<R> {
                 }
                 wait
             }
-            84..90 => match self.reference() {
+            84..90 if self.mix.callbacks => match self.reference() {
                 Some(event) if !self.in_callback || self.wild(20) => self.callback(event),
                 _ => self.command(),
             },
@@ -348,7 +363,7 @@ impl<R: Rng> Generator<R> {
     }
 
     fn repeat(&mut self) -> RonStruct {
-        let timed = self.wild(40);
+        let timed = self.mix.timed_loops.is_none() && self.wild(40);
         let repeat = RonStruct::new(Kind::Repeat)
             .with(Key::Times, 1 + self.below(3))
             .with(
@@ -358,7 +373,8 @@ impl<R: Rng> Generator<R> {
             .with(Key::Offset, (timed && self.chance(30)).then_some("3us"))
             .with(
                 Key::Jitter,
-                (timed && self.chance(20)).then(|| self.pick(&["2us", "choice(0us, 9us)"])),
+                (timed && self.mix.draws && self.chance(20))
+                    .then(|| self.pick(&["2us", "choice(0us, 9us)"])),
             )
             .with(
                 Key::Deadline,
@@ -368,6 +384,25 @@ impl<R: Rng> Generator<R> {
         let steps = self.block(5);
         self.loops -= 1;
         repeat.with(Key::Steps, steps)
+    }
+
+    fn periodic_thread(&mut self, id: u32) -> RonStruct {
+        self.loops += 1;
+        let kernel = self.declare(Kind::Kernel).with(Key::Queue, self.queue());
+        let mut steps = vec![self.kernel(kernel)];
+        steps.extend(self.chance(50).then(|| self.block(3)).into_iter().flatten());
+        self.loops -= 1;
+        self.foreign.append(&mut self.known);
+        let repeat = RonStruct::new(Kind::Repeat)
+            .with(Key::Name, format!("loop{id}"))
+            .with(Key::Times, 1 + self.below(4))
+            .with(Key::Every, self.pick(&["4us", "7us", "12us", "20us"]))
+            .with(Key::Offset, self.chance(40).then(|| self.time()))
+            .with(Key::Deadline, self.pick(&["4us", "8us", "20us"]))
+            .with(Key::Steps, steps);
+        RonStruct::new(Kind::Thread)
+            .with(Key::Name, format!("periodic{id}"))
+            .with(Key::Steps, vec![repeat])
     }
 
     fn graph_launch(&mut self) -> RonStruct {
@@ -426,7 +461,7 @@ impl<R: Rng> Generator<R> {
         let has_own_call = parents.is_none();
         let after =
             parents.unwrap_or_else(|| (0..listed).filter_map(|_| self.reference()).collect());
-        let until = (kind == Kernel && has_own_call && self.wild(6))
+        let until = (kind == Kernel && has_own_call && self.shares(6))
             .then(|| self.unset.last().cloned().or_else(|| self.reference()))
             .flatten();
         // In a Graph, it may come to stand before the command that it names.
@@ -441,6 +476,9 @@ impl<R: Rng> Generator<R> {
             command.set(key, self.time());
         } else if self.wild(3) {
             command.set(Key::Gap, self.pick(&["-500ns", "-2us"]));
+        }
+        if self.mix.buffers && !matches!(kind, Marker | Barrier) && self.chance(40) {
+            command.set(self.pick(&[Key::Reads, Key::Writes]), self.pick(&["x", "y", "z"]));
         }
         if kind != Kernel && kind.takes(Key::Share) && self.wild(10) {
             command.set(Key::Share, 0);
@@ -467,7 +505,7 @@ impl<R: Rng> Generator<R> {
     }
 
     fn kernel(&mut self, kernel: RonStruct) -> RonStruct {
-        let load = self.wild(40).then(|| {
+        let load = (self.mix.contention && self.wild(40)).then(|| {
             let [compute, memory] =
                 [(); 2].map(|()| Node::bare(self.pick(&[0.0, 0.1, 0.3, 0.6, 0.85, 1.0])));
             vec![RonStruct::new(Kind::Load).with(Key::Compute, compute).with(Key::Memory, memory)]
@@ -481,7 +519,14 @@ impl<R: Rng> Generator<R> {
         kernel
             .with(Key::Groups, self.pick(&[1, 2, 3, 5, 9, 40]))
             .with(Key::GroupSize, self.pick(&[1, 33, 256, 768, 1024]))
-            .with(self.pick(&[Key::GroupTime, Key::Time]), self.time())
+            .with(
+                if self.mix.contention {
+                    self.pick(&[Key::GroupTime, Key::Time])
+                } else {
+                    Key::GroupTime
+                },
+                self.time(),
+            )
             .with(Key::LocalMemory, self.chance(30).then(|| self.pick(&["8KiB", "100KiB"])))
             .with(Key::Registers, self.chance(20).then(|| self.pick(&[16, 64])))
     }
@@ -542,6 +587,9 @@ impl<R: Rng> Generator<R> {
             choices.map(|(key, percent, values)| (self.chance(percent), key, self.pick(values)));
         let mut settings: Vec<_> =
             drawn.filter(|draw| draw.0).map(|(_, key, value)| (key, value.to_owned())).collect();
+        settings.retain(|(key, _)| {
+            self.mix.random_device && (self.mix.sharing || *key != "preemption")
+        });
         if self.is_partitioned {
             settings.retain(|(key, _)| *key != "units.count");
             settings.push(("units.count", "4".to_owned()));

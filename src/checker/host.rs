@@ -10,7 +10,7 @@ use foldhash::HashMap;
 
 use super::{Checker, Invariant};
 use crate::program::{Instance, Program, Step, StepId, ThreadId};
-use crate::reference::unroll::{HostCall, Purpose, Request, Script, Unroller};
+use crate::reference::unroll::{HostCall, Purpose, Request, ThreadScript, Unroller};
 use crate::trace::{Command, Event, Owner, State, UserId};
 
 /// What the script says of a thread's clock. It is one instant, unless other threads or the driver have a say.
@@ -52,7 +52,7 @@ struct Walk<'w, 'a> {
     program: &'a Program,
     unroller: Unroller<'a>,
     events: HashMap<Instance, Event>,
-    bodies: HashMap<Instance, Script<'a>>,
+    bodies: HashMap<Instance, ThreadScript<'a>>,
     requests: Vec<Option<Request>>,
     /// Whether a queue may hold commands of other scripts, or markers of the timers.
     queues_are_shared: bool,
@@ -78,7 +78,7 @@ impl<'a> Checker<'a> {
         let has_children = program.queues.iter().any(|queue| queue.parent.is_some());
         let mut walk = Walk {
             program,
-            unroller: Unroller::new(program, self.seed),
+            unroller: Unroller::new(program, self.seed).with_draws(self.script.clone()),
             events: events.map(|event| (trace.instance(event), event)).collect(),
             bodies: HashMap::default(),
             requests: vec![None; trace.commands().len()],
@@ -93,7 +93,7 @@ impl<'a> Checker<'a> {
         };
         for thread in (0..program.threads.len() as u32).map(ThreadId) {
             walk.clock = TimeBounds::default();
-            if walk.script(Script::of(program, thread)).is_some() {
+            if walk.script(ThreadScript::of(program, thread)).is_some() {
                 let name = || format!("the end of {}", program.thread_name(thread));
                 walk.arrive(trace.threads[thread.index()].end, name);
             }
@@ -133,7 +133,7 @@ impl<'a> Walk<'_, 'a> {
     }
 
     /// `None` if the run did not get to its end.
-    fn script(&mut self, mut script: Script<'a>) -> Option<()> {
+    fn script(&mut self, mut script: ThreadScript<'a>) -> Option<()> {
         self.sent.clear();
         while let Some(call) = self
             .unroller

@@ -8,6 +8,7 @@ mod corrupted;
 mod dispatch;
 mod failures;
 pub(crate) mod generate;
+pub(crate) mod generator;
 pub(crate) mod happens_before;
 mod host;
 mod latency;
@@ -19,6 +20,7 @@ pub(crate) mod races;
 mod reachability;
 mod redundant;
 mod sharing;
+mod shrink;
 mod stages;
 #[cfg(test)]
 mod ties;
@@ -27,7 +29,7 @@ mod waves;
 use std::sync::Arc;
 
 use cmdsim_models::spec::Spec;
-use cmdsim_sim::{Duration, Time};
+use cmdsim_sim::{Duration, Script, Time};
 
 use crate::analysis::timeline::Timeline;
 use crate::input::Error;
@@ -156,13 +158,19 @@ struct Checker<'a> {
     /// The scenario's, not the trace's own copy.
     spec: &'a Spec,
     seed: u64,
+    script: Option<Arc<Script>>,
     violations: Vec<Violation>,
 }
 
 impl<'a> Checker<'a> {
     fn new(scenario: &'a Scenario, trace: &'a Trace) -> Self {
         let (spec, seed) = (&scenario.device().spec, scenario.settings.seed);
-        Self { trace, spec, seed, violations: Vec::new() }
+        Self { trace, spec, seed, script: scenario.settings.script.clone(), violations: Vec::new() }
+    }
+
+    /// Whether every tie went by the rule, as it does but in the run of a witness.
+    fn follows_the_tie_rule(&self) -> bool {
+        self.script.as_ref().is_none_or(|script| script.ties.is_empty())
     }
 
     /// What has not happened by then never will, or is past the end of a run that was cut off.

@@ -6,19 +6,20 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use rayon::prelude::*;
 
-use super::generate::{Coverage, generate};
+use super::generate::Coverage;
+use super::generator::Generator;
+use super::shrink::shrink;
 use super::verify;
 use crate::input::Error;
 use crate::scenario::Scenario;
-use crate::scenario::syntax::{Node, RonStruct};
+use crate::scenario::build::ScenarioBuilder;
 
-/// A generated scenario with its device. `Display` gives a RON file that says how to run it, but for any
-/// change that a property makes itself, such as its policy.
+/// A generated scenario with its device. `Display` gives a RON file that says how to run it again: by the command, and in
+/// Rust under a policy of your own.
 #[derive(Clone, Debug)]
-pub struct Case {
-    scenario: RonStruct,
-    settings: Vec<(&'static str, String)>,
-}
+pub struct Case(ScenarioBuilder);
+
+type Property<'a> = dyn Fn(&Scenario) -> Result<(), Box<dyn std::error::Error>> + Sync + 'a;
 
 /// A small case for which a property fails. `Debug` shows the RON file too, so that `unwrap` prints it.
 #[derive(Clone, derive_more::Debug, thiserror::Error)]
@@ -37,73 +38,17 @@ pub struct Counterexample {
 impl Case {
     /// The same seed gives the same case, within one release.
     pub fn generate(seed: u64, coverage: Coverage) -> Self {
-        let (scenario, settings) = generate(seed, coverage);
-        Self { scenario, settings }
+        Self(coverage.generate(seed))
     }
 
     /// The case on its device, set to record [details](Scenario::with_details).
     pub fn scenario(&self) -> Result<Scenario, Error> {
-        let scenario: Scenario = self.scenario.to_string().parse()?;
-        self.settings.iter().try_fold(scenario.with_details(), |scenario, (key, value)| {
-            scenario.with_device_field(key, value)
-        })
+        Ok(self.0.build()?.with_details())
     }
-
-    /// Drops steps, fields and settings for as long as `fails` still holds.
-    fn shrink(mut self, fails: impl Fn(&Scenario) -> bool) -> Self {
-        // A cut that leaves the scenario itself faulty proves nothing.
-        let is_valid = |scenario: &Scenario| {
-            !matches!(catch_unwind(AssertUnwindSafe(|| scenario.run())), Ok(Err(_)))
-        };
-        loop {
-            let (mut position, mut shrank) = (0, false);
-            while let Some(smaller) = self.without(position) {
-                if smaller.scenario().is_ok_and(|scenario| is_valid(&scenario) && fails(&scenario))
-                {
-                    (self, shrank) = (smaller, true);
-                } else {
-                    position += 1;
-                }
-            }
-            if !shrank {
-                return self;
-            }
-        }
-    }
-
-    fn without(&self, mut position: usize) -> Option<Self> {
-        let mut smaller = self.clone();
-        if !remove(&mut smaller.scenario, &mut position) {
-            (position < smaller.settings.len()).then(|| smaller.settings.remove(position))?;
-        }
-        Some(smaller)
-    }
-}
-
-/// Removes the part that is `position` parts further on, counting down as it goes.
-fn remove(record: &mut RonStruct, position: &mut usize) -> bool {
-    let is_it =
-        |position: &mut usize| position.checked_sub(1).map(|left| *position = left).is_none();
-    for index in (0..record.fields.len()).rev() {
-        if is_it(position) {
-            record.fields.remove(index);
-            return true;
-        }
-        let Node::Records(records) = &mut record.fields[index].node else { continue };
-        for inner in (0..records.len()).rev() {
-            if is_it(position) {
-                *records = [&records[..inner], &records[inner + 1..]].concat().into();
-                return true;
-            }
-            if remove(&mut records[inner], position) {
-                return true;
-            }
-        }
-    }
-    false
 }
 
 /// Tries a property on the case of each seed, on every core. A panic counts as a failure.
+/// [`Generator::for_all`] does the same for other settings, or for a generator of your own.
 ///
 /// ```
 /// use cmdsim::testing::{Coverage, for_all, invariants_hold};
@@ -115,6 +60,14 @@ pub fn for_all(
     seeds: Range<u64>,
     coverage: Coverage,
     property: impl Fn(&Scenario) -> Result<(), Box<dyn std::error::Error>> + Sync,
+) -> Result<(), Counterexample> {
+    coverage.for_all(seeds, property)
+}
+
+pub(super) fn find_counterexample(
+    seeds: Range<u64>,
+    generator: &dyn Generator,
+    property: &Property<'_>,
 ) -> Result<(), Counterexample> {
     let test = |scenario: &Scenario| {
         catch_unwind(AssertUnwindSafe(|| property(scenario).map_err(|error| error.to_string())))
@@ -131,11 +84,18 @@ pub fn for_all(
     };
     let Some(seed) = seeds
         .into_par_iter()
-        .find_first(|&seed| failure(&Case::generate(seed, coverage)).is_some())
+        .find_first(|&seed| failure(&Case(generator.generate(seed))).is_some())
     else {
         return Ok(());
     };
-    let case = Case::generate(seed, coverage).shrink(|scenario| test(scenario).is_err());
+    // A cut that leaves the scenario itself faulty proves nothing.
+    let is_valid = |scenario: &Scenario| {
+        !matches!(catch_unwind(AssertUnwindSafe(|| scenario.run())), Ok(Err(_)))
+    };
+    let fails = |smaller: &ScenarioBuilder| {
+        smaller.build().is_ok_and(|own| is_valid(&own) && test(&own.with_details()).is_err())
+    };
+    let case = Case(shrink(generator.generate(seed), fails));
     Err(Counterexample { seed, message: failure(&case).unwrap_or_default(), case })
 }
 
@@ -147,8 +107,21 @@ pub fn invariants_hold(scenario: &Scenario) -> Result<(), Box<dyn std::error::Er
 
 impl fmt::Display for Case {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let flags: String =
-            self.settings.iter().map(|(key, value)| format!(" --set '{key}={value}'")).collect();
-        write!(f, "// cmdsim run FILE{flags}\n{}", self.scenario)
+        let fields = self
+            .0
+            .settings
+            .iter()
+            .map(|(key, value)| format!(".with_device_field({key:?}, {value:?})?"));
+        writeln!(
+            f,
+            "// A policy of your own is not in this file. To run it with one, call your property, which sets it:"
+        )?;
+        writeln!(
+            f,
+            "//   property(&cmdsim::Scenario::load(FILE)?{}.with_details())",
+            fields.collect::<String>()
+        )?;
+        writeln!(f, "// Under the built-in policy:")?;
+        self.0.fmt(f)
     }
 }

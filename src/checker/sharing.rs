@@ -158,8 +158,7 @@ impl Checker<'_> {
                 turns.entry(context).and_modify(|count| *count += 1).or_insert(1),
             );
             let is_short = other
-                .timeslice
-                .or(self.spec.timeslice)
+                .slice(self.spec)
                 .is_none_or(|slice| setback.end.since(setback.start) <= slice);
             let is_fair = other.priority > own.priority
                 || other.priority == own.priority && *count <= 2 && (is_short || may_be_stuck);

@@ -8,10 +8,11 @@ use cmdsim_sim::Duration;
 
 use super::output::time;
 use super::replay::{ReplayReport, TracePart};
-use super::terminal;
+use super::{terminal, witnesses};
 use crate::device::Device;
 use crate::input::{Content, Error, Source, Stream};
 use crate::scenario::{Choices, Scenario};
+use crate::study::explore::Witness;
 use crate::whatif::WhatIf;
 
 /// What takes the place of a scenario's own values.
@@ -184,6 +185,14 @@ impl Options {
         changed(&self.read(open(path)?)?.scenario, &self.what_ifs()?)
     }
 
+    /// The same for a file that must not be a witness itself.
+    pub fn load_named_by_witness(&self, stream: Stream) -> Result<Scenario, Error> {
+        let refuse = |source: &Source| {
+            Err(Error::input(format!("{} is a witness too; name the scenario", source.name)))
+        };
+        changed(&self.read_with(stream, refuse)?.scenario, &self.what_ifs()?)
+    }
+
     pub fn what_ifs(&self) -> Result<Vec<WhatIf>, Error> {
         let WhatIfs {
             scale,
@@ -214,6 +223,20 @@ impl Options {
     }
 
     pub fn read(&self, stream: Stream) -> Result<Loaded, Error> {
+        self.read_with(stream, |source| {
+ let RunSettings { param, seed, .. } = &self.variant;
+ if self.variant.changes_the_device() || !param.is_empty() || seed.is_some() {
+ return Err(Error::input(format!("{} is a witness, which has its own device, parameters and seed; leave them out", source.name)));
+ }
+ witnesses::load(source)
+ })
+    }
+
+    fn read_with(
+        &self,
+        stream: Stream,
+        witness: impl FnOnce(&Source) -> Result<Scenario, Error>,
+    ) -> Result<Loaded, Error> {
         let (variant, name) = (&self.variant, stream.name.clone());
         let (mut scenario, replay) = match stream.content() {
             Content::Csv => {
@@ -227,7 +250,15 @@ impl Options {
                         "warning: --range, --gpu and --process do nothing to {name}, which is a scenario"
                     ));
                 }
-                (variant.compile(&stream.into_source()?.into())?, None)
+                let source = stream.into_source()?;
+                (
+                    if Witness::is_in(&source) {
+                        witness(&source)?
+                    } else {
+                        variant.compile(&source.into())?
+                    },
+                    None,
+                )
             }
             Content::Json | Content::Sqlite | Content::NsysReport => {
                 let (scenario, mut replay) = self.part.import(stream)?;
@@ -270,6 +301,8 @@ impl Options {
         }
         let scenario =
             self.until.map_or_else(|| scenario.clone(), |until| scenario.with_time_limit(until));
-        Ok(Loaded { scenario: scenario.with_warm_up(self.warm_up.unwrap_or_default()), replay })
+        let scenario =
+            self.warm_up.map_or_else(|| scenario.clone(), |time| scenario.with_warm_up(time));
+        Ok(Loaded { scenario, replay })
     }
 }

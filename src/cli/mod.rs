@@ -18,6 +18,7 @@ mod run;
 mod slurm;
 mod sweep;
 mod terminal;
+mod witnesses;
 
 use std::process::ExitCode;
 
@@ -106,7 +107,7 @@ fn execute(command: CliCommand) -> Result<Verdict, Error> {
         CliCommand::Calibrate(calibrate) => calibrate.execute(),
         CliCommand::Sweep(sweep) => sweep.execute(),
         CliCommand::Merge(merge) => merge.execute(),
-        CliCommand::Check(check) => Ok(check.execute()),
+        CliCommand::Check(check) => check.execute(),
         CliCommand::Devices(devices) => devices.execute(),
         CliCommand::Completions { shell } => {
             let mut script = Vec::new();

@@ -80,7 +80,7 @@ impl Context {
 
     /// The host's clock.
     pub fn now(&self) -> Time {
-        self.runtime.now()
+        self.runtime.now().recorded()
     }
 
     /// Tells `observer` of every status change from now on, as it happens.

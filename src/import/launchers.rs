@@ -6,7 +6,7 @@ use foldhash::HashMap;
 
 use super::program::ApiCall;
 use super::recording::{
-    Correlation, GpuActivity, HostThread, Nanos, Note, OperatorId, Recording, Span,
+    Correlation, GpuActivity, HostInterval, HostThread, Nanos, Note, OperatorId, Recording,
 };
 use super::role::Role;
 
@@ -49,8 +49,12 @@ pub(super) fn find(
         }
         recording.notes.add(Note::MissingLaunch, 1);
         found[position] = its_call.filter(|_| is_backlog).or_else(|| {
-            let span =
-                Span { name: activity.name, thread: HostThread::UNRECORDED, start, end: start };
+            let span = HostInterval {
+                name: activity.name,
+                thread: HostThread::UNRECORDED,
+                start,
+                end: start,
+            };
             calls.push(ApiCall::new(span, None, Role::Other));
             Some(calls.len() - 1)
         });

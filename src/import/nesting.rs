@@ -9,7 +9,7 @@ use foldhash::HashSet;
 use regex::Regex;
 
 use super::program::{ApiCall, CallGraph};
-use super::recording::{HostThread, Name, Nanos, Recording, Span};
+use super::recording::{HostInterval, HostThread, Name, Nanos, Recording};
 use super::waits::PROMPT;
 use crate::program::range::{RANGE_DEPTH_LIMIT, RangeId, RangeKind};
 
@@ -24,7 +24,7 @@ static STEP: LazyLock<Regex> = LazyLock::new(|| {
         .expect("the pattern is valid")
 });
 
-pub(super) type Spans = Vec<(Span, RangeKind)>;
+pub(super) type Spans = Vec<(HostInterval, RangeKind)>;
 
 /// The spans of each thread that takes steps, in order.
 pub(super) struct Nesting {
@@ -70,8 +70,8 @@ impl Nesting {
             .calls
             .iter()
             .filter(|call| call.follows.is_some() && call.span.thread != self.main);
-        let turns: Vec<Span> = turns.map(|call| call.span).collect();
-        let calls: Vec<Span> =
+        let turns: Vec<HostInterval> = turns.map(|call| call.span).collect();
+        let calls: Vec<HostInterval> =
             program.calls.iter().filter(|call| call.is_step()).map(|call| call.span).collect();
         let own = self.threads.get(&self.main).into_iter().flatten();
         let own = own.filter(|(_, kind)| {
@@ -150,7 +150,7 @@ fn span_of_call(
     program: &CallGraph,
     call: &ApiCall,
     recording: &mut Recording,
-) -> Option<(Span, RangeKind)> {
+) -> Option<(HostInterval, RangeKind)> {
     if !call.commands.is_empty() {
         let has_set_up = call.wait.is_none() && program.launch_start(call) > call.span.start;
         return (has_set_up || call.commands.len() > 1).then_some((call.span, RangeKind::Call));
@@ -161,13 +161,14 @@ fn span_of_call(
     if call.role.is_sync() && call.span.end - start >= LONG_SYNC {
         let name = recording
             .intern(&format!("unrecorded work, awaited in {}", recording.text(call.span.name)));
-        return Some((Span { name, start, ..call.span }, RangeKind::Unrecorded));
+        return Some((HostInterval { name, start, ..call.span }, RangeKind::Unrecorded));
     }
-    (call.span.end - start >= LONG_CALL).then_some((Span { start, ..call.span }, RangeKind::Call))
+    (call.span.end - start >= LONG_CALL)
+        .then_some((HostInterval { start, ..call.span }, RangeKind::Call))
 }
 
 struct OpenSpan {
-    span: Span,
+    span: HostInterval,
     kind: RangeKind,
     /// Once a step has been taken in it.
     range: Option<RangeId>,
@@ -175,7 +176,7 @@ struct OpenSpan {
 
 /// One thread's way through its spans.
 pub(super) struct Nest {
-    later: Peekable<std::vec::IntoIter<(Span, RangeKind)>>,
+    later: Peekable<std::vec::IntoIter<(HostInterval, RangeKind)>>,
     /// Outermost first. None ends after the one before it.
     open: Vec<OpenSpan>,
 }
@@ -197,7 +198,7 @@ impl Nest {
 
     /// Of two spans that cross, as an annotation does with the frame that opens it, the one that loses less is
     /// cut. A step never is.
-    fn enter(&mut self, mut span: Span, kind: RangeKind) {
+    fn enter(&mut self, mut span: HostInterval, kind: RangeKind) {
         let gives_way = |outer: &mut OpenSpan| {
             let (its_loss, own_loss) = (outer.span.end - span.start, span.end - outer.span.end);
             its_loss <= 0

@@ -12,8 +12,8 @@ use tempfile::NamedTempFile;
 use super::json::SIZE_LIMIT;
 use super::properties::GpuProperties;
 use super::recording::{
-    Correlation, GpuActivity, HostThread, Nanos, Note, Process, RecordedCall, Recording, Span,
-    StreamId, SyncRecord, launch_shape,
+    Correlation, GpuActivity, HostInterval, HostThread, Nanos, Note, Process, RecordedCall,
+    Recording, StreamId, SyncRecord, launch_shape,
 };
 use crate::input::{self, Error, ErrorKind};
 use crate::program::command::CommandKind;
@@ -256,7 +256,7 @@ impl<'d> Export<'d> {
                         .map_or(name, |(name, _)| name),
                 );
                 recording.calls.push(RecordedCall {
-                    span: Span { name, thread: owner(row), start, end },
+                    span: HostInterval { name, thread: owner(row), start, end },
                     correlation: correlation(row),
                     operator: None,
                 });
@@ -278,7 +278,8 @@ impl<'d> Export<'d> {
             let name = operator.unwrap_or(&name);
             let is_operator =
                 name.starts_with("aten::") || operator.is_some() && name.contains("Backward");
-            let span = Span { name: recording.intern(name), thread: owner(row), start, end };
+            let span =
+                HostInterval { name: recording.intern(name), thread: owner(row), start, end };
             recording.spans.push((
                 span,
                 if is_operator { RangeKind::Operator } else { RangeKind::Annotation },

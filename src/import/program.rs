@@ -4,7 +4,8 @@ use foldhash::HashMap;
 
 use super::launchers;
 use super::recording::{
-    Correlation, GpuActivity, HostThread, Note, OperatorId, RecordedCall, Recording, Span, StreamId,
+    Correlation, GpuActivity, HostInterval, HostThread, Note, OperatorId, RecordedCall, Recording,
+    StreamId,
 };
 use super::role::Role;
 
@@ -33,7 +34,7 @@ pub(super) enum WaitScope {
 
 #[derive(Clone, Debug)]
 pub(super) struct ApiCall {
-    pub span: Span,
+    pub span: HostInterval,
     pub correlation: Option<Correlation>,
     pub role: Role,
     pub commands: Vec<CommandIndex>,
@@ -73,7 +74,7 @@ pub(super) struct CallGraph {
 }
 
 impl ApiCall {
-    pub fn new(span: Span, correlation: Option<Correlation>, role: Role) -> Self {
+    pub fn new(span: HostInterval, correlation: Option<Correlation>, role: Role) -> Self {
         Self {
             span,
             correlation,

@@ -112,14 +112,14 @@ impl GpuActivity {
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct RecordedCall {
-    pub span: Span,
+    pub span: HostInterval,
     pub correlation: Option<Correlation>,
     pub operator: Option<OperatorId>,
 }
 
 /// Something that a host thread did: an API call, an operator or an annotated range.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Span {
+pub(super) struct HostInterval {
     pub name: Name,
     pub thread: HostThread,
     pub start: Nanos,
@@ -141,9 +141,9 @@ pub(super) struct Recording {
     pub calls: Vec<RecordedCall>,
     pub syncs: HashMap<Correlation, SyncRecord>,
     /// Annotations, modules, frames and operators.
-    pub spans: Vec<(Span, RangeKind)>,
+    pub spans: Vec<(HostInterval, RangeKind)>,
     /// Those that `--range` can pick.
-    pub ranges: Vec<Span>,
+    pub ranges: Vec<HostInterval>,
     /// The GPU that was picked, or the busiest of them.
     pub gpu: i64,
     /// The launches whose commands were recorded but not picked.

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use cmdsim_models::unknown;
 use foldhash::HashMap;
 
-use super::recording::{Correlation, Nanos, Recording, Span};
+use super::recording::{Correlation, HostInterval, Nanos, Recording};
 use super::repair::{clip_to_syncs, drop_zero_timestamps, repair_early_starts, repair_overlong};
 use super::{ImportOptions, gpus};
 use crate::input::{Error, shorten};
@@ -15,7 +15,7 @@ pub(super) fn select(
     recording: &mut Recording,
     name: &str,
     options: &ImportOptions,
-) -> Result<Option<Span>, Error> {
+) -> Result<Option<HostInterval>, Error> {
     drop_zero_timestamps(recording);
     if recording.activities.is_empty() {
         let advice = if recording.has_counters {
@@ -66,7 +66,10 @@ fn launch_times(recording: &Recording) -> HashMap<Correlation, Nanos> {
         .collect()
 }
 
-fn pick_range(recording: &mut Recording, wanted: Option<&str>) -> Result<Option<Span>, Error> {
+fn pick_range(
+    recording: &mut Recording,
+    wanted: Option<&str>,
+) -> Result<Option<HostInterval>, Error> {
     const LISTED: usize = 4;
     let mut ranges = std::mem::take(&mut recording.ranges);
     ranges.sort_by_key(|range| (range.start, Reverse(range.end)));
@@ -96,7 +99,7 @@ fn pick_range(recording: &mut Recording, wanted: Option<&str>) -> Result<Option<
         return Ok(None);
     };
     // The whole name; or that name and an occurrence, as in "step#2"; or a part of a name.
-    let called = |name: &str| -> Vec<&Span> {
+    let called = |name: &str| -> Vec<&HostInterval> {
         ranges.iter().filter(|range| recording.text(range.name) == name).collect()
     };
     let numbered =

@@ -4,7 +4,7 @@
 //! it comes into play, and no more, when a what-if changes which one binds.
 
 use super::program::{ApiCall, CallGraph, CommandIndex, Launched};
-use super::recording::{HostThread, Nanos, Span};
+use super::recording::{HostInterval, HostThread, Nanos};
 
 /// Medians over the trace.
 #[derive(Clone, Copy, Debug)]
@@ -38,7 +38,7 @@ impl CallGraph {
     pub fn launch_start(&self, call: &ApiCall) -> Nanos {
         const SET_UP: Nanos = 1_000_000;
         const LAUNCH: Nanos = 10_000;
-        let Span { start, end, .. } = call.span;
+        let HostInterval { start, end, .. } = call.span;
         match (call.wait.as_ref().and_then(|wait| wait.cause), &call.commands[..]) {
             (Some(cause), _) => self[cause].end.clamp(start, end),
             (None, &[only])

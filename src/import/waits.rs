@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use super::blocking::may_be_staged;
 use super::program::{ApiCall, CallGraph, CallIndex, CommandIndex, Hold, HostWait, WaitScope};
 use super::recording::{
-    Correlation, GpuActivity, HostThread, Nanos, Note, Recording, Span, StreamId,
+    Correlation, GpuActivity, HostInterval, HostThread, Nanos, Note, Recording, StreamId,
 };
 use super::role::Role;
 use super::timing::Typical;
@@ -19,7 +19,7 @@ pub(super) const SKEW: Nanos = 2_000;
 
 /// When a sync returned by the device's clock, at the latest. The longer it waited, the surer it is that a
 /// command which seems to end just after it is what it waited for.
-pub(super) fn returned(sync: Span) -> Nanos {
+pub(super) fn returned(sync: HostInterval) -> Nanos {
     sync.end + ((sync.end - sync.start) / 100).clamp(SKEW, PROMPT)
 }
 

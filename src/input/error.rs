@@ -33,6 +33,7 @@ pub enum ErrorKind {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Diagnostic {
     pub(super) message: String,
+    pub(super) note: Option<String>,
     pub(super) help: Option<String>,
     pub(super) excerpt: Option<Excerpt>,
 }
@@ -127,7 +128,11 @@ impl Error {
 
 impl Diagnostic {
     pub(crate) fn new(message: String) -> Self {
-        Self { message, help: None, excerpt: None }
+        Self { message, note: None, help: None, excerpt: None }
+    }
+
+    pub(crate) fn with_note(self, note: &str) -> Self {
+        Self { note: Some(note.to_owned()), ..self }
     }
 
     pub(crate) fn within(self, context: &str) -> Self {
@@ -174,6 +179,9 @@ impl Diagnostic {
                     .element(Origin::path(printable(file)).line(*line).char_column(*column))
                     .element(snippet)
             };
+        }
+        if let Some(note) = &self.note {
+            group = group.element(Level::NOTE.message(printable(note)));
         }
         if let Some(help) = &self.help {
             group = group.element(Level::HELP.message(printable(help)));

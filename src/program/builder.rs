@@ -114,6 +114,10 @@ impl Builder {
         self.program.drawn = drawn;
     }
 
+    pub fn note_draw(&mut self, place: Place) {
+        self.program.first_draw.get_or_insert(place);
+    }
+
     pub fn move_to_background(&mut self, thread: ThreadId) {
         self.program.threads[thread.index()].is_background = true;
     }

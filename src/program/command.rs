@@ -116,7 +116,7 @@ pub(crate) struct Descriptor {
     pub attributes: AttributesId,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct DescriptorId(pub u32);
 
 impl Descriptor {
@@ -370,7 +370,7 @@ impl std::ops::Index<AttributesId> for AttributeTable {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Access {
     Read,
     Write,

@@ -101,6 +101,8 @@ pub(crate) struct Program {
     pub declared_params: Vec<String>,
     /// The values that were drawn once for this seed, if the file has `draws`.
     pub drawn: Option<Vec<(String, String)>>,
+    /// The first field that is drawn anew each time that its step runs.
+    pub first_draw: Option<Place>,
     pub size: census::Size,
     texts: String,
 }
@@ -289,6 +291,12 @@ impl Program {
     pub fn is_in_background(&self, step: StepId) -> bool {
         let thread = self.threads.partition_point(|thread| thread.steps.end <= step.0);
         self.threads.get(thread).is_some_and(|thread| thread.is_background)
+    }
+
+    pub fn has_buffers(&self) -> bool {
+        self.commands()
+            .filter_map(|(_, command)| command.varying.as_ref())
+            .any(|varying| !varying.buffers.is_empty())
     }
 
     pub fn has_background(&self) -> bool {

@@ -32,6 +32,13 @@ pub(crate) struct Partition {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct PartitionId(pub u16);
 
+impl GpuContext {
+    /// Its own or else the device's, unless that has no limit.
+    pub fn slice(&self, spec: &Spec) -> Option<Duration> {
+        self.timeslice.or(spec.timeslice).filter(|&slice| slice < Duration::LIMIT)
+    }
+}
+
 impl Program {
     /// The name of a queue's context, if the program has any.
     pub fn context_name(&self, queue: QueueId) -> Option<&str> {
@@ -48,7 +55,7 @@ impl Program {
         Tenancy {
             context: queue.context,
             priority: context.map_or(0, |own| own.priority),
-            timeslice: context.and_then(|own| own.timeslice).or(spec.timeslice),
+            timeslice: context.map_or(spec.timeslice, |own| own.slice(spec)),
             units: partition.map_or(0..spec.units.count, |own| own.units.clone()),
             instance: partition.and_then(|own| {
                 Some(MigInstance { first_unit: own.units.start, memory: own.memory? })

@@ -237,7 +237,7 @@ impl AmountValue {
     #[inline(always)]
     pub fn get(&self, at: &mut Iteration<'_>) -> Result<Amount, Fault> {
         match self {
-            Self::Time(time) => time.get(at).map(Amount::Time),
+            Self::Time(time) => time.span(at).map(|span| Amount::Time(span.stowed())),
             Self::Size(size) => size.get(at.indices).map(|Bytes(bytes)| Amount::Bytes(bytes)),
         }
     }
@@ -260,8 +260,13 @@ impl AttributesValue {
             }
             BodyValue::Task(kernels, names) => {
                 let kernels = kernels.iter().map(|(time, kernel)| {
-                    let (time, (demand, load)) = (time.get(at)?, kernel.get(at.indices)?);
-                    Ok(Kernel { time, demand, load })
+                    let (time, (demand, load)) = (time.span(at)?, kernel.get(at.indices)?);
+                    let kernel = Kernel { time: time.stowed(), demand, load };
+                    Ok(if kernel.is_timed() {
+                        Kernel { time: time.pinned(), ..kernel }
+                    } else {
+                        kernel
+                    })
                 });
                 Body::Task(kernels.collect::<Result<_, Fault>>()?, names.clone())
             }

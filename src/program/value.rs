@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use cmdsim_models::{QueueId, Share};
 use cmdsim_sim::units::SIZE;
-use cmdsim_sim::{Chooser, Distribution, Duration};
+use cmdsim_sim::{Chooser, Distribution, Draw, DrawKey, Duration, Span};
 
 use super::Program;
 use super::expr::{Dimension, Expr, Period, Rounding};
@@ -63,6 +63,7 @@ pub(crate) struct VaryingDuration {
     pub distribution: Value<Distribution>,
     /// Picks its stream of draws.
     pub key: u64,
+    pub field: &'static str,
     pub factor: f64,
 }
 
@@ -75,19 +76,32 @@ impl DurationValue {
         expr.period(depth)
     }
 
-    #[inline(always)]
+    /// An exploration has to try each of its values.
     pub fn get(&self, at: &mut Iteration<'_>) -> Result<Duration, Fault> {
-        let VaryingDuration { distribution, key, factor } = match self {
-            Self::Fixed(duration) => return Ok(*duration),
+        self.span(at).map(Span::pinned)
+    }
+
+    /// For a time that is only added and compared, so that an exploration can leave it open.
+    #[inline(always)]
+    pub fn span(&self, at: &mut Iteration<'_>) -> Result<Span, Fault> {
+        let varying = match self {
+            Self::Fixed(duration) => return Ok((*duration).into()),
             Self::Varying(varying) => &**varying,
         };
-        if let Value::Computed(template) = distribution
+        if let Value::Computed(template) = &varying.distribution
             && let Formula::Single(expr) = &template.formula
             && let Some(duration) = duration(expr, at.indices)
         {
-            return Ok(duration.scaled(*factor));
+            return Ok(duration.scaled(varying.factor).into());
         }
-        draw(distribution, *key, at).map(|duration| duration.scaled(*factor))
+        draw(varying, at)
+    }
+
+    pub fn optional_span(
+        value: Option<&Self>,
+        at: &mut Iteration<'_>,
+    ) -> Result<Option<Span>, Fault> {
+        value.map(|value| value.span(at)).transpose()
     }
 
     pub fn get_optional(
@@ -112,7 +126,8 @@ fn duration(expr: &Expr, indices: &[u64]) -> Option<Duration> {
 }
 
 #[inline(never)]
-fn draw(from: &Value<Distribution>, key: u64, at: &mut Iteration<'_>) -> Result<Duration, Fault> {
+fn draw(varying: &VaryingDuration, at: &mut Iteration<'_>) -> Result<Span, Fault> {
+    let &VaryingDuration { distribution: ref from, key: stream, field, factor } = varying;
     let computed;
     let distribution = match from {
         Value::Constant(distribution) => distribution,
@@ -122,8 +137,13 @@ fn draw(from: &Value<Distribution>, key: u64, at: &mut Iteration<'_>) -> Result<
         }
     };
     Ok(match distribution {
-        Distribution::Fixed(duration) => *duration,
-        _ => at.chooser.draw(key, at.ordinal.into(), distribution),
+        Distribution::Fixed(duration) => duration.scaled(factor).into(),
+        _ => at.chooser.draw(Draw {
+            key: DrawKey { stream, pass: at.ordinal },
+            field,
+            distribution,
+            factor,
+        }),
     })
 }
 

@@ -83,7 +83,7 @@ impl Simulator<'_> {
     }
 
     fn slice_of(&self, seat: Seat) -> Option<Duration> {
-        self.program.contexts[seat.context].timeslice.or(self.spec.timeslice)
+        self.program.contexts[seat.context].slice(self.spec)
     }
 
     fn has_work(&self, seat: Seat) -> bool {

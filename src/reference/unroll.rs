@@ -3,8 +3,10 @@
 use std::iter;
 use std::ops::Range;
 
+use std::sync::Arc;
+
 use cmdsim_models::{Amount, Kernel, QueueId, Work};
-use cmdsim_sim::{Chooser, Duration};
+use cmdsim_sim::{Chooser, Duration, Script};
 use foldhash::HashMap;
 
 use crate::input::Fault;
@@ -31,7 +33,7 @@ pub(crate) enum Purpose<'a> {
     Finish(Option<QueueId>, Replay),
     Wait(Option<Duration>, Replay),
     Poll(Duration),
-    Callback(Stage, Script<'a>),
+    Callback(Stage, ThreadScript<'a>),
     Timer(TimerCategory, QueueId),
     /// A pass of a timed loop, whose release is the first's `offset` and every earlier `period` after
     /// the loop's start.
@@ -97,13 +99,13 @@ struct Visit {
 type Visits<'a> = Box<dyn Iterator<Item = Result<Visit, Fault>> + 'a>;
 
 /// What a thread, or one callback, has yet to do.
-pub(crate) struct Script<'a> {
+pub(crate) struct ThreadScript<'a> {
     visits: Visits<'a>,
     /// For a callback: how often the steps that it names had run when it was registered.
     runs_then: HashMap<StepId, u32>,
 }
 
-impl<'a> Script<'a> {
+impl<'a> ThreadScript<'a> {
     pub fn of(program: &'a Program, thread: ThreadId) -> Self {
         let steps = program.threads.get(thread.index()).map_or(0..0, |thread| thread.steps.clone());
         Self { visits: unroll(program, steps, Vec::new(), true), runs_then: HashMap::default() }
@@ -143,6 +145,7 @@ fn unroll(program: &Program, steps: Range<u32>, indices: Vec<u64>, is_last: bool
 pub(crate) struct Unroller<'a> {
     program: &'a Program,
     seed: u64,
+    script: Option<Arc<Script>>,
     runs: HashMap<StepId, u32>,
     /// For each queue, the latest command enqueued in its child.
     aside: HashMap<QueueId, Instance>,
@@ -151,10 +154,16 @@ pub(crate) struct Unroller<'a> {
 }
 
 impl<'a> Unroller<'a> {
+    /// With those draws of a witness in place of the seed's.
+    pub fn with_draws(self, script: Option<Arc<Script>>) -> Self {
+        Self { script, ..self }
+    }
+
     pub fn new(program: &'a Program, seed: u64) -> Self {
         Self {
             program,
             seed,
+            script: None,
             runs: HashMap::default(),
             aside: HashMap::default(),
             joined: HashMap::default(),
@@ -175,7 +184,7 @@ impl<'a> Unroller<'a> {
     /// `None` at the script's end. `is_over` says whether a background loop ends in place of this pass.
     pub fn next(
         &mut self,
-        script: &mut Script<'a>,
+        script: &mut ThreadScript<'a>,
         is_over: impl Fn(Instance) -> bool,
     ) -> Result<Option<HostCall<'a>>, Fault> {
         while let Some(visit) = script.visits.next().transpose()? {
@@ -202,17 +211,20 @@ impl<'a> Unroller<'a> {
         Ok(None)
     }
 
-    fn runs(&self, step: StepId, script: &Script<'_>) -> u32 {
+    fn runs(&self, step: StepId, script: &ThreadScript<'_>) -> u32 {
         script.runs_then.get(&step).or(self.runs.get(&step)).copied().unwrap_or(0)
     }
 
-    fn call(&mut self, visit: &Visit, script: &Script<'_>) -> Result<HostCall<'a>, Fault> {
+    fn call(&mut self, visit: &Visit, script: &ThreadScript<'_>) -> Result<HostCall<'a>, Fault> {
         let (program, indices) = (self.program, &visit.indices[..]);
         let instance = Instance { step: visit.step, ordinal: self.runs(visit.step, script) };
         let at = &mut Iteration {
             indices,
             ordinal: instance.ordinal,
-            chooser: &mut Chooser::new(self.seed),
+            chooser: &mut self
+                .script
+                .clone()
+                .map_or(Chooser::new(self.seed), |script| Chooser::following(self.seed, script)),
         };
         let mut optional =
             |value: &Option<DurationValue>| DurationValue::get_optional(value.as_ref(), at);
@@ -264,7 +276,10 @@ impl<'a> Unroller<'a> {
                     unroll(program, visit.step.0 + 1..callback.end.0, indices.to_vec(), true);
                 let runs_then =
                     callback.captures.iter().map(|&step| (step, self.runs(step, script)));
-                Purpose::Callback(callback.on, Script { visits, runs_then: runs_then.collect() })
+                Purpose::Callback(
+                    callback.on,
+                    ThreadScript { visits, runs_then: runs_then.collect() },
+                )
             }
             Step::Timer { category, queue } => {
                 Purpose::Timer(*category, queue.get(program, indices)?)
@@ -334,7 +349,7 @@ impl<'a> Unroller<'a> {
         &self,
         references: &Range<u32>,
         indices: &[u64],
-        script: &Script<'_>,
+        script: &ThreadScript<'_>,
     ) -> Result<Vec<Instance>, Fault> {
         self.instances(self.program.references(references), indices, script)
     }
@@ -343,7 +358,7 @@ impl<'a> Unroller<'a> {
         &self,
         references: &[Reference],
         indices: &[u64],
-        script: &Script<'_>,
+        script: &ThreadScript<'_>,
     ) -> Result<Vec<Instance>, Fault> {
         let (program, mut names) = (self.program, Vec::new());
         for reference in references {

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use cmdsim_models::{Alarm, CommandId, QueueId};
-use cmdsim_sim::{Calendar, Chooser, Duration, Time};
+use cmdsim_sim::{Calendar, Chooser, Duration, Moment, Time};
 
 use crate::program::ThreadId;
 use crate::trace::Recorder;
@@ -33,7 +33,7 @@ pub(super) enum Transition {
     ResumeSubmitting(QueueId),
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct Clock {
     pub calendar: Calendar<Due>,
     /// One sleeping thread and when it wakes, or `Time::MAX`. Most programs have no more, and theirs is
@@ -52,7 +52,15 @@ impl Clock {
         let (calendar, transitions) = Default::default();
         Self {
             calendar,
-            sleeper: (Time::MAX, ThreadId::MAIN),
+            // A steered run looks only at the calendar, so there the place counts as taken.
+            sleeper: (
+                if chooser.is_steered() {
+                    Duration::from_ps(u64::MAX - 1).into()
+                } else {
+                    Time::MAX
+                },
+                ThreadId::MAIN,
+            ),
             transitions,
             starts_matter: false,
             horizon: Duration::LIMIT.into(),
@@ -68,21 +76,16 @@ impl Clock {
     }
 
     #[inline(always)]
-    pub fn wake_at(&mut self, time: Time, thread: ThreadId) {
+    pub fn wake_at(&mut self, time: Moment, thread: ThreadId) {
         if self.sleeper.0 == Time::MAX {
-            self.sleeper = (time, thread);
+            self.sleeper = (time.stowed(), thread);
         } else {
             self.wake_another_at(time, thread);
         }
     }
 
     #[inline(never)]
-    fn wake_another_at(&mut self, time: Time, thread: ThreadId) {
+    fn wake_another_at(&mut self, time: Moment, thread: ThreadId) {
         self.calendar.schedule(time, Due::Wake(thread));
-    }
-
-    #[inline(always)]
-    pub fn pop_due(&mut self) -> Option<Due> {
-        self.calendar.pop_due(&mut self.chooser)
     }
 }

@@ -101,8 +101,10 @@ impl Stalled<'_, '_> {
         };
         let program = &self.plan.program;
         let (step, fix) = fix.expect("every chain ends in a cause");
-        let fault =
-            program[step].place.fault(format!("deadlock at {}: {story}", self.now())).help(fix);
+        let fault = program[step]
+            .place
+            .fault(format!("deadlock at {}: {story}", self.now().recorded()))
+            .help(fix);
         Deadlock { report: program.locate(fault), chain }
     }
 

@@ -1,7 +1,7 @@
 //! Who waits for which event, and what its end means for them.
 
 use cmdsim_models::CommandId;
-use cmdsim_sim::Time;
+use cmdsim_sim::Moment;
 
 use super::Runtime;
 use super::clock::Transition;
@@ -27,9 +27,10 @@ impl Dependants {
     pub const NONE: Self = Self(u32::MAX);
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct UserEventState {
     pub record: UserRecord,
+    pub signalled: Option<Moment>,
     pub dependants: Dependants,
 }
 
@@ -67,7 +68,7 @@ impl Runtime<'_> {
 
     /// Keeps a new command from being released until the gap after an ended prerequisite has passed.
     #[inline(always)]
-    pub(super) fn hold_newcomer(&self, new: &mut Newcomer, by: Event, why: Why, end: Time) {
+    pub(super) fn hold_newcomer(&self, new: &mut Newcomer, by: Event, why: Why, end: Moment) {
         let earliest =
             if self.plan.has_gaps { self.after_gap(end, by, new.descriptor) } else { end };
         if earliest >= { new.blockers.earliest } {
@@ -76,7 +77,7 @@ impl Runtime<'_> {
     }
 
     #[inline(never)]
-    fn after_gap(&self, end: Time, from: Event, to: DescriptorId) -> Time {
+    fn after_gap(&self, end: Moment, from: Event, to: DescriptorId) -> Moment {
         let to = self.plan.descriptor(to);
         let channels = &self.contexts[self.plan.queue(to.queue).context.index()].channels;
         let occupied = channels.as_ref().map_or(0, |channels| channels.occupied());
@@ -135,6 +136,14 @@ impl Runtime<'_> {
         }
     }
 
+    /// Those that wait for an event which has not ended, in the order in which they will hear of it.
+    pub(super) fn dependants(&self, Dependants(newest): Dependants) -> impl Iterator<Item = Edge> {
+        let next = |own: u32| self.dependencies.get(own as usize).map(|own| own.next);
+        let ring =
+            std::iter::successors(next(newest), move |&own| next(own).filter(|_| own != newest));
+        ring.map(|own| self.dependencies[own as usize].edge)
+    }
+
     /// The events that a command lists, and those that a barrier or the legacy queue made it wait for.
     pub(super) fn prerequisites(&self, id: CommandId) -> impl Iterator<Item = Edge> {
         // It is nearly always the newest command that is asked about.
@@ -146,10 +155,10 @@ impl Runtime<'_> {
     }
 
     #[inline(always)]
-    pub(super) fn end_of(&self, event: Event) -> Option<Time> {
+    pub(super) fn end_of(&self, event: Event) -> Option<Moment> {
         match event.owner() {
             Owner::Command(id) => self.commands[id].life.end(),
-            Owner::User(id) => self.users[id.0 as usize].record.signal.map(|signal| signal.at),
+            Owner::User(id) => self.users[id.0 as usize].signalled,
         }
     }
 

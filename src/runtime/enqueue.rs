@@ -3,7 +3,7 @@
 
 use cmdsim_models::spec::Flush;
 use cmdsim_models::{CommandId, QueueId};
-use cmdsim_sim::Time;
+use cmdsim_sim::{Moment, Time};
 
 use super::Runtime;
 use super::clock::Transition;
@@ -31,7 +31,7 @@ impl Newcomer {
         Self {
             id,
             descriptor,
-            blockers: Blockers::until(not_before.unwrap_or(Time::ZERO)),
+            blockers: Blockers::until(not_before.map_or(Moment::ZERO, Moment::from)),
             cause: (id.into(), why),
         }
     }

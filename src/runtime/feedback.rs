@@ -3,7 +3,7 @@
 use cmdsim_models::{
     Alarm, CommandId, Gpus, Placed, RunSpan, Sink, Slowdown, Switch, Urgency, Wave, WaveId,
 };
-use cmdsim_sim::{Chooser, Ticket, Time};
+use cmdsim_sim::{Chooser, Moment, Ticket, Time};
 
 use super::Runtime;
 use super::clock::{Clock, Due};
@@ -36,12 +36,12 @@ impl<'r> Feedback<'r> {
 
 impl Sink for Feedback<'_> {
     #[inline(always)]
-    fn now(&self) -> Time {
+    fn now(&self) -> Moment {
         self.clock.calendar.now()
     }
 
     #[inline(always)]
-    fn schedule(&mut self, at: Time, alarm: Alarm) -> Ticket {
+    fn schedule(&mut self, at: Moment, alarm: Alarm) -> Ticket {
         self.clock.calendar.schedule(at, Due::Device(alarm))
     }
 
@@ -77,7 +77,7 @@ impl Sink for Feedback<'_> {
     }
 
     fn wave_discarded(&mut self, wave: WaveId) {
-        self.clock.recorder.discard_wave(wave, self.now());
+        self.clock.recorder.discard_wave(wave, self.now().recorded());
     }
 
     fn occupied(&mut self, command: CommandId, picoseconds: f64) {

@@ -11,7 +11,7 @@ use crate::trace::Event;
 use crate::trace::tables::{FlushRecord, Flusher};
 
 /// The latest `Flush()` of all queues.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct LastFlush {
     /// How many commands had been enqueued.
     next_command: usize,
@@ -115,7 +115,7 @@ impl Runtime<'_> {
                     && !std::mem::replace(&mut is_recorded, true)
                     && let Some(by) = by.or_else(|| self.enqueuer(queue))
                 {
-                    self.clock.recorder.flush(FlushRecord { at: self.now(), queue, by });
+                    self.clock.recorder.flush(FlushRecord { at: self.now().recorded(), queue, by });
                 }
                 self.flush(id, queue, self.plan.costs(self.descriptor(id)).launch);
                 if !self.queues[queue.index()].plan.in_order {

@@ -2,7 +2,7 @@
 
 use cmdsim_models::spec::PolicyName;
 use cmdsim_models::{CommandId, QueueId, Urgency};
-use cmdsim_sim::{Duration, Time};
+use cmdsim_sim::{Duration, Moment};
 use foldhash::HashMap;
 use internment::Intern;
 
@@ -10,7 +10,7 @@ use crate::device::Device;
 use crate::program::{Instance, Program};
 use crate::trace::{Stamp, Trace};
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct PolicyHints {
     /// From a trial run, whose enqueue order may differ. Loops are walked lazily, so there is no graph before.
     longest_paths: HashMap<Instance, Duration>,
@@ -43,7 +43,7 @@ impl PolicyHints {
     pub fn add(
         &mut self,
         instance: Instance,
-        deadline: Option<Time>,
+        deadline: Option<Moment>,
         queue: QueueId,
         program: &Program,
     ) {
@@ -52,13 +52,14 @@ impl PolicyHints {
             names.push(own.map(|name| name.map(|name| Intern::<str>::from(name).as_ref())));
         }
         let path = self.longest_paths.get(&instance).copied().unwrap_or_default();
-        self.commands.push((deadline.map_or(Stamp::NEVER, Stamp::from), path));
+        self.commands
+            .push((deadline.map_or(Stamp::NEVER, |deadline| deadline.stowed().into()), path));
     }
 
     pub fn of(&self, command: CommandId) -> Urgency {
         let (deadline, longest_path) = self.commands[command.index()];
         let [label, context] =
             self.names.as_ref().map_or([None; 2], |names| names[command.index()]);
-        Urgency { deadline: deadline.get(), longest_path, label, context }
+        Urgency { deadline: deadline.get().map(Moment::from), longest_path, label, context }
     }
 }

@@ -2,13 +2,14 @@
 
 use std::num::NonZeroU32;
 
+use cmdsim_sim::symbolic::Signature;
 use foldhash::HashMap;
 
 use crate::program::{Instance, StepId};
 use crate::trace::Event;
 
 /// The tables start as zeros and only steps in loops are counted, so a flat program touches little memory.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct History {
     /// One more than the handle of each step's latest event.
     latest: Vec<Option<NonZeroU32>>,
@@ -58,6 +59,14 @@ impl History {
             step,
             ordinal: self.runs.get(step.index()).map_or(0, |runs| runs.saturating_sub(1)),
         }
+    }
+
+    /// Which events were made follows from how many.
+    pub fn describe(&self, signature: &mut Signature) {
+        self.runs
+            .iter()
+            .zip(&self.latest)
+            .for_each(|(runs, latest)| signature.add(runs * 2 + u32::from(latest.is_some())));
     }
 
     /// `None` until it has been enqueued or created.

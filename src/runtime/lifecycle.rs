@@ -4,7 +4,7 @@ use std::collections::TryReserveError;
 use std::ops::{ControlFlow, Index, IndexMut};
 
 use cmdsim_models::{Alarm, CommandId, Hang, Job, QueueId, Work};
-use cmdsim_sim::{Duration, Time};
+use cmdsim_sim::{Duration, Moment};
 
 use super::Runtime;
 use super::clock::{Due, Transition};
@@ -52,22 +52,22 @@ pub(super) enum Life {
     Submitted(Blockers),
     Released,
     /// With the time of its start.
-    Running(Time),
-    Ended(Time, Ending),
+    Running(Moment),
+    Ended(Moment, Ending),
 }
 
 /// What keeps a command from being released. It is packed, since every command has one.
 #[derive(Clone, Copy, Debug)]
 #[repr(Rust, packed)]
 pub(super) struct Blockers {
-    pub earliest: Time,
+    pub earliest: Moment,
     /// How many prerequisites have not ended.
     pub count: u32,
     /// Whether one of them is the command before it, or for a marker all before it.
     pub include_queue: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Ending {
     Finished,
     /// It ran, and then failed.
@@ -95,7 +95,7 @@ pub(super) struct CommandState {
 const _: () = assert!(size_of::<CommandState>() == 32);
 
 /// In enqueue order.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Commands(Vec<CommandState>);
 
 impl Runtime<'_> {
@@ -227,7 +227,9 @@ impl Runtime<'_> {
         }
         for command in leaving.drain(..) {
             if command != id {
-                self.clock.recorder.stalled(command, Stall { until: self.now(), behind: id });
+                self.clock
+                    .recorder
+                    .stalled(command, Stall { until: self.now().recorded(), behind: id });
             }
             self.send_to_engine(command);
         }
@@ -383,16 +385,21 @@ impl Runtime<'_> {
 
     /// Tells the observer and the callbacks of a new status.
     #[inline(always)]
-    pub(super) fn announce(&mut self, event: Event, status: Status, time: Time) {
+    pub(super) fn announce(&mut self, event: Event, status: Status, time: Moment) {
         if self.has_listeners {
             self.tell_listeners(event, status, time);
         }
     }
 
     #[inline(never)]
-    fn tell_listeners(&mut self, event: Event, status: Status, time: Time) {
+    fn tell_listeners(&mut self, event: Event, status: Status, time: Moment) {
         if let Some(observer) = &mut self.observer {
-            observer(&StatusChange::new(event, status, time, &self.plan.spec.counter));
+            (observer.0)(&StatusChange::new(
+                event,
+                status,
+                time.recorded(),
+                &self.plan.spec.counter,
+            ));
         }
         self.tell_spinning_kernels(event, status);
         self.trigger_callbacks(event, status);
@@ -437,7 +444,7 @@ impl Life {
     }
 
     #[inline(always)]
-    pub fn end(self) -> Option<Time> {
+    pub fn end(self) -> Option<Moment> {
         if let Self::Ended(at, _) = self { Some(at) } else { None }
     }
 
@@ -452,16 +459,16 @@ impl Life {
 }
 
 impl Blockers {
-    pub fn until(earliest: Time) -> Self {
+    pub fn until(earliest: Moment) -> Self {
         Self { earliest, count: 0, include_queue: false }
     }
 
     /// Says whether the launch latency now sets its earliest start.
     #[inline(always)]
-    pub fn apply_launch_latency(&mut self, launched: Time) -> bool {
-        let earliest = self.earliest;
-        self.earliest = launched.max(earliest);
-        launched > earliest
+    pub fn apply_launch_latency(&mut self, launched: Moment) -> bool {
+        let is_later = launched > { self.earliest };
+        self.earliest = if is_later { launched } else { self.earliest };
+        is_later
     }
 
     pub fn are_gone(self) -> bool {

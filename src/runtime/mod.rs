@@ -5,7 +5,7 @@
 //!
 //! **The tie rule.** Within an instant: everything that ends; then host steps (main, the other
 //! threads in file order, then callbacks) and markers, until none can advance; then dispatch. That
-//! repeats until nothing changes. Only then do timeouts expire.
+//! repeats until nothing changes. Only then do timeouts expire. `moves.rs` has the other orders.
 
 mod clock;
 mod deadlock;
@@ -19,19 +19,22 @@ mod hints;
 mod history;
 mod host;
 mod lifecycle;
+mod moves;
 mod order;
 mod outcome;
 mod script;
+mod signature;
 mod spins;
 
 use std::ops::ControlFlow;
 
 use cmdsim_models::{Channels, CommandId, Gpus, QueueId};
-use cmdsim_sim::{Chooser, Duration, Time};
+use cmdsim_sim::{Chooser, Duration, Moment, Time};
 use foldhash::HashMap;
+use send_wrapper::SendWrapper;
 
 pub(crate) use host::{BufferUse, Call, SyncTiming};
-pub(crate) use script::{Settings, simulate};
+pub(crate) use script::{DonePass, OpenRun, Reached, Settings, simulate};
 
 use crate::device::Device;
 use crate::plan::{Plan, QueuePlan};
@@ -42,6 +45,15 @@ use clock::{Clock, Due};
 
 /// Hears of every status change as it happens.
 pub(crate) type Observer<'o> = Box<dyn FnMut(&StatusChange) + 'o>;
+
+/// Other runs are copied, and move between threads, as they are explored; one with an observer never is.
+struct Listener<'o>(SendWrapper<Observer<'o>>);
+
+impl Clone for Listener<'_> {
+    fn clone(&self) -> Self {
+        unreachable!("a run with an observer is not copied")
+    }
+}
 
 /// Why a run can go no further.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,7 +69,7 @@ pub(crate) enum Stop {
 }
 
 /// A queue's commands form a list in enqueue order, and these are places in it.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct QueueState {
     plan: QueuePlan,
     tail: MaybeCommand,
@@ -113,6 +125,7 @@ impl QueueState {
 }
 
 /// What the queues of one context share.
+#[derive(Clone)]
 struct ContextState {
     channels: Option<Channels>,
     legacy: order::LegacyOrder,
@@ -120,6 +133,7 @@ struct ContextState {
     lost: Option<Event>,
 }
 
+#[derive(Clone)]
 pub(crate) struct Runtime<'o> {
     pub plan: Plan,
     clock: Clock,
@@ -139,7 +153,7 @@ pub(crate) struct Runtime<'o> {
     has_failures: bool,
     /// Whether none of those three holds, nor can the driver refuse an enqueue.
     enqueues_in_one_step: bool,
-    observer: Option<Observer<'o>>,
+    observer: Option<Listener<'o>>,
 
     // What most runs never use.
     fences: HashMap<QueueId, order::Fences>,
@@ -223,7 +237,7 @@ impl<'o> Runtime<'o> {
     }
 
     pub fn observe(&mut self, observer: Observer<'o>) {
-        self.observer = Some(observer);
+        self.observer = Some(Listener(SendWrapper::new(observer)));
         self.start_listening();
     }
 
@@ -233,7 +247,7 @@ impl<'o> Runtime<'o> {
     }
 
     #[inline(always)]
-    pub fn now(&self) -> Time {
+    pub fn now(&self) -> Moment {
         self.clock.calendar.now()
     }
 
@@ -250,12 +264,12 @@ impl<'o> Runtime<'o> {
         mut next_call: impl FnMut(&mut Self, ThreadId) -> ControlFlow<B>,
     ) -> ControlFlow<B, Stop> {
         loop {
-            while let Some(thread) = self.host.take_turn(&mut self.clock.chooser) {
+            while let Some(thread) = self.host.take_turn() {
                 self.run_thread(thread, &mut next_call)?;
             }
             if self.gpus.needs_dispatch() {
                 let (gpus, mut feedback) = self.device();
-                gpus.dispatch(&mut feedback);
+                gpus.dispatch::<false>(&mut feedback);
                 self.settle();
                 if self.host.any_can_run() {
                     continue;
@@ -269,7 +283,7 @@ impl<'o> Runtime<'o> {
                     return ControlFlow::Continue(stop);
                 }
             }
-            while let Some(due) = self.clock.pop_due() {
+            while let Some(due) = self.clock.calendar.pop_due() {
                 match due {
                     Due::Device(alarm) => {
                         if self.ring(alarm).is_break() {

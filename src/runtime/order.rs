@@ -13,18 +13,18 @@ use crate::program::command::{CommandKind, Descriptor, DescriptorId};
 use crate::trace::Why;
 
 /// What orders an out-of-order queue.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Fences {
-    barrier: Option<CommandId>,
+    pub barrier: Option<CommandId>,
     /// Markers and barriers that wait for everything before them, oldest first.
-    waiting_for_all: VecDeque<CommandId>,
+    pub waiting_for_all: VecDeque<CommandId>,
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct LegacyOrder {
-    last: Option<CommandId>,
+    pub last: Option<CommandId>,
     /// The commands of blocking queues since then.
-    since: Vec<CommandId>,
+    pub since: Vec<CommandId>,
 }
 
 impl Newcomer {

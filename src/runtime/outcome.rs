@@ -1,7 +1,7 @@
 //! The end of a run: how it came out, and its trace.
 
 use cmdsim_models::Channels;
-use cmdsim_sim::Time;
+use cmdsim_sim::{Moment, Time};
 
 use super::{Runtime, Stop};
 use crate::device::Device;
@@ -10,24 +10,29 @@ use crate::trace::tables::{Edges, Stall};
 use crate::trace::{Conclusion, Outcome, Trace};
 
 impl Runtime<'_> {
+    /// When the last thread was done, if all are and so are their commands.
+    pub(super) fn host_end(&self) -> Option<Time> {
+        self.host.end().filter(|_| self.queues.iter().all(|queue| queue.oldest.is_none()))
+    }
+
     /// Ends the run where `stop` left it, and says how and when that is.
     pub fn conclude(&mut self, stop: Stop) -> (Outcome, Time) {
         let channels = self.contexts.iter().flat_map(|context| &context.channels);
         for (command, behind) in channels.flat_map(Channels::held) {
             self.clock.recorder.stalled(command, Stall { until: Time::MAX, behind });
         }
-        let host_end =
-            self.host.end().filter(|_| self.queues.iter().all(|queue| queue.oldest.is_none()));
+        let (host_end, now) = (self.host_end(), self.now().recorded());
         let ends = self
             .queues
             .iter()
-            .filter_map(|queue| self.commands[queue.last_ended.get()?].life.end());
+            .filter_map(|queue| self.commands[queue.last_ended.get()?].life.end())
+            .map(Moment::recorded);
         let (outcome, end) = match (host_end.map(|host_end| ends.fold(host_end, Time::max)), stop) {
             (Some(end), _) if self.failures.is_empty() => (Outcome::Finished, end),
             (Some(end), _) => (Outcome::Failed, end),
-            (None, Stop::Quiet) => (Outcome::Deadlock, self.now()),
+            (None, Stop::Quiet) => (Outcome::Deadlock, now),
             (None, Stop::Horizon) => (Outcome::Stopped, self.clock.horizon),
-            (None, Stop::Waves | Stop::Interruptions) => (Outcome::Stopped, self.now()),
+            (None, Stop::Waves | Stop::Interruptions) => (Outcome::Stopped, now),
         };
         if outcome == Outcome::Stopped {
             (0..=self.plan.program.callback_thread().0)
@@ -47,7 +52,7 @@ impl Runtime<'_> {
             plan: self.plan,
             device,
             seed,
-            choices: self.clock.chooser.into_choices(),
+            choices: self.clock.chooser.into_log(),
             outcome,
             end,
             deadlock,

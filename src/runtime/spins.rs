@@ -7,7 +7,7 @@ use super::Runtime;
 use crate::program::Instance;
 use crate::trace::{Event, Status};
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Spins {
     /// What each kernel that is still held names.
     pub awaited: HashMap<CommandId, Instance>,

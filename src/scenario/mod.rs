@@ -1,5 +1,6 @@
 //! Scenarios: reading them from RON, checking them, and running them.
 
+pub(crate) mod build;
 mod compile;
 mod parse;
 mod print;

@@ -1,5 +1,6 @@
 //! What a lucky run hides: races, missing flushes and events that nothing signals.
 
+use crate::analysis::response::{Pass, TimedLoop};
 use crate::checker::happens_before::HappensBefore;
 use crate::checker::races::Race;
 use crate::input::{Diagnostic, Error, Fault, Place, count, shorten};
@@ -23,7 +24,8 @@ pub struct Finding {
 }
 
 /// The sorts of [`Finding`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
 #[non_exhaustive]
 pub enum FindingKind {
     /// The program hangs as it is; an endless poll is one way.
@@ -40,12 +42,33 @@ pub enum FindingKind {
     SharedChannel,
     /// A note: the run was stopped, and what comes after was not checked.
     CutOff,
+    /// A pass of a timed loop misses its deadline in some run that an [exploration](Scenario::explore) found.
+    MissedDeadline,
+    /// A note: one does in the scenario's own run.
+    MissInThisRun,
+    /// A note: there are draws, and only one value of each was tried.
+    Unexplored,
 }
 
 impl FindingKind {
     /// Whether it is a fault, and not just a note.
     pub fn is_fault(self) -> bool {
-        !matches!(self, Self::RedundantWait | Self::SharedChannel | Self::CutOff)
+        !matches!(
+            self,
+            Self::RedundantWait
+                | Self::SharedChannel
+                | Self::CutOff
+                | Self::MissInThisRun
+                | Self::Unexplored
+        )
+    }
+}
+
+impl Finding {
+    pub(crate) fn json(&self) -> serde_json::Value {
+        let (kind, own): (&str, _) = (self.kind.into(), &self.diagnostic);
+        let (line, column) = own.location().map(|at| (at.line, at.column)).unzip();
+        serde_json::json!({"kind": kind, "is_fault": self.kind.is_fault(), "message": own.message(), "help": own.help(), "line": line, "column": column})
     }
 }
 
@@ -73,18 +96,33 @@ impl Scenario {
             }));
         }
         let order = HappensBefore::new(&trace);
+        findings.extend(faults_given(&trace, Some(&order), MOST_OF_A_KIND));
         let mut add = |kind, faults: &mut dyn Iterator<Item = Fault>| {
             let diagnostics = faults.take(MOST_OF_A_KIND).map(|fault| self.program.locate(fault));
             findings.extend(diagnostics.map(|diagnostic| Finding { kind, diagnostic }));
         };
-        add(FindingKind::Race, &mut order.races().map(|found| race(&trace, found)));
-        add(FindingKind::NeverSignalled, &mut never_signalled(&trace));
+
         add(FindingKind::RedundantWait, &mut redundant_waits(&trace, &order));
         add(FindingKind::SharedChannel, &mut shared_channel(&trace).into_iter());
         let cut = Place::NOWHERE.fault(format!("only the run up to {} was checked", trace.end));
         let cut = (trace.outcome == Outcome::Stopped)
             .then(|| cut.help("leave out --until to check it all"));
         add(FindingKind::CutOff, &mut cut.into_iter());
+        add(FindingKind::Unexplored, &mut unexplored(&trace).into_iter());
+        for timed in trace
+            .timed_loops()
+            .iter()
+            .filter(|_| trace.deadlock().is_none())
+            .filter(|own| own.deadline_misses() > 0)
+            .take(MOST_OF_A_KIND)
+        {
+            let worst =
+                timed.passes.iter().filter(|pass| pass.missed).max_by_key(|pass| pass.response());
+            findings.extend(worst.map(|pass| Finding {
+                kind: FindingKind::MissInThisRun,
+                diagnostic: missed_deadline(&trace, timed, pass, "misses"),
+            }));
+        }
         Ok(findings)
     }
 
@@ -96,9 +134,7 @@ impl Scenario {
 
     /// A race between two steps that `original`, of which this is an edit, does not have.
     pub(crate) fn new_race(&self, original: &Self) -> Result<Option<String>, Error> {
-        let mut varying =
-            self.program.commands().filter_map(|(_, command)| command.varying.as_ref());
-        if varying.all(|varying| varying.buffers.is_empty()) {
+        if !self.program.has_buffers() {
             return Ok(None);
         }
         let (before, after) = (original.run_in_order()?, self.run_in_order()?);
@@ -112,6 +148,53 @@ impl Scenario {
         });
         Ok(new.map(|found| race(&after, found).message.clone()))
     }
+}
+
+/// So many races, if the trace has its order, and as many user events that nothing signals.
+pub(super) fn faults_of_order(trace: &Trace, most: usize) -> Vec<Finding> {
+    faults_given(trace, trace.detailed.as_ref().map(|_| HappensBefore::new(trace)).as_ref(), most)
+}
+
+fn faults_given(trace: &Trace, order: Option<&HappensBefore<'_>>, most: usize) -> Vec<Finding> {
+    let races = order
+        .into_iter()
+        .flat_map(HappensBefore::races)
+        .map(|found| (FindingKind::Race, race(trace, found)));
+    let unset = never_signalled(trace).map(|fault| (FindingKind::NeverSignalled, fault));
+    races
+        .take(most)
+        .chain(unset.take(most))
+        .map(|(kind, fault)| Finding { kind, diagnostic: trace.program.locate(fault) })
+        .collect()
+}
+
+pub(super) fn missed_deadline(
+    trace: &Trace,
+    timed: &TimedLoop,
+    pass: &Pass,
+    verb: &str,
+) -> Diagnostic {
+    let deadline = pass.deadline.unwrap_or(pass.release);
+    let how = match pass.done {
+        Some(done) if done > deadline => format!("by {}", done.since(deadline)),
+        _ if pass.failed => "since a command fails".to_owned(),
+        _ => format!("which is not done by {}", trace.end),
+    };
+    let message = format!(
+        "{} {verb} its deadline of {} in pass {}, {how}",
+        shorten(&timed.name, 60),
+        deadline.since(pass.release),
+        pass.index
+    );
+    trace.program.locate(trace.program[timed.step].place.fault(message))
+}
+
+fn unexplored(trace: &Trace) -> Option<Fault> {
+    let is_drawn_once = trace.program.drawn.as_ref().is_some_and(|all| !all.is_empty());
+    let place = trace.program.first_draw.or(is_drawn_once.then_some(Place::NOWHERE))?;
+    let fault = place
+        .fault(format!("there are draws, and only the values of seed {} were checked", trace.seed));
+    Some(fault.help("--explore searches the others"))
 }
 
 fn race(trace: &Trace, Race(a, b): Race<'_>) -> Fault {

@@ -7,6 +7,7 @@ pub(crate) mod calibrate;
 pub(crate) mod check;
 pub(crate) mod diff;
 pub(crate) mod explain;
+pub(crate) mod explore;
 pub(crate) mod prediction;
 pub(crate) mod sweep;
 mod trials;

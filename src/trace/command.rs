@@ -5,6 +5,7 @@ use std::fmt;
 use cmdsim_models::{Amount, CommandId, Counter, EngineId, Kernel, QueueId, Slowdown, Work};
 use cmdsim_sim::{Duration, Time};
 
+use super::tables::{PassId, PassRecord};
 use super::{Event, Record, Status, Trace, Why};
 use crate::program::ThreadId;
 use crate::program::command::{Attributes, Body, CommandKind, Descriptor};
@@ -108,6 +109,11 @@ impl<'t> Command<'t> {
         self.record().flushed.get()
     }
 
+    /// When nothing but an engine or free units kept it from starting. A [policy](crate::policy) sees it from then.
+    pub fn ready(&self) -> Option<Time> {
+        self.arrived()
+    }
+
     /// When it started.
     pub fn started(&self) -> Option<Time> {
         self.record().started.get()
@@ -121,6 +127,24 @@ impl<'t> Command<'t> {
     /// When the host learnt of its end.
     pub fn completed(&self) -> Option<Time> {
         self.record().completed.get()
+    }
+
+    /// The position of its pass, from 0, in the innermost timed loop around it.
+    pub fn pass(&self) -> Option<u32> {
+        self.passes().next().map(|pass| pass.index)
+    }
+
+    /// When the innermost pass around it that has a deadline is due.
+    pub fn deadline(&self) -> Option<Time> {
+        self.passes().find_map(|pass| pass.deadline)
+    }
+
+    /// Those around it, innermost first.
+    pub(crate) fn passes(&self) -> impl Iterator<Item = &'t PassRecord> + use<'t> {
+        let (all, own) =
+            (&self.trace.passes, self.trace.pass_of.get(self.id.index()).copied().flatten());
+        let record = move |id: PassId| &all[id.0 as usize];
+        std::iter::successors(own.map(record), move |pass| pass.outer.map(record))
     }
 
     /// From its start to its end.

@@ -15,7 +15,7 @@ use std::sync::{Arc, OnceLock};
 
 use cmdsim_models::spec::{Flush, Spec};
 use cmdsim_models::{CommandId, Placed, QueueId, Slowdown, Wave};
-use cmdsim_sim::{Choice, Duration, Time};
+use cmdsim_sim::{Duration, Log, Time};
 use foldhash::HashMap;
 
 pub use command::{Command, Ticks};
@@ -54,9 +54,8 @@ pub struct Trace {
     pub(crate) device: Device,
     pub(crate) plan: Plan,
     pub(crate) seed: u64,
-    /// For a replay of choices: all that it made.
-    #[cfg_attr(not(test), expect(dead_code, reason = "only tests replay choices so far"))]
-    pub(crate) choices: Option<Vec<Choice>>,
+    /// For a run that followed a script: all that it chose.
+    pub(crate) choices: Option<Log>,
     pub(crate) outcome: Outcome,
     pub(crate) end: Time,
     pub(crate) deadlock: Option<Deadlock>,

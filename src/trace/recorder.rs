@@ -3,7 +3,7 @@
 use std::collections::TryReserveError;
 
 use cmdsim_models::{CommandId, Placed, Slowdown, Wave, WaveId};
-use cmdsim_sim::{Choice, Duration, Time};
+use cmdsim_sim::{Duration, Log, Time};
 use foldhash::HashMap;
 
 use super::records::RecordRow;
@@ -20,7 +20,7 @@ use crate::plan::Plan;
 use crate::program::command::DescriptorId;
 use crate::program::{StepId, ThreadId};
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Recorder {
     records: Records,
     /// The current instant, which is the last of the records'.
@@ -50,7 +50,7 @@ pub(crate) struct Conclusion {
     pub plan: Plan,
     pub device: Device,
     pub seed: u64,
-    pub choices: Option<Vec<Choice>>,
+    pub choices: Option<Log>,
     pub outcome: Outcome,
     pub end: Time,
     pub deadlock: Option<Deadlock>,
@@ -239,6 +239,11 @@ impl Recorder {
     /// For the queries of a [`Context`](crate::Context), which reads the trace while it is being made.
     pub fn so_far(&self) -> (&Records, &[Binding]) {
         (&self.records, self.detailed.as_ref().map_or(&[], |detailed| &detailed.bindings))
+    }
+
+    /// What the threads have done and learnt, if that is recorded. An exploration keeps runs apart by it.
+    pub fn detailed(&self) -> Option<&Detailed> {
+        self.detailed.as_ref()
     }
 
     /// Those of timed kernels are told of as they end.

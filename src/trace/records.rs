@@ -45,7 +45,7 @@ impl State {
 }
 
 /// What a command waited for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Why {
     /// Its flush, and the latency after that.
     Launch,

@@ -83,7 +83,7 @@ pub(crate) enum Activity {
 }
 
 /// The call in which a thread waits.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) enum Blocked {
     #[default]
     Wait,

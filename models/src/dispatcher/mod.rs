@@ -1,12 +1,13 @@
 //! The dispatcher of a GPU's compute units: it starts the front kernel as room appears.
 
 mod shared;
+mod signature;
 mod timed;
 mod waves;
 
 use std::ops::Range;
 
-use cmdsim_sim::{Duration, Ticket, Time};
+use cmdsim_sim::{Duration, InstantKey, Moment, Span, Ticket, Time};
 use foldhash::HashMap;
 use slab::Slab;
 
@@ -47,7 +48,7 @@ enum KernelRun {
 }
 
 /// How many waves have started, and after how many it is next worth trying to skip some.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct WaveCount {
     pub started: u64,
     pub next_skip: u64,
@@ -72,7 +73,7 @@ impl WaveCount {
     }
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct ActiveTask {
     unfinished: usize,
     has_started: bool,
@@ -81,7 +82,7 @@ struct ActiveTask {
 /// The last to give up room on the units. Of several at one instant, it is the last to have started.
 #[derive(Clone, Copy, Debug)]
 struct Freed {
-    at: Time,
+    at: InstantKey,
     /// Of the end of its run, which was scheduled when it started.
     ticket: Option<Ticket>,
     command: CommandId,
@@ -98,6 +99,7 @@ struct Confinement {
     share: Share,
 }
 
+#[derive(Clone)]
 pub(crate) struct Dispatcher {
     id: EngineId,
     spec: Units,
@@ -193,8 +195,8 @@ impl Dispatcher {
 
     /// Starts what can start, and sets the rates of the timed kernels that then run.
     #[inline(always)]
-    pub fn dispatch(&mut self, waves: &mut WaveCount, sink: &mut impl Sink) {
-        self.start_kernels(waves, sink);
+    pub fn dispatch<const STEERED: bool>(&mut self, waves: &mut WaveCount, sink: &mut impl Sink) {
+        self.start_kernels::<STEERED>(waves, sink);
         if self.timed.has_changed {
             self.set_rates(sink);
         }
@@ -202,12 +204,16 @@ impl Dispatcher {
 
     /// In the policy's order, until one does not fit.
     #[inline(always)]
-    fn start_kernels(&mut self, waves: &mut WaveCount, sink: &mut impl Sink) {
+    fn start_kernels<const STEERED: bool>(&mut self, waves: &mut WaveCount, sink: &mut impl Sink) {
         let now = sink.now();
-        while let Some(front) = self.ready.peek(now) {
+        loop {
+            if STEERED {
+                self.ready.break_tie(sink.chooser());
+            }
+            let Some(front) = self.ready.peek(now) else { return };
             let ActiveKernel { command, ref kernel, .. } = self.kernels[front.slot];
             assert!(command == front.command, "a policy must pop the command that it last showed");
-            let has_waited = front.ready < now;
+            let has_waited = front.ready < now.key();
             match kernel.demand {
                 Demand::Share(share) if !kernel.is_timed() => {
                     if !self.pool.reserve_share(share) {
@@ -240,8 +246,10 @@ impl Dispatcher {
 
     /// The command that has just made room for a kernel that had to wait.
     #[inline(always)]
-    fn behind(&self, has_waited: bool, now: Time) -> Option<CommandId> {
-        self.last_freed.filter(|freed| has_waited && freed.at == now).map(|freed| freed.command)
+    fn behind(&self, has_waited: bool, now: Moment) -> Option<CommandId> {
+        self.last_freed
+            .filter(|freed| has_waited && freed.at == now.key())
+            .map(|freed| freed.command)
     }
 
     /// Lets the front kernel run ahead while it only repeats its waves.
@@ -279,7 +287,8 @@ impl Dispatcher {
         let (command, in_task) = (active.command, active.in_task);
         self.announce_start(command, in_task, behind, sink);
         if self.log_placement || in_task.is_some() {
-            let (kernel, start, end) = (in_task.unwrap_or(0), sink.now(), progress.end());
+            let (kernel, start, end) =
+                (in_task.unwrap_or(0), sink.now().recorded(), progress.end());
             return Some(self.report(
                 Wave { command, kernel, start, end, groups: 0, behind, is_discarded: false },
                 sink,
@@ -329,7 +338,7 @@ impl Dispatcher {
             return AlarmEffect { ended, needs_dispatch: false };
         };
         self.pool.free_share(share);
-        self.last_freed = Some(Freed { at: sink.now(), ticket, command, wave: None });
+        self.last_freed = Some(Freed { at: sink.now().key(), ticket, command, wave: None });
         AlarmEffect { ended, needs_dispatch: self.has_waiting() }
     }
 
@@ -351,6 +360,7 @@ impl Dispatcher {
     fn wave_time(&self, kernel: &Kernel, groups: &Reservation) -> Duration {
         let is_crowded = |most| groups.counts.iter().any(|&(_, count)| count > most);
         let delay = self.spec.crowd.filter(|&most| is_crowded(most)).map(|_| self.spec.crowd_delay);
-        kernel.time + delay.unwrap_or_default().min(kernel.time)
+        let time = Span::from(kernel.time);
+        delay.map_or(time, |delay| time + time.min(delay.into())).stowed()
     }
 }

@@ -1,5 +1,6 @@
 //! Kernels of work-groups, which run in waves: as many groups at a time as there is room for.
 
+use cmdsim_sim::symbolic::Signature;
 use cmdsim_sim::{Duration, Ticket, Time};
 
 use super::{Dispatcher, Freed, KernelRun};
@@ -10,7 +11,7 @@ use crate::units::Reservation;
 use crate::{Alarm, CommandId, Grid, Hang, Placed, Sink, Wave, WaveId};
 
 /// Groups that hold room on the units.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct ResidentWave {
     /// Where its kernel is kept, until its groups have ended.
     kernel_slot: Option<u32>,
@@ -26,7 +27,7 @@ pub(super) struct ResidentWave {
 }
 
 /// Groups that have given up their room for now, with the time that they have left unless they stand still.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct SuspendedWave(ResidentWave, pub Option<Duration>);
 
 impl SuspendedWave {
@@ -64,7 +65,7 @@ impl Dispatcher {
             self.spare.push(groups);
             return None;
         }
-        groups.since = sink.now();
+        groups.since = sink.now().recorded();
         // A hung kernel gets no further than its first wave.
         let groups_left = if active.hang.is_some() { 0 } else { wanted - count };
         self.kernels[slot].run = KernelRun::InWaves { groups_left, waves_running: running + 1 };
@@ -80,7 +81,7 @@ impl Dispatcher {
         let wave = Wave {
             command,
             kernel,
-            start: sink.now(),
+            start: sink.now().recorded(),
             end: progress.end(),
             groups: count,
             behind,
@@ -107,7 +108,7 @@ impl Dispatcher {
     #[inline(never)]
     pub(super) fn report(&mut self, wave: Wave, sink: &mut impl Sink) -> WaveId {
         if let Some(freed) = self.last_freed.as_mut().filter(|_| !self.log_placement)
-            && (freed.command, freed.at) == (wave.command, wave.start)
+            && (freed.command, freed.at) == (wave.command, sink.now().key())
             && let Some((_, earlier)) = freed.wave.take_if(|(kernel, _)| *kernel == wave.kernel)
         {
             sink.wave_prolonged(earlier, wave.end);
@@ -146,12 +147,14 @@ impl Dispatcher {
         let now = sink.now();
         let ResidentWave { wave, report, groups, ticket, .. } = self.waves.remove(slot as usize);
         self.pool.free(&groups);
-        sink.occupied(wave.command, groups.occupancy(&self.spec, now));
+        sink.occupied(wave.command, groups.occupancy(&self.spec, now.recorded()));
         self.spare.push(groups);
         let report = report.map(|report| (wave.kernel, report));
-        let rival = self.last_freed.filter(|other| other.at == now).and_then(|other| other.ticket);
+        let rival =
+            self.last_freed.filter(|other| other.at == now.key()).and_then(|other| other.ticket);
         if !ticket.zip(rival).is_some_and(|(own, rival)| own.is_older_than(rival)) {
-            self.last_freed = Some(Freed { at: now, ticket, command: wave.command, wave: report });
+            self.last_freed =
+                Some(Freed { at: now.key(), ticket, command: wave.command, wave: report });
         }
         AlarmEffect { ended, needs_dispatch: self.has_waiting() }
     }
@@ -198,6 +201,12 @@ impl Dispatcher {
         }
     }
 
+    pub(super) fn describe_wave(&self, wave: &ResidentWave, signature: &mut Signature) {
+        signature.list(wave.kernel_slot, |signature, slot| self.describe_kernel(slot, signature));
+        wave.groups.describe(signature);
+        wave.progress.describe(signature);
+    }
+
     pub(super) fn kernel_of_wave(&self, slot: u32) -> Option<u32> {
         self.waves[slot as usize].kernel_slot
     }
@@ -242,7 +251,10 @@ impl Dispatcher {
         let suspend = |slot: u32| {
             let own = self.waves.remove(slot as usize);
             self.pool.free(&own.groups);
-            sink.occupied(own.wave.command, own.groups.occupancy(&self.spec, sink.now()));
+            sink.occupied(
+                own.wave.command,
+                own.groups.occupancy(&self.spec, sink.now().recorded()),
+            );
             own.report.into_iter().for_each(|report| sink.wave_prolonged(report, Time::MAX));
             let left = own.progress.stop(sink);
             SuspendedWave(own, left)
@@ -256,7 +268,7 @@ impl Dispatcher {
         pause: Duration,
         sink: &mut impl Sink,
     ) {
-        (own.wave.start, own.groups.since) = (own.wave.start + pause, sink.now());
+        (own.wave.start, own.groups.since) = (own.wave.start + pause, sink.now().recorded());
         self.pool.take(&own.groups);
         let slot = self.waves.insert(own) as u32;
         self.run_wave(slot, left, sink);
@@ -273,6 +285,6 @@ impl Dispatcher {
             (*groups_left, *waves_running) = (*groups_left + own.wave.groups, *waves_running - 1);
         }
         own.report.into_iter().for_each(|report| sink.wave_discarded(report));
-        sink.now().since(own.wave.start)
+        sink.now().recorded().since(own.wave.start)
     }
 }

@@ -6,13 +6,14 @@
 use std::collections::BTreeSet;
 use std::num::NonZeroU64;
 
-use cmdsim_sim::Time;
+use cmdsim_sim::symbolic::Signature;
+use cmdsim_sim::{Moment, Time};
 
 use crate::copy_engine::CopyEngine;
 use crate::dispatcher::{Dispatcher, Scheduler, WaveCount};
-use crate::job::AlarmEffect;
-use crate::policy::{PolicyFactory, Sticky};
-use crate::ready::ReadyQueue;
+use crate::job::{AlarmEffect, AlarmReason};
+use crate::policy::{PolicyFactory, Sticky, UsersPolicy};
+use crate::ready::{Arbiter, ReadyQueue};
 use crate::spec::{Arbitration, PolicyName, Spec};
 use crate::steered::SteeredCopyEngine;
 use crate::{
@@ -23,6 +24,7 @@ use crate::{
 ///
 /// Nothing that contends starts before [`dispatch`](Gpus::dispatch), so that all the jobs of an instant
 /// compete.
+#[derive(Clone)]
 pub struct Gpus {
     spec: Spec,
     /// By [`EngineId`].
@@ -35,7 +37,7 @@ pub struct Gpus {
 }
 
 /// A set of engines. Those up to 62 are bits of `first`, whose last bit says that `rest` has more.
-#[derive(Default)]
+#[derive(Clone, Default, Hash)]
 struct EngineSet {
     first: u64,
     rest: BTreeSet<usize>,
@@ -71,6 +73,7 @@ impl EngineSet {
 }
 
 #[allow(clippy::large_enum_variant, reason = "there are few engines, and they are used constantly")]
+#[derive(Clone)]
 enum Engine {
     Compute(Dispatcher),
     Copy(CopyEngine),
@@ -79,6 +82,7 @@ enum Engine {
 
 /// What most runs do without, and so do not pay for.
 #[allow(clippy::large_enum_variant, reason = "it is boxed")]
+#[derive(Clone)]
 enum RareEngine {
     Compute(Scheduler),
     Copy(SteeredCopyEngine),
@@ -147,7 +151,7 @@ impl Gpus {
         log_placement: bool,
     ) -> Self {
         let ready = || match policy {
-            Some(make) => ReadyQueue::Custom(make()),
+            Some(make) => ReadyQueue::Custom(Box::new(Arbiter::Own(UsersPolicy::new(make)))),
             None => ReadyQueue::ranked(spec.policy),
         };
         let engines =
@@ -159,9 +163,10 @@ impl Gpus {
                     Engine::Compute(Dispatcher::new(id, spec, ready(), log_placement))
                 }
                 (EngineKind::Copy, Arbitration::Policy) => match policy {
-                    Some(make) => {
-                        Engine::Rare(Box::new(RareEngine::Copy(SteeredCopyEngine::new(id, make()))))
-                    }
+                    Some(make) => Engine::Rare(Box::new(RareEngine::Copy(SteeredCopyEngine::new(
+                        id,
+                        UsersPolicy::new(make),
+                    )))),
                     None => Engine::Copy(CopyEngine::new(id, ready())),
                 },
                 (EngineKind::Copy, Arbitration::Fifo) | (EngineKind::DriverThread, _) => {
@@ -169,7 +174,7 @@ impl Gpus {
                 }
                 (EngineKind::Copy, Arbitration::Sticky) => Engine::Copy(CopyEngine::new(
                     id,
-                    ReadyQueue::Custom(Box::new(Sticky::default())),
+                    ReadyQueue::Custom(Box::new(Arbiter::Sticky(Sticky::default()))),
                 )),
             });
         let links = topology.engines().filter_map(|(id, info)| Some([id, info.opposite?]));
@@ -233,13 +238,13 @@ impl Gpus {
         self.changed.first != 0
     }
 
-    /// Starts all that can start now, engine by engine.
+    /// Starts all that can start now, engine by engine. Only with `STEERED` is the chooser sure to be asked of ties.
     #[inline(always)]
-    pub fn dispatch(&mut self, sink: &mut impl Sink) {
+    pub fn dispatch<const STEERED: bool>(&mut self, sink: &mut impl Sink) {
         while let Some(engine) = self.changed.pop() {
             match &mut self.engines[engine] {
-                Engine::Compute(units) => units.dispatch(&mut self.waves, sink),
-                Engine::Copy(copier) => copier.dispatch(sink),
+                Engine::Compute(units) => units.dispatch::<STEERED>(&mut self.waves, sink),
+                Engine::Copy(copier) => copier.dispatch::<STEERED>(sink),
                 Engine::Rare(rare) => rare.dispatch(&mut self.waves, sink),
             }
         }
@@ -294,7 +299,7 @@ impl Gpus {
     }
 
     /// Says that a kernel of this queue has only a latency left, so that its context keeps the GPU until then.
-    pub fn expect(&mut self, engine: EngineId, queue: QueueId, at: Time) {
+    pub fn expect(&mut self, engine: EngineId, queue: QueueId, at: Moment) {
         self.scheduler(engine).expect(queue, at);
     }
 
@@ -306,6 +311,26 @@ impl Gpus {
     /// Lets a held kernel end.
     pub fn release(&mut self, engine: EngineId, command: CommandId, sink: &mut impl Sink) {
         self.scheduler(engine).release(command, sink);
+    }
+
+    /// Writes out the state of every engine, given the alarms that have yet to ring.
+    pub fn describe(&self, alarms: &[Alarm], signature: &mut Signature) {
+        signature.add(&self.changed);
+        for (position, engine) in self.engines.iter().enumerate() {
+            let is_end = |alarm: &&Alarm| {
+                alarm.engine.index() == position && matches!(alarm.reason, AlarmReason::JobEnd)
+            };
+            let under_way: Vec<u32> =
+                alarms.iter().filter(is_end).map(|alarm| alarm.slot).collect();
+            match engine {
+                Engine::Compute(units) => units.describe(&under_way, signature),
+                Engine::Copy(copier) => copier.describe(&under_way, signature),
+                Engine::Rare(rare) => match &**rare {
+                    RareEngine::Compute(scheduler) => scheduler.describe(&under_way, signature),
+                    RareEngine::Copy(_) => signature.leave_out_if(true),
+                },
+            }
+        }
     }
 
     /// At the end of a run: tells of the kernels that still run.

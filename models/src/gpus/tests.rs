@@ -1,4 +1,4 @@
-use cmdsim_sim::{Calendar, Chooser, Duration, Ticket, Time};
+use cmdsim_sim::{Calendar, Chooser, Duration, Moment, Ticket, Time};
 
 use super::*;
 use crate::job::AlarmReason;
@@ -18,17 +18,17 @@ impl Bench {
 }
 
 impl Sink for Bench {
-    fn now(&self) -> Time {
+    fn now(&self) -> Moment {
         self.calendar.now()
     }
-    fn schedule(&mut self, at: Time, alarm: Alarm) -> Ticket {
+    fn schedule(&mut self, at: Moment, alarm: Alarm) -> Ticket {
         self.calendar.schedule(at, alarm)
     }
     fn cancel(&mut self, ticket: Ticket) {
         self.calendar.cancel(ticket);
     }
     fn quiet_until(&self, _: &[Ticket]) -> Time {
-        self.now()
+        self.now().pinned()
     }
     fn chooser(&mut self) -> &mut Chooser {
         &mut self.chooser
@@ -72,14 +72,14 @@ fn contexts_on_one_gpu_share_its_engines_and_another_gpu_has_its_own() {
         };
         gpus.accept(&job, &mut bench);
     }
-    gpus.dispatch(&mut bench);
+    gpus.dispatch::<false>(&mut bench);
     while let Some(time) = bench.calendar.next_time() {
         bench.calendar.advance_to(time);
-        while let Some(alarm) = bench.calendar.pop_due(&mut bench.chooser) {
+        while let Some(alarm) = bench.calendar.pop_due() {
             let ended = gpus.ring(alarm, &mut bench).unwrap();
             bench.ends_us.push((ended.0, time.elapsed().as_ns() / 1_000));
         }
-        gpus.dispatch(&mut bench);
+        gpus.dispatch::<false>(&mut bench);
     }
     assert_eq!(bench.ends_us, [(0, 3), (2, 3), (4, 3), (3, 3), (1, 6)]);
 }

@@ -14,7 +14,7 @@ use foldhash::HashMap;
 use super::missing::lacks_syncs;
 use super::nesting::{Nest, Nesting};
 use super::program::{ApiCall, CallGraph, CallIndex, CommandIndex, Hold, HostWait, WaitScope};
-use super::recording::{GpuActivity, HostThread, Name, Nanos, Recording, Span, StreamId};
+use super::recording::{GpuActivity, HostInterval, HostThread, Name, Nanos, Recording, StreamId};
 use super::role::{Role, is_communication};
 use super::timing::{Delays, Typical};
 use super::waits::PROMPT;
@@ -92,7 +92,7 @@ impl<'a> Emitter<'a> {
         recording: &'a Recording,
         typical: Typical,
         nesting: Nesting,
-        range: Option<Span>,
+        range: Option<HostInterval>,
         name: &str,
         device: &Device,
     ) -> Self {

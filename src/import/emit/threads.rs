@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::{Emitter, queue};
 use crate::import::nesting::Nest;
 use crate::import::program::{CallIndex, CommandIndex};
-use crate::import::recording::{HostThread, Nanos, Span};
+use crate::import::recording::{HostInterval, HostThread, Nanos};
 use crate::program::Queue;
 use crate::program::builder::{Awaited, EventName};
 
@@ -65,7 +65,7 @@ impl Emitter<'_> {
             }) else {
                 continue;
             };
-            let Span { thread, end, .. } = program.calls[before.0].span;
+            let HostInterval { thread, end, .. } = program.calls[before.0].span;
             let begins = self
                 .nesting
                 .first_operator(call.span.thread, end, call.span.start)

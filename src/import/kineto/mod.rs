@@ -8,8 +8,8 @@ use serde_json::value::RawValue;
 use super::json::{EventReader, EventSink, WalkError, first};
 use super::properties::GpuProperties;
 use super::recording::{
-    Correlation, GpuActivity, HostThread, Nanos, Note, OperatorInputs, RecordedCall, Recording,
-    Span, StreamId, SyncRecord,
+    Correlation, GpuActivity, HostInterval, HostThread, Nanos, Note, OperatorInputs, RecordedCall,
+    Recording, StreamId, SyncRecord,
 };
 use super::scalar::Scalar;
 use crate::input::{self, Error};
@@ -247,7 +247,7 @@ impl Reader {
             Category::Memset => CommandKind::Fill,
             Category::Memcpy => copy_kind(&title),
             Category::Call => {
-                let span = Span { name: recording.intern(&title), thread, start, end };
+                let span = HostInterval { name: recording.intern(&title), thread, start, end };
                 if recording.calls.last().is_none_or(|last| last.span.thread.0 != process) {
                     recording
                         .process_names
@@ -278,7 +278,7 @@ impl Reader {
                 || category == Category::Operator && is_annotation(&title) =>
             {
                 if self.second_pass.is_none() {
-                    let span = Span { name: recording.intern(&title), thread, start, end };
+                    let span = HostInterval { name: recording.intern(&title), thread, start, end };
                     recording.ranges.push(span);
                     recording.spans.push((span, RangeKind::Annotation));
                 }
@@ -348,7 +348,7 @@ impl Reader {
             None => !self.dropped_spans,
         };
         if is_wanted {
-            let span = Span { name: self.recording.intern(name), thread, start, end };
+            let span = HostInterval { name: self.recording.intern(name), thread, start, end };
             self.recording.spans.push((span, kind));
             self.dropped_spans |= self.recording.spans.len() > SPANS_KEPT;
         }

@@ -6,7 +6,7 @@ use super::{Host, Turn};
 use crate::program::stage::Stage;
 use crate::reference::Simulator;
 use crate::reference::commands::Handle;
-use crate::reference::unroll::Script;
+use crate::reference::unroll::ThreadScript;
 
 pub(super) struct Registration<'a> {
     event: Handle,
@@ -14,7 +14,7 @@ pub(super) struct Registration<'a> {
     is_triggered: bool,
     tells_of_end: Option<usize>,
     /// Until it runs.
-    body: Option<Script<'a>>,
+    body: Option<ThreadScript<'a>>,
 }
 
 impl Host<'_> {
@@ -24,7 +24,7 @@ impl Host<'_> {
 }
 
 impl<'a> Simulator<'a> {
-    pub(super) fn register(&mut self, event: Handle, on: Stage, body: Script<'a>) {
+    pub(super) fn register(&mut self, event: Handle, on: Stage, body: ThreadScript<'a>) {
         let is_triggered = self.has_reached(event, on);
         self.host.callbacks.push(Registration {
             event,

@@ -9,7 +9,7 @@ use cmdsim_models::QueueId;
 use cmdsim_sim::{Duration, Time};
 
 use super::commands::{Handle, UserEvent};
-use super::unroll::{HostCall, Purpose, Request, Script, Unroller};
+use super::unroll::{HostCall, Purpose, Request, ThreadScript, Unroller};
 use super::{Scheduled, Simulator};
 use crate::input::Fault;
 use crate::program::stage::TimerCategory;
@@ -43,7 +43,7 @@ pub(super) enum Turn {
 
 struct NaiveThread<'a> {
     turn: Turn,
-    script: Script<'a>,
+    script: ThreadScript<'a>,
     parts: VecDeque<CallPart<'a>>,
     /// The current call's step, when it began, and the events that it names.
     step: StepId,
@@ -79,7 +79,7 @@ impl<'a> Host<'a> {
     pub fn new(program: &'a Program, seed: u64) -> Self {
         let thread = |id: usize| NaiveThread {
             turn: if id < program.threads.len() { Turn::CanRun } else { Turn::Idle(Time::ZERO) },
-            script: Script::of(program, ThreadId(id as u32)),
+            script: ThreadScript::of(program, ThreadId(id as u32)),
             parts: VecDeque::new(),
             step: StepId(0),
             called: Time::ZERO,

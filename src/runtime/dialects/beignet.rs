@@ -11,10 +11,10 @@ use crate::runtime::host::{Action, Target, WaitRequest};
 use crate::trace::Event;
 use crate::trace::tables::{Blocked, CallbackId, Flusher};
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(in crate::runtime) struct Beignet {
     /// Queues whose next command is parked.
-    parked: Vec<QueueId>,
+    pub parked: Vec<QueueId>,
     /// Callbacks that fall due at the next host call.
     pub unnoticed: Vec<CallbackId>,
 }

@@ -4,6 +4,8 @@ use std::collections::BTreeSet;
 
 use cmdsim_models::{CommandId, QueueId};
 
+use cmdsim_sim::Moment;
+
 use crate::program::ThreadId;
 use crate::runtime::Runtime;
 use crate::trace::tables::{Blocked, Flusher};
@@ -71,7 +73,8 @@ impl Runtime<'_> {
     /// A flush by a waiting thread, which the end of one of the queue's commands may have woken.
     pub(in crate::runtime) fn refill(&mut self, id: ThreadId, queue: QueueId) {
         let just_ended = self.queues[queue.index()].last_ended.get();
-        let just_ended = just_ended.filter(|&c| self.commands[c].life.end() == Some(self.now()));
+        let just_ended = just_ended
+            .filter(|&c| self.commands[c].life.end().map(Moment::key) == Some(self.now().key()));
         self.flush_queue(queue, Some(just_ended.map_or(Flusher::Thread(id), Flusher::Retired)));
     }
 

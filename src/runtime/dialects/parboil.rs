@@ -14,7 +14,7 @@ use crate::trace::Event;
 use crate::trace::tables::{Blocked, TimerTotals};
 
 /// The rest of a switch, after a marker's enqueue or a wait.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Hash)]
 pub(in crate::runtime) enum TimerAction {
     Check(TimerCategory),
     Open(TimerCategory, QueueId),
@@ -25,7 +25,7 @@ pub(in crate::runtime) enum TimerAction {
 /// A category, with the step whose label names the sub-timer.
 type Tag = (TimerCategory, StepId);
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(in crate::runtime) struct Parboil {
     pub totals: Option<TimerTotals>,
     current: Option<Tag>,
@@ -78,7 +78,7 @@ impl Runtime<'_> {
     }
 
     fn check_timer(&mut self, id: ThreadId, new: TimerCategory) {
-        let (now, old) = (self.now(), self.timer_category());
+        let (now, old) = (self.now().recorded(), self.timer_category());
         let elapsed = now.since(self.parboil.since);
         match self.parboil.current {
             Some(_) if old.is_async() => self.add_to(TimerCategory::Driver, String::new(), elapsed),
@@ -104,7 +104,7 @@ impl Runtime<'_> {
         if std::mem::take(&mut self.parboil.must_harvest) {
             self.harvest();
         }
-        let (now, tag) = (self.now(), (new, self.host[id].step));
+        let (now, tag) = (self.now().recorded(), (new, self.host[id].step));
         (self.parboil.current, self.parboil.since) = (Some(tag), now);
         match self.parboil.markers.last_mut() {
             _ if !new.is_async() => {}
@@ -137,7 +137,7 @@ impl Runtime<'_> {
         let mut total = Duration::ZERO;
         for pair in markers.windows(2) {
             let stamp = |id: CommandId| {
-                Some(self.plan.spec.counter.clock_ns(self.commands[id].life.end()?))
+                Some(self.plan.spec.counter.clock_ns(self.commands[id].life.end()?.recorded()))
             };
             let ends = stamp(pair[0].0).zip(stamp(pair[1].0));
             let time =

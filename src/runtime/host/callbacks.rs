@@ -9,15 +9,15 @@ use crate::runtime::Runtime;
 use crate::trace::tables::{Activity, CallbackId, CallbackRecord, Firing, Order};
 use crate::trace::{Event, Status};
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(in crate::runtime) struct Callbacks {
     /// In order of registration, each with the caller's number for its body.
     pub all: Vec<(CallbackRecord, u32)>,
     /// Those that have fallen due, in that order.
     pub firings: Vec<Firing>,
     /// How many of those the callback thread has taken.
-    taken: usize,
-    waiting: HashMap<Event, Vec<CallbackId>>,
+    pub(super) taken: usize,
+    pub(super) waiting: HashMap<Event, Vec<CallbackId>>,
     /// Whether the callback thread is in a body, or has run one without a pause.
     is_busy: bool,
 }
@@ -36,7 +36,9 @@ impl Runtime<'_> {
     pub(super) fn register_callback(&mut self, thread: ThreadId, on: Stage, body: u32) {
         let (step, event) = (self.host[thread].step, self.host[thread].events[0]);
         let id = CallbackId(self.callbacks.all.len() as u32);
-        self.callbacks.all.push((CallbackRecord { step, event, on, registered: self.now() }, body));
+        self.callbacks
+            .all
+            .push((CallbackRecord { step, event, on, registered: self.now().recorded() }, body));
         self.log(thread, Order::Registered(id));
         if self.is_due(event, self.status(event), on) {
             self.fire_callback(id, Some(thread));
@@ -75,7 +77,7 @@ impl Runtime<'_> {
             failure if failure.opencl_code() < 0 => failure,
             _ => on.into(),
         };
-        self.callbacks.firings.push(Firing { callback, at: self.now(), status, by });
+        self.callbacks.firings.push(Firing { callback, at: self.now().recorded(), status, by });
         let thread = self.plan.program.callback_thread();
         if self.host[thread].status == ThreadStatus::Done {
             self.host.make_runnable(thread);
@@ -97,7 +99,13 @@ impl Runtime<'_> {
         self.host[thread].step = step;
         if !was_busy {
             let since = self.host[thread].done_at;
-            self.add_span(thread, since, self.now(), Activity::Idle(position as u32), Some(event));
+            self.add_span(
+                thread,
+                since.into(),
+                self.now(),
+                Activity::Idle(position as u32),
+                Some(event),
+            );
         }
         self.log(thread, Order::Began(callback));
         if status.is_done() {

@@ -2,6 +2,7 @@
 
 mod callbacks;
 mod passes;
+mod signature;
 mod thread;
 mod wait;
 
@@ -11,7 +12,7 @@ use cmdsim_models::QueueId;
 use cmdsim_sim::Duration;
 
 pub(super) use callbacks::Callbacks;
-pub(super) use passes::PassTiming;
+pub(super) use passes::{OpenPass, PassTiming};
 pub(super) use thread::{Action, ThreadStatus, Threads};
 pub(super) use wait::{Goal, Target, WaitRequest};
 
@@ -24,7 +25,7 @@ use crate::trace::tables::{Activity, Blocked, Flusher, Order, Signal, UserRecord
 use crate::trace::{Event, Owner, Status, UserId};
 
 /// A host call, with every value worked out. The events that it names travel beside it.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Hash)]
 pub(crate) enum Call {
     Enqueue(DescriptorId),
     Work(Duration),
@@ -60,7 +61,7 @@ pub(crate) enum Call {
 }
 
 /// Figures that replace the device's for one call.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Hash)]
 pub(crate) struct SyncTiming {
     pub call_time: Option<Duration>,
     /// From the end of what it waits for to its return.
@@ -155,8 +156,9 @@ impl Runtime<'_> {
         match call {
             Call::Enqueue(descriptor) => self.begin_enqueue(id, descriptor),
             Call::Work(time) => {
-                self.add_span(id, now, now + time, Activity::Work, None);
-                self.sleep_until(id, now + time);
+                let end = now + time;
+                self.add_span(id, now, end, Activity::Work, None);
+                self.sleep_until(id, end);
             }
             Call::UserEvent => self.create_user_event(id),
             Call::Signal { error } => {
@@ -194,8 +196,8 @@ impl Runtime<'_> {
 
     fn create_user_event(&mut self, id: ThreadId) {
         let (event, step) = (UserId(self.users.len() as u32).into(), self.host[id].step);
-        let record = UserRecord { step, created: self.now(), signal: None };
-        self.users.push(UserEventState { record, dependants: Dependants::NONE });
+        let record = UserRecord { step, created: self.now().recorded(), signal: None };
+        self.users.push(UserEventState { record, signalled: None, dependants: Dependants::NONE });
         self.created(id, event);
         self.log(id, Order::Created(event));
         self.announce(event, Status::Flushed, self.now());
@@ -245,9 +247,9 @@ impl Runtime<'_> {
         let Owner::User(user) = event.owner() else {
             unreachable!("only user events are signalled")
         };
-        let (signal, state) =
-            (Signal { at: self.now(), by: id, error }, &mut self.users[user.0 as usize]);
-        assert!(state.record.signal.replace(signal).is_none(), "an event is signalled once");
+        let (now, state) = (self.now(), &mut self.users[user.0 as usize]);
+        assert!(state.signalled.replace(now).is_none(), "an event is signalled once");
+        state.record.signal = Some(Signal { at: now.recorded(), by: id, error });
         let dependants = state.dependants;
         if error.is_some() {
             self.note_failure();

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::ops::{Index, IndexMut};
 
 use cmdsim_models::{CommandId, QueueId};
-use cmdsim_sim::{Chooser, Duration, PriorityQueue, Time};
+use cmdsim_sim::{Duration, Moment, PriorityQueue, Time};
 use foldhash::HashMap;
 
 use super::passes::OpenPass;
@@ -17,7 +17,7 @@ use crate::runtime::dialects::TimerAction;
 use crate::trace::tables::{Activity, Blocked, Flusher, HostSpan, Order, PassId};
 use crate::trace::{Event, InstantId};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(in crate::runtime) enum ThreadStatus {
     #[default]
     Runnable,
@@ -30,7 +30,7 @@ pub(in crate::runtime) enum ThreadStatus {
 }
 
 /// A part of a call.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Hash)]
 pub(in crate::runtime) enum Action {
     /// Waits for other threads to make the events that the call names.
     AwaitEvents(Call),
@@ -51,14 +51,14 @@ pub(in crate::runtime) enum Action {
     Timer(TimerAction),
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(in crate::runtime) struct ThreadState {
     pub status: ThreadStatus,
     /// The rest of the current call, last action first.
     pub actions: Vec<Action>,
     pub step: StepId,
     pub is_in_loop: bool,
-    pub called: Time,
+    pub called: Moment,
     /// For an enqueue call: that time as the trace knows it.
     pub called_instant: InstantId,
     /// The events that the call names.
@@ -78,11 +78,11 @@ pub(in crate::runtime) struct ThreadState {
     /// How many commands had been enqueued when it last flushed the queues that every wait flushes.
     pub shared_flush: Option<usize>,
     /// Since when the top action has been blocked.
-    pub blocked_since: Option<Time>,
+    pub blocked_since: Option<Moment>,
     /// The passes of timed loops that it is in, outermost first.
     pub passes: Vec<OpenPass>,
     /// When the timed loop at each depth began, and its first pass.
-    pub loop_starts: Vec<(Time, PassId)>,
+    pub loop_starts: Vec<(Moment, PassId)>,
     /// When it was last done.
     pub done_at: Time,
 }
@@ -100,7 +100,7 @@ impl ThreadState {
 }
 
 /// The program's threads, and last the one that runs callbacks.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(in crate::runtime) struct Threads {
     all: Vec<ThreadState>,
     /// The one whose turn it is.
@@ -158,11 +158,26 @@ impl Threads {
 
     /// The thread to run: the one that was interrupted, or else the first that can.
     #[inline(always)]
-    pub fn take_turn(&mut self, chooser: &mut Chooser) -> Option<ThreadId> {
+    pub fn take_turn(&mut self) -> Option<ThreadId> {
         if self.current.is_none() && self.any_can_run() {
-            self.current = chooser.take(&mut self.runnable, |_| true).map(|(id, ())| id);
+            self.current = self.runnable.pop().map(|(id, ())| id);
         }
         self.current
+    }
+
+    /// Those that can run, and those whose timeout is due.
+    pub fn ready(&self) -> [Vec<ThreadId>; 2] {
+        [&self.runnable, &self.timed_out].map(|queue| {
+            let mut threads: Vec<_> = queue.entries().into_iter().map(|(id, ())| id).collect();
+            threads.sort_unstable();
+            threads
+        })
+    }
+
+    /// For one that can run.
+    pub fn give_turn(&mut self, id: ThreadId) {
+        self.runnable.remove(id);
+        self.current = Some(id);
     }
 
     #[inline(always)]
@@ -298,7 +313,7 @@ impl Runtime<'_> {
     }
 
     pub(super) fn mark_done(&mut self, id: ThreadId) {
-        (self.host[id].status, self.host[id].done_at) = (ThreadStatus::Done, self.now());
+        (self.host[id].status, self.host[id].done_at) = (ThreadStatus::Done, self.now().recorded());
     }
 
     /// Sets a thread aside, to be taken up again by [`resume`](Self::resume).
@@ -319,7 +334,7 @@ impl Runtime<'_> {
     }
 
     #[inline(always)]
-    pub(in crate::runtime) fn sleep_until(&mut self, id: ThreadId, time: Time) {
+    pub(in crate::runtime) fn sleep_until(&mut self, id: ThreadId, time: Moment) {
         if time > self.now() {
             self.host[id].status = ThreadStatus::Sleeping;
             self.clock.wake_at(time, id);
@@ -334,11 +349,12 @@ impl Runtime<'_> {
     pub(in crate::runtime) fn add_span(
         &mut self,
         id: ThreadId,
-        start: Time,
-        end: Time,
+        start: Moment,
+        end: Moment,
         activity: Activity,
         cause: Option<Event>,
     ) {
+        let (start, end) = (start.recorded(), end.recorded());
         if start < end || activity == Activity::TimedOut {
             self.clock
                 .recorder
@@ -357,7 +373,7 @@ impl Runtime<'_> {
             if thread.status == ThreadStatus::Done {
                 self.clock.recorder.thread_end(id, thread.done_at);
             } else if let Some((since, call)) = thread.blocked_since.zip(thread.blocked_in()) {
-                self.add_span(id, since, end, Activity::Blocked(call), None);
+                self.add_span(id, since, end.into(), Activity::Blocked(call), None);
             }
         }
     }

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use cmdsim_models::{CommandId, QueueId};
-use cmdsim_sim::{Duration, Ticket, Time};
+use cmdsim_sim::{Duration, Moment, Span, Ticket};
 
 use super::{Action, ThreadStatus};
 use crate::program::ThreadId;
@@ -14,7 +14,7 @@ use crate::trace::Event;
 use crate::trace::tables::{Activity, Blocked, Flusher, Order};
 
 /// What a wait is for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(in crate::runtime) enum Target {
     /// The events that the call names.
     Named,
@@ -30,7 +30,7 @@ pub(in crate::runtime) enum Target {
     Flushed(QueueId),
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Hash)]
 pub(in crate::runtime) struct WaitRequest {
     pub target: Target,
     pub call: Blocked,
@@ -73,7 +73,7 @@ pub(in crate::runtime) struct LastFinish {
     cause: Option<Event>,
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(in crate::runtime) struct OngoingWait {
     pub call: Blocked,
     pub goals: Vec<Goal>,
@@ -86,17 +86,19 @@ pub(in crate::runtime) struct OngoingWait {
     /// For a `Finish()` of all queues: how many commands had been enqueued.
     finishes_all_before: Option<usize>,
     /// The event that ended last.
-    cause: Option<(Time, Event)>,
-    latency: Option<Duration>,
+    pub(super) cause: Option<(Moment, Event)>,
+    pub(super) latency: Option<Duration>,
     /// A timeout that has yet to be put in the calendar.
-    timeout: Option<Duration>,
+    pub(super) timeout: Option<Duration>,
     pub(super) timeout_ticket: Option<Ticket>,
     /// Whether the timeout has left the calendar, and waits for the end of the instant.
     pub(super) timeout_is_due: bool,
     /// The period at which the host polls, if it is not woken.
-    every: Option<Duration>,
+    pub(super) every: Option<Duration>,
+    /// Whether its last poll found it still waiting.
+    pub(super) has_polled: bool,
     /// Whether it has had to wait for room in a window.
-    was_held_up: bool,
+    pub(super) was_held_up: bool,
     timed_out: bool,
 }
 
@@ -170,7 +172,15 @@ impl Runtime<'_> {
         let since = *thread.blocked_since.get_or_insert(now);
         // Polls that would find nothing new are skipped: the thread wakes at the first after a change.
         if let Some(every) = thread.wait.every {
-            let poll = since + every.times(now.since(since).as_ps().div_ceil(every.as_ps()));
+            let every = Span::from(every);
+            let mut poll = since + every.times(now.since(since).periods(every));
+            // A poll at the very instant of the change may just miss it.
+            if std::mem::take(&mut thread.wait.has_polled)
+                && poll == now
+                && self.clock.chooser.pick(2) == 1
+            {
+                poll = poll + every;
+            }
             if poll > now {
                 thread.actions.push(Action::Wait);
                 return self.sleep_until(id, poll);
@@ -185,6 +195,7 @@ impl Runtime<'_> {
         self.block(id, Action::Wait);
         let thread = &mut self.host[id];
         thread.wait.was_held_up |= is_held_up;
+        thread.wait.has_polled = thread.wait.every.is_some();
         // As in CM, the time limit starts only once the task has left the host.
         if let Some(timeout) = thread.wait.timeout.take_if(|_| !is_held_up) {
             let deadline = if thread.wait.was_held_up { now } else { thread.called } + timeout;
@@ -281,21 +292,30 @@ impl Runtime<'_> {
 
     #[inline(never)]
     fn expire_first_timeout(&mut self) -> bool {
-        while let Some((id, ())) = self.clock.chooser.take(&mut self.host.timed_out, |_| true) {
-            let (now, thread) = (self.clock.calendar.now(), &mut self.host[id]);
-            thread.wait.timeout_is_due = false;
-            if thread.status == ThreadStatus::Blocked {
-                thread.actions.pop();
-                thread.wait.timed_out = true;
-                let since = thread.blocked_since.take().unwrap_or(now);
-                self.add_span(id, since, now, Activity::TimedOut, None);
-                self.host.make_runnable(id);
+        while let Some(&(id, ())) = self.host.timed_out.peek() {
+            if self.expire_timeout(id) {
                 return true;
             }
-            // It is between two polls, and gives up at the next.
-            thread.wait.timeout = Some(Duration::ZERO);
         }
         false
+    }
+
+    /// For a thread whose timeout is due. Says whether that ends its wait.
+    pub(in crate::runtime) fn expire_timeout(&mut self, id: ThreadId) -> bool {
+        self.host.timed_out.remove(id);
+        let (now, thread) = (self.clock.calendar.now(), &mut self.host[id]);
+        thread.wait.timeout_is_due = false;
+        if thread.status != ThreadStatus::Blocked {
+            // It is about to look again, as between two polls, and gives up then.
+            thread.wait.timeout = Some(Duration::ZERO);
+            return false;
+        }
+        thread.actions.pop();
+        thread.wait.timed_out = true;
+        let since = thread.blocked_since.take().unwrap_or(now);
+        self.add_span(id, since, now, Activity::TimedOut, None);
+        self.host.make_runnable(id);
+        true
     }
 
     /// Whether a thread's latest wait ended by its timeout.

@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use cmdsim_sim::{Duration, Time};
+use cmdsim_sim::symbolic::Signature;
+use cmdsim_sim::{InstantKey, Span, Time};
 
 use crate::input::{Fault, count};
 use crate::program::step::Repeat;
@@ -33,14 +34,22 @@ struct ActiveLoop<'p> {
     /// Where the steps around the loop end.
     outer_end: u32,
     /// From the loop's start.
-    next_release: Duration,
+    next_release: Span,
     /// For a background loop: when its latest pass began, and the first that began then.
-    at_instant: (Time, u64),
+    at_instant: (InstantKey, u64),
 }
 
 impl<'p> Cursor<'p> {
     pub fn new(steps: Range<u32>, indices: Vec<u64>, captured: Vec<(StepId, u32)>) -> Self {
         Self { steps, loops: Vec::new(), indices, captured }
+    }
+
+    pub fn describe(&self, signature: &mut Signature) {
+        signature.add((&self.steps, &self.indices, &self.captured));
+        signature.list(&self.loops, |signature, own| {
+            signature.add(own.step);
+            signature.maybe(own.repeat.every.as_ref().map(|_| own.next_release));
+        });
     }
 
     pub fn is_in_last_pass(&self) -> bool {
@@ -60,8 +69,8 @@ impl<'p> Cursor<'p> {
             repeat,
             times,
             outer_end,
-            next_release: Duration::ZERO,
-            at_instant: (runtime.now(), 0),
+            next_release: Span::ZERO,
+            at_instant: (runtime.now().key(), 0),
         });
         self.indices.push(0);
         runtime.host[thread].is_in_loop = true;
@@ -124,7 +133,7 @@ impl<'p> Cursor<'p> {
                 runtime.abandon_pass(thread);
             }
             for index in later {
-                if runtime.loop_start(thread) + own.next_release > end {
+                if runtime.loop_start(thread) + own.next_release > end.into() {
                     break;
                 }
                 self.indices[depth] = index;
@@ -148,7 +157,7 @@ impl ActiveLoop<'_> {
         let (ordinal, chooser) = (runtime.history.count(self.step), &mut runtime.clock.chooser);
         let mut at = Iteration { indices, ordinal, chooser };
         let mut get =
-            |value: &Option<DurationValue>| DurationValue::get_optional(value.as_ref(), &mut at);
+            |value: &Option<DurationValue>| DurationValue::optional_span(value.as_ref(), &mut at);
         if index == 0 {
             self.next_release = get(&repeat.offset)?.unwrap_or_default();
         }
@@ -168,9 +177,9 @@ impl ActiveLoop<'_> {
         if runtime.is_foreground_over() {
             return Ok(false);
         }
-        let (now, place) = (runtime.now(), runtime.plan.program[self.step].place);
-        if self.at_instant.0 != now {
-            self.at_instant = (now, index);
+        let (now, place) = (runtime.now().recorded(), runtime.plan.program[self.step].place);
+        if self.at_instant.0 != runtime.now().key() {
+            self.at_instant = (runtime.now().key(), index);
         }
         if index - self.at_instant.1 >= PASSES_AT_ONE_INSTANT {
             let fault = place.fault(format!(

@@ -1,8 +1,9 @@
 //! Works out each step's values as its thread reaches it, and makes the call.
 
 use cmdsim_models::spec::Spec;
-use cmdsim_models::{CommandId, QueueId};
-use cmdsim_sim::{Duration, Time};
+use cmdsim_models::{Amount, CommandId, QueueId};
+use cmdsim_sim::symbolic::Signature;
+use cmdsim_sim::{Duration, Span, Time};
 use foldhash::{HashMap, HashSet};
 use slab::Slab;
 
@@ -16,6 +17,7 @@ use crate::program::{Instance, Program, Step, StepId, ThreadId, check_fit};
 use crate::runtime::{Call, Runtime, SyncTiming};
 use crate::trace::Level;
 
+#[derive(Clone)]
 pub(super) struct Interpreter<'p> {
     program: &'p Program,
     /// The last one is the callback thread's.
@@ -88,6 +90,15 @@ impl<'p> Interpreter<'p> {
         }
         runtime.begin_enqueue(id, descriptor);
         Ok(())
+    }
+
+    pub fn describe(&self, signature: &mut Signature) {
+        self.cursors.iter().for_each(|cursor| cursor.describe(signature));
+        signature.leave_out_if(!self.joined.is_empty());
+    }
+
+    pub fn describe_body(&self, body: u32, signature: &mut Signature) {
+        self.bodies[body as usize].describe(signature);
     }
 
     /// Notes what the clock has released by the `end` of a run that did not finish.
@@ -182,6 +193,12 @@ impl<'p> Interpreter<'p> {
                     .map_err(|cause| program[step].place.fault(cause))?;
             }
         }
+        // Contention is not linear, so an exploration cannot leave such a kernel's time open.
+        if let Amount::Time(time) = descriptor.amount()
+            && runtime.plan.work(&descriptor).kernels().any(|kernel| kernel.is_timed())
+        {
+            descriptor = descriptor.with_amount(Amount::Time(Span::from(time).pinned()));
+        }
         if continues_graph {
             let attributes = runtime.plan.attributes(&descriptor).clone();
             descriptor.attributes =
@@ -238,7 +255,9 @@ impl<'p> Interpreter<'p> {
         let (program, cursor) = (self.program, &mut self.cursors[id.index()]);
         let call = match &program.steps[step.index()] {
             Step::Repeat(repeat) => return cursor.enter_loop(step, repeat, runtime, id),
-            Step::Work(time) => Some(Call::Work(time.get(&mut iteration(runtime, cursor, step))?)),
+            Step::Work(time) => {
+                Some(Call::Work(time.span(&mut iteration(runtime, cursor, step))?.stowed()))
+            }
             Step::UserEvent => Some(Call::UserEvent),
             Step::Signal { event, error } => {
                 let mut names = program
@@ -288,7 +307,10 @@ impl<'p> Interpreter<'p> {
         Ok(match &sync.call {
             SyncCall::Flush => Call::Flush { queue, timing },
             SyncCall::Finish => Call::Finish { queue, timing },
-            SyncCall::Wait { timeout } => Call::Wait { timeout: get(timeout)?, timing },
+            SyncCall::Wait { timeout } => Call::Wait {
+                timeout: DurationValue::optional_span(timeout.as_ref(), &mut at)?.map(Span::stowed),
+                timing,
+            },
             // A draw may come out as zero.
             SyncCall::Poll { every } => {
                 Call::Poll { every: every.get(&mut at)?.max(Duration::from_ps(1)) }

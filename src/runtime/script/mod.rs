@@ -3,23 +3,27 @@
 mod cursor;
 mod interpreter;
 mod names;
+mod open_run;
+mod past;
 
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use cmdsim_models::spec::PolicyName;
 use cmdsim_models::{Demand, INTERRUPTION_LIMIT, Kernel};
-use cmdsim_sim::{Choice, Chooser, Duration, Time};
+use cmdsim_sim::{Chooser, Duration, Script, Time};
 
 use super::hints::PolicyHints;
 use super::host::ThreadStatus;
+use super::moves::InstantState;
 use super::{Observer, Runtime, Stop};
 use crate::device::Device;
-use crate::input::{Error, ErrorKind, Place, count};
+use crate::input::{Error, ErrorKind, Fault, Place, count};
 use crate::plan::Plan;
-use crate::program::{Program, StepId};
+use crate::program::{Program, StepId, ThreadId};
 use crate::trace::{Level, Outcome, Status, Trace};
 use interpreter::Interpreter;
+pub(crate) use open_run::{DonePass, OpenRun, Reached};
 
 /// All that decides a run, beside the program.
 #[derive(Clone, Debug, Default)]
@@ -29,16 +33,17 @@ pub(crate) struct Settings {
     pub until: Option<Time>,
     pub warm_up: Duration,
     pub level: Level,
-    /// Draws and orders of ties to replay. The trace then has all that the run chose.
-    pub choices: Option<Vec<Choice>>,
+    /// Draws and orders of ties to follow. The trace then has all that the run chose.
+    pub script: Option<Arc<Script>>,
 }
 
-pub(crate) fn simulate(
+/// A runtime at the start of a program.
+fn prepare<'o>(
     program: &Arc<Program>,
     settings: &Settings,
-    observer: Option<Observer<'_>>,
-) -> Result<Trace, Error> {
-    let Settings { device, seed, until, warm_up, level, choices } = settings;
+    chooser: Chooser,
+) -> Result<Runtime<'o>, Error> {
+    let Settings { device, seed, until, level, .. } = settings;
     program.check_against(&device.spec)?;
     if let (Some(step), None) = (program.endless_loop(), until) {
         let fault = program[step].place.fault(
@@ -48,8 +53,7 @@ pub(crate) fn simulate(
             fault.help("add a thread without one, give it `times` instead, or use --until"),
         ]));
     }
-    let chooser =
-        choices.clone().map_or(Chooser::new(*seed), |choices| Chooser::replaying(*seed, choices));
+
     let mut runtime = Runtime::new(Plan::new(program.clone(), device), device, chooser, *level);
     if PolicyHints::needs_trial(device) {
         let mut trial = Settings {
@@ -62,21 +66,31 @@ pub(crate) fn simulate(
         let trial = simulate(program, &trial, None)?;
         runtime.hints.iter_mut().for_each(|hints| hints.learn_from(&trial));
     }
+    until.iter().for_each(|&until| runtime.stop_at(until));
+    Ok(runtime)
+}
+
+pub(crate) fn simulate(
+    program: &Arc<Program>,
+    settings: &Settings,
+    observer: Option<Observer<'_>>,
+) -> Result<Trace, Error> {
+    let Settings { device, seed, until, warm_up, level, script } = settings;
+    let chooser =
+        script.clone().map_or(Chooser::new(*seed), |script| Chooser::following(*seed, script));
+    let mut runtime = prepare(program, settings, chooser)?;
     observer.into_iter().for_each(|observer| runtime.observe(observer));
-    match until {
-        Some(until) => runtime.stop_at(*until),
-        // A run that is cut off may need far less.
-        None => runtime.reserve(program)?,
+    // A run that is cut off may need far less.
+    if until.is_none() {
+        runtime.reserve(program)?;
     }
 
     let mut interpreter = Interpreter::new(program, *level, &device.spec);
-    let stop = runtime.advance(
-        #[inline(always)]
-        |runtime, thread| match interpreter.next_call(runtime, thread) {
-            Ok(()) => ControlFlow::Continue(()),
-            Err(fault) => ControlFlow::Break(fault),
-        },
-    );
+    let stop = if script.is_some() {
+        interpreter.run_as_chosen(&mut runtime)
+    } else {
+        interpreter.run(&mut runtime)
+    };
     let stop = match stop {
         ControlFlow::Continue(stop) => stop,
         ControlFlow::Break(fault) => return Err(program.error(vec![fault])),
@@ -103,6 +117,48 @@ pub(crate) fn simulate(
             Err(too_long(&trace, asleep))
         }
         _ => Ok(trace),
+    }
+}
+
+impl Interpreter<'_> {
+    #[inline(never)]
+    fn run(&mut self, runtime: &mut Runtime<'_>) -> ControlFlow<Fault, Stop> {
+        runtime.advance(
+            #[inline(always)]
+            |runtime, thread| {
+                self.next_call(runtime, thread)
+                    .map_or_else(ControlFlow::Break, ControlFlow::Continue)
+            },
+        )
+    }
+
+    #[inline(never)]
+    fn run_as_chosen(&mut self, runtime: &mut Runtime<'_>) -> ControlFlow<Fault, Stop> {
+        let mut instant = InstantState::default();
+        loop {
+            let moves = runtime.moves(&mut instant);
+            if !moves.is_empty() {
+                runtime.make_one_of(&moves, &mut instant, &mut |runtime, thread| {
+                    self.call_as_chosen(runtime, thread)
+                })?;
+                continue;
+            }
+            let skipped = if runtime.gpus.may_skip_waves() { runtime.skip_waves() } else { Ok(()) };
+            if let Err(stop) = skipped.and_then(|()| runtime.jump_to_next_instant(&mut instant)) {
+                return ControlFlow::Continue(stop);
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn call_as_chosen(
+        &mut self,
+        runtime: &mut Runtime<'_>,
+        thread: ThreadId,
+    ) -> ControlFlow<Fault> {
+        self.next_call(runtime, thread).map_or_else(ControlFlow::Break, ControlFlow::Continue)?;
+        runtime.clock.chooser.note_maker(runtime.host[thread].step.0);
+        ControlFlow::Continue(())
     }
 }
 

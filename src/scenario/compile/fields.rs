@@ -210,9 +210,14 @@ impl<'r> Compiler<'r> {
             distribution => {
                 self.varies = true;
                 let key = self.stream_key(field.key, text);
+                if !matches!(&distribution, Value::Computed(own) if own.formula.single().is_some())
+                {
+                    self.program.note_draw(field.place);
+                }
                 Some(DurationValue::Varying(Box::new(VaryingDuration {
                     distribution,
                     key,
+                    field: field.key.into(),
                     factor: 1.0,
                 })))
             }

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::ops::Range;
 
-use cmdsim_sim::{Chooser, Time};
+use cmdsim_sim::{Duration, Moment, Time};
 
 use super::{Residence, Scheduler, Tenant, earlier};
 use crate::dispatcher::{Confinement, WaveCount};
@@ -15,6 +15,7 @@ use crate::units::Reservation;
 use crate::{CommandId, Demand, MigInstance, Share, Sink, Switch, SwitchKind, Tenancy};
 
 /// The kernels of one context that wait for the same units.
+#[derive(Clone)]
 pub(super) struct Line {
     pub client: usize,
     pub units: Range<u32>,
@@ -39,12 +40,11 @@ impl Line {
 }
 
 impl Scheduler {
-    /// `chooser` may reorder the ties of a kernel that is new.
-    pub(super) fn join_line(&mut self, slot: u32, chooser: Option<&mut Chooser>) {
+    pub(super) fn join_line(&mut self, slot: u32) {
         let own = &mut self.tenants[slot as usize];
         if !std::mem::replace(&mut own.is_in_line, true) {
             let line = &mut self.lines[own.line];
-            line.ready.insert(own.candidate, own.precedence, chooser);
+            line.ready.insert(own.candidate, own.precedence);
             line.waiting += 1;
             self.clients[line.client].waiting_lines.insert(own.line);
         }
@@ -71,8 +71,9 @@ impl Scheduler {
         }
     }
 
-    fn front(&mut self, line: usize, now: Time) -> Option<Reverse<(Precedence, u32)>> {
-        let own = &mut self.lines[line];
+    fn front(&mut self, line: usize, sink: &mut impl Sink) -> Option<Reverse<(Precedence, u32)>> {
+        let (own, now) = (&mut self.lines[line], sink.now());
+        own.ready.break_tie(sink.chooser());
         let front = (own.waiting > 0).then(|| own.ready.peek(now))??;
         let tenant = &self.tenants[front.slot as usize];
         assert!(
@@ -89,7 +90,7 @@ impl Scheduler {
         client: usize,
         waves: &mut WaveCount,
         sink: &mut impl Sink,
-    ) -> Option<Time> {
+    ) -> Option<Moment> {
         for slot in std::mem::take(&mut self.clients[client].needing_no_room) {
             self.start(slot, waves, sink);
         }
@@ -107,7 +108,7 @@ impl Scheduler {
     ) -> bool {
         let lines: Vec<usize> = self.clients[client].waiting_lines.iter().copied().collect();
         let mut fronts: BinaryHeap<_> =
-            lines.into_iter().filter_map(|line| self.front(line, sink.now())).collect();
+            lines.into_iter().filter_map(|line| self.front(line, sink)).collect();
         if fronts.is_empty() {
             return false;
         }
@@ -125,7 +126,7 @@ impl Scheduler {
             }
             if self.start(slot, waves, sink) {
                 self.leave_line(slot);
-                fronts.extend(self.front(line, sink.now()));
+                fronts.extend(self.front(line, sink));
             } else if self.would_preempt_again(slot) {
                 fronts.push(Reverse((self.tenants[slot as usize].precedence, slot)));
             } else {
@@ -149,7 +150,7 @@ impl Scheduler {
         let Tenant { candidate, line, ref residence, ref share, .. } = self.tenants[slot as usize];
         let Line { client, ref units, instance, .. } = self.lines[line];
         // After a wait for its turn, a preemption or a policy, a kernel finds its units free all at once.
-        let behind = self.units.behind(candidate.ready < now, now);
+        let behind = self.units.behind(candidate.arrival() < now.key(), now);
         let has_waited = behind.is_some();
         let share = share.as_ref().map_or(Share::NONE, |(share, _)| *share);
         self.units.confinement = Some(Confinement { units: units.clone(), instance, share });
@@ -239,7 +240,7 @@ impl Scheduler {
         self.displace(&victims, Some(by), waves, sink);
         // Each line has a policy of its own, so nothing else keeps a victim in another line from going first again.
         for &victim in victims.iter().filter(|_| self.has_own_policy) {
-            let ahead = self.tenants[victim as usize].precedence.rank - 1;
+            let ahead = self.tenants[victim as usize].precedence.rank - Duration::from_ps(1);
             let own = &mut self.tenants[slot as usize].precedence.rank;
             *own = ahead.min(*own);
         }
@@ -261,7 +262,7 @@ impl Scheduler {
             self.preempt(victim, by, sink);
             let client = self.lines[self.tenants[victim as usize].line].client;
             self.clients[client].residents.retain(|&other| other != victim);
-            self.join_line(victim, None);
+            self.join_line(victim);
         }
     }
 
@@ -272,7 +273,12 @@ impl Scheduler {
         let saving = &mut self.clients[self.lines[own.line].client].saving;
         if end > start && !saving.contains(&(own.line, end)) {
             saving.push((own.line, end));
-            sink.switched(Switch { start, end, queue, kind: SwitchKind::Preemption });
+            sink.switched(Switch {
+                start: start.recorded(),
+                end: end.recorded(),
+                queue,
+                kind: SwitchKind::Preemption,
+            });
         }
     }
 
@@ -281,7 +287,9 @@ impl Scheduler {
         for slot in self.clients[client].residents.clone() {
             let mut is_evicted = false;
             if self.tenants[slot as usize].preemption != Preemption::Group {
-                self.tell_policy(slot, |policy, own| is_evicted = policy.evicts(own, sink.now()));
+                self.tell_policy(slot, |policy, own| {
+                    is_evicted = policy.evicts(own, sink.now().stowed())
+                });
             }
             if is_evicted && !self.room_of(slot).is_empty() {
                 self.displace(&[slot], None, waves, sink);
@@ -295,18 +303,18 @@ impl Scheduler {
         &mut self,
         waves: &mut WaveCount,
         sink: &mut impl Sink,
-    ) -> Option<Time> {
-        let (now, mut next) = (sink.now(), None);
+    ) -> Option<Moment> {
+        let (now, mut next) = (sink.now().pinned(), None);
         for line in self.lines.iter_mut().filter(|line| line.tenants > 0) {
             if line.wake.is_some_and(|wake| wake <= now) {
                 waves.note_interruption();
             }
-            if line.waiting > 0 && line.ready.peek(now).is_none() {
+            if line.waiting > 0 && line.ready.peek(now.into()).is_none() {
                 sink.declined();
             }
             line.wake =
                 line.ready.policy().and_then(|policy| policy.wake_at(now)).filter(|&at| at > now);
-            next = earlier(next, line.wake);
+            next = earlier(next, line.wake.map(Moment::from));
         }
         next
     }

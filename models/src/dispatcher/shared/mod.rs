@@ -5,12 +5,13 @@
 //! each partition, and may preempt each other (`lines.rs`).
 
 mod lines;
+mod signature;
 mod suspension;
 mod turns;
 
 use std::collections::BTreeMap;
 
-use cmdsim_sim::{Duration, Time};
+use cmdsim_sim::{Duration, Moment, Span, Time};
 use foldhash::HashMap;
 
 use super::{Dispatcher, Freed, KernelRun, WaveCount};
@@ -29,6 +30,7 @@ use suspension::Suspended;
 use turns::{Client, Runlist};
 
 /// A kernel from its arrival to its end, as the scheduler knows it.
+#[derive(Clone)]
 struct Tenant {
     candidate: Candidate,
     precedence: Precedence,
@@ -44,6 +46,7 @@ struct Tenant {
     report: Option<WaveId>,
 }
 
+#[derive(Clone)]
 enum Residence {
     /// It has yet to start, or to start again.
     Waiting,
@@ -54,13 +57,14 @@ enum Residence {
 }
 
 /// A kernel whose groups may not end yet.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Spin {
     slot: Option<u32>,
     /// When the first of them were done.
     since: Option<Time>,
 }
 
+#[derive(Clone)]
 pub(crate) struct Scheduler {
     units: Dispatcher,
     spec: Spec,
@@ -173,7 +177,7 @@ impl Scheduler {
         self.lines[line].tenants += 1;
         self.count_tenant(client, 1);
         if self.needs_room(slot) {
-            self.join_line(slot, Some(sink.chooser()));
+            self.join_line(slot);
         } else if self.runlists[self.clients[client].runlist].clients.len() == 1 {
             self.start(slot, &mut WaveCount::default(), sink);
         } else {
@@ -187,7 +191,7 @@ impl Scheduler {
     }
 
     /// A kernel of this queue will arrive at that time, and its context may wait for it.
-    pub fn expect(&mut self, queue: QueueId, at: Time) {
+    pub fn expect(&mut self, queue: QueueId, at: Moment) {
         let line = self.terms_of(queue).0;
         let client = &mut self.clients[self.lines[line].client];
         client.expects_until = client.expects_until.max(at);
@@ -210,7 +214,7 @@ impl Scheduler {
         let slot = match alarm.reason {
             AlarmReason::JobEnd => alarm.slot,
             AlarmReason::WaveEnd => self.units.kernel_of_wave(alarm.slot)?,
-            AlarmReason::TimedEnd => self.units.timed_due(sink.now()),
+            AlarmReason::TimedEnd => self.units.timed_due(sink.now().pinned()),
             AlarmReason::Turnaround => return self.units.ring(alarm, sink).ended,
             AlarmReason::Review => {
                 self.review.has_rung();
@@ -219,7 +223,7 @@ impl Scheduler {
         };
         let active = self.units.kernels[slot];
         if let Some(spin) = self.spins.get_mut(&active.command).filter(|_| active.hang.is_none()) {
-            spin.since.get_or_insert(sink.now());
+            spin.since.get_or_insert(sink.now().recorded());
             match alarm.reason {
                 AlarmReason::JobEnd => self.run_whole(slot, None, sink),
                 AlarmReason::WaveEnd => self.units.run_wave(alarm.slot, None, sink),
@@ -247,10 +251,14 @@ impl Scheduler {
             let run = self.units.kernels[slot].run;
             let ticket =
                 if let KernelRun::Whole(progress) = run { progress.ticket() } else { None };
-            self.units.last_freed =
-                Some(Freed { at: sink.now(), ticket, command: candidate.command, wave: None });
+            self.units.last_freed = Some(Freed {
+                at: sink.now().key(),
+                ticket,
+                command: candidate.command,
+                wave: None,
+            });
         }
-        self.tell_policy(slot, |policy, own| policy.ended(own, sink.now()));
+        self.tell_policy(slot, |policy, own| policy.ended(own, sink.now().stowed()));
         let client = self.lines[line].client;
         self.lines[line].tenants -= 1;
         self.clients[client].residents.retain(|&other| other != slot);
@@ -302,7 +310,7 @@ impl Scheduler {
     }
 }
 
-fn earlier(one: Option<Time>, other: Option<Time>) -> Option<Time> {
+fn earlier(one: Option<Moment>, other: Option<Moment>) -> Option<Moment> {
     one.into_iter().chain(other).min()
 }
 
@@ -316,9 +324,15 @@ fn confined(kernel: Kernel, count: u32, width: u32) -> (Kernel, Option<Share>) {
     if wanted <= there {
         return (kernel, Some(Share((wanted / u64::from(width)) as u32)));
     }
-    let time = u128::from(kernel.time.as_ps()) * u128::from(wanted) / u128::from(there);
+
     let thinned = |load: f64| Share::new(load * there as f64 / wanted as f64).unwrap_or(Share::ALL);
     let load = Load::new(thinned(kernel.load.compute()), thinned(kernel.load.memory()));
-    let time = Duration::from_ps(time.min(2 * u128::from(Duration::LIMIT.as_ps())) as u64);
+    let time = match Span::from(kernel.time) {
+        time if wanted.is_multiple_of(there) => time.times(wanted / there).stowed(),
+        time => {
+            let ps = u128::from(time.pinned().as_ps()) * u128::from(wanted) / u128::from(there);
+            Duration::from_ps(ps.try_into().unwrap_or(u64::MAX))
+        }
+    };
     (Kernel { time, load, ..kernel }, Some(Share::ALL))
 }

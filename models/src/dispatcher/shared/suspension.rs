@@ -1,6 +1,7 @@
 //! Taking a kernel off the units, and putting it back.
 
-use cmdsim_sim::{Duration, Time};
+use cmdsim_sim::symbolic::Signature;
+use cmdsim_sim::{Duration, Moment, Span, Time};
 
 use super::{Residence, Scheduler};
 use crate::dispatcher::timed::Running;
@@ -13,16 +14,38 @@ use crate::units::Reservation;
 use crate::{Alarm, CommandId, Interruption, RunSpan, Sink};
 
 /// What a kernel had under way. It goes on all at once, on the same units.
+#[derive(Clone)]
 pub(super) struct Suspended {
     since: Time,
     work: SuspendedWork,
 }
 
+#[derive(Clone)]
 enum SuspendedWork {
     /// With the time that it has left, unless it stands still.
     Whole(Option<Duration>),
     Waves(Vec<SuspendedWave>),
     Timed(Box<Running>),
+}
+
+impl SuspendedWork {
+    /// Only a timed kernel goes by how long it was suspended. For others that is just for the record.
+    fn time_at(&self, now: Moment) -> Time {
+        if matches!(self, Self::Timed(_)) { now.pinned() } else { now.recorded() }
+    }
+}
+
+impl Suspended {
+    pub fn describe(&self, signature: &mut Signature) {
+        match &self.work {
+            SuspendedWork::Whole(left) => signature.maybe(*left),
+            SuspendedWork::Waves(waves) => signature.set(waves, |signature, wave| {
+                wave.groups().describe(signature);
+                signature.maybe(wave.1);
+            }),
+            SuspendedWork::Timed(_) => signature.leave_out_if(true),
+        }
+    }
 }
 
 impl Scheduler {
@@ -53,8 +76,8 @@ impl Scheduler {
         }
     }
 
-    pub(super) fn enter_units(&mut self, slot: u32, now: Time) {
-        let own = &mut self.tenants[slot as usize];
+    pub(super) fn enter_units(&mut self, slot: u32, now: Moment) {
+        let (own, now) = (&mut self.tenants[slot as usize], now.recorded());
         own.residence = Residence::Running(now);
         if let Some((_, room)) = &mut own.share {
             room.since = now;
@@ -71,12 +94,12 @@ impl Scheduler {
         sink: &mut impl Sink,
     ) {
         self.tenants[slot as usize].was_stopped |= interruption.is_some();
-        self.report_run(slot, sink.now(), interruption, sink);
+        self.report_run(slot, sink.now().recorded(), interruption, sink);
         let own = &mut self.tenants[slot as usize];
         own.residence = next;
         own.share.iter().for_each(|(_, room)| self.units.pool.free(room));
         if interruption.is_some() {
-            self.tell_policy(slot, |policy, own| policy.stopped(own, sink.now()));
+            self.tell_policy(slot, |policy, own| policy.stopped(own, sink.now().stowed()));
         }
     }
 
@@ -142,7 +165,8 @@ impl Scheduler {
     }
 
     pub(super) fn suspend(&mut self, slot: u32, why: Interruption, sink: &mut impl Sink) {
-        let suspended = Suspended { since: sink.now(), work: self.take_work(slot, sink) };
+        let work = self.take_work(slot, sink);
+        let suspended = Suspended { since: work.time_at(sink.now()), work };
         self.leave_units(slot, Some(why), Residence::Suspended(Box::new(suspended)), sink);
     }
 
@@ -152,7 +176,8 @@ impl Scheduler {
         let Residence::Suspended(own) = residence else {
             unreachable!("only what was suspended goes on")
         };
-        let (now, pause) = (sink.now(), sink.now().since(own.since));
+        let now = own.work.time_at(sink.now());
+        let pause = now.since(own.since);
         match own.work {
             SuspendedWork::Whole(left) => self.run_whole(slot, left, sink),
             SuspendedWork::Waves(waves) => {
@@ -160,7 +185,7 @@ impl Scheduler {
             }
             SuspendedWork::Timed(run) => self.units.resume_timed(*run, pause, now),
         }
-        self.enter_units(slot, now);
+        self.enter_units(slot, sink.now());
     }
 
     /// A hung kernel has no progress to lose, and its watchdog goes on counting where it was.
@@ -177,12 +202,13 @@ impl Scheduler {
                     .into_iter()
                     .for_each(|wave| sink.wave_discarded(wave));
                 self.units.kernels[slot].run = KernelRun::Waiting;
+                let time = Span::from(active.kernel.time).recorded();
                 match (left, &self.tenants[slot as usize].residence) {
                     // Its spinning is lost with it.
                     (None, &Residence::Running(since)) => {
-                        sink.now().since(since).max(active.kernel.time)
+                        sink.now().recorded().since(since).max(time)
                     }
-                    _ => active.kernel.time - left.unwrap_or_default(),
+                    _ => time - Span::from(left.unwrap_or_default()).recorded(),
                 }
             }
             SuspendedWork::Waves(waves) => waves

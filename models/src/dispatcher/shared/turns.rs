@@ -4,7 +4,8 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use cmdsim_sim::{Duration, Time};
+use cmdsim_sim::symbolic::Signature;
+use cmdsim_sim::{Duration, Moment};
 use foldhash::HashMap;
 
 use super::{Scheduler, earlier};
@@ -12,6 +13,7 @@ use crate::dispatcher::WaveCount;
 use crate::{Interruption, QueueId, Share, Sink, Switch, SwitchKind, Tenancy};
 
 /// A context, as one runlist knows it.
+#[derive(Clone)]
 pub(super) struct Client {
     pub runlist: usize,
     /// Its first, by which a switch to it is reported.
@@ -25,14 +27,15 @@ pub(super) struct Client {
     pub needing_no_room: Vec<u32>,
     pub waiting_lines: BTreeSet<usize>,
     /// Lines whose units take nothing until then, because of a preemption.
-    pub saving: Vec<(usize, Time)>,
+    pub saving: Vec<(usize, Moment)>,
     /// When the last of the kernels that are on their way arrives.
-    pub expects_until: Time,
+    pub expects_until: Moment,
     /// Whether it could do nothing with a turn, since all that it runs hangs or spins.
     pub is_stuck: bool,
 }
 
 /// The contexts that take turns on one MIG instance, or on the whole GPU.
+#[derive(Clone)]
 pub(super) struct Runlist {
     pub units: Range<u32>,
     pub clients: Range<usize>,
@@ -44,8 +47,8 @@ pub(super) struct Runlist {
     /// At each priority.
     last_served: HashMap<i32, usize>,
     /// Slices end at whole multiples after this. `None` while the GPU is idle.
-    slices_from: Option<Time>,
-    switching_until: Option<Time>,
+    slices_from: Option<Moment>,
+    switching_until: Option<Moment>,
 }
 
 impl Client {
@@ -60,7 +63,7 @@ impl Client {
             needing_no_room: Vec::new(),
             waiting_lines: BTreeSet::new(),
             saving: Vec::new(),
-            expects_until: Time::ZERO,
+            expects_until: Moment::ZERO,
             is_stuck: false,
         }
     }
@@ -78,6 +81,23 @@ impl Runlist {
             slices_from: None,
             switching_until: None,
         }
+    }
+
+    pub fn describe(&self, signature: &mut Signature) {
+        let Self {
+            current,
+            next,
+            last_served,
+            slices_from,
+            switching_until,
+            units: _,
+            clients: _,
+            busy: _,
+        } = self;
+        signature.add((current, next));
+        signature.set(last_served, Signature::add);
+        signature.maybe(*slices_from);
+        signature.maybe(*switching_until);
     }
 
     /// The client whose kernels run now.
@@ -100,7 +120,7 @@ impl Scheduler {
     }
 
     /// A user's policy may hold kernels and show none.
-    fn has_work(&mut self, client: usize, now: Time) -> bool {
+    fn has_work(&mut self, client: usize, now: Moment) -> bool {
         let own = &self.clients[client];
         !own.residents.is_empty()
             || !own.needing_no_room.is_empty()
@@ -112,7 +132,7 @@ impl Scheduler {
         &mut self,
         runlist: usize,
         mut from: (Reverse<i32>, usize),
-        now: Time,
+        now: Moment,
         test: impl Fn(&Client) -> bool,
     ) -> Option<usize> {
         loop {
@@ -128,7 +148,7 @@ impl Scheduler {
     }
 
     /// The context that would get the GPU if the current one gave it up.
-    fn next_in_turn(&mut self, runlist: usize, now: Time) -> Option<usize> {
+    fn next_in_turn(&mut self, runlist: usize, now: Moment) -> Option<usize> {
         let first = self.find_rival(runlist, (Reverse(i32::MAX), 0), now, |_| true)?;
         let (priority, own) = (self.clients[first].priority, &self.runlists[runlist]);
         let after = own.last_served.get(&priority).map_or(0, |last| last + 1);
@@ -145,7 +165,7 @@ impl Scheduler {
     }
 
     /// When the current slice ends, at `from` or later, if another context is then to get the GPU.
-    fn slice_end(&mut self, runlist: usize, from: Time, now: Time) -> Option<Time> {
+    fn slice_end(&mut self, runlist: usize, from: Moment, now: Moment) -> Option<Moment> {
         let own = &self.runlists[runlist];
         let (start, &Client { priority, timeslice, is_stuck, .. }) =
             (own.slices_from?, &self.clients[own.current?]);
@@ -154,7 +174,7 @@ impl Scheduler {
         self.find_rival(runlist, (Reverse(priority), 0), now, |rival| {
             rival.priority == priority && !(is_stuck && rival.is_stuck)
         })?;
-        Some(start + slice.times(from.since(start).as_ps().div_ceil(slice.as_ps()).max(1)))
+        Some(start + slice.times(from.since(start).periods(slice.into()).max(1)))
     }
 
     /// Serves one runlist, and returns when it has to be looked at again.
@@ -163,7 +183,7 @@ impl Scheduler {
         runlist: usize,
         waves: &mut WaveCount,
         sink: &mut impl Sink,
-    ) -> Option<Time> {
+    ) -> Option<Moment> {
         let now = sink.now();
         if self.runlists[runlist].switching_until == Some(now) {
             self.switch_in(runlist, sink);
@@ -195,7 +215,7 @@ impl Scheduler {
     }
 
     /// The context that is to take over now, if any is.
-    fn successor(&mut self, runlist: usize, now: Time) -> Option<usize> {
+    fn successor(&mut self, runlist: usize, now: Moment) -> Option<usize> {
         let next = self.next_in_turn(runlist, now);
         let current = self.runlists[runlist].current;
         let keeps_it = |&client: &usize| {
@@ -244,7 +264,12 @@ impl Scheduler {
         (own.current, own.next) = (Some(next), None);
         (own.slices_from, own.switching_until) = (Some(end - restore.min(half)), Some(end));
         own.last_served.insert(client.priority, next);
-        sink.switched(Switch { start: now, end, queue: client.queue, kind: SwitchKind::Context });
+        sink.switched(Switch {
+            start: now.recorded(),
+            end: end.recorded(),
+            queue: client.queue,
+            kind: SwitchKind::Context,
+        });
         if end == now {
             self.switch_in(runlist, sink);
         }

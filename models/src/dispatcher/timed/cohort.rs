@@ -28,7 +28,7 @@ impl Rate {
     }
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct Cohort {
     pub groups: Reservation,
     /// Later than it really was by the time that it has been `suspended`.

@@ -7,7 +7,7 @@ use crate::{CommandId, Resource, Slowdown};
 
 type Rival = (CommandId, Resource);
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct Losses {
     /// The parts of its full speed that it has been losing since then.
     current: Vec<(Rival, f64)>,

@@ -2,13 +2,13 @@
 //!
 //! The time is shared evenly among the waves that the kernel has when alone. Each group then runs at the rate
 //! that [contention](crate::contention) gives its kernel on its unit. Since any start or end can move every other
-//! end, they all share one alarm.
+//! end, they all share one alarm. None of this is linear, so its times are plain ones.
 
 mod cohort;
 mod losses;
 mod suspension;
 
-use cmdsim_sim::{Duration, Ticket, Time};
+use cmdsim_sim::{Duration, Moment, Ticket, Time};
 
 use super::waves::report_placement;
 use super::{ActiveKernel, Dispatcher, Freed, KernelRun, WaveCount};
@@ -21,7 +21,7 @@ use cohort::{Cohort, Rate};
 use losses::Losses;
 
 /// A timed kernel from its start to its end.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct Running {
     slot: u32,
     command: CommandId,
@@ -49,6 +49,7 @@ pub(super) struct Running {
     losses: Losses,
 }
 
+#[derive(Clone)]
 pub(super) struct TimedKernels {
     contention: Contention,
     placement: PlacementRule,
@@ -71,6 +72,10 @@ impl TimedKernels {
             has_changed: false,
             has_lost_one: false,
         }
+    }
+
+    pub fn is_busy(&self) -> bool {
+        self.has_changed || !self.running.is_empty()
     }
 
     fn first_due(&self, now: Time) -> usize {
@@ -143,14 +148,14 @@ impl Dispatcher {
         sink: &mut impl Sink,
     ) -> bool {
         let ActiveKernel { command, mut kernel, in_task, hang, .. } = self.kernels[slot];
-        let (now, time) = (sink.now(), self.spec.solo_time(&kernel));
+        let (now, time) = (sink.now().pinned(), self.spec.solo_time(&kernel));
         // A hung kernel only holds its room.
         kernel.load = if hang.is_some() { Load::NONE } else { kernel.load };
         let known = self.timed.running.iter().position(|running| running.slot == slot);
         let Some(mut groups) = self.reserve_timed(slot, &kernel, has_waited) else { return false };
         groups.since = now;
         let position = known.unwrap_or_else(|| {
-            self.announce_start(command, in_task, self.behind(has_waited, now), sink);
+            self.announce_start(command, in_task, self.behind(has_waited, sink.now()), sink);
             self.timed.running.push(self.begin_running(slot, &kernel, now));
             self.timed.running.len() - 1
         });
@@ -261,7 +266,7 @@ impl Dispatcher {
     /// After a dispatch in which groups have started, or before which some ended.
     #[inline(never)]
     pub(super) fn set_rates(&mut self, sink: &mut impl Sink) {
-        let (now, timed) = (sink.now(), &mut self.timed);
+        let (now, timed) = (sink.now().pinned(), &mut self.timed);
         // Mostly a kernel has just refilled its own room, and only its new groups need their rates.
         let is_same = !std::mem::take(&mut timed.has_lost_one)
             && timed.running.iter().all(|own| own.settled == own.contender.groups);
@@ -289,8 +294,14 @@ impl Dispatcher {
     }
 
     fn set_alarm(&mut self, sink: &mut impl Sink) {
-        let next =
-            self.timed.running.iter().map(Running::next_end).min().filter(|&end| end < Time::MAX);
+        let next = self
+            .timed
+            .running
+            .iter()
+            .map(Running::next_end)
+            .min()
+            .filter(|&end| end < Time::MAX)
+            .map(Moment::from);
         if next != self.timed.alarm.map(Ticket::at) {
             self.timed.alarm.into_iter().for_each(|ticket| sink.cancel(ticket));
             let alarm = Alarm { engine: self.id, reason: AlarmReason::TimedEnd, slot: 0 };
@@ -301,7 +312,7 @@ impl Dispatcher {
     /// Ends the groups that are due of one kernel: the first to have started that has any.
     #[inline(never)]
     pub(super) fn end_timed(&mut self, sink: &mut impl Sink) -> AlarmEffect {
-        let now = sink.now();
+        let now = sink.now().pinned();
         let is_due = |own: &Running| own.next_end() == now;
         let position = self.timed.first_due(now);
         let own = &mut self.timed.running[position];
@@ -315,7 +326,8 @@ impl Dispatcher {
             sink.occupied(command, cohort.groups.occupancy(&self.spec, now));
             if has_groups {
                 self.pool.free(&cohort.groups);
-                self.last_freed = Some(Freed { at: now, ticket: None, command, wave: None });
+                self.last_freed =
+                    Some(Freed { at: sink.now().key(), ticket: None, command, wave: None });
                 if self.log_placement {
                     report(&active, &cohort, sink);
                 }
@@ -343,7 +355,7 @@ impl Dispatcher {
     /// While nothing else happens, each group of the front kernel is followed by another in its place and at its
     /// rate, so any number of them can pass in one step. `None` if none did.
     pub(super) fn skip_timed(&mut self, slot: u32, sink: &mut impl Sink) -> Option<()> {
-        let (now, timed) = (sink.now(), &mut self.timed);
+        let (now, timed) = (sink.now().pinned(), &mut self.timed);
         let others =
             timed.running.iter().filter(|other| other.slot != slot).map(Running::next_end).min();
         let own =

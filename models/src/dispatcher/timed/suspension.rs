@@ -43,7 +43,7 @@ impl Dispatcher {
 
     /// In place of ending the groups that are due.
     pub(in crate::dispatcher) fn spin_timed(&mut self, sink: &mut impl Sink) {
-        let (now, position) = (sink.now(), self.timed.first_due(sink.now()));
+        let (now, position) = (sink.now().pinned(), self.timed.first_due(sink.now().pinned()));
         let own = &mut self.timed.running[position];
         own.cohorts.iter_mut().filter(|cohort| cohort.end == now).for_each(|cohort| cohort.spin());
         own.spin.get_or_insert((now, own.excused));
@@ -55,7 +55,7 @@ impl Dispatcher {
 
     pub(in crate::dispatcher) fn release_timed(&mut self, slot: u32, sink: &mut impl Sink) {
         if let Some(own) = self.timed.running.iter_mut().find(|own| own.slot == slot) {
-            own.stop_spinning(sink.now());
+            own.stop_spinning(sink.now().pinned());
             self.timed.has_changed = true;
         }
     }
@@ -66,7 +66,7 @@ impl Dispatcher {
         sink: &mut impl Sink,
     ) -> Option<Running> {
         let position = self.timed.running.iter().position(|own| own.slot == slot)?;
-        let (mut own, now) = (self.timed.running.remove(position), sink.now());
+        let (mut own, now) = (self.timed.running.remove(position), sink.now().pinned());
         for groups in own.groups().filter(|_| self.has_groups(slot)).collect::<Vec<_>>() {
             self.pool.free(groups);
             sink.occupied(own.command, groups.occupancy(&self.spec, now));
@@ -113,7 +113,9 @@ impl Dispatcher {
             let wave = sink.wave_started(wave(&active, own.started, Time::MAX, 0));
             sink.wave_discarded(wave);
         }
-        sink.now().since(own.cohorts.iter().map(|cohort| cohort.start).min().unwrap_or(Time::MAX))
+        sink.now()
+            .pinned()
+            .since(own.cohorts.iter().map(|cohort| cohort.start).min().unwrap_or(Time::MAX))
     }
 
     /// At the end of a run.

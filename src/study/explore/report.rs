@@ -1,0 +1,368 @@
+//! What a search has found, and how far it can be trusted.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::sync::Arc;
+
+use cmdsim_sim::{Duration, Time};
+use rayon::prelude::*;
+use serde_json::{Value, json};
+
+use super::aim::{Aim, Judge, WitnessRun, Worst};
+use super::budget::Meter;
+use super::simplify::simplified;
+use super::story::{self, CALLS_AND_ENDS, STARTS, in_full};
+use super::witness::Witness;
+use crate::analysis::report::{self, Ns, paragraph, table};
+use crate::analysis::response::{Pass, TimedLoop};
+use crate::input::{count, shorten};
+use crate::study::check::{Finding, FindingKind, faults_of_order, missed_deadline};
+
+/// Why a search is not exhaustive.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Caveat {
+    /// With how many commands it had followed.
+    Budget(usize),
+    TooLarge,
+    UsersPolicy,
+    RandomPolicy,
+    LongestPaths,
+    DrawnOnce,
+    Unbounded,
+    NotLinear,
+    TooHard,
+    Unconfirmed,
+}
+
+/// A fault that some durations or some order of ties bring about.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Hazard {
+    /// What goes wrong, and where.
+    pub finding: Finding,
+    /// How it comes to that, in a sentence or two.
+    pub story: String,
+    /// A run in which it does.
+    pub witness: Witness,
+    /// The stretch of that run in which it does.
+    pub(crate) window: Option<[Time; 2]>,
+}
+
+/// The longest makespan, or the longest response of one loop.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct WorstCase {
+    /// The loop's name; `None` for the makespan.
+    pub name: Option<String>,
+    /// How long.
+    pub time: Duration,
+    /// How long when every draw is at its upper bound. Where that is less, shorter work makes things later.
+    pub at_upper_bounds: Option<Duration>,
+    /// How it comes to that, in a sentence or two.
+    pub story: String,
+    /// A run in which it does.
+    pub witness: Witness,
+    deadline: Option<Duration>,
+    pub(crate) window: Option<[Time; 2]>,
+}
+
+/// The result of [`Scenario::explore`](crate::Scenario::explore). `Display` gives what `cmdsim check --explore` prints
+/// after the hazards.
+#[derive(Clone, Debug)]
+pub struct Exploration {
+    hazards: Vec<Hazard>,
+    worst_cases: Vec<WorstCase>,
+    caveats: Vec<String>,
+    until: Option<Time>,
+    has_draws: bool,
+    states: u64,
+    runs: u64,
+}
+
+/// The loop that an aim is about in a run, and its worst pass.
+fn pass_of(judge: &Judge, trial: &WitnessRun, aim: Aim) -> Option<(TimedLoop, Pass)> {
+    let (Aim::Miss(step) | Aim::Response(step)) = aim else { return None };
+    let (trace, value) = (&trial.trace, *trial.reached.get(&aim)?);
+    let timed = trace.timed_loops().into_iter().find(|own| judge.loop_of(own.step) == step)?;
+    let is_it = |pass: &&Pass| {
+        pass.done.unwrap_or(trace.end).since(pass.release) == value
+            && (pass.missed || aim == Aim::Response(step))
+    };
+    let pass = timed.passes.iter().find(is_it)?.clone();
+    Some((timed, pass))
+}
+
+fn story(
+    aim: Aim,
+    trial: &WitnessRun,
+    pass: Option<&(TimedLoop, Pass)>,
+    [usual, longest]: [&WitnessRun; 2],
+) -> String {
+    let Some(departures) = story::departures(trial, usual) else {
+        return "That happens in the scenario's own run.".to_owned();
+    };
+    let reversal =
+        |other: &WitnessRun, milestones| story::reversal(&trial.trace, &other.trace, milestones);
+    let order = match aim {
+        Aim::Deadlock | Aim::Race | Aim::NeverSignalled => reversal(usual, CALLS_AND_ENDS),
+        _ => pass
+            .and_then(|(timed, pass)| story::blocking(&trial.trace, &timed.name, pass))
+            .or_else(|| reversal(longest, STARTS)),
+    };
+    format!(
+        "{}That happens when {departures}.",
+        order.map(|order| order + ". ").unwrap_or_default()
+    )
+}
+
+fn annotated(trial: &WitnessRun, title: String) -> Witness {
+    let listed = trial
+        .log()
+        .draws
+        .iter()
+        .filter(|drawn| trial.witness.script.draws.contains_key(&drawn.key));
+    let subjects =
+        listed.take(1_000).map(|drawn| (drawn.key, story::subject(&trial.trace, drawn))).collect();
+    Witness { title, subjects, ..trial.witness.clone() }
+}
+
+fn finding(aim: Aim, trial: &WitnessRun, pass: Option<&(TimedLoop, Pass)>) -> Option<Finding> {
+    let (kind, trace) = (aim.fault()?, &trial.trace);
+    match pass {
+        Some((timed, pass)) => {
+            Some(Finding { kind, diagnostic: missed_deadline(trace, timed, pass, "can miss") })
+        }
+        None if aim == Aim::Deadlock => {
+            Some(Finding { kind, diagnostic: trace.deadlock()?.clone() })
+        }
+        None => faults_of_order(trace, 1).into_iter().find(|own| own.kind == kind),
+    }
+}
+
+impl Exploration {
+    pub(super) fn new(
+        judge: &Judge,
+        worst: Worst,
+        known: [&WitnessRun; 2],
+        caveats: BTreeSet<Caveat>,
+        meter: &Meter<'_>,
+    ) -> Self {
+        let simplify = |(aim, (value, trial)): (Aim, (Duration, Arc<WitnessRun>))| {
+            // A miss is shown at its worst, but for the nanosecond that may take the place of a tie.
+            let least = if aim.fault().is_some() { value - Duration::from_ns(1) } else { value };
+            (aim, value, simplified(judge, trial, aim, least))
+        };
+        let (mut hazards, mut worst_cases) = (Vec::new(), Vec::new());
+        for (aim, time, trial) in worst.0.into_par_iter().map(simplify).collect::<Vec<_>>() {
+            let pass = pass_of(judge, &trial, aim);
+            let story = story(aim, &trial, pass.as_ref(), known);
+            let window =
+                pass.as_ref().map(|(_, pass)| [pass.release, pass.done.unwrap_or(trial.trace.end)]);
+            if let Some(finding) = finding(aim, &trial, pass.as_ref()) {
+                let witness =
+                    annotated(&trial, format!("{}\n{story}", finding.diagnostic.message()));
+                hazards.push(Hazard { finding, story, witness, window });
+                continue;
+            }
+            let deadline =
+                pass.as_ref().and_then(|(_, pass)| Some(pass.deadline?.since(pass.release)));
+            let (name, at_upper_bounds) =
+                (pass.map(|(timed, _)| timed.name), known[1].reached.get(&aim).copied());
+            let witness = annotated(
+                &trial,
+                format!("The {} can be {}.\n{story}", subject(name.as_deref()), in_full(time)),
+            );
+            worst_cases.push(WorstCase {
+                name,
+                time,
+                at_upper_bounds,
+                story,
+                witness,
+                deadline,
+                window,
+            });
+        }
+        let commands = known[0].trace.records.len();
+        Self {
+            hazards,
+            worst_cases,
+            caveats: caveats.into_iter().map(|caveat| caveat.text(commands)).collect(),
+            until: judge.scenario.settings.until,
+            has_draws: !known[0].log().draws.is_empty(),
+            states: meter.states,
+            runs: meter.runs,
+        }
+    }
+
+    /// Whether it covered every duration and every order of ties. Its result is then a proof about the model, up to the
+    /// scenario's time limit if that has one.
+    pub fn is_exhaustive(&self) -> bool {
+        self.caveats.is_empty()
+    }
+
+    /// Each reason why it is not exhaustive.
+    pub fn caveats(&self) -> &[String] {
+        &self.caveats
+    }
+
+    /// One deadlock, race and unset user event at most, and the worst miss of each loop.
+    pub fn hazards(&self) -> &[Hazard] {
+        &self.hazards
+    }
+
+    /// Each timed loop's in file order, and then the makespan's. They are of the passes and the runs that end.
+    pub fn worst_cases(&self) -> &[WorstCase] {
+        &self.worst_cases
+    }
+
+    /// That of the loop with this name.
+    pub fn worst_response(&self, name: &str) -> Option<&WorstCase> {
+        self.worst_cases.iter().find(|own| own.name.as_deref() == Some(name))
+    }
+
+    /// `None` if no run reached its end.
+    pub fn worst_makespan(&self) -> Option<&WorstCase> {
+        self.worst_cases.iter().find(|own| own.name.is_none())
+    }
+
+    /// How many states the exhaustive search went through.
+    pub fn states(&self) -> u64 {
+        self.states
+    }
+
+    /// How many runs the guided search made.
+    pub fn runs(&self) -> u64 {
+        self.runs
+    }
+
+    /// Whether it found a hazard of this kind.
+    pub fn has(&self, kind: FindingKind) -> bool {
+        self.hazards.iter().any(|own| own.finding.kind == kind)
+    }
+
+    /// Its part of what `cmdsim check --explore --json` prints.
+    pub fn to_json(&self) -> String {
+        report::json(&self.json())
+    }
+
+    pub(crate) fn json(&self) -> Value {
+        let hazard = |own: &Hazard| {
+            let mut finding = own.finding.json();
+            finding["story"] = own.story.as_str().into();
+            finding
+        };
+        let case = |own: &WorstCase| json!({"loop": own.name, "worst_ns": Ns(own.time), "at_upper_bounds_ns": own.at_upper_bounds.map(Ns), "deadline_ns": own.deadline.map(Ns), "story": own.story});
+        json!({
+            "exhaustive": self.is_exhaustive(),
+            "caveats": self.caveats,
+            "until_ns": self.until.map(Ns::from),
+            "states": self.states,
+            "runs": self.runs,
+            "hazards": self.hazards.iter().map(hazard).collect::<Vec<_>>(),
+            "worst_cases": self.worst_cases.iter().map(case).collect::<Vec<_>>(),
+        })
+    }
+
+    fn verdict(&self) -> String {
+        let until = self.until.map(|until| format!(" up to {until}")).unwrap_or_default();
+        if !self.is_exhaustive() {
+            let effort = [(self.states, "state"), (self.runs, "guided run")]
+                .map(|(number, noun)| (number > 0).then(|| count(number, noun)));
+            let effort: Vec<_> = effort.into_iter().flatten().collect();
+            let effort = if effort.is_empty() {
+                String::new()
+            } else {
+                format!(" in {}", effort.join(" and "))
+            };
+            return format!(
+                "The search was not exhaustive, so there may be worse than it saw{effort}. {}",
+                self.caveats.join(" ")
+            );
+        }
+        let claim = if self.hazards.is_empty() {
+            "no run has a deadlock, a race or a late pass"
+        } else {
+            "no other kind of fault can occur"
+        };
+        format!(
+            "The search was exhaustive: {} cover every duration and every order of ties{until}. In the model, {claim}, and these figures are the worst.",
+            count(self.states, "state")
+        )
+    }
+}
+
+fn subject(name: Option<&str>) -> String {
+    name.map_or("makespan".to_owned(), |name| format!("response of {}", shorten(name, 40)))
+}
+
+impl fmt::Display for Exploration {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let has_deadlines = self.worst_cases.iter().any(|own| own.deadline.is_some());
+        let row = |[first, worst, upper, deadline]: [String; 4]| -> Vec<String> {
+            [first, worst]
+                .into_iter()
+                .chain(self.has_draws.then_some(upper))
+                .chain(has_deadlines.then_some(deadline))
+                .collect()
+        };
+        let text = |time: Option<Duration>| time.map(in_full).unwrap_or_default();
+        let mut rows = vec![row([
+            "",
+            if self.is_exhaustive() { "worst" } else { "worst seen" },
+            "at upper bounds",
+            "deadline",
+        ]
+        .map(String::from))];
+        rows.extend(self.worst_cases.iter().map(|own| {
+            row([
+                subject(own.name.as_deref()),
+                in_full(own.time),
+                text(own.at_upper_bounds),
+                text(own.deadline),
+            ])
+        }));
+        if rows.len() > 1 {
+            table(f, &"lrrr"[..rows[0].len()], &rows)?;
+            writeln!(f)?;
+        }
+        // With a miss, its own story has been told.
+        let is_anomaly = |own: &&WorstCase| {
+            own.at_upper_bounds.is_some_and(|time| time < own.time)
+                && own.deadline.is_none_or(|time| time >= own.time)
+        };
+        for own in self.worst_cases.iter().filter(is_anomaly).take(3) {
+            paragraph(
+                f,
+                "",
+                &format!(
+                    "The {} can be {}. {}",
+                    subject(own.name.as_deref()),
+                    in_full(own.time),
+                    own.story
+                ),
+            )?;
+        }
+        paragraph(f, "", &self.verdict())
+    }
+}
+
+impl Caveat {
+    fn text(self, commands: usize) -> String {
+        match self {
+            Self::Budget(reached) => format!(
+                "There were too many states: it covered every run for about {} of {}. Raise --budget, or shorten the run with --until.",
+                count(reached.min(commands), ""),
+                count(commands, "command")
+            ),
+            Self::TooLarge => format!("Only a program of up to {} can be settled.", count(super::MOST_COMMANDS, "command")),
+            Self::UsersPolicy => "It cannot see into a policy of your own.".to_owned(),
+            Self::RandomPolicy => "The ranks of the random policy were only sampled.".to_owned(),
+            Self::LongestPaths => "The critical-path policy ranks by the seed's draws, which were only sampled.".to_owned(),
+            Self::DrawnOnce => "The values in `draws` were only sampled.".to_owned(),
+            Self::Unbounded => "Normal, lognormal and exponential draws have no bounds, and their rarest millionth at each end was left out.".to_owned(),
+            Self::NotLinear => "Drawn times go into arithmetic that is not linear, as under contention, where only their ends were tried.".to_owned(),
+            Self::TooHard => "Some states were too hard to solve.".to_owned(),
+            Self::Unconfirmed => "Some results of the search could not be confirmed by an ordinary run, and are left out.".to_owned(),
+        }
+    }
+}

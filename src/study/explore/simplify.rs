@@ -1,0 +1,89 @@
+//! Cuts a witness down to what its finding needs.
+
+use std::sync::Arc;
+
+use cmdsim_sim::{Duration, Script};
+
+use super::aim::{Aim, Judge, WitnessRun};
+use super::witness::Witness;
+
+/// In the steps of a budget.
+const EFFORT: u64 = 2_000;
+
+struct Simplifier<'j> {
+    judge: &'j Judge,
+    aim: Aim,
+    least: Duration,
+    best: Arc<WitnessRun>,
+    spent: u64,
+}
+
+/// A run that reaches the aim by at least `least`, with as few ties against the rule, and as few draws other than the
+/// seed's, as some tries can find.
+pub(super) fn simplified(
+    judge: &Judge,
+    trial: Arc<WitnessRun>,
+    aim: Aim,
+    least: Duration,
+) -> Arc<WitnessRun> {
+    let mut simplifier = Simplifier { judge, aim, least, best: trial, spent: 0 };
+    simplifier.drop_ties();
+    simplifier.drop_draws();
+    simplifier.drop_ties();
+    simplifier.best
+}
+
+impl Simplifier<'_> {
+    /// Keeps a change if the aim is still reached, and says so.
+    fn keeps(&mut self, change: impl FnOnce(&mut Script)) -> bool {
+        if self.spent > EFFORT {
+            return false;
+        }
+        let mut script = Script::clone(&self.best.witness.script);
+        change(&mut script);
+        self.spent += self.best.steps();
+        let trial = self.judge.run(Witness::new(self.best.witness.seed, script)).ok();
+        let trial = trial.filter(|trial| trial.reached.get(&self.aim) >= Some(&self.least));
+        trial.map(|trial| self.best = trial).is_some()
+    }
+
+    fn drop_ties(&mut self) {
+        if self.best.witness.script.ties.is_empty() || self.keeps(|script| script.ties.clear()) {
+            return;
+        }
+        // What a tie does, a nanosecond mostly does too, and that is easier to believe.
+        let (trial, step) = (self.best.clone(), Duration::from_ns(1));
+        for drawn in trial.log().draws.iter().take(100) {
+            for value in [drawn.value - step, drawn.value + step]
+                .into_iter()
+                .filter(|&value| drawn.support.has(value))
+            {
+                let nudge = |script: &mut Script| {
+                    script.ties.clear();
+                    script.draws.insert(drawn.key, value);
+                };
+                if self.keeps(nudge) {
+                    return;
+                }
+            }
+        }
+        for position in trial.witness.script.ties.keys().rev() {
+            self.keeps(|script| _ = script.ties.remove(position));
+        }
+    }
+
+    fn drop_draws(&mut self) {
+        let trial = self.best.clone();
+        let keys: Vec<_> = trial.log().draws.iter().map(|drawn| drawn.key).collect();
+        let mut parts = std::collections::VecDeque::from([&keys[..]]);
+        while let Some(part) = parts.pop_front() {
+            let is_listed = part.iter().any(|key| self.best.witness.script.draws.contains_key(key));
+            if is_listed
+                && !self.keeps(|script| part.iter().for_each(|key| _ = script.draws.remove(key)))
+                && part.len() > 1
+            {
+                parts.extend(<[_; 2]>::from(part.split_at(part.len() / 2)));
+            }
+        }
+    }
+}

@@ -1,0 +1,155 @@
+//! A witness in words.
+
+use cmdsim_sim::{Drawn, Duration, Time};
+use foldhash::HashMap;
+
+use super::aim::WitnessRun;
+use crate::analysis::response::Pass;
+use crate::input::{count, shorten};
+use crate::program::{Instance, Step, StepId};
+use crate::trace::{Command, Trace};
+
+const DRAWS_SHOWN: usize = 4;
+
+fn name(command: Command<'_>) -> String {
+    shorten(&command.name(), 40)
+}
+
+/// With all its digits, since the last may be what matters.
+pub(super) fn in_full(time: Duration) -> String {
+    let exact = time.exact();
+    let (number, unit) = exact.split_at(exact.find(char::is_alphabetic).unwrap_or(exact.len()));
+    if time.is_zero() { "0".to_owned() } else { format!("{number} {}", unit.replace('u', "µ")) }
+}
+
+/// Such as "the time of blur#3".
+pub(super) fn subject(trace: &Trace, drawn: &Drawn) -> String {
+    let (program, step) = (&trace.program, StepId(drawn.maker));
+    let kind = match &program.steps[step.index()] {
+        Step::Command(command) => program[command.descriptor].kind.into(),
+        Step::Work(_) => "Work",
+        Step::Repeat(_) => "Repeat",
+        _ => "wait",
+    };
+    let pass = if program[step].looped || kind == "Repeat" {
+        format!("#{}", drawn.key.pass)
+    } else {
+        String::new()
+    };
+    let name = program.name_of(step).or(program.label_of(step)).map_or_else(
+        || {
+            let line = program.locate(program[step].place.fault("")).location().map(|at| at.line);
+            format!(
+                "the {kind}{pass}{}",
+                line.map(|line| format!(" on line {line}")).unwrap_or_default()
+            )
+        },
+        |name| shorten(name, 40) + &pass,
+    );
+    format!("the {} of {name}", if drawn.field == "every" { "period" } else { drawn.field })
+}
+
+/// How a run departs from the usual one, if it does.
+pub(super) fn departures(trial: &WitnessRun, usual: &WitnessRun) -> Option<String> {
+    let (script, log) = (&trial.witness.script, trial.log());
+    let listed = log.draws.iter().filter(|drawn| script.draws.contains_key(&drawn.key));
+    let mut parts = Vec::from_iter(
+        (trial.witness.seed != usual.witness.seed)
+            .then(|| format!("the seed is {}", trial.witness.seed)),
+    );
+    parts.extend(
+        listed
+            .take(DRAWS_SHOWN)
+            .map(|drawn| format!("{} is {}", subject(&trial.trace, drawn), in_full(drawn.value))),
+    );
+    parts.extend((script.draws.len() > DRAWS_SHOWN).then(|| {
+        format!("the witness sets {}", count(script.draws.len() - DRAWS_SHOWN, "more draw"))
+    }));
+    let mut instants: Vec<_> =
+        log.ties.iter().filter(|own| own.0.picked > 0).map(|own| own.1).collect();
+    instants.dedup();
+    parts.extend(instants.split_first().map(|(first, others)| {
+        let more = if others.is_empty() {
+            String::new()
+        } else {
+            format!(" and at {}", count(others.len(), "later instant"))
+        };
+        format!("events that tie at {first}{more} go in another order")
+    }));
+    let last = parts.pop()?;
+    Some(if parts.is_empty() { last } else { format!("{} and {last}", parts.join(", ")) })
+}
+
+/// Who got in ahead of a pass, and by how little.
+pub(super) fn blocking(trace: &Trace, timed: &str, pass: &Pass) -> Option<String> {
+    let is_own = |command: &Command<'_>| {
+        command.passes().any(|own| (own.index, own.release) == (pass.index, pass.release))
+            && command.thread_id() == pass.thread
+    };
+    let wait = |command: &Command<'_>| Some(command.started()?.since(command.arrived()?));
+    let waiter = trace
+        .commands()
+        .filter(is_own)
+        .max_by_key(wait)
+        .filter(|own| wait(own) > Some(Duration::ZERO))?;
+    let ready = waiter.arrived()?;
+    let is_in_the_way = |other: &Command<'_>| {
+        other.engine() == waiter.engine()
+            && !is_own(other)
+            && other.run().is_some_and(|(start, end)| start <= ready && ready < end)
+    };
+    let blocker = trace.commands().filter(is_in_the_way).max_by_key(|own| own.finished())?;
+    let (start, record) = (blocker.started()?, blocker.record());
+    let lead = match ready.since(start) {
+        Duration::ZERO => "just as".to_owned(),
+        lead => format!("{lead} before"),
+    };
+    let victim = if ready == pass.release {
+        format!("{} is released", shorten(timed, 40))
+    } else {
+        format!("{} is ready", name(waiter))
+    };
+    let opener = record.behind.get().or(record.cause.command()).map(|id| trace.at(id));
+    Some(match opener.filter(|own| own.id() != blocker.id() && own.finished() == Some(start)) {
+        Some(opener) => {
+            format!("{} ends {lead} {victim}, so {} gets in first", name(opener), name(blocker))
+        }
+        None => format!("{} starts {lead} {victim}, and so gets in first", name(blocker)),
+    })
+}
+
+/// A moment in a command's life, and the verb for it.
+pub(super) type Milestone = (fn(&Command<'_>) -> Option<Time>, &'static str);
+pub(super) const STARTS: &[Milestone] = &[(|own| own.started(), "starts")];
+pub(super) const CALLS_AND_ENDS: &[Milestone] =
+    &[(|own| Some(own.queued()), "is enqueued"), (|own| own.finished(), "ends")];
+
+/// The first two things that happen the other way round than in the `usual` run.
+pub(super) fn reversal(trace: &Trace, usual: &Trace, milestones: &[Milestone]) -> Option<String> {
+    let twins: HashMap<Instance, _> =
+        usual.commands().map(|own| (usual.instance(own.event()), own)).collect();
+    let mut events = Vec::new();
+    for command in trace.commands() {
+        let twin = twins.get(&trace.instance(command.event()));
+        events.extend(
+            milestones
+                .iter()
+                .filter_map(|(time, verb)| Some((time(&command)?, time(twin?)?, command, verb))),
+        );
+    }
+    events.sort_by_key(|own| (own.0, own.1));
+    let mut latest = events.first()?;
+    for event @ &(time, usually, command, verb) in &events {
+        if usually < latest.1 {
+            return Some(format!(
+                "{} {verb} {} after {} {}, not before",
+                name(command),
+                time.since(latest.0),
+                name(latest.2),
+                latest.3
+            ));
+        }
+        latest = event;
+    }
+    None
+}
