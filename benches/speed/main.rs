@@ -1,5 +1,6 @@
 //! Speed and memory, as ratios within one run: `cargo bench`, or `cargo bench -- NAME` for one part.
 
+mod explore;
 mod heap;
 mod memory;
 mod on_simcore;
@@ -29,7 +30,7 @@ fn main() {
     {
         return memory::print_peak(work);
     }
-    let parts: [(&str, fn()); 8] = [
+    let parts: [(&str, fn()); 9] = [
         ("pipeline", pipeline::compare),
         ("parse", parse::compare),
         ("memory", memory::per_command),
@@ -38,6 +39,7 @@ fn main() {
         ("growth", scaling::growth),
         ("sweep", scaling::sweep),
         ("import", traces::import),
+        ("explore", explore::against_seeds),
     ];
     for (name, part) in parts
         .into_iter()

@@ -41,6 +41,8 @@ pub struct Tie {
 /// Where a run is to depart from its seed and from the tie rule.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Script {
+    /// Whether the draws that it does not list are at their upper bounds, and not the seed's.
+    pub at_upper_bounds: bool,
     /// The values of some draws.
     pub draws: BTreeMap<DrawKey, Duration>,
     /// The orders of some ties, by their position among all ties of the run.
@@ -149,16 +151,11 @@ impl Chooser {
             None => by_seed().into(),
             Some(Steering::Everything) => symbolic::draw(key, &distribution.support(factor)),
             Some(Steering::EveryTie(script)) => {
-                script.draws.get(&key).copied().unwrap_or_else(by_seed).into()
+                script.value(key, &distribution.support(factor)).unwrap_or_else(by_seed).into()
             }
             Some(Steering::Script { script, log, now, .. }) => {
                 let support = distribution.support(factor);
-                let value = script
-                    .draws
-                    .get(&key)
-                    .copied()
-                    .filter(|&value| support.has(value))
-                    .unwrap_or_else(by_seed);
+                let value = script.value(key, &support).unwrap_or_else(by_seed);
                 log.draws.push(Drawn { key, field, value, support, at: *now, maker: 0 });
                 value.into()
             }
@@ -190,6 +187,13 @@ impl Chooser {
     }
 }
 
+impl Script {
+    fn value(&self, key: DrawKey, support: &Support) -> Option<Duration> {
+        let listed = self.draws.get(&key).copied().filter(|&value| support.has(value));
+        listed.or(self.at_upper_bounds.then(|| support.ends()[1]))
+    }
+}
+
 impl Log {
     /// Whether the run did all that this script says.
     pub fn follows(&self, script: &Script) -> bool {
@@ -206,6 +210,7 @@ impl Log {
             self.draws.iter().filter(|drawn| script.draws.get(&drawn.key) == Some(&drawn.value));
         let against_the_rule = (0..).zip(&self.ties).filter(|(_, (tie, _))| tie.picked > 0);
         Script {
+            at_upper_bounds: script.at_upper_bounds,
             draws: listed.map(|drawn| (drawn.key, drawn.value)).collect(),
             ties: against_the_rule.map(|(position, &(tie, _))| (position, tie)).collect(),
         }
@@ -224,6 +229,7 @@ mod tests {
         let script = Script {
             draws: [(key(0), five), (key(1), nine)].into(),
             ties: [(0, tie(2, 3)), (1, tie(1, 2))].into(),
+            at_upper_bounds: false,
         };
         let mut chooser = Chooser::following(0, Arc::new(script.clone()));
         let distribution = &Distribution::Uniform(one, five);
@@ -236,7 +242,7 @@ mod tests {
         assert!(!log.follows(&script) && log.follows(&log.trim(&script)));
         assert_eq!(
             log.trim(&script),
-            Script { draws: [(key(0), five)].into(), ties: [(0, tie(2, 3))].into() }
+            Script { draws: [(key(0), five)].into(), ties: [(0, tie(2, 3))].into(), ..script }
         );
     }
 }

@@ -15,6 +15,7 @@ mod device;
 mod diff;
 mod drivers;
 mod examples;
+mod explore;
 mod expressions;
 mod field_reports;
 mod files;

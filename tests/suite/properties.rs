@@ -1,7 +1,10 @@
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use cmdsim::testing::{Case, Coverage, agrees_with_reference, for_all, invariants_hold};
+use cmdsim::build::{HostStep, QueueSpec, ScenarioBuilder};
+use cmdsim::testing::{
+    Case, Coverage, Dice, Generator, Mix, agrees_with_reference, for_all, invariants_hold,
+};
 use cmdsim::{CommandKind, Device, Duration, Outcome, Scenario, WhatIf};
 
 use crate::support::*;
@@ -142,7 +145,7 @@ fn a_failure_shrinks_to_a_small_file_that_still_fails() {
         false => Ok(()),
     };
     let file = for_all(0..100, Coverage::Everything, has_no_fill).unwrap_err().to_string();
-    assert!(file.lines().count() < 16, "{file}");
+    assert!(file.lines().filter(|line| !line.starts_with("//")).count() < 14, "{file}");
     assert!(has_no_fill(&file.parse().unwrap()).is_err());
 }
 
@@ -208,4 +211,65 @@ fn joining_and_skipping_waves_changes_no_time_and_leaves_the_critical_path_whole
         Ok(())
     };
     for_all(0..2_000, Coverage::Everything, agrees).unwrap();
+}
+
+#[test]
+fn the_generator_keeps_to_its_settings() {
+    let mix = Mix::new()
+        .timed_loops(2)
+        .failures(false)
+        .sharing(false)
+        .callbacks(false)
+        .draws(false)
+        .contention(false)
+        .queues(2..=2)
+        .random_device(false);
+    let keeps = |scenario: &Scenario| {
+        let (trace, text) = (scenario.run()?, scenario.text());
+        assert_eq!(
+            trace.timed_loops().iter().map(|own| &*own.name).collect::<Vec<_>>(),
+            ["loop0", "loop1"]
+        );
+        assert_ne!(trace.outcome(), Outcome::Failed);
+        assert!(
+            !["Callback", "context", "uniform", "load", "q2"]
+                .iter()
+                .any(|part| text.contains(part))
+        );
+        assert_eq!(scenario.device().get("policy").as_deref(), Some("priority"));
+        passes_both(scenario)
+    };
+    mix.for_all(0..500, keeps).unwrap();
+}
+
+#[test]
+fn a_users_generator_shrinks_to_the_fewest_passes_and_no_needless_loop() {
+    let bursts = |dice: &mut Dice| {
+        let kernel = HostStep::kernel(us(3)).queue("q").priority(dice.pick(&[1, 2]));
+        let burst = HostStep::repeat(dice.number(30..=50), [kernel]).every(us(2)).deadline(us(6));
+        ScenarioBuilder::new()
+            .queue(QueueSpec::new("q"))
+            .host([HostStep::repeat(3, [burst, HostStep::finish()])])
+            .device_field("calls.kernel", "1ns")
+    };
+    // The responses are 3, 4, 5, 6 and 7 µs.
+    let is_in_time = |scenario: &Scenario| {
+        let trace = scenario.run()?;
+        let late = trace.commands().find(|own| {
+            own.deadline().is_some_and(|due| own.finished() > Some(due + Duration::from_ns(500)))
+        });
+        late.map_or(Ok(()), |own| {
+            Err(format!("pass {:?}, ready at {}", own.pass(), own.ready().unwrap()).into())
+        })
+    };
+    let file = bursts.for_all(0..10, is_in_time).unwrap_err().to_string();
+    assert_has(
+        &file,
+        &[
+            "pass Some(4), ready at 12 µs",
+            "Repeat(times: 5,",
+            "property(&cmdsim::Scenario::load(FILE)?.with_details())",
+        ],
+    );
+    assert_eq!(file.matches("Repeat").count(), 1, "{file}");
 }

@@ -274,9 +274,14 @@ impl<'j> StateSearch<'j> {
     /// An ordinary run that should get as far as a sighting. A merged state stands for runs whose ties are numbered
     /// differently, so if the draws alone do not do it, the ties are searched again for just those draws.
     pub fn witness(&self, aim: Aim, meter: &Meter<'_>) -> Result<Option<Arc<WitnessRun>>, Error> {
-        let Some(Script { draws, ties }) = self.way_to(aim) else { return Ok(None) };
+        let Some(Script { draws, ties, .. }) = self.way_to(aim) else { return Ok(None) };
         let (seed, value) = (self.judge.scenario.settings.seed, self.sightings[&aim].0);
-        let run = |ties| self.judge.run(Witness::new(seed, Script { draws: draws.clone(), ties }));
+        let run = |ties| {
+            self.judge.run(Witness::new(
+                seed,
+                Script { at_upper_bounds: true, draws: draws.clone(), ties },
+            ))
+        };
         for ties in [BTreeMap::new(), ties] {
             let trial = run(ties)?;
             if trial.reached.get(&aim) >= Some(&value) {
@@ -285,7 +290,11 @@ impl<'j> StateSearch<'j> {
         }
         let mut orders = StateSearch::new(
             self.judge,
-            Some(Arc::new(Script { draws: draws.clone(), ..Script::default() })),
+            Some(Arc::new(Script {
+                at_upper_bounds: true,
+                draws: draws.clone(),
+                ties: BTreeMap::new(),
+            })),
         )?;
         orders.run(&mut meter.aside(), 0.25, |search| {
             search.sightings.get(&aim).is_some_and(|own| own.0 >= value)

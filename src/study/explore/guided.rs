@@ -23,25 +23,6 @@ const BROOD: u64 = 8;
 const MOST_RUNS: u64 = 50_000;
 const NANOSECOND: Duration = Duration::from_ns(1);
 
-/// The run in which every draw is at its most.
-pub(super) fn at_upper_bounds(
-    judge: &Judge,
-    usual: &Arc<WitnessRun>,
-) -> Result<Arc<WitnessRun>, Error> {
-    let mut trial = usual.clone();
-    // Longer draws may lead to further ones, as in a background loop.
-    for _ in 0..8 {
-        let draws: BTreeMap<_, _> =
-            trial.log().draws.iter().map(|drawn| (drawn.key, drawn.support.ends()[1])).collect();
-        if draws == trial.witness.script.draws {
-            break;
-        }
-        trial =
-            judge.run(Witness::new(trial.witness.seed, Script { draws, ..Script::default() }))?;
-    }
-    Ok(trial)
-}
-
 pub(super) fn search(judge: &Judge, meter: &mut Meter<'_>, worst: &mut Worst) -> Result<(), Error> {
     let mut parents = BTreeMap::<Aim, Arc<WitnessRun>>::new();
     for round in 0.. {

@@ -85,7 +85,10 @@ impl Explorer {
         let (judge, mut meter) =
             (Judge::new(&self.scenario), Meter::new(self.budget, &*self.progress));
         let usual = judge.run(Witness::new(self.scenario.settings.seed, Script::default()))?;
-        let longest = guided::at_upper_bounds(&judge, &usual)?;
+        let longest = judge.run(Witness::new(
+            usual.witness.seed,
+            Script { at_upper_bounds: true, ..Script::default() },
+        ))?;
         let mut worst = Worst::default();
         [&usual, &longest].into_iter().for_each(|trial| worst.note(trial));
 

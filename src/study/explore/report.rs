@@ -122,7 +122,7 @@ fn annotated(trial: &WitnessRun, title: String) -> Witness {
         .iter()
         .filter(|drawn| trial.witness.script.draws.contains_key(&drawn.key));
     let subjects =
-        listed.take(1_000).map(|drawn| (drawn.key, story::subject(&trial.trace, drawn))).collect();
+        listed.take(200).map(|drawn| (drawn.key, story::drawn(&trial.trace, drawn))).collect();
     Witness { title, subjects, ..trial.witness.clone() }
 }
 
@@ -282,7 +282,7 @@ impl Exploration {
         let claim = if self.hazards.is_empty() {
             "no run has a deadlock, a race or a late pass"
         } else {
-            "no other kind of fault can occur"
+            "no other kind of fault can occur, no other loop is late"
         };
         format!(
             "The search was exhaustive: {} cover every duration and every order of ties{until}. In the model, {claim}, and these figures are the worst.",
@@ -325,12 +325,17 @@ impl fmt::Display for Exploration {
             table(f, &"lrrr"[..rows[0].len()], &rows)?;
             writeln!(f)?;
         }
-        // With a miss, its own story has been told.
+        // One story is told: the makespan's, or that of the loop with the least to spare. A miss has had its own.
         let is_anomaly = |own: &&WorstCase| {
             own.at_upper_bounds.is_some_and(|time| time < own.time)
                 && own.deadline.is_none_or(|time| time >= own.time)
         };
-        for own in self.worst_cases.iter().filter(is_anomaly).take(3) {
+        if let Some(own) = self.worst_cases.iter().filter(is_anomaly).max_by_key(|own| {
+            (
+                own.name.is_none(),
+                std::cmp::Reverse(own.deadline.map_or(Duration::LIMIT, |time| time - own.time)),
+            )
+        }) {
             paragraph(
                 f,
                 "",

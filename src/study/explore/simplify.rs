@@ -18,8 +18,8 @@ struct Simplifier<'j> {
     spent: u64,
 }
 
-/// A run that reaches the aim by at least `least`, with as few ties against the rule, and as few draws other than the
-/// seed's, as some tries can find.
+/// A run that reaches the aim by at least `least`, with as few ties against the rule, and as few draws that it
+/// has to list, as some tries can find.
 pub(super) fn simplified(
     judge: &Judge,
     trial: Arc<WitnessRun>,
@@ -29,6 +29,7 @@ pub(super) fn simplified(
     let mut simplifier = Simplifier { judge, aim, least, best: trial, spent: 0 };
     simplifier.drop_ties();
     simplifier.drop_draws();
+    simplifier.round_draws();
     simplifier.drop_ties();
     simplifier.best
 }
@@ -69,6 +70,16 @@ impl Simplifier<'_> {
         }
         for position in trial.witness.script.ties.keys().rev() {
             self.keeps(|script| _ = script.ties.remove(position));
+        }
+    }
+
+    /// Bounds are easier to read than values in between.
+    fn round_draws(&mut self) {
+        for drawn in self.best.clone().log().draws.iter().take(100) {
+            let least = drawn.support.ends()[0];
+            if self.best.witness.script.draws.get(&drawn.key).is_some_and(|&value| value > least) {
+                self.keeps(|script| _ = script.draws.insert(drawn.key, least));
+            }
         }
     }
 

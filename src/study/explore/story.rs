@@ -11,8 +11,36 @@ use crate::trace::{Command, Trace};
 
 const DRAWS_SHOWN: usize = 4;
 
-fn name(command: Command<'_>) -> String {
-    shorten(&command.name(), 40)
+/// A step's name or label, or else its kind and its thread or line; in a loop, with the pass.
+fn name_of(trace: &Trace, Instance { step, ordinal }: Instance) -> String {
+    let program = &trace.program;
+    let kind = |step: &Step| match step {
+        Step::Command(command) => program[command.descriptor].kind.into(),
+        Step::Work(_) => "Work",
+        Step::Repeat(_) => "Repeat",
+        _ => "wait",
+    };
+    let (own, thread) = (kind(&program.steps[step.index()]), program[step].thread);
+    let pass =
+        if program[step].looped || own == "Repeat" { format!("#{ordinal}") } else { String::new() };
+    if let Some(name) = program.name_of(step).or(program.label_of(step)) {
+        return shorten(name, 40) + &pass;
+    }
+    let mut twins = program.step_ids().filter(|&other| {
+        program[other].thread == thread && kind(&program.steps[other.index()]) == own
+    });
+    let line = twins
+        .nth(1)
+        .and_then(|_| Some(program.locate(program[step].place.fault("")).location()?.line));
+    format!(
+        "{}'s {own}{pass}{}",
+        shorten(program.thread_name(thread), 40),
+        line.map(|line| format!(" on line {line}")).unwrap_or_default()
+    )
+}
+
+fn name(trace: &Trace, command: Command<'_>) -> String {
+    name_of(trace, trace.instance(command.event()))
 }
 
 /// With all its digits, since the last may be what matters.
@@ -22,31 +50,17 @@ pub(super) fn in_full(time: Duration) -> String {
     if time.is_zero() { "0".to_owned() } else { format!("{number} {}", unit.replace('u', "µ")) }
 }
 
-/// Such as "the time of blur#3".
-pub(super) fn subject(trace: &Trace, drawn: &Drawn) -> String {
-    let (program, step) = (&trace.program, StepId(drawn.maker));
-    let kind = match &program.steps[step.index()] {
-        Step::Command(command) => program[command.descriptor].kind.into(),
-        Step::Work(_) => "Work",
-        Step::Repeat(_) => "Repeat",
-        _ => "wait",
-    };
-    let pass = if program[step].looped || kind == "Repeat" {
-        format!("#{}", drawn.key.pass)
-    } else {
-        String::new()
-    };
-    let name = program.name_of(step).or(program.label_of(step)).map_or_else(
-        || {
-            let line = program.locate(program[step].place.fault("")).location().map(|at| at.line);
-            format!(
-                "the {kind}{pass}{}",
-                line.map(|line| format!(" on line {line}")).unwrap_or_default()
-            )
-        },
-        |name| shorten(name, 40) + &pass,
+/// Such as "blur#3 takes 2 ms".
+pub(super) fn drawn(trace: &Trace, drawn: &Drawn) -> String {
+    let (name, time) = (
+        name_of(trace, Instance { step: StepId(drawn.maker), ordinal: drawn.key.pass }),
+        in_full(drawn.value),
     );
-    format!("the {} of {name}", if drawn.field == "every" { "period" } else { drawn.field })
+    match drawn.field {
+        "time" => format!("{name} takes {time}"),
+        "every" => format!("the period after {name} is {time}"),
+        field => format!("the {field} of {name} is {time}"),
+    }
 }
 
 /// How a run departs from the usual one, if it does.
@@ -57,14 +71,15 @@ pub(super) fn departures(trial: &WitnessRun, usual: &WitnessRun) -> Option<Strin
         (trial.witness.seed != usual.witness.seed)
             .then(|| format!("the seed is {}", trial.witness.seed)),
     );
-    parts.extend(
-        listed
-            .take(DRAWS_SHOWN)
-            .map(|drawn| format!("{} is {}", subject(&trial.trace, drawn), in_full(drawn.value))),
-    );
+    parts.extend(listed.take(DRAWS_SHOWN).map(|own| drawn(&trial.trace, own)));
     parts.extend((script.draws.len() > DRAWS_SHOWN).then(|| {
-        format!("the witness sets {}", count(script.draws.len() - DRAWS_SHOWN, "more draw"))
+        format!("{} as in the witness", count(script.draws.len() - DRAWS_SHOWN, "more draw"))
     }));
+    let others = if script.draws.is_empty() { "every" } else { "every other" };
+    parts.extend(
+        (script.at_upper_bounds && script.draws.len() < log.draws.len())
+            .then(|| format!("{others} draw is at its upper bound")),
+    );
     let mut instants: Vec<_> =
         log.ties.iter().filter(|own| own.0.picked > 0).map(|own| own.1).collect();
     instants.dedup();
@@ -82,6 +97,7 @@ pub(super) fn departures(trial: &WitnessRun, usual: &WitnessRun) -> Option<Strin
 
 /// Who got in ahead of a pass, and by how little.
 pub(super) fn blocking(trace: &Trace, timed: &str, pass: &Pass) -> Option<String> {
+    let name = |command| name(trace, command);
     let is_own = |command: &Command<'_>| {
         command.passes().any(|own| (own.index, own.release) == (pass.index, pass.release))
             && command.thread_id() == pass.thread
@@ -143,9 +159,9 @@ pub(super) fn reversal(trace: &Trace, usual: &Trace, milestones: &[Milestone]) -
         if usually < latest.1 {
             return Some(format!(
                 "{} {verb} {} after {} {}, not before",
-                name(command),
+                name(trace, command),
                 time.since(latest.0),
-                name(latest.2),
+                name(trace, latest.2),
                 latest.3
             ));
         }

@@ -42,6 +42,8 @@ struct WitnessFile {
     options: Vec<String>,
     seed: u64,
     #[serde(default)]
+    at_upper_bounds: bool,
+    #[serde(default)]
     draws: Vec<DrawEntry>,
     #[serde(default)]
     ties: Vec<TieEntry>,
@@ -97,6 +99,7 @@ impl Witness {
             Ok((DrawKey { stream, pass }, value))
         };
         let script = Script {
+            at_upper_bounds: file.at_upper_bounds,
             draws: file.draws.into_iter().map(draw).collect::<Result<_, Error>>()?,
             ties: file
                 .ties
@@ -125,7 +128,11 @@ impl fmt::Display for Witness {
             // Rust's escapes are RON's.
             writeln!(f, "    scenario: {scenario:?},\n    options: {options:?},")?;
         }
-        writeln!(f, "    seed: {},\n    draws: [", self.seed)?;
+        writeln!(
+            f,
+            "    seed: {},\n    at_upper_bounds: {},\n    draws: [",
+            self.seed, self.script.at_upper_bounds
+        )?;
         for (key @ DrawKey { stream, pass }, time) in &self.script.draws {
             let comment =
                 self.subjects.get(key).map(|subject| format!(" // {}", printable(subject)));
