@@ -8,7 +8,7 @@ use std::sync::Arc;
 use cmdsim_sim::{Duration, InstantKey, Keyed, Moment, Time};
 use send_wrapper::SendWrapper;
 
-use crate::{CommandId, Demand, Job, Load, QueueId, Urgency};
+use crate::{CommandId, Demand, Job, Kernel, Load, QueueId, Urgency};
 
 /// A command that is ready and waits for an engine or for compute units.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,18 +41,20 @@ pub struct Candidate {
 }
 
 impl Candidate {
+    /// `own` is its kernel, if it has one, which is at the position `kernel` of a task. It is inlined, so that the
+    /// job need not be in memory.
+    #[inline(always)]
     pub(crate) fn new(
         job: &Job<'_>,
         urgency: Urgency,
-        kernel: u8,
+        (kernel, own): (u8, Option<&Kernel>),
         slot: u32,
         duration: Duration,
         ready: Moment,
     ) -> Self {
         let (&Job { id: command, queue, priority, .. }, Urgency { deadline, label, context, .. }) =
             (job, urgency);
-        let (longest_path, own) =
-            (urgency.longest_path.max(duration), job.work.kernels().nth(kernel.into()));
+        let longest_path = urgency.longest_path.max(duration);
         let groups = own.and_then(|own| {
             if let Demand::Groups(grid) = own.demand { Some(grid.groups) } else { None }
         });

@@ -80,7 +80,7 @@ impl ReadyQueue {
         })
     }
 
-    /// Adds a job, or the kernel at position `kernel` of a task.
+    /// Adds a job, or the kernel at position `kernel` of a task. Kernels under a user's policy come by [`insert`](Self::insert).
     #[inline(always)]
     pub fn push(
         &mut self,
@@ -97,7 +97,7 @@ impl ReadyQueue {
                 return policy.policy().push(Candidate::new(
                     job,
                     urgency,
-                    kernel,
+                    (kernel, None),
                     slot,
                     duration(),
                     sink.now(),
@@ -110,7 +110,7 @@ impl ReadyQueue {
         };
         let order = u64::from(job.id.0) << 8 | u64::from(kernel);
         let new = (Precedence { rank, ready: sink.now().key(), order }, (job.id, slot));
-        if jobs.line.last().is_none_or(|last| last.0 < new.0) {
+        if jobs.line.last().is_none_or(|last| last.0.is_before(new.0)) {
             jobs.line.push(new);
         } else {
             jobs.push_ahead(new);
@@ -235,6 +235,16 @@ fn rank(policy: PolicyName, command: CommandId, duration: Duration, sink: &mut i
 }
 
 impl Precedence {
+    /// The same as `<`, and quicker where the ranks are plainly equal, as they mostly are.
+    #[inline(always)]
+    fn is_before(self, other: Self) -> bool {
+        if self.rank.stowed() == other.rank.stowed() {
+            (self.ready, self.order) < (other.ready, other.order)
+        } else {
+            self < other
+        }
+    }
+
     /// Whether only enqueue order tells them apart.
     pub fn ties_with(self, other: Self) -> bool {
         self.ready == other.ready && self.rank == other.rank
@@ -248,9 +258,9 @@ fn are_tied(a: &Waiter, b: &Waiter) -> bool {
 impl RankedJobs {
     #[inline(always)]
     fn other_leads(&self) -> bool {
-        self.others
-            .peek()
-            .is_some_and(|other| self.line.get(self.head).is_none_or(|first| other.0 < first.0))
+        self.others.peek().is_some_and(|other| {
+            self.line.get(self.head).is_none_or(|first| other.0.is_before(first.0))
+        })
     }
 
     #[inline(always)]

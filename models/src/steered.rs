@@ -47,7 +47,14 @@ impl SteeredCopyEngine {
     ) {
         let (slot, time) = self.engine.admit(job, transfer, spec);
         if transfer.exclusive {
-            self.policy.push(Candidate::new(job, sink.urgency(job.id), 0, slot, time, sink.now()));
+            self.policy.push(Candidate::new(
+                job,
+                sink.urgency(job.id),
+                (0, None),
+                slot,
+                time,
+                sink.now(),
+            ));
             self.waiting += 1;
         } else {
             self.engine.start(slot, None, sink);

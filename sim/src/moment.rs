@@ -157,7 +157,8 @@ macro_rules! ordered {
             #[inline(always)]
             fn lt(&self, other: &Self) -> bool {
                 let [a, b] = [*self, *other].map(#[inline(always)] |$own| $span);
-                if are_plain(a, b) { a.0 < b.0 } else { symbolic::is_less(a, b) }
+                // If the greater is plain, both are.
+                if a.0 < b.0 { are_plain(b, b) || symbolic::is_less(a, b) } else { !are_plain(a, a) && symbolic::is_less(a, b) }
             }
 
             #[inline(always)]

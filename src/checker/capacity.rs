@@ -89,6 +89,7 @@ impl Checker<'_> {
         let Some((start, rank)) = chosen.started().zip(rank_of(chosen)) else {
             return;
         };
+        let rank = if self.follows_the_tie_rule() { rank } else { (rank.0, rank.1, 0) };
         let was_passed_over = |other: &Command<'_>| {
             other.started() != Some(start)
                 && rank_of(*other).is_some_and(|r| r.1 < start && r < rank)

@@ -166,6 +166,7 @@ impl<R: Rng> CaseWriter<'_, R> {
                 .with(Key::Steps, self.thread(8))
         });
         let mut threads: Vec<_> = threads.collect();
+        threads.extend((0..self.mix.timed_loops.unwrap_or(0)).map(|id| self.periodic_thread(id)));
         if self.wild(10) {
             let counted = RonStruct::new(Kind::Thread)
                 .with(Key::Name, "copy")
@@ -173,7 +174,6 @@ impl<R: Rng> CaseWriter<'_, R> {
                 .with(Key::Index, "r");
             threads.push(counted.with(Key::Steps, self.block(4)));
         }
-        threads.extend((0..self.mix.timed_loops.unwrap_or(0)).map(|id| self.periodic_thread(id)));
         scenario.set(Key::Threads, (!threads.is_empty()).then_some(threads));
         let mut victims = self.foreign.clone();
         victims.retain(|known| known.kind.can_fail());

@@ -66,8 +66,10 @@ impl CheckArgs {
 
     fn check(&self, file: &Path, folder: Option<&mut WitnessFolder>) -> Result<Verdict, Error> {
         let scenario = self.options.load(file)?;
-        let (mut findings, found) =
-            (scenario.check()?, self.explore.then(|| self.search(&scenario)).transpose()?);
+        let (mut findings, found) = (
+            scenario.check_with_timing()?,
+            self.explore.then(|| self.search(&scenario)).transpose()?,
+        );
         let hazards = found.as_ref().map_or(&[][..], Exploration::hazards);
         // The search says more on these.
         let is_superseded = |own: &Finding| {

@@ -11,7 +11,7 @@ use super::Cli;
 use super::load::{Options, open};
 use super::output::{Format, Output, write_charts};
 use crate::chart::Chart;
-use crate::input::{Error, Source};
+use crate::input::{Error, ErrorKind, Source};
 use crate::scenario::Scenario;
 use crate::study::explore::{Exploration, Witness};
 use crate::trace::Trace;
@@ -94,7 +94,7 @@ impl WitnessFolder {
         found: &Exploration,
     ) -> Result<Vec<PathBuf>, Error> {
         std::fs::create_dir_all(&self.path).map_err(|error| {
-            Error::of(crate::ErrorKind::Io, format!("cannot make {}: {error}", self.path.display()))
+            Error::of(ErrorKind::Io, format!("cannot make {}: {error}", self.path.display()))
         })?;
         let origin = (self.path_to(file)?, self.flags()?);
         let hazards = found

@@ -84,7 +84,40 @@ impl Scenario {
     /// # Ok::<(), cmdsim::Error>(())
     /// ```
     pub fn check(&self) -> Result<Vec<Finding>, Error> {
+        self.findings_in(&self.run_in_order()?)
+    }
+
+    /// The same, and then notes on its timing: that there are draws, and the worst missed deadline of each loop.
+    pub fn check_with_timing(&self) -> Result<Vec<Finding>, Error> {
         let trace = self.run_in_order()?;
+        let mut findings = self.findings_in(&trace)?;
+        findings.extend(unexplored(&trace).map(|fault| Finding {
+            kind: FindingKind::Unexplored,
+            diagnostic: self.program.locate(fault),
+        }));
+        let misses = |timed: &TimedLoop| {
+            let worst = timed
+                .passes
+                .iter()
+                .filter(|pass| pass.missed)
+                .max_by_key(|pass| pass.response())?;
+            Some(Finding {
+                kind: FindingKind::MissInThisRun,
+                diagnostic: missed_deadline(&trace, timed, worst, "misses"),
+            })
+        };
+        findings.extend(
+            trace
+                .timed_loops()
+                .iter()
+                .filter(|_| trace.deadlock().is_none())
+                .filter_map(misses)
+                .take(MOST_OF_A_KIND),
+        );
+        Ok(findings)
+    }
+
+    fn findings_in(&self, trace: &Trace) -> Result<Vec<Finding>, Error> {
         let mut findings = Vec::new();
         if let Some(report) = trace.deadlock() {
             findings.push(Finding { kind: FindingKind::Deadlock, diagnostic: report.clone() });
@@ -95,34 +128,19 @@ impl Scenario {
                 diagnostic: report.clone().within("on a driver that does not flush eagerly"),
             }));
         }
-        let order = HappensBefore::new(&trace);
-        findings.extend(faults_given(&trace, Some(&order), MOST_OF_A_KIND));
+        let order = HappensBefore::new(trace);
+        findings.extend(faults_given(trace, Some(&order), MOST_OF_A_KIND));
         let mut add = |kind, faults: &mut dyn Iterator<Item = Fault>| {
             let diagnostics = faults.take(MOST_OF_A_KIND).map(|fault| self.program.locate(fault));
             findings.extend(diagnostics.map(|diagnostic| Finding { kind, diagnostic }));
         };
 
-        add(FindingKind::RedundantWait, &mut redundant_waits(&trace, &order));
-        add(FindingKind::SharedChannel, &mut shared_channel(&trace).into_iter());
+        add(FindingKind::RedundantWait, &mut redundant_waits(trace, &order));
+        add(FindingKind::SharedChannel, &mut shared_channel(trace).into_iter());
         let cut = Place::NOWHERE.fault(format!("only the run up to {} was checked", trace.end));
         let cut = (trace.outcome == Outcome::Stopped)
             .then(|| cut.help("leave out --until to check it all"));
         add(FindingKind::CutOff, &mut cut.into_iter());
-        add(FindingKind::Unexplored, &mut unexplored(&trace).into_iter());
-        for timed in trace
-            .timed_loops()
-            .iter()
-            .filter(|_| trace.deadlock().is_none())
-            .filter(|own| own.deadline_misses() > 0)
-            .take(MOST_OF_A_KIND)
-        {
-            let worst =
-                timed.passes.iter().filter(|pass| pass.missed).max_by_key(|pass| pass.response());
-            findings.extend(worst.map(|pass| Finding {
-                kind: FindingKind::MissInThisRun,
-                diagnostic: missed_deadline(&trace, timed, pass, "misses"),
-            }));
-        }
         Ok(findings)
     }
 

@@ -3,6 +3,7 @@
 use cmdsim_models::QueueId;
 use cmdsim_sim::Duration;
 
+use super::records::RecordRow;
 use super::{InstantId, State, Trace, Why};
 use crate::program::command::Descriptor;
 
@@ -13,6 +14,17 @@ struct GraphNode {
     queue: QueueId,
     /// Without a wait list, and with one.
     follows_its_queue: [bool; 2],
+}
+
+impl GraphNode {
+    #[inline(always)]
+    fn time_of(&self, row: &RecordRow) -> Duration {
+        if row.started == InstantId::NEVER && row.state.is_done() {
+            Duration::ZERO
+        } else {
+            self.solo_time
+        }
+    }
 }
 
 impl Trace {
@@ -32,9 +44,7 @@ impl Trace {
         for (index, row) in rows.iter().enumerate().rev() {
             let node = &nodes[row.descriptor.0 as usize];
             let queue = &mut behind[node.queue.index()];
-            let never_ran = row.started == InstantId::NEVER && row.state.is_done();
-            let own = if never_ran { Duration::ZERO } else { node.solo_time };
-            let path = own + paths[index].max(*queue);
+            let path = node.time_of(row) + paths[index].max(*queue);
             paths[index] = path;
             let mut has_list = false;
             while let [earlier @ .., edge] = edges
@@ -50,6 +60,33 @@ impl Trace {
             }
         }
         paths
+    }
+
+    /// The longest of those, by a sweep forwards, which is the cheaper since it only ever reads back.
+    pub(crate) fn longest_path(&self) -> Duration {
+        let nodes: Vec<GraphNode> =
+            self.plan.descriptors().map(|descriptor| self.node(descriptor)).collect();
+        let (mut ends, mut edges) = (Vec::with_capacity(self.records.len()), &self.edges.0[..]);
+        let (mut queues, mut longest) =
+            (vec![Duration::ZERO; self.plan.queues.len()], Duration::ZERO);
+        for row in &self.records.rows {
+            let (node, mut start, mut has_list) =
+                (&nodes[row.descriptor.0 as usize], Duration::ZERO, false);
+            while let [edge, later @ ..] = edges
+                && edge.to.index() == ends.len()
+            {
+                (edges, has_list) = (later, has_list || edge.why == Why::Listed);
+                start = edge.from.command().map_or(start, |from| start.max(ends[from.index()]));
+            }
+            let queue = &mut queues[node.queue.index()];
+            if node.follows_its_queue[usize::from(has_list)] && row.state != State::Refused {
+                start = start.max(std::mem::take(queue) - node.overlap);
+            }
+            let end = start + node.time_of(row);
+            (*queue, longest) = (end.max(*queue), longest.max(end));
+            ends.push(end);
+        }
+        longest
     }
 
     fn node(&self, descriptor: &Descriptor) -> GraphNode {

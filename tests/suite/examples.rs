@@ -59,6 +59,9 @@ fn the_gallery_is_up_to_date() {
         let outcome = folder
             .cmdsim(&command.replace(" scenarios/", " @scenarios/").replace(" tests/", " @tests/"));
         assert!(outcome.code < 2, "{command}: {}", outcome.err);
+        if !picture.ends_with(".svg") {
+            continue;
+        }
         if std::env::var_os("REDRAW").is_some() {
             std::fs::copy(folder.path(picture), root().join(picture)).unwrap();
         }

@@ -138,7 +138,7 @@ fn it_says_why_it_was_not_exhaustive() {
 #[test]
 fn the_guided_search_finds_a_window_that_seeds_do_not() {
     let scenario =
-        scenario(&control("10.999us"), &THREE_DRAWS.replace("15us", "9us"), &["policy=random"]);
+        scenario(&control("10.99us"), &THREE_DRAWS.replace("15us", "9us"), &["policy=random"]);
     let found = Explorer::new(&scenario).budget(Budget::Steps(200)).run().unwrap();
     let misses = |seed| {
         scenario.with_seed(seed).run().unwrap().timed_loops()[0].passes[0].response()

@@ -252,7 +252,7 @@ fn a_users_generator_shrinks_to_the_fewest_passes_and_no_needless_loop() {
             .host([HostStep::repeat(3, [burst, HostStep::finish()])])
             .device_field("calls.kernel", "1ns")
     };
-    // The responses are 3, 4, 5, 6 and 7 µs.
+    // Without its period, which shrinking drops, the responses are 3, 6 and 9 µs.
     let is_in_time = |scenario: &Scenario| {
         let trace = scenario.run()?;
         let late = trace.commands().find(|own| {
@@ -266,8 +266,8 @@ fn a_users_generator_shrinks_to_the_fewest_passes_and_no_needless_loop() {
     assert_has(
         &file,
         &[
-            "pass Some(4), ready at 12 µs",
-            "Repeat(times: 5,",
+            "pass Some(2), ready at 6 µs",
+            "Repeat(times: 3,",
             "property(&cmdsim::Scenario::load(FILE)?.with_details())",
         ],
     );

@@ -172,7 +172,8 @@ fn preemption_waits_for_groups_or_suspends_them_or_throws_their_work_away() {
         ("lo 0-11050, hi 2050-3050".into(), "0-2000 3050-11050".into())
     );
     assert_eq!(intervals(&restart, "lo"), "0-2000 3050-13050");
-    assert_eq!([&instant, &restart].map(|trace| on_path(trace, Part::Preempted)), [1_050, 3_050]);
+    assert_eq!([&instant, &restart].map(|trace| on_path(trace, Part::Preempted)), [1_000, 3_000]);
+    assert_eq!([&instant, &restart].map(|trace| on_path(trace, Part::Switching)), [50, 50]);
     assert_eq!(json(&restart.summary().to_json())["restarted_ns"], 2_000_000);
 }
 

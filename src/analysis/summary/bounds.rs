@@ -17,7 +17,7 @@ pub(super) struct LowerBounds {
 impl LowerBounds {
     pub fn of(trace: &Trace, loads: &Loads) -> Self {
         Self {
-            longest_path_ns: Ns(trace.longest_paths().into_iter().max().unwrap_or_default()),
+            longest_path_ns: Ns(trace.longest_path()),
             work_over_capacity_ns: Ns(loads.scarcest()),
         }
     }

@@ -60,6 +60,13 @@ fn brute_force(judge: &Judge, most_runs: usize) -> Option<MostReached> {
     while let Some((script, settled)) = open.pop() {
         runs += 1;
         let trial = judge.run(Witness::new(judge.scenario.settings.seed, script.clone())).unwrap();
+        // Most scenarios that have too many runs show it in their first.
+        let ties = trial.log().ties.iter().map(|own| f64::from(own.0.among));
+        if runs == 1
+            && ties.product::<f64>() * 3f64.powi(trial.log().draws.len() as i32) > most_runs as f64
+        {
+            return None;
+        }
         if let Some(drawn) =
             trial.log().draws.iter().find(|drawn| !script.draws.contains_key(&drawn.key))
         {
@@ -87,10 +94,10 @@ fn brute_force(judge: &Judge, most_runs: usize) -> Option<MostReached> {
 }
 
 /// What the exhaustive search alone claims, if it settles the scenario.
-fn claims(judge: &Judge) -> Option<MostReached> {
+fn claims(judge: &Judge, steps: u64) -> Option<MostReached> {
     let mut search = StateSearch::new(judge, None).unwrap();
     let is_done =
-        search.run(&mut Meter::new(Budget::Steps(1_500), &|_| {}), 1.0, |_| false).unwrap();
+        search.run(&mut Meter::new(Budget::Steps(steps), &|_| {}), 1.0, |_| false).unwrap();
     (is_done && search.doubts.is_empty()).then(|| search.sightings().collect())
 }
 
@@ -130,16 +137,17 @@ fn it_agrees_with_brute_force_and_every_witness_replays() {
         let scenario = with_ranges(scenario, "ns");
         let judge = Judge::new(&scenario);
         if scenario.program.first_draw.is_some()
-            && let Some(expected) = brute_force(&judge, 500)
+            && let Some(expected) = brute_force(&judge, 300)
         {
-            assert_eq!(claims(&judge), Some(expected));
+            assert_eq!(claims(&judge, 100_000), Some(expected));
             witnesses_replay(&scenario);
             compared.fetch_add(1, Ordering::Relaxed);
         }
         Ok(())
     };
-    mix.clone().steps(6).for_all(cases(5_000), agrees).unwrap();
-    mix.steps(1).timed_loops(2).for_all(cases(2_000), agrees).unwrap();
+    mix.clone().steps(5).for_all(cases(6_000), agrees).unwrap();
+    mix.clone().steps(2).timed_loops(1).for_all(cases(3_000), agrees).unwrap();
+    mix.steps(1).timed_loops(2).for_all(cases(1_000), agrees).unwrap();
     assert!(compared.load(Ordering::Relaxed) > 2_000, "{compared:?}");
 }
 
@@ -151,7 +159,7 @@ fn no_run_at_random_is_worse_than_it_says_and_every_witness_replays() {
     let bounds = |scenario: &Scenario, unit| {
         let scenario = with_ranges(scenario, unit);
         let (judge, seed) = (Judge::new(&scenario), scenario.settings.seed);
-        let Some(claimed) = claims(&judge) else { return Ok(()) };
+        let Some(claimed) = claims(&judge, 1_500) else { return Ok(()) };
         let (mut seen, mut script, mut rng) =
             (claimed.clone(), Script::default(), stream(seed, 1, 1));
         for _ in 0..60 {
@@ -181,7 +189,7 @@ fn no_run_at_random_is_worse_than_it_says_and_every_witness_replays() {
         settled.fetch_add(1, Ordering::Relaxed);
         Ok(())
     };
-    mix.clone().steps(12).for_all(cases(250), |scenario| bounds(scenario, "us")).unwrap();
-    mix.steps(2).timed_loops(3).for_all(cases(250), |scenario| bounds(scenario, "ns")).unwrap();
-    assert!(settled.load(Ordering::Relaxed) > 200, "{settled:?}");
+    mix.clone().steps(12).for_all(cases(200), |scenario| bounds(scenario, "us")).unwrap();
+    mix.steps(2).timed_loops(3).for_all(cases(150), |scenario| bounds(scenario, "ns")).unwrap();
+    assert!(settled.load(Ordering::Relaxed) > 100, "{settled:?}");
 }

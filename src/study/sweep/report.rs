@@ -45,10 +45,10 @@ impl Variant<'_> {
         }
         let (pull, spread) =
             (Z * Z / runs, Z * (mean * (1.0 - mean) / runs + Z * Z / (4.0 * runs * runs)).sqrt());
-        Some(
-            [-spread, spread]
-                .map(|spread| ((mean + pull / 2.0 + spread) / (1.0 + pull)).clamp(0.0, 1.0)),
-        )
+        let [low, high] =
+            [-spread, spread].map(|spread| (mean + pull / 2.0 + spread) / (1.0 + pull));
+        // Rounding must not leave a share of 0 or 100% outside its own interval.
+        Some([low.clamp(0.0, mean), high.clamp(mean, 1.0)])
     }
 
     /// Half the width of that interval, by Student's t.

@@ -155,8 +155,14 @@ impl Scheduler {
         let (kernel, share) = confined(whole, self.spec.units.count, units.end - units.start);
         let slot = self.units.admit(job, &kernel, in_task);
         let (urgency, duration) = (sink.urgency(job.id), self.spec.units.solo_time(&whole));
-        let candidate =
-            Candidate::new(job, urgency, in_task.unwrap_or(0), slot, duration, sink.now());
+        let candidate = Candidate::new(
+            job,
+            urgency,
+            (in_task.unwrap_or(0), Some(&whole)),
+            slot,
+            duration,
+            sink.now(),
+        );
         let tenant = Tenant {
             candidate,
             precedence: self.lines[line].ready.precedence(&candidate, sink),
