@@ -58,6 +58,22 @@ def threads(count: int) -> str:
     return f"threads: [{','.join(each)}]"
 
 
+def tenants(noun: str, count: int, fields: str, duration: str = "5ms") -> str:
+    """So many contexts or partitions, each with a queue and a kernel."""
+    queues = f'queues: [(name: "q", count: {count}, {noun}: "t{{i}}")]'
+    kernels = loop(count, f'Kernel(queue: "q{{i}}", time: "{duration}")')
+    return f'{noun}s: [(name: "t", count: {count}{fields})], {queues}, {kernels}'
+
+
+def copies(count: int, steps: int) -> str:
+    return f'threads: [(name: "t", count: {count}, steps: [{",".join([KERNEL] * steps)}])]'
+
+
+def background(microseconds: int) -> str:
+    noise = f'(name: "b", steps: [Repeat(background: true, steps: [{KERNEL}, Finish()])])'
+    return f'host: [Work(time: "{microseconds}us")], threads: [{noise}]'
+
+
 KERNEL: str = 'Kernel(time: "1us")'
 CASES: list[tuple[str, str, Contents]] = [
     ("1 GiB file", "run", flat_file),
@@ -69,6 +85,12 @@ CASES: list[tuple[str, str, Contents]] = [
     ("steps", "run", scenario(lambda past: loop(124_999_999 + past, 'Work(time: "1us")'))),
     ("waves", "run", scenario(lambda past: f'host: [Kernel(groups: {1_600_000_000 + past}, group_size: 2048, group_time: "1us")]')),
     ("virtual time", "run", scenario(lambda past: loop(100 + past, 'Kernel(time: "86400s")'))),
+    ("contexts", "run", scenario(lambda past: tenants("context", 1000 + past, ""))),
+    ("partitions", "run", scenario(lambda past: tenants("partition", 1000 + past, ', units: "0..7"'))),
+    ("copied steps", "run", scenario(lambda past: copies(5000 + past, 1000))),
+    ("uunifast", "run", scenario(lambda past: f'draws: {{"u": "uunifast({10_000 + past}, 1)"}}, host: [Work(time: "{{u[9] * 1s}}")]')),
+    ("switches", "run --set timeslice=1us", scenario(lambda past: tenants("context", 2, "", f"{4_999_999 + 2 * past}us"))),
+    ("background", "run", scenario(lambda past: background(9_999_990 + 20 * past))),
     ("16 GiB trace", "run", trace),
     ("256 MiB value", "run", long_value),
     ("sweep points", "sweep -o out.csv --seeds {}", scenario(lambda _: f"host: [{KERNEL}]")),

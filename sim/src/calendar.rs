@@ -78,14 +78,23 @@ impl<E: Copy> Calendar<E> {
     #[inline(always)]
     pub fn schedule(&mut self, at: Moment, event: E) -> Ticket {
         let at = at.stowed();
-        assert!(
-            at >= self.now || TimeSymbol::of(self.now.elapsed().as_ps()).is_some(),
-            "an event was scheduled in the past"
-        );
+        if at < self.now {
+            self.refuse_the_past();
+        }
         let ticket = Ticket { at, sequence: self.scheduled };
         (self.next, self.scheduled) = (self.next.min(at), self.scheduled + 1);
         self.events.push(ticket, event);
         ticket
+    }
+
+    /// Symbols are in no order, so among them it is no fault.
+    #[cold]
+    #[inline(never)]
+    fn refuse_the_past(&self) {
+        assert!(
+            TimeSymbol::of(self.now.elapsed().as_ps()).is_some(),
+            "an event was scheduled in the past"
+        );
     }
 
     /// Removes an event that has not yet left.

@@ -149,7 +149,9 @@ impl Chooser {
         };
         match self.steering.as_deref_mut() {
             None => by_seed().into(),
-            Some(Steering::Everything) => symbolic::draw(key, &distribution.support(factor)),
+            Some(Steering::Everything) => {
+                symbolic::draw(key, &distribution.support(factor), factor)
+            }
             Some(Steering::EveryTie(script)) => {
                 script.value(key, &distribution.support(factor)).unwrap_or_else(by_seed).into()
             }

@@ -69,7 +69,7 @@ impl<K: Ord + Copy, V: Copy> PriorityQueue<K, V> {
     #[inline(always)]
     pub fn pop(&mut self) -> Option<(K, V)> {
         let lowest = self.front.pop();
-        if !self.rest.is_empty() && self.front.is_empty() {
+        if self.front.is_empty() && !self.rest.is_empty() {
             self.refill();
         }
         lowest

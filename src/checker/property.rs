@@ -1,8 +1,10 @@
 //! Property tests: run generated cases, and shrink the first that fails.
 
+use std::cell::Cell;
 use std::fmt;
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Once;
 
 use rayon::prelude::*;
 
@@ -95,8 +97,30 @@ pub(super) fn find_counterexample(
     let fails = |smaller: &ScenarioBuilder| {
         smaller.build().is_ok_and(|own| is_valid(&own) && test(&own.with_details()).is_err())
     };
-    let case = Case(shrink(generator.generate(seed), fails));
-    Err(Counterexample { seed, message: failure(&case).unwrap_or_default(), case })
+    quietly(|| {
+        let case = Case(shrink(generator.generate(seed), fails));
+        Err(Counterexample { seed, message: failure(&case).unwrap_or_default(), case })
+    })
+}
+
+/// Keeps this thread's panics from being printed meanwhile, since shrinking causes hundreds.
+fn quietly<T>(work: impl FnOnce() -> T) -> T {
+    thread_local! {
+    static IS_QUIET: Cell<bool> = const { Cell::new(false) };
+    }
+    static HOOK: Once = Once::new();
+    HOOK.call_once(|| {
+        let usual = std::panic::take_hook();
+        std::panic::set_hook(Box::new(move |panic| {
+            if !IS_QUIET.get() {
+                usual(panic)
+            }
+        }));
+    });
+    let was_quiet = IS_QUIET.replace(true);
+    let result = work();
+    IS_QUIET.set(was_quiet);
+    result
 }
 
 /// The property that a scenario runs and that [`verify`] finds nothing in its trace.
@@ -114,14 +138,14 @@ impl fmt::Display for Case {
             .map(|(key, value)| format!(".with_device_field({key:?}, {value:?})?"));
         writeln!(
             f,
-            "// A policy of your own is not in this file. To run it with one, call your property, which sets it:"
+            "// No file holds a policy of your own. If your property sets one, run this again by calling it:"
         )?;
         writeln!(
             f,
             "//   property(&cmdsim::Scenario::load(FILE)?{}.with_details())",
             fields.collect::<String>()
         )?;
-        writeln!(f, "// Under the built-in policy:")?;
+        writeln!(f, "// Otherwise:")?;
         self.0.fmt(f)
     }
 }

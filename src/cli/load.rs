@@ -225,8 +225,8 @@ impl Options {
     pub fn read(&self, stream: Stream) -> Result<Loaded, Error> {
         self.read_with(stream, |source| {
  let RunSettings { param, seed, .. } = &self.variant;
- if self.variant.changes_the_device() || !param.is_empty() || seed.is_some() {
- return Err(Error::input(format!("{} is a witness, which has its own device, parameters and seed; leave them out", source.name)));
+ if self.variant.changes_the_device() || !param.is_empty() || seed.is_some() || !self.what_ifs()?.is_empty() {
+ return Err(Error::input(format!("{} is a witness, which has its own device, parameters, seed and what-ifs; leave them out", source.name)));
  }
  witnesses::load(source)
  })

@@ -7,9 +7,9 @@ use clap::parser::ValueSource;
 use clap::{Args, CommandFactory, FromArgMatches};
 use cmdsim_sim::{Duration, Time};
 
-use super::Cli;
 use super::load::{Options, open};
 use super::output::{Format, Output, write_charts};
+use super::{Cli, terminal};
 use crate::chart::Chart;
 use crate::input::{Error, ErrorKind, Source};
 use crate::scenario::Scenario;
@@ -26,7 +26,9 @@ pub(super) struct WitnessFolder {
 }
 
 fn options_command() -> clap::Command {
-    Options::augment_args(clap::Command::new("options").no_binary_name(true))
+    Options::augment_args(
+        clap::Command::new("options").no_binary_name(true).disable_help_flag(true),
+    )
 }
 
 impl WitnessFolder {
@@ -120,7 +122,34 @@ impl WitnessFolder {
             write_charts(&outputs, || Ok(chart(&scenario.with_witness(&witness)?.run()?, window)))?;
             Ok(outputs[0].path.clone())
         };
-        hazards.chain(cases).map(write).collect()
+        let written = hazards.chain(cases).map(write).collect();
+        self.point_out_leftovers(file);
+        written
+    }
+
+    fn point_out_leftovers(&self, file: &Path) {
+        let prefix = format!("{}.", file.file_stem().unwrap_or_default().to_string_lossy());
+        let paths: BTreeSet<_> = std::fs::read_dir(&self.path)
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|entry| entry.path())
+            .collect();
+        for path in paths
+            .iter()
+            .filter(|path| path.is_file() && path.extension().is_some_and(|own| own == "ron"))
+        {
+            let stem = path.file_stem().unwrap_or_default().to_string_lossy();
+            if stem.starts_with(&prefix)
+                && !self.taken.contains(&stem.to_lowercase())
+                && Source::read(path).is_ok_and(|own| Witness::is_in(&own))
+            {
+                terminal::note(&format!(
+                    "warning: {} is left from an earlier search",
+                    path.display()
+                ));
+            }
+        }
     }
 
     /// A loop's name may hold anything, so only its letters and digits are used.

@@ -5,7 +5,7 @@ use std::num::NonZeroU32;
 use cmdsim_sim::symbolic::Signature;
 use foldhash::HashMap;
 
-use crate::program::{Instance, StepId};
+use crate::program::{Instance, Program, StepId};
 use crate::trace::Event;
 
 /// The tables start as zeros and only steps in loops are counted, so a flat program touches little memory.
@@ -16,11 +16,20 @@ pub(super) struct History {
     runs: Vec<u32>,
     /// Every event of the steps whose earlier passes something names.
     passes: HashMap<StepId, Vec<Event>>,
+    /// Whether there is any such step.
+    pub keeps_passes: bool,
 }
 
 impl History {
-    pub fn new(steps: usize) -> Self {
-        Self { latest: vec![None; steps], runs: vec![0; steps], passes: HashMap::default() }
+    pub fn new(program: &Program) -> Self {
+        let (steps, keeps_passes) =
+            (program.steps.len(), program.sites.iter().any(|site| site.keeps_passes));
+        Self {
+            latest: vec![None; steps],
+            runs: vec![0; steps],
+            passes: HashMap::default(),
+            keeps_passes,
+        }
     }
 
     /// Notes the event that a step has made. The calls of a `Context` are no steps, and need none.

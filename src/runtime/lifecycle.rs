@@ -204,12 +204,14 @@ impl Runtime<'_> {
     /// `Submitted` to `Released`.
     #[inline(always)]
     fn release(&mut self, id: CommandId) {
-        self.commands[id].life = Life::Released;
+        let command = &mut self.commands[id];
+        command.life = Life::Released;
+        let descriptor = command.descriptor;
         self.clock.recorder.released(id);
         if self.plan.spec.channels.is_some() && self.takes_a_channel(id) {
             return self.leave_channel(id, true);
         }
-        self.send_to_engine(id);
+        self.send_to_engine(id, descriptor);
     }
 
     /// Lets a command out of its channel, to run or not, and with it those that it held up.
@@ -231,15 +233,15 @@ impl Runtime<'_> {
                     .recorder
                     .stalled(command, Stall { until: self.now().recorded(), behind: id });
             }
-            self.send_to_engine(command);
+            self.send_to_engine(command, self.commands[command].descriptor);
         }
         self.leaving = leaving;
     }
 
     /// A marker uses no engine, and ends at once.
     #[inline(always)]
-    fn send_to_engine(&mut self, id: CommandId) {
-        let descriptor = self.plan.descriptor(self.commands[id].descriptor);
+    fn send_to_engine(&mut self, id: CommandId, descriptor: DescriptorId) {
+        let descriptor = self.plan.descriptor(descriptor);
         let (attributes, queue) =
             (self.plan.attributes(descriptor), &self.queues[descriptor.queue.index()].plan);
         let mut feedback = Feedback::new(&mut self.clock, &mut self.commands, &self.hints);
@@ -311,22 +313,24 @@ impl Runtime<'_> {
     /// `Running` to `Ended`.
     #[inline(always)]
     fn on_engine_end(&mut self, id: CommandId) {
+        let has_extras = self.plan.spec.serial_channels | self.plan.has_faults;
         assert!(
             matches!(self.commands[id].life, Life::Running(_)),
             "a command ended without running"
         );
+        if has_extras { self.end_with_extras(id) } else { self.mark_ended(id, Ending::Finished) }
+    }
+
+    /// It may hold the head of its channel, or have a fault.
+    #[inline(never)]
+    fn end_with_extras(&mut self, id: CommandId) {
         if self.plan.spec.serial_channels
             && self.descriptor(id).kind.is_kernel()
             && self.takes_a_channel(id)
         {
             self.leave_channel(id, false);
         }
-        match self
-            .plan
-            .has_faults
-            .then(|| self.plan.attributes(self.descriptor(id)).fault)
-            .flatten()
-        {
+        match self.plan.attributes(self.descriptor(id)).fault {
             None => self.mark_ended(id, Ending::Finished),
             Some(fault) => self.fail(id, fault),
         }

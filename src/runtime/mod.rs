@@ -200,7 +200,7 @@ impl<'o> Runtime<'o> {
             users: Vec::new(),
             dependencies: Vec::new(),
             host: host::Threads::new(&program.threads),
-            history: history::History::new(program.steps.len()),
+            history: history::History::new(program),
             is_annotated,
             enqueues_in_one_step: !is_annotated && !plan.spec.driver.refuses_failed_waits,
             has_listeners: false,

@@ -11,7 +11,7 @@ use crate::trace::tables::Binding;
 use crate::trace::{Level, Outcome, Trace, UserId};
 
 /// Findings of one kind beyond this many would only repeat the point.
-const MOST_OF_A_KIND: usize = 20;
+pub(super) const MOST_OF_A_KIND: usize = 20;
 
 /// Something that [`Scenario::check`] found.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -210,8 +210,12 @@ pub(super) fn missed_deadline(
 fn unexplored(trace: &Trace) -> Option<Fault> {
     let is_drawn_once = trace.program.drawn.as_ref().is_some_and(|all| !all.is_empty());
     let place = trace.program.first_draw.or(is_drawn_once.then_some(Place::NOWHERE))?;
-    let fault = place
-        .fault(format!("there are draws, and only the values of seed {} were checked", trace.seed));
+    let own = if trace.choices.is_some() {
+        "the witness".to_owned()
+    } else {
+        format!("seed {}", trace.seed)
+    };
+    let fault = place.fault(format!("there are draws, and only the values of {own} were checked"));
     Some(fault.help("--explore searches the others"))
 }
 

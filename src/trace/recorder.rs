@@ -74,6 +74,8 @@ impl Recorder {
     }
 
     pub fn reserve(&mut self, commands: usize) -> Result<(), TryReserveError> {
+        // Most commands end at an instant of their own, and a short table is copied each time that it grows.
+        self.records.instants.try_reserve(commands.min(1 << 20))?;
         self.records.rows.try_reserve_exact(commands)
     }
 

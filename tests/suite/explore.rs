@@ -191,3 +191,28 @@ fn a_witness_file_replays_with_the_flags_that_it_was_found_under() {
     let folder = folder.with("in/a.ron", text.replace("\"A\"", "\"C\""));
     assert_has(&folder.refused(&format!("run {witness}")), &["does not fit", "explore it again"]);
 }
+
+#[test]
+fn bounds_with_a_fraction_of_a_nanosecond_are_reached() {
+    // The second pass waits for the first, and is released at the lower bound of the period.
+    let steps =
+        r#"Repeat(times: 2, every: "uniform(1ms, {10ms / 3})", steps: [Kernel(time: "2ms")])"#;
+    assert_eq!(worst(&explored("", steps, &[]))[0], us(3_000));
+}
+
+#[test]
+fn the_report_says_what_it_leaves_out_and_lists_each_race_of_its_witness() {
+    let late = scenario(
+        "",
+        r#"Repeat(times: 1, deadline: "12ms", steps: [Kernel(time: "uniform(1ms, 20ms)"), Finish()])"#,
+        &[],
+    );
+    let report = late.with_time_limit(us(10_000)).explore().unwrap().to_string();
+    assert_has(
+        &report,
+        &["worst to end by 10 ms", "Nothing after 10 ms was searched", "--set flush=OnDemand"],
+    );
+    let steps = r#"Write(queue: "a", time: "1us", writes: "x"), Write(queue: "a", time: "1us", writes: "y"),
+        Kernel(queue: "b", time: "1us", reads: "x"), Kernel(queue: "b", time: "1us", reads: "y")"#;
+    assert_eq!(explored(TWO_QUEUES, steps, &[]).hazards().len(), 2);
+}

@@ -6,7 +6,7 @@ use std::hash::Hash;
 use super::linear::{Constraint, Linear, Variable};
 use super::signature::Signature;
 use super::solver::{Solution, TooHard};
-use super::unknowns::{Form, PS_PER_NS, TimeSymbol, Unknowns};
+use super::unknowns::{Form, Grain, TimeSymbol, Unknowns};
 use super::zone::Zone;
 use crate::{DrawKey, Duration, Span, Tie};
 
@@ -28,6 +28,8 @@ pub enum Doubt {
     Unbounded,
     /// A time went into arithmetic that is not linear, and had too many values to try them all.
     NotLinear,
+    /// A draw has values between those that the [`Grain`] allows.
+    TooCoarse,
     /// The solver gave up.
     TooHard,
 }
@@ -48,6 +50,7 @@ pub struct Branch {
 /// How the values of a run's variables come from those of the stretch before.
 #[derive(Clone, Debug)]
 pub struct Derivation {
+    grain: Grain,
     zone: Zone,
     definitions: Vec<(Linear, i128)>,
     draws: Vec<(DrawKey, Form)>,
@@ -66,16 +69,23 @@ impl Branch {
     /// The most that a span can be in it.
     pub fn maximum(&self, span: Span) -> Result<Duration, TooHard> {
         let form = self.unknowns.form(span);
-        let ns =
+        let grains =
             if form.sum.terms().is_empty() { 0 } else { self.unknowns.zone.maximum(&form.sum)? };
-        Ok(Duration::from_ps((ns * PS_PER_NS + form.ps).try_into().unwrap_or(u64::MAX)))
+        Ok(Duration::from_ps(
+            (grains * self.unknowns.grain.ps() + form.ps).try_into().unwrap_or(u64::MAX),
+        ))
     }
 
     /// The derivation for those of its runs in which a span is at least this long.
     pub fn where_at_least(&self, span: Span, least: Duration) -> Derivation {
         let mut zone = self.unknowns.zone.clone();
-        zone.add([self.unknowns.form(span).at_least(least.as_ps().into())]);
-        Derivation { zone, definitions: Vec::new(), draws: self.draws.clone() }
+        zone.add([self.unknowns.form(span).at_least(least.as_ps().into(), self.unknowns.grain)]);
+        Derivation {
+            grain: self.unknowns.grain,
+            zone,
+            definitions: Vec::new(),
+            draws: self.draws.clone(),
+        }
     }
 
     /// Forgets all but the times in the signature, and gives those new variables in its order. Returns first what
@@ -95,7 +105,7 @@ impl Branch {
         for (symbol, mut form) in listed.chain(all) {
             if !form.sum.terms().is_empty() {
                 let factor = form.sum.reduce();
-                let step = i128::from(factor) * PS_PER_NS;
+                let step = i128::from(factor) * old.grain.ps();
                 let known =
                     definitions.iter().position(|own| own.0 == form.sum).unwrap_or_else(|| {
                         definitions.push((form.sum.clone(), form.ps.div_euclid(step)));
@@ -113,10 +123,11 @@ impl Branch {
         forms.dedup_by_key(|own| own.0);
         let (zone, variables) = old.zone.projected(&definitions)?;
         variables.hash(&mut discrete);
-        let derivation = Derivation { zone: old.zone, definitions, draws: self.draws };
+        let derivation =
+            Derivation { grain: old.grain, zone: old.zone, definitions, draws: self.draws };
         Ok((
             (!is_partial).then_some(discrete.0),
-            Unknowns { zone, variables, forms, newest: old.newest },
+            Unknowns { grain: old.grain, zone, variables, forms, newest: old.newest },
             derivation,
         ))
     }
@@ -136,7 +147,7 @@ impl Derivation {
     /// What the stretch drew, at such a point.
     pub fn draws(&self, Valuation(point): &Valuation) -> impl Iterator<Item = (DrawKey, Duration)> {
         self.draws.iter().map(|(key, form)| {
-            (*key, Duration::from_ps((point.value(&form.sum) * PS_PER_NS + form.ps) as u64))
+            (*key, Duration::from_ps((point.value(&form.sum) * self.grain.ps() + form.ps) as u64))
         })
     }
 }

@@ -3,7 +3,7 @@
 use num_integer::Integer;
 use smallvec::SmallVec;
 
-/// An unknown whole number of nanoseconds.
+/// An unknown whole number.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct Variable(pub u32);
 

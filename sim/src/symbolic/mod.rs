@@ -21,4 +21,4 @@ pub use solver::TooHard;
 pub use tracer::follow;
 pub(crate) use tracer::{add, compare, draw, earliest, is_less, multiply, pick, pin, subtract};
 pub(crate) use unknowns::TimeSymbol;
-pub use unknowns::{Unknowns, merge};
+pub use unknowns::{Grain, Unknowns, merge};

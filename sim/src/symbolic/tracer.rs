@@ -8,7 +8,7 @@ use std::cmp::Ordering;
 
 use super::branch::{Branch, Decision, Doubt, Route};
 use super::linear::{Constraint, Linear, Variable};
-use super::unknowns::{Form, PS_PER_NS, TimeSymbol, Unknowns};
+use super::unknowns::{Form, Grain, TimeSymbol, Unknowns};
 use crate::{DrawKey, Duration, Span, Support, Tie};
 
 /// A time with more values than this is pinned only to the least and the most.
@@ -48,6 +48,10 @@ fn on_forms<T>(
 }
 
 impl Tracer {
+    fn grain(&self) -> Grain {
+        self.branch.unknowns.grain
+    }
+
     fn form(&self, span: Span) -> Form {
         self.branch.unknowns.form(span)
     }
@@ -113,7 +117,8 @@ impl Tracer {
 #[cold]
 #[inline(never)]
 pub(crate) fn is_less(a: Span, b: Span) -> bool {
-    on_forms(a, b, |tracer, a, b| tracer.holds(a.plus(&b, -1).at_most(-1))).unwrap_or(a.0 < b.0)
+    on_forms(a, b, |tracer, a, b| tracer.holds(a.plus(&b, -1).at_most(-1, tracer.grain())))
+        .unwrap_or(a.0 < b.0)
 }
 
 #[cold]
@@ -155,9 +160,9 @@ pub(crate) fn multiply(span: Span, count: u64) -> Span {
 pub(crate) fn pin(span: Span) -> Span {
     let pinned = |tracer: &mut Tracer| {
         let form = tracer.form(span);
-        let ns = if form.sum.terms().is_empty() { Some(0) } else { tracer.pin(&form) };
-        tracer.branch.doubts.extend(ns.is_none().then_some(Doubt::TooHard));
-        let ps = (ns.unwrap_or(0) * PS_PER_NS + form.ps).max(0);
+        let grains = if form.sum.terms().is_empty() { Some(0) } else { tracer.pin(&form) };
+        tracer.branch.doubts.extend(grains.is_none().then_some(Doubt::TooHard));
+        let ps = (grains.unwrap_or(0) * tracer.grain().ps() + form.ps).max(0);
         let forms = &mut tracer.branch.unknowns.forms;
         forms
             .iter_mut()
@@ -175,10 +180,11 @@ pub(crate) fn earliest(spans: &[Span]) -> Span {
         let mut forms: Vec<Form> = spans.iter().map(|&span| tracer.form(span)).collect();
         forms.sort_by(|a, b| (&a.sum, a.ps).cmp(&(&b.sum, b.ps)));
         forms.dedup_by(|later, first| later.sum == first.sum);
+        let grain = tracer.grain();
         let leads = |(own, form): (usize, &Form)| -> Vec<_> {
             let others = forms.iter().enumerate().filter(|&(other, _)| other != own);
             others
-                .map(|(other, rival)| form.plus(rival, -1).at_most(-i128::from(other < own)))
+                .map(|(other, rival)| form.plus(rival, -1).at_most(-i128::from(other < own), grain))
                 .collect()
         };
         let first = tracer.decide(&forms.iter().enumerate().map(leads).collect::<Vec<_>>());
@@ -196,25 +202,32 @@ pub(crate) fn pick(among: u32) -> u32 {
     traced(pick).expect("an exploration is under way")
 }
 
-/// A range has every value that is a whole number of nanoseconds below its upper bound.
-pub(crate) fn draw(key: DrawKey, support: &Support) -> Span {
+/// `factor` is what has been applied to the support.
+pub(crate) fn draw(key: DrawKey, support: &Support, factor: f64) -> Span {
     let draw = |tracer: &mut Tracer| {
         let [least, most] = support.ends();
         let form = match support {
             Support::OneOf(values) => {
                 Form::constant(values[values.len() - 1 - tracer.choose(values.len())].as_ps())
             }
-            _ if most - least < Duration::from_ns(1) => Form::constant(most.as_ps()),
+            _ if most == least => Form::constant(most.as_ps()),
             _ => {
-                let unknowns = &mut tracer.branch.unknowns;
+                let is_whole = factor.fract() == 0.0
+                    && [least, most].iter().all(|&end| end == Duration::from_ns(end.as_ns()));
+                let (grain, unknowns) = (tracer.grain(), &mut tracer.branch.unknowns);
+                tracer
+                    .branch
+                    .doubts
+                    .extend((grain == Grain::Nanosecond && !is_whole).then_some(Doubt::TooCoarse));
                 let form = Form {
                     sum: Linear::of(Variable(unknowns.variables)),
-                    ps: i128::from(most.as_ps()) % PS_PER_NS,
+                    ps: i128::from(most.as_ps()) % grain.ps(),
                 };
                 unknowns.variables += 1;
-                unknowns
-                    .zone
-                    .add([form.at_least(least.as_ps().into()), form.at_most(most.as_ps().into())]);
+                unknowns.zone.add([
+                    form.at_least(least.as_ps().into(), grain),
+                    form.at_most(most.as_ps().into(), grain),
+                ]);
                 form
             }
         };

@@ -4,7 +4,21 @@ use super::linear::{Constraint, Linear};
 use super::zone::{Union, Zone};
 use crate::Span;
 
-pub(super) const PS_PER_NS: i128 = 1_000;
+/// What one of a variable is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Grain {
+    /// Draws are whole nanoseconds, unless their bounds or their factors are not.
+    #[default]
+    Nanosecond = 1_000,
+    /// Any time is.
+    Picosecond = 1,
+}
+
+impl Grain {
+    pub(super) fn ps(self) -> i128 {
+        self as i128
+    }
+}
 
 /// A run numbers its symbols from 1, in the order in which it makes them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -20,7 +34,7 @@ impl TimeSymbol {
     }
 }
 
-/// A sum of variables, which are nanoseconds, and a constant.
+/// A sum of variables, each in units of the [`Grain`], and a constant.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Form {
     pub sum: Linear,
@@ -39,18 +53,19 @@ impl Form {
         }
     }
 
-    pub fn at_most(&self, ps: i128) -> Constraint {
-        Constraint::at_most(self.sum.clone(), (ps - self.ps).div_euclid(PS_PER_NS))
+    pub fn at_most(&self, ps: i128, grain: Grain) -> Constraint {
+        Constraint::at_most(self.sum.clone(), (ps - self.ps).div_euclid(grain.ps()))
     }
 
-    pub fn at_least(&self, ps: i128) -> Constraint {
-        self.at_most(ps - 1).negated()
+    pub fn at_least(&self, ps: i128, grain: Grain) -> Constraint {
+        self.at_most(ps - 1, grain).negated()
     }
 }
 
 /// The part of a run's state that is known only within bounds.
 #[derive(Clone, Debug, Default)]
 pub struct Unknowns {
+    pub(super) grain: Grain,
     pub(super) zone: Zone,
     /// How many variables there are.
     pub(super) variables: u32,
@@ -60,6 +75,11 @@ pub struct Unknowns {
 }
 
 impl Unknowns {
+    /// Those of a run that has drawn nothing yet.
+    pub fn new(grain: Grain) -> Self {
+        Self { grain, ..Self::default() }
+    }
+
     pub(super) fn form(&self, Span(bits): Span) -> Form {
         let Some(symbol) = TimeSymbol::of(bits) else { return Form::constant(bits) };
         let place = self.forms.binary_search_by_key(&symbol, |own| own.0);

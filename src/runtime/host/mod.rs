@@ -212,7 +212,7 @@ impl Runtime<'_> {
         self.history.add(step, event);
         if thread.is_in_loop {
             self.history.count(step);
-            if self.plan.program[step].keeps_passes {
+            if self.history.keeps_passes && self.plan.program[step].keeps_passes {
                 self.history.keep_pass(step, event);
             }
         }

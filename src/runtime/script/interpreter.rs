@@ -80,12 +80,12 @@ impl<'p> Interpreter<'p> {
         let Step::Command(command) = &program.steps[step.index()] else {
             return self.other_step(runtime, id, step);
         };
-        runtime.resolve(program, id, cursor, &command.after)?;
+        let has_its_events = runtime.resolve(program, id, cursor, &command.after)?;
         let mut descriptor = command.descriptor;
         if let Some(varying) = &command.varying {
             descriptor = self.descriptor_for_pass(runtime, id, descriptor, varying)?;
         }
-        if self.has_enqueue_extras || !runtime.host[id].missing.is_empty() {
+        if self.has_enqueue_extras || !has_its_events {
             return self.enqueue_with_extras(runtime, id, step, descriptor);
         }
         runtime.begin_enqueue(id, descriptor);

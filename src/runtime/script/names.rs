@@ -9,7 +9,7 @@ use crate::runtime::Runtime;
 use crate::runtime::host::Action;
 
 impl Runtime<'_> {
-    /// Fills in the thread's `events`, and its `missing` from the first that does not exist yet.
+    /// Fills in the thread's `events`, and its `missing` from the first that does not exist yet. Says whether all do.
     #[inline(always)]
     pub(super) fn resolve(
         &mut self,
@@ -17,20 +17,20 @@ impl Runtime<'_> {
         id: ThreadId,
         cursor: &Cursor<'_>,
         references: &Range<u32>,
-    ) -> Result<(), Fault> {
+    ) -> Result<bool, Fault> {
+        let mut is_complete = true;
         for reference in program.references(references) {
-            let thread = &mut self.host[id];
             if let (Reference::Once(step) | Reference::Latest(step), []) =
                 (reference, &cursor.captured[..])
-                && let Some(event) =
-                    self.history.latest(*step).filter(|_| thread.missing.is_empty())
+                && let Some(event) = self.history.latest(*step).filter(|_| is_complete)
             {
-                thread.events.push(event);
+                self.host[id].events.push(event);
             } else if let Some(instance) = self.instance(program, cursor, reference)? {
                 self.add_name(program, id, instance)?;
+                is_complete = self.host[id].missing.is_empty();
             }
         }
-        Ok(())
+        Ok(is_complete)
     }
 
     /// `None` before a loop's first pass, and for a negative one.

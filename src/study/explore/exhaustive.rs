@@ -7,7 +7,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use cmdsim_sim::symbolic::{self, Branch, Derivation, Doubt, Route, TooHard, Unknowns, Valuation};
+use cmdsim_sim::symbolic::{
+    self, Branch, Derivation, Doubt, Grain, Route, TooHard, Unknowns, Valuation,
+};
 use cmdsim_sim::{Duration, Script, Span, Tie};
 use indexmap::IndexMap;
 use rayon::prelude::*;
@@ -18,10 +20,10 @@ use super::witness::Witness;
 use crate::input::Error;
 use crate::runtime::{DonePass, OpenRun, Reached};
 
-/// So many states are expanded between two looks at the budget.
-const BATCH: usize = 256;
+/// About so many successors are made between two looks at the limits.
+const BATCH: usize = 1_024;
 /// These two bound the memory: the states that wait, and the ways through one stretch.
-const MOST_WAITING: usize = 60_000;
+const MOST_WAITING: usize = 20_000;
 const MOST_BRANCHES: usize = 4_096;
 
 /// A state that has been expanded, by its position.
@@ -42,7 +44,7 @@ struct OpenState<'j> {
 }
 
 struct Successor<'j> {
-    key: Option<Vec<u8>>,
+    key: Option<Arc<[u8]>>,
     unknowns: Unknowns,
     state: OpenState<'j>,
 }
@@ -75,12 +77,30 @@ fn is_worse(known: &BTreeMap<Aim, Sighting>, aim: Aim, value: Duration, departur
 }
 
 impl<'j> StateSearch<'j> {
+    /// Searches everything, and says whether it came to the end of every run within this part of the budget.
+    pub fn of_everything(
+        judge: &'j Judge,
+        meter: &mut Meter<'_>,
+        part: f64,
+    ) -> Result<(Self, bool), Error> {
+        let (mut search, is_too_coarse) =
+            (Self::new(judge, None, Grain::Nanosecond)?, |own: &Self| {
+                own.doubts.contains(&Doubt::TooCoarse)
+            });
+        let mut is_done = search.run(meter, part, is_too_coarse)?;
+        if is_too_coarse(&search) {
+            search = Self::new(judge, None, Grain::Picosecond)?;
+            is_done = search.run(meter, part, |_| false)?;
+        }
+        Ok((search, is_done))
+    }
+
     /// With `draws`, it searches only the orders of ties.
-    pub fn new(judge: &'j Judge, draws: Option<Arc<Script>>) -> Result<Self, Error> {
+    fn new(judge: &'j Judge, draws: Option<Arc<Script>>, grain: Grain) -> Result<Self, Error> {
         let run = Box::new(OpenRun::new(&judge.scenario.program, &judge.scenario.settings, draws)?);
         let start = Successor {
             key: None,
-            unknowns: Unknowns::default(),
+            unknowns: Unknowns::new(grain),
             state: OpenState { run, approaches: Vec::new() },
         };
         let (expanded, sightings, doubts) = Default::default();
@@ -104,43 +124,53 @@ impl<'j> StateSearch<'j> {
     }
 
     /// Says whether it came to the end of every run, before this part of the budget was spent and before `is_enough`.
-    pub fn run(
+    fn run(
         &mut self,
         meter: &mut Meter<'_>,
         part: f64,
         is_enough: impl Fn(&Self) -> bool,
     ) -> Result<bool, Error> {
+        let mut batch_size = 2;
         while let Some((_, layer)) = self.waiting.pop_first() {
             let mut states = merged(layer);
             while !states.is_empty() {
                 let first = self.expanded.len();
-                let batch: Vec<_> = states.drain(..states.len().min(BATCH)).collect();
+                let batch: Vec<_> = states.drain(..states.len().min(batch_size)).collect();
                 let expand =
-                    |(position, (unknowns, state)): (usize, &(Unknowns, OpenState<'j>))| {
+                    |(position, Successor { unknowns, state, .. }): (usize, &Successor<'j>)| {
                         self.expand(StateId(first + position), unknowns, state, &|steps| {
                             meter.spent(steps) >= part
                         })
                     };
                 let expansions: Vec<_> = batch.par_iter().enumerate().map(expand).collect();
                 meter.states += batch.len() as u64;
-                self.reached = batch[0].1.run.commands_ended();
-                self.expanded.extend(batch.into_iter().map(|(_, state)| state.approaches));
-                let mut is_cut_short = false;
+                self.reached = batch[0].state.run.commands_ended();
+                self.expanded.extend(batch.into_iter().map(|own| own.state.approaches));
+                let (mut is_cut_short, mut widest) = (false, 1);
                 for expansion in expansions {
                     let expansion = expansion?;
                     meter.spend(expansion.steps);
                     is_cut_short |= expansion.is_cut_short;
+                    widest = widest.max(expansion.successors.len());
                     self.take_in(expansion);
                 }
-                if is_cut_short
-                    || is_enough(self)
-                    || self.waiting.values().map(Vec::len).sum::<usize>() > MOST_WAITING
-                {
+                batch_size = (BATCH / widest).clamp(2, 4 * batch_size);
+                if is_cut_short || is_enough(self) || !self.make_room() {
                     return Ok(false);
                 }
             }
         }
         Ok(true)
+    }
+
+    /// Merges the states that wait if they are many, and says whether they are then few enough.
+    fn make_room(&mut self) -> bool {
+        let count = |waiting: &BTreeMap<u64, Vec<_>>| waiting.values().map(Vec::len).sum::<usize>();
+        if count(&self.waiting) <= MOST_WAITING {
+            return true;
+        }
+        self.waiting.values_mut().for_each(|layer| *layer = merged(std::mem::take(layer)));
+        count(&self.waiting) <= MOST_WAITING * 3 / 4
     }
 
     fn take_in(&mut self, Expansion { successors, sightings, doubts, .. }: Expansion<'j>) {
@@ -197,7 +227,7 @@ impl<'j> StateSearch<'j> {
                 outcome =
                     outcome.and(branch.settle(signature).map(|(key, unknowns, derivation)| {
                         expansion.successors.push(Successor {
-                            key,
+                            key: key.map(Into::into),
                             unknowns,
                             state: OpenState { run, approaches: vec![approach(derivation)] },
                         });
@@ -295,6 +325,7 @@ impl<'j> StateSearch<'j> {
                 draws: draws.clone(),
                 ties: BTreeMap::new(),
             })),
+            Grain::default(),
         )?;
         orders.run(&mut meter.aside(), 0.25, |search| {
             search.sightings.get(&aim).is_some_and(|own| own.0 >= value)
@@ -309,22 +340,27 @@ impl OpenState<'_> {
     }
 }
 
-fn merged(mut layer: Vec<Successor<'_>>) -> Vec<(Unknowns, OpenState<'_>)> {
-    let (mut alike, mut unique) =
+fn merged<'j>(mut layer: Vec<Successor<'j>>) -> Vec<Successor<'j>> {
+    let (mut alike, mut all) =
         (IndexMap::<_, Vec<_>, foldhash::fast::RandomState>::default(), Vec::new());
     layer.sort_by_key(|own| own.state.departures());
-    for Successor { key, unknowns, state } in layer {
-        match key {
-            Some(key) => alike.entry(key).or_default().push((unknowns, state)),
-            None => unique.push((unknowns, state)),
+    for own in layer {
+        match own.key {
+            Some(key) => alike.entry(key).or_default().push((own.unknowns, own.state)),
+            None => all.push(own),
         }
     }
-    let absorb = |first: &mut OpenState<'_>, second: OpenState<'_>| {
+    let absorb = |first: &mut OpenState<'j>, second: OpenState<'j>| {
         first.approaches.extend(second.approaches);
         first.approaches.sort_by_key(|approach| approach.departures);
     };
-    let groups: Vec<_> = alike.into_values().collect();
-    unique
-        .par_extend(groups.into_par_iter().flat_map_iter(|states| symbolic::merge(states, absorb)));
-    unique
+    let merge = |(key, states): (Arc<[u8]>, _)| {
+        symbolic::merge(states, absorb).into_iter().map(move |(unknowns, state)| Successor {
+            key: Some(key.clone()),
+            unknowns,
+            state,
+        })
+    };
+    all.par_extend(Vec::from_iter(alike).into_par_iter().flat_map_iter(merge));
+    all
 }

@@ -129,14 +129,17 @@ fn search_everything(
     worst: &mut Worst,
     caveats: &mut BTreeSet<Caveat>,
 ) -> Result<(), Error> {
-    let mut search = StateSearch::new(judge, None)?;
-    if !search.run(meter, Meter::FOR_PROOF, |_| false)? {
-        caveats.insert(Caveat::Budget(search.reached()));
+    let (search, is_done) = StateSearch::of_everything(judge, meter, Meter::FOR_PROOF)?;
+    if !is_done {
+        caveats.insert(Caveat::Unfinished {
+            commands: search.reached(),
+            is_out_of_budget: meter.spent(0) >= Meter::FOR_PROOF,
+        });
     }
     caveats.extend(search.doubts.iter().map(|doubt| match doubt {
         Doubt::Unbounded => Caveat::Unbounded,
         Doubt::NotLinear => Caveat::NotLinear,
-        Doubt::TooHard => Caveat::TooHard,
+        Doubt::TooCoarse | Doubt::TooHard => Caveat::TooHard,
     }));
     for (aim, value) in search.sightings() {
         if !worst.reaches(aim, value) {

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 
+use cmdsim_models::spec::Flush;
 use cmdsim_sim::{Duration, Time};
 use rayon::prelude::*;
 use serde_json::{Value, json};
@@ -16,13 +17,17 @@ use super::witness::Witness;
 use crate::analysis::report::{self, Ns, paragraph, table};
 use crate::analysis::response::{Pass, TimedLoop};
 use crate::input::{count, shorten};
-use crate::study::check::{Finding, FindingKind, faults_of_order, missed_deadline};
+use crate::study::check::{Finding, FindingKind, MOST_OF_A_KIND, faults_of_order, missed_deadline};
+use crate::trace::tables::Activity;
 
 /// Why a search is not exhaustive.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Caveat {
-    /// With how many commands it had followed.
-    Budget(usize),
+    /// With how many commands had ended in the runs that it had followed.
+    Unfinished {
+        commands: usize,
+        is_out_of_budget: bool,
+    },
     TooLarge,
     UsersPolicy,
     RandomPolicy,
@@ -74,6 +79,9 @@ pub struct Exploration {
     worst_cases: Vec<WorstCase>,
     caveats: Vec<String>,
     until: Option<Time>,
+    warm_up: Duration,
+    /// Whether a wait could hang on a driver that flushes later than the scenario's.
+    may_lack_a_flush: bool,
     has_draws: bool,
     states: u64,
     runs: u64,
@@ -104,10 +112,14 @@ fn story(
     let reversal =
         |other: &WitnessRun, milestones| story::reversal(&trial.trace, &other.trace, milestones);
     let order = match aim {
-        Aim::Deadlock | Aim::Race | Aim::NeverSignalled => reversal(usual, CALLS_AND_ENDS),
+        Aim::Deadlock | Aim::Race | Aim::NeverSignalled => reversal(usual, CALLS_AND_ENDS)
+            .map(|own| own + ", though in the scenario's own run it comes first"),
         _ => pass
             .and_then(|(timed, pass)| story::blocking(&trial.trace, &timed.name, pass))
-            .or_else(|| reversal(longest, STARTS)),
+            .or_else(|| {
+                reversal(longest, STARTS)
+                    .map(|own| own + ", though at the upper bounds it comes first")
+            }),
     };
     format!(
         "{}That happens when {departures}.",
@@ -126,16 +138,19 @@ fn annotated(trial: &WitnessRun, title: String) -> Witness {
     Witness { title, subjects, ..trial.witness.clone() }
 }
 
-fn finding(aim: Aim, trial: &WitnessRun, pass: Option<&(TimedLoop, Pass)>) -> Option<Finding> {
-    let (kind, trace) = (aim.fault()?, &trial.trace);
+fn findings(aim: Aim, trial: &WitnessRun, pass: Option<&(TimedLoop, Pass)>) -> Vec<Finding> {
+    let (Some(kind), trace) = (aim.fault(), &trial.trace) else { return Vec::new() };
     match pass {
         Some((timed, pass)) => {
-            Some(Finding { kind, diagnostic: missed_deadline(trace, timed, pass, "can miss") })
+            vec![Finding { kind, diagnostic: missed_deadline(trace, timed, pass, "can miss") }]
         }
-        None if aim == Aim::Deadlock => {
-            Some(Finding { kind, diagnostic: trace.deadlock()?.clone() })
-        }
-        None => faults_of_order(trace, 1).into_iter().find(|own| own.kind == kind),
+        None if aim == Aim::Deadlock => Vec::from_iter(
+            trace.deadlock().map(|report| Finding { kind, diagnostic: report.clone() }),
+        ),
+        None => faults_of_order(trace, MOST_OF_A_KIND)
+            .into_iter()
+            .filter(|own| own.kind == kind)
+            .collect(),
     }
 }
 
@@ -158,14 +173,25 @@ impl Exploration {
             let story = story(aim, &trial, pass.as_ref(), known);
             let window =
                 pass.as_ref().map(|(_, pass)| [pass.release, pass.done.unwrap_or(trial.trace.end)]);
-            if let Some(finding) = finding(aim, &trial, pass.as_ref()) {
+            for finding in findings(aim, &trial, pass.as_ref()) {
                 let witness =
                     annotated(&trial, format!("{}\n{story}", finding.diagnostic.message()));
-                hazards.push(Hazard { finding, story, witness, window });
+                hazards.push(Hazard { finding, story: story.clone(), witness, window });
+            }
+            if aim.fault().is_some() {
                 continue;
             }
-            let deadline =
-                pass.as_ref().and_then(|(_, pass)| Some(pass.deadline?.since(pass.release)));
+            let has_drawn_deadline = |timed: &TimedLoop| {
+                trial
+                    .log()
+                    .draws
+                    .iter()
+                    .any(|own| (own.maker, own.field) == (timed.step.0, "deadline"))
+            };
+            let deadline = pass
+                .as_ref()
+                .filter(|(timed, _)| !has_drawn_deadline(timed))
+                .and_then(|(_, pass)| Some(pass.deadline?.since(pass.release)));
             let (name, at_upper_bounds) =
                 (pass.map(|(timed, _)| timed.name), known[1].reached.get(&aim).copied());
             let witness = annotated(
@@ -188,6 +214,14 @@ impl Exploration {
             worst_cases,
             caveats: caveats.into_iter().map(|caveat| caveat.text(commands)).collect(),
             until: judge.scenario.settings.until,
+            warm_up: judge.scenario.settings.warm_up,
+            may_lack_a_flush: known[0].trace.flush_policy() == Flush::Eager
+                && known[0]
+                    .trace
+                    .threads
+                    .iter()
+                    .flat_map(|own| &own.spans)
+                    .any(|span| matches!(span.activity, Activity::Blocked(_) | Activity::TimedOut)),
             has_draws: !known[0].log().draws.is_empty(),
             states: meter.states,
             runs: meter.runs,
@@ -205,7 +239,7 @@ impl Exploration {
         &self.caveats
     }
 
-    /// One deadlock, race and unset user event at most, and the worst miss of each loop.
+    /// One deadlock at most, the races and the unset user events of one run each, and the worst miss of each loop.
     pub fn hazards(&self) -> &[Hazard] {
         &self.hazards
     }
@@ -280,12 +314,12 @@ impl Exploration {
             );
         }
         let claim = if self.hazards.is_empty() {
-            "no run has a deadlock, a race or a late pass"
+            "no run has a deadlock, a race or a late pass, and these figures are the worst"
         } else {
-            "no other kind of fault can occur, no other loop is late"
+            "these figures are the worst, no other loop is late, and any further fault is of a kind that is shown"
         };
         format!(
-            "The search was exhaustive: {} cover every duration and every order of ties{until}. In the model, {claim}, and these figures are the worst.",
+            "The search was exhaustive: {} cover every duration and every order of ties{until}. On this device's model, {claim}.",
             count(self.states, "state")
         )
     }
@@ -306,13 +340,9 @@ impl fmt::Display for Exploration {
                 .collect()
         };
         let text = |time: Option<Duration>| time.map(in_full).unwrap_or_default();
-        let mut rows = vec![row([
-            "",
-            if self.is_exhaustive() { "worst" } else { "worst seen" },
-            "at upper bounds",
-            "deadline",
-        ]
-        .map(String::from))];
+        let by = self.until.map(|until| format!(" to end by {until}")).unwrap_or_default();
+        let worst = format!("worst{}{by}", if self.is_exhaustive() { "" } else { " seen" });
+        let mut rows = vec![row(["", &worst, "at upper bounds", "deadline"].map(String::from))];
         rows.extend(self.worst_cases.iter().map(|own| {
             row([
                 subject(own.name.as_deref()),
@@ -347,19 +377,31 @@ impl fmt::Display for Exploration {
                 ),
             )?;
         }
-        paragraph(f, "", &self.verdict())
+        let limits = [
+ self.until.map(|until| format!("Nothing after {until} was searched, so a pass or a run that has not ended by then is in no figure.")),
+ (!self.warm_up.is_zero()).then(|| format!("Passes that are released before {} do not count.", self.warm_up)),
+ self.may_lack_a_flush.then(|| "Other drivers flush later; --set flush=OnDemand searches one of those.".to_owned()),
+ ];
+        paragraph(
+            f,
+            "",
+            &limits.into_iter().flatten().fold(self.verdict(), |text, limit| text + " " + &limit),
+        )
     }
 }
 
 impl Caveat {
     fn text(self, commands: usize) -> String {
         match self {
-            Self::Budget(reached) => format!(
-                "There were too many states: it covered every run for about {} of {}. Raise --budget, or shorten the run with --until.",
-                count(reached.min(commands), ""),
-                count(commands, "command")
-            ),
-            Self::TooLarge => format!("Only a program of up to {} can be settled.", count(super::MOST_COMMANDS, "command")),
+            Self::Unfinished { commands: reached, is_out_of_budget } => {
+ let (cause, fix) = if is_out_of_budget { ("The budget ran out", "Raise --budget, or shorten the run with --until") } else { ("There were too many states at once", "Use fewer threads or draws") };
+ let extent = match reached.min(commands) {
+ 0 => format!("before the first of {} had ended in every run", count(commands, "command")),
+ ended => format!("when about {} of {} had ended in every run", count(ended, ""), count(commands, "command")),
+ };
+ format!("{cause} {extent}. {fix}.")
+ }
+ Self::TooLarge => format!("Only a program of up to {} can be settled.", count(super::MOST_COMMANDS, "command")),
             Self::UsersPolicy => "It cannot see into a policy of your own.".to_owned(),
             Self::RandomPolicy => "The ranks of the random policy were only sampled.".to_owned(),
             Self::LongestPaths => "The critical-path policy ranks by the seed's draws, which were only sampled.".to_owned(),

@@ -158,7 +158,7 @@ pub(super) fn reversal(trace: &Trace, usual: &Trace, milestones: &[Milestone]) -
     for event @ &(time, usually, command, verb) in &events {
         if usually < latest.1 {
             return Some(format!(
-                "{} {verb} {} after {} {}, not before",
+                "{} {verb} {} after {} {}",
                 name(trace, command),
                 time.since(latest.0),
                 name(trace, latest.2),

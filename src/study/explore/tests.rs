@@ -95,9 +95,9 @@ fn brute_force(judge: &Judge, most_runs: usize) -> Option<MostReached> {
 
 /// What the exhaustive search alone claims, if it settles the scenario.
 fn claims(judge: &Judge, steps: u64) -> Option<MostReached> {
-    let mut search = StateSearch::new(judge, None).unwrap();
-    let is_done =
-        search.run(&mut Meter::new(Budget::Steps(steps), &|_| {}), 1.0, |_| false).unwrap();
+    let (search, is_done) =
+        StateSearch::of_everything(judge, &mut Meter::new(Budget::Steps(steps), &|_| {}), 1.0)
+            .unwrap();
     (is_done && search.doubts.is_empty()).then(|| search.sightings().collect())
 }
 

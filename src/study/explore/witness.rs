@@ -155,13 +155,20 @@ impl Scenario {
     /// The same, to run as a witness says. It is an error if that does not fit it, as after most edits.
     pub fn with_witness(&self, witness: &Witness) -> Result<Self, Error> {
         let steered = self.following(witness);
-        match steered.run()?.choices.is_some_and(|log| log.follows(&witness.script)) {
-            true => Ok(steered),
-            false => Err(Error::input(format!(
-                "the witness does not fit {}, which lacks one of its draws or ties; if that has changed, explore it again",
-                self.program.source().name
-            ))),
+        let log = steered.run()?.choices.unwrap_or_default();
+        if log.follows(&witness.script) {
+            return Ok(steered);
         }
+        let refused = log.draws.iter().find_map(|drawn| {
+            witness.script.draws.get(&drawn.key).filter(|&&time| time != drawn.value)
+        });
+        let cause = refused.map_or("lacks one of its draws or ties".to_owned(), |time| {
+            format!("cannot draw {} there", time.exact())
+        });
+        Err(Error::input(format!(
+            "the witness does not fit {}, which {cause}; if that has changed, explore it again",
+            self.program.source().name
+        )))
     }
 
     pub(super) fn following(&self, witness: &Witness) -> Self {
