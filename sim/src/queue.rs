@@ -41,8 +41,12 @@ impl<K: Ord + Copy, V: Copy> PriorityQueue<K, V> {
         if (self.front.len() >= SORTED || !self.rest.is_empty()) && self.overflow(key, value) {
             return;
         }
-        self.front.push((key, value));
-        let mut front = &mut self.front[..];
+        let Some(&lowest) = self.front.last().filter(|lowest| lowest.0 < key) else {
+            return self.front.push((key, value));
+        };
+        let length = self.front.len();
+        self.front.push(lowest);
+        let mut front = &mut self.front[..length];
         while let [.., lower, hole] = front
             && lower.0 < key
         {

@@ -199,8 +199,10 @@ impl Runtime<'_> {
 
     #[inline(always)]
     fn obey_wait_list(&mut self, new: &mut Newcomer, thread: ThreadId) {
-        for position in 0..self.host[thread].events.len() {
-            self.depend(new, self.host[thread].events[position], Why::Listed);
+        let mut position = 0;
+        while let Some(&event) = self.host[thread].events.get(position) {
+            self.depend(new, event, Why::Listed);
+            position += 1;
         }
     }
 

@@ -79,14 +79,24 @@ impl Trace {
                 start = edge.from.command().map_or(start, |from| start.max(ends[from.index()]));
             }
             let queue = &mut queues[node.queue.index()];
-            if node.follows_its_queue[usize::from(has_list)] && row.state != State::Refused {
-                start = start.max(std::mem::take(queue) - node.overlap);
-            }
-            let end = start + node.time_of(row);
-            (*queue, longest) = (end.max(*queue), longest.max(end));
+            let end = match node.follows_its_queue[usize::from(has_list)] {
+                true if row.state == State::Finished && node.overlap.is_zero() => {
+                    *queue = start.max(*queue) + node.solo_time;
+                    *queue
+                }
+                follows => {
+                    if follows && row.state != State::Refused {
+                        // An overlap may take the queue's end back.
+                        longest = longest.max(*queue);
+                        start = start.max(std::mem::take(queue) - node.overlap);
+                    }
+                    *queue = (start + node.time_of(row)).max(*queue);
+                    start + node.time_of(row)
+                }
+            };
             ends.push(end);
         }
-        longest
+        queues.into_iter().fold(longest, Duration::max)
     }
 
     fn node(&self, descriptor: &Descriptor) -> GraphNode {
@@ -103,5 +113,23 @@ impl Trace {
     #[inline(always)]
     pub(crate) fn follows_its_queue(&self, descriptor: &Descriptor, has_list: bool) -> bool {
         self.is_in_order(descriptor.queue) || descriptor.kind.is_marker() && !has_list
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::testing::{Coverage, for_all};
+
+    #[test]
+    fn both_sweeps_find_the_same_longest_path() {
+        let agree = |scenario: &crate::Scenario| {
+            let trace = scenario.run()?;
+            assert_eq!(
+                trace.longest_path(),
+                trace.longest_paths().into_iter().max().unwrap_or_default()
+            );
+            Ok(())
+        };
+        for_all(0..3_000, Coverage::Everything, agree).unwrap();
     }
 }

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use cmdsim_models::{CommandId, EngineId, QueueId, Work};
+use cmdsim_models::{CommandId, EngineId, EngineKind, QueueId, Work};
 use cmdsim_sim::{Duration, Time};
 
 use super::bounds::Loads;
@@ -94,13 +94,14 @@ impl Usage {
         let host = trace.host_busy();
         let (plan, count) = (&trace.plan, trace.plan.topology.engines().len());
         let (mut engines, mut loads) = (vec![EngineBusy::default(); count], Loads::new(count));
-        let [mut kernels, mut together, mut transfers] = [Cover::default(); 3];
-        let (mut device, mut first_start) = (DeviceBusy::beside(&host), Time::MAX);
+        let ([mut together, mut transfers], mut device) =
+            ([Cover::default(); 2], DeviceBusy::beside(&host));
         let (mut longest, mut serialisations) =
             (LongestSoFar::default(), Serialisations::default());
         let mut descriptor_uses: Vec<_> =
             plan.descriptors().map(|descriptor| DescriptorUse::of(descriptor, plan)).collect();
-        for id in trace.records.by_start() {
+        let order = trace.records.by_start();
+        for &id in &order {
             let command = trace.records.run(id);
             let DescriptorUse { runs_on, engine, queue, finished } =
                 &mut descriptor_uses[command.descriptor.0 as usize];
@@ -111,21 +112,24 @@ impl Usage {
             *finished += u32::from(command.state == State::Finished);
             let own = &mut engines[engine.index()];
             own.commands += 1;
+            let reach = own.busy.reach;
             own.busy.add(start, end);
             match runs_on {
                 RunsOn::Units => {
-                    together.add(start, end.min(kernels.reach));
-                    kernels.add(start, end);
+                    together.add(start, end.min(reach));
                     serialisations.add(trace, id, *queue, start, command.finished);
                 }
                 RunsOn::CopyEngine => transfers.add(start, end),
                 RunsOn::Nothing | RunsOn::DriverThread => continue,
             }
-            first_start = first_start.min(start);
             device.add(start, end);
             longest.add(end.since(start), id);
         }
         device.close();
+        let first_start =
+            order.iter().find_map(|&id| trace.at(id).busy()).map_or(Time::MAX, |(start, _)| start);
+        let units = plan.topology.engines().find(|(_, own)| own.kind == EngineKind::Compute);
+        let kernels = units.map(|(id, _)| engines[id.index()].busy).unwrap_or_default();
         let mut held = vec![0.0; plan.queues.len()];
         for (descriptor, uses) in plan.descriptors().zip(descriptor_uses) {
             held[uses.queue.index()] += plan
