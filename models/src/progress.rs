@@ -22,7 +22,10 @@ impl Progress {
     /// Starts work at its full rate. Without a time, it hangs and never ends.
     #[inline(always)]
     pub fn start(work: Option<Duration>, alarm: Alarm, sink: &mut impl Sink) -> Self {
-        let ticket = work.map(|work| sink.schedule(sink.now() + work, alarm));
+        let ticket = work.map(
+            #[inline(always)]
+            |work| sink.schedule(sink.now() + work, alarm),
+        );
         let rate = if work.is_some() { Share::ALL } else { Share::NONE };
         Self { remainder: work.unwrap_or_default(), rate, alarm, ticket }
     }

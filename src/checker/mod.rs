@@ -12,6 +12,8 @@ pub(crate) mod generator;
 pub(crate) mod happens_before;
 mod host;
 mod latency;
+#[cfg(test)]
+mod longest_paths;
 mod ordering;
 pub(crate) mod prerequisites;
 mod progress;

@@ -245,26 +245,30 @@ impl Runtime<'_> {
         let (attributes, queue) =
             (self.plan.attributes(descriptor), &self.queues[descriptor.queue.index()].plan);
         let mut feedback = Feedback::new(&mut self.clock, &mut self.commands, &self.hints);
-        let work = descriptor.work(attributes);
-        let engine = match work {
-            Work::Kernel(_) | Work::Task(_) => queue.routes.engine(None),
-            Work::Transfer(transfer) => queue.routes.engine(Some(transfer.direction)),
-            Work::HostFunction(_) => queue.routes.driver_thread,
+        let hangs = matches!(attributes.fault, Some(Injected::Hang));
+        let hang = hangs.then(|| self.plan.spec.watchdog.map_or(Hang::Forever, Hang::For));
+        let (priority, routes) = (attributes.priority.unwrap_or(queue.priority), &queue.routes);
+        let job = |engine, work| Job { id, queue: descriptor.queue, engine, priority, work, hang };
+        // Each kind has a call of its own, so that its job is never built in memory.
+        match descriptor.work(attributes) {
+            Work::Kernel(kernel) => {
+                self.gpus.accept(&job(routes.engine(None), Work::Kernel(kernel)), &mut feedback)
+            }
+            Work::Transfer(transfer) => self.gpus.accept(
+                &job(routes.engine(Some(transfer.direction)), Work::Transfer(transfer)),
+                &mut feedback,
+            ),
+            Work::Task(kernels) => {
+                self.gpus.accept(&job(routes.engine(None), Work::Task(kernels)), &mut feedback)
+            }
+            Work::HostFunction(time) => self
+                .gpus
+                .accept(&job(routes.driver_thread, Work::HostFunction(time)), &mut feedback),
             Work::Marker => {
                 feedback.start(id, None);
-                return self.clock.transitions.push_back(Transition::End(id));
+                self.clock.transitions.push_back(Transition::End(id));
             }
-        };
-        let hangs = matches!(attributes.fault, Some(Injected::Hang));
-        let job = Job {
-            id,
-            queue: descriptor.queue,
-            engine,
-            priority: attributes.priority.unwrap_or(queue.priority),
-            work,
-            hang: hangs.then(|| self.plan.spec.watchdog.map_or(Hang::Forever, Hang::For)),
-        };
-        self.gpus.accept(&job, &mut feedback);
+        }
     }
 
     /// Handles an alarm of the device. A command that it ends joins the transitions of this instant. If

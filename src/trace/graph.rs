@@ -115,21 +115,3 @@ impl Trace {
         self.is_in_order(descriptor.queue) || descriptor.kind.is_marker() && !has_list
     }
 }
-
-#[cfg(test)]
-mod tests {
-    use crate::testing::{Coverage, for_all};
-
-    #[test]
-    fn both_sweeps_find_the_same_longest_path() {
-        let agree = |scenario: &crate::Scenario| {
-            let trace = scenario.run()?;
-            assert_eq!(
-                trace.longest_path(),
-                trace.longest_paths().into_iter().max().unwrap_or_default()
-            );
-            Ok(())
-        };
-        for_all(0..3_000, Coverage::Everything, agree).unwrap();
-    }
-}

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use cmdsim_models::spec::PolicyName;
 use cmdsim_sim::{DrawKey, Drawn, Duration, Script, Support, Tie, Time, stream};
 use foldhash::HashMap;
 use rand::seq::IndexedRandom;
@@ -67,6 +68,8 @@ struct Breeder<'t> {
     by_command: HashMap<usize, &'t Drawn>,
     /// Of the loop that is aimed at, the worst first.
     passes: Vec<Pass>,
+    /// Whether the seed decides something that no script can: random ranks, or values drawn once a run.
+    needs_seeds: bool,
 }
 
 impl<'t> Breeder<'t> {
@@ -98,7 +101,14 @@ impl<'t> Breeder<'t> {
             .iter()
             .filter_map(|&(_, drawn, command)| Some((command?.id().index(), drawn)))
             .collect();
-        Self { parent, draws, by_command, passes }
+        let by_seed = [PolicyName::Random, PolicyName::CriticalPath].contains(&trace.spec().policy);
+        Self {
+            parent,
+            draws,
+            by_command,
+            passes,
+            needs_seeds: by_seed || trace.program.drawn.is_some(),
+        }
     }
 
     fn vary(&self, rng: &mut impl Rng) -> Witness {
@@ -108,8 +118,9 @@ impl<'t> Breeder<'t> {
         let anywhere = Time::from(self.parent.trace.makespan().scaled(rng.random()));
         let (from, to) = pass
             .map_or((anywhere, anywhere), |pass| (pass.release, pass.done.unwrap_or(pass.release)));
-        match rng.random_range(0..16) {
-            // A fresh start, which is also the only way to vary all that the seed alone decides.
+        match rng.random_range(0..if self.needs_seeds { 24 } else { 16 }) {
+            16.. => seed = rng.random::<u32>().into(),
+            // A fresh start.
             0 => (seed, script) = (rng.random::<u32>().into(), Script::default()),
             1 => {
                 script.draws.extend(self.draws.iter().map(|own| (own.1.key, any_value(own.1, rng))))
