@@ -189,6 +189,13 @@ impl Checker<'_> {
                 Invariant::Preemption,
                 "was not preempted in its queue's way",
             );
+            let saves = &trace.sharing.switches;
+            let save = saves.get(saves.partition_point(|save| save.start < span.end));
+            let is_paid = spec.preemption_cost.is_zero()
+                || save.is_some_and(|save| {
+                    (save.start, save.end) == (span.end, span.end + spec.preemption_cost)
+                });
+            self.expect_of(command, is_paid, Invariant::Preemption, "was preempted at no cost");
             let is_justified =
                 by.map(|by| trace.at(by)).map_or(trace.device.policy.is_some(), |by| {
                     let outranks =
