@@ -113,7 +113,7 @@ def attempt(command: str, contents: Contents, past: int) -> tuple[bool, str]:
         report = child.stderr.read().decode() if child.stderr else ""
         _, status, usage = os.wait4(child.pid, 0)
         cost = f"{time.monotonic() - start:6.1f} s {usage.ru_maxrss * 1024 / 1e9:5.2f} GB"
-    names_it = any(word in report for word in ["limit", "only 32", "over 100"])
+    names_it = any(word in report for word in ["limit", "only 32", "over 100", "10,000 parts"])
     code = os.waitstatus_to_exitcode(status)
     is_right = code == 2 and names_it if past else code == 0
     return is_right, cost if is_right else f"{cost} status {code}: {report[:200]}"
