@@ -171,8 +171,8 @@ impl Trace {
         }
         let mut seen = foldhash::HashMap::<&str, u32>::default();
         let named = loops.into_iter().map(|(step, mut passes)| {
-passes.sort_by_key(|pass| pass.release);
-let is_urgent = matches!(&self.program.steps[step.index()], Step::Repeat(repeat) if repeat.is_urgent());
+            passes.sort_by_key(|pass| pass.release);
+            let is_urgent = matches!(&self.program.steps[step.index()], Step::Repeat(repeat) if repeat.is_urgent());
             let name = self
                 .program
                 .name_of(step)

@@ -224,12 +224,20 @@ impl Options {
 
     pub fn read(&self, stream: Stream) -> Result<Loaded, Error> {
         self.read_with(stream, |source| {
- let RunSettings { param, seed, .. } = &self.variant;
- if self.variant.changes_the_device() || !param.is_empty() || seed.is_some() || !self.what_ifs()?.is_empty() {
- return Err(Error::input(format!("{} is a witness, which has its own device, parameters, seed and what-ifs; leave them out", source.name)));
- }
- witnesses::load(source)
- })
+            let RunSettings { param, seed, .. } = &self.variant;
+            if self.variant.changes_the_device()
+                || !param.is_empty()
+                || seed.is_some()
+                || !self.what_ifs()?.is_empty()
+            {
+                let own = "its own device, parameters, seed and what-ifs";
+                return Err(Error::input(format!(
+                    "{} is a witness, which has {own}; leave them out",
+                    source.name
+                )));
+            }
+            witnesses::load(source)
+        })
     }
 
     fn read_with(

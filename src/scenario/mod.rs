@@ -10,11 +10,12 @@ use std::path::Path;
 use std::str::FromStr;
 use std::sync::Arc;
 
-use cmdsim_sim::Duration;
+use cmdsim_sim::{Duration, Script};
 
 use crate::device::Device;
 use crate::input::{Error, Place, Source};
 use crate::program::Program;
+pub(crate) use crate::runtime::{DonePass, OpenRun, Reached};
 use crate::runtime::{Observer, Settings, simulate};
 use crate::trace::{Level, StatusChange, Trace};
 use compile::Compiler;
@@ -210,6 +211,11 @@ impl Scenario {
 
     fn simulate(&self, observer: Option<Observer<'_>>) -> Result<Trace, Error> {
         self.bad_draw.clone().map_or_else(|| simulate(&self.program, &self.settings, observer), Err)
+    }
+
+    /// Starts a run whose draws and ties are left open. With `draws`, only the ties are.
+    pub(crate) fn open_run(&self, draws: Option<Arc<Script>>) -> Result<OpenRun<'_>, Error> {
+        OpenRun::new(&self.program, &self.settings, draws)
     }
 
     /// Simulates it, telling `observer` of every status change as it happens.

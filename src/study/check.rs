@@ -68,7 +68,14 @@ impl Finding {
     pub(crate) fn json(&self) -> serde_json::Value {
         let (kind, own): (&str, _) = (self.kind.into(), &self.diagnostic);
         let (line, column) = own.location().map(|at| (at.line, at.column)).unzip();
-        serde_json::json!({"kind": kind, "is_fault": self.kind.is_fault(), "message": own.message(), "help": own.help(), "line": line, "column": column})
+        serde_json::json!({
+            "kind": kind,
+            "is_fault": self.kind.is_fault(),
+            "message": own.message(),
+            "help": own.help(),
+            "line": line,
+            "column": column,
+        })
     }
 }
 

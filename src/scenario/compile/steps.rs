@@ -187,13 +187,19 @@ impl Compiler<'_> {
     fn background_times(&mut self, record: &RonStruct) -> Option<Value<Count<0>>> {
         let entry = self.entries[self.current.index()];
         let fault = match record.get(Key::Times) {
-Some(field) => field.place.fault("a background loop has no `times`, since it runs until the other threads end; drop one of the two"),
-None if entry.parent.is_some() => record.place.fault("a background loop cannot be inside a loop or callback; give it a thread of its own"),
-None => {
-self.program.move_to_background(entry.written_in);
-return Some(Value::Constant(Count(BACKGROUND_LIMIT)));
-}
-};
+            Some(field) => field.place.fault(
+                "a background loop has no `times`, since it runs until the other threads end; \
+                 drop one of the two",
+            ),
+            None if entry.parent.is_some() => record.place.fault(
+                "a background loop cannot be inside a loop or callback; \
+                 give it a thread of its own",
+            ),
+            None => {
+                self.program.move_to_background(entry.written_in);
+                return Some(Value::Constant(Count(BACKGROUND_LIMIT)));
+            }
+        };
         self.keep(Err(fault))
     }
 

@@ -18,7 +18,7 @@ use super::aim::{Aim, Judge, WitnessRun};
 use super::budget::Meter;
 use super::witness::Witness;
 use crate::input::Error;
-use crate::runtime::{DonePass, OpenRun, Reached};
+use crate::scenario::{DonePass, OpenRun, Reached};
 
 /// About so many successors are made between two looks at the limits.
 const BATCH: usize = 1_024;
@@ -97,7 +97,7 @@ impl<'j> StateSearch<'j> {
 
     /// With `draws`, it searches only the orders of ties.
     fn new(judge: &'j Judge, draws: Option<Arc<Script>>, grain: Grain) -> Result<Self, Error> {
-        let run = Box::new(OpenRun::new(&judge.scenario.program, &judge.scenario.settings, draws)?);
+        let run = Box::new(judge.scenario.open_run(draws)?);
         let start = Successor {
             key: None,
             unknowns: Unknowns::new(grain),

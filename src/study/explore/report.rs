@@ -285,7 +285,15 @@ impl Exploration {
             finding["story"] = own.story.as_str().into();
             finding
         };
-        let case = |own: &WorstCase| json!({"loop": own.name, "worst_ns": Ns(own.time), "at_upper_bounds_ns": own.at_upper_bounds.map(Ns), "deadline_ns": own.deadline.map(Ns), "story": own.story});
+        let case = |own: &WorstCase| {
+            json!({
+                "loop": own.name,
+                "worst_ns": Ns(own.time),
+                "at_upper_bounds_ns": own.at_upper_bounds.map(Ns),
+                "deadline_ns": own.deadline.map(Ns),
+                "story": own.story,
+            })
+        };
         json!({
             "exhaustive": self.is_exhaustive(),
             "caveats": self.caveats,
@@ -377,11 +385,14 @@ impl fmt::Display for Exploration {
                 ),
             )?;
         }
+        let cut = "so a pass or a run that has not ended by then is in no figure";
+        let flush = "Other drivers flush later; --set flush=OnDemand searches one of those.";
+        let warm_up = Some(self.warm_up).filter(|time| !time.is_zero());
         let limits = [
- self.until.map(|until| format!("Nothing after {until} was searched, so a pass or a run that has not ended by then is in no figure.")),
- (!self.warm_up.is_zero()).then(|| format!("Passes that are released before {} do not count.", self.warm_up)),
- self.may_lack_a_flush.then(|| "Other drivers flush later; --set flush=OnDemand searches one of those.".to_owned()),
- ];
+            self.until.map(|until| format!("Nothing after {until} was searched, {cut}.")),
+            warm_up.map(|time| format!("Passes that are released before {time} do not count.")),
+            self.may_lack_a_flush.then(|| flush.to_owned()),
+        ];
         paragraph(
             f,
             "",
@@ -392,24 +403,46 @@ impl fmt::Display for Exploration {
 
 impl Caveat {
     fn text(self, commands: usize) -> String {
-        match self {
-            Self::Unfinished { commands: reached, is_out_of_budget } => {
- let (cause, fix) = if is_out_of_budget { ("The budget ran out", "Raise --budget, or shorten the run with --until") } else { ("There were too many states at once", "Use fewer threads or draws") };
- let extent = match reached.min(commands) {
- 0 => format!("before the first of {} had ended in every run", count(commands, "command")),
- ended => format!("when about {} of {} had ended in every run", count(ended, ""), count(commands, "command")),
- };
- format!("{cause} {extent}. {fix}.")
- }
- Self::TooLarge => format!("Only a program of up to {} can be settled.", count(super::MOST_COMMANDS, "command")),
-            Self::UsersPolicy => "It cannot see into a policy of your own.".to_owned(),
-            Self::RandomPolicy => "The ranks of the random policy were only sampled.".to_owned(),
-            Self::LongestPaths => "The critical-path policy ranks by the seed's draws, which were only sampled.".to_owned(),
-            Self::DrawnOnce => "The values in `draws` were only sampled.".to_owned(),
-            Self::Unbounded => "Normal, lognormal and exponential draws have no bounds, and their rarest millionth at each end was left out.".to_owned(),
-            Self::NotLinear => "Drawn times go into arithmetic that is not linear, as under contention, where only their ends were tried.".to_owned(),
-            Self::TooHard => "Some states were too hard to solve.".to_owned(),
-            Self::Unconfirmed => "Some results of the search could not be confirmed by an ordinary run, and are left out.".to_owned(),
-        }
+        let text = match self {
+            Self::Unfinished { commands: ended, is_out_of_budget } => {
+                return unfinished(ended.min(commands), commands, is_out_of_budget);
+            }
+            Self::TooLarge => {
+                let most = count(super::MOST_COMMANDS, "command");
+                return format!("Only a program of up to {most} can be settled.");
+            }
+            Self::UsersPolicy => "It cannot see into a policy of your own.",
+            Self::RandomPolicy => "The ranks of the random policy were only sampled.",
+            Self::LongestPaths => {
+                "The critical-path policy ranks by the seed's draws, which were only sampled."
+            }
+            Self::DrawnOnce => "The values in `draws` were only sampled.",
+            Self::Unbounded => {
+                "Normal, lognormal and exponential draws have no bounds, and their rarest \
+                 millionth at each end was left out."
+            }
+            Self::NotLinear => {
+                "Drawn times go into arithmetic that is not linear, as under contention, where \
+                 only their ends were tried."
+            }
+            Self::TooHard => "Some states were too hard to solve.",
+            Self::Unconfirmed => {
+                "The search and the ordinary runs did not agree in all, so only what those runs \
+                 showed is given."
+            }
+        };
+        text.to_owned()
     }
+}
+
+fn unfinished(ended: usize, commands: usize, is_out_of_budget: bool) -> String {
+    let (cause, fix) = match is_out_of_budget {
+        true => ("The budget ran out", "Raise --budget, or shorten the run with --until"),
+        false => ("There were too many states at once", "Use fewer threads or draws"),
+    };
+    let when = match ended {
+        0 => "before the first".to_owned(),
+        _ => format!("when about {}", count(ended, "")),
+    };
+    format!("{cause} {when} of {} had ended in every run. {fix}.", count(commands, "command"))
 }
