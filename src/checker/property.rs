@@ -19,7 +19,9 @@ use crate::scenario::build::ScenarioBuilder;
 /// A generated scenario with its device. `Display` gives a RON file that says how to run it again: by the command, and in
 /// Rust under a policy of your own.
 #[derive(Clone, Debug)]
-pub struct Case(ScenarioBuilder);
+pub struct Case {
+    builder: ScenarioBuilder,
+}
 
 type Property<'a> = dyn Fn(&Scenario) -> Result<(), Box<dyn std::error::Error>> + Sync + 'a;
 
@@ -40,12 +42,12 @@ pub struct Counterexample {
 impl Case {
     /// The same seed gives the same case, within one release.
     pub fn generate(seed: u64, coverage: Coverage) -> Self {
-        Self(coverage.generate(seed))
+        Self { builder: coverage.generate(seed) }
     }
 
     /// The case on its device, set to record [details](Scenario::with_details).
     pub fn scenario(&self) -> Result<Scenario, Error> {
-        Ok(self.0.build()?.with_details())
+        Ok(self.builder.build()?.with_details())
     }
 }
 
@@ -86,7 +88,7 @@ pub(super) fn find_counterexample(
     };
     let Some(seed) = seeds
         .into_par_iter()
-        .find_first(|&seed| failure(&Case(generator.generate(seed))).is_some())
+        .find_first(|&seed| failure(&Case { builder: generator.generate(seed) }).is_some())
     else {
         return Ok(());
     };
@@ -98,7 +100,7 @@ pub(super) fn find_counterexample(
         smaller.build().is_ok_and(|own| is_valid(&own) && test(&own.with_details()).is_err())
     };
     quietly(|| {
-        let case = Case(shrink(generator.generate(seed), fails));
+        let case = Case { builder: shrink(generator.generate(seed), fails) };
         Err(Counterexample { seed, message: failure(&case).unwrap_or_default(), case })
     })
 }
@@ -106,7 +108,7 @@ pub(super) fn find_counterexample(
 /// Keeps this thread's panics from being printed meanwhile, since shrinking causes hundreds.
 fn quietly<T>(work: impl FnOnce() -> T) -> T {
     thread_local! {
-    static IS_QUIET: Cell<bool> = const { Cell::new(false) };
+        static IS_QUIET: Cell<bool> = const { Cell::new(false) };
     }
     static HOOK: Once = Once::new();
     HOOK.call_once(|| {
@@ -132,7 +134,7 @@ pub fn invariants_hold(scenario: &Scenario) -> Result<(), Box<dyn std::error::Er
 impl fmt::Display for Case {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let fields = self
-            .0
+            .builder
             .settings
             .iter()
             .map(|(key, value)| format!(".with_device_field({key:?}, {value:?})?"));
@@ -146,6 +148,6 @@ impl fmt::Display for Case {
             fields.collect::<String>()
         )?;
         writeln!(f, "// Otherwise:")?;
-        self.0.fmt(f)
+        self.builder.fmt(f)
     }
 }
