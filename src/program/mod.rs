@@ -299,6 +299,11 @@ impl Program {
             .any(|varying| !varying.buffers.is_empty())
     }
 
+    /// Whether it uses any value that is drawn once a run.
+    pub fn has_drawn_values(&self) -> bool {
+        self.drawn.as_ref().is_some_and(|all| !all.is_empty())
+    }
+
     pub fn has_background(&self) -> bool {
         self.threads.iter().any(|thread| thread.is_background)
     }

@@ -215,8 +215,8 @@ pub(super) fn missed_deadline(
 }
 
 fn unexplored(trace: &Trace) -> Option<Fault> {
-    let is_drawn_once = trace.program.drawn.as_ref().is_some_and(|all| !all.is_empty());
-    let place = trace.program.first_draw.or(is_drawn_once.then_some(Place::NOWHERE))?;
+    let place =
+        trace.program.first_draw.or(trace.program.has_drawn_values().then_some(Place::NOWHERE))?;
     let own = if trace.choices.is_some() {
         "the witness".to_owned()
     } else {

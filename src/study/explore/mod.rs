@@ -96,14 +96,7 @@ impl Explorer {
         if caveats.is_empty() {
             search_everything(&judge, &mut meter, &mut worst, &mut caveats)?;
         }
-        caveats.extend(
-            self.scenario
-                .program
-                .drawn
-                .as_ref()
-                .is_some_and(|all| !all.is_empty())
-                .then_some(Caveat::DrawnOnce),
-        );
+        caveats.extend(self.scenario.program.has_drawn_values().then_some(Caveat::DrawnOnce));
         if caveats.iter().any(|&caveat| caveat != Caveat::Unbounded) {
             guided::search(&judge, &mut meter, &mut worst)?;
         }
