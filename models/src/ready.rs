@@ -92,9 +92,9 @@ impl ReadyQueue {
     ) {
         let jobs = match self {
             Self::Ranked(jobs) => jobs,
-            Self::Custom(policy) => {
+            Self::Custom(arbiter) => {
                 let urgency = sink.urgency(job.id);
-                return policy.policy().push(Candidate::new(
+                return arbiter.policy().push(Candidate::new(
                     job,
                     urgency,
                     (kernel, None),
@@ -136,14 +136,14 @@ impl ReadyQueue {
     /// Adds a job whose precedence its engine keeps, since it may come back.
     pub fn insert(&mut self, job: Candidate, precedence: Precedence) {
         match self {
-            Self::Custom(policy) => policy.policy().push(job),
+            Self::Custom(arbiter) => arbiter.policy().push(job),
             Self::Ranked(jobs) => jobs.others.push(precedence, (job.command, job.slot)),
         }
     }
 
     /// The user's policy, if it is one.
     pub fn policy(&mut self) -> Option<&mut dyn Policy> {
-        if let Self::Custom(policy) = self { Some(policy.policy()) } else { None }
+        if let Self::Custom(arbiter) = self { Some(arbiter.policy()) } else { None }
     }
 
     /// Whether it is sure to hold nothing. A user's policy is always asked.
@@ -160,7 +160,7 @@ impl ReadyQueue {
                     if jobs.other_leads() { jobs.others.peek() } else { jobs.line.get(jobs.head) };
                 front.map(|&(place, (command, slot))| Front { command, slot, ready: place.ready })
             }
-            Self::Custom(policy) => policy.policy().peek(now.stowed()).map(|c| Front {
+            Self::Custom(arbiter) => arbiter.policy().peek(now.stowed()).map(|c| Front {
                 command: c.command,
                 slot: c.slot,
                 ready: c.arrival(),
@@ -174,7 +174,7 @@ impl ReadyQueue {
         match self {
             Self::Ranked(jobs) if jobs.other_leads() => _ = jobs.others.pop(),
             Self::Ranked(jobs) => jobs.leave_line(),
-            Self::Custom(policy) => policy.policy().pop(),
+            Self::Custom(arbiter) => arbiter.policy().pop(),
         }
     }
 

@@ -51,7 +51,7 @@ impl Variant<'_> {
         Some([low.clamp(0.0, mean), high.clamp(mean, 1.0)])
     }
 
-    /// Half the width of that interval, by Student's t.
+    /// Half the width of the 95% confidence interval of the mean, by Student's t.
     fn margin(&self) -> Option<f64> {
         const FEW: [f64; 6] = [12.706, 4.303, 3.182, 2.776, 2.571, 2.447];
         let (mean, freedom) = (self.mean()?, self.sorted.len() - 1);
