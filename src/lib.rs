@@ -38,6 +38,9 @@ mod export;
 #[cfg(feature = "import")]
 mod import;
 mod input;
+mod lanes;
+#[cfg(feature = "charts")]
+mod page;
 mod plan;
 mod program;
 mod reference;
@@ -54,7 +57,7 @@ pub use analysis::profile::{Grouping, Profile};
 pub use analysis::response::{Pass, TimedLoop};
 pub use analysis::timeline::Timeline;
 #[cfg(feature = "charts")]
-pub use chart::Chart;
+pub use chart::{Chart, ChartStyle, Length};
 pub use cmdsim_models::{CommandId, QueueId};
 pub use cmdsim_sim::units::UnitError;
 pub use cmdsim_sim::{Duration, Time};
@@ -63,6 +66,10 @@ pub use device::Device;
 #[cfg(feature = "import")]
 pub use import::{Import, ImportOptions};
 pub use input::{Diagnostic, Error, ErrorKind, Location};
+#[cfg(feature = "charts")]
+pub use lanes::categories::ColorBy;
+#[cfg(feature = "charts")]
+pub use page::Page;
 pub use program::command::CommandKind;
 pub use program::stage::Stage;
 pub use scenario::Scenario;

@@ -6,7 +6,7 @@ use std::fmt;
 use foldhash::HashMap;
 use serde::Serialize;
 
-use super::report::{Ns, SignedNs, json, table};
+use super::report::{Listing, Ns, SignedNs, json};
 use super::timeline::{Item, Timeline};
 use crate::input::{Error, count, shorten};
 use crate::program::command::CommandKind;
@@ -147,6 +147,57 @@ impl Comparison {
         self.score.end_error_pct / 100.0
     }
 
+    pub(crate) fn title(&self) -> String {
+        format!("{} against {}", self.timelines[0].name, self.timelines[1].name)
+    }
+
+    pub(crate) fn headline(&self) -> String {
+        let Score { makespan_error_pct, end_error_pct, cut_off, .. } = self.score;
+        let caveat = if cut_off { ", but a run was cut off" } else { "" };
+        format!("Makespan error {makespan_error_pct:.2}%, end error {end_error_pct:.2}%{caveat}")
+    }
+
+    pub(crate) fn warnings(&self) -> impl Iterator<Item = String> {
+        let unfinished = (self.unfinished > 0).then(|| {
+            format!(
+                "{} ended in only one of the two; was a run cut off?",
+                count(self.unfinished, "kernel")
+            )
+        });
+        let unmatched = (self.unmatched > 0).then(|| {
+            format!("{} in only one of the two, and left out", count(self.unmatched, "command"))
+        });
+        unfinished.into_iter().chain(unmatched)
+    }
+
+    /// The largest differences, if there are any.
+    pub(crate) fn listing(&self) -> Option<Listing> {
+        let mut rows =
+            vec![["command", "ends at", "against", "difference", ""].map(String::from).to_vec()];
+        rows.extend(self.differences.iter().map(
+            |Difference {
+                 name,
+                 label,
+                 finished_ns: Ns(ours),
+                 reference_finished_ns: Ns(theirs),
+             }| {
+                vec![
+                    shorten(name, 32),
+                    ours.to_string(),
+                    theirs.to_string(),
+                    SignedNs::between(*theirs, *ours).to_string(),
+                    shorten(label.as_deref().unwrap_or_default(), 40),
+                ]
+            },
+        ));
+        (rows.len() > 1).then(|| Listing {
+            title: "Largest differences".to_owned(),
+            align: "lrrrl",
+            has_headings: true,
+            rows,
+        })
+    }
+
     /// What `cmdsim compare --json` prints.
     pub fn to_json(&self) -> String {
         json(self)
@@ -184,42 +235,7 @@ impl fmt::Display for Comparison {
                 writeln!(f, "End error {end_error_pct:.2}%, over {}", count(kernels, "kernel"))
             }
         }?;
-        if self.unfinished > 0 {
-            writeln!(
-                f,
-                "warning: {} ended in only one of the two; was a run cut off?",
-                count(self.unfinished, "kernel")
-            )?;
-        }
-        if self.unmatched > 0 {
-            writeln!(
-                f,
-                "warning: {} in only one of the two, and left out",
-                count(self.unmatched, "command")
-            )?;
-        }
-        if self.differences.is_empty() {
-            return Ok(());
-        }
-        let mut rows =
-            vec![["command", "ends at", "against", "difference", ""].map(String::from).to_vec()];
-        rows.extend(self.differences.iter().map(
-            |Difference {
-                 name,
-                 label,
-                 finished_ns: Ns(ours),
-                 reference_finished_ns: Ns(theirs),
-             }| {
-                vec![
-                    shorten(name, 32),
-                    ours.to_string(),
-                    theirs.to_string(),
-                    SignedNs::between(*theirs, *ours).to_string(),
-                    shorten(label.as_deref().unwrap_or_default(), 40),
-                ]
-            },
-        ));
-        writeln!(f, "\nLargest differences")?;
-        table(f, "lrrrl", &rows)
+        self.warnings().try_for_each(|warning| writeln!(f, "warning: {warning}"))?;
+        self.listing().map_or(Ok(()), |listing| writeln!(f).and_then(|()| listing.write(f)))
     }
 }

@@ -2,8 +2,9 @@
 
 use std::fmt;
 
-use cmdsim_models::{CommandId, SwitchKind};
+use cmdsim_models::{CommandId, QueueId, SwitchKind};
 use cmdsim_sim::{Duration, Time};
+use foldhash::HashMap;
 use indexmap::IndexMap;
 use serde::Serialize;
 
@@ -23,32 +24,59 @@ pub(crate) struct Delay {
     started_ns: Option<Ns>,
     finished_ns: Option<Ns>,
     /// In order, and adding up to the whole delay.
-    waits: Vec<Wait>,
+    pub waits: Vec<Wait>,
     /// What then kept it from getting on, in all.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    stops: Vec<Wait>,
+    pub stops: Vec<Wait>,
     /// Why it then ran for longer than it does alone.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    slowdowns: Vec<SlowedBy>,
+    pub slowdowns: Vec<SlowedBy>,
+    /// The last event that held it back.
+    #[serde(skip)]
+    pub cause: Option<Event>,
+}
+
+/// What the delays of one run's commands share, so that each costs little.
+pub(crate) struct Delays<'t> {
+    trace: &'t Trace,
+    /// For each command, the one before it in its queue.
+    predecessors: Vec<Option<CommandId>>,
+    flushers: HashMap<(Time, QueueId), Flusher>,
 }
 
 #[derive(Clone, Debug, Serialize)]
-struct SlowedBy {
+pub(crate) struct SlowedBy {
     by: String,
-    resource: &'static str,
-    lost_ns: Ns,
+    #[serde(skip)]
+    pub command: CommandId,
+    pub resource: &'static str,
+    pub lost_ns: Ns,
 }
 
 #[derive(Clone, Debug, Serialize)]
-struct Wait {
-    reason: Reason,
-    duration_ns: Ns,
-    behind: Option<String>,
+pub(crate) struct Wait {
+    pub reason: Reason,
+    pub duration_ns: Ns,
+    pub behind: Option<String>,
+    /// What it is behind, if that is an event.
+    #[serde(skip)]
+    pub event: Option<Event>,
+}
+
+impl Wait {
+    fn new(trace: &Trace, reason: Reason, time: Duration, event: Option<Event>) -> Self {
+        Self {
+            reason,
+            duration_ns: Ns(time),
+            behind: event.map(|event| trace.name_of(event)),
+            event,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
-enum Reason {
+pub(crate) enum Reason {
     #[strum(to_string = "the enqueue call")]
     Call,
     #[strum(to_string = "waiting for a flush")]
@@ -87,26 +115,35 @@ enum Reason {
     Spinning,
 }
 
+impl Reason {
+    /// The word between it and its culprit.
+    pub fn preposition(self) -> &'static str {
+        match self {
+            Self::Preempted | Self::LostWork => "by",
+            Self::Spinning => "for",
+            _ => "behind",
+        }
+    }
+}
+
 /// The sum for each reason and culprit, in order of their first time.
 fn sums(trace: &Trace, setbacks: Vec<Setback>) -> Vec<Wait> {
     let mut sums = IndexMap::<SetbackCause, Duration>::new();
     setbacks
         .into_iter()
         .for_each(|own| *sums.entry(own.cause).or_default() += own.end.since(own.start));
-    let name = |by: Option<CommandId>| {
-        Some(by.map_or("the policy".to_owned(), |by| trace.name_of(by.into())))
-    };
     let wait = |(cause, time)| {
-        let (reason, behind) = match cause {
+        let (reason, by, other) = match cause {
             SetbackCause::Turn(_) => {
-                (Reason::SliceWait, Some(format!("context {}", trace.culprit(cause))))
+                (Reason::SliceWait, None, Some(format!("context {}", trace.culprit(cause))))
             }
-            SetbackCause::Switch(SwitchKind::Context) => (Reason::ContextSwitch, None),
-            SetbackCause::Switch(SwitchKind::Preemption) => (Reason::PreemptionCost, None),
-            SetbackCause::Preempted(by) => (Reason::Preempted, name(by)),
-            SetbackCause::LostWork(by) => (Reason::LostWork, name(by)),
+            SetbackCause::Switch(SwitchKind::Context) => (Reason::ContextSwitch, None, None),
+            SetbackCause::Switch(SwitchKind::Preemption) => (Reason::PreemptionCost, None, None),
+            SetbackCause::Preempted(by) => (Reason::Preempted, by, Some("the policy".to_owned())),
+            SetbackCause::LostWork(by) => (Reason::LostWork, by, Some("the policy".to_owned())),
         };
-        Wait { reason, duration_ns: Ns(time), behind }
+        let wait = Wait::new(trace, reason, time, by.map(Event::from));
+        Wait { behind: wait.behind.or(other), ..wait }
     };
     sums.into_iter().map(wait).collect()
 }
@@ -114,22 +151,21 @@ fn sums(trace: &Trace, setbacks: Vec<Setback>) -> Vec<Wait> {
 fn write_waits(f: &mut fmt::Formatter<'_>, waits: &[Wait]) -> fmt::Result {
     const SHOWN: usize = 12;
     let total = waits.iter().map(|wait| wait.duration_ns.0).sum();
-    let rows = waits.iter().take(SHOWN).map(|Wait { reason, duration_ns: Ns(time), behind }| {
-        let link = match reason {
-            Reason::Preempted | Reason::LostWork => "by",
-            Reason::Spinning => "for",
-            _ => "behind",
-        };
-        let behind =
-            behind.as_ref().map(|name| format!("{link} {}", shorten(name, 40))).unwrap_or_default();
-        vec![
-            reason.to_string(),
-            bar(time.fraction_of(total)),
-            percent(time.fraction_of(total)),
-            time.to_string(),
-            behind,
-        ]
-    });
+    let rows =
+        waits.iter().take(SHOWN).map(|Wait { reason, duration_ns: Ns(time), behind, .. }| {
+            let link = reason.preposition();
+            let behind = behind
+                .as_ref()
+                .map(|name| format!("{link} {}", shorten(name, 40)))
+                .unwrap_or_default();
+            vec![
+                reason.to_string(),
+                bar(time.fraction_of(total)),
+                percent(time.fraction_of(total)),
+                time.to_string(),
+                behind,
+            ]
+        });
     table(f, "llrrl", &rows.collect::<Vec<_>>())?;
     match waits.len().saturating_sub(SHOWN) {
         0 => Ok(()),
@@ -137,24 +173,28 @@ fn write_waits(f: &mut fmt::Formatter<'_>, waits: &[Wait]) -> fmt::Result {
     }
 }
 
-impl Delay {
-    pub fn of(trace: &Trace, command: Command<'_>) -> Self {
-        let record = command.record();
+impl<'t> Delays<'t> {
+    pub fn new(trace: &'t Trace) -> Self {
+        let mut latest = vec![None; trace.program.queues.len()];
+        let predecessors = trace
+            .commands()
+            .map(|command| latest[command.queue_id().index()].replace(command.id()));
+        // Of several flushes in one instant, the first did the work.
+        let flushers = trace.flushes.iter().rev().map(|flush| ((flush.at, flush.queue), flush.by));
+        Self { trace, predecessors: predecessors.collect(), flushers: flushers.collect() }
+    }
+
+    pub fn of(&self, command: Command<'_>) -> Delay {
+        let (trace, record) = (self.trace, command.record());
         let end = command.started().or(command.finished()).unwrap_or(trace.end);
         let flushed = record.flushed.or_never();
-        let flush =
-            trace.flushes.iter().find(|flush| flush.at == flushed && flush.queue == record.queue);
-        let retired = flush.and_then(|flush| {
-            if let Flusher::Retired(id) = flush.by { Some(id.into()) } else { None }
-        });
-        let mut earlier = trace
-            .commands()
-            .take(command.id().index())
-            .filter(|other| other.record().queue == record.queue);
-        let predecessor = earlier
-            .next_back()
+        let retired = match self.flushers.get(&(flushed, record.queue)) {
+            Some(&Flusher::Retired(id)) => Some(id.into()),
+            _ => None,
+        };
+        let predecessor = self.predecessors[command.id().index()]
             .filter(|_| trace.is_in_order(record.queue))
-            .map(|other| (other.event(), Why::Order));
+            .map(|other| (other.into(), Why::Order));
         let binding = (record.cause != command.event()).then_some((record.cause, Why::Order));
         let ends = |&(event, _): &(Event, Why)| trace.end_of(event).unwrap_or(Time::MAX);
         let last = binding
@@ -203,32 +243,31 @@ impl Delay {
         let waits = stages.into_iter().filter_map(|(reason, until, behind): (_, Time, _)| {
             let time = until.min(end).since(reached);
             reached = reached + time;
-            (!time.is_zero()).then(|| Wait {
-                reason,
-                duration_ns: Ns(time),
-                behind: behind.map(|event| trace.name_of(event)),
-            })
+            (!time.is_zero()).then(|| Wait::new(trace, reason, time, behind))
         });
+        let waits: Vec<_> = waits.chain(turns).collect();
+        let unmet = last.map(|(event, _)| event).filter(|&event| trace.end_of(event).is_none());
         let setbacks = command.setbacks_after_start();
         let spin = command.spin().and_then(|(start, end, until)| {
             let stopped =
                 setbacks.iter().map(|own| own.end.min(end).since(own.start.max(start))).sum();
-            let (time, behind) =
-                (end.since(start) - stopped, until.map(|event| trace.name_of(event)));
-            (!time.is_zero()).then_some(Wait {
-                reason: Reason::Spinning,
-                duration_ns: Ns(time),
-                behind,
-            })
+            let time = end.since(start) - stopped;
+            (!time.is_zero()).then(|| Wait::new(trace, Reason::Spinning, time, until))
         });
         let slowdowns = command.slowdowns().iter().map(|slowdown| SlowedBy {
             by: trace.name_of(slowdown.by.into()),
+            command: slowdown.by,
             resource: resource_name(slowdown.resource),
             lost_ns: Ns(slowdown.lost),
         });
-        Self {
+        Delay {
             slowdowns: slowdowns.collect(),
-            waits: waits.chain(turns).collect(),
+            cause: command
+                .failure_origin()
+                .filter(|&origin| origin != command.event())
+                .or(unmet)
+                .or(waits.iter().rev().find_map(|wait| wait.event)),
+            waits,
             stops: sums(trace, setbacks).into_iter().chain(spin).collect(),
             name: command.name(),
             status: command.status().to_string(),
@@ -270,20 +309,21 @@ impl fmt::Display for Delay {
         }
         let lost: Duration = self.slowdowns.iter().map(|slowdown| slowdown.lost_ns.0).sum();
         writeln!(f, "It then ran for {lost} longer than it does alone")?;
-        let rows = self.slowdowns.iter().map(|SlowedBy { by, resource, lost_ns: Ns(time) }| {
-            let part = time.fraction_of(lost);
-            vec![
-                format!("short of {resource}"),
-                bar(part),
-                percent(part),
-                time.to_string(),
-                if *by == self.name {
-                    "by itself".to_owned()
-                } else {
-                    format!("beside {}", shorten(by, 40))
-                },
-            ]
-        });
+        let rows =
+            self.slowdowns.iter().map(|SlowedBy { by, resource, lost_ns: Ns(time), .. }| {
+                let part = time.fraction_of(lost);
+                vec![
+                    format!("short of {resource}"),
+                    bar(part),
+                    percent(part),
+                    time.to_string(),
+                    if *by == self.name {
+                        "by itself".to_owned()
+                    } else {
+                        format!("beside {}", shorten(by, 40))
+                    },
+                ]
+            });
         table(f, "llrrl", &rows.collect::<Vec<_>>())
     }
 }

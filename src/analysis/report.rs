@@ -81,6 +81,24 @@ pub(crate) fn bar(fraction: f64) -> String {
     "█".repeat(full) + &"░".repeat(CELLS - full)
 }
 
+/// A table of a report that a page shows too.
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct Listing {
+    pub title: String,
+    /// A letter for each column: `l` or `r`.
+    pub align: &'static str,
+    /// Whether the first row names the columns.
+    pub has_headings: bool,
+    pub rows: Vec<Vec<String>>,
+}
+
+impl Listing {
+    pub fn write(&self, f: &mut impl fmt::Write) -> fmt::Result {
+        writeln!(f, "{}", self.title)?;
+        table(f, self.align, &self.rows)
+    }
+}
+
 /// Indented columns. `align` has a letter for each: `l` or `r`.
 pub(crate) fn table(f: &mut impl fmt::Write, align: &str, rows: &[Vec<String>]) -> fmt::Result {
     let width = |column: usize| {

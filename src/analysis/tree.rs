@@ -19,6 +19,8 @@ pub(crate) struct TreeNode<'p> {
     pub kind: Option<RangeKind>,
     pub depth: usize,
     pub times: StepTimes,
+    /// Those on the path, in it or under it.
+    pub steps: Vec<StepId>,
 }
 
 #[derive(Default)]
@@ -57,7 +59,7 @@ pub(crate) fn tree<'p>(program: &'p Program, times: &[StepTimes]) -> Vec<TreeNod
         }
     });
     let on_path = (0..).map(StepId).zip(times).filter(|(_, times)| !times.path.is_zero());
-    let mut whole = StepTimes::default();
+    let (mut whole, mut leaves) = (StepTimes::default(), Vec::new());
     for (step, &own) in on_path {
         let mut position = program[step].range.map_or(0, |range| positions[range.index()]);
         // An operator says more than the name of its kernel.
@@ -68,6 +70,7 @@ pub(crate) fn tree<'p>(program: &'p Program, times: &[StepTimes]) -> Vec<TreeNod
             position = branches.child(position, None, kernel);
         }
         whole += own;
+        leaves.push((step, position));
         position.checked_sub(1).into_iter().for_each(|node| branches.nodes[node] += own);
     }
     let mut nodes = branches.nodes;
@@ -76,9 +79,20 @@ pub(crate) fn tree<'p>(program: &'p Program, times: &[StepTimes]) -> Vec<TreeNod
         parent.checked_sub(1).into_iter().for_each(|parent| nodes[parent] += own);
     }
     let mut children = vec![Vec::new(); nodes.len() + 1];
+    let is_large = |times: &StepTimes| times.path.fraction_of(whole.path) >= LEAST_SHARE;
+    let mut steps = vec![Vec::new(); nodes.len() + 1];
+    for (step, mut position) in leaves {
+        while let Some((&(parent, ..), times)) =
+            position.checked_sub(1).and_then(|node| nodes.get_index(node))
+        {
+            steps[position].extend(is_large(times).then_some(step));
+            position = parent;
+        }
+    }
     for (position, (&(parent, kind, name), &times)) in (1..).zip(&nodes) {
-        if times.path.fraction_of(whole.path) >= LEAST_SHARE {
-            children[parent].push((position, TreeNode { name, kind, depth: 0, times }));
+        if is_large(&times) {
+            let steps = std::mem::take(&mut steps[position]);
+            children[parent].push((position, TreeNode { name, kind, depth: 0, times, steps }));
         }
     }
     children.iter_mut().for_each(|own| own.sort_by_key(|(_, node)| Reverse(node.times.path)));

@@ -1,33 +1,40 @@
-//! Charts as SVG and PNG, drawn with no system font or library.
+//! Charts as SVG, PNG and PDF, drawn with no system font or library.
 
-mod comparison;
-mod critical_path;
-mod diff;
-mod distribution;
-mod figure;
+mod font;
 mod frame;
-mod legend;
-mod load;
-mod painter;
-mod plot;
+mod length;
+pub(crate) mod palette;
+mod plots;
+mod render;
 mod scene;
 mod style;
-mod sweep;
+mod symbol;
+#[cfg(test)]
+mod tests;
 mod timeline;
-mod units;
 
 use std::ops::{Bound, RangeBounds};
+use std::panic::RefUnwindSafe;
+use std::sync::{Arc, OnceLock};
 
 use cmdsim_sim::{Duration, Time};
+
+pub use length::Length;
+pub use style::ChartStyle;
 
 use crate::analysis::compare::{Comparison, Score};
 use crate::input::Error;
 use crate::study::diff::Diff;
 use crate::study::sweep::results::SweepResults;
 use crate::trace::Trace;
+use plots::diff::DiffBars;
+use plots::distribution::Distributions;
+use plots::scatter::Scatter;
+use plots::sweep::SweepGrid;
 use scene::Scene;
+use timeline::Figure;
 
-/// A finished picture. The same trace always gives the same bytes. Needs the feature `charts`.
+/// A picture. The same trace always gives the same bytes. Needs the feature `charts`.
 ///
 /// ```
 /// use cmdsim::{Chart, Scenario};
@@ -37,10 +44,29 @@ use scene::Scene;
 /// assert!(svg.contains("blur"));
 /// # Ok::<(), cmdsim::Error>(())
 /// ```
-#[derive(Clone, Debug)]
-pub struct Chart(Scene);
+#[derive(Clone, derive_more::Debug)]
+pub struct Chart {
+    #[debug(skip)]
+    drawing: Arc<dyn Drawing>,
+    /// In the default style, it is laid out only once that is needed.
+    scene: OnceLock<Scene>,
+}
 
-fn bounds(window: &impl RangeBounds<Duration>) -> (Option<Time>, Option<Time>) {
+/// What a chart shows, apart from its size.
+trait Drawing: Send + Sync + RefUnwindSafe {
+    /// In pixels.
+    fn usual_width(&self) -> f64 {
+        760.0
+    }
+
+    /// In the default style this cannot fail.
+    fn draw(&self, scene: &mut Scene, style: &ChartStyle) -> Result<(), Error>;
+}
+
+/// The start and the end of a window, where they are given.
+pub(crate) type Limits = (Option<Time>, Option<Time>);
+
+pub(crate) fn limits(window: &impl RangeBounds<Duration>) -> Limits {
     let time = |bound: Bound<&Duration>| match bound {
         Bound::Included(&time) | Bound::Excluded(&time) => Some(time.into()),
         Bound::Unbounded => None,
@@ -49,19 +75,19 @@ fn bounds(window: &impl RangeBounds<Duration>) -> (Option<Time>, Option<Time>) {
 }
 
 impl Chart {
+    fn of(drawing: impl Drawing + 'static) -> Self {
+        Self { drawing: Arc::new(drawing), scene: OnceLock::new() }
+    }
+
     /// Lanes for host threads, queues and engines, within `window`; `..` shows the whole run.
     pub fn timeline(trace: &Trace, window: impl RangeBounds<Duration>) -> Self {
-        let (from, to) = bounds(&window);
-        let mut figure = timeline::blank(trace, from, to);
-        timeline::Lanes::new(trace, &mut figure).add_all();
-        Self(figure.draw(|_, _, _| {}))
+        Self::of(Figure::of(trace, limits(&window)))
     }
 
     /// The work-groups on each compute unit. The run needs [details](crate::Scenario::with_details).
     pub fn units(trace: &Trace, window: impl RangeBounds<Duration>) -> Result<Self, Error> {
-        let (from, to) = bounds(&window);
         match trace.placed {
-            Some(_) => Ok(Self(units::draw(trace, from, to))),
+            Some(_) => Ok(Self::of(Figure::with_units(trace, limits(&window)))),
             None => {
                 Err(Error::input("the unit view needs a run made with `Scenario::with_details`"))
             }
@@ -70,14 +96,12 @@ impl Chart {
 
     /// The timeline with its [critical path](Trace::critical_path) marked.
     pub fn critical_path(trace: &Trace, window: impl RangeBounds<Duration>) -> Self {
-        let (from, to) = bounds(&window);
-        Self(critical_path::draw(trace, from, to))
+        Self::of(Figure::with_path(trace, limits(&window)))
     }
 
     /// Both timelines of a comparison on one axis.
     pub fn comparison(comparison: &Comparison, window: impl RangeBounds<Duration>) -> Self {
-        let (from, to) = bounds(&window);
-        Self(comparison::timelines(comparison, from, to))
+        Self::of(Figure::comparison(comparison, limits(&window)))
     }
 
     /// A run above the same run after a what-if.
@@ -86,22 +110,21 @@ impl Chart {
         after: &Trace,
         window: impl RangeBounds<Duration>,
     ) -> Self {
-        let (from, to) = bounds(&window);
-        Self(comparison::before_and_after(before, after, from, to))
+        Self::of(Figure::before_and_after(before, after, limits(&window)))
     }
 
     /// Each change's part in the change of the makespan.
     pub fn diff(diff: &Diff) -> Self {
-        Self(diff::draw(diff))
+        Self::of(DiffBars::new(diff))
     }
 
     /// A sweep's makespans, or worst responses: as a distribution, lines or a heat map, whichever suits its axes.
     pub fn sweep(title: &str, results: &SweepResults) -> Self {
-        Self(sweep::draw(&sweep::HeatMap::new(title, results)))
+        Self::of(SweepGrid::new(title, results))
     }
 
     pub(crate) fn predicted_against_measured(title: &str, scores: &[Score]) -> Self {
-        Self(comparison::scatter(title, scores))
+        Self::of(Scatter::new(title, scores))
     }
 
     /// The distribution of response times of each timed loop.
@@ -111,53 +134,44 @@ impl Chart {
                 "there are no response times to draw; give a Repeat `every` or `deadline`",
             ));
         }
-        Ok(Self(distribution::response_times(trace)))
+        Ok(Self::of(Distributions::of_responses(trace)))
+    }
+
+    /// The same chart, laid out anew. It fails if the size is too small for it, or a chosen lane is not in it.
+    pub fn with_style(&self, style: &ChartStyle) -> Result<Self, Error> {
+        Ok(Self { drawing: self.drawing.clone(), scene: style.lay_out(&*self.drawing)?.into() })
+    }
+
+    /// What its style asks for and does not get, such as colours in a chart without commands.
+    pub fn warnings(&self) -> &[String] {
+        &self.scene().warnings
+    }
+
+    /// A character of its text that PNG and PDF cannot show, since the bundled font lacks it.
+    pub(crate) fn missing_glyph(&self) -> Option<char> {
+        self.scene().texts().find_map(|(text, font, _)| font.first_missing(text))
+    }
+
+    fn scene(&self) -> &Scene {
+        self.scene.get_or_init(|| {
+            ChartStyle::default()
+                .lay_out(&*self.drawing)
+                .expect("the default style asks for nothing")
+        })
     }
 
     /// The picture as SVG, with its text as text.
     pub fn to_svg(&self) -> String {
-        self.0.to_svg()
+        self.scene().to_svg()
     }
 
-    /// The picture as PNG, at twice its nominal size.
+    /// The picture as PNG: of the pixels that its style gives, or else at 300 dpi, or without a size at twice its nominal one.
     pub fn to_png(&self) -> Vec<u8> {
-        self.0.to_png()
+        self.scene().to_png()
     }
-}
 
-#[cfg(test)]
-mod tests {
-    use super::Chart;
-    use crate::checker::generate::Coverage;
-    use crate::checker::property::for_all;
-
-    #[test]
-    fn labels_never_collide_or_leave_the_picture() {
-        let is_tidy = |scenario: &crate::Scenario| {
-            let trace = scenario.run().unwrap();
-            let charts = [
-                Ok(Chart::critical_path(&trace, ..)),
-                Chart::units(&trace, ..),
-                Chart::response_times(&trace),
-            ];
-            for Chart(scene) in charts.into_iter().flatten() {
-                let boxes: Vec<_> = scene.text_boxes().collect();
-                for (position, &(text, [left, top, right, bottom])) in boxes.iter().enumerate() {
-                    assert!(
-                        left >= 0.0 && top >= 0.0 && right <= scene.width && bottom <= scene.height,
-                        "{text} is cut off"
-                    );
-                    for &(other, edges) in &boxes[..position] {
-                        let is_apart = right <= edges[0]
-                            || edges[2] <= left
-                            || bottom <= edges[1]
-                            || edges[3] <= top;
-                        assert!(is_apart, "{text} collides with {other}");
-                    }
-                }
-            }
-            Ok(())
-        };
-        for_all(0..400, Coverage::Everything, is_tidy).unwrap();
+    /// The picture as a one-page PDF, with vectors and embedded fonts.
+    pub fn to_pdf(&self) -> Vec<u8> {
+        self.scene().to_pdf()
     }
 }

@@ -1,48 +1,165 @@
-//! Colours and type. The hues are Okabe and Ito's, which stay apart under colour blindness.
+//! What a user may choose of a chart, and the layout that follows from it.
 
-use plotters::style::RGBColor;
+use super::Drawing;
+use super::font::EM;
+use super::length::{Length, LengthUnit};
+use super::scene::Scene;
+use crate::input::Error;
+use crate::lanes::categories::ColorBy;
+use crate::lanes::choice::choose;
 
-use super::scene::{Colour, Font};
+const LONGEST: Length = Length::new(48.0, LengthUnit::In);
+const FONT_SIZES: [Length; 2] =
+    [Length::new(4.0, LengthUnit::Pt), Length::new(36.0, LengthUnit::Pt)];
+/// In ems. Less has no room for names beside an axis.
+const LEAST_WIDTH: f64 = 16.0;
 
-pub(super) const BLUE: Colour = RGBColor(0, 114, 178);
-pub(super) const ORANGE: Colour = RGBColor(230, 159, 0);
-pub(super) const GREEN: Colour = RGBColor(0, 158, 115);
-pub(super) const PINK: Colour = RGBColor(204, 121, 167);
-pub(super) const SKY: Colour = RGBColor(86, 180, 233);
-pub(super) const VERMILION: Colour = RGBColor(213, 94, 0);
-pub(super) const YELLOW: Colour = RGBColor(240, 228, 66);
-
-/// From Paul Tol's muted scheme, since those seven are taken.
-pub(super) const INDIGO: Colour = RGBColor(51, 34, 136);
-
-pub(super) const INK: Colour = RGBColor(30, 30, 30);
-pub(super) const SLATE: Colour = RGBColor(92, 98, 108);
-pub(super) const GREY: Colour = RGBColor(150, 154, 160);
-pub(super) const SILVER: Colour = RGBColor(212, 215, 220);
-pub(super) const SAND: Colour = RGBColor(232, 220, 192);
-pub(super) const GRID: Colour = RGBColor(230, 232, 235);
-pub(super) const BAND: Colour = RGBColor(247, 248, 250);
-pub(super) const WHITE: Colour = RGBColor(255, 255, 255);
-
-/// For things that differ only in being different.
-pub(super) const SERIES: [Colour; 8] = [BLUE, ORANGE, GREEN, PINK, SKY, VERMILION, SLATE, YELLOW];
-
-pub(super) const TITLE: Font = Font { size: 16.0, bold: true, colour: INK };
-pub(super) const HEADING: Font = Font { size: 11.5, bold: true, colour: INK };
-pub(super) const BODY: Font = Font { size: 12.0, bold: false, colour: INK };
-pub(super) const QUIET: Font = Font { size: 12.0, bold: false, colour: SLATE };
-
-pub(super) const MARGIN: f64 = 18.0;
-
-/// A colour mixed with white, but never so much that its hue is lost.
-pub(super) fn paler(RGBColor(r, g, b): Colour, by: f64) -> Colour {
-    let [r, g, b] = [r, g, b].map(|level| level + (f64::from(255 - level) * by.min(0.75)) as u8);
-    RGBColor(r, g, b)
+/// The size and the contents of a [`Chart`](super::Chart). By default it suits a screen.
+///
+/// ```
+/// use cmdsim::{Chart, ChartStyle, ColorBy, Scenario};
+///
+/// let trace = Scenario::load("scenarios/blur.ron")?.run()?;
+/// let column = ChartStyle::default().width("3.33in".parse()?).no_title().color_by(ColorBy::Label);
+/// let pdf = Chart::timeline(&trace, ..).with_style(&column)?.to_pdf();
+/// assert!(pdf.starts_with(b"%PDF"));
+/// # Ok::<(), cmdsim::Error>(())
+/// ```
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct ChartStyle {
+    pub(crate) width: Option<Length>,
+    pub(crate) height: Option<Length>,
+    pub(crate) font_size: Option<Length>,
+    pub(crate) no_title: bool,
+    pub(crate) lanes: Vec<String>,
+    pub(crate) color_by: Option<ColorBy>,
+    pub(crate) log_x: Option<bool>,
+    pub(crate) log_y: Option<bool>,
 }
 
-/// Small text that can be read on `background`.
-pub(super) fn on(background: Colour) -> Font {
-    let RGBColor(r, g, b) = background;
-    let is_light = 299 * u32::from(r) + 587 * u32::from(g) + 114 * u32::from(b) > 140_000;
-    Font { size: 11.0, bold: false, colour: if is_light { INK } else { WHITE } }
+impl ChartStyle {
+    /// Exactly this wide.
+    pub fn width(self, width: Length) -> Self {
+        Self { width: Some(width), ..self }
+    }
+
+    /// Exactly this high, and not as high as its contents like.
+    pub fn height(self, height: Length) -> Self {
+        Self { height: Some(height), ..self }
+    }
+
+    /// The size of all text but the title. It is 9 pt otherwise, or 8 pt in a chart under 7.5 in wide.
+    pub fn font_size(self, size: Length) -> Self {
+        Self { font_size: Some(size), ..self }
+    }
+
+    /// Without the title and the lines under it, which a paper has in its caption.
+    pub fn no_title(self) -> Self {
+        Self { no_title: true, ..self }
+    }
+
+    /// Only these lanes, curves or rows. Each is a kind such as `host` or `queues`, a name, or a regular expression.
+    pub fn lanes(self, lanes: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { lanes: lanes.into_iter().map(Into::into).collect(), ..self }
+    }
+
+    /// What decides the colour of a command.
+    pub fn color_by(self, by: ColorBy) -> Self {
+        Self { color_by: Some(by), ..self }
+    }
+
+    /// Whether a plot's x axis is logarithmic. Otherwise its values decide.
+    pub fn log_x(self, is_log: bool) -> Self {
+        Self { log_x: Some(is_log), ..self }
+    }
+
+    /// Whether a plot's y axis is logarithmic. A distribution then shows its tail.
+    pub fn log_y(self, is_log: bool) -> Self {
+        Self { log_y: Some(is_log), ..self }
+    }
+
+    /// The items that `lanes` chooses by their names; all if it is empty.
+    pub(super) fn chosen<'a, T>(
+        &self,
+        items: &'a [T],
+        name: impl Fn(&T) -> &str,
+    ) -> Result<Vec<&'a T>, Error> {
+        let names: Vec<_> = items.iter().map(|item| (None, name(item))).collect();
+        let chosen = choose(&self.lanes, &names)?;
+        Ok(items
+            .iter()
+            .zip(chosen)
+            .filter(|&(_, is)| is || self.lanes.is_empty())
+            .map(|(item, _)| item)
+            .collect())
+    }
+
+    /// Refuses sizes that no chart can have.
+    pub(crate) fn check(&self) -> Result<(), Error> {
+        for (flag, length) in [("--width", self.width), ("--height", self.height)] {
+            if let Some(length) = length.filter(|own| own.points() > LONGEST.points()) {
+                let limit = Length::from_points(LONGEST.points(), length.unit);
+                return Err(Error::limit(format!(
+                    "{flag} {length} is too large; the limit is {limit}"
+                )));
+            }
+        }
+        let ([least, most], font) = (FONT_SIZES, self.font());
+        if !(least.points()..=most.points()).contains(&font.points()) {
+            return Err(Error::limit(format!(
+                "--font-size {font} is out of range; give {least} to {most}"
+            )));
+        }
+        match self.width.filter(|width| width.points() < LEAST_WIDTH * font.points()) {
+            Some(width) => Err(Error::input(format!(
+                "--width {width} is too narrow for text of {font}; give at least {}, or a smaller --font-size",
+                Length::from_points(LEAST_WIDTH * font.points(), width.unit).rounded_up()
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    fn font(&self) -> Length {
+        let is_for_paper = self
+            .width
+            .is_some_and(|width| width.points() < 7.5 * 72.0 && width.unit != LengthUnit::Px);
+        self.font_size.unwrap_or(Length::new(if is_for_paper { 8.0 } else { 9.0 }, LengthUnit::Pt))
+    }
+
+    /// The chart is drawn once to learn its own height, and again to take up the difference.
+    pub(super) fn lay_out(&self, drawing: &dyn Drawing) -> Result<Scene, Error> {
+        self.check()?;
+        let scale = self.font().points() / EM;
+        let width = self.width.unwrap_or(Length::new(drawing.usual_width(), LengthUnit::Px));
+        let draw = |spare: f64, is_low: bool| {
+            let mut scene = Scene::new(
+                width.points() / scale,
+                scale,
+                self.width.or(self.height).map(|own| own.unit),
+            );
+            (scene.spare, scene.is_low, scene.has_title) = (spare, is_low, !self.no_title);
+            drawing.draw(&mut scene, self).map(|()| scene)
+        };
+        let Some(height) = self.height else {
+            return draw(0.0, false).map(|mut scene| {
+                scene.height = scene.height.ceil();
+                scene
+            });
+        };
+        let (wanted, mut least) = (height.points() / scale, f64::MAX);
+        for is_low in [false, true] {
+            let mut scene = draw(wanted - draw(0.0, is_low)?.height, is_low)?;
+            least = least.min(scene.height);
+            if scene.height < wanted + 0.01 {
+                scene.height = wanted;
+                return Ok(scene);
+            }
+        }
+        Err(Error::input(format!(
+            "--height {height} is too low for this chart, which needs {}; or make room with {}--lanes or a smaller --font-size",
+            Length::from_points(least * scale, height.unit).rounded_up(),
+            if self.no_title { "" } else { "--no-title, " }
+        )))
+    }
 }

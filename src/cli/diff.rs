@@ -2,12 +2,14 @@
 
 use std::path::PathBuf;
 
+use super::charts::{LogAxes, StyleArgs, write_charts, write_pages};
 use super::load::{Options, changed, open};
-use super::output::{Format, Output, write_charts};
+use super::output::{Format, Output};
 use super::{Verdict, terminal};
 use crate::analysis::profile::Grouping;
 use crate::chart::Chart;
 use crate::input::Error;
+use crate::page::Page;
 
 /// Say what changed between two traces or scenarios, and what each change cost
 #[derive(Debug, clap::Args)]
@@ -25,7 +27,7 @@ pub(super) struct DiffArgs {
     /// What to group by; by default operators if both have them, and else kernels
     #[arg(long, value_enum, value_name = "LEVEL")]
     by: Option<Grouping>,
-    /// Draw each change's part as a bar (.svg, .png)
+    /// Draw each change's part as a bar (.svg, .png, .pdf), or write a page with both timelines (.html)
     #[arg(short, long, value_name = "PATH")]
     output: Vec<PathBuf>,
     /// Print JSON
@@ -33,15 +35,21 @@ pub(super) struct DiffArgs {
     json: bool,
     #[command(flatten)]
     options: Options,
+    #[command(flatten)]
+    style: StyleArgs,
 }
 
 impl DiffArgs {
     pub fn execute(self) -> Result<Verdict, Error> {
-        let outputs = Output::all(&self.output, &Format::CHARTS, &[&self.a, &self.b])?;
+        let outputs =
+            Output::all(&self.output, &Format::charts_and(&[Format::Html]), &[&self.a, &self.b])?;
+        let style = self.style.style(LogAxes::default(), &outputs)?;
         let (a, b, what_ifs) = (open(&self.a)?, open(&self.b)?, self.options.what_ifs()?);
         let (a, b) = (self.options.read(a)?.scenario, self.options.read(b)?.scenario);
-        let diff = a.diff(&changed(&b, &what_ifs)?, self.by)?;
-        write_charts(&outputs, || Ok(Chart::diff(&diff)))?;
+        let b = changed(&b, &what_ifs)?;
+        let diff = a.diff(&b, self.by)?;
+        write_charts(&outputs, &style, || Ok(Chart::diff(&diff)))?;
+        write_pages(&outputs, &style, || Ok(Page::diff(&diff, &a.explain()?, &b.explain()?)))?;
         terminal::print(if self.json { diff.to_json() } else { diff.to_string() })
             .map(|()| Verdict::Fine)
     }

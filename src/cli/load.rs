@@ -6,7 +6,7 @@ use std::sync::Arc;
 use cmdsim_models::spec::FIELDS;
 use cmdsim_sim::Duration;
 
-use super::output::time;
+use super::charts::time;
 use super::replay::{ReplayReport, TracePart};
 use super::{terminal, witnesses};
 use crate::device::Device;

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use super::charts::{LogAxes, StyleArgs};
 use super::output::Output;
 use super::sweep::{FORMATS, write};
 use super::{Verdict, terminal};
@@ -15,7 +16,7 @@ pub(super) struct MergeArgs {
     /// The shards' tables, in any order, or a folder of them
     #[arg(required = true, value_name = "SHARD")]
     shards: Vec<PathBuf>,
-    /// Write the table (.csv) or a chart (.svg, .png)
+    /// Write the table (.csv) or a chart (.svg, .png, .pdf)
     #[arg(short, long, value_name = "PATH")]
     output: Vec<PathBuf>,
     /// Judge and chart by this column, such as req.p99_ns, or by schedulable, the share of runs with no miss
@@ -24,6 +25,10 @@ pub(super) struct MergeArgs {
     /// Take only the shards with this inputs_hash
     #[arg(long, value_name = "HASH")]
     inputs_hash: Option<String>,
+    #[command(flatten)]
+    style: StyleArgs,
+    #[command(flatten)]
+    axes: LogAxes,
 }
 
 /// A file itself, or the tables in a folder.
@@ -46,6 +51,7 @@ impl MergeArgs {
             self.shards.iter().map(|path| tables(path)).collect::<Result<Vec<_>, _>>()?.concat();
         let inputs: Vec<&Path> = files.iter().map(PathBuf::as_path).collect();
         let outputs = Output::all(&self.output, &FORMATS, &inputs)?;
+        let style = self.style.style(self.axes, &outputs)?;
         let Merged { results, left_out } =
             merge(inputs.iter().map(|path| Source::read(path)), self.inputs_hash.as_deref())?;
         for heading in left_out {
@@ -63,7 +69,7 @@ impl MergeArgs {
             .and_then(|path| path.file_stem())
             .unwrap_or_default()
             .to_string_lossy();
-        write(&results, &title, &outputs, None)?;
+        write(&results, &title, &outputs, &style, None)?;
         terminal::print(results).map(|()| Verdict::Fine)
     }
 }

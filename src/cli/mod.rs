@@ -1,6 +1,7 @@
 //! The command line: the only code that prints or picks an exit status. Not a stable API.
 
 mod calibrate;
+mod charts;
 mod check;
 mod compare;
 mod devices;
@@ -41,6 +42,7 @@ const EXAMPLES: &str = "\
 Examples:
   cmdsim run blur.ron -o blur.svg          simulate a scenario and draw its timeline
   cmdsim explain trace.json.gz             say what bounds a profiled program
+  cmdsim explain trace.json.gz -o t.html   explore its timeline in a browser
   cmdsim run trace.json.gz --drop-syncs    predict what a change would gain
   cmdsim diff before.json after.json       say what changed, and what it cost
   cmdsim sweep chunks.ron --vary chunks=1,2,4,8 -o chunks.csv

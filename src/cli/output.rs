@@ -6,11 +6,9 @@ use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use atomic_write_file::AtomicWriteFile;
-use cmdsim_sim::Duration;
 use same_file::Handle;
 
 use super::terminal;
-use crate::chart::Chart;
 use crate::device::Device;
 use crate::input::{Error, ErrorKind};
 
@@ -19,6 +17,8 @@ use crate::input::{Error, ErrorKind};
 pub(super) enum Format {
     Svg,
     Png,
+    Pdf,
+    Html,
     Csv,
     Json,
     Dot,
@@ -26,7 +26,12 @@ pub(super) enum Format {
 }
 
 impl Format {
-    pub const CHARTS: [Self; 2] = [Self::Svg, Self::Png];
+    pub const CHARTS: [Self; 3] = [Self::Svg, Self::Png, Self::Pdf];
+
+    /// The charts and these.
+    pub fn charts_and(others: &[Self]) -> Vec<Self> {
+        [&Self::CHARTS, others].concat()
+    }
 }
 
 /// A file to write, checked before any work is done.
@@ -149,55 +154,4 @@ fn is_same_file(input: &Path, output: &Path) -> bool {
 fn is_device_file(path: &Path) -> bool {
     let is_small = |file: fs::Metadata| file.is_file() && file.len() < 1 << 20;
     fs::metadata(path).is_ok_and(is_small) && Device::load(path).is_ok()
-}
-
-/// Writes the charts among `outputs`, drawing only if there are any.
-pub(super) fn write_charts(
-    outputs: &[Output],
-    draw: impl FnOnce() -> Result<Chart, Error>,
-) -> Result<(), Error> {
-    if !outputs.iter().any(Output::is_chart) {
-        return Ok(());
-    }
-    let chart = draw()?;
-    outputs.iter().filter(|output| output.is_chart()).try_for_each(|output| {
-        let bytes =
-            if output.format == Format::Svg { chart.to_svg().into_bytes() } else { chart.to_png() };
-        output.write(|out| out.write_all(&bytes))
-    })
-}
-
-/// The part of a timeline to draw.
-#[derive(Clone, Copy, Debug, clap::Args)]
-#[command(next_help_heading = "Chart")]
-pub(super) struct Zoom {
-    /// Start the chart at this time, such as 1.5ms
-    #[arg(long, value_name = "TIME", value_parser = time, allow_hyphen_values = true)]
-    from: Option<Duration>,
-    /// End the chart at this time
-    #[arg(long, value_name = "TIME", value_parser = time, allow_hyphen_values = true)]
-    to: Option<Duration>,
-}
-
-/// A time on the command line, where zero needs no unit.
-pub(super) fn time(text: &str) -> Result<Duration, cmdsim_sim::units::UnitError> {
-    if text == "0" { Ok(Duration::ZERO) } else { text.parse() }
-}
-
-impl Zoom {
-    pub fn window(
-        self,
-        makespan: Duration,
-    ) -> Result<impl std::ops::RangeBounds<Duration> + Copy, Error> {
-        use std::ops::Bound::{Included, Unbounded};
-        match (self.from, self.to) {
-            (from, Some(to)) if to <= from.unwrap_or_default() => {
-                Err(Error::input("--to must be later than --from"))
-            }
-            (Some(from), _) if from > makespan => {
-                Err(Error::input(format!("--from {from} is after the run's end at {makespan}")))
-            }
-            (from, to) => Ok((from.map_or(Unbounded, Included), to.map_or(Unbounded, Included))),
-        }
-    }
 }

@@ -4,29 +4,30 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
+use super::charts::{LogAxes, StyleArgs, Zoom, write_charts, write_pages};
 use super::load::{Loaded, Options, open};
-use super::output::{Format, Output, Zoom, write_charts};
+use super::output::{Format, Output};
 use super::replay::ReplayReport;
 use super::{Verdict, terminal};
 use crate::analysis::Summary;
 use crate::analysis::report::json;
 use crate::chart::Chart;
 use crate::input::Error;
+use crate::page::Page;
 use crate::study::prediction::Prediction;
-
-const FORMATS: [Format; 5] = [Format::Svg, Format::Png, Format::Csv, Format::Json, Format::Dot];
 
 /// Simulate a scenario or replay a profiler trace, and summarise the run
 #[derive(Debug, clap::Args)]
 #[command(after_help = "\
 Examples:
   cmdsim run blur.ron -o blur.svg -o blur.csv
+  cmdsim run blur.ron -o blur.pdf --width 3.33in --no-title --color-by label
   cmdsim run blur.ron --device h100 --set channels=32 --json
   cmdsim run trace.json.gz --scale 'gemm=0.5' --drop-syncs --each")]
 pub(super) struct RunArgs {
     /// A scenario or a profiler trace; - for standard input
     file: PathBuf,
-    /// Write a chart (.svg, .png), a table (.csv), a Perfetto trace (.json) or a graph (.dot)
+    /// Write a chart (.svg, .png, .pdf), a page to explore (.html), a table (.csv), a Perfetto trace (.json) or a graph (.dot)
     #[arg(short, long, value_name = "PATH")]
     output: Vec<PathBuf>,
     /// Print the summary as JSON
@@ -48,6 +49,10 @@ pub(super) struct RunArgs {
     /// What the chart shows
     #[arg(long, value_enum, default_value_t)]
     view: View,
+    #[command(flatten)]
+    style: StyleArgs,
+    #[command(flatten)]
+    axes: LogAxes,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
@@ -64,10 +69,15 @@ enum View {
 impl RunArgs {
     pub fn execute(self) -> Result<Verdict, Error> {
         let inputs = [self.file.as_path()];
-        let outputs = Output::all(&self.output, &FORMATS, &inputs)?;
+        let outputs = Output::all(
+            &self.output,
+            &Format::charts_and(&[Format::Html, Format::Csv, Format::Json, Format::Dot]),
+            &inputs,
+        )?;
         let table = |path: &Option<PathBuf>| Output::all(path.as_slice(), &[Format::Csv], &inputs);
         let (events, passes) = (table(&self.events)?, table(&self.passes)?);
         Output::check_distinct(outputs.iter().chain(&events).chain(&passes))?;
+        let style = self.style.style(self.axes, &outputs)?;
         let what_ifs = self.options.what_ifs()?;
         if self.each && what_ifs.is_empty() {
             return Err(Error::input("--each ranks what-ifs; give some, such as --drop-syncs"));
@@ -88,13 +98,26 @@ impl RunArgs {
 
         let before = prediction.as_ref().map(|prediction| &prediction.before);
         let window = self.zoom.window(trace.makespan().max(before.unwrap_or(trace).makespan()))?;
-        write_charts(&outputs, || match self.view {
+        let chart = || match self.view {
             View::Timeline => Ok(before.map_or_else(
                 || Chart::timeline(trace, window),
                 |before| Chart::before_and_after(before, trace, window),
             )),
             View::Units => Chart::units(trace, window),
             View::Response => Chart::response_times(trace),
+        };
+        write_charts(&outputs, &style, chart)?;
+        write_pages(&outputs, &style, || {
+            let before = scenario.explain()?;
+            let page = match &prediction {
+                Some(prediction) => {
+                    let after = scenario.with_what_ifs(&prediction.applied)?.explain()?;
+                    Page::before_and_after(&before, &after, window).with_prediction(prediction)
+                }
+                None => Page::new(&before, window),
+            };
+            let page = page.with_warnings(replay.iter().flat_map(ReplayReport::warnings));
+            Ok(if self.view == View::Timeline { page } else { page.with_figure(&chart()?) })
         })?;
         for output in &outputs {
             match output.format {

@@ -129,7 +129,7 @@ pub(super) fn submit(
     sweep: &Sweep,
     shards: usize,
     table: &Path,
-    (outputs, metric): (&[PathBuf], Option<&str>),
+    (outputs, merge_flags): (&[PathBuf], Vec<String>),
     options: &[String],
 ) -> Result<(), Error> {
     let (shards, folder) = (shard_count(shards, sweep.point_count(), options)?, folder(table));
@@ -148,7 +148,7 @@ pub(super) fn submit(
     merge.extend(
         outputs.iter().map(|path| OsString::from_iter(["--output=".as_ref(), path.as_os_str()])),
     );
-    merge.extend(metric.map(|name| format!("--metric={name}").into()));
+    merge.extend(merge_flags.into_iter().map(OsString::from));
     let merge = shell_line(merge.into_iter().chain(["--".into(), folder.clone().into()]))?;
 
     let array =

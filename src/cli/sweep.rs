@@ -3,17 +3,18 @@
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
+use super::charts::{LogAxes, StyleArgs, flags, write_charts};
 use super::load::{Options, pair};
-use super::output::{Format, Output, write_charts};
+use super::output::{Format, Output};
 use super::{Verdict, slurm, terminal};
-use crate::chart::Chart;
+use crate::chart::{Chart, ChartStyle};
 use crate::input::{Error, count};
 use crate::scenario::Scenario;
 use crate::study::sweep::journal::Journal;
 use crate::study::sweep::results::SweepResults;
 use crate::study::sweep::{self, Shard};
 
-pub(super) const FORMATS: [Format; 3] = [Format::Csv, Format::Svg, Format::Png];
+pub(super) const FORMATS: [Format; 4] = [Format::Csv, Format::Svg, Format::Png, Format::Pdf];
 
 /// Run a scenario or trace over a grid of parameters, devices, what-if factors and seeds
 #[derive(Debug, clap::Args)]
@@ -39,7 +40,7 @@ pub(super) struct SweepArgs {
     /// Judge and chart by this column, such as req.p99_ns, or by schedulable, the share of runs with no miss
     #[arg(long, value_name = "NAME")]
     metric: Option<String>,
-    /// Write the table (.csv) or a chart (.svg, .png)
+    /// Write the table (.csv) or a chart (.svg, .png, .pdf)
     #[arg(short, long, value_name = "PATH")]
     output: Vec<PathBuf>,
     /// Run only every Nth point, from the Ith; `cmdsim merge` joins the shards
@@ -56,6 +57,10 @@ pub(super) struct SweepArgs {
     jobs: Option<u16>,
     #[command(flatten)]
     options: Options,
+    #[command(flatten)]
+    style: StyleArgs,
+    #[command(flatten)]
+    axes: LogAxes,
 }
 
 /// One item of a list of values.
@@ -104,6 +109,7 @@ impl SweepArgs {
     pub fn execute(self) -> Result<Verdict, Error> {
         let files: Vec<&Path> = self.files.iter().map(PathBuf::as_path).collect();
         let mut outputs = Output::all(&self.output, &FORMATS, &files)?;
+        let style = self.style.style(self.axes, &outputs)?;
         let table = outputs
             .iter()
             .find(|output| output.format == Format::Csv)
@@ -140,11 +146,12 @@ impl SweepArgs {
             }
             (Some(shards), None) => {
                 let table = table.ok_or_else(needs_table)?;
+                let metric = self.metric.iter().map(|name| format!("--metric={name}"));
                 return slurm::submit(
                     &sweep,
                     shards as usize,
                     &table,
-                    (&self.output, self.metric.as_deref()),
+                    (&self.output, metric.chain(flags(&style)).collect()),
                     &self.sbatch,
                 )
                 .map(|()| Verdict::Fine);
@@ -179,7 +186,7 @@ impl SweepArgs {
         })?;
         let results = judged(results, self.metric.as_deref().filter(|_| self.shard.is_none()));
         let title = scenarios.iter().map(Scenario::name).collect::<Vec<_>>().join(", ");
-        write(&results, &title, &outputs, self.shard)?;
+        write(&results, &title, &outputs, &style, self.shard)?;
         journal.map(Journal::remove).transpose()?;
         // The statistics of one shard would pass for the whole sweep's.
         let runs = count(results.rows.len(), "run");
@@ -204,9 +211,10 @@ pub(super) fn write(
     results: &SweepResults,
     title: &str,
     outputs: &[Output],
+    style: &ChartStyle,
     shard: Option<Shard>,
 ) -> Result<(), Error> {
     let mut tables = outputs.iter().filter(|output| output.format == Format::Csv);
     tables.try_for_each(|output| output.write(|out| results.write_shard(out, shard)))?;
-    write_charts(outputs, || Ok(Chart::sweep(title, results)))
+    write_charts(outputs, style, || Ok(Chart::sweep(title, results)))
 }

@@ -7,10 +7,11 @@ use clap::parser::ValueSource;
 use clap::{Args, CommandFactory, FromArgMatches};
 use cmdsim_sim::{Duration, Time};
 
+use super::charts::write_charts;
 use super::load::{Options, open};
-use super::output::{Format, Output, write_charts};
+use super::output::{Format, Output};
 use super::{Cli, terminal};
-use crate::chart::Chart;
+use crate::chart::{Chart, ChartStyle};
 use crate::input::{Error, ErrorKind, Source};
 use crate::scenario::Scenario;
 use crate::study::explore::{Exploration, Witness};
@@ -41,9 +42,9 @@ impl WitnessFolder {
                 input.display()
             )));
         }
-        let is_chart = path
-            .extension()
-            .is_some_and(|own| ["svg", "png", "ron", "json"].iter().any(|known| own == *known));
+        let is_chart = path.extension().is_some_and(|own| {
+            ["svg", "png", "pdf", "html", "ron", "json"].iter().any(|known| own == *known)
+        });
         match path.is_file() || is_chart && !path.is_dir() {
             true => Err(Error::input(format!(
                 "-o {} names a file; give a folder for the witnesses",
@@ -119,7 +120,9 @@ impl WitnessFolder {
                 &[file],
             )?;
             outputs[0].write(|out| write!(out, "{witness}"))?;
-            write_charts(&outputs, || Ok(chart(&scenario.with_witness(&witness)?.run()?, window)))?;
+            write_charts(&outputs, &ChartStyle::default(), || {
+                Ok(chart(&scenario.with_witness(&witness)?.run()?, window))
+            })?;
             Ok(outputs[0].path.clone())
         };
         let written = hazards.chain(cases).map(write).collect();

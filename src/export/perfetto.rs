@@ -1,17 +1,13 @@
 //! The Chrome trace format, which Perfetto opens.
 
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
 use std::io::{self, Write};
 
-use cmdsim_models::SwitchKind;
 use cmdsim_sim::{Duration, Time};
 use serde_json::{Value, json};
 
 use crate::analysis::report::Ns;
+use crate::lanes::{Bar, BarRole, Lane, LaneKind, Lanes, Rows, same_subject};
 use crate::program::ThreadId;
-use crate::trace::sharing::{Setback, SetbackCause};
-use crate::trace::tables::Activity;
 use crate::trace::{Command, Trace, UserId};
 
 const HOST: u32 = 1;
@@ -21,6 +17,12 @@ const DEVICE: u32 = 2;
 struct Track {
     process: u32,
     thread: u32,
+}
+
+impl From<ThreadId> for Track {
+    fn from(thread: ThreadId) -> Self {
+        Self { process: HOST, thread: thread.0 + 1 }
+    }
 }
 
 struct EventWriter<W> {
@@ -91,141 +93,190 @@ impl<W: Write> EventWriter<W> {
 }
 
 impl Trace {
-    /// Writes host threads and queues as tracks, with an arrow for each wait list entry.
+    /// Writes host threads, steps, annotations, timed loops and queues as tracks, with an arrow for each wait list entry.
     pub fn write_perfetto(&self, mut out: impl Write) -> io::Result<()> {
         writeln!(out, "{{\"generator\":\"cmdsim\",\"displayTimeUnit\":\"ns\",\"traceEvents\":[")?;
-        let mut events = EventWriter { out, written: false };
-        events.name(Track { process: HOST, thread: 0 }, "process_name", "Host")?;
-        let gpu = self.gpu_name().unwrap_or("GPU");
-        events.name(Track { process: DEVICE, thread: 0 }, "process_name", gpu)?;
-        self.write_host(&mut events)?;
-        let tracks = self.write_queues(&mut events)?;
-        for (id, (from, to, _)) in self.edges.all().enumerate() {
-            let from = self
-                .command_of(from)
-                .and_then(|from| Some((tracks[from.id().index()]?, from.started()?)));
-            if let (Some(from), Some(track), Some(start)) =
-                (from, tracks[to.index()], self.at(to).started())
-            {
-                let flow = format!("\"cat\":\"dependency\",\"id\":{id},\"bp\":\"e\"");
-                events.point('s', from.0, "after", from.1, &flow)?;
-                events.point('f', track, "after", start, &flow)?;
+        let lanes = Lanes::of(self, (Time::ZERO, self.end));
+        let mut export = PerfettoExport {
+            trace: self,
+            lanes: &lanes,
+            events: EventWriter { out, written: false },
+            last_tracks: [self.threads.len() as u32, 0],
+            command_tracks: vec![None; self.records.len()],
+        };
+        export.names()?;
+        for lane in &lanes.lanes {
+            match lane.kind {
+                LaneKind::Host => export.thread(lane)?,
+                LaneKind::Steps | LaneKind::Annotations | LaneKind::Loops => export.ranges(lane)?,
+                LaneKind::Queues => export.queue(lane)?,
+                LaneKind::Engines => export.switches(lane)?,
+                LaneKind::Path | LaneKind::Events | LaneKind::Units => {}
             }
         }
-        writeln!(events.out, "]}}")
+        export.signals()?;
+        export.arrows()?;
+        writeln!(export.events.out, "]}}")
+    }
+}
+
+struct PerfettoExport<'a, W> {
+    trace: &'a Trace,
+    lanes: &'a Lanes,
+    events: EventWriter<W>,
+    /// Of the host and of the device.
+    last_tracks: [u32; 2],
+    command_tracks: Vec<Option<Track>>,
+}
+
+impl<'a, W: Write> PerfettoExport<'a, W> {
+    fn names(&mut self) -> io::Result<()> {
+        let (trace, program) = (self.trace, &self.trace.program);
+        for (process, name) in [(HOST, "Host"), (DEVICE, trace.gpu_name().unwrap_or("GPU"))] {
+            self.events.name(Track { process, thread: 0 }, "process_name", name)?;
+        }
+        (0..trace.threads.len() as u32)
+            .map(ThreadId)
+            .filter(|&id| id != program.callback_thread() || !trace.firings.is_empty())
+            .try_for_each(|id| self.events.name(id.into(), "thread_name", program.thread_name(id)))
     }
 
-    fn write_host(&self, events: &mut EventWriter<impl Write>) -> io::Result<()> {
-        let track = |thread: ThreadId| Track { process: HOST, thread: thread.0 + 1 };
-        for (id, thread) in (0..).map(ThreadId).zip(&self.threads) {
-            if id != self.program.callback_thread() || !self.firings.is_empty() {
-                events.name(track(id), "thread_name", self.program.thread_name(id))?;
-            }
-            for span in &thread.spans {
-                let (name, category) = match span.activity {
-                    Activity::Work => ("Work".to_owned(), "work"),
-                    Activity::Blocked(call) => (format!("{call:?}"), "wait"),
-                    Activity::TimedOut => ("Wait (timed out)".to_owned(), "wait"),
-                    Activity::Sleep(_) | Activity::Idle(_) => continue,
-                };
-                let args = span
-                    .cause
-                    .map_or(json!({}), |cause| json!({ "ended by": self.name_of(cause) }));
-                let name = self
-                    .program
-                    .label_of(span.step)
-                    .filter(|_| category == "work")
-                    .unwrap_or(&name);
-                events.slice(track(id), name, category, (span.start, span.end), &args)?;
-            }
-        }
-        for command in self.commands() {
-            let call = (command.queued(), command.record().returned.get().unwrap_or(self.end));
-            if call.0 < call.1 {
-                let name = format!("enqueue {}", command.name());
-                events.slice(track(command.thread_id()), &name, "call", call, &json!({}))?;
-            }
-        }
-        for (id, user) in (0..).map(UserId).zip(&self.users) {
-            if let Some(signal) = user.signal {
-                let name = format!("signal {}", self.name_of(id.into()));
-                events.point('i', track(signal.by), &name, signal.at, "\"s\":\"t\"")?;
+    /// Each bar's track. The slices of one track must not cross, so each row gets its own.
+    fn tracks(&mut self, process: u32, name: &str, rows: Rows) -> io::Result<Vec<Track>> {
+        let last = &mut self.last_tracks[(process - HOST) as usize];
+        let first = std::mem::replace(last, *last + rows.count as u32) + 1;
+        let track = |row: u32| Track { process, thread: first + row };
+        (0..rows.count as u32)
+            .try_for_each(|row| self.events.name(track(row), "thread_name", name))?;
+        Ok(rows.of.into_iter().map(track).collect())
+    }
+
+    fn command(&self, bar: &Bar) -> Option<Command<'a>> {
+        self.trace.command_of(bar.event()?)
+    }
+
+    fn thread(&mut self, lane: &Lane) -> io::Result<()> {
+        let Some(track) = lane.thread.map(Track::from) else { return Ok(()) };
+        for bar in &lane.bars {
+            let (span, label) = ((bar.start, bar.end), self.lanes.label(bar).unwrap_or("Work"));
+            match (bar.role, self.command(bar)) {
+                (BarRole::HostWork, _) => {
+                    self.events.slice(track, label, "work", span, &json!({}))?
+                }
+                (BarRole::HostWait, _) => {
+                    let args = bar.event().map_or(
+                        json!({}),
+                        |cause| json!({ "ended by": self.trace.name_of(cause) }),
+                    );
+                    self.events.slice(track, label, "wait", span, &args)?;
+                }
+                // Slices nest, so a call is written whole, around any wait in it.
+                (BarRole::Call, Some(command)) if bar.start == command.queued() => {
+                    let end = command.record().returned.get().unwrap_or(self.trace.end);
+                    let name = format!("enqueue {}", command.name());
+                    self.events.slice(track, &name, "call", (bar.start, end), &json!({}))?;
+                }
+                _ => {}
             }
         }
         Ok(())
     }
 
-    /// Returns each command's track. Slices of one track must not cross, so a queue may get several.
-    fn write_queues(&self, events: &mut EventWriter<impl Write>) -> io::Result<Vec<Option<Track>>> {
-        let shown =
-            |command: Command<'_>| command.started().or(command.finished()).unwrap_or(self.end);
-        let mut commands: Vec<_> = self.commands().collect();
-        commands.sort_by_key(|&command| (command.record().queue, shown(command)));
-        let (mut tracks, mut made) = (vec![None; commands.len()], 0);
-        for queue in commands.chunk_by(|a, b| a.record().queue == b.record().queue) {
-            let mut free = BinaryHeap::<Reverse<(Time, u32)>>::new();
-            for &command in queue {
-                let span = (shown(command), command.finished().unwrap_or(self.end));
-                let is_free = free.peek().is_some_and(|Reverse((at, _))| *at <= span.0);
-                let reused =
-                    is_free.then(|| free.pop()).flatten().map(|Reverse((_, thread))| thread);
-                made += u32::from(reused.is_none());
-                let track = Track { process: DEVICE, thread: reused.unwrap_or(made) };
-                if reused.is_none() {
-                    events.name(track, "thread_name", command.queue())?;
-                }
-                free.push(Reverse((span.1, track.thread)));
-                tracks[command.id().index()] = Some(track);
-                let args = json!({
-                    "name": command.name(),
-                    "status": command.status().to_string(),
-                    "queued_ns": Ns::from(command.queued()),
-                    "flushed_ns": command.flushed().map(Ns::from),
-                    "bytes": command.bytes(),
-                });
-                if !command.was_stopped() {
-                    events.slice(track, &command.title(), command.kind().into(), span, &args)?;
-                    continue;
-                }
-                for span in command.intervals() {
-                    events.slice(track, &command.title(), command.kind().into(), span, &args)?;
-                }
-                for Setback { start, end, cause } in command.setbacks_after_start() {
-                    let name = match cause {
-                        SetbackCause::Turn(_) => {
-                            format!("waits for context {}", self.culprit(cause))
-                        }
-                        SetbackCause::Preempted(_) => {
-                            format!("preempted by {}", self.culprit(cause))
-                        }
-                        SetbackCause::Switch(_) | SetbackCause::LostWork(_) => continue,
-                    };
-                    events.slice(track, &name, "wait", (start, end), &json!({}))?;
-                }
+    fn ranges(&mut self, lane: &Lane) -> io::Result<()> {
+        let rows = match lane.kind {
+            LaneKind::Annotations => Rows { of: vec![0; lane.bars.len()], count: 1 },
+            _ => Rows::new(lane.kind, &lane.bars, Duration::ZERO),
+        };
+        let tracks = self.tracks(HOST, &format!("{}: {}", lane.kind.title(), lane.name), rows)?;
+        for (bar, track) in lane.bars.iter().zip(tracks).filter(|(bar, _)| bar.is_solid()) {
+            let (name, category) = match self.lanes.label(bar) {
+                Some(name) => (name.to_owned(), "range"),
+                None => (bar.role.to_string(), "pass"),
+            };
+            self.events.slice(track, &name, category, (bar.start, bar.end), &json!({}))?;
+        }
+        Ok(())
+    }
+
+    fn queue(&mut self, lane: &Lane) -> io::Result<()> {
+        let rows = Rows::new(lane.kind, &lane.bars, Duration::ZERO);
+        let (tracks, mut first) = (self.tracks(DEVICE, &lane.name, rows)?, 0);
+        for own in lane.bars.chunk_by(same_subject) {
+            let track = tracks[first];
+            first += own.len();
+            let Some(command) = self.command(&own[0]) else { continue };
+            self.command_tracks[command.id().index()] = Some(track);
+            let args = json!({
+                "name": command.name(),
+                "status": command.status().to_string(),
+                "queued_ns": Ns::from(command.queued()),
+                "flushed_ns": command.flushed().map(Ns::from),
+                "bytes": command.bytes(),
+            });
+            let mut spans: Vec<_> =
+                own.iter().filter(|bar| bar.is_solid()).map(|bar| (bar.start, bar.end)).collect();
+            // Its spinning is part of its run, as a profiler would show it.
+            spans.dedup_by(|next, kept| (next.0 == kept.1).then(|| kept.1 = next.1).is_some());
+            // One that never ran still gets a slice, to show its status.
+            let end = command.finished().unwrap_or(self.trace.end);
+            spans.extend(
+                spans
+                    .is_empty()
+                    .then(|| (command.finished().and(command.started()).unwrap_or(end), end)),
+            );
+            for span in spans {
+                self.events.slice(track, &command.title(), command.kind().into(), span, &args)?;
+            }
+            for bar in own.iter().filter(|bar| bar.role == BarRole::Stopped) {
+                let name = self.lanes.label(bar).unwrap_or_default();
+                self.events.slice(track, name, "wait", (bar.start, bar.end), &json!({}))?;
             }
         }
-        let mut switches: Vec<_> =
-            self.switches().filter(|switch| switch.start < switch.end.min(self.end)).collect();
-        switches.sort_by_key(|switch| switch.start);
-        // Partitions can switch at the same time, and each then needs a track.
-        let mut free = Vec::<Time>::new();
-        for switch in switches {
-            let row = free.iter().position(|&at| at <= switch.start).unwrap_or(free.len());
-            let track = Track { process: DEVICE, thread: made + 1 + row as u32 };
-            if row == free.len() {
-                events.name(track, "thread_name", "switches")?;
-                free.push(Time::ZERO);
-            }
-            free[row] = switch.end;
-            let args = json!({ "for": self.program.context_name(switch.queue).filter(|_| switch.kind == SwitchKind::Context).unwrap_or(&self.program[switch.queue].name) });
-            events.slice(
-                track,
-                self.culprit(SetbackCause::Switch(switch.kind)),
-                "switch",
-                (switch.start, switch.end.min(self.end)),
-                &args,
-            )?;
+        Ok(())
+    }
+
+    /// The rest of an engine's lane would count each command twice.
+    fn switches(&mut self, lane: &Lane) -> io::Result<()> {
+        let switches: Vec<_> =
+            lane.bars.iter().filter(|bar| bar.role == BarRole::Switch).copied().collect();
+        if switches.is_empty() {
+            return Ok(());
         }
-        Ok(tracks)
+        let tracks =
+            self.tracks(DEVICE, "switches", Rows::new(lane.kind, &switches, Duration::ZERO))?;
+        for (bar, track) in switches.iter().zip(tracks) {
+            let tags = self.lanes.tags[bar.tags.0 as usize];
+            let args = json!({ "for": tags.context.or(tags.queue).map(|id| self.lanes.text(id)) });
+            let name = self.lanes.label(bar).unwrap_or_default();
+            self.events.slice(track, name, "switch", (bar.start, bar.end), &args)?;
+        }
+        Ok(())
+    }
+
+    fn signals(&mut self) -> io::Result<()> {
+        for (id, user) in (0..).map(UserId).zip(&self.trace.users) {
+            if let Some(signal) = user.signal {
+                let name = format!("signal {}", self.trace.name_of(id.into()));
+                self.events.point('i', signal.by.into(), &name, signal.at, "\"s\":\"t\"")?;
+            }
+        }
+        Ok(())
+    }
+
+    /// An arrow is bound to the slices that its ends lie in.
+    fn arrows(&mut self) -> io::Result<()> {
+        for (id, (from, to, _)) in self.trace.edges.all().enumerate() {
+            let start = |command: Command<'_>| {
+                Some((self.command_tracks[command.id().index()]?, command.started()?))
+            };
+            if let Some((from, to)) =
+                self.trace.command_of(from).and_then(start).zip(start(self.trace.at(to)))
+            {
+                let flow = format!("\"cat\":\"dependency\",\"id\":{id},\"bp\":\"e\"");
+                self.events.point('s', from.0, "after", from.1, &flow)?;
+                self.events.point('f', to.0, "after", to.1, &flow)?;
+            }
+        }
+        Ok(())
     }
 }

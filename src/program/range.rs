@@ -51,7 +51,7 @@ impl RangeId {
         self.0.get() as usize - 1
     }
 
-    fn at(index: usize) -> Self {
+    pub fn at(index: usize) -> Self {
         Self(NonZeroU32::MIN.saturating_add(index as u32))
     }
 }

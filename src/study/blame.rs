@@ -10,6 +10,7 @@ use crate::analysis::path::{Segment, is_unexplained};
 use crate::analysis::report::{Ns, percent, table};
 use crate::analysis::tree::{TreeNode, tree};
 use crate::input::{Error, printable, shorten};
+use crate::program::StepId;
 use crate::program::range::RangeKind;
 use crate::scenario::Scenario;
 use crate::trace::Trace;
@@ -18,20 +19,32 @@ use crate::whatif::{Titles, WhatIf};
 /// The nodes, each before its children.
 #[derive(Clone, Debug, Serialize)]
 #[serde(transparent)]
-pub(super) struct Blame(Vec<BlamedNode>);
+pub(crate) struct Blame(pub Vec<BlamedNode>);
 
 #[derive(Clone, Debug, Serialize)]
-struct BlamedNode {
-    name: String,
+pub(crate) struct BlamedNode {
+    pub name: String,
     /// `None` for commands.
     kind: Option<RangeKind>,
-    depth: usize,
-    duration_ns: Ns,
+    pub depth: usize,
+    pub duration_ns: Ns,
     /// The part of that in which its commands ran.
     gpu_ns: Ns,
     /// The what-if that halves the larger of its GPU time and its host work, wherever its name occurs.
-    flags: Option<String>,
-    gain_ns: Option<Ns>,
+    pub flags: Option<String>,
+    pub gain_ns: Option<Ns>,
+    #[serde(skip)]
+    pub steps: Vec<StepId>,
+}
+
+impl BlamedNode {
+    /// The end of a frame says more than its folders.
+    pub fn short_name(&self) -> &str {
+        match self.kind {
+            Some(RangeKind::Line) => self.name.rsplit(['/', '\\']).next().unwrap_or_default(),
+            _ => &self.name,
+        }
+    }
 }
 
 impl Blame {
@@ -43,7 +56,7 @@ impl Blame {
             path.iter().copied().filter(|segment| !is_unexplained(trace, segment)).collect();
         let titles = Titles::of(&trace.program);
         let nodes = tree(&trace.program, &trace.step_times(&known)).into_par_iter().map(
-            |TreeNode { name, kind, depth, times }| {
+            |TreeNode { name, kind, depth, times, steps }| {
                 let pattern = titles.pattern_for(name);
                 let simulate = |what_if: Result<WhatIf, Error>| {
                     let what_if = what_if.ok().filter(|_| trace.reached_its_end())?;
@@ -62,6 +75,7 @@ impl Blame {
                     name: name.to_owned(),
                     kind,
                     depth,
+                    steps,
                     duration_ns: Ns(times.path),
                     gpu_ns: Ns(times.gpu_path),
                     flags: what_if.map(|what_if| what_if.to_string()),
@@ -81,13 +95,8 @@ impl Blame {
         writeln!(f, "\nWhere the path runs, and the simulated gain of halving each")?;
         let rows = self.0.iter().map(|node| {
             let indent = (2 * node.depth).min(NAMES / 2);
-            // The end of a frame says more than its folders.
-            let name = match node.kind {
-                Some(RangeKind::Line) => node.name.rsplit(['/', '\\']).next().unwrap_or_default(),
-                _ => &node.name,
-            };
             vec![
-                format!("{:indent$}{}", "", shorten(name, NAMES - indent)),
+                format!("{:indent$}{}", "", shorten(node.short_name(), NAMES - indent)),
                 percent(node.duration_ns.0.fraction_of(makespan)),
                 node.duration_ns.0.to_string(),
                 node.gain_ns

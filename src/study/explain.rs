@@ -14,7 +14,7 @@ use crate::analysis::contention::Interference;
 use crate::analysis::figures::Figures;
 use crate::analysis::headline::{StepVerdict, USABLE, headline, step_verdicts};
 use crate::analysis::path::{Part, Segment, explained_share};
-use crate::analysis::report::{Ns, json, paragraph, percent, table};
+use crate::analysis::report::{Listing, Ns, json, paragraph, percent, table};
 use crate::analysis::response::LoopFigures;
 use crate::analysis::warnings::warnings;
 use crate::input::{Error, count, printable, shorten};
@@ -43,14 +43,14 @@ pub struct Explanation {
     #[serde(flatten)]
     figures: Figures,
     headline: String,
-    warnings: Vec<String>,
+    pub(crate) warnings: Vec<String>,
     explained_pct: f64,
     lead_in_ns: Ns,
     communication: Option<Communication>,
     steps: Vec<StepVerdict>,
-    parts: Breakdown,
+    pub(crate) parts: Breakdown,
     contention: Vec<Interference>,
-    tree: Blame,
+    pub(crate) tree: Blame,
     idle_ns: Ns,
     idle: Breakdown,
     loops: Vec<LoopFigures>,
@@ -190,6 +190,38 @@ impl Explanation {
 }
 
 impl Explanation {
+    /// The suggestions, if there are any.
+    pub(crate) fn advice(&self, longest_flags: usize) -> Option<Listing> {
+        let before = self.figures.aim();
+        let aim =
+            self.trace.worst_loop().map(|name| format!(" the worst response, now that of {name},"));
+        let rows = self.suggestions.iter().map(|Suggestion { change, flags, figures, .. }| {
+            let (after, misses) = (figures.aim(), figures.deadline_misses);
+            let flags = flags.as_ref().filter(|flags| flags.len() <= longest_flags);
+            vec![
+                format!(
+                    "{}{}",
+                    if after > before { '+' } else { '-' },
+                    percent(before.abs_diff(after).fraction_of(before))
+                ),
+                format!("to {after}"),
+                if self.figures.deadline_misses > 0 {
+                    count(misses, "miss")
+                } else {
+                    String::new()
+                },
+                printable(&flags.map_or(change.clone(), |flags| format!("{change} ({flags})")))
+                    .into_owned(),
+            ]
+        });
+        (!self.suggestions.is_empty()).then(|| Listing {
+            title: format!("What would help{} most, each simulated", aim.unwrap_or_default()),
+            align: "rlrl",
+            has_headings: false,
+            rows: rows.collect(),
+        })
+    }
+
     fn write_steps(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if self.steps.is_empty() {
             return Ok(());
@@ -245,36 +277,7 @@ impl fmt::Display for Explanation {
             self.idle.write(f, makespan)?;
         }
         LoopFigures::write(f, &self.loops, self.trace.warm_up)?;
-        let before = self.figures.aim();
-        if !self.suggestions.is_empty() {
-            writeln!(
-                f,
-                "\nWhat would help{} most, each simulated",
-                self.trace
-                    .worst_loop()
-                    .map(|name| format!(" the worst response, now that of {name},"))
-                    .unwrap_or_default()
-            )?;
-        }
-        let rows = self.suggestions.iter().map(|Suggestion { change, flags, figures, .. }| {
-            let (after, misses) = (figures.aim(), figures.deadline_misses);
-            let flags = flags.as_ref().filter(|flags| flags.len() <= LONGEST_FLAGS);
-            vec![
-                format!(
-                    "{}{}",
-                    if after > before { '+' } else { '-' },
-                    percent(before.abs_diff(after).fraction_of(before))
-                ),
-                format!("to {after}"),
-                if self.figures.deadline_misses > 0 {
-                    count(misses, "miss")
-                } else {
-                    String::new()
-                },
-                printable(&flags.map_or(change.clone(), |flags| format!("{change} ({flags})")))
-                    .into_owned(),
-            ]
-        });
-        table(f, "rlrl", &rows.collect::<Vec<_>>())
+        self.advice(LONGEST_FLAGS)
+            .map_or(Ok(()), |advice| writeln!(f).and_then(|()| advice.write(f)))
     }
 }

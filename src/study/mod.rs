@@ -1,7 +1,7 @@
 //! Everything that simulates more than once.
 
 pub(crate) mod accuracy;
-mod blame;
+pub(crate) mod blame;
 #[cfg(feature = "hardware")]
 pub(crate) mod calibrate;
 pub(crate) mod check;

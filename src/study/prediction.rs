@@ -2,11 +2,12 @@
 
 use std::fmt;
 
+use cmdsim_sim::Duration;
 use serde::Serialize;
 
 use crate::analysis::figures::Figures;
 use crate::analysis::profile::StepTimes;
-use crate::analysis::report::{Ns, paragraph, percent, table};
+use crate::analysis::report::{Listing, Ns, paragraph, percent};
 use crate::input::{Error, count, printable};
 use crate::scenario::Scenario;
 use crate::trace::{Outcome, Trace};
@@ -19,6 +20,9 @@ pub(crate) struct Prediction {
     /// With all the changes, or with the best one if they are ranked.
     #[serde(skip)]
     pub after: Trace,
+    /// The changes that `after` has.
+    #[serde(skip)]
+    pub applied: Vec<WhatIf>,
     baseline: Figures,
     speedup: Option<f64>,
     changes: Vec<ChangeReport>,
@@ -57,7 +61,7 @@ impl Prediction {
     pub fn new(scenario: &Scenario, what_ifs: &[WhatIf], rank_each: bool) -> Result<Self, Error> {
         let (together, before) = (scenario.with_what_ifs(what_ifs)?.run()?, scenario.run()?);
         let times = before.step_times(&[]);
-        let (mut changes, mut best) = (Vec::new(), None::<Trace>);
+        let (mut changes, mut best) = (Vec::new(), None::<(Trace, Vec<WhatIf>)>);
         for what_if in what_ifs {
             let matches = what_if.matches(&scenario.program);
             let matched = matches.as_ref().map(|matches| {
@@ -90,23 +94,33 @@ impl Prediction {
             });
             best = best
                 .into_iter()
-                .chain(alone)
-                .reduce(|a, b| if speedup(&before, &b) > speedup(&before, &a) { b } else { a });
+                .chain(alone.map(|after| (after, vec![what_if.clone()])))
+                .reduce(|a, b| if speedup(&before, &b.0) > speedup(&before, &a.0) { b } else { a });
         }
         changes.sort_by(|a, b| b.speedup.unwrap_or(0.0).total_cmp(&a.speedup.unwrap_or(0.0)));
-        let after = best.unwrap_or(together);
+        let (after, applied) = best.unwrap_or((together, what_ifs.to_vec()));
         Ok(Self {
             baseline: (&before).into(),
             speedup: speedup(&before, &after),
             changes,
             before,
             after,
+            applied,
         })
     }
-}
 
-impl fmt::Display for Prediction {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+    /// What each change assumes, and what is wrong with it.
+    pub fn caveats(&self) -> impl Iterator<Item = (String, Vec<String>)> {
+        self.changes.iter().map(|change| {
+            let race = change.race.iter().map(|race| format!("it makes a {}", printable(race)));
+            (
+                change.assumption(self.before.makespan()),
+                race.chain(change.warnings.iter().cloned()).collect(),
+            )
+        })
+    }
+
+    pub fn listing(&self) -> Listing {
         let row = |name: &str, figures: Figures, speedup: Option<f64>| {
             let speedup = match figures.status {
                 Outcome::Deadlock | Outcome::Stopped => figures.status.to_string(),
@@ -138,46 +152,49 @@ impl fmt::Display for Prediction {
                 .filter_map(|change| Some(row(&change.what_if, change.alone?, change.speedup))),
         );
         rows.extend((rows.len() == 2).then(|| row("after", (&self.after).into(), self.speedup)));
-        writeln!(
-            f,
-            "What if{}",
-            self.before
-                .worst_loop()
-                .map(|name| format!(" (the worst response was that of {name})"))
-                .unwrap_or_default()
-        )?;
-        table(f, "lrrrrr", &rows)?;
-        for change @ ChangeReport { what_if, assumes, race, warnings, .. } in &self.changes {
-            let share = |Ns(time): Ns| {
-                format!(
-                    "{time} ({} of the makespan)",
-                    percent(time.fraction_of(self.before.makespan()))
-                )
-            };
-            let waits =
-                change.matched_waits.filter(|&waits| waits > 0).map(|waits| count(waits, "wait"));
-            let matched = match change.matched_commands.zip(change.matched_ns) {
-                Some((0, _)) => waits
-                    .or(change.matched_host_ns.map(|time| format!("host work of {}", share(time)))),
-                // Markers and host functions have no time on the GPU.
-                Some((commands, time)) if time.0.is_zero() => Some(count(commands, "command")),
-                other => other.map(|(commands, time)| {
-                    format!("{}, {}", count(commands, "command"), share(time))
-                }),
-            };
-            let matched = matched.map(|matched| format!(" matches {matched}. It"));
-            paragraph(
-                f,
-                "  - ",
-                &format!(
-                    "{}{} assumes that {assumes}.",
-                    printable(what_if),
-                    matched.unwrap_or_default()
-                ),
-            )?;
-            if let Some(race) = race {
-                paragraph(f, "    warning: ", &format!("it makes a {}", printable(race)))?;
+        let worst = self
+            .before
+            .worst_loop()
+            .map(|name| format!(" (the worst response was that of {name})"));
+        Listing {
+            title: format!("What if{}", worst.unwrap_or_default()),
+            align: "lrrrrr",
+            has_headings: true,
+            rows,
+        }
+    }
+}
+
+impl ChangeReport {
+    fn assumption(&self, makespan: Duration) -> String {
+        let share = |Ns(time): Ns| {
+            format!("{time} ({} of the makespan)", percent(time.fraction_of(makespan)))
+        };
+        let waits = self.matched_waits.filter(|&waits| waits > 0).map(|waits| count(waits, "wait"));
+        let matched = match self.matched_commands.zip(self.matched_ns) {
+            Some((0, _)) => {
+                waits.or(self.matched_host_ns.map(|time| format!("host work of {}", share(time))))
             }
+            // Markers and host functions have no time on the GPU.
+            Some((commands, time)) if time.0.is_zero() => Some(count(commands, "command")),
+            other => other
+                .map(|(commands, time)| format!("{}, {}", count(commands, "command"), share(time))),
+        };
+        let matched = matched.map(|matched| format!(" matches {matched}. It"));
+        format!(
+            "{}{} assumes that {}.",
+            printable(&self.what_if),
+            matched.unwrap_or_default(),
+            self.assumes
+        )
+    }
+}
+
+impl fmt::Display for Prediction {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.listing().write(f)?;
+        for (assumption, warnings) in self.caveats() {
+            paragraph(f, "  - ", &assumption)?;
             warnings.iter().try_for_each(|warning| paragraph(f, "    warning: ", warning))?;
         }
         Ok(())

@@ -41,7 +41,7 @@ pub struct Diff {
     by: Grouping,
     pub(crate) change_ns: SignedNs,
     pub(crate) changes: Vec<GroupChange>,
-    warnings: Vec<String>,
+    pub(crate) warnings: Vec<String>,
 }
 
 #[derive(Clone, Debug, Serialize)]

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::{Diff, GroupChange, GroupFigures, Presence};
-use crate::analysis::report::{Ns, SignedNs, json, paragraph, percent, table};
+use crate::analysis::report::{Listing, Ns, SignedNs, json, paragraph, percent};
 use crate::input::{count, shorten};
 
 const CHANGES_SHOWN: usize = 12;
@@ -33,6 +33,10 @@ impl Diff {
         json(self)
     }
 
+    pub(crate) fn title(&self) -> String {
+        format!("From {} to {}", self.a.name, self.b.name)
+    }
+
     pub(crate) fn headline(&self) -> String {
         let (Ns(before), Ns(after)) = (self.a.makespan_ns, self.b.makespan_ns);
         let sign = if after < before { '-' } else { '+' };
@@ -54,22 +58,10 @@ impl Diff {
             SignedNs(self.change_ns.0 - shown.iter().map(|change| change.part_ns.0).sum::<i64>());
         (shown, (others > 0).then(|| (count(others, "smaller change"), rest)))
     }
-}
 
-impl fmt::Display for Diff {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(
-            f,
-            "From {} to {}\n{}.",
-            shorten(&self.a.name, 44),
-            shorten(&self.b.name, 44),
-            self.headline()
-        )?;
-        self.warnings.iter().try_for_each(|warning| paragraph(f, "warning: ", warning))?;
+    /// With names of at most so many columns.
+    pub(crate) fn listing(&self, columns: usize) -> Listing {
         let (shown, others) = self.shown();
-        if shown.is_empty() {
-            return writeln!(f, "Nothing is new or gone, and no change of time has a part in it.");
-        }
         let mut rows = vec![
             ["part", &self.by.to_string(), "commands", "GPU time", "host time"]
                 .map(str::to_owned)
@@ -91,15 +83,32 @@ impl fmt::Display for Diff {
             };
             rows.push(vec![
                 change.part_ns.to_string(),
-                change.title(34),
+                change.title(columns),
                 pair(|side| count(side.commands, "")),
                 pair(|side| side.gpu_ns.0.to_string()),
                 pair(|side| side.host_ns.0.to_string()),
             ]);
         }
         rows.extend(others.map(|(name, part)| vec![part.to_string(), name]));
-        writeln!(f)?;
-        table(f, "rlrrr", &rows)?;
+        Listing { title: String::new(), align: "rlrrr", has_headings: true, rows }
+    }
+}
+
+impl fmt::Display for Diff {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(
+            f,
+            "From {} to {}\n{}.",
+            shorten(&self.a.name, 44),
+            shorten(&self.b.name, 44),
+            self.headline()
+        )?;
+        self.warnings.iter().try_for_each(|warning| paragraph(f, "warning: ", warning))?;
+        let (shown, _) = self.shown();
+        if shown.is_empty() {
+            return writeln!(f, "Nothing is new or gone, and no change of time has a part in it.");
+        }
+        self.listing(34).write(f)?;
         for change in shown.iter().take(3) {
             let [before, after] =
                 [change.a, change.b].map(|side| side.map_or(0, |side| side.waits));

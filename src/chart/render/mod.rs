@@ -1,0 +1,4 @@
+//! A scene as a file.
+
+mod pdf;
+mod plotted;
