@@ -11,7 +11,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 use std::{fs, io, panic, thread};
 
-use cmdsim::{Chart, Comparison, Device, Import, ImportOptions, Scenario, Timeline};
+use cmdsim::{Chart, Comparison, Device, Import, ImportOptions, Page, Scenario, Timeline};
 use rand::RngExt;
 use rand::seq::IndexedRandom;
 use regex::Regex;
@@ -46,7 +46,7 @@ fn report(scenario: &Scenario) -> Result<(), cmdsim::Error> {
         );
         _ = (
             Chart::timeline(&trace, ..).to_svg(),
-            scenario.explain()?.to_string(),
+            scenario.explain().map(|own| (own.to_string(), Page::new(&own, ..).to_html()))?,
             scenario.check()?,
         );
         // The unit view keeps every wave.

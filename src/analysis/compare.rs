@@ -6,7 +6,7 @@ use std::fmt;
 use foldhash::HashMap;
 use serde::Serialize;
 
-use super::report::{Listing, Ns, SignedNs, json};
+use super::report::{Ns, ReportTable, SignedNs, json};
 use super::timeline::{Item, Timeline};
 use crate::input::{Error, count, shorten};
 use crate::program::command::CommandKind;
@@ -171,7 +171,7 @@ impl Comparison {
     }
 
     /// The largest differences, if there are any.
-    pub(crate) fn listing(&self) -> Option<Listing> {
+    pub(crate) fn table(&self) -> Option<ReportTable> {
         let mut rows =
             vec![["command", "ends at", "against", "difference", ""].map(String::from).to_vec()];
         rows.extend(self.differences.iter().map(
@@ -190,7 +190,7 @@ impl Comparison {
                 ]
             },
         ));
-        (rows.len() > 1).then(|| Listing {
+        (rows.len() > 1).then(|| ReportTable {
             title: "Largest differences".to_owned(),
             align: "lrrrl",
             has_headings: true,
@@ -236,6 +236,6 @@ impl fmt::Display for Comparison {
             }
         }?;
         self.warnings().try_for_each(|warning| writeln!(f, "warning: {warning}"))?;
-        self.listing().map_or(Ok(()), |listing| writeln!(f).and_then(|()| listing.write(f)))
+        self.table().map_or(Ok(()), |table| writeln!(f).and_then(|()| table.write(f)))
     }
 }

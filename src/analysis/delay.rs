@@ -37,7 +37,7 @@ pub(crate) struct Delay {
 }
 
 /// What the delays of one run's commands share, so that each costs little.
-pub(crate) struct Delays<'t> {
+pub(crate) struct DelayFinder<'t> {
     trace: &'t Trace,
     /// For each command, the one before it in its queue.
     predecessors: Vec<Option<CommandId>>,
@@ -173,7 +173,7 @@ fn write_waits(f: &mut fmt::Formatter<'_>, waits: &[Wait]) -> fmt::Result {
     }
 }
 
-impl<'t> Delays<'t> {
+impl<'t> DelayFinder<'t> {
     pub fn new(trace: &'t Trace) -> Self {
         let mut latest = vec![None; trace.program.queues.len()];
         let predecessors = trace

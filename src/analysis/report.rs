@@ -83,7 +83,7 @@ pub(crate) fn bar(fraction: f64) -> String {
 
 /// A table of a report that a page shows too.
 #[derive(Clone, Debug, Serialize)]
-pub(crate) struct Listing {
+pub(crate) struct ReportTable {
     pub title: String,
     /// A letter for each column: `l` or `r`.
     pub align: &'static str,
@@ -92,7 +92,7 @@ pub(crate) struct Listing {
     pub rows: Vec<Vec<String>>,
 }
 
-impl Listing {
+impl ReportTable {
     pub fn write(&self, f: &mut impl fmt::Write) -> fmt::Result {
         writeln!(f, "{}", self.title)?;
         table(f, self.align, &self.rows)

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use super::charts::{LogAxes, StyleArgs, write_charts, write_pages};
 use super::load::{Options, changed, open};
 use super::output::{Format, Output};
+use super::replay::ReplayReport;
 use super::{Verdict, terminal};
 use crate::analysis::profile::Grouping;
 use crate::chart::Chart;
@@ -45,11 +46,21 @@ impl DiffArgs {
             Output::all(&self.output, &Format::charts_and(&[Format::Html]), &[&self.a, &self.b])?;
         let style = self.style.style(LogAxes::default(), &outputs)?;
         let (a, b, what_ifs) = (open(&self.a)?, open(&self.b)?, self.options.what_ifs()?);
-        let (a, b) = (self.options.read(a)?.scenario, self.options.read(b)?.scenario);
-        let b = changed(&b, &what_ifs)?;
+        let (a, b) = (self.options.read(a)?, self.options.read(b)?);
+        let warnings =
+            [("Before", a.replay), ("After", b.replay)].into_iter().flat_map(|(which, replay)| {
+                replay
+                    .iter()
+                    .flat_map(ReplayReport::warnings)
+                    .map(|own| format!("{which}: {own}"))
+                    .collect::<Vec<_>>()
+            });
+        let (a, b) = (a.scenario, changed(&b.scenario, &what_ifs)?);
         let diff = a.diff(&b, self.by)?;
         write_charts(&outputs, &style, || Ok(Chart::diff(&diff)))?;
-        write_pages(&outputs, &style, || Ok(Page::diff(&diff, &a.explain()?, &b.explain()?)))?;
+        write_pages(&outputs, &style, || {
+            Ok(Page::diff(&diff, &a.explain()?, &b.explain()?).with_warnings(warnings))
+        })?;
         terminal::print(if self.json { diff.to_json() } else { diff.to_string() })
             .map(|()| Verdict::Fine)
     }

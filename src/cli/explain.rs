@@ -5,10 +5,11 @@ use std::path::PathBuf;
 use cmdsim_models::nearest;
 
 use super::charts::{LogAxes, StyleArgs, Zoom, write_charts, write_pages};
-use super::load::Options;
+use super::load::{Loaded, Options, changed, open};
 use super::output::{Format, Output};
+use super::replay::ReplayReport;
 use super::{Verdict, terminal};
-use crate::analysis::delay::Delays;
+use crate::analysis::delay::DelayFinder;
 use crate::analysis::profile::Grouping;
 use crate::analysis::report::json;
 use crate::chart::Chart;
@@ -59,7 +60,8 @@ impl ExplainArgs {
             ));
         }
         let style = self.style.style(LogAxes::default(), &outputs)?;
-        let scenario = self.options.load(&self.file)?;
+        let Loaded { scenario, replay } = self.options.read(open(&self.file)?)?;
+        let scenario = changed(&scenario, &self.options.what_ifs()?)?;
         let finish = |trace: &Trace, known: Option<&Explanation>, report: String| {
             let window = self.zoom.window(trace.makespan())?;
             write_charts(&outputs, &style, || Ok(Chart::critical_path(trace, window)))?;
@@ -68,6 +70,7 @@ impl ExplainArgs {
                     Some(explanation) => Page::new(explanation, window),
                     None => Page::new(&scenario.explain()?, window),
                 };
+                let page = page.with_warnings(replay.iter().flat_map(ReplayReport::warnings));
                 Ok(page.with_chosen(self.command.as_deref().and_then(|name| trace.command(name))))
             })?;
             terminal::print(report).map(|()| Verdict::of(trace))
@@ -84,7 +87,7 @@ impl ExplainArgs {
         }
         if let Some(name) = &self.command {
             let trace = scenario.run()?;
-            let delay = Delays::new(&trace).of(find(&trace, name)?);
+            let delay = DelayFinder::new(&trace).of(find(&trace, name)?);
             return finish(&trace, None, if self.json { json(&delay) } else { delay.to_string() });
         }
         let explanation = scenario.explain()?;

@@ -90,7 +90,7 @@ pub(crate) struct Lanes {
 
 /// From the end of a prerequisite to the start of the command that had to wait for it.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Dependency {
+pub(crate) struct MetDependency {
     pub from: (Event, Time),
     pub to: (Event, Time),
     pub is_listed: bool,
@@ -142,10 +142,10 @@ impl Trace {
     }
 
     /// Those that were met.
-    pub(crate) fn dependencies(&self) -> impl Iterator<Item = Dependency> {
+    pub(crate) fn dependencies(&self) -> impl Iterator<Item = MetDependency> {
         self.edges.all().filter_map(|(before, after, why)| {
             let record = self.record(after);
-            Some(Dependency {
+            Some(MetDependency {
                 from: (before, self.end_of(before)?),
                 to: (after.into(), record.started.get().or(record.finished.get())?),
                 is_listed: why == Why::Listed,

@@ -24,7 +24,8 @@ impl Lanes {
         let is_wait = |segment: &Segment<'_>| segment.part != segment.activity;
         for same in path.chunk_by(|a, b| a.part == b.part && is_wait(a) && is_wait(b)) {
             if is_wait(&same[0]) && self.shows(span(same)) {
-                let tags = self.labelled(Some(&same[0].part.to_string()));
+                // The legend says that it is a wait, and the last word says for what.
+                let tags = self.labelled(same[0].part.to_string().rsplit(' ').next());
                 holds.bars.push(Bar::new(span(same), BarRole::ResourceWait, Subject::None, tags));
             }
         }

@@ -5,7 +5,7 @@ use foldhash::HashMap;
 use indexmap::IndexSet;
 use serde::Serialize;
 
-use crate::analysis::delay::{Delays, Wait};
+use crate::analysis::delay::{DelayFinder, Wait};
 use crate::analysis::timeline::Timeline;
 use crate::lanes::{Bar, Lanes, TextId};
 use crate::program::ThreadId;
@@ -129,7 +129,7 @@ impl EventTable {
             trace,
             lanes,
             table: &table,
-            delays: Delays::new(trace),
+            delays: DelayFinder::new(trace),
             stuck_on: chain.map(|pair| (pair[0], pair[1])).collect(),
             wakes: wakes.collect(),
         };
@@ -145,7 +145,7 @@ struct Describer<'a> {
     trace: &'a Trace,
     lanes: &'a mut Lanes,
     table: &'a EventTable,
-    delays: Delays<'a>,
+    delays: DelayFinder<'a>,
     /// The links of a deadlock's chain.
     stuck_on: HashMap<Event, Event>,
     /// For each thread, when each of its waits ended, and by which event.

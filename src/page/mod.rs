@@ -19,7 +19,7 @@ use cmdsim_sim::Duration;
 use serde::Serialize;
 
 use crate::analysis::compare::Comparison;
-use crate::analysis::report::Listing;
+use crate::analysis::report::ReportTable;
 use crate::chart::{Chart, ChartStyle, limits};
 use crate::input::{Error, Severity};
 use crate::lanes::categories::ColorBy;
@@ -64,7 +64,7 @@ struct PageTop {
     /// Each as the terminal shows it, with its place and its fix.
     deadlocks: Vec<String>,
     warnings: Vec<String>,
-    listings: Vec<Listing>,
+    tables: Vec<ReportTable>,
     notes: Vec<String>,
     /// In SVG.
     figure: Option<String>,
@@ -90,8 +90,9 @@ impl PageTop {
         self.add(before, "Before");
         self.add(after, "After");
         let advice = after.advice(LONGEST_CELL);
-        self.listings
-            .extend(advice.map(|own| Listing { title: format!("After: {}", own.title), ..own }));
+        self.tables.extend(
+            advice.map(|own| ReportTable { title: format!("After: {}", own.title), ..own }),
+        );
     }
 }
 
@@ -107,7 +108,7 @@ impl Page {
         let mut top =
             PageTop { title: trace.name().to_owned(), facts: trace.facts(), ..PageTop::default() };
         top.add(explanation, "");
-        top.listings.extend(explanation.advice(LONGEST_CELL));
+        top.tables.extend(explanation.advice(LONGEST_CELL));
         Self::of(top, Runs::new(&[RunSource::simulated(explanation, None)], limits(&window)))
     }
 
@@ -130,7 +131,7 @@ impl Page {
             title: diff.title(),
             verdicts: vec![diff.headline() + "."],
             warnings: diff.warnings.clone(),
-            listings: Some(diff.listing(LONGEST_CELL))
+            tables: Some(diff.table(LONGEST_CELL))
                 .into_iter()
                 .filter(|own| own.rows.len() > 1)
                 .collect(),
@@ -151,7 +152,7 @@ impl Page {
             title: comparison.title(),
             verdicts: vec![comparison.headline() + "."],
             warnings: comparison.warnings().collect(),
-            listings: comparison.listing().into_iter().collect(),
+            tables: comparison.table().into_iter().collect(),
             reports: vec![comparison.to_string()],
             ..PageTop::default()
         };
@@ -184,7 +185,7 @@ impl Page {
     }
 
     pub(crate) fn with_prediction(mut self, prediction: &Prediction) -> Self {
-        self.top.listings.insert(0, prediction.listing());
+        self.top.tables.insert(0, prediction.table());
         for (assumption, warnings) in prediction.caveats() {
             self.top.notes.push(assumption);
             self.top.warnings.extend(warnings);

@@ -19,10 +19,10 @@ pub(super) struct RunSource<'a> {
     heading: Option<String>,
     /// The time of its own that is zero on the axis.
     origin: Duration,
-    known: Known<'a>,
+    known: RunKnowledge<'a>,
 }
 
-enum Known<'a> {
+enum RunKnowledge<'a> {
     Causes(&'a Explanation),
     /// Of one side of a comparison.
     Times(&'a [Timeline; 2], usize),
@@ -49,7 +49,7 @@ pub(super) struct Runs {
 
 impl<'a> RunSource<'a> {
     pub fn simulated(explanation: &'a Explanation, heading: Option<String>) -> Self {
-        Self { heading, origin: Duration::ZERO, known: Known::Causes(explanation) }
+        Self { heading, origin: Duration::ZERO, known: RunKnowledge::Causes(explanation) }
     }
 
     pub fn pair(before: &'a Explanation, after: &'a Explanation) -> [Self; 2] {
@@ -69,46 +69,48 @@ impl<'a> RunSource<'a> {
         Self {
             heading: Some(both[side].heading()),
             origin: first.map_or(Duration::ZERO, |(first, _)| first.elapsed()),
-            known: explanation.map_or(Known::Times(both, side), Known::Causes),
+            known: explanation.map_or(RunKnowledge::Times(both, side), RunKnowledge::Causes),
         }
     }
 
     fn end(&self) -> Time {
         match self.known {
-            Known::Causes(explanation) => explanation.trace().horizon() - self.origin,
-            Known::Times(both, side) => both[side].makespan.into(),
+            RunKnowledge::Causes(explanation) => explanation.trace().horizon() - self.origin,
+            RunKnowledge::Times(both, side) => both[side].makespan.into(),
         }
     }
 
     fn commands(&self) -> usize {
         match self.known {
-            Known::Causes(explanation) => explanation.trace().records.len(),
-            Known::Times(both, side) => both[side].runs().count(),
+            RunKnowledge::Causes(explanation) => explanation.trace().records.len(),
+            RunKnowledge::Times(both, side) => both[side].runs().count(),
         }
     }
 
     fn lanes(&self, (from, to): (Time, Time)) -> Lanes {
         let window = (if from == Time::ZERO { from } else { from + self.origin }, to + self.origin);
         match self.known {
-            Known::Causes(explanation) => {
+            RunKnowledge::Causes(explanation) => {
                 let mut lanes = Lanes::of(explanation.trace(), window);
                 lanes.add_path(explanation.trace(), &explanation.trace().critical_path());
                 lanes
             }
-            Known::Times(both, side) => Lanes::compared(&both[side], both, window),
+            RunKnowledge::Times(both, side) => Lanes::compared(&both[side], both, window),
         }
     }
 
     fn run(&self, mut lanes: Lanes, bin: Option<Duration>) -> PageRun {
         bin.into_iter().for_each(|bin| summarise(&mut lanes, bin));
         let (events, path) = match self.known {
-            Known::Causes(explanation) => {
+            RunKnowledge::Causes(explanation) => {
                 let events = EventTable::simulated(explanation.trace(), &mut lanes);
                 let path =
                     PagePath::new(explanation, &events, bin.is_none().then_some(lanes.window));
                 (events, Some(path))
             }
-            Known::Times(both, side) => (EventTable::measured(&both[side], &mut lanes), None),
+            RunKnowledge::Times(both, side) => {
+                (EventTable::measured(&both[side], &mut lanes), None)
+            }
         };
         PageRun { heading: self.heading.clone(), origin: self.origin, lanes, events, path }
     }

@@ -14,7 +14,7 @@ use crate::analysis::contention::Interference;
 use crate::analysis::figures::Figures;
 use crate::analysis::headline::{StepVerdict, USABLE, headline, step_verdicts};
 use crate::analysis::path::{Part, Segment, explained_share};
-use crate::analysis::report::{Listing, Ns, json, paragraph, percent, table};
+use crate::analysis::report::{Ns, ReportTable, json, paragraph, percent, table};
 use crate::analysis::response::LoopFigures;
 use crate::analysis::warnings::warnings;
 use crate::input::{Error, count, printable, shorten};
@@ -191,7 +191,7 @@ impl Explanation {
 
 impl Explanation {
     /// The suggestions, if there are any.
-    pub(crate) fn advice(&self, longest_flags: usize) -> Option<Listing> {
+    pub(crate) fn advice(&self, longest_flags: usize) -> Option<ReportTable> {
         let before = self.figures.aim();
         let aim =
             self.trace.worst_loop().map(|name| format!(" the worst response, now that of {name},"));
@@ -214,7 +214,7 @@ impl Explanation {
                     .into_owned(),
             ]
         });
-        (!self.suggestions.is_empty()).then(|| Listing {
+        (!self.suggestions.is_empty()).then(|| ReportTable {
             title: format!("What would help{} most, each simulated", aim.unwrap_or_default()),
             align: "rlrl",
             has_headings: false,

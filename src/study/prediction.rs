@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use crate::analysis::figures::Figures;
 use crate::analysis::profile::StepTimes;
-use crate::analysis::report::{Listing, Ns, paragraph, percent};
+use crate::analysis::report::{Ns, ReportTable, paragraph, percent};
 use crate::input::{Error, count, printable};
 use crate::scenario::Scenario;
 use crate::trace::{Outcome, Trace};
@@ -120,7 +120,7 @@ impl Prediction {
         })
     }
 
-    pub fn listing(&self) -> Listing {
+    pub fn table(&self) -> ReportTable {
         let row = |name: &str, figures: Figures, speedup: Option<f64>| {
             let speedup = match figures.status {
                 Outcome::Deadlock | Outcome::Stopped => figures.status.to_string(),
@@ -156,7 +156,7 @@ impl Prediction {
             .before
             .worst_loop()
             .map(|name| format!(" (the worst response was that of {name})"));
-        Listing {
+        ReportTable {
             title: format!("What if{}", worst.unwrap_or_default()),
             align: "lrrrrr",
             has_headings: true,
@@ -192,7 +192,7 @@ impl ChangeReport {
 
 impl fmt::Display for Prediction {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.listing().write(f)?;
+        self.table().write(f)?;
         for (assumption, warnings) in self.caveats() {
             paragraph(f, "  - ", &assumption)?;
             warnings.iter().try_for_each(|warning| paragraph(f, "    warning: ", warning))?;

@@ -5,6 +5,7 @@ mod advice;
 mod bad_input;
 mod beignet;
 mod blame;
+mod charts;
 mod cm;
 mod command_line;
 mod compatibility;

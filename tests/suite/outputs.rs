@@ -4,8 +4,7 @@ use cmdsim::Chart;
 
 use crate::support::*;
 
-const ALL: &str =
-    "-o out/a.svg -o out/a.png -o out/a.csv -o out/a.json -o out/a.dot --events out/e.csv --json";
+const ALL: &str = "-o out/a.svg -o out/a.png -o out/a.pdf -o out/a.html -o out/a.csv -o out/a.json -o out/a.dot --events out/e.csv --json";
 
 #[test]
 fn two_runs_give_the_same_bytes_in_every_format() {
@@ -14,7 +13,7 @@ fn two_runs_give_the_same_bytes_in_every_format() {
         let summary = folder.ok(&format!("run @scenarios/jitter.ron --device h100 {ALL}"));
         (
             summary,
-            ["a.svg", "a.png", "a.csv", "a.json", "a.dot", "e.csv"]
+            ["a.svg", "a.png", "a.pdf", "a.html", "a.csv", "a.json", "a.dot", "e.csv"]
                 .map(|name| std::fs::read(folder.path("out").join(name)).unwrap()),
         )
     };

@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use cmdsim_sim::Duration;
+
 use super::{ChartedRun, Figure};
 use crate::chart::scene::Scene;
 use crate::input::{Error, count};
@@ -79,7 +81,7 @@ impl Figure {
         for (position, run) in self.runs.iter().enumerate() {
             let lanes = run.lanes.lanes.iter().zip(&mut chosen);
             let lanes = lanes.filter(|&(lane, is_chosen)| {
-                is_chosen || words.is_empty() && self.is_usual(run, lane.kind)
+                is_chosen || words.is_empty() && self.is_usual(run, lane)
             });
             let lanes: Vec<_> = lanes.map(|(lane, _)| lane).collect();
             let has_rows = self.has_row_for_each(scene, words, &lanes)?;
@@ -114,13 +116,18 @@ impl Figure {
         Ok(sections)
     }
 
-    /// Whether lanes of a kind are shown without being asked for.
-    fn is_usual(&self, run: &ChartedRun, kind: LaneKind) -> bool {
-        match kind {
+    /// Whether a lane is shown without being asked for.
+    fn is_usual(&self, run: &ChartedRun, lane: &Lane) -> bool {
+        match lane.kind {
             LaneKind::Queues => true,
             _ if self.units.is_some() => false,
             LaneKind::Host | LaneKind::Loops => true,
             _ if run.heading.is_some() => false,
+            // Slivers would have no room for their names.
+            LaneKind::Annotations => {
+                let times = lane.bars.iter().map(|bar| bar.end.since(bar.start));
+                times.sum::<Duration>().fraction_of(self.window.1.since(self.window.0)) >= 0.03
+            }
             LaneKind::Engines => !run.lanes.engines_repeat_queues,
             _ => true,
         }

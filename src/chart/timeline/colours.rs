@@ -6,11 +6,11 @@ use cmdsim_sim::Duration;
 use foldhash::HashMap;
 use indexmap::IndexSet;
 
-use super::Figure;
+use super::{ChartedRun, Figure};
 use crate::chart::palette::{SLATE, TAN, VERMILION, category_fill, symbol_of};
 use crate::chart::symbol::Symbol;
 use crate::lanes::categories::{Categories, ColorBy, MOST_CATEGORIES};
-use crate::lanes::{Bar, BarRole, LaneKind, Lanes, Rows};
+use crate::lanes::{Bar, BarRole, LaneKind, Rows};
 use crate::trace::Event;
 
 /// Something that a legend can have, in its order.
@@ -39,10 +39,11 @@ pub(super) struct Colours {
 }
 
 impl Colours {
-    pub fn new(figure: &Figure, by: Option<ColorBy>) -> Self {
+    /// Kernels that have a row each need no legend.
+    pub fn new(figure: &Figure, by: Option<ColorBy>, has_row_for_each: bool) -> Self {
         let runs: Vec<_> = figure.runs.iter().map(|run| &run.lanes).collect();
         let scheme = match by {
-            None if figure.units.is_some() => kernels_apart(runs[0]),
+            None if figure.units.is_some() => kernels_apart(&figure.runs[0], has_row_for_each),
             _ => by
                 .and_then(|by| Some(Scheme::Categories(by, Categories::new(&runs, by)?)))
                 .unwrap_or(Scheme::Roles),
@@ -120,9 +121,9 @@ impl LegendEntry {
 
 /// Each kernel has a colour if they are few. Else each row of each queue has, since kernels of one row never run
 /// together; and if those are too many as well, each row of the engine.
-fn kernels_apart(lanes: &Lanes) -> Scheme {
+fn kernels_apart(run: &ChartedRun, has_row_for_each: bool) -> Scheme {
     let kernels = |kind: LaneKind| {
-        let own = lanes.lanes.iter().filter(move |lane| lane.kind == kind);
+        let own = run.lanes.lanes.iter().filter(move |lane| lane.kind == kind);
         own.flat_map(move |lane| {
             let rows = lane.bars.iter().zip(Rows::new(kind, &lane.bars, Duration::ZERO).of);
             let kernels = rows.filter(|(bar, _)| {
@@ -135,7 +136,11 @@ fn kernels_apart(lanes: &Lanes) -> Scheme {
     let events: IndexSet<_> = in_queues.iter().map(|&(event, _)| event).collect();
     let rows: IndexSet<_> = in_queues.iter().map(|&(_, row)| row).collect();
     if events.len() <= MOST_CATEGORIES {
-        Scheme::Kernels(events.into_iter().zip(0..).collect(), Vec::new())
+        let names = events
+            .iter()
+            .filter(|_| !has_row_for_each)
+            .filter_map(|event| run.titles.get(event).cloned());
+        Scheme::Kernels(events.iter().copied().zip(0..).collect(), names.collect())
     } else if rows.len() <= MOST_CATEGORIES {
         let kernels =
             in_queues.iter().filter_map(|(event, row)| Some((*event, rows.get_index_of(row)?)));

@@ -18,7 +18,7 @@ use crate::analysis::compare::Comparison;
 use crate::analysis::headline::headline;
 use crate::analysis::path::Part;
 use crate::input::Error;
-use crate::lanes::{Bar, Dependency, LaneKind, Lanes, window};
+use crate::lanes::{Bar, LaneKind, Lanes, MetDependency, window};
 use crate::trace::{Event, Trace};
 use units::UnitPanel;
 
@@ -40,7 +40,7 @@ struct ChartedRun {
     lanes: Lanes,
     titles: HashMap<Event, String>,
     /// Every dependency in view, and those that really held a command back; either only if they are few.
-    arrows: [Option<Vec<Dependency>>; 2],
+    arrows: [Option<Vec<MetDependency>>; 2],
     /// The commands on the critical path.
     outlined: HashSet<Event>,
 }
@@ -153,7 +153,9 @@ impl Drawing for Figure {
     fn draw(&self, scene: &mut Scene, style: &ChartStyle) -> Result<(), Error> {
         scene.ignore([("--log-x", style.log_x.is_some()), ("--log-y", style.log_y.is_some())]);
         let sections = self.arrange(scene, &style.lanes)?;
-        let colours = colours::Colours::new(self, style.color_by);
+        let has_row_for_each =
+            sections.iter().flat_map(|section| &section.lanes).any(|lane| lane.is_command);
+        let colours = colours::Colours::new(self, style.color_by, has_row_for_each);
         scene.warnings.extend(colours.warning());
         painter::paint(self, &sections, colours, scene);
         Ok(())

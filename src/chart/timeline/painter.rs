@@ -15,7 +15,7 @@ use crate::chart::frame::{ticks_across, time_unit};
 use crate::chart::palette::{BAND, Colour, GRID, INK, WHITE, symbol_of};
 use crate::chart::scene::{Point, Scene};
 use crate::chart::symbol::Symbol;
-use crate::lanes::{Bar, BarForm, BarRole, Dependency, LaneKind};
+use crate::lanes::{Bar, BarForm, BarRole, LaneKind, MetDependency};
 use crate::trace::{Event, Outcome};
 
 /// A row that has been stretched keeps its bars to this thickness.
@@ -186,7 +186,8 @@ impl Painter<'_> {
         {
             let (left, right) = (axis.x(start), axis.x(end));
             // Neighbours are parted by a hairline, and the shortest bar still shows.
-            let right = (right - if right - left > 2.5 { 0.75 } else { 0.0 }).max(left + 0.75);
+            let least = if bar.role.is_alarm() { 3.5 } else { 0.75 };
+            let right = (right - if right - left > 2.5 { 0.75 } else { 0.0 }).max(left + least);
             let (from, to) = ((left, middle - half), (right, middle + half));
             self.scene.fill(from, to, fill);
             let is_command = matches!(lane.kind, LaneKind::Queues | LaneKind::Engines);
@@ -243,10 +244,16 @@ impl Painter<'_> {
         // Along a shared lane, a long arrow would run over the bars of other commands.
         let all = all.as_ref().filter(|_| lanes.iter().any(|placed| placed.lane.is_command));
         let most = (axis.length() / 20.0) as usize;
-        let arrows = all
-            .into_iter()
-            .chain(binding)
-            .find(|own| own.len() <= most && self.figure.units.is_none());
+        let has_room = |arrows: &[MetDependency]| {
+            let mut xs: Vec<_> = arrows.iter().map(|own| axis.x(own.from.1)).collect();
+            xs.sort_by(f64::total_cmp);
+            xs.dedup();
+            arrows.len() <= most
+                && xs.windows(2).filter(|pair| pair[1] - pair[0] < 6.0).count()
+                    <= 3.max(xs.len() / 2)
+        };
+        let arrows =
+            all.into_iter().chain(binding).find(|own| has_room(own) && self.figure.units.is_none());
         let find = |event: Event| {
             let mut own = lanes
                 .iter()
@@ -257,13 +264,16 @@ impl Painter<'_> {
                 Some((placed.middle(position), placed))
             })
         };
-        for &Dependency { from, to, .. } in arrows.into_iter().flatten() {
-            let Some(((y0, _), (y1, target))) =
+        for &MetDependency { from, to, .. } in arrows.into_iter().flatten() {
+            let Some(((y0, source), (y1, target))) =
                 find(from.0).zip(find(to.0)).filter(|(a, b)| a.0 != b.0)
             else {
                 continue;
             };
             let (x0, x1, side) = (axis.x(from.1), axis.x(to.1), (y1 - y0).signum());
+            if std::ptr::eq(source, target) && x1 - x0 > 9.0 {
+                continue;
+            }
             let edge = y1 - side * (target.row_height().min(THICKEST) / 2.0 - 2.0).max(0.0);
             self.scene.arrow(match x1 - x0 > 9.0 && target.lane.is_command {
                 true => vec![(x0, y0), (x0, y1), (x1, y1)],

@@ -1,13 +1,12 @@
 //! A timed loop with too many passes to lay side by side, as a stem for each: its response time, at its release.
 
 use cmdsim_sim::{Duration, Time};
-use plotters::style::text_anchor::HPos;
 
 use super::colours::LegendEntry;
 use super::painter::Painter;
 use super::placed::{ChartAxis, PlacedLane};
-use crate::chart::font::QUIET;
 use crate::chart::palette::SLATE;
+use crate::input::shorten;
 use crate::lanes::{Bar, BarRole, extent, same_subject};
 
 pub(super) struct Stem {
@@ -37,7 +36,7 @@ pub(super) fn of(bars: &[Bar], axis: ChartAxis) -> Vec<Stem> {
 
 impl Painter<'_> {
     pub(super) fn stems(&mut self, placed: &PlacedLane<'_>, stems: &[Stem]) {
-        let (axis, (names, room)) = (self.layout.axis, self.layout.names);
+        let axis = self.layout.axis;
         let longest = stems.iter().map(|stem| stem.response).max().unwrap_or_default();
         let mut deadlines = stems.iter().filter_map(|stem| stem.deadline);
         let deadline = deadlines
@@ -69,13 +68,11 @@ impl Painter<'_> {
         if let Some(deadline) = deadline {
             self.scene.dashed((axis.left, y(deadline)), (axis.right, y(deadline)), SLATE);
         }
-        self.scene.fitted(
-            (names, bottom - 6.0),
-            HPos::Left,
-            &highest.to_string(),
-            QUIET,
-            room + 4.0,
-        );
-        self.note("A stem is a pass's response time, at its release. The lane's full height stands under its name, and a dashed line is the deadline.");
+        let dashes = if deadline.is_some() { ", and dashes mark the deadline" } else { "" };
+        self.note("A stem is a pass's response time, at its release.");
+        self.note(&format!(
+            "The lane {} reaches {highest}{dashes}.",
+            shorten(&placed.lane.name, 24)
+        ));
     }
 }

@@ -1,7 +1,7 @@
 // What cmdsim packs into a page. `html.rs` has the same types. Times are in picoseconds.
 
 /**
- * @typedef {{title: string, align: string, has_headings: boolean, rows: string[][]}} Listing
+ * @typedef {{title: string, align: string, has_headings: boolean, rows: string[][]}} ReportTable
  *
  * @typedef {object} Top
  * @property {string} title
@@ -9,7 +9,7 @@
  * @property {string[]} verdicts
  * @property {string[]} deadlocks
  * @property {string[]} warnings
- * @property {Listing[]} listings
+ * @property {ReportTable[]} tables
  * @property {string[]} notes
  * @property {string | null} figure
  * @property {string[]} reports

@@ -44,7 +44,7 @@ function describeEvent(view, run, event) {
   const holdups = (/** @type {string} */ title, /** @type {Holdup[]} */ all = []) =>
     figures(
       `${title} ${timeText(all.reduce((sum, [, time]) => sum + time, 0), 6)}`,
-      all.map(([reason, time, who]) => [[run.texts[reason], ...(who ? [" ", ...mention(who)] : [])], timeText(time, 6)]),
+      all.map(([reason, time, who]) => [[run.texts[reason], ...(who ? [", ", ...mention(who)] : [])], timeText(time, 6)]),
     );
   const list = (/** @type {string} */ title, /** @type {number[]} */ events = []) => {
     const links = events.slice(0, MOST_LISTED).flatMap((other, number) => [number > 0 && ", ", eventLink(view, run, other)]);
@@ -63,11 +63,11 @@ function describeEvent(view, run, event) {
       start === null || end === null ? "Stages" : `Stages; it took ${timeText(end - start, 6)}`,
       stages.map((time, stage) => [[names[stage]], time === null ? "never" : timeText(time, 15, Math.max(...stages.map(Number)))]),
     ),
-    figures("Ticks", (details.ticks ?? []).map((ticks, position) => [[["At its start", "At its end", "Between them"][position]], countText(BigInt(ticks))])),
     holdups("It waited for", details.waits),
     holdups("Once started, it got no further for", details.stops),
     holdups("It ran longer than alone by", details.slowdowns),
     details.cause && make("p", "cause", ...mention(details.cause), "."),
+    figures("Ticks", (details.ticks ?? []).map((ticks, position) => [[["At its start", "At its end", "Between them"][position]], countText(BigInt(ticks))])),
     ...list("It had to follow", details.prerequisites),
     ...list("It was waited for by", dependantsOf(run, event)),
     ...twins,

@@ -71,7 +71,7 @@ async function open() {
 }
 
 open().catch((/** @type {Error} */ error) => {
-  const advice = "The file may have been cut short on its way, or the browser may be from before 2024.";
+  const advice = "The file may have been cut short on its way, or the browser may be too old.";
   part("top", HTMLElement).textContent = `This page cannot open (${error.message}). ${advice}`;
   throw error;
 });

@@ -1,15 +1,15 @@
 // What stands above the timeline: the verdict, its caveats and the suggestions.
 
 import { fill, make } from "./dom.js";
-/** @import { Listing, PageData } from "./data.js" */
+/** @import { ReportTable, PageData } from "./data.js" */
 
-/** @param {Listing} listing */
-function listingTable({ title, align, has_headings, rows }) {
+/** @param {ReportTable} table */
+function reportTable({ title, align, has_headings, rows }) {
   const lines = rows.map((cells, number) => {
     const tag = has_headings && number === 0 ? "th" : "td";
     return make("tr", "", ...cells.map((cell, column) => make(tag, align[column], cell)));
   });
-  return make("div", "listing", make("table", "", title && make("caption", "", title), ...lines));
+  return make("div", "table", make("table", "", title && make("caption", "", title), ...lines));
 }
 
 /**
@@ -35,7 +35,7 @@ export function showTop(header, { top, notice, runs }) {
     make("span", "muted", top.facts),
     ...paragraphs("verdict", top.verdicts),
     ...paragraphs("warning", notice ? [notice, ...top.warnings] : top.warnings),
-    ...top.listings.map(listingTable),
+    make("div", "tables", ...top.tables.map(reportTable)),
     ...paragraphs("muted", top.notes),
     folded("Where it is stuck, and a fix", true, verbatim(top.deadlocks)),
     folded("Chart", true, figure ? [Object.assign(make("img", ""), { src: figure, alt: top.title })] : []),

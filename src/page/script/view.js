@@ -33,7 +33,8 @@ export class View {
     /** @type {Model} */
     this.model = buildModel(data);
     this.colorBy = data.color_by;
-    [this.from, this.to] = data.view;
+    this.from = data.view[0];
+    this.to = data.view[1];
     this.earliest = data.extent[0] || -Math.max(0, ...data.runs.map((run) => run.origin));
     // A summary stops where a bin would be wider than a few pixels, and a number has only 53 bits.
     this.leastSpan = Math.max(LEAST_SPAN, (data.bin ?? 0) * 400, data.extent[1] / 2 ** 42);

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::{Diff, GroupChange, GroupFigures, Presence};
-use crate::analysis::report::{Listing, Ns, SignedNs, json, paragraph, percent};
+use crate::analysis::report::{Ns, ReportTable, SignedNs, json, paragraph, percent};
 use crate::input::{count, shorten};
 
 const CHANGES_SHOWN: usize = 12;
@@ -60,7 +60,7 @@ impl Diff {
     }
 
     /// With names of at most so many columns.
-    pub(crate) fn listing(&self, columns: usize) -> Listing {
+    pub(crate) fn table(&self, columns: usize) -> ReportTable {
         let (shown, others) = self.shown();
         let mut rows = vec![
             ["part", &self.by.to_string(), "commands", "GPU time", "host time"]
@@ -90,7 +90,7 @@ impl Diff {
             ]);
         }
         rows.extend(others.map(|(name, part)| vec![part.to_string(), name]));
-        Listing { title: String::new(), align: "rlrrr", has_headings: true, rows }
+        ReportTable { title: String::new(), align: "rlrrr", has_headings: true, rows }
     }
 }
 
@@ -108,7 +108,7 @@ impl fmt::Display for Diff {
         if shown.is_empty() {
             return writeln!(f, "Nothing is new or gone, and no change of time has a part in it.");
         }
-        self.listing(34).write(f)?;
+        self.table(34).write(f)?;
         for change in shown.iter().take(3) {
             let [before, after] =
                 [change.a, change.b].map(|side| side.map_or(0, |side| side.waits));
