@@ -9,6 +9,8 @@ use super::{LaneKind, Lanes, Tags, TagsId};
 
 /// A reader cannot match more colours than this to a legend.
 pub(crate) const MOST_CATEGORIES: usize = 10;
+/// So many have no hatching. If there are more, those that ran for longest get these.
+const PLAIN_CATEGORIES: usize = 4;
 
 /// What decides the colour of a command.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumIter)]
@@ -27,7 +29,7 @@ pub enum ColorBy {
     Module,
 }
 
-/// Those that ran for longest, in order of their first command. Several runs share them.
+/// Those that ran for longest; a few are in order of their first command. Several runs share them.
 #[derive(Debug)]
 pub(crate) struct Categories {
     pub names: Vec<String>,
@@ -63,7 +65,9 @@ impl Categories {
         let mut longest: Vec<_> = totals.values().enumerate().collect();
         longest.sort_by_key(|&(_, &time)| Reverse(time));
         longest.truncate(MOST_CATEGORIES);
-        longest.sort_unstable();
+        if longest.len() <= PLAIN_CATEGORIES {
+            longest.sort_unstable();
+        }
         let names: Vec<&str> =
             longest.iter().map(|&(position, _)| totals.keys()[position]).collect();
         let positions = runs.iter().map(|run| {

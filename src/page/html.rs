@@ -13,6 +13,7 @@ use super::layers::PageLane;
 use super::looks::{Colouring, Look};
 use super::path::PagePath;
 use super::{Page, PageTop};
+use crate::input::shorten;
 use crate::lanes::{LaneKind, TextId};
 
 const TEMPLATE: &str = include_str!("page.html");
@@ -60,6 +61,8 @@ struct RunData<'a> {
     origin: u64,
     cut: Option<(u64, String)>,
     texts: Vec<&'a str>,
+    /// For each text that is too long for a bar.
+    short_texts: Vec<Option<String>>,
     /// For each of its tags.
     labels: Vec<Option<TextId>>,
     lanes: Vec<PageLane>,
@@ -84,6 +87,9 @@ impl Page {
                 origin: run.origin.as_ps(),
                 cut: run.lanes.cut.map(|(at, outcome)| (ps(at), outcome.to_string())),
                 texts: run.lanes.texts.iter().map(String::as_str).collect(),
+                short_texts: (run.lanes.texts.iter())
+                    .map(|text| Some(shorten(text, 72)).filter(|short| short != text))
+                    .collect(),
                 labels: run.lanes.tags.iter().map(|tags| tags.label).collect(),
                 lanes: lanes
                     .map(|lane| PageLane::new(lane, run.lanes.commands, &run.events))

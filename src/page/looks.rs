@@ -5,6 +5,7 @@ use serde::Serialize;
 use strum::IntoEnumIterator;
 
 use crate::chart::palette::{Fill, Hatch, category_fill, on_dark, symbol_of};
+use crate::input::shorten;
 use crate::lanes::categories::{Categories, ColorBy};
 use crate::lanes::{BarRole, Lanes};
 
@@ -66,9 +67,9 @@ impl Colouring {
                 Categories::new(runs, by).filter(|own| own.names.len() > 1 || by == asked)?;
             let named =
                 names.into_iter().enumerate().map(|(position, name)| (Some(position), name));
-            let looks = named
-                .chain([(None, rest)])
-                .map(|(position, name)| Look::new(name, "bar", category_fill(position), None));
+            let looks = named.chain([(None, rest)]).map(|(position, name)| {
+                Look::new(shorten(&name, 48), "bar", category_fill(position), None)
+            });
             Some(Self { by: by.to_string(), looks: looks.collect(), positions })
         };
         ColorBy::iter().filter_map(colouring).collect()

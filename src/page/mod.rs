@@ -60,7 +60,7 @@ pub struct Page {
 struct PageTop {
     title: String,
     facts: String,
-    verdicts: Vec<String>,
+    verdict: String,
     /// Each as the terminal shows it, with its place and its fix.
     deadlocks: Vec<String>,
     warnings: Vec<String>,
@@ -80,7 +80,10 @@ impl PageTop {
         let deadlock = explanation.trace().deadlock();
         let headline =
             explanation.headline().replacen("deadlock", "Deadlock", deadlock.iter().count());
-        self.verdicts.push(lead(&headline));
+        match which {
+            "" => self.verdict = headline,
+            _ => self.notes.push(lead(&headline)),
+        }
         self.deadlocks.extend(deadlock.map(|report| report.render(Severity::Error, false)));
         self.warnings.extend(explanation.warnings.iter().map(|warning| lead(warning)));
         self.reports.push(lead(&explanation.to_string()));
@@ -121,6 +124,8 @@ impl Page {
         let facts = format!("What if: {}", after.trace().program.what_ifs.join(" "));
         let mut top =
             PageTop { title: before.trace().name().to_owned(), facts, ..PageTop::default() };
+        top.verdict =
+            format!("{}. {}.", before.trace().heading("Before"), after.trace().heading("After"));
         top.add_both(before, after);
         Self::of(top, Runs::new(&RunSource::pair(before, after), limits(&window)))
     }
@@ -129,7 +134,7 @@ impl Page {
     pub fn diff(diff: &Diff, before: &Explanation, after: &Explanation) -> Self {
         let mut top = PageTop {
             title: diff.title(),
-            verdicts: vec![diff.headline() + "."],
+            verdict: diff.headline() + ".",
             warnings: diff.warnings.clone(),
             tables: Some(diff.table(LONGEST_CELL))
                 .into_iter()
@@ -150,7 +155,7 @@ impl Page {
     ) -> Self {
         let mut top = PageTop {
             title: comparison.title(),
-            verdicts: vec![comparison.headline() + "."],
+            verdict: comparison.headline() + ".",
             warnings: comparison.warnings().collect(),
             tables: comparison.table().into_iter().collect(),
             reports: vec![comparison.to_string()],
@@ -186,8 +191,8 @@ impl Page {
 
     pub(crate) fn with_prediction(mut self, prediction: &Prediction) -> Self {
         self.top.tables.insert(0, prediction.table());
-        for (assumption, warnings) in prediction.caveats() {
-            self.top.notes.push(assumption);
+        for (position, (assumption, warnings)) in prediction.caveats().enumerate() {
+            self.top.notes.insert(position, assumption);
             self.top.warnings.extend(warnings);
         }
         self

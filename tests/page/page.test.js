@@ -200,8 +200,8 @@ using("a trace's tree finds the commands of an operator", () => written("explain
 
 using("each of 100,000 commands can be found", () => written("run", manyCommands(100_000)), async (page) => {
   await page.fill("#find", "reduce#24999");
-  await press(page, "Enter", "Escape", "b");
-  assert.equal(await chosen(page), "filter#24999");
+  await press(page, "Enter");
+  assert.match(await text(page, "#details"), /reduce#24999 Kernel.*It had to follow filter#24999/);
   assert.doesNotMatch(await text(page, "#top"), /summary/);
 });
 

@@ -23,41 +23,53 @@ function inView({ from, to }, layer) {
 }
 
 /**
+ * For each paint, dim and then lit: its red, green and blue, each times its weight, and that weight.
+ * @param {Paint[]} paints
+ */
+function weighted(paints) {
+  const both = paints.flatMap(({ rgb, is_alarm }) =>
+    [1, LOUD].flatMap((weight) => [...rgb, 1].map((level) => level * weight * (is_alarm ? LOUD : 1))),
+  );
+  return Float64Array.from(both);
+}
+
+/**
  * Each pixel gets the mean colour of the bars in it, and is paler the less of it they cover.
  * @param {View} view
  * @param {Layer} layer
- * @param {Paint[]} paints
+ * @param {Float64Array} levels From `weighted`.
  * @param {Uint8ClampedArray} pixels
  */
-function shade(view, layer, paints, pixels) {
+function shade(view, layer, levels, pixels) {
   const { starts, ends, looks, lit } = layer;
-  const [width, from, [first, last]] = [pixels.length / 4, view.from, inView(view, layer)];
-  const [scale, hasGaps] = [width / view.span, layer.form === "solid"];
-  // Red, green, blue, their weight, the part that is covered, and whether anything is lit.
-  const sums = new Float32Array(6 * width);
-  for (let index = first; index < last; index++) {
-    const start = Math.min(Math.max((starts[index] - from) * scale, 0), width - 1);
-    let end = Math.max(Math.min((ends[index] - from) * scale, width), start + 0.001);
-    if (hasGaps && end - start > 5 && end < width) end = Math.round(end) - 1;
-    const { rgb, is_alarm } = paints[looks[index]];
-    const isLit = lit ? lit[index] : 1;
-    const loudness = (lit && isLit ? LOUD : 1) * (is_alarm ? LOUD : 1);
-    for (let x = hasGaps && end - start > 4 ? Math.round(start) : start | 0; x < end; x++) {
-      const [at, covered] = [6 * x, Math.min(end, x + 1) - Math.max(start, x)];
-      const weight = covered * loudness;
-      sums[at] += rgb[0] * weight;
-      sums[at + 1] += rgb[1] * weight;
-      sums[at + 2] += rgb[2] * weight;
-      sums[at + 3] += weight;
-      sums[at + 4] += is_alarm ? 1 : covered;
-      if (isLit) sums[at + 5] = 1;
+  const [width, last] = [pixels.length / 4, inView(view, layer)[1]];
+  const [step, hasGaps] = [view.span / width, layer.form === "solid"];
+  let [index] = inView(view, layer);
+  // This loop meets every bar in view in every frame, so it keeps to plain numbers.
+  for (let x = 0; x < width && index < last; x++) {
+    const left = view.from + x * step;
+    const right = x + 1 < width ? left + step : view.to + 1;
+    let red = 0, green = 0, blue = 0, weight = 0, covered = 0, isLit = 0;
+    const first = index;
+    for (; index < last && starts[index] < right; index++) {
+      const start = starts[index], end = ends[index], own = lit === null ? 1 : lit[index];
+      const time = (end < right ? end : right) - (start > left ? start : left) + step / 1000;
+      const at = 8 * looks[index] + 4 * own;
+      red += levels[at] * time;
+      green += levels[at + 1] * time;
+      blue += levels[at + 2] * time;
+      weight += levels[at + 3] * time;
+      covered += levels[at + 3] > LOUD ? step : time;
+      isLit |= own;
+      if (end >= right) break;
     }
-  }
-  for (let x = 0; x < width; x++) {
-    const at = 6 * x;
-    if (sums[at + 3] === 0) continue;
-    for (let channel = 0; channel < 3; channel++) pixels[4 * x + channel] = sums[at + channel] / sums[at + 3];
-    pixels[4 * x + 3] = 255 * Math.min(1, 0.4 + 0.6 * sums[at + 4]) * (sums[at + 5] ? 1 : DIM);
+    // The pixel in which a long bar ends parts it from the next, unless a short one would be lost there.
+    const isGap = hasGaps && index === first + 1 && ends[first] - starts[first] > 5 * step && starts[first] < left - step;
+    if (weight === 0 || isGap) continue;
+    pixels[4 * x] = red / weight;
+    pixels[4 * x + 1] = green / weight;
+    pixels[4 * x + 2] = blue / weight;
+    pixels[4 * x + 3] = 255 * Math.min(1, 0.4 + (0.6 * covered) / step) * (isLit ? 1 : DIM);
   }
 }
 
@@ -113,13 +125,14 @@ export function fitted(pen, text, room) {
 function decorate(pen, view, layer, { paints, theme }) {
   const { starts, ends, row } = layer;
   const [y, [first, last], least] = [view.yOf(row.top) + row.height / 2, inView(view, layer), 8 * view.timePerPixel];
+  const isMark = layer.form === "mark";
   let marked = -Infinity;
   for (let index = first; index < last; index++) {
-    if (layer.form === "mark" ? ends[index] - marked < least / 2 : ends[index] - starts[index] < least) continue;
+    if (isMark ? ends[index] - marked < least / 2 : ends[index] - starts[index] < least) continue;
     const [paint, isLit] = [paints[layer.looks[index]], layer.lit?.[index] ?? 1];
     const [left, right] = [Math.max(view.xOf(starts[index]), view.box.left), Math.min(view.xOf(ends[index]), view.box.right)];
     pen.globalAlpha = isLit ? 1 : 2.5 * DIM;
-    if (layer.form === "mark") {
+    if (isMark) {
       drawMark(pen, paint, { x: right, y, rise: row.height / 2 - 2, ink: theme.ink });
       marked = ends[index];
       continue;
@@ -148,12 +161,12 @@ function decorate(pen, view, layer, { paints, theme }) {
 export function drawBars(pen, view, layers, palette) {
   const { left, right } = view.box;
   const width = Math.max(1, Math.round((right - left) * devicePixelRatio));
-  const image = new ImageData(width, layers.length + 1);
+  const [image, levels] = [new ImageData(width, layers.length + 1), weighted(palette.paints)];
   // Marks that would run into each other become a thin line along the top of their row.
   const isLine = layers.map((layer, number) => {
     const [first, last] = inView(view, layer);
     const isLine = layer.form !== "mark" || (last - first > (right - left) / 10 && !palette.paints[layer.roles[0]].is_alarm);
-    if (isLine) shade(view, layer, palette.paints, image.data.subarray(4 * width * number, 4 * width * (number + 1)));
+    if (isLine) shade(view, layer, levels, image.data.subarray(4 * width * number, 4 * width * (number + 1)));
     return isLine;
   });
   if (lineCanvas.width !== width || lineCanvas.height < image.height) Object.assign(lineCanvas, { width, height: image.height });

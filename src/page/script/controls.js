@@ -25,6 +25,7 @@ function togglePath(view) {
 /** @param {View} view */
 function listenToSearch(view) {
   const find = part("find", HTMLInputElement);
+  find.hidden = view.data.bin !== null;
   find.addEventListener("input", () => setHighlight(view, find.value.trim() ? { query: find.value.trim() } : null));
   find.addEventListener("keydown", (event) => {
     if (event.key === "Enter") stepMatch(view, event.shiftKey ? -1 : 1);

@@ -6,7 +6,7 @@
  * @typedef {object} Top
  * @property {string} title
  * @property {string} facts
- * @property {string[]} verdicts
+ * @property {string} verdict
  * @property {string[]} deadlocks
  * @property {string[]} warnings
  * @property {ReportTable[]} tables
@@ -49,6 +49,7 @@
  * @property {number} origin
  * @property {[at: number, outcome: string] | null} cut
  * @property {string[]} texts
+ * @property {(string | null)[]} short_texts
  * @property {(number | null)[]} labels
  * @property {Lane[]} lanes
  * @property {EventDetails[]} events

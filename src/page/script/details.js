@@ -22,6 +22,14 @@ function figures(title, rows) {
 }
 
 /**
+ * @param {Run} run
+ * @param {number | null} label
+ */
+function fullName(run, label) {
+  return label !== null && run.short_texts[label] ? [make("h3", "", "Its whole name"), make("p", "", run.texts[label])] : [];
+}
+
+/**
  * @param {View} view
  * @param {Run} run
  * @param {number} event
@@ -71,6 +79,7 @@ function describeEvent(view, run, event) {
     ...list("It had to follow", details.prerequisites),
     ...list("It was waited for by", dependantsOf(run, event)),
     ...twins,
+    ...fullName(run, details.label ?? null),
   ];
 }
 
@@ -90,6 +99,7 @@ function describeBar(view, bar) {
       ? figures("When", [[["At"], timeText(end)]])
       : figures(`It took ${timeText(end - start, 6)}`, [[["From"], timeText(start, 15, end)], [["To"], timeText(end)]]),
     layer.events[index] !== NO_EVENT && make("p", "cause", "It waited for ", eventLink(view, run, layer.events[index]), "."),
+    ...fullName(run, run.labels[layer.tags[index]]),
   ];
 }
 

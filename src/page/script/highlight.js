@@ -67,6 +67,7 @@ export function setHighlight(view, highlight) {
   view.highlight = highlight;
   const matches = view.model.runs.flatMap((run) => {
     const layers = view.model.layers.filter((layer) => layer.row.run === run);
+    if (view.data.bin !== null) return [];
     for (const layer of layers) layer.lit = highlight && new Uint8Array(layer.roles.length);
     if (!highlight) return [];
     if ("query" in highlight) return lightNamed(run, layers, highlight.query);

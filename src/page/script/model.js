@@ -125,7 +125,7 @@ export function ownEvent(layer, index) {
  */
 export function titleOf(run, event) {
   const { label, name } = run.events[event];
-  return label === undefined ? name : run.texts[label];
+  return label === undefined ? name : (run.short_texts[label] ?? run.texts[label]);
 }
 
 /**
@@ -136,7 +136,7 @@ export function labelOf(layer, index) {
   const [run, event] = [layer.row.run, ownEvent(layer, index)];
   const label = run.labels[layer.tags[index]];
   if (event !== NO_EVENT && layer.form !== "wait") return titleOf(run, event);
-  return label === null ? "" : run.texts[label];
+  return label === null ? "" : (run.short_texts[label] ?? run.texts[label]);
 }
 
 /**

@@ -3,7 +3,7 @@
 import { drawChoice } from "./arrows.js";
 import { drawBars, drawMark, fitted, thickness } from "./bars.js";
 import { fill, make, penOf } from "./dom.js";
-import { axisTicks, shorten, timeText } from "./format.js";
+import { axisTicks, timeText } from "./format.js";
 import { AXIS_HEIGHT } from "./view.js";
 /** @import { Arrow } from "./arrows.js" */
 /** @import { Palette } from "./colours.js" */
@@ -105,7 +105,7 @@ export function showLegend(legend, { paints, theme }) {
         pen.fillRect(0, 7 - height / 2, 18, height);
       }
     }
-    return Object.assign(make("li", "", swatch, shorten(paint.name, 36)), { title: paint.name });
+    return make("li", "", swatch, paint.name);
   });
   fill(legend, items);
 }

@@ -7,7 +7,7 @@ import { fill, make } from "./dom.js";
 function reportTable({ title, align, has_headings, rows }) {
   const lines = rows.map((cells, number) => {
     const tag = has_headings && number === 0 ? "th" : "td";
-    return make("tr", "", ...cells.map((cell, column) => make(tag, align[column], cell)));
+    return make("tr", "", ...cells.map((cell, column) => make(tag, `${align[column]} ${cell.length < 14 ? "short" : ""}`, cell)));
   });
   return make("div", "table", make("table", "", title && make("caption", "", title), ...lines));
 }
@@ -33,10 +33,10 @@ export function showTop(header, { top, notice, runs }) {
   fill(header, [
     make("h1", "", top.title),
     make("span", "muted", top.facts),
-    ...paragraphs("verdict", top.verdicts),
+    make("p", "verdict", top.verdict),
     ...paragraphs("warning", notice ? [notice, ...top.warnings] : top.warnings),
     make("div", "tables", ...top.tables.map(reportTable)),
-    ...paragraphs("muted", top.notes),
+    ...paragraphs("", top.notes),
     folded("Where it is stuck, and a fix", true, verbatim(top.deadlocks)),
     folded("Chart", true, figure ? [Object.assign(make("img", ""), { src: figure, alt: top.title })] : []),
     folded("The whole report", runs.length === 0, verbatim(top.reports)),
