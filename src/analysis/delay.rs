@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use cmdsim_models::{CommandId, QueueId, SwitchKind};
+use cmdsim_models::{CommandId, Demand, QueueId, Share, SwitchKind};
 use cmdsim_sim::{Duration, Time};
 use foldhash::HashMap;
 use indexmap::IndexMap;
@@ -11,6 +11,7 @@ use serde::Serialize;
 use super::contention::resource_name;
 use super::report::{Ns, bar, percent, table};
 use crate::input::{count, printable, shorten};
+use crate::program::command::CommandKind;
 use crate::trace::sharing::{Setback, SetbackCause};
 use crate::trace::tables::Flusher;
 use crate::trace::{Command, Event, Trace, Why};
@@ -42,6 +43,8 @@ pub(crate) struct DelayFinder<'t> {
     /// For each command, the one before it in its queue.
     predecessors: Vec<Option<CommandId>>,
     flushers: HashMap<(Time, QueueId), Flusher>,
+    /// For each engine, the commands that started on it, in order of their end.
+    ends: Vec<Vec<(Time, CommandId)>>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -126,6 +129,12 @@ impl Reason {
     }
 }
 
+fn takes_room(command: Command<'_>) -> bool {
+    command.needs_copy_engine()
+        || command.kind() == CommandKind::HostFunction
+        || command.kernels().any(|kernel| kernel.demand != Demand::Share(Share::NONE))
+}
+
 /// The sum for each reason and culprit, in order of their first time.
 fn sums(trace: &Trace, setbacks: Vec<Setback>) -> Vec<Wait> {
     let mut sums = IndexMap::<SetbackCause, Duration>::new();
@@ -181,7 +190,45 @@ impl<'t> DelayFinder<'t> {
             .map(|command| latest[command.queue_id().index()].replace(command.id()));
         // Of several flushes in one instant, the first did the work.
         let flushers = trace.flushes.iter().rev().map(|flush| ((flush.at, flush.queue), flush.by));
-        Self { trace, predecessors: predecessors.collect(), flushers: flushers.collect() }
+        let mut ends = vec![Vec::new(); trace.plan.topology.engines().len()];
+        for command in
+            trace.commands().filter(|command| command.started().is_some() && takes_room(*command))
+        {
+            let end = (command.record().finished.or_never(), command.id());
+            command.engine().into_iter().for_each(|engine| ends[engine.index()].push(end));
+        }
+        ends.iter_mut().for_each(|own| own.sort_unstable());
+        Self { trace, predecessors: predecessors.collect(), flushers: flushers.collect(), ends }
+    }
+
+    /// The last to end by this time, of those that ran where a command does.
+    fn holder_until(&self, command: Command<'_>, time: Time) -> Option<(Time, CommandId)> {
+        let ends = &self.ends[command.engine()?.index()];
+        ends[..ends.partition_point(|&(end, _)| end <= time)].last().copied()
+    }
+
+    /// Who had a command's engine or room from its arrival on, and until when; the last first. The earliest of
+    /// very many go unnamed.
+    fn holders(&self, command: Command<'_>, end: Time) -> Vec<(Time, Option<CommandId>)> {
+        const MOST_NAMED: usize = 8;
+        let is_kept_out = command.started().is_none() && command.finished().is_none();
+        let unended = self
+            .holder_until(command, Time::MAX)
+            .filter(|&(end, _)| end == Time::MAX && is_kept_out);
+        let mut holders = vec![(end, command.record().behind.get().or(unended.map(|(_, id)| id)))];
+        let arrived = command.arrived().unwrap_or(end);
+        while let Some(&(until, Some(holder))) = holders.last()
+            && let Some(start) =
+                self.trace.at(holder).started().filter(|&start| arrived < start && start < until)
+        {
+            let ended = self
+                .holder_until(command, start)
+                .filter(|&(end, _)| end > arrived)
+                .map(|(_, id)| id);
+            let earlier = self.trace.record(holder).behind.get().or(ended);
+            holders.push((start, earlier.filter(|_| holders.len() < MOST_NAMED)));
+        }
+        holders
     }
 
     pub fn of(&self, command: Command<'_>) -> Delay {
@@ -233,18 +280,21 @@ impl<'t> DelayFinder<'t> {
                 command.arrived().unwrap_or(end),
                 trace.stalls.get(&command.id()).map(|stall| stall.behind.into()),
             ),
-            (
-                resource,
-                end - turns.iter().map(|wait| wait.duration_ns.0).sum::<Duration>(),
-                record.behind.get().map(Event::from),
-            ),
         ];
+        // Turns of other contexts come in between, so with those only the sum is known.
+        let holders = match turns.iter().map(|wait| wait.duration_ns.0).sum::<Duration>() {
+            Duration::ZERO => self.holders(command, end),
+            away => vec![(end - away, record.behind.get())],
+        };
+        let held =
+            holders.into_iter().rev().map(|(until, by)| (resource, until, by.map(Event::from)));
         let mut reached = command.queued();
-        let waits = stages.into_iter().filter_map(|(reason, until, behind): (_, Time, _)| {
-            let time = until.min(end).since(reached);
-            reached = reached + time;
-            (!time.is_zero()).then(|| Wait::new(trace, reason, time, behind))
-        });
+        let waits =
+            stages.into_iter().chain(held).filter_map(|(reason, until, behind): (_, Time, _)| {
+                let time = until.min(end).since(reached);
+                reached = reached + time;
+                (!time.is_zero()).then(|| Wait::new(trace, reason, time, behind))
+            });
         let waits: Vec<_> = waits.chain(turns).collect();
         let unmet = last.map(|(event, _)| event).filter(|&event| trace.end_of(event).is_none());
         let setbacks = command.setbacks_after_start();

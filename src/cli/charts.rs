@@ -13,19 +13,19 @@ use crate::page::Page;
 #[command(next_help_heading = "Chart")]
 pub(super) struct StyleArgs {
     /// Lay the chart out at this width, in in, cm, mm, pt or px, such as 3.33in
-    #[arg(long, value_name = "LENGTH", allow_hyphen_values = true)]
+    #[arg(long, value_name = "LENGTH", value_parser = length, allow_hyphen_values = true)]
     width: Option<Length>,
     /// And at this height
-    #[arg(long, value_name = "LENGTH", allow_hyphen_values = true)]
+    #[arg(long, value_name = "LENGTH", value_parser = length, allow_hyphen_values = true)]
     height: Option<Length>,
     /// The size of its text, such as 8pt
-    #[arg(long, value_name = "LENGTH", allow_hyphen_values = true)]
+    #[arg(long, value_name = "LENGTH", value_parser = length, allow_hyphen_values = true)]
     font_size: Option<Length>,
     /// Leave out the title and the lines under it
     #[arg(long)]
     no_title: bool,
     /// Show only these lanes or curves: names, regular expressions, or path, steps, annotations, host, loops, events, queues, commands, engines, units
-    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    #[arg(long, value_name = "A,B")]
     lanes: Vec<String>,
     /// What decides the colour of a command
     #[arg(long, value_enum, value_name = "PROPERTY", alias = "colour-by")]
@@ -61,6 +61,20 @@ pub(super) fn flags(style: &ChartStyle) -> Vec<String> {
     all.into_iter().flatten().collect()
 }
 
+fn length(text: &str) -> Result<Length, String> {
+    text.parse().map_err(|error: Error| error.diagnostics()[0].message().to_owned())
+}
+
+/// Splits at commas, but for those within a regular expression's braces.
+fn words(list: &str) -> impl Iterator<Item = String> {
+    let mut depth = 0;
+    let is_between = move |c| {
+        depth += i32::from(c == '{') - i32::from(c == '}');
+        c == ',' && depth <= 0
+    };
+    list.split(is_between).map(|word| word.trim().to_owned())
+}
+
 impl StyleArgs {
     /// Checked before any work is done.
     pub fn style(
@@ -69,7 +83,7 @@ impl StyleArgs {
         outputs: &[Output],
     ) -> Result<ChartStyle, Error> {
         let Self { width, height, font_size, no_title, lanes, color_by } = self.clone();
-        let lanes = lanes.iter().map(|word| word.trim().to_owned()).collect();
+        let lanes = lanes.iter().flat_map(|list| words(list)).collect();
         let style =
             ChartStyle { width, height, font_size, no_title, lanes, color_by, log_x, log_y };
         style.check()?;

@@ -51,7 +51,7 @@ impl DiffArgs {
             [("Before", a.replay), ("After", b.replay)].into_iter().flat_map(|(which, replay)| {
                 replay
                     .iter()
-                    .flat_map(ReplayReport::warnings)
+                    .flat_map(ReplayReport::caveats)
                     .map(|own| format!("{which}: {own}"))
                     .collect::<Vec<_>>()
             });

@@ -70,7 +70,7 @@ impl ExplainArgs {
                     Some(explanation) => Page::new(explanation, window),
                     None => Page::new(&scenario.explain()?, window),
                 };
-                let page = page.with_warnings(replay.iter().flat_map(ReplayReport::warnings));
+                let page = page.with_warnings(replay.iter().flat_map(ReplayReport::caveats));
                 Ok(page.with_chosen(self.command.as_deref().and_then(|name| trace.command(name))))
             })?;
             terminal::print(report).map(|()| Verdict::of(trace))

@@ -7,7 +7,7 @@ use cmdsim_models::spec::FIELDS;
 use cmdsim_sim::Duration;
 
 use super::charts::time;
-use super::replay::{ReplayReport, TracePart};
+use super::replay::{FLATTERING, ReplayReport, TracePart};
 use super::{terminal, witnesses};
 use crate::device::Device;
 use crate::input::{Content, Error, Source, Stream};
@@ -246,7 +246,7 @@ impl Options {
         witness: impl FnOnce(&Source) -> Result<Scenario, Error>,
     ) -> Result<Loaded, Error> {
         let (variant, name) = (&self.variant, stream.name.clone());
-        let (mut scenario, replay) = match stream.content() {
+        let (mut scenario, mut replay) = match stream.content() {
             Content::Csv => {
                 return Err(Error::input(format!(
                     "{name} is a table of results, which only `cmdsim compare` reads; give a scenario or a trace"
@@ -300,12 +300,9 @@ impl Options {
                     "scaled the host by {factor:.3} to take {makespan}, as without the profiler"
                 ),
             );
-        } else if replay.as_ref().is_some_and(|replay| replay.host_share > 0.5) {
-            terminal::paragraph(
-                "  ",
-                "warning: this trace is host-bound, and a profiler slows the host, which flatters any host-side gain; \
-                --unprofiled TIME first rescales the host to your own timing without it",
-            );
+            replay.iter_mut().for_each(|replay| replay.is_flattering = false);
+        } else if replay.as_ref().is_some_and(|replay| replay.is_flattering) {
+            terminal::paragraph("  ", &format!("warning: {FLATTERING}"));
         }
         let scenario =
             self.until.map_or_else(|| scenario.clone(), |until| scenario.with_time_limit(until));

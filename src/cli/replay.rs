@@ -12,6 +12,9 @@ use crate::input::{Error, Stream, count};
 use crate::scenario::Scenario;
 use crate::trace::Trace;
 
+pub(super) const FLATTERING: &str = "this trace is host-bound, and a profiler slows the host, which flatters any host-side gain; \
+    --unprofiled TIME first rescales the host to your own timing without it";
+
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Profiler traces")]
 pub(super) struct TracePart {
@@ -36,14 +39,28 @@ pub(super) struct ReplayReport {
     explained_pct: f64,
     #[serde(skip)]
     pub recording: Timeline,
+    /// Whether [`FLATTERING`] applies.
     #[serde(skip)]
-    pub host_share: f64,
+    pub is_flattering: bool,
     /// The replay, for as long as nothing has changed the scenario.
     #[serde(skip)]
     pub trace: Option<Trace>,
 }
 
 impl ReplayReport {
+    /// What a page's reader must know too, who has not seen the terminal.
+    pub fn caveats(&self) -> Vec<String> {
+        const NOTABLE_PCT: f64 = 1.0;
+        let error = (self.device_span_error_pct >= NOTABLE_PCT).then(|| {
+            format!(
+                "the replay is {:.2}% off its recording in device span",
+                self.device_span_error_pct
+            )
+        });
+        let host = self.is_flattering.then(|| FLATTERING.to_owned());
+        error.into_iter().chain(self.warnings()).chain(host).collect()
+    }
+
     pub fn warnings(&self) -> impl Iterator<Item = String> {
         self.notes.iter().filter_map(|note| Some(note.strip_prefix("warning: ")?.to_owned()))
     }
@@ -71,7 +88,7 @@ impl TracePart {
             device_span_error_pct: 100.0 * trace.device_span().abs_diff(span).fraction_of(span),
             end_error_pct: 100.0 * Comparison::new((&trace).into(), recording.clone())?.end_error(),
             explained_pct: 100.0 * explained_share(&trace, &path),
-            host_share: host_share(&path),
+            is_flattering: host_share(&path) > 0.5,
             recording,
             trace: None,
         };

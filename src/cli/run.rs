@@ -116,7 +116,7 @@ impl RunArgs {
                 }
                 None => Page::new(&before, window),
             };
-            let page = page.with_warnings(replay.iter().flat_map(ReplayReport::warnings));
+            let page = page.with_warnings(replay.iter().flat_map(ReplayReport::caveats));
             Ok(if self.view == View::Timeline { page } else { page.with_figure(&chart()?) })
         })?;
         for output in &outputs {

@@ -55,5 +55,10 @@ fn no_such_lane(word: &str, lanes: &[(Option<LaneKind>, &str)]) -> Error {
     } else {
         format!("it has {}", all.join(", "))
     };
+    let advice = match word.to_lowercase().as_str() {
+        "path" => "`cmdsim explain` draws the critical path".to_owned(),
+        "units" => "add --view units".to_owned(),
+        _ => advice,
+    };
     Error::input(format!("--lanes: this chart has no {:?}; {advice}", shorten(word, 60)))
 }

@@ -52,6 +52,9 @@ struct Causes {
     slowdowns: Vec<Holdup>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     prerequisites: Vec<EventIndex>,
+    /// The names of those that the page does not hold.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    elsewhere: Vec<String>,
     /// The step back along the chain of causes.
     #[serde(skip_serializing_if = "Option::is_none")]
     cause: Option<Mention>,
@@ -84,6 +87,10 @@ impl EventTable {
 
     pub fn index(&self, event: Event) -> Option<EventIndex> {
         self.events.get_index_of(&event).map(|position| EventIndex(position as u32))
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.details.iter().any(|details| details.name == name)
     }
 
     pub fn measured(timeline: &Timeline, lanes: &mut Lanes) -> Self {
@@ -119,10 +126,12 @@ impl EventTable {
         let table = Self::of(lanes);
         let chain = trace.deadlock.iter().flat_map(|deadlock| deadlock.chain.windows(2));
         let wakes = trace.threads.iter().map(|thread| {
-            let waits = thread
-                .spans
-                .iter()
-                .filter(|span| matches!(span.activity, Activity::Blocked(_) | Activity::Sleep(_)));
+            let waits = thread.spans.iter().filter(|span| {
+                matches!(
+                    span.activity,
+                    Activity::Blocked(_) | Activity::Sleep(_) | Activity::Idle(_)
+                )
+            });
             waits.map(|span| (span.end, span.cause)).collect()
         });
         let mut describer = Describer {
@@ -156,9 +165,11 @@ impl Describer<'_> {
     fn mention(&mut self, words: &str, event: Event) -> Mention {
         match self.table.index(event) {
             Some(index) => Mention(self.lanes.intern(words), Some(index)),
-            None => {
-                Mention(self.lanes.intern(&format!("{words} {}", self.trace.name_of(event))), None)
-            }
+            None => Mention(
+                self.lanes
+                    .intern(&format!("{words} {} (not in this page)", self.trace.name_of(event))),
+                None,
+            ),
         }
     }
 
@@ -213,6 +224,10 @@ impl Describer<'_> {
                 delay.cause,
             ),
             (
+                "Once started, it was last held up by",
+                delay.stops.iter().rev().find_map(|stop| stop.event),
+            ),
+            (
                 "No command held it back. Its thread had last waited for",
                 self.last_awaited(command.thread_id(), command.queued()),
             ),
@@ -226,19 +241,19 @@ impl Describer<'_> {
                 who,
             )
         });
+        let slowdowns = slowdowns.collect();
+        let prerequisites = self.trace.edges.of(command.id()).map(|(event, _)| event);
+        let elsewhere = prerequisites.clone().filter(|&event| self.table.index(event).is_none());
+        let elsewhere = elsewhere.map(|event| self.trace.name_of(event)).collect();
         let causes = Causes {
-            slowdowns: slowdowns.collect(),
+            slowdowns,
             ticks: command
                 .ticks()
                 .map(|own| [own.start, own.end, own.duration].map(|ticks| ticks.to_string())),
             waits: self.holdups(&delay.waits),
             stops: self.holdups(&delay.stops),
-            prerequisites: self
-                .trace
-                .edges
-                .of(command.id())
-                .filter_map(|(event, _)| self.table.index(event))
-                .collect(),
+            prerequisites: prerequisites.filter_map(|event| self.table.index(event)).collect(),
+            elsewhere,
             cause: self.cause(command.event(), reasons),
         };
         EventDetails {

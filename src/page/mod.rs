@@ -198,7 +198,16 @@ impl Page {
         self
     }
 
-    pub(crate) fn with_chosen(self, command: Option<Command<'_>>) -> Self {
+    pub(crate) fn with_chosen(mut self, command: Option<Command<'_>>) -> Self {
+        let missing =
+            command.filter(|own| !self.runs.all.iter().any(|run| run.events.has(&own.name())));
+        self.top.warnings.extend(missing.map(|own| {
+            let time = own.started().unwrap_or(own.queued());
+            format!(
+                "{} is not in this page; it is at {time}, so give --from and --to around that",
+                own.name()
+            )
+        }));
         Self { chosen: command.map(|command| command.name()), ..self }
     }
 

@@ -56,7 +56,12 @@ impl PagePath {
             (Vec::new(), HashMap::default(), HashMap::default());
         for total in &explanation.parts.0 {
             by_part.insert((total.part, None), nodes.len());
-            nodes.push(node(&total.part.to_string(), 0, total.duration_ns.0));
+            let meanwhile = match total.part {
+                Part::UnitWait => ", while other kernels run",
+                Part::EngineWait => ", while other commands run",
+                _ => "",
+            };
+            nodes.push(node(&format!("{}{meanwhile}", total.part), 0, total.duration_ns.0));
             for own in total.labels.iter().take(MOST_LABELS) {
                 by_part.insert((total.part, Some(own.label.as_str())), nodes.len());
                 nodes.push(node(&own.label, 1, own.duration_ns.0));

@@ -8,8 +8,9 @@ use super::summary::{BINS, summarise};
 use crate::analysis::timeline::Timeline;
 use crate::chart::Limits;
 use crate::input::count;
-use crate::lanes::{Lanes, window};
+use crate::lanes::{LaneKind, Lanes, Subject, same_subject, window};
 use crate::study::explain::Explanation;
+use crate::trace::Trace;
 
 /// In all runs together. With more, a page takes long to open, and is too large to send.
 pub(super) const MOST_COMMANDS: usize = 250_000;
@@ -103,6 +104,9 @@ impl<'a> RunSource<'a> {
         bin.into_iter().for_each(|bin| summarise(&mut lanes, bin));
         let (events, path) = match self.known {
             RunKnowledge::Causes(explanation) => {
+                if bin.is_none() {
+                    name_passes(explanation.trace(), &mut lanes);
+                }
                 let events = EventTable::simulated(explanation.trace(), &mut lanes);
                 let path =
                     PagePath::new(explanation, &events, bin.is_none().then_some(lanes.window));
@@ -114,6 +118,38 @@ impl<'a> RunSource<'a> {
         };
         PageRun { heading: self.heading.clone(), origin: self.origin, lanes, events, path }
     }
+}
+
+/// A pass that is late has two bars, and each is to tell of the whole.
+fn name_passes(trace: &Trace, lanes: &mut Lanes) {
+    let (loops, mut all) = (trace.timed_loops(), std::mem::take(&mut lanes.lanes));
+    for lane in all.iter_mut().filter(|lane| lane.kind == LaneKind::Loops) {
+        for own in lane.bars.chunk_by_mut(same_subject) {
+            let (Subject::Pass(position), release) = (own[0].subject, own[0].start) else {
+                continue;
+            };
+            let named = loops.iter().filter(|timed| timed.name == lane.name);
+            let mut passes = named.filter_map(|timed| timed.passes.get(position as usize));
+            let Some(pass) = passes.find(|pass| pass.release == release) else { continue };
+            let response = pass
+                .response()
+                .map_or("not done".to_owned(), |time| format!("a response of {time}"));
+            let deadline = pass.deadline.map(|due| {
+                format!(
+                    ", {} its deadline of {}",
+                    if pass.missed { "which misses" } else { "with" },
+                    due.since(release)
+                )
+            });
+            let tags = lanes.labelled(Some(&format!(
+                "pass {}: {response}{}",
+                pass.index,
+                deadline.unwrap_or_default()
+            )));
+            own.iter_mut().for_each(|bar| bar.tags = tags);
+        }
+    }
+    lanes.lanes = all;
 }
 
 fn fits(runs: &[Lanes]) -> bool {

@@ -155,8 +155,32 @@ using("a deadlock has its chain and its fix", () => `${written("run", "scenarios
 
 using("before and after share one axis", () => `${written("run", CHAIN, "--scale", "^a$=0.5")}#command=b`, async (page) => {
   assert.match(await text(page, "#details"), /Before: 7 ms.*Started 6 ms/);
-  await page.getByRole("button", { name: /same name in the other run/ }).click();
+  await page.getByRole("button", { name: "b", exact: true }).click();
   assert.match(await text(page, "#details"), /After: 5.5 ms.*Started 4.5 ms/);
+});
+
+const pair = scenario(`host: [Kernel(label: "A", time: "1ms"), Kernel(label: "B", time: "2ms")]`);
+using("a command is found in the other run though its generated name has shifted", () => `${written("run", pair, "--remove", "A")}#command=Kernel@0&run=1`, async (page) => {
+  assert.match(await text(page, "#details"), /After: 2 ms B .*In the other run B \(Kernel@1\)/);
+});
+
+using("both bars of a late pass tell its whole response", () => written("run", "scenarios/real-time.ron"), async (page) => {
+  await page.fill("#find", "misses");
+  await press(page, "Enter");
+  assert.equal(await chosen(page), "pass 0: a response of 9 ms, which misses its deadline of 5 ms");
+});
+
+using("a run that was cut off does not say never", () => `${written("run", CHAIN, "--until", "4ms")}#command=a`, async (page) => {
+  assert.match(await text(page, "#details"), /Started 3 ms Finished not by 4 ms/);
+});
+
+const late = scenario(`host: [Work(time: "8000000s"), Kernel(name: "k", time: "3ns")]`);
+using("a short time stays exact far into a run", () => `${written("run", late)}#command=k`, async (page) => {
+  assert.match(await text(page, "#details"), /it took 3 ns/);
+});
+
+using("a host-bound trace warns of its profiler", () => written("explain", "tests/data/pytorch/resnet18-eager.json.gz"), async (page) => {
+  assert.match(await text(page, "#top"), /a profiler slows the host/);
 });
 
 using("a diff has its table", () => written("diff", CHAIN, CHAIN, "--scale", "^a$=0.5"), async (page) => {

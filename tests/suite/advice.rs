@@ -136,3 +136,26 @@ fn a_faster_link_does_not_shorten_the_setup_of_a_copy() {
     // 200 µs of setup, half of 1 ms, and half of 600 µs.
     assert_eq!(faster["makespan_ns"].as_f64(), Some(1_000_000.0));
 }
+
+#[test]
+fn a_wait_for_units_is_split_among_those_that_held_them() {
+    let text = |faults: &str| {
+        format!(
+            r#"Scenario(queues: [(name: "q", count: 3)], faults: [{faults}], host: [Kernel(name: "hog", queue: "q0", time: "100ms"),
+            Kernel(name: "tiny", queue: "q1", time: "10us"), Kernel(name: "me", queue: "q2", time: "1ms"), Work(time: "1ms")])"#
+        )
+    };
+    let waits = |faults| {
+        let report = Folder::new()
+            .with("s.ron", text(faults))
+            .cmdsim("explain s.ron --command me --json")
+            .out;
+        let waits = json(&report)["waits"].as_array().unwrap().clone();
+        waits
+            .iter()
+            .map(|wait| format!("{} {}", wait["behind"], wait["duration_ns"]))
+            .collect::<Vec<_>>()
+    };
+    assert_eq!(waits(""), [r#""hog" 100000000"#, r#""tiny" 10000"#]);
+    assert_eq!(waits(r#"(command: "hog", hang: true)"#), [r#""hog" 1000000"#]);
+}

@@ -264,3 +264,18 @@ fn a_log_axis_spaces_powers_evenly() {
     };
     assert_eq!([gaps("--log-x"), gaps("--log-x=false")], [100.0, 300.0]);
 }
+
+#[test]
+fn a_deep_zoom_counts_from_its_start_and_a_narrow_chart_keeps_its_names() {
+    let trace =
+        run(r#"queues: [(name: "compute")]"#, r#"Work(time: "1000s"), Kernel(time: "8us")"#);
+    let style = ChartStyle::default().width("1.8in".parse().unwrap()).lanes(["queues"]);
+    let picture = Picture::of(
+        &Chart::timeline(&trace, us(1_000_000_000)..).with_style(&style).unwrap().to_svg(),
+    );
+    assert!(
+        ["Time after 1000s (µs)", "0", "compute"].iter().all(|text| picture.has(text)),
+        "{:?}",
+        picture.texts
+    );
+}

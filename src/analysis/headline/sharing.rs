@@ -110,9 +110,10 @@ pub(super) fn worst_response(trace: &Trace) -> Option<String> {
     );
     let largest = parts.0.first().map(|total| {
         format!(
-            ", of which {} is {} ({})",
+            ", of which {} is {} ({}{})",
             percent(total.duration_ns.0.fraction_of(response)),
             total.part,
+            if total.labels.len() > 1 { "most of all " } else { "" },
             shorten(&total.labels[0].label, 40)
         )
     });

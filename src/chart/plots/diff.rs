@@ -41,6 +41,9 @@ impl Drawing for DiffBars {
         ]);
         let rows = style.chosen(&self.rows, |(name, _)| name)?;
         scene.heading(&self.title, std::slice::from_ref(&self.headline));
+        if rows.is_empty() {
+            scene.paragraphs(scene.margin, &["Nothing has changed.".to_owned()], BODY, 1);
+        }
         let (least, most) = rows
             .iter()
             .fold((0, 0), |(least, most), (_, part)| (part.0.min(least), part.0.max(most)));

@@ -200,7 +200,7 @@ impl SweepGrid {
             cells
                 .iter()
                 .any(|cell| cell.mean.is_none())
-                .then(|| (Symbol::Cross, "did not finish".to_owned())),
+                .then(|| (Symbol::Cross, "did not finish, so no value".to_owned())),
         );
         let any_missed =
             has_points && cells.iter().any(|cell| cell.mean.is_some() && cell.misses_a_deadline);

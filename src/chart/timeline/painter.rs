@@ -62,9 +62,16 @@ impl Painter<'_> {
 
     fn background(&mut self) {
         let TimelineLayout { axis, bottom, ref sections, .. } = *self.layout;
-        let (unit, ps) = time_unit(axis.window.1.elapsed());
-        let [low, high] =
-            <[Time; 2]>::from(axis.window).map(|time| time.elapsed().as_ps() as f64 / ps);
+        // Far into a run, whole times would be too long to stand side by side.
+        let (from, to) = axis.window;
+        let base = if from.elapsed() > to.since(from).times(2_000) { from } else { Time::ZERO };
+        let (unit, ps) = time_unit(to.since(base));
+        let [low, high] = [from, to].map(|time| time.since(base).as_ps() as f64 / ps);
+        let after = if base == Time::ZERO {
+            String::new()
+        } else {
+            format!(" after {}", base.elapsed().exact())
+        };
         let x = |value: f64| {
             axis.left + axis.length() * (value - low) / (high - low).max(f64::MIN_POSITIVE)
         };
@@ -77,7 +84,12 @@ impl Painter<'_> {
         }
         let top = sections.first().map_or(bottom, |section| section.1 - 1.0);
         ticks.iter().for_each(|&(x, _)| self.scene.rect((x - 0.4, top), (x + 0.4, bottom), GRID));
-        self.scene.x_axis((axis.left, axis.right), bottom, &ticks, &format!("Time ({unit})"));
+        self.scene.x_axis(
+            (axis.left, axis.right),
+            bottom,
+            &ticks,
+            &format!("Time{after} ({unit})"),
+        );
     }
 
     fn lane(&mut self, placed: &PlacedLane<'_>) {

@@ -94,7 +94,7 @@ impl<'a> TimelineLayout<'a> {
         let widest =
             shown().map(|lane| BODY.width(&lane.name)).fold(scene.wide_or(40.0, 24.0), f64::max);
         let (indent, gap) = scene.wide_or((10.0, 12.0), (5.0, 6.0));
-        let names = (scene.margin + indent, widest.min(200.0).min(0.25 * scene.width));
+        let names = (scene.margin + indent, widest.min((0.25 * scene.width).clamp(70.0, 200.0)));
         let right = scene.width - scene.margin - indent;
         let axis = ChartAxis { window: figure.window, left: names.0 + names.1 + gap, right };
         let bodies: Vec<_> = shown().map(|lane| body(lane, axis, scene)).collect();

@@ -45,7 +45,7 @@ export function arrowsOf(bar) {
     ...before.filter((from) => from !== cause).map((from) => ({ from, to: own, isCause: false })),
     ...after.map((to) => ({ from: own, to, isCause: false })),
     ...(cause ? [{ from: cause, to: own, isCause: true }] : []),
-  ];
+  ].filter(({ from }) => from.layer.row.lane.kind !== "host");
 }
 
 /**

@@ -73,6 +73,23 @@ export function barNamed(run, name) {
 }
 
 /**
+ * The same command in another run, where that is sure. Generated names shift when steps come or go, so labels count
+ * first: the n-th with a label, if both runs have as many.
+ * @param {Run} run
+ * @param {number} event
+ * @param {Run} other
+ */
+export function twinOf(run, event, other) {
+  const { name, label } = run.events[event];
+  const labelled = (/** @type {Run} */ { events, texts }) =>
+    events.flatMap((own, position) => (label !== undefined && texts[own.label ?? -1] === run.texts[label] ? [position] : []));
+  const [ours, theirs] = [labelled(run), labelled(other)];
+  if (theirs.length > 0) return ours.length === theirs.length ? other.homes[theirs[ours.indexOf(event)]] : undefined;
+  const named = other.events.findIndex((own) => own.name === name && (label === undefined || own.label === undefined));
+  return name.includes("@") && run.events.length !== other.events.length ? undefined : other.homes[named];
+}
+
+/**
  * To the next bar of the row, forwards or backwards.
  * @param {View} view
  * @param {1 | -1} way

@@ -38,6 +38,7 @@
  * @property {Holdup[]} [stops]
  * @property {Holdup[]} [slowdowns]
  * @property {number[]} [prerequisites]
+ * @property {string[]} [elsewhere]
  * @property {Mention} [cause]
  *
  * @typedef {{name: string, depth: number, time: string, share: string, gain: string | null}} PathNode

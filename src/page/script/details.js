@@ -1,7 +1,7 @@
 // What is said of the chosen bar.
 
 import { dependantsOf } from "./arrows.js";
-import { barNamed, causeOf, follow, retrace, zoomTo } from "./choice.js";
+import { causeOf, follow, retrace, twinOf, zoomTo } from "./choice.js";
 import { button, fill, make } from "./dom.js";
 import { countText, shorten, timeText } from "./format.js";
 import { NO_EVENT, endOf, labelOf, ownEvent, stagesOf, startOf, titleOf } from "./model.js";
@@ -60,16 +60,18 @@ function describeEvent(view, run, event) {
     return events.length > 0 ? [make("h3", "", title), make("p", "", ...links, more)] : [];
   };
   const [names, [start, end]] = [run.texts[details.stage_names].split(","), stages.slice(-2)];
-  const twins = view.model.runs.filter((other) => other !== run).map((other) => {
-    const twin = barNamed(other, details.name);
-    return twin && make("p", "", button("link", () => follow(view, twin), "The same name in the other run"));
+  const twins = view.model.runs.flatMap((other) => {
+    const twin = other !== run && twinOf(run, event, other);
+    return twin ? [make("h3", "", "In the other run"), make("p", "", eventLink(view, other, twin.layer.events[twin.index]))] : [];
   });
+  const isCutShort = run.cut?.[1] === "stopped" && end === null;
+  const unreached = run.cut && isCutShort ? `not by ${timeText(run.cut[0] - run.origin, 6)}` : "never";
   return [
     make("h2", "", titleOf(run, event)),
     make("p", "muted", details.label !== undefined && `${details.name}: `, run.texts[details.facts]),
     figures(
-      start === null || end === null ? "Stages" : `Stages; it took ${timeText(end - start, 6)}`,
-      stages.map((time, stage) => [[names[stage]], time === null ? "never" : timeText(time, 15, Math.max(...stages.map(Number)))]),
+      start === null || end === null ? "Stages" : `Stages; it took ${timeText(details.stages.at(-1) ?? 0, 6)}`,
+      stages.map((time, stage) => [[names[stage]], time === null ? unreached : timeText(time, 15, Math.max(...stages.map(Number)))]),
     ),
     holdups("It waited for", details.waits),
     holdups("Once started, it got no further for", details.stops),
@@ -77,6 +79,7 @@ function describeEvent(view, run, event) {
     details.cause && make("p", "cause", ...mention(details.cause), "."),
     figures("Ticks", (details.ticks ?? []).map((ticks, position) => [[["At its start", "At its end", "Between them"][position]], countText(BigInt(ticks))])),
     ...list("It had to follow", details.prerequisites),
+    details.elsewhere && make("p", "", `It had to follow what is not in this page: ${details.elsewhere.slice(0, MOST_LISTED).join(", ")}.`),
     ...list("It was waited for by", dependantsOf(run, event)),
     ...twins,
     ...fullName(run, details.label ?? null),
@@ -95,9 +98,9 @@ function describeBar(view, bar) {
   return [
     make("h2", "", labelOf(layer, index) || role),
     make("p", "muted", `${lane.section}, ${lane.name}: ${role}.`),
-    start === end
+    layer.lengths[index] === 0
       ? figures("When", [[["At"], timeText(end)]])
-      : figures(`It took ${timeText(end - start, 6)}`, [[["From"], timeText(start, 15, end)], [["To"], timeText(end)]]),
+      : figures(`${lane.kind === "loops" ? "This part of it" : "It"} took ${timeText(layer.lengths[index], 6)}`, [[["From"], timeText(start, 15, end)], [["To"], timeText(end)]]),
     layer.events[index] !== NO_EVENT && make("p", "cause", "It waited for ", eventLink(view, run, layer.events[index]), "."),
     ...fullName(run, run.labels[layer.tags[index]]),
   ];
@@ -132,7 +135,7 @@ export function showDetails(panel, view) {
  */
 export function tipText(view, bar) {
   const { layer, index } = bar;
-  const [role, length] = [view.data.looks[layer.roles[index]].name, endOf(bar) - startOf(bar)];
+  const [role, length] = [view.data.looks[layer.roles[index]].name, layer.lengths[index]];
   const event = ownEvent(layer, index);
   const name = shorten(labelOf(layer, index) || (event === NO_EVENT ? "" : titleOf(layer.row.run, event)), 160);
   const time = length > 0 ? timeText(length, 4) : `at ${timeText(endOf(bar), 6)}`;

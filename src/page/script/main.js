@@ -55,7 +55,8 @@ function explore(view) {
   listenToTools(view);
   listenToKeys(view);
   readLink(view);
-  if (!location.hash.includes("from=")) goTo(view, view.chosen);
+  const isWhole = view.data.view.every((time, end) => time === view.data.extent[end]);
+  if (isWhole && !location.hash.includes("from=")) goTo(view, view.chosen);
   keepLink(view, part("share", HTMLElement));
 }
 

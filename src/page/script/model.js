@@ -14,6 +14,7 @@
  * @property {Form} form
  * @property {Float64Array} starts
  * @property {Float64Array} ends
+ * @property {number[]} lengths Exact, even where the times are too large to be.
  * @property {Uint8Array} roles
  * @property {Uint32Array} tags
  * @property {Int32Array} events
@@ -41,7 +42,7 @@ function unpackLayer(data, row) {
     events[index] = step === null ? NO_EVENT : (event += step);
   }
   const [roles, tags] = [Uint8Array.from(data.roles), Uint32Array.from(data.tags)];
-  return { row, form: data.form, starts, ends, roles, tags, events, looks: roles, lit: null };
+  return { row, form: data.form, starts, ends, lengths: data.lengths, roles, tags, events, looks: roles, lit: null };
 }
 
 /**
