@@ -65,6 +65,11 @@ def tenants(noun: str, count: int, fields: str, duration: str = "5ms") -> str:
     return f'{noun}s: [(name: "t", count: {count}{fields})], {queues}, {kernels}'
 
 
+def ranks(count: int) -> str:
+    reduce = loop(count, 'AllReduce(queue: "q{i}", size: "1MB")')
+    return f'gpus: {count}, queues: [(name: "q", count: {count}, gpu: "{{i}}")], {reduce}'
+
+
 def copies(count: int, steps: int) -> str:
     return f'threads: [(name: "t", count: {count}, steps: [{",".join([KERNEL] * steps)}])]'
 
@@ -87,6 +92,7 @@ CASES: list[tuple[str, str, Contents]] = [
     ("virtual time", "run", scenario(lambda past: loop(100 + past, 'Kernel(time: "86400s")'))),
     ("contexts", "run", scenario(lambda past: tenants("context", 1000 + past, ""))),
     ("partitions", "run", scenario(lambda past: tenants("partition", 1000 + past, ', units: "0..7"'))),
+    ("GPUs", "run", scenario(lambda past: ranks(4096 + past))),
     ("copied steps", "run", scenario(lambda past: copies(5000 + past, 1000))),
     ("uunifast", "run", scenario(lambda past: f'draws: {{"u": "uunifast({10_000 + past}, 1)"}}, host: [Work(time: "{{u[9] * 1s}}")]')),
     ("switches", "run --set timeslice=1us", scenario(lambda past: tenants("context", 2, "", f"{4_999_999 + 2 * past}us"))),

@@ -4,14 +4,18 @@
 use std::sync::Arc;
 
 use cmdsim_models::spec::{Flush, Latency, OutOfOrder, Preemption, Spec};
-use cmdsim_models::{ContextId, Direction, QueueId, Routes, Tenancy, Topology, Work};
+use cmdsim_models::{
+    Amount, ContextId, Direction, QueueId, Routes, Spread, Tenancy, Topology, Traffic, Work,
+};
 use cmdsim_sim::{Duration, Time};
 use foldhash::HashSet;
 
 use crate::device::Device;
 use crate::program::command::{
-    AttributeTable, Attributes, AttributesId, CommandKind, Descriptor, DescriptorId, GraphRole,
+    AttributeTable, Attributes, AttributesId, Body, CommandKind, Descriptor, DescriptorId,
+    GraphRole,
 };
+use crate::program::exchange::Exchange;
 use crate::program::{Program, Queue, Step};
 
 #[derive(Clone, Debug)]
@@ -38,6 +42,10 @@ pub(crate) struct Plan {
     /// The program's, and then those that single passes have added.
     descriptors: Vec<Descriptor>,
     with_legacy: HashSet<ContextId>,
+    /// For each GPU, the queues that the program's file gives it.
+    pub queues_of_gpu: Vec<Vec<QueueId>>,
+    /// For each communicator.
+    spreads: Vec<Spread>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -97,7 +105,7 @@ impl Plan {
         let mut plan = Self {
             spec: spec.clone(),
             flush: program.flush.filter(|_| !is_set).unwrap_or(spec.flush),
-            topology: Topology::single(spec, program.contexts.len()),
+            topology: Topology::new(spec, program.gpu_count(), program.contexts.len()),
             tenancies: Vec::new(),
             queues: Vec::new(),
             flushed_by_every_wait: Vec::new(),
@@ -109,9 +117,14 @@ impl Plan {
             costs: Vec::new(),
             descriptors: program.descriptors.clone(),
             with_legacy: HashSet::default(),
+            queues_of_gpu: vec![Vec::new(); program.gpu_count()],
+            spreads: program.communicators.values().map(|gpus| Spread::of(gpus, spec)).collect(),
             program,
         };
         plan.lower_attributes();
+        for (id, queue) in (0..).map(QueueId).zip(&plan.program.queues) {
+            plan.queues_of_gpu[queue.gpu.index()].push(id);
+        }
         let (program, usual) = (&plan.program, [Queue::named("")]);
         // A `Context` has yet to make its queues.
         let queues = if program.queues.is_empty() { &usual } else { &program.queues[..] };
@@ -121,6 +134,7 @@ impl Plan {
         };
         if plan.has_turns()
             || program.size.has_spins
+            || program.size.has_exchanges
             || device.policy.is_some()
             || queues.iter().any(is_special)
         {
@@ -132,7 +146,7 @@ impl Plan {
     /// Whether several contexts take turns.
     #[inline]
     pub fn has_turns(&self) -> bool {
-        self.topology.contexts() > 1
+        self.program.contexts.len() > 1
     }
 
     /// Whether a kernel may be preempted, or lose the GPU with its context.
@@ -178,8 +192,9 @@ impl Plan {
     pub fn lower_queues(&mut self) -> usize {
         let (queues, driver) = (&self.program.queues, &self.spec.driver);
         // A `Context` can make its legacy queue after others.
-        for queue in queues[self.queues.len()..].iter().filter(|queue| queue.legacy) {
-            self.with_legacy.insert(queue.context);
+        let context_of = |index: usize| self.program.context_on_gpu(QueueId(index as u32));
+        for index in (self.queues.len()..queues.len()).filter(|&index| queues[index].legacy) {
+            self.with_legacy.insert(context_of(index));
             self.queues.clear();
         }
         let first = self.queues.len();
@@ -187,12 +202,13 @@ impl Plan {
         // Only a `Context` adds queues later, and it has one context.
         counts[0] = first as u32;
         let flushes_at_once = self.flush == Flush::Eager && !driver.parks_commands;
-        self.queues.extend(queues[first..].iter().map(|queue| {
-            counts[queue.context.index()] += 1;
+        self.queues.extend((first..).zip(&queues[first..]).map(|(index, queue)| {
+            let context = context_of(index);
+            counts[context.index()] += 1;
             let in_order = !queue.out_of_order || driver.out_of_order != OutOfOrder::Native;
             let legacy = match queue.legacy {
                 true => LegacyRole::Legacy,
-                false if self.with_legacy.contains(&queue.context) && !queue.non_blocking => {
+                false if self.with_legacy.contains(&context) && !queue.non_blocking => {
                     LegacyRole::Blocking
                 }
                 false => LegacyRole::None,
@@ -207,9 +223,9 @@ impl Plan {
                 legacy,
                 partner: queue.parent,
                 priority: queue.priority,
-                context: queue.context,
-                in_context: QueueId(counts[queue.context.index()] - 1),
-                routes: self.topology.routes(queue.context),
+                context,
+                in_context: QueueId(counts[context.index()] - 1),
+                routes: self.topology.routes(context),
             }
         }));
         for (id, queue) in (first as u32..).map(QueueId).zip(&queues[first..]) {
@@ -250,7 +266,7 @@ impl Plan {
     fn lower(&self, attributes: &Attributes) -> Costs {
         let (Spec { calls, latency, driver, .. }, replay) = (&self.spec, attributes.replay());
         let (usual_call, usual_launch) = match attributes.kind {
-            CommandKind::Kernel | CommandKind::Task => (calls.kernel, latency.kernel),
+            kind if kind.is_kernel() => (calls.kernel, latency.kernel),
             CommandKind::Copy | CommandKind::Fill => (calls.copy, latency.kernel),
             CommandKind::HostFunction => (calls.host_function, latency.host_function),
             kind if kind.is_marker() => (calls.marker, latency.marker),
@@ -334,7 +350,31 @@ impl Plan {
 
     #[inline(always)]
     pub fn work(&self, descriptor: &Descriptor) -> Work<'_> {
-        descriptor.work(self.attributes(descriptor))
+        match self.attributes(descriptor) {
+            Attributes { body: Body::Exchange(own), .. } => {
+                descriptor.exchange_work(own.share, self.traffic(descriptor, own).time())
+            }
+            attributes => descriptor.work(attributes),
+        }
+    }
+
+    #[inline(never)]
+    pub fn traffic(&self, descriptor: &Descriptor, exchange: &Exchange) -> Traffic {
+        let own = self.program[descriptor.queue].gpu;
+        let spread = match exchange.peer {
+            Some(peer) => Spread::of(&[own.min(peer), own.max(peer)], &self.spec),
+            None => self.spreads[exchange.communicator.0 as usize],
+        };
+        match descriptor.amount() {
+            Amount::Time(time) => Traffic::lasting(time),
+            Amount::Bytes(bytes) => Traffic::of(
+                &self.spec,
+                descriptor.kind.routing(),
+                spread,
+                bytes,
+                exchange.scale.get(),
+            ),
+        }
     }
 
     #[inline(always)]

@@ -153,3 +153,69 @@ fn public_traces_replay_within_one_percent() {
         &["nothing to replay", "counter mode"],
     );
 }
+
+fn public_gpus() -> String {
+    std::env::var("CMDSIM_TRACES").expect("CMDSIM_TRACES names the folder of public traces")
+        + "/../gpus"
+}
+
+#[test]
+fn public_traces_of_whole_jobs_are_coupled_or_say_why_not() {
+    let (gpus, folder) = (public_gpus(), Folder::new());
+    for (job, count) in [("dlrm", 8), ("../traces/nsys/nsysai_mfu_before.sqlite.gz --gpu all", 2)] {
+        let report = |flags| json(&folder.ok(&format!("run {gpus}/{job} --json {flags}")));
+        let replay = report("");
+        assert_eq!(replay["gpus"], count);
+        for key in ["device_span_error_pct", "end_error_pct"] {
+            assert!(replay["replay"][key].as_f64().unwrap() < 1.0, "{job}: {replay}");
+        }
+        assert!(report("--scale-network 0.5")["speedup"].as_f64().unwrap() > 1.0, "{job}");
+        assert!(report("--scale .=2 --ranks 1")["speedup"].as_f64().unwrap() < 1.0, "{job}");
+    }
+    assert_has(
+        &folder.cmdsim(&format!("run {gpus}/sampled")).err,
+        &["only 2 of the job's 128 ranks"],
+    );
+}
+
+#[test]
+fn public_traces_of_collectives_are_met_by_the_presets_and_by_a_fit_to_their_logs() {
+    let table = std::fs::read_to_string(public_gpus() + "/collectives.csv").unwrap();
+    let rows = Vec::from_iter(table.lines().skip(1).map(|line| Vec::from_iter(line.split(','))));
+    let mean_error = |gpu: &str, device: &cmdsim::Device| {
+        let errors = Vec::from_iter(rows.iter().filter(|row| row[0] == gpu).map(|row| {
+            let machine =
+                format!(r#"gpus: {0}, queues: [(name: "q", count: {0}, gpu: "{{i}}")]"#, row[2]);
+            let step = format!(r#"{}(queue: "q{{i}}", size: "{}B")"#, row[1], row[3]);
+            let steps = format!("Repeat(times: {}, steps: [{step}])", row[2]);
+            let trace = scenario(&machine, &steps, &[]).with_device(device.clone()).run().unwrap();
+            let last = trace.commands().last().unwrap();
+            let time = last.finished().unwrap() - last.started().unwrap();
+            (time.as_ns_f64() / row[4].parse::<f64>().unwrap() - 1.0).abs()
+        }));
+        errors.iter().sum::<f64>() / errors.len() as f64
+    };
+    for gpu in ["h100", "h200"] {
+        assert!(mean_error(gpu, &cmdsim::Device::load(gpu).unwrap()) < 0.09, "{gpu}");
+    }
+    // No preset stands behind the A100.
+    let mut log = String::new();
+    for row in rows.iter().filter(|row| row[0] == "a100") {
+        let [gpus, bytes, ns] = [2, 3, 4].map(|column| row[column].parse::<f64>().unwrap());
+        log += &format!("{}_perf\n# Using devices\n", row[1].to_lowercase());
+        for rank in 0..gpus as u32 {
+            log +=
+                &format!("# Rank {rank} Pid 1 on a device {rank} [0x07] NVIDIA A100-SXM4-80GB\n");
+        }
+        let bus = bytes / ns * (gpus - 1.0) / gpus * if row[1] == "AllReduce" { 2.0 } else { 1.0 };
+        log += &format!(
+            "# size count type time algbw busbw\n{bytes} 1 half {} {} {bus} 0\n",
+            ns / 1e3,
+            bytes / ns
+        );
+    }
+    let folder = Folder::new().with("a100.log", log);
+    folder.ok("calibrate --from a100.log -o a100.ron");
+    let error = mean_error("a100", &cmdsim::Device::load(folder.path("a100.ron")).unwrap());
+    assert!(error < 0.09, "{error}");
+}

@@ -30,12 +30,13 @@ fn main() {
     {
         return memory::print_peak(work);
     }
-    let parts: [(&str, fn()); 9] = [
+    let parts: [(&str, fn()); 10] = [
         ("pipeline", pipeline::compare),
         ("parse", parse::compare),
         ("memory", memory::per_command),
         ("length", scaling::length),
         ("shapes", scaling::shapes),
+        ("gpus", scaling::gpus),
         ("growth", scaling::growth),
         ("sweep", scaling::sweep),
         ("import", traces::import),

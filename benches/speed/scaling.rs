@@ -29,6 +29,20 @@ pub fn length() {
     );
 }
 
+/// A million commands however many GPUs there are, half of them parts of all-reduces among all.
+pub fn gpus() {
+    let [few, many] = [16, 1_024].map(|gpus| {
+        let step = r#"Kernel(queue: "q{r}", time: "1ms"), AllReduce(queue: "q{r}", size: "10MB")"#;
+        let fields = format!(
+            r#"gpus: {gpus}, queues: [(name: "q", count: {gpus}, gpu: "{{i}}")], threads: [(name: "rank",
+            count: {gpus}, index: "r", gpu: "{{r}}", steps: [Repeat(times: {}, steps: [{step}])])],"#,
+            512_000 / gpus
+        );
+        seconds(&parse(&fields, ""))
+    });
+    println!("  16 GPUs {few:.2} s, 1,024 GPUs {many:.2} s, ratio {:.1}", many / few);
+}
+
 /// Each shape at a hundredth of its size, repeated, and at full size: the same number of commands.
 pub fn shapes() {
     const UNORDERED: &str = r#"queues: [(name: "q", order: OutOfOrder)],"#;

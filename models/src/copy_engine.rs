@@ -171,6 +171,13 @@ impl CopyEngine {
         transfer.progress = Some(Progress::start(transfer.time, alarm, sink));
     }
 
+    /// Lets the running transfer end now.
+    pub fn release(&mut self, sink: &mut impl Sink) {
+        let slot = self.running.expect("a transfer holds the engine");
+        let alarm = Alarm { engine: self.id, reason: AlarmReason::JobEnd, slot };
+        self.transfers[slot].progress = Some(Progress::start(Some(Duration::ZERO), alarm, sink));
+    }
+
     /// Sets how much of the link's speed the running transfer gets.
     pub fn set_link_share(&mut self, share: Share, sink: &mut impl Sink) {
         if let Some(slot) = self.running

@@ -1,5 +1,5 @@
 //! The modelled GPU of cmdsim: hardware channels, compute units with their work-group dispatcher,
-//! copy engines on a shared link, and the tick counter.
+//! copy engines on a shared link, the tick counter, and the links between GPUs.
 //!
 //! This crate knows nothing of events, wait lists, scenarios or files. Its caller passes commands
 //! through their context's [`Channels`], hands each [`Job`] that comes out to the [`Gpus`], owns the
@@ -15,6 +15,8 @@ mod dispatcher;
 mod gpus;
 mod identifier;
 mod job;
+mod links;
+mod network;
 mod placement;
 pub mod policy;
 mod progress;
@@ -35,6 +37,8 @@ pub use job::{
     Alarm, Amount, CommandId, Demand, Direction, Grid, Hang, Job, Kernel, Load, Placed, QueueId,
     Resource, Share, Sink, Slowdown, TimeOf, Transfer, Urgency, Wave, WaveId, Work,
 };
+pub use links::{FlowId, Links};
+pub use network::{Routing, Spread, Traffic};
 pub use sharing::{
     INTERRUPTION_LIMIT, Interruption, MigInstance, RunSpan, Switch, SwitchKind, Tenancy,
 };

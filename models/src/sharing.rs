@@ -5,7 +5,7 @@ use std::ops::Range;
 use cmdsim_sim::{Duration, Time};
 
 use crate::spec::Preemption;
-use crate::{CommandId, ContextId, QueueId, Share};
+use crate::{CommandId, ContextId, GpuId, QueueId, Share};
 
 /// How many context switches, preemptions and wake-ups of a policy a run may have together.
 pub const INTERRUPTION_LIMIT: u64 = 10_000_000;
@@ -13,7 +13,9 @@ pub const INTERRUPTION_LIMIT: u64 = 10_000_000;
 /// The terms on which a queue's kernels get the units.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Tenancy {
-    /// Its context.
+    /// Its GPU.
+    pub gpu: GpuId,
+    /// Its context, among that GPU's.
     pub context: ContextId,
     /// That context's priority. Higher takes the GPU at once, and equals take turns.
     pub priority: i32,

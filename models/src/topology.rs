@@ -6,8 +6,8 @@ use crate::Direction;
 use crate::spec::Spec;
 
 /// A GPU's position in its machine.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct GpuId(u16);
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct GpuId(pub u16);
 
 /// A context's position. Each context is on one GPU, and has channels of its own.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -16,6 +16,13 @@ pub struct ContextId(pub u16);
 /// An engine's position in the table of all GPUs' engines.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct EngineId(u16);
+
+impl GpuId {
+    /// The position, from 0.
+    pub const fn index(self) -> usize {
+        self.0 as usize
+    }
+}
 
 impl ContextId {
     /// The position, from 0.
@@ -82,11 +89,13 @@ pub struct Topology {
 }
 
 impl Topology {
-    /// One GPU with its contexts. There is always the first, which is the default [`ContextId`].
-    pub fn single(spec: &Spec, contexts: usize) -> Self {
+    /// GPUs that each have so many contexts, and at least one. The contexts are numbered GPU by GPU.
+    pub fn new(spec: &Spec, gpus: usize, contexts: usize) -> Self {
         let mut topology = Self::default();
-        let gpu = topology.add_gpu(spec);
-        (0..contexts.max(1)).for_each(|_| _ = topology.add_context(gpu));
+        for _ in 0..gpus {
+            let gpu = topology.add_gpu(spec);
+            (0..contexts.max(1)).for_each(|_| _ = topology.add_context(gpu));
+        }
         topology
     }
 

@@ -116,6 +116,8 @@ pub(crate) enum Reason {
     LostWork,
     #[strum(to_string = "spinning")]
     Spinning,
+    #[strum(to_string = "waiting for peers")]
+    PeerWait,
 }
 
 impl Reason {
@@ -124,6 +126,7 @@ impl Reason {
         match self {
             Self::Preempted | Self::LostWork => "by",
             Self::Spinning => "for",
+            Self::PeerWait => "the last being",
             _ => "behind",
         }
     }
@@ -304,6 +307,19 @@ impl<'t> DelayFinder<'t> {
             let time = end.since(start) - stopped;
             (!time.is_zero()).then(|| Wait::new(trace, Reason::Spinning, time, until))
         });
+        let peers = command.waits_for_peers().and_then(|(start, end)| {
+            let stopped =
+                setbacks.iter().map(|own| own.end.min(end).since(own.start.max(start))).sum();
+            let time = end.since(start) - stopped;
+            (!time.is_zero()).then(|| {
+                Wait::new(
+                    trace,
+                    Reason::PeerWait,
+                    time,
+                    command.last_peer().map(|last| last.event()),
+                )
+            })
+        });
         let slowdowns = command.slowdowns().iter().map(|slowdown| SlowedBy {
             by: trace.name_of(slowdown.by.into()),
             command: slowdown.by,
@@ -318,7 +334,7 @@ impl<'t> DelayFinder<'t> {
                 .or(unmet)
                 .or(waits.iter().rev().find_map(|wait| wait.event)),
             waits,
-            stops: sums(trace, setbacks).into_iter().chain(spin).collect(),
+            stops: sums(trace, setbacks).into_iter().chain(spin).chain(peers).collect(),
             name: command.name(),
             status: command.status().to_string(),
             failure_origin: command.failure_origin().map(|origin| trace.name_of(origin)),

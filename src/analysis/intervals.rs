@@ -61,6 +61,17 @@ impl Intervals {
     }
 }
 
+/// Of each of some times, over the GPUs.
+pub(crate) fn means<const N: usize>(
+    all: impl ExactSizeIterator<Item = [Duration; N]>,
+) -> [Duration; N] {
+    let (count, mut sums) = (all.len().max(1) as u128, [0u128; N]);
+    all.for_each(|own| {
+        sums.iter_mut().zip(own).for_each(|(sum, time)| *sum += u128::from(time.as_ps()))
+    });
+    sums.map(|sum| Duration::from_ps((sum / count) as u64))
+}
+
 impl Trace {
     pub(crate) fn device_busy(&self) -> Intervals {
         Intervals::union(self.commands().flat_map(|command| command.busy_intervals()).collect())

@@ -12,6 +12,7 @@ mod overlap;
 mod parboil;
 pub(crate) mod path;
 pub(crate) mod profile;
+pub(crate) mod ranks;
 pub(crate) mod report;
 pub(crate) mod response;
 mod summary;

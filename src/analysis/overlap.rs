@@ -1,6 +1,6 @@
 //! Why kernels on separate queues ran one after another.
 
-use cmdsim_models::{CommandId, Demand, Footprint, QueueId, Share, SwitchKind};
+use cmdsim_models::{CommandId, Demand, EngineId, Footprint, QueueId, Share, SwitchKind};
 use cmdsim_sim::Time;
 use serde::Serialize;
 
@@ -31,22 +31,33 @@ pub(super) struct Serialised {
 }
 
 /// Finds the causes, from each kernel in order of start.
-#[derive(Default)]
 pub(super) struct Serialisations {
     found: Vec<Serialised>,
-    /// Of the kernels so far, the one that ends last: its end and its queue.
-    latest: Option<(CommandId, Time, QueueId)>,
+    /// For each GPU's units, by engine. Of the kernels so far, the one that ends last: its end and its queue.
+    latest: Vec<Option<(CommandId, Time, QueueId)>>,
 }
 
 impl Serialisations {
+    pub fn new(engines: usize) -> Self {
+        Self { found: Vec::new(), latest: vec![None; engines] }
+    }
+
     #[inline(always)]
-    pub fn add(&mut self, trace: &Trace, id: CommandId, queue: QueueId, start: Time, end: Time) {
-        let before = self.latest.filter(|&(_, end, other)| end <= start && other != queue);
+    pub fn add(
+        &mut self,
+        trace: &Trace,
+        id: CommandId,
+        (units, queue): (EngineId, QueueId),
+        start: Time,
+        end: Time,
+    ) {
+        let latest = &mut self.latest[units.index()];
+        let before = latest.filter(|&(_, end, other)| end <= start && other != queue);
+        if latest.is_none_or(|(_, latest, _)| latest <= end) {
+            *latest = Some((id, end, queue));
+        }
         if before.is_some() || !trace.stalls.is_empty() {
             self.count(trace, id, before.map(|(before, ..)| before));
-        }
-        if self.latest.is_none_or(|(_, latest, _)| latest <= end) {
-            self.latest = Some((id, end, queue));
         }
     }
 
@@ -112,7 +123,7 @@ fn story(trace: &Trace, cause: Cause, id: CommandId, other: CommandId) -> String
         Cause::Channel => format!(
             "{kernel} was stuck behind {} in a channel that their queues share ({} queues, {} channels)",
             name(other.into()),
-            trace.program.queues.len(),
+            trace.program.queues_beside(record.queue),
             trace.spec().channels.unwrap_or(0),
         ),
         Cause::WaitList => format!("{kernel} has {} in its wait list", name(record.cause)),

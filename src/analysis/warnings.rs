@@ -1,5 +1,7 @@
 //! What a user should know about a run beyond its figures.
 
+use cmdsim_models::Amount;
+use cmdsim_models::spec::Spec;
 use cmdsim_sim::Duration;
 
 use super::contention::is_piling;
@@ -19,6 +21,7 @@ pub(crate) fn warnings(trace: &Trace) -> Vec<String> {
         unused_faults(trace),
         piling(trace),
         warm_up(trace),
+        exchanges(trace),
     ]
     .concat()
 }
@@ -72,6 +75,20 @@ fn piling(trace: &Trace) -> Vec<String> {
             shorten(&trace.at(id).title(), 40)
         )
     }))
+}
+
+fn exchanges(trace: &Trace) -> Vec<String> {
+    let members = || trace.meetings.all.iter().flat_map(|own| &own.members).map(|&id| trace.at(id));
+    let stopped = members().find(Command::was_stopped).map(|own| {
+        format!("{} was stopped during its exchange; the model lets its peers go on meanwhile, so the real run may be slower", name(own))
+    });
+    let usual = Spec::default();
+    let is_assumed = trace.device.origin() != "ideal"
+        && (trace.spec().network, trace.spec().fabric) == (usual.network, usual.fabric);
+    let assumed = (is_assumed && members().any(|own| matches!(own.descriptor().amount(), Amount::Bytes(_)))).then(|| {
+        "this device has no figures for links between GPUs, so those of `ideal` stand in; set its `network` and `fabric`".to_owned()
+    });
+    stopped.into_iter().chain(assumed).collect()
 }
 
 fn warm_up(trace: &Trace) -> Vec<String> {

@@ -189,13 +189,17 @@ impl<'s> CallList<'s> {
         {
             return lack(Place::NOWHERE, "--scale-host or --overlap");
         }
+        if program.gpu_count() > 1 || program.size.has_exchanges {
+            return lack(Place::NOWHERE, "several GPUs or a collective");
+        }
         if let Some(step) = program.endless_loop() {
             return lack(program[step].place, "a background loop");
         }
         if let Some(queue) = program.queues.iter().find(|queue| queue.preemption.is_some()) {
             return lack(queue.place, "a queue's own `preemption`");
         }
-        let mut unroller = Unroller::new(program, self.scenario.settings.seed);
+        let mut unroller =
+            Unroller::new(program, &self.scenario.device().spec, self.scenario.settings.seed);
         let mut script = ThreadScript::of(program, ThreadId::MAIN);
         let (mut made, mut loops) = (HashMap::default(), HashMap::default());
         let (mut commands, mut graph) = (0, None);

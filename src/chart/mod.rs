@@ -86,7 +86,11 @@ impl Chart {
 
     /// The work-groups on each compute unit. The run needs [details](crate::Scenario::with_details).
     pub fn units(trace: &Trace, window: impl RangeBounds<Duration>) -> Result<Self, Error> {
+        const MOST_GPUS: usize = 16;
         match trace.placed {
+            _ if trace.gpus() > MOST_GPUS => Err(Error::limit(format!(
+                "the unit view shows at most {MOST_GPUS} GPUs; use the timeline"
+            ))),
             Some(_) => Ok(Self::of(Figure::with_units(trace, limits(&window)))),
             None => {
                 Err(Error::input("the unit view needs a run made with `Scenario::with_details`"))

@@ -106,7 +106,7 @@ impl Checker<'_> {
             command.is_kernel() && !self.trace.program[command.queue_id()].is_branch
         });
         let runs = kernels.filter_map(|kernel| {
-            Some((self.trace.program[kernel.queue_id()].context, kernel.busy()?))
+            Some((self.trace.program.context_on_gpu(kernel.queue_id()), kernel.busy()?))
         });
         let runs = runs.filter(|(_, (start, end))| start < end);
         let mut changes: Vec<_> = runs

@@ -185,7 +185,7 @@ fn turns() {
     caught(Invariant::Turns, TWO_CONTEXTS, |trace| trace.sharing.runs[1].start = us(3_000));
     // The first context keeps the GPU to its end, while the other starves.
     caught(Invariant::Turns, TWO_CONTEXTS, |trace| {
-        let turns = trace.sharing.turns.get_mut(&None).unwrap();
+        let turns = trace.sharing.turns.get_mut(&Default::default()).unwrap();
         turns.drain(1..5);
         (turns[1].start, turns[1].end) = (us(5_000), us(5_000));
         trace.sharing.runs.clear();

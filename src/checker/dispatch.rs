@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use cmdsim_models::{CommandId, Demand, Kernel, Load, Placed, Share, Wave, WaveId};
+use cmdsim_models::{CommandId, Demand, GpuId, Kernel, Load, Placed, Share, Wave, WaveId};
 use cmdsim_sim::Time;
 
 use super::capacity::Rank;
@@ -49,6 +49,11 @@ impl Checker<'_> {
             });
         };
         self.wave_times(placed);
+        (0..trace.gpus() as u16).for_each(|gpu| self.units_of_gpu(GpuId(gpu), placed));
+    }
+
+    fn units_of_gpu(&mut self, gpu: GpuId, placed: &[Placed]) {
+        let trace = self.trace;
         let count = self.spec.units.count as usize;
         let mut load = InUse {
             units: vec![[0; 4]; count],
@@ -57,7 +62,8 @@ impl Checker<'_> {
         };
         let mut waiting = BTreeMap::<KernelId, ReadyCommand>::new();
         let (mut by_rank, is_undivided) = (BTreeSet::new(), self.is_undivided());
-        for (now, instant) in self.instants(placed).into_iter().filter(|(now, _)| *now <= trace.end)
+        for (now, instant) in
+            self.instants(gpu, placed).into_iter().filter(|(now, _)| *now <= trace.end)
         {
             for (id, demand, rank) in instant.arrivals {
                 let left = if let Demand::Groups(grid) = demand { grid.groups } else { 1 };
@@ -155,12 +161,12 @@ impl Checker<'_> {
         (kernel.load != Load::NONE && !self.hangs(command)).then(|| least_split(self.spec, &grid))
     }
 
-    fn instants<'a>(&self, mut placed: &'a [Placed]) -> BTreeMap<Time, Instant<'a>>
+    fn instants<'a>(&self, gpu: GpuId, mut placed: &'a [Placed]) -> BTreeMap<Time, Instant<'a>>
     where
         Self: 'a,
     {
         let mut instants = BTreeMap::<Time, Instant<'_>>::new();
-        for command in self.trace.commands() {
+        for command in self.trace.commands().filter(|command| command.gpu_id() == gpu) {
             let kernels =
                 command.kernels().take(if self.hangs(command.id()) { 1 } else { usize::MAX });
             for (position, kernel) in
@@ -177,7 +183,9 @@ impl Checker<'_> {
         }
         for (index, wave) in (0..).zip(&self.trace.waves) {
             let own = Placed::take_wave(&mut placed, WaveId(index));
-            if matches!(self.demand(wave), Some(Demand::Share(Share::NONE)) | None) {
+            if matches!(self.demand(wave), Some(Demand::Share(Share::NONE)) | None)
+                || self.trace.at(wave.command).gpu_id() != gpu
+            {
                 continue;
             }
             instants.entry(wave.start).or_default().starts.push(wave);

@@ -13,13 +13,13 @@ impl Checker<'_> {
         let failed = trace
             .commands()
             .filter(|c| c.status().opencl_code() < 0 && c.record().state != State::Refused);
-        let mut losses = vec![Time::MAX; trace.program.contexts.len().max(1)];
+        let mut losses = vec![Time::MAX; trace.program.context_count()];
         for command in failed.filter(|_| self.spec.driver.loses_context) {
-            let lost = &mut losses[trace.program[command.queue_id()].context.index()];
+            let lost = &mut losses[trace.program.context_on_gpu(command.queue_id()).index()];
             *lost = command.record().finished.or_never().min(*lost);
         }
         for command in trace.commands() {
-            let lost = Some(losses[trace.program[command.queue_id()].context.index()])
+            let lost = Some(losses[trace.program.context_on_gpu(command.queue_id()).index()])
                 .filter(|&at| at < Time::MAX);
             // The enqueue took effect somewhere within its call, so a failure meanwhile may go either way.
             let (called, returned) = (command.queued(), command.record().returned.or_never());

@@ -69,6 +69,7 @@ pub struct Mix {
     pub(super) callbacks: bool,
     pub(super) sharing: bool,
     pub(super) contention: bool,
+    pub(super) several_gpus: bool,
     pub(super) buffers: bool,
     pub(super) random_device: bool,
 }
@@ -92,6 +93,7 @@ impl Mix {
             callbacks: true,
             sharing: true,
             contention: true,
+            several_gpus: true,
             buffers: false,
             random_device: true,
         }
@@ -137,6 +139,11 @@ impl Mix {
     /// Whether kernels may have a load, or one time for all their groups.
     pub fn contention(self, contention: bool) -> Self {
         Self { contention, ..self }
+    }
+
+    /// Whether there may be several GPUs, with collectives, sends and peer copies.
+    pub fn several_gpus(self, several_gpus: bool) -> Self {
+        Self { several_gpus, ..self }
     }
 
     /// Whether commands may read and write buffers, and so race.

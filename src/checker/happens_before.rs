@@ -58,6 +58,7 @@ impl<'t> HappensBefore<'t> {
             }
         }
         this.add_host(&prerequisites);
+        this.add_meetings(&prerequisites);
         this
     }
 
@@ -119,6 +120,22 @@ impl<'t> HappensBefore<'t> {
                 self.waits.push((step, node, awaited));
             }
             before.into_iter().for_each(|earlier| _ = self.graph.add_edge(node, earlier, ()));
+        }
+    }
+
+    /// No member of an exchange touches its data before all have been enqueued and could start.
+    fn add_meetings(&mut self, prerequisites: &Prerequisites) {
+        for meeting in
+            self.trace.meetings.all.iter().filter(|own| own.last.is_some() && own.members.len() > 1)
+        {
+            let met = self.graph.add_node(Time::MAX);
+            for &member in &meeting.members {
+                self.graph.add_edge(self.node(member.into()), met, ());
+                self.graph.add_edge(met, NodeIndex::new(self.enqueued[member.index()]), ());
+                for &(event, _) in prerequisites.get(member) {
+                    self.graph.add_edge(met, self.node(event), ());
+                }
+            }
         }
     }
 

@@ -78,7 +78,7 @@ impl<'a> Checker<'a> {
         let has_children = program.queues.iter().any(|queue| queue.parent.is_some());
         let mut walk = Walk {
             program,
-            unroller: Unroller::new(program, self.seed).with_draws(self.script.clone()),
+            unroller: Unroller::new(program, self.spec, self.seed).with_draws(self.script.clone()),
             events: events.map(|event| (trace.instance(event), event)).collect(),
             bodies: HashMap::default(),
             requests: vec![None; trace.commands().len()],
@@ -217,7 +217,7 @@ impl<'a> Walk<'_, 'a> {
             Purpose::Flush(_, replay) => self.spend(replay.call_time.unwrap_or(calls.flush)),
             Purpose::Finish(queue, replay) => {
                 self.spend(replay.call_time.unwrap_or(calls.sync));
-                self.finish(queue, &events, replay.latency);
+                self.finish(queue, instance.step, &events, replay.latency);
             }
             Purpose::Wait(timeout, replay) => {
                 let called = self.clock;
@@ -274,10 +274,28 @@ impl<'a> Walk<'_, 'a> {
         self.clock = self.clock.max(returns);
     }
 
-    fn finish(&mut self, queue: Option<QueueId>, events: &[Event], latency: Option<Duration>) {
+    fn finish(
+        &mut self,
+        queue: Option<QueueId>,
+        step: StepId,
+        events: &[Event],
+        latency: Option<Duration>,
+    ) {
         let last_end = match queue {
             Some(queue) => self.sent.get(&queue).and_then(|sent| sent.last_end),
-            None => self.sent.values().filter_map(|sent| sent.last_end).max(),
+            None => {
+                let program = &self.checker.trace.program;
+                let is_own = |queue: QueueId| {
+                    program
+                        .gpu_of_thread(program[step].thread)
+                        .is_none_or(|gpu| program[queue].gpu == gpu)
+                };
+                self.sent
+                    .iter()
+                    .filter(|(queue, _)| is_own(**queue))
+                    .filter_map(|(_, sent)| sent.last_end)
+                    .max()
+            }
         };
         let latency = if self.queues_are_shared { Some(Duration::ZERO) } else { latency };
         self.wait(events, last_end, latency);

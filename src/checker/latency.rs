@@ -1,8 +1,8 @@
 //! From a command's flush and its prerequisites' ends to its arrival at an engine: only the device's
 //! latencies and its channel may hold it, and they must.
 
-use cmdsim_models::ContextId;
 use cmdsim_models::spec::Flush;
+use cmdsim_models::{ContextId, QueueId};
 use cmdsim_sim::Time;
 
 use super::prerequisites::Prerequisites;
@@ -76,13 +76,15 @@ impl Checker<'_> {
 
     /// Each context deals its own channels out to its queues.
     fn channel_of(&self, command: Command<'_>, count: u32) -> (ContextId, u32) {
-        let (queues, own) = (&self.trace.program.queues, command.queue_id().index());
-        let earlier = if self.trace.program.contexts.is_empty() {
-            own
-        } else {
-            queues[..own].iter().filter(|other| other.context == queues[own].context).count()
+        let (program, own) = (&self.trace.program, command.queue_id());
+        let context = program.context_on_gpu(own);
+        let earlier = match program.context_count() {
+            1 => own.index(),
+            _ => (0..own.0)
+                .filter(|&other| program.context_on_gpu(QueueId(other)) == context)
+                .count(),
         };
-        (queues[own].context, earlier as u32 % count)
+        (context, earlier as u32 % count)
     }
 
     /// A stall has a cause, and a marker ends as it leaves its channel.

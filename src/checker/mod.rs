@@ -6,6 +6,7 @@ mod capacity;
 #[cfg(test)]
 mod corrupted;
 mod dispatch;
+mod exchanges;
 mod failures;
 pub(crate) mod generate;
 pub(crate) mod generator;
@@ -71,6 +72,8 @@ pub enum Invariant {
     Turns,
     /// A kernel is preempted only for a more urgent one, and loses no work unless it has to restart.
     Preemption,
+    /// The commands of an exchange between GPUs meet in order, and end together once it has taken its time.
+    Exchanges,
 }
 
 /// A broken invariant.
@@ -108,6 +111,7 @@ pub fn verify(scenario: &Scenario, trace: &Trace) -> Vec<Violation> {
     checker.stages();
     if let Some(requests) = checker.requests(&scenario.program) {
         checker.durations(&requests);
+        checker.exchanges(&requests);
         checker.releases(&prerequisites, &requests);
     }
     checker.channel_order(&prerequisites);

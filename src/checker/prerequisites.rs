@@ -20,7 +20,7 @@ impl Prerequisites {
     pub fn of(trace: &Trace) -> Self {
         let mut queues = vec![QueueSoFar::default(); trace.program.queues.len()];
         // For each context: the legacy queue's last command, and the blocking queues used since.
-        let mut contexts = vec![(None, Vec::<QueueId>::new()); trace.program.contexts.len().max(1)];
+        let mut contexts = vec![(None, Vec::<QueueId>::new()); trace.program.context_count()];
         let all = trace.commands().map(|command| {
             let mut before: Vec<_> =
                 command.wait_list().map(|event| (event, Why::Listed)).collect();
@@ -34,7 +34,7 @@ impl Prerequisites {
                 before.extend(earlier.map(|earlier| (earlier.into(), why)));
             };
             let description = &trace.program[record.queue];
-            let (legacy, used) = &mut contexts[description.context.index()];
+            let (legacy, used) = &mut contexts[trace.program.context_on_gpu(record.queue).index()];
             if description.legacy {
                 used.sort_unstable();
                 for queue in used.drain(..) {

@@ -53,6 +53,9 @@ impl Checker<'_> {
     }
 
     fn spins_for_ever(&self, command: Command<'_>) -> bool {
+        if let Some(meeting) = command.meeting() {
+            return meeting.last.is_none() && command.started().is_some();
+        }
         let spin = self.trace.sharing.spins.get(&command.id());
         spin.is_some_and(|spin| {
             spin.since.is_some() && spin.until.and_then(|event| self.trace.end_of(event)).is_none()

@@ -2,10 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use cmdsim_models::GpuId;
+
 use super::happens_before::HappensBefore;
 use super::reachability::{Question, Reachability};
 use crate::program::StepId;
-use crate::program::command::Access;
+use crate::program::command::{Access, CommandKind};
 use crate::trace::tables::Binding;
 use crate::trace::{State, Trace};
 
@@ -53,11 +55,19 @@ impl<'t> HappensBefore<'t> {
     /// ordered, so are all others.
     fn conflicts(&self) -> Vec<Race<'t>> {
         let trace = self.trace;
-        let mut buffers = BTreeMap::<&str, Vec<&Binding>>::new();
+        let mut buffers = BTreeMap::<(GpuId, &str), Vec<&Binding>>::new();
         for binding in &self.detailed.bindings {
             let record = trace.record(binding.command);
             if record.started.get().is_some() || record.state <= State::Flushed {
-                buffers.entry(&binding.buffer).or_default().push(binding);
+                // Each GPU has memory of its own, and a peer copy writes to another's.
+                let command = trace.at(binding.command);
+                let is_remote = record.kind == CommandKind::Copy && binding.access == Access::Write;
+                let peer =
+                    command.attributes().exchange().and_then(|own| own.peer).filter(|_| is_remote);
+                buffers
+                    .entry((peer.unwrap_or(command.gpu_id()), &binding.buffer))
+                    .or_default()
+                    .push(binding);
             }
         }
         let mut conflicts = Vec::new();
@@ -65,7 +75,12 @@ impl<'t> HappensBefore<'t> {
             // The order of this run agrees with every order that is guaranteed.
             uses.sort_by_cached_key(|binding| {
                 let record = trace.record(binding.command);
-                (record.started.or_never(), record.finished.or_never(), binding.command)
+                let met = trace.at(binding.command).last_peer().and_then(|last| last.started());
+                (
+                    met.unwrap_or(record.started.or_never()),
+                    record.finished.or_never(),
+                    binding.command,
+                )
             });
             let (mut writer, mut readers) = (None, Vec::new());
             for this in uses {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use cmdsim_models::spec::Preemption;
-use cmdsim_models::{Interruption, Kernel, Placed, QueueId, SwitchKind, Wave};
+use cmdsim_models::{GpuId, Interruption, Kernel, Placed, QueueId, SwitchKind, Wave};
 use cmdsim_sim::{Duration, Time};
 
 use super::{Checker, Invariant};
@@ -82,7 +82,7 @@ impl Checker<'_> {
             self.preemptions(command);
         }
         self.partitions(trace.placed.as_deref().unwrap_or_default());
-        self.idling();
+        (0..trace.gpus() as u16).for_each(|gpu| self.idling(GpuId(gpu)));
     }
 
     fn keeps_to_its_turns(&mut self, command: Command<'_>) {
@@ -96,7 +96,8 @@ impl Checker<'_> {
         let switches = self.trace.context_switches(queue);
         let is_alone = switches.is_empty()
             && program.queues.iter().all(|other| {
-                other.context == program[queue].context
+                other.gpu != program[queue].gpu
+                    || other.context == program[queue].context
                     || instance(other) != instance(&program[queue])
             });
         let is_in_turn = |(start, end): (Time, Time)| {
@@ -231,13 +232,16 @@ impl Checker<'_> {
 
     /// While a kernel waits in its context's turn, something is at work on its units or on those of a partition that
     /// overlaps them, however indirectly.
-    fn idling(&mut self) {
+    fn idling(&mut self, gpu: GpuId) {
         let trace = self.trace;
+        let is_here = |queue: QueueId| trace.program[queue].gpu == gpu;
         if trace.sharing.has_declined || trace.placed.is_none() {
             return;
         }
         let mut regions: Vec<_> = (0..trace.program.queues.len() as u32)
-            .map(|queue| self.units_of(QueueId(queue)))
+            .map(QueueId)
+            .filter(|&queue| is_here(queue))
+            .map(|queue| self.units_of(queue))
             .collect();
         regions.sort_by_key(|units| units.start);
         regions.dedup_by(|next, known| {
@@ -247,7 +251,7 @@ impl Checker<'_> {
             regions.partition_point(|region| region.end <= checker.units_of(queue).start)
         };
         let mut busy = vec![Vec::new(); regions.len()];
-        for wave in &trace.waves {
+        for wave in trace.waves.iter().filter(|wave| is_here(trace.at(wave.command).queue_id())) {
             let turnaround = self.spec.units.turnaround.times((wave.groups > 0).into());
             busy[region(self, trace.at(wave.command).queue_id())].extend(
                 self.trace.pieces(wave).into_iter().chain([(wave.end, wave.end + turnaround)]),
@@ -257,9 +261,12 @@ impl Checker<'_> {
             .sharing
             .switches
             .iter()
+            .filter(|save| is_here(save.queue))
             .for_each(|save| busy[region(self, save.queue)].push((save.start, save.end)));
         let busy: Vec<_> = busy.into_iter().map(Intervals::union).collect();
-        for command in trace.commands().filter(|command| command.is_kernel()) {
+        for command in
+            trace.commands().filter(|command| command.is_kernel() && is_here(command.queue_id()))
+        {
             let Some(arrived) = command.arrived() else { continue };
             let mut away =
                 [command.setbacks_before_start(), command.setbacks_after_start()].concat();
@@ -282,8 +289,11 @@ impl Checker<'_> {
         self.trace.pieces(wave).into_iter().map(|(start, end)| end.since(start)).sum()
     }
 
-    /// When the event ended that the `until` of a wave's kernel names.
+    /// When the event ended that the `until` of a wave's kernel names, or its exchange.
     pub(super) fn spin_end(&self, wave: &Wave) -> Option<Time> {
+        if let Some(meeting) = self.trace.at(wave.command).meeting() {
+            return (!self.hangs(wave.command)).then_some(meeting.done.unwrap_or(Time::MAX));
+        }
         let spin =
             self.trace.sharing.spins.get(&wave.command).filter(|_| !self.hangs(wave.command))?;
         Some(spin.until.and_then(|event| self.trace.end_of(event)).unwrap_or(Time::MAX))

@@ -50,6 +50,7 @@ impl Checker<'_> {
             let alone = request.time_alone(spec);
             let is_right = match (request.amount, &request.kernels[..]) {
                 _ if command.status() == Status::Reset => Some(duration) == spec.watchdog,
+                _ if request.exchange.is_some() => duration >= alone,
                 (Some(Amount::Bytes(_)), _) if spec.link.duplex < Share::ALL => {
                     // A transfer's time is rounded each time the link changes speed.
                     let slack = alone.scaled(0.001) + Duration::from_ns(2);

@@ -8,17 +8,17 @@ use super::{Verdict, terminal};
 use crate::input::Error;
 use crate::study::calibrate::Calibration;
 
-/// Fit a device file to a real device, or to a folder of measurements
+/// Fit a device file to a real device, to a folder of measurements, or to nccl-tests
 #[derive(Debug, clap::Args)]
 #[command(
-    after_help = "Examples:\n  cmdsim calibrate -o my-gpu.ron\n  cmdsim calibrate --from measurements/ -o my-gpu.ron"
+    after_help = "Examples:\n  cmdsim calibrate -o my-gpu.ron\n  cmdsim calibrate --from measurements/ -o my-gpu.ron\n  cmdsim calibrate --from all_reduce.log --from all_gather.log -o my-node.ron"
 )]
 pub(super) struct CalibrateArgs {
     /// The device file to write (.ron)
     #[arg(short, long, value_name = "PATH")]
     output: PathBuf,
-    /// Fit to the NAME.ron and NAME.csv in this folder, and touch no hardware; may be repeated
-    #[arg(long, value_name = "FOLDER", conflicts_with_all = ["backend", "platform", "gpu"])]
+    /// Fit to the NAME.ron and NAME.csv in this folder, or to logs of nccl-tests, and touch no hardware; may be repeated
+    #[arg(long, value_name = "PATH", conflicts_with_all = ["backend", "platform", "gpu"])]
     from: Vec<PathBuf>,
     #[command(flatten)]
     choice: HardwareChoice,

@@ -14,7 +14,7 @@ use crate::input::Error;
     after_help = "Examples:\n  cmdsim import trace.json.gz -o step.ron --range 'ProfilerStep#3'\n  cmdsim import report.sqlite --gpu 1 -o gpu1.ron"
 )]
 pub(super) struct ImportArgs {
-    /// A PyTorch profiler trace or an Nsight Systems SQLite export, plain or gzipped
+    /// A PyTorch profiler trace or an Nsight Systems SQLite export, plain or gzipped; or a folder of them, one for each rank
     trace: PathBuf,
     /// The scenario to write (.ron); by default it is printed
     #[arg(short, long, value_name = "PATH")]

@@ -61,6 +61,15 @@ struct WhatIfs {
     /// Host work and calls take FACTOR times as long
     #[arg(long, value_name = "FACTOR", allow_hyphen_values = true)]
     scale_host: Option<f64>,
+    /// Exchanges between GPUs take FACTOR times as long, apart from their waits for peers
+    #[arg(long, value_name = "FACTOR", allow_hyphen_values = true)]
+    scale_network: Option<f64>,
+    /// No rank's kernels or host work take longer than the median rank's
+    #[arg(long)]
+    median_ranks: bool,
+    /// Confine the what-ifs to these GPUs and their threads
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    ranks: Vec<u32>,
     /// The host waits for the device only the last time
     #[arg(long)]
     drop_syncs: bool,
@@ -126,7 +135,7 @@ pub(super) fn open(path: &Path) -> Result<Stream, Error> {
     if path == Path::new("-") {
         Stream::new("stdin".to_owned(), std::io::stdin(), 0)
     } else {
-        Stream::open(path)
+        Stream::open_file_or_folder(path)
     }
 }
 
@@ -197,6 +206,9 @@ impl Options {
         let WhatIfs {
             scale,
             scale_host,
+            scale_network,
+            median_ranks,
+            ranks,
             drop_syncs,
             overlap,
             scale_work,
@@ -219,7 +231,16 @@ impl Options {
         all.extend(fuse.iter().map(|regex| WhatIf::fuse(regex)));
         all.extend(graph.iter().map(|regex| WhatIf::graph(regex)));
         all.extend(overlap.iter().map(|regex| WhatIf::overlap(regex)));
-        all.into_iter().collect()
+        all.extend(scale_network.map(WhatIf::scale_network));
+        all.extend(median_ranks.then(|| Ok(WhatIf::median_ranks())));
+        if all.is_empty() && !ranks.is_empty() {
+            return Err(Error::input(
+                "--ranks confines what-ifs; give some, such as --scale 'gemm=0.5'",
+            ));
+        }
+        let confine =
+            |own: WhatIf| if ranks.is_empty() { own } else { own.on_ranks(ranks.iter().copied()) };
+        all.into_iter().map(|own| own.map(confine)).collect()
     }
 
     pub fn read(&self, stream: Stream) -> Result<Loaded, Error> {
@@ -268,7 +289,7 @@ impl Options {
                     None,
                 )
             }
-            Content::Json | Content::Sqlite | Content::NsysReport => {
+            Content::Json | Content::Sqlite | Content::NsysReport | Content::Folder => {
                 let (scenario, mut replay) = self.part.import(stream)?;
                 let is_changed = variant.changes_the_device()
                     || !variant.param.is_empty()

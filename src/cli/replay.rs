@@ -7,7 +7,7 @@ use crate::analysis::compare::Comparison;
 use crate::analysis::path::{explained_share, host_share};
 use crate::analysis::report::{Ns, percent};
 use crate::analysis::timeline::Timeline;
-use crate::import::{Import, ImportOptions};
+use crate::import::{GpuChoice, Import, ImportOptions};
 use crate::input::{Error, Stream, count};
 use crate::scenario::Scenario;
 use crate::trace::Trace;
@@ -21,12 +21,19 @@ pub(super) struct TracePart {
     /// Replay only this annotated range, such as 'ProfilerStep#3'
     #[arg(long, value_name = "NAME")]
     range: Option<String>,
-    /// Replay this device, and not the busiest
-    #[arg(long, value_name = "N")]
-    gpu: Option<u32>,
+    /// Replay this device, and not the busiest; or all of them together
+    #[arg(long, value_name = "N|all", value_parser = gpu_choice)]
+    gpu: Option<GpuChoice>,
     /// Replay this process, by its id or a part of its name, and not the busiest
     #[arg(long, value_name = "PID")]
     process: Option<String>,
+}
+
+fn gpu_choice(text: &str) -> Result<GpuChoice, &'static str> {
+    match text.eq_ignore_ascii_case("all") {
+        true => Ok(GpuChoice::All),
+        false => text.parse().map(GpuChoice::One).or(Err("give a device's number, or all")),
+    }
 }
 
 /// How far an import can be trusted.
@@ -95,11 +102,12 @@ impl TracePart {
         let [commands, streams, threads] = [
             (trace.records.len(), "command"),
             (trace.program.queues.len(), "stream"),
-            (trace.program.threads.len(), "thread"),
+            (trace.program.threads.iter().filter(|own| !own.steps.is_empty()).count(), "thread"),
         ]
         .map(|(number, noun)| count(number, noun));
+        let gpus = if trace.gpus() > 1 { format!(" of {} GPUs", trace.gpus()) } else { "".into() };
         terminal::note(&format!(
-            "imported {commands} on {streams} from {threads}; replay error {:.2}% in device span, {:.2}% in ends; it explains {} of the run",
+            "imported {commands} on {streams}{gpus} from {threads}; replay error {:.2}% in device span, {:.2}% in ends; it explains {} of the run",
             replay.device_span_error_pct,
             replay.end_error_pct,
             percent(replay.explained_pct / 100.0)

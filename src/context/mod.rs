@@ -64,7 +64,7 @@ impl Context {
     /// A context with no queues, at time zero.
     pub fn new(device: Device) -> Self {
         let mut program = Builder::new("context", Some(Arc::default()));
-        program.begin_thread("main".to_owned());
+        program.begin_thread("main".to_owned(), None);
         let plan = Plan::new(Arc::new(program.build().expect("it is empty")), &device);
         Self {
             runtime: Runtime::new(plan, &device, Chooser::new(0), Level::Placement),

@@ -82,7 +82,6 @@ numbered! {
 impl From<CommandKind> for CommandType {
     fn from(kind: CommandKind) -> Self {
         match kind {
-            CommandKind::Kernel => Self::NdrangeKernel,
             CommandKind::Task => Self::Task,
             CommandKind::Write => Self::WriteBuffer,
             CommandKind::Read => Self::ReadBuffer,
@@ -93,6 +92,8 @@ impl From<CommandKind> for CommandType {
             CommandKind::Marker | CommandKind::GraphLaunch => Self::Marker,
             CommandKind::HostFunction => Self::NativeKernel,
             CommandKind::Barrier => Self::Barrier,
+            // An exchange between GPUs runs as a kernel too.
+            _ => Self::NdrangeKernel,
         }
     }
 }

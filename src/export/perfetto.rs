@@ -11,7 +11,12 @@ use crate::program::ThreadId;
 use crate::trace::{Command, Trace, UserId};
 
 const HOST: u32 = 1;
+/// The first GPU's process. The others follow.
 const DEVICE: u32 = 2;
+
+fn process_of(lane: &Lane) -> u32 {
+    DEVICE + lane.gpu.map_or(0, |gpu| gpu.0.into())
+}
 
 #[derive(Clone, Copy)]
 struct Track {
@@ -101,7 +106,7 @@ impl Trace {
             trace: self,
             lanes: &lanes,
             events: EventWriter { out, written: false },
-            last_tracks: [self.threads.len() as u32, 0],
+            last_tracks: [vec![self.threads.len() as u32], vec![0; self.gpus()]].concat(),
             command_tracks: vec![None; self.records.len()],
         };
         export.names()?;
@@ -116,6 +121,7 @@ impl Trace {
         }
         export.signals()?;
         export.arrows()?;
+        export.meetings()?;
         writeln!(export.events.out, "]}}")
     }
 }
@@ -124,16 +130,20 @@ struct PerfettoExport<'a, W> {
     trace: &'a Trace,
     lanes: &'a Lanes,
     events: EventWriter<W>,
-    /// Of the host and of the device.
-    last_tracks: [u32; 2],
+    /// Of the host and of each GPU.
+    last_tracks: Vec<u32>,
     command_tracks: Vec<Option<Track>>,
 }
 
 impl<'a, W: Write> PerfettoExport<'a, W> {
     fn names(&mut self) -> io::Result<()> {
         let (trace, program) = (self.trace, &self.trace.program);
-        for (process, name) in [(HOST, "Host"), (DEVICE, trace.gpu_name().unwrap_or("GPU"))] {
-            self.events.name(Track { process, thread: 0 }, "process_name", name)?;
+        let model = trace.gpu_name().unwrap_or("GPU");
+        let gpus = (0..trace.gpus()).map(|gpu| {
+            if trace.gpus() > 1 { format!("GPU {gpu} ({model})") } else { model.to_owned() }
+        });
+        for (process, name) in (HOST..).zip(std::iter::once("Host".to_owned()).chain(gpus)) {
+            self.events.name(Track { process, thread: 0 }, "process_name", &name)?;
         }
         (0..trace.threads.len() as u32)
             .map(ThreadId)
@@ -200,7 +210,7 @@ impl<'a, W: Write> PerfettoExport<'a, W> {
 
     fn queue(&mut self, lane: &Lane) -> io::Result<()> {
         let rows = Rows::new(lane.kind, &lane.bars, Duration::ZERO);
-        let (tracks, mut first) = (self.tracks(DEVICE, &lane.name, rows)?, 0);
+        let (tracks, mut first) = (self.tracks(process_of(lane), &lane.name, rows)?, 0);
         for own in lane.bars.chunk_by(same_subject) {
             let track = tracks[first];
             first += own.len();
@@ -227,6 +237,15 @@ impl<'a, W: Write> PerfettoExport<'a, W> {
             for span in spans {
                 self.events.slice(track, &command.title(), command.kind().into(), span, &args)?;
             }
+            for bar in own.iter().filter(|bar| bar.role == BarRole::PeerWait) {
+                self.events.slice(
+                    track,
+                    &bar.role.to_string(),
+                    "wait",
+                    (bar.start, bar.end),
+                    &json!({}),
+                )?;
+            }
             for bar in own.iter().filter(|bar| bar.role == BarRole::Stopped) {
                 let name = self.lanes.label(bar).unwrap_or_default();
                 self.events.slice(track, name, "wait", (bar.start, bar.end), &json!({}))?;
@@ -242,8 +261,11 @@ impl<'a, W: Write> PerfettoExport<'a, W> {
         if switches.is_empty() {
             return Ok(());
         }
-        let tracks =
-            self.tracks(DEVICE, "switches", Rows::new(lane.kind, &switches, Duration::ZERO))?;
+        let tracks = self.tracks(
+            process_of(lane),
+            "switches",
+            Rows::new(lane.kind, &switches, Duration::ZERO),
+        )?;
         for (bar, track) in switches.iter().zip(tracks) {
             let tags = self.lanes.tags[bar.tags.0 as usize];
             let args = json!({ "for": tags.context.or(tags.queue).map(|id| self.lanes.text(id)) });
@@ -258,6 +280,22 @@ impl<'a, W: Write> PerfettoExport<'a, W> {
             if let Some(signal) = user.signal {
                 let name = format!("signal {}", self.trace.name_of(id.into()));
                 self.events.point('i', signal.by.into(), &name, signal.at, "\"s\":\"t\"")?;
+            }
+        }
+        Ok(())
+    }
+
+    /// From the last member of each exchange to start, to the others.
+    fn meetings(&mut self) -> io::Result<()> {
+        for (id, command) in (self.trace.edges.0.len()..).zip(self.trace.commands()) {
+            let Some(last) = command.last_peer().filter(|last| last.id() != command.id()) else {
+                continue;
+            };
+            let [from, to] = [last, command].map(|own| self.command_tracks[own.id().index()]);
+            if let (Some(from), Some(to), Some(met)) = (from, to, last.started()) {
+                let flow = format!("\"cat\":\"exchange\",\"id\":{id},\"bp\":\"e\"");
+                self.events.point('s', from, "peers meet", met, &flow)?;
+                self.events.point('f', to, "peers meet", met, &flow)?;
             }
         }
         Ok(())

@@ -21,7 +21,7 @@ impl Trace {
         csv.write_record(
             "name,label,kind,queue,thread,status,queued_ns,flushed_ns,started_ns,finished_ns,completed_ns,\
              start_ticks,end_ticks,ticks,error,bytes,slot,makespan_ns,step,module,operator,line,correlation,critical,\
-             context,partition,running_ns,running_intervals_ns,ready_ns,pass,deadline_ns"
+             context,partition,running_ns,running_intervals_ns,ready_ns,pass,deadline_ns,gpu,peer_wait_ns"
                 .split(','),
         )?;
         let (counter, program) = (self.spec().counter, &self.program);
@@ -77,7 +77,13 @@ impl Trace {
                 [command.context(), command.partition()].map(|name| name.map(escape_formula)),
                 command.run().map(|_| Ns(command.running_time())),
                 command.was_stopped().then(|| intervals.collect::<Vec<_>>().join(" ")),
-                (ns(command.ready()), command.pass(), ns(command.deadline())),
+                (
+                    ns(command.ready()),
+                    command.pass(),
+                    ns(command.deadline()),
+                    command.gpu(),
+                    command.peer_wait().map(Ns),
+                ),
             ))?;
         }
         csv.flush()

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::{HashMap, HashSet};
 
-use super::ImportOptions;
 use super::recording::{Correlation, Nanos, Process, Recording, StreamId};
+use super::{GpuChoice, ImportOptions};
 use crate::input::{Error, count, shorten};
 
 const LISTED: usize = 16;
@@ -44,13 +44,13 @@ pub(super) fn pick(recording: &mut Recording, options: &ImportOptions) -> Result
         };
         loads.retain(|&(process, _), _| process == only);
     }
-    let candidates = loads
-        .iter()
-        .filter(|((_, device), _)| options.gpu.is_none_or(|wanted| *device == i64::from(wanted)));
+    let wanted = if let Some(GpuChoice::One(id)) = options.gpu { Some(id) } else { None };
+    let candidates =
+        loads.iter().filter(|((_, device), _)| wanted.is_none_or(|id| *device == i64::from(id)));
     let Some((&(process, device), _)) = candidates.rev().max_by_key(|(_, (busy, _))| *busy) else {
         return Err(Error::input(format!(
             "the trace has no work on GPU {}; its GPUs are {}",
-            options.gpu.unwrap_or(0),
+            wanted.unwrap_or(0),
             listed(&loads)
         )));
     };
@@ -59,7 +59,7 @@ pub(super) fn pick(recording: &mut Recording, options: &ImportOptions) -> Result
         recording
             .notes
             .lines
-            .push(format!("picked the process {name:?} of {names}; --process picks another"));
+            .push(format!("picked the process {name:?} of {names}; --process picks another, and --gpu all replays them together"));
     }
     loads.retain(|&(own, _), _| own == process);
     recording.activities.retain(|activity| activity.process == process);
@@ -67,7 +67,9 @@ pub(super) fn pick(recording: &mut Recording, options: &ImportOptions) -> Result
     recording.ranges.retain(|range| range.thread.0 == process);
     recording.spans.retain(|(span, _)| span.thread.0 == process);
     recording.gpu = device;
-    if loads.len() > 1 {
+    if options.gpu == Some(GpuChoice::All) {
+        keep(recording, &loads.keys().map(|&(_, device)| device).collect());
+    } else if loads.len() > 1 {
         let kept =
             if options.gpu.is_some() { [device].into() } else { driven_with(recording, device) };
         let picked = kept.iter().take(LISTED).map(i64::to_string).collect::<Vec<_>>().join(" and ");

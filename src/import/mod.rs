@@ -3,8 +3,10 @@
 
 mod blocking;
 mod emit;
+mod files;
 mod gpus;
 mod handover;
+mod job;
 mod json;
 mod kineto;
 mod launchers;
@@ -13,6 +15,7 @@ mod mend;
 mod missing;
 mod nesting;
 mod nsight;
+mod process;
 mod program;
 mod properties;
 mod recording;
@@ -28,15 +31,24 @@ use std::path::Path;
 use cmdsim_sim::Duration;
 
 use crate::analysis::timeline::Timeline;
-use crate::input::{Content, Error, Stream, count};
+use crate::input::{Error, Stream, count};
+use crate::program::Builder;
 use crate::scenario::Scenario;
+use job::TracedJob;
+use recording::{Notes, wording};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum GpuChoice {
+    One(u32),
+    All,
+}
 
 /// Which part of a profiler trace to import: all that the busiest device did, and any that the same threads drive, unless changed.
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct ImportOptions {
     pub(crate) range: Option<String>,
-    pub(crate) gpu: Option<u32>,
+    pub(crate) gpu: Option<GpuChoice>,
     pub(crate) process: Option<String>,
 }
 
@@ -48,7 +60,12 @@ impl ImportOptions {
 
     /// The device with this id.
     pub fn gpu(self, id: u32) -> Self {
-        Self { gpu: Some(id), ..self }
+        Self { gpu: Some(GpuChoice::One(id)), ..self }
+    }
+
+    /// Every device of every process, coupled by their collectives.
+    pub fn all_gpus(self) -> Self {
+        Self { gpu: Some(GpuChoice::All), ..self }
     }
 
     /// The process with this id, or in a merged trace with this in its name.
@@ -75,75 +92,79 @@ pub struct Import {
 }
 
 impl Import {
-    /// Reads a trace, plain or gzipped. The file is never modified.
+    /// Reads a trace, plain or gzipped, or a folder with one for each rank of a job. No file is modified.
     pub fn load(path: impl AsRef<Path>, options: &ImportOptions) -> Result<Self, Error> {
-        Self::read(Stream::open(path.as_ref())?, options)
+        Self::read(Stream::open_file_or_folder(path.as_ref())?, options)
     }
 
     pub(crate) fn read(stream: Stream, options: &ImportOptions) -> Result<Self, Error> {
-        let file = stream.name.clone();
-        let mut recording = match stream.content() {
-            Content::Json => kineto::read(stream, || {
-                Path::new(&file).is_file().then(|| Stream::open(Path::new(&file)).ok()).flatten()
-            })?,
-            Content::Sqlite => nsight::read(stream)?,
-            Content::NsysReport => {
-                return Err(Error::input(format!(
-                    "{file} is an Nsight Systems report; first run `nsys export --type sqlite {file}`"
-                )));
-            }
-            Content::Ron | Content::Csv => {
-                return Err(Error::input(format!(
-                    "{file} is not a profiler trace; give PyTorch's .json or .json.gz, or Nsight Systems' .sqlite"
-                )));
-            }
+        let (file, mut clocks) = (stream.name.clone(), files::read(stream, options)?);
+        let gpus = clocks.iter().flatten().map(|own| own.devices.len()).sum();
+        let is_job = clocks.len() > 1 || gpus > 1 && options.gpu == Some(GpuChoice::All);
+        let job = match is_job {
+            true => files::refuse_too_many(&file, gpus).map(|()| TracedJob::couple(clocks))?,
+            false => TracedJob::alone(clocks.swap_remove(0).swap_remove(0)),
         };
-        let range = select::select(&mut recording, &file, options)?;
-        let mut program = program::CallGraph::new(&mut recording);
-        blocking::infer(&mut program, &recording);
-        let typical = timing::Typical::of(&program);
-        waits::infer(&mut program, &mut recording, typical);
-        handover::infer(&mut program, &mut recording);
-        let nesting = nesting::Nesting::new(&program, &mut recording);
+        Self::of(job, &file)
+    }
 
-        let base = Path::new(&file).file_name().unwrap_or_default().to_string_lossy();
-        let name = [".gz", ".json", ".sqlite", ".pt.trace"].iter().fold(&*base, |name, ending| {
-            let parts = name.split_at_checked(name.len().saturating_sub(ending.len()));
-            parts
-                .filter(|(_, last)| last.eq_ignore_ascii_case(ending))
-                .map_or(name, |(stem, _)| stem)
-        });
-        let gpu = recording.gpus.get(&recording.gpu).cloned().unwrap_or_default();
-        let (device, fields) = gpu.device(emit::pinned_pace(&program, &recording));
-        let mut emitter =
-            emit::Emitter::new(&program, &recording, typical, nesting, range, name, &device);
-
-        if emitter.makespan() > Duration::LIMIT {
-            return Err(Error::limit(format!(
-                "{file} spans more than 100 days, so some timestamp in it is wrong; pick a part with --range"
-            )));
+    fn of(job: TracedJob, file: &str) -> Result<Self, Error> {
+        let TracedJob { processes, communicators, notes: coupling, mut caveats } = job;
+        let (name, (first, _)) = (name_of(file), &processes[0]);
+        let gpu = first.recording.gpus.get(&first.recording.gpu).cloned().unwrap_or_default();
+        let (device, fields) = gpu.device(emit::pinned_pace(&first.program, &first.recording));
+        let mut builder = Builder::new(&name, None);
+        if !communicators.is_empty() {
+            builder.set_communicators(communicators);
+            builder.begin_thread("main".to_owned(), None);
         }
-        emitter.emit();
-        let timeline = emitter.timeline(name);
-        let caveats = missing::caveats(&program, &recording);
-        caveats.iter().for_each(|caveat| emitter.builder.add_caveat(caveat.clone()));
-        emitter.builder.set_recorded_on(Some(gpu.name).filter(|name| !name.trim().is_empty()));
-        emitter.builder.set_recorded_device(fields);
-        emitter.builder.set_name(name.replace(['{', '}'], "_"));
-        let unexplained = (!emitter.unexplained.is_empty()).then(|| {
-            let (delays, total) = (count(emitter.unexplained.len(), "long delay"), emitter.unexplained.iter().copied().sum::<Duration>());
+        let mut timeline = Timeline {
+            name: format!("{name} as recorded"),
+            is_measured: true,
+            is_device_only: false,
+            is_cut_off: false,
+            rounded: None,
+            makespan: Duration::ZERO,
+            items: Vec::new(),
+        };
+        let (mut notes, mut unexplained, mut lead_in) = (Notes::default(), Vec::new(), None);
+        let mut worded = foldhash::HashSet::default();
+        for (mut process, place) in processes {
+            let nesting = process.nesting.take().expect("it is emitted once");
+            let mut emitter = emit::Emitter::new(&process, &place, nesting, &mut builder, &device);
+            timeline.makespan = timeline.makespan.max(emitter.makespan().ok_or_else(|| {
+                Error::limit(format!(
+                    "{} spans more than 100 days, so some timestamp in it is wrong; pick a part with --range",
+                    process.file
+                ))
+            })?);
+            emitter.emit();
+            timeline.items.extend(emitter.recorded_items());
+            lead_in = lead_in.max(emitter.lead_in);
+            unexplained.append(&mut emitter.unexplained);
+            let whose = place.first_gpu.map(|gpu| format!("GPU {}: ", gpu.0)).unwrap_or_default();
+            let lacks = missing::caveats(&process.program, &process.recording).into_iter();
+            let news = lacks.filter(|caveat| worded.insert(wording(caveat)));
+            caveats.extend(news.map(|caveat| format!("{whose}{caveat}")));
+            notes.merge(process.recording.notes);
+        }
+        caveats.iter().for_each(|caveat| builder.add_caveat(caveat.clone()));
+        builder.set_recorded_on(Some(gpu.name).filter(|name| !name.trim().is_empty()));
+        builder.set_recorded_device(fields);
+        builder.set_name(name.replace(['{', '}'], "_"));
+        let unexplained = (!unexplained.is_empty()).then(|| {
+            let (delays, total) = (count(unexplained.len(), "long delay"), unexplained.iter().copied().sum::<Duration>());
             format!("warning: no call or wait in the trace accounts for {delays}, {total} in all; they stay as latency, which no what-if shrinks")
         });
-        let held = emitter.lead_in.map(|time| format!("inferred a lead-in of {time}, in which the GPU was still at work that the trace does not show, and pinned it with not_before"));
-        let builder = emitter.builder;
-        let notes = std::mem::take(&mut recording.notes)
+        let held = lead_in.map(|time| format!("inferred a lead-in of {time}, in which the GPU was still at work that the trace does not show, and pinned it with not_before"));
+        let notes = notes
             .into_lines()
             .into_iter()
+            .chain(coupling)
             .chain(held)
             .chain(unexplained)
             .chain(caveats.iter().map(|caveat| format!("warning: {caveat}")))
             .collect();
-        drop((program, recording));
         Ok(Self { scenario: Scenario::of(builder.build()?, device), recording: timeline, notes })
     }
 
@@ -161,4 +182,14 @@ impl Import {
     pub fn notes(&self) -> &[String] {
         &self.notes
     }
+}
+
+/// A file's name without its endings.
+fn name_of(file: &str) -> String {
+    let base = Path::new(file).file_name().map_or("trace".into(), |own| own.to_string_lossy());
+    let stem = [".gz", ".json", ".sqlite", ".pt.trace"].iter().fold(&*base, |name, ending| {
+        let parts = name.split_at_checked(name.len().saturating_sub(ending.len()));
+        parts.filter(|(_, last)| last.eq_ignore_ascii_case(ending)).map_or(name, |(stem, _)| stem)
+    });
+    stem.to_owned()
 }

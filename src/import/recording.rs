@@ -1,6 +1,6 @@
 //! What a profiler saw, in one form for all profilers.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use cmdsim_models::{Grid, TimeOf};
@@ -67,6 +67,30 @@ pub(super) fn launch_shape(
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct Correlation(pub Process, pub i64);
 
+/// A position in [`Recording::collectives`].
+#[derive(Clone, Copy, Debug)]
+pub(super) struct CollectiveIndex(pub u32);
+
+/// What PyTorch notes on a communication kernel.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct CollectiveArgs {
+    /// Such as `_allgather_base`.
+    pub operation: Name,
+    /// Its name, and the text that lists its ranks.
+    pub group: [Name; 2],
+    pub group_size: Option<i64>,
+    pub sequence: Option<i64>,
+    /// The other rank of a send or a receive.
+    pub peer: Option<i64>,
+}
+
+/// A process's place in its job.
+#[derive(Clone, Copy, Debug, serde::Deserialize)]
+pub(super) struct DistributedInfo {
+    pub rank: i64,
+    pub world_size: Option<usize>,
+}
+
 /// A kernel, copy or memset.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct GpuActivity {
@@ -81,6 +105,7 @@ pub(super) struct GpuActivity {
     pub operator: Option<OperatorId>,
     pub bytes: Option<u64>,
     pub grid: Option<Grid>,
+    pub collective: Option<CollectiveIndex>,
     /// Whether it is a whole graph, whose kernels were not recorded.
     pub is_opaque: bool,
 }
@@ -105,6 +130,7 @@ impl GpuActivity {
             operator: None,
             bytes: None,
             grid: None,
+            collective: None,
             is_opaque: false,
         }
     }
@@ -157,6 +183,8 @@ pub(super) struct Recording {
     pub has_counters: bool,
     pub gpus: BTreeMap<i64, GpuProperties>,
     pub inputs: HashMap<OperatorId, OperatorInputs>,
+    pub collectives: Vec<CollectiveArgs>,
+    pub distributed: Option<DistributedInfo>,
     pub notes: Notes,
     names: Vec<Arc<str>>,
     ids: HashMap<Arc<str>, Name>,
@@ -183,6 +211,33 @@ impl Recording {
             .get(&process)
             .cloned()
             .unwrap_or_else(|| (process.0 & 0xff_ffff).to_string())
+    }
+
+    /// A recording for each process with GPU work.
+    pub fn split(mut self) -> Vec<Self> {
+        let processes = BTreeSet::from_iter(self.activities.iter().map(|own| own.process));
+        if processes.len() < 2 {
+            return vec![self];
+        }
+        let mut part = |process: Process| Self {
+            activities: self.activities.extract_if(.., |own| own.process == process).collect(),
+            calls: self.calls.extract_if(.., |own| own.span.thread.0 == process).collect(),
+            syncs: self.syncs.extract_if(|own, _| own.0 == process).collect(),
+            spans: self.spans.extract_if(.., |(own, _)| own.thread.0 == process).collect(),
+            ranges: self.ranges.extract_if(.., |own| own.thread.0 == process).collect(),
+            has_other_calls: self.has_other_calls,
+            is_truncated: self.is_truncated,
+            caveats: self.caveats.clone(),
+            process_names: self.process_names.clone(),
+            gpus: self.gpus.clone(),
+            inputs: self.inputs.clone(),
+            collectives: self.collectives.clone(),
+            notes: std::mem::take(&mut self.notes),
+            names: self.names.clone(),
+            ids: self.ids.clone(),
+            ..Self::default()
+        };
+        processes.into_iter().map(&mut part).collect()
     }
 
     pub fn shared_text(&self, name: Name) -> Arc<str> {
@@ -221,11 +276,29 @@ pub(super) struct Notes {
     pub last_skip: Option<u64>,
 }
 
+/// A sentence without its numbers.
+pub(super) fn wording(text: &str) -> String {
+    // Advice on a flag may list a process's own names.
+    let fact = text.split_once("; --").map_or(text, |(fact, _)| fact);
+    fact.replace(|letter: char| letter.is_ascii_digit() || letter == ',', "")
+}
+
 impl Notes {
     pub fn add(&mut self, note: Note, times: usize) {
         if times > 0 {
             *self.counts.entry(note).or_default() += times;
         }
+    }
+
+    /// Counts add up. Of the lines that differ only in their numbers, the first stands for all.
+    pub fn merge(&mut self, other: Self) {
+        other.counts.into_iter().for_each(|(note, times)| self.add(note, times));
+        for line in other.lines {
+            if self.lines.iter().all(|known| wording(known) != wording(&line)) {
+                self.lines.push(line);
+            }
+        }
+        self.first_skip = self.first_skip.or(other.first_skip);
     }
 
     pub fn into_lines(self) -> Vec<String> {

@@ -87,3 +87,19 @@ pub(super) fn is_communication(name: &str) -> bool {
     let name = name.split('<').next().unwrap_or_default().to_ascii_lowercase();
     PARTS.iter().any(|part| name.contains(part))
 }
+
+/// Which collective a kernel's name, or PyTorch's name of an operation, stands for. NCCL runs an all-to-all
+/// as sends and receives.
+pub(super) fn collective_kind(name: &str) -> Option<CommandKind> {
+    const KINDS: [(&str, CommandKind); 7] = [
+        ("allreduce", CommandKind::AllReduce),
+        ("allgather", CommandKind::AllGather),
+        ("reducescatter", CommandKind::ReduceScatter),
+        ("alltoall", CommandKind::AllToAll),
+        ("sendrecv", CommandKind::AllToAll),
+        ("broadcast", CommandKind::Broadcast),
+        ("reduce", CommandKind::AllReduce),
+    ];
+    let name = name.split(['<', '(']).next()?.to_ascii_lowercase().replace('_', "");
+    KINDS.iter().find(|(part, _)| name.contains(part)).map(|&(_, kind)| kind)
+}

@@ -1,6 +1,8 @@
 //! What users hand us: files, their text, and errors that point into it.
 
 mod error;
+#[cfg(feature = "import")]
+mod folder;
 mod source;
 mod stream;
 mod syntax;

@@ -26,6 +26,8 @@ pub(crate) enum Content {
     Json,
     Sqlite,
     NsysReport,
+    /// Of traces.
+    Folder,
 }
 
 pub(crate) struct Stream {
@@ -36,6 +38,8 @@ pub(crate) struct Stream {
     pub progress: Arc<AtomicU64>,
     /// The file, if it holds these very bytes and can be opened again.
     pub plain_file: Option<PathBuf>,
+    /// The traces in it, if it is a folder.
+    pub files: Vec<PathBuf>,
     head: Vec<u8>,
     rest: Box<dyn Read + Send>,
 }
@@ -121,14 +125,37 @@ fn foreign(name: &str, head: &[u8]) -> Option<(&'static str, &'static str)> {
 
 impl Stream {
     pub fn open(path: &Path) -> Result<Self, Error> {
+        Self::open_counted(path, Arc::default())
+    }
+
+    /// A file, or a folder of traces.
+    #[cfg(feature = "import")]
+    pub fn open_file_or_folder(path: &Path) -> Result<Self, Error> {
+        if !path.is_dir() {
+            return Self::open(path);
+        }
+        let files = super::folder::traces_in(path)?;
+        Ok(Self {
+            name: path.display().to_string(),
+            size: files.iter().filter_map(|file| Some(file.metadata().ok()?.len())).sum(),
+            progress: Arc::default(),
+            plain_file: None,
+            files,
+            head: Vec::new(),
+            rest: Box::new(io::empty()),
+        })
+    }
+
+    /// What is read of it adds to `progress`.
+    pub fn open_counted(path: &Path, progress: Arc<AtomicU64>) -> Result<Self, Error> {
         let name = path.display().to_string();
         let file = File::open(path).map_err(|error| Error::reading(&name, &error))?;
         let size = file.metadata().map_or(0, |metadata| metadata.len());
-        Self::start(name, file, size, path.is_file().then_some(path))
+        Self::start(name, file, size, path.is_file().then_some(path), progress)
     }
 
     pub fn new(name: String, reader: impl Read + Send + 'static, size: u64) -> Result<Self, Error> {
-        Self::start(name, reader, size, None)
+        Self::start(name, reader, size, None, Arc::default())
     }
 
     fn start(
@@ -136,8 +163,8 @@ impl Stream {
         reader: impl Read + Send + 'static,
         size: u64,
         file: Option<&Path>,
+        progress: Arc<AtomicU64>,
     ) -> Result<Self, Error> {
-        let progress = Arc::new(AtomicU64::new(0));
         let mut stored = BufReader::with_capacity(1 << 16, Counted(reader, progress.clone()));
         let is_gzip =
             stored.fill_buf().map_err(|error| Error::reading(&name, &error))?.starts_with(&GZIP);
@@ -157,7 +184,9 @@ impl Stream {
                 Some((format, advice)) => {
                     Err(Error::input(format!("{name} is {format}; {advice}")))
                 }
-                None => Ok(Self { name, size, progress, plain_file, head, rest }),
+                None => {
+                    Ok(Self { name, size, progress, plain_file, files: Vec::new(), head, rest })
+                }
             },
         }
     }
@@ -167,7 +196,9 @@ impl Stream {
         let (text, name) = (text.trim_start(), self.name.to_lowercase());
         let has_ending = |ending| name.trim_end_matches(".gz").ends_with(ending);
         let begins = |starts: &[&str]| starts.iter().any(|start| text.starts_with(start));
-        if self.head.starts_with(b"SQLite format 3\0") {
+        if !self.files.is_empty() {
+            Content::Folder
+        } else if self.head.starts_with(b"SQLite format 3\0") {
             Content::Sqlite
         } else if begins(&["NVIDIA Tegra Profiler"])
             || has_ending(".nsys-rep")
@@ -193,6 +224,9 @@ impl Stream {
 
     pub fn into_source(self) -> Result<Source, Error> {
         let (name, size) = (self.name.clone(), self.size);
+        if !self.files.is_empty() {
+            return Err(Error::input(format!("{name} is a folder; give a file")));
+        }
         let mut bytes = Vec::new();
         if size <= TEXT_LIMIT {
             _ = bytes.try_reserve_exact(size as usize);

@@ -51,6 +51,8 @@ pub(crate) enum BarRole {
     #[strum(to_string = "lost to a restart")]
     LostWork,
     Spinning,
+    #[strum(to_string = "waiting for peers")]
+    PeerWait,
     Switch,
     Write,
     Read,

@@ -19,7 +19,10 @@ impl Lanes {
             .map(|index| queue_lane(trace, QueueId(index)))
             .collect();
         let mut engines: Vec<_> = (trace.plan.topology.engines())
-            .map(|(_, engine)| Lane::new(LaneKind::Engines, engine.name))
+            .map(|(_, engine)| Lane {
+                gpu: Some(engine.gpu).filter(|_| trace.gpus() > 1),
+                ..Lane::new(LaneKind::Engines, engine.name)
+            })
             .collect();
         let (mut tags_of, mut turns_shown) =
             (HashMap::default(), vec![self.window.0; queues.len()]);
@@ -56,6 +59,9 @@ impl Lanes {
         let used = |lanes: &[Lane]| lanes.iter().filter(|lane| !lane.bars.is_empty()).count();
         self.engines_repeat_queues = !has_switches
             && (used(&queues) <= 1 || [used(&queues), used(&engines)] == [routes.len(); 2]);
+        // Each GPU's queues say enough, and there are lanes enough.
+        self.engines_repeat_queues |= trace.gpus() > 1 && !has_switches;
+        queues.sort_by_key(|lane| lane.gpu);
         self.add(queues.into_iter().chain(engines));
     }
 
@@ -95,7 +101,10 @@ impl Lanes {
         let subject = Subject::Event(command.event());
         let is_stuck = command.finished().is_none() && trace.outcome == Outcome::Deadlock;
         let (spin, has_failed) = (command.spin(), command.status().opencl_code() < 0);
-        let is_hung = is_stuck && spin.is_none() && !command.was_stopped();
+        let is_hung = is_stuck
+            && spin.is_none()
+            && command.waits_for_peers().is_none()
+            && !command.was_stopped();
         let role = if has_failed || is_hung { BarRole::Failed } else { role_of(command) };
         let for_ever = self.for_ever(trace);
         let stretched = |end: Time| if is_stuck && end == trace.end { for_ever } else { end };
@@ -104,10 +113,13 @@ impl Lanes {
             setbacks.iter().filter(|own| matches!(own.cause, SetbackCause::LostWork(_))).peekable();
         for (start, end) in command.intervals().map(|(start, end)| (start, stretched(end))) {
             let spin = spin.map(|(from, to, _)| (from, stretched(to), BarRole::Spinning));
+            let peers = command
+                .waits_for_peers()
+                .map(|(from, to)| (from, stretched(to), BarRole::PeerWait));
             let lost = lost
                 .next_if(|own| own.end <= end)
                 .map(|own| (own.start, own.end, BarRole::LostWork));
-            let (from, to, other) = lost.or(spin).unwrap_or((end, end, role));
+            let (from, to, other) = lost.or(spin).or(peers).unwrap_or((end, end, role));
             let (from, to) = (from.clamp(start, end), to.clamp(start, end));
             let parts = [((start, from), role), ((from, to), other), ((to, end), role)];
             let shown = parts.into_iter().filter(|((from, to), _)| from < to);
@@ -187,6 +199,7 @@ fn queue_lane(trace: &Trace, id: QueueId) -> Lane {
     ];
     Lane {
         home: homes.into_iter().flatten().collect(),
+        gpu: Some(queue.gpu).filter(|_| trace.gpus() > 1),
         ..Lane::new(LaneKind::Queues, &*queue.name)
     }
 }

@@ -6,6 +6,7 @@ use super::{Bar, BarRole, Lane, LaneKind, Lanes, Subject, TagsId};
 use crate::analysis::response::Pass;
 use crate::input::count;
 use crate::program::ThreadId;
+use crate::program::range::LATE_START;
 use crate::trace::tables::{Activity, HostSpan, UserRecord};
 use crate::trace::{Command, Event, Outcome, Trace, UserId};
 
@@ -94,6 +95,7 @@ impl Lanes {
                 continue;
             }
             let (role, tags) = match activity {
+                Activity::Work if program.work_title(step) == LATE_START => continue,
                 Activity::Work => {
                     let is_named =
                         program.label_of(step).is_some() || program[step].range.is_some();

@@ -11,6 +11,7 @@ mod path;
 mod ranges;
 mod rows;
 
+use cmdsim_models::GpuId;
 use cmdsim_sim::{Duration, Time};
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
@@ -62,13 +63,37 @@ pub(crate) struct Lane {
     pub home: String,
     /// The thread whose time it shows.
     pub thread: Option<ThreadId>,
+    /// Of a queue or an engine, where there are several GPUs.
+    pub gpu: Option<GpuId>,
     /// Those of one command or pass stand together.
     pub bars: Vec<Bar>,
 }
 
 impl Lane {
     pub fn new(kind: LaneKind, name: impl Into<String>) -> Self {
-        Self { kind, name: name.into(), home: String::new(), thread: None, bars: Vec::new() }
+        Self {
+            kind,
+            name: name.into(),
+            home: String::new(),
+            thread: None,
+            gpu: None,
+            bars: Vec::new(),
+        }
+    }
+
+    /// Its name under its GPU's heading, which an import's names would repeat.
+    pub fn own_name(&self) -> &str {
+        let rest = self.gpu.and_then(|gpu| self.name.strip_prefix(&format!("GPU {} ", gpu.0)));
+        rest.unwrap_or(&self.name)
+    }
+
+    /// What stands above it and its like.
+    pub fn section(&self) -> String {
+        match (self.kind, self.gpu) {
+            (LaneKind::Queues, Some(gpu)) => format!("GPU {}", gpu.0),
+            (kind, Some(gpu)) => format!("{} of GPU {}", kind.title(), gpu.0),
+            (kind, None) => kind.title().to_owned(),
+        }
     }
 }
 
@@ -76,7 +101,7 @@ impl Lane {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Lanes {
     pub window: (Time, Time),
-    /// In order of kind. None is empty.
+    /// In order of kind, and then of GPU. None is empty.
     pub lanes: Vec<Lane>,
     /// When and how the run was cut off, if it was.
     pub cut: Option<(Time, Outcome)>,
@@ -84,6 +109,7 @@ pub(crate) struct Lanes {
     pub commands: usize,
     /// Whether the engines' lanes would only repeat the queues'.
     pub engines_repeat_queues: bool,
+    pub has_several_gpus: bool,
     pub texts: IndexSet<String, RandomState>,
     pub tags: IndexSet<Tags, RandomState>,
 }
@@ -122,7 +148,7 @@ impl Trace {
     pub(crate) fn facts(&self) -> String {
         let commands = count(self.records.len(), "command");
         let mut facts =
-            format!("{commands} on {}, makespan {}", self.device_title(), self.makespan());
+            format!("{commands} on {}, makespan {}", self.machine_title(), self.makespan());
         for (key, value) in self.device.overrides.iter().chain(&self.program.params) {
             facts += &format!(", {key}={value}");
         }
@@ -158,7 +184,7 @@ impl Trace {
 impl Lanes {
     pub fn of(trace: &Trace, window: (Time, Time)) -> Self {
         let cut = (!trace.reached_its_end()).then_some((trace.end, trace.outcome));
-        let mut lanes = Self { window, cut, ..Self::default() };
+        let mut lanes = Self { window, cut, has_several_gpus: trace.gpus() > 1, ..Self::default() };
         lanes.add_ranges(trace);
         lanes.add_threads(trace);
         lanes.add_loops(trace);

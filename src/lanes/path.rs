@@ -43,6 +43,7 @@ impl Lanes {
             Part::Kernels | Part::Transfers | Part::Communication => {
                 command.map_or(BarRole::Kernel, role_of)
             }
+            Part::PeerWait => BarRole::PeerWait,
             Part::Spinning => BarRole::Spinning,
             Part::Switching => BarRole::Switch,
             Part::ClockWait => BarRole::ClockWait,

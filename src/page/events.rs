@@ -55,6 +55,9 @@ struct Causes {
     /// The names of those that the page does not hold.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     elsewhere: Vec<String>,
+    /// The first member of its exchange, which stands for that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    meeting: Option<EventIndex>,
     /// The step back along the chain of causes.
     #[serde(skip_serializing_if = "Option::is_none")]
     cause: Option<Mention>,
@@ -211,6 +214,11 @@ impl Describer<'_> {
         let delay = self.delays.of(command);
         let context =
             command.context().map(|name| format!(" of context {name}")).unwrap_or_default();
+        let context = if self.trace.gpus() > 1 {
+            format!("{context} on GPU {}", command.gpu())
+        } else {
+            context
+        };
         let (kind, queue, thread) =
             (<&str>::from(command.kind()), command.queue(), command.thread());
         let facts = format!(
@@ -218,7 +226,9 @@ impl Describer<'_> {
             command.status()
         );
         let has_failed = delay.cause.is_some() && delay.cause == command.failure_origin();
+        let late_peer = command.last_peer().filter(|last| last.started() > command.started());
         let reasons = [
+            ("Its exchange could begin only with", late_peer.map(|last| last.event())),
             (
                 if has_failed { "It failed because of" } else { "It was last held back by" },
                 delay.cause,
@@ -254,6 +264,9 @@ impl Describer<'_> {
             stops: self.holdups(&delay.stops),
             prerequisites: prerequisites.filter_map(|event| self.table.index(event)).collect(),
             elsewhere,
+            meeting: command
+                .meeting()
+                .and_then(|own| own.members.iter().find_map(|&id| self.table.index(id.into()))),
             cause: self.cause(command.event(), reasons),
         };
         EventDetails {

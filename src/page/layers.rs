@@ -15,7 +15,8 @@ const FEW_COMMANDS: usize = 26;
 
 #[derive(Serialize)]
 pub(super) struct PageLane {
-    section: &'static str,
+    section: String,
+    gpu: Option<u16>,
     kind: String,
     name: String,
     thread: Option<u32>,
@@ -81,7 +82,8 @@ impl PageLane {
     pub fn new(lane: &Lane, commands: usize, table: &EventTable) -> Self {
         const STRIP: u32 = u32::MAX;
         let is_queue = lane.kind == LaneKind::Queues;
-        let is_few = is_queue
+        let is_few = lane.gpu.is_none()
+            && is_queue
             && commands <= FEW_COMMANDS
             && lane.bars.iter().all(|bar| bar.event().is_some());
         let rows = match is_few {
@@ -108,11 +110,12 @@ impl PageLane {
             layers: layers.into_values().map(|bars| Layer::new(bars, table)).collect(),
         });
         Self {
-            section: lane.kind.title(),
+            section: lane.section(),
+            gpu: lane.gpu.map(|gpu| gpu.0),
             kind: lane.kind.to_string(),
             name: format!(
                 "{}{}{}",
-                lane.name,
+                lane.own_name(),
                 lane.home,
                 if is_cut { " (the last row stands for several)" } else { "" }
             ),

@@ -111,7 +111,8 @@ impl Page {
         let mut top =
             PageTop { title: trace.name().to_owned(), facts: trace.facts(), ..PageTop::default() };
         top.add(explanation, "");
-        top.tables.extend(explanation.advice(LONGEST_CELL));
+        top.tables
+            .extend(explanation.advice(LONGEST_CELL).into_iter().chain(explanation.ranks.table()));
         Self::of(top, Runs::new(&[RunSource::simulated(explanation, None)], limits(&window)))
     }
 

@@ -8,11 +8,12 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use cmdsim_models::spec::Flush;
-use cmdsim_models::{Amount, ContextId, QueueId};
+use cmdsim_models::{Amount, ContextId, GpuId, QueueId};
 use cmdsim_sim::Duration;
 use foldhash::HashMap;
 
 use super::command::{Attributes, AttributesId, Descriptor, DescriptorId, Injected};
+use super::exchange::Communicators;
 use super::listing::Origin;
 use super::range::{RangeId, RangeKind};
 use super::sharing::{GpuContext, Partition};
@@ -106,6 +107,10 @@ impl Builder {
         ContextId(self.contexts.len() as u16 - 1)
     }
 
+    pub fn set_communicators(&mut self, all: Communicators) {
+        self.program.communicators = Arc::new(all);
+    }
+
     pub fn add_partition(&mut self, partition: Partition) {
         self.program.partitions.push(partition);
     }
@@ -136,9 +141,9 @@ impl Builder {
     }
 
     /// The steps declared from now on are written in this thread.
-    pub fn begin_thread(&mut self, name: String) {
+    pub fn begin_thread(&mut self, name: String, gpu: Option<GpuId>) {
         let next = self.sites.len() as u32;
-        self.program.threads.push(Thread { name, steps: next..next, is_background: false });
+        self.program.threads.push(Thread { name, steps: next..next, is_background: false, gpu });
     }
 
     pub fn reserve(&mut self, steps: usize) {

@@ -25,6 +25,7 @@ pub(crate) struct Size {
     pub has_timed_loops: bool,
     /// Whether any kernel has an `until`.
     pub has_spins: bool,
+    pub has_exchanges: bool,
     /// How often each command step runs that has work-groups.
     gridded: Vec<(StepId, u64)>,
 }
@@ -127,6 +128,7 @@ impl Census<'_> {
                     self.size.commands += weight;
                     self.size.has_spins |=
                         command.varying.as_ref().is_some_and(|own| own.until.is_some());
+                    self.size.has_exchanges |= program.is_exchange(command);
                     self.size.edges += edges;
                     self.size.steps += edges;
                     let mut kernels = program.work_of(command).kernels();

@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use cmdsim_models::{
-    Amount, Demand, Direction, EngineId, Grid, Kernel, Load, QueueId, Routes, Transfer, Work,
+    Amount, Demand, Direction, EngineId, Grid, Kernel, Load, QueueId, Routes, Share, Transfer, Work,
 };
 use cmdsim_sim::{Duration, Time};
 use foldhash::HashMap;
 
 use super::StepId;
+use super::exchange::Exchange;
 
 /// As in CM.
 pub(crate) const TASK_KERNEL_LIMIT: usize = 16;
@@ -43,13 +44,27 @@ pub enum CommandKind {
     GraphLaunch,
     /// A function that the driver's thread runs in queue order.
     HostFunction,
+    /// A collective after which each member has the sum of all.
+    AllReduce,
+    /// A collective after which each member has the parts of all.
+    AllGather,
+    /// A collective after which each member has its part of the sum.
+    ReduceScatter,
+    /// A collective in which each member sends a part to each other.
+    AllToAll,
+    /// A collective in which one member sends to all.
+    Broadcast,
+    /// A kernel that sends to another GPU's `Receive`.
+    Send,
+    /// A kernel that receives from another GPU's `Send`.
+    Receive,
 }
 
 impl CommandKind {
     /// In any case.
     pub(crate) fn named(name: &str) -> Option<Self> {
         use CommandKind::*;
-        let kinds = [
+        let on_one_gpu = [
             Kernel,
             Task,
             Write,
@@ -63,7 +78,11 @@ impl CommandKind {
             GraphLaunch,
             HostFunction,
         ];
-        kinds.into_iter().find(|&kind| <&str>::from(kind).eq_ignore_ascii_case(name))
+        let exchanges = [AllReduce, AllGather, ReduceScatter, AllToAll, Broadcast, Send, Receive];
+        on_one_gpu
+            .into_iter()
+            .chain(exchanges)
+            .find(|&kind| <&str>::from(kind).eq_ignore_ascii_case(name))
     }
 
     pub(crate) fn direction(self) -> Option<Direction> {
@@ -82,7 +101,8 @@ impl CommandKind {
 
     /// Whether it runs on the compute units.
     pub(crate) fn is_kernel(self) -> bool {
-        matches!(self, Self::Kernel | Self::Task)
+        matches!(self, Self::Kernel | Self::Task | Self::Send | Self::Receive)
+            || self.is_collective()
     }
 
     /// Whether it only orders other commands, and occupies no engine.
@@ -159,7 +179,22 @@ impl Descriptor {
             .then_some(during)
     }
 
-    /// What the device has to do for it.
+    /// What an exchange that takes so long is to its own GPU.
+    #[inline(never)]
+    pub fn exchange_work(&self, share: Share, time: Duration) -> Work<'static> {
+        match self.kind.direction() {
+            Some(direction) => Work::Transfer(Transfer {
+                direction,
+                amount: Amount::Time(time),
+                scale: 1.0,
+                exclusive: true,
+                pageable: false,
+            }),
+            None => Work::Kernel(Kernel { time, demand: Demand::Share(share), load: Load::NONE }),
+        }
+    }
+
+    /// What the device has to do for it. For an exchange, only the plan knows how long that takes.
     #[inline(always)]
     pub fn work<'a>(&self, attributes: &'a Attributes) -> Work<'a> {
         match attributes.body {
@@ -169,6 +204,7 @@ impl Descriptor {
                 Work::Kernel(Kernel { time: Duration::from_ps(self.amount), demand, load })
             }
             Body::Task(ref kernels, _) => Work::Task(kernels),
+            Body::Exchange(Exchange { share, .. }) => self.exchange_work(share, Duration::ZERO),
             Body::Transfer { direction, exclusive, pageable, scale } => Work::Transfer(Transfer {
                 pageable,
                 direction,
@@ -214,6 +250,7 @@ pub(crate) enum Body {
     Kernel(Demand, Load),
     /// The kernels, and their names.
     Task(Arc<[Kernel]>, Arc<[String]>),
+    Exchange(Exchange),
     Transfer {
         direction: Direction,
         /// Whether it needs a copy engine.

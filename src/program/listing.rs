@@ -9,7 +9,7 @@ use cmdsim_models::{Amount, Demand, QueueId, Share};
 use cmdsim_sim::Duration;
 use foldhash::HashMap;
 
-use super::command::{Body, GraphRole, RecordedKernel};
+use super::command::{Body, CommandKind, GraphRole, RecordedKernel};
 use super::range::RangeId;
 use super::step::{CommandStep, SyncCall};
 use super::value::{DurationValue, QueueValue};
@@ -126,9 +126,19 @@ impl Printer<'_> {
         if !program.caveats.is_empty() {
             writeln!(self.text, "    caveats: {:?},", program.caveats)?;
         }
+        if program.gpu_count() > 1 {
+            writeln!(self.text, "    gpus: {},\n    communicators: [", program.gpu_count())?;
+            for (name, gpus) in program.communicators.iter().skip(1) {
+                let gpus = Vec::from_iter(gpus.iter().map(|gpu| gpu.0));
+                writeln!(self.text, "        (name: {name:?}, gpus: {gpus:?}),")?;
+            }
+            self.text.push_str("    ],\n");
+        }
         self.text.push_str("    queues: [\n");
         for queue in &program.queues {
-            writeln!(self.text, "        (name: {:?}),", queue.name)?;
+            write!(self.text, "        (name: {:?}", queue.name)?;
+            self.field("gpu", (program.gpu_count() > 1).then_some(queue.gpu.0))?;
+            self.text.push_str("),\n");
         }
         self.text.push_str("    ],\n    host: [\n");
         self.steps(&program.threads[0].steps, 8)?;
@@ -136,8 +146,10 @@ impl Printer<'_> {
             && !others.is_empty()
         {
             self.text.push_str("    ],\n    threads: [\n");
-            for Thread { name, steps, .. } in others {
-                writeln!(self.text, "        (name: {name:?}, steps: [")?;
+            for Thread { name, steps, gpu, .. } in others {
+                write!(self.text, "        (name: {name:?}")?;
+                self.field("gpu", gpu.map(|gpu| gpu.0))?;
+                self.text.push_str(", steps: [\n");
                 self.steps(steps, 12)?;
                 self.text.push_str("        ]),\n");
             }
@@ -270,9 +282,17 @@ impl Printer<'_> {
             Amount::Time(time) => self.time("time", Some(time))?,
             Amount::Bytes(bytes) => self.field("size", Some(format!("{bytes}B")))?,
         }
+        if let Some(exchange) = attributes.exchange() {
+            let key = if descriptor.kind == CommandKind::Receive { "from" } else { "to" };
+            self.field(key, exchange.peer.map(|gpu| gpu.0))?;
+            let named = program.communicators.get_index(exchange.communicator.0 as usize);
+            self.field("communicator", named.map(|(name, _)| name))?;
+        }
         let contends_with_nothing = matches!(
             attributes.body,
-            Body::Kernel(Demand::Share(Share::NONE), _) | Body::Transfer { exclusive: false, .. }
+            Body::Kernel(Demand::Share(Share::NONE), _)
+                | Body::Transfer { exclusive: false, .. }
+                | Body::Exchange(_)
         );
         match attributes.replay().kernel {
             Some(kernel) => self.recorded_kernel(kernel)?,
@@ -287,7 +307,8 @@ impl Printer<'_> {
         self.time("not_before", replay.not_before.map(|time| time.elapsed()))?;
         self.time("gap", replay.gap)?;
         self.field("gap", replay.overlap.map(|overlap| format!("-{}", overlap.exact())))?;
-        self.field("communication", attributes.communication.then_some(true))?;
+        let is_marked = attributes.communication && attributes.exchange().is_none();
+        self.field("communication", is_marked.then_some(true))?;
         self.field("bytes", replay.bytes)?;
         self.field("correlation", replay.correlation)
     }

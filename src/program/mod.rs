@@ -3,6 +3,7 @@
 pub(crate) mod builder;
 mod census;
 pub(crate) mod command;
+pub(crate) mod exchange;
 pub(crate) mod expr;
 mod graphs;
 mod launches;
@@ -19,7 +20,7 @@ pub(crate) mod value;
 use std::ops::{Index, Range};
 
 use cmdsim_models::spec::{Flush, Preemption};
-use cmdsim_models::{ContextId, QueueId, Work};
+use cmdsim_models::{ContextId, GpuId, QueueId, Work};
 use foldhash::HashMap;
 
 pub(crate) use builder::Builder;
@@ -79,6 +80,8 @@ pub(crate) struct Program {
     /// Empty where all queues are in one context that has no name.
     pub contexts: Vec<GpuContext>,
     pub partitions: Vec<Partition>,
+    /// Empty for a program that was not read from a file, which has one GPU.
+    pub communicators: std::sync::Arc<exchange::Communicators>,
     /// Without the callback thread.
     pub threads: Vec<Thread>,
     /// Every step, in file order; a loop or callback is followed by its body.
@@ -116,6 +119,8 @@ pub(crate) struct Queue {
     pub profiling: bool,
     pub legacy: bool,
     pub non_blocking: bool,
+    pub gpu: GpuId,
+    /// Among that GPU's.
     pub context: ContextId,
     pub partition: Option<PartitionId>,
     /// In place of the device's, for its own kernels.
@@ -137,6 +142,7 @@ impl Queue {
             profiling: true,
             legacy: false,
             non_blocking: false,
+            gpu: GpuId::default(),
             context: ContextId::default(),
             partition: None,
             preemption: None,
@@ -152,6 +158,8 @@ pub(crate) struct Thread {
     pub steps: Range<u32>,
     /// Whether it has a loop that runs until the other threads have ended.
     pub is_background: bool,
+    /// The GPU whose rank it is part of, and whose queues alone its `Finish()` waits for.
+    pub gpu: Option<GpuId>,
 }
 
 impl Thread {

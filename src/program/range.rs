@@ -13,6 +13,8 @@ pub(crate) const LONG_WORK: Duration = Duration::from_us(1_000);
 pub(crate) const RANGE_DEPTH_LIMIT: usize = 128;
 /// What host work is put down to where no range says more.
 pub(crate) const NO_OPERATOR: &str = "outside any operator";
+/// The range of a rank's time until its profiler began, when others' had already.
+pub(crate) const LATE_START: &str = "before its trace begins";
 
 /// Outermost first, for ranges that begin and end together.
 #[derive(

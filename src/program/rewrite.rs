@@ -7,6 +7,7 @@ use cmdsim_models::{Amount, Kernel, QueueId};
 use cmdsim_sim::Duration;
 
 use super::command::{Attributes, Body, Descriptor, Factor, Replay};
+use super::exchange::Exchange;
 use super::step::{AmountValue, AttributesValue, BodyValue, CommandStep, SyncCall, SyncStep};
 use super::value::{DurationValue, QueueValue};
 use super::{Program, Queue, Reference, Step, StepId, ThreadId};
@@ -32,9 +33,17 @@ impl Program {
     pub fn scale(&mut self, factor: f64, is_match: impl Fn(&Descriptor) -> bool) {
         let matching = self.commands().filter(|(_, command)| is_match(&self[command.descriptor]));
         for id in matching.map(|(id, _)| id).collect::<Vec<_>>() {
+            self.scale_step(id, factor);
+        }
+    }
+
+    /// A command, or host work.
+    pub fn scale_step(&mut self, id: StepId, factor: f64) {
+        if let Step::Command(_) = self.steps[id.index()] {
             self.scale_staging(id, factor);
             self.scale_command(id, factor);
         }
+        self.scale_work(id, factor);
     }
 
     /// The call of a staged copy lasts about as long as the copy does.
@@ -61,7 +70,9 @@ impl Program {
                 *kernels =
                     kernels.iter().map(|&k| Kernel { time: k.time.scaled(factor), ..k }).collect();
             }
-            Body::Transfer { scale, .. } if is_sized => *scale = Factor::new(scale.get() * factor),
+            Body::Transfer { scale, .. } | Body::Exchange(Exchange { scale, .. }) if is_sized => {
+                *scale = Factor::new(scale.get() * factor)
+            }
             _ => {}
         };
         if let Some(varying) = &mut command.varying {
@@ -70,6 +81,7 @@ impl Program {
             }
             match varying.attributes.as_mut().map(|attributes| &mut attributes.body) {
                 Some(BodyValue::Fixed(body)) => scale_body(body),
+                Some(BodyValue::Exchange(own)) => own.scale = Factor::new(own.scale.get() * factor),
                 Some(BodyValue::Task(kernels, _)) => {
                     kernels.iter_mut().for_each(|k| k.0.scale(factor))
                 }
@@ -123,6 +135,40 @@ impl Program {
     pub fn scale_host(&mut self, work: f64, calls: f64) {
         self.step_ids().for_each(|id| self.scale_work(id, work));
         *self.call_scale.get_or_insert(1.0) *= calls;
+    }
+
+    /// Scales the work of some steps, and their calls as far as those were recorded.
+    pub fn scale_host_in(&mut self, steps: &[bool], factor: f64) {
+        for id in self.step_ids().filter(|id| steps[id.index()]) {
+            match &mut self.steps[id.index()] {
+                Step::Command(_) => self.scale_call(id, factor),
+                Step::Sync(sync) => sync.call_time.iter_mut().for_each(|time| time.scale(factor)),
+                _ => self.scale_work(id, factor),
+            }
+        }
+    }
+
+    /// The part of a recorded latency that lies within the call is the host's too.
+    fn scale_call(&mut self, id: StepId, factor: f64) {
+        self.change_attributes(id, |attributes| {
+            let replay = attributes.replay();
+            if let Some(call) = replay.call_time {
+                let latency = replay.latency.map(|own| own.min(call).scaled(factor) + (own - call));
+                attributes.replay = Some(Arc::new(Replay {
+                    call_time: Some(call.scaled(factor)),
+                    latency,
+                    ..replay
+                }));
+            }
+        });
+    }
+
+    /// Of some steps, drops every sync.
+    pub fn drop_syncs_in(&mut self, steps: &[bool]) {
+        let syncs = self
+            .step_ids()
+            .filter(|&id| steps[id.index()] && self.is_sync(id) && !self.is_in_background(id));
+        syncs.collect::<Vec<_>>().into_iter().for_each(|id| self.drop_sync(id));
     }
 
     /// Whether a step holds the host until the device has done something.

@@ -53,6 +53,7 @@ impl Program {
         let (context, partition) =
             (self.contexts.get(queue.context.index()), self.partition_of(queue));
         Tenancy {
+            gpu: queue.gpu,
             context: queue.context,
             priority: context.map_or(0, |own| own.priority),
             timeslice: context.map_or(spec.timeslice, |own| own.slice(spec)),

@@ -10,6 +10,7 @@ use super::StepId;
 use super::command::{
     Access, Attributes, Body, CommandKind, DescriptorId, GraphRole, RecordedKernel, Replay,
 };
+use super::exchange::ExchangeValue;
 use super::expr::Period;
 use super::stage::{Stage, TimerCategory};
 use super::template::Template;
@@ -92,6 +93,7 @@ pub(crate) struct AttributesValue {
 #[derive(Clone, Debug)]
 pub(crate) enum BodyValue {
     Fixed(Body),
+    Exchange(Box<ExchangeValue>),
     Kernel(KernelValue),
     Task(Vec<(DurationValue, KernelValue)>, Arc<[String]>),
 }
@@ -255,6 +257,7 @@ impl AttributesValue {
     pub fn get(&self, at: &mut Iteration<'_>) -> Result<Attributes, Fault> {
         let body = match &self.body {
             BodyValue::Fixed(body) => body.clone(),
+            BodyValue::Exchange(own) => Body::Exchange(own.get(at.indices)?),
             BodyValue::Kernel(kernel) => {
                 kernel.get(at.indices).map(|(demand, load)| Body::Kernel(demand, load))?
             }

@@ -33,6 +33,7 @@ pub(super) struct Enqueued {
     pub times: Times,
     /// What its `until` names, as long as that has not ended.
     pub until: Option<Instance>,
+    pub awaits_exchange: bool,
     conditions: Vec<Condition>,
     /// The code that it will fail with once its conditions are met, without running.
     doom: Option<i32>,
@@ -158,6 +159,7 @@ impl Simulator<'_> {
         self.commands.push(Enqueued {
             instance,
             until,
+            awaits_exchange: request.exchange.is_some(),
             request,
             deadline,
             times: Times { queued: called, ..Times::default() },
@@ -202,7 +204,7 @@ impl Simulator<'_> {
         let queue_of = |c: usize| self.commands[c].request.queue;
         let accepted = (0..self.commands.len()).filter(|&c| {
             !self.commands[c].is_refused
-                && self.program[queue_of(c)].context == self.program[queue].context
+                && self.program.context_on_gpu(queue_of(c)) == self.program.context_on_gpu(queue)
         });
         let legacy = accepted.clone().rfind(|&c| self.program[queue_of(c)].legacy);
         if self.program[queue].legacy {
@@ -240,7 +242,7 @@ impl Simulator<'_> {
             }
         }
         if let Some(origin) =
-            self.lost[self.program[self.commands[new].request.queue].context.index()]
+            self.lost[self.program.context_on_gpu(self.commands[new].request.queue).index()]
         {
             self.doom(new, origin);
         }
@@ -299,7 +301,9 @@ impl Simulator<'_> {
                 self.calendar.push((earliest, Scheduled::Release(command)));
                 let request = &self.commands[command].request;
                 if !request.kernels.is_empty() && request.replay.not_before.is_none() {
-                    self.gpu.turns.expect(self.seat_of(&self.program[request.queue]), earliest);
+                    let (gpu, seat) =
+                        (self.gpu_of(command), self.seat_of(&self.program[request.queue]));
+                    self.gpus[gpu].turns.expect(seat, earliest);
                 }
             }
             true => self.release(command),
@@ -418,6 +422,7 @@ impl Simulator<'_> {
         self.commands[command].times.started = Some(self.now);
         self.trigger_callbacks(Handle::Command(command));
         self.schedule_near_end(command);
+        self.meet_peers(command);
         if self.commands[command].request.staging(self.spec).is_some() {
             self.host.hear_of_event(Handle::Command(command));
         }
@@ -469,7 +474,7 @@ impl Simulator<'_> {
             (Some(self.now), error, ends_before);
         let queue = own.request.queue;
         if error.is_some() && self.spec.driver.loses_context {
-            self.lost[self.program[queue].context.index()].get_or_insert(event);
+            self.lost[self.program.context_on_gpu(queue).index()].get_or_insert(event);
         }
         self.host.hear_of_queue(queue);
         self.tell_dependants(event);

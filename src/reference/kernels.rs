@@ -45,8 +45,8 @@ impl Simulator<'_> {
             .program
             .partition_of(queue)
             .map_or(0..self.spec.units.count, |own| own.units.clone());
-        let (position, seat) = (self.gpu.kernels.len(), self.seat_of(queue));
-        self.gpu.kernels.push(Arrival {
+        let (position, seat) = (self.gpus[self.at].kernels.len(), self.seat_of(queue));
+        self.gpus[self.at].kernels.push(Arrival {
             command,
             kernel: in_partition(kernel, self.spec.units.count.into(), units.len() as u128),
             seat,
@@ -60,18 +60,18 @@ impl Simulator<'_> {
             stopped: None,
             has_spun: false,
         });
-        self.gpu.turns.wake(seat);
+        self.gpus[self.at].turns.wake(seat);
         if !self.needs_room(position) && self.seats_beside(seat).len() == 1 {
             self.start_kernel(position, &[]);
         }
     }
 
     fn needs_room(&self, kernel: usize) -> bool {
-        self.gpu.kernels[kernel].kernel.demand != Demand::Share(Share::NONE)
+        self.gpus[self.at].kernels[kernel].kernel.demand != Demand::Share(Share::NONE)
     }
 
     fn standing(&self, kernel: usize) -> ((i128, Time, usize), usize) {
-        let own = &self.gpu.kernels[kernel];
+        let own = &self.gpus[self.at].kernels[kernel];
         (self.rank(own.command, own.alone, own.at), kernel)
     }
 
@@ -79,7 +79,7 @@ impl Simulator<'_> {
     /// started. One that cannot keeps those behind it off its units.
     pub(super) fn serve(&mut self, seat: Seat) {
         let own = |simulator: &Self| {
-            let kernels = simulator.gpu.kernels.iter().enumerate();
+            let kernels = simulator.gpus[simulator.at].kernels.iter().enumerate();
             let waits = kernels.filter(|(_, own)| {
                 own.seat == seat && (own.groups_left > 0 || own.stopped.is_some())
             });
@@ -94,10 +94,10 @@ impl Simulator<'_> {
         loop {
             let waiting = own(self)
                 .into_iter()
-                .filter(|&kernel| !blocked.contains(&self.gpu.kernels[kernel].units));
+                .filter(|&kernel| !blocked.contains(&self.gpus[self.at].kernels[kernel].units));
             let Some(front) = waiting.min_by_key(|&kernel| self.standing(kernel)) else { return };
-            let units = self.gpu.kernels[front].units.clone();
-            let saving = self.gpu.turns.saving(seat, self.now);
+            let units = self.gpus[self.at].kernels[front].units.clone();
+            let saving = self.gpus[self.at].turns.saving(seat, self.now);
             let is_closed = |unit: &usize| {
                 !units.contains(unit)
                     || blocked.iter().chain(&saving).any(|other| other.contains(unit))
@@ -107,7 +107,7 @@ impl Simulator<'_> {
             let victims = self.victims(front, &closed);
             if !victims.is_empty() {
                 victims.into_iter().for_each(|victim| self.preempt(victim));
-                self.gpu.turns.save(seat, units, self.now + self.spec.preemption_cost);
+                self.gpus[self.at].turns.save(seat, units, self.now + self.spec.preemption_cost);
                 blocked.clear();
             } else if self.room_for(front, &closed) > 0 {
                 self.start_kernel(front, &closed);
@@ -119,14 +119,17 @@ impl Simulator<'_> {
 
     /// How many of its groups could start. One that was suspended needs all its old room at once.
     fn room_for(&mut self, kernel: usize, closed: &[usize]) -> usize {
-        let (spec, own) = (self.spec, &self.gpu.kernels[kernel]);
+        let (spec, own) = (self.spec, &self.gpus[self.at].kernels[kernel]);
         match own.kernel.demand {
-            _ if own.stopped.is_some() => self.gpu.units.fits_again(spec, kernel, closed).into(),
+            _ if own.stopped.is_some() => {
+                self.gpus[self.at].units.fits_again(spec, kernel, closed).into()
+            }
             Demand::Share(share) => {
-                self.gpu.units.share_fits(spec, share, own.units.clone(), closed).into()
+                let units = own.units.clone();
+                self.gpus[self.at].units.share_fits(spec, share, units, closed).into()
             }
             Demand::Groups(grid) => {
-                let room = self.gpu.units.room(
+                let room = self.gpus[self.at].units.room(
                     spec,
                     &grid,
                     &[closed, &self.closed_units(kernel)].concat(),
@@ -137,17 +140,17 @@ impl Simulator<'_> {
     }
 
     fn preemption_of(&self, kernel: usize) -> Preemption {
-        let queue = self.commands[self.gpu.kernels[kernel].command].request.queue;
+        let queue = self.commands[self.gpus[self.at].kernels[kernel].command].request.queue;
         self.program[queue].preemption.unwrap_or(self.spec.preemption)
     }
 
     /// Of the kernels of lower rank, the most urgent stay, as long as they cost this one nothing.
     fn victims(&mut self, kernel: usize, closed: &[usize]) -> Vec<usize> {
-        let (own, rank) = (&self.gpu.kernels[kernel], self.standing(kernel).0.0);
+        let (own, rank) = (&self.gpus[self.at].kernels[kernel], self.standing(kernel).0.0);
         let mut rivals = self.residents(own.seat);
         rivals.retain(|&other| {
             self.preemption_of(other) != Preemption::Group
-                && self.gpu.kernels[other].command != own.command
+                && self.gpus[self.at].kernels[other].command != own.command
                 && self.needs_room(other)
                 && self.standing(other).0.0 > rank
         });
@@ -165,8 +168,8 @@ impl Simulator<'_> {
     }
 
     fn lift(&mut self, kernel: usize, is_lifted: bool) {
-        self.gpu.units.lift(kernel, is_lifted);
-        self.gpu
+        self.gpus[self.at].units.lift(kernel, is_lifted);
+        self.gpus[self.at]
             .timed
             .iter_mut()
             .filter(|own| own.arrival == kernel)
@@ -175,21 +178,21 @@ impl Simulator<'_> {
 
     /// In order of start.
     pub(super) fn residents(&self, seat: Seat) -> Vec<usize> {
-        self.gpu
+        self.gpus[self.at]
             .residents
             .iter()
             .copied()
-            .filter(|&kernel| self.gpu.kernels[kernel].seat == seat)
+            .filter(|&kernel| self.gpus[self.at].kernels[kernel].seat == seat)
             .collect()
     }
 
     fn preempt(&mut self, kernel: usize) {
         self.suspend(kernel);
-        self.gpu.residents.retain(|&other| other != kernel);
+        self.gpus[self.at].residents.retain(|&other| other != kernel);
         if self.preemption_of(kernel) == Preemption::Restart
-            && !self.hangs(self.gpu.kernels[kernel].command)
+            && !self.hangs(self.gpus[self.at].kernels[kernel].command)
         {
-            let gpu = &mut self.gpu;
+            let gpu = &mut self.gpus[self.at];
             gpu.waves.retain(|wave| wave.kernel != kernel);
             gpu.suspended.retain(|own| own.arrival != kernel);
             gpu.kernels[kernel].groups_left += gpu.units.discard(kernel);
@@ -198,7 +201,7 @@ impl Simulator<'_> {
     }
 
     fn holdings_of(&self, kernel: usize) -> Vec<usize> {
-        self.gpu
+        self.gpus[self.at]
             .waves
             .iter()
             .filter(|wave| wave.kernel == kernel)
@@ -209,32 +212,33 @@ impl Simulator<'_> {
     fn end_of_wave(&self, holding: usize) -> Option<Time> {
         self.calendar
             .iter()
-            .find(|(_, event)| *event == Scheduled::WaveEnd(holding))
+            .find(|(_, event)| *event == Scheduled::WaveEnd(self.at, holding))
             .map(|&(end, _)| end)
     }
 
     pub(super) fn suspend(&mut self, kernel: usize) {
-        for position in 0..self.gpu.waves.len() {
-            if let NaiveWave { kernel: owner, holding, .. } = self.gpu.waves[position]
+        for position in 0..self.gpus[self.at].waves.len() {
+            if let NaiveWave { kernel: owner, holding, .. } = self.gpus[self.at].waves[position]
                 && owner == kernel
             {
-                self.gpu.waves[position].left =
+                self.gpus[self.at].waves[position].left =
                     self.end_of_wave(holding).map(|end| end.since(self.now));
-                self.unschedule(Scheduled::WaveEnd(holding));
+                self.unschedule(Scheduled::WaveEnd(self.at, holding));
             }
         }
-        let gpu = &mut self.gpu;
+        let gpu = &mut self.gpus[self.at];
         gpu.suspended.extend(gpu.timed.extract_if(.., |own| own.arrival == kernel));
         gpu.units.lift(kernel, true);
         gpu.kernels[kernel].stopped = Some(self.now);
     }
 
     pub(super) fn resume(&mut self, kernel: usize) {
-        let (gpu, now) = (&mut self.gpu, self.now);
+        let (gpu, now) = (&mut self.gpus[self.at], self.now);
         let pause = now.since(gpu.kernels[kernel].stopped.take().expect("it was suspended"));
         for wave in gpu.waves.iter().filter(|wave| wave.kernel == kernel) {
-            self.calendar
-                .extend(wave.left.map(|left| (now + left, Scheduled::WaveEnd(wave.holding))));
+            self.calendar.extend(
+                wave.left.map(|left| (now + left, Scheduled::WaveEnd(self.at, wave.holding))),
+            );
         }
         gpu.timed.extend(
             gpu.suspended
@@ -247,8 +251,7 @@ impl Simulator<'_> {
     /// Whether none of its groups will end by itself.
     pub(super) fn stands_still(&self, kernel: usize) -> bool {
         self.holdings_of(kernel).into_iter().all(|holding| self.end_of_wave(holding).is_none())
-            && self
-                .gpu
+            && self.gpus[self.at]
                 .timed
                 .iter()
                 .all(|own| own.arrival != kernel || own.next_end(self.now).is_none())
@@ -256,35 +259,41 @@ impl Simulator<'_> {
 
     /// Some of it must fit.
     fn start_kernel(&mut self, position: usize, closed: &[usize]) {
-        if !self.gpu.residents.contains(&position) {
-            self.gpu.residents.push(position);
+        if !self.gpus[self.at].residents.contains(&position) {
+            self.gpus[self.at].residents.push(position);
         }
         let closed = [closed, &self.closed_units(position)].concat();
         let (spec, &Arrival { command, kernel, at, groups_left, stopped, ref units, .. }) =
-            (self.spec, &self.gpu.kernels[position]);
+            (self.spec, &self.gpus[self.at].kernels[position]);
+        let (units, follows) =
+            (units.clone(), at < self.now && self.gpus[self.at].freed_at == self.now);
         let (placed, count) = match kernel.demand {
             _ if stopped.is_some() => return self.resume(position),
             Demand::Share(share) => {
-                self.gpu.units.take_share(position, share, units.clone());
-                (units.clone().collect(), 1)
+                self.gpus[self.at].units.take_share(position, share, units.clone());
+                (units.collect(), 1)
             }
             Demand::Groups(grid) => {
-                let placed = self.gpu.units.take_groups(
+                let placed = self.gpus[self.at].units.take_groups(
                     spec,
                     (position, &grid),
                     groups_left,
-                    at < self.now && self.gpu.freed_at == self.now,
+                    follows,
                     &closed,
                 );
                 (placed.clone(), placed.len())
             }
         };
-        if !self.gpu.kernels.iter().any(|other| other.command == command && other.has_started) {
+        if !self.gpus[self.at]
+            .kernels
+            .iter()
+            .any(|other| other.command == command && other.has_started)
+        {
             self.effects.push_back(Effect::Started(command));
         }
-        self.gpu.kernels[position].groups_left =
+        self.gpus[self.at].kernels[position].groups_left =
             if self.hangs(command) { 0 } else { groups_left - count };
-        self.gpu.kernels[position].has_started = true;
+        self.gpus[self.at].kernels[position].has_started = true;
         if is_timed(&kernel) {
             return self.start_timed(position, placed);
         }
@@ -293,34 +302,42 @@ impl Simulator<'_> {
             && (spec.units.crowd)
                 .is_some_and(|most| placed.iter().any(|unit| on(unit) > most as usize));
         let time = kernel.time + spec.units.crowd_delay.min(kernel.time).times(is_crowded.into());
-        let holding = self.gpu.units.newest();
-        self.gpu.waves.push(NaiveWave { kernel: position, holding, left: None });
-        self.calendar
-            .extend(self.end_of_work(command, time).map(|end| (end, Scheduled::WaveEnd(holding))));
+        let holding = self.gpus[self.at].units.newest();
+        self.gpus[self.at].waves.push(NaiveWave { kernel: position, holding, left: None });
+        self.calendar.extend(
+            self.end_of_work(command, time).map(|end| (end, Scheduled::WaveEnd(self.at, holding))),
+        );
     }
 
     /// Whether groups that are done have to keep their room.
     pub(super) fn has_to_spin(&mut self, kernel: usize) -> bool {
-        let command = self.gpu.kernels[kernel].command;
-        let spins = self.commands[command].until.is_some() && !self.hangs(command);
-        self.gpu.kernels[kernel].has_spun |= spins;
+        let command = self.gpus[self.at].kernels[kernel].command;
+        let spins = (self.commands[command].until.is_some()
+            || self.commands[command].awaits_exchange)
+            && !self.hangs(command);
+        self.gpus[self.at].kernels[kernel].has_spun |= spins;
         spins
     }
 
-    /// The event that a command's `until` names has ended.
+    /// The event that a command's `until` names has ended, or its exchange has.
     pub(super) fn stop_spinning(&mut self, command: usize) {
-        self.commands[command].until = None;
-        let Some(kernel) =
-            self.gpu.kernels.iter().position(|own| own.command == command && own.has_spun)
+        (self.commands[command].until, self.commands[command].awaits_exchange) = (None, false);
+        self.at = self.gpu_of(command);
+        let Some(kernel) = self.gpus[self.at]
+            .kernels
+            .iter()
+            .position(|own| own.command == command && own.has_spun)
         else {
             return;
         };
         for holding in self.holdings_of(kernel) {
-            if self.gpu.kernels[kernel].stopped.is_none() && self.end_of_wave(holding).is_none() {
-                self.calendar.push((self.now, Scheduled::WaveEnd(holding)));
+            if self.gpus[self.at].kernels[kernel].stopped.is_none()
+                && self.end_of_wave(holding).is_none()
+            {
+                self.calendar.push((self.now, Scheduled::WaveEnd(self.at, holding)));
             }
         }
-        let gpu = &mut self.gpu;
+        let gpu = &mut self.gpus[self.at];
         for wave in gpu.waves.iter_mut().filter(|wave| wave.kernel == kernel) {
             wave.left.get_or_insert(Duration::ZERO);
         }
@@ -333,21 +350,26 @@ impl Simulator<'_> {
     }
 
     pub(super) fn end_wave(&mut self, holding: usize) {
-        let position =
-            self.gpu.waves.iter().position(|wave| wave.holding == holding).expect("the wave runs");
-        let kernel = self.gpu.waves[position].kernel;
+        let position = self.gpus[self.at]
+            .waves
+            .iter()
+            .position(|wave| wave.holding == holding)
+            .expect("the wave runs");
+        let kernel = self.gpus[self.at].waves[position].kernel;
         if self.has_to_spin(kernel) {
             return;
         }
-        self.gpu.waves.remove(position);
+        self.gpus[self.at].waves.remove(position);
         let Arrival { kernel: Kernel { demand, .. }, seat, groups_left, .. } =
-            self.gpu.kernels[kernel];
+            self.gpus[self.at].kernels[kernel];
         if matches!(demand, Demand::Share(_)) || self.spec.units.turnaround.is_zero() {
             self.free_room(holding, self.needs_room(kernel));
         } else {
-            self.gpu.units.disown(holding);
-            self.calendar
-                .push((self.now + self.spec.units.turnaround, Scheduled::FreeRoom(holding, seat)));
+            self.gpus[self.at].units.disown(holding);
+            self.calendar.push((
+                self.now + self.spec.units.turnaround,
+                Scheduled::FreeRoom(self.at, holding, seat),
+            ));
         }
         if groups_left == 0 && self.holdings_of(kernel).is_empty() {
             self.end_kernel(kernel);
@@ -355,14 +377,14 @@ impl Simulator<'_> {
     }
 
     pub(super) fn free_room(&mut self, holding: usize, is_any: bool) {
-        self.gpu.units.free(holding);
+        self.gpus[self.at].units.free(holding);
         if is_any {
-            self.gpu.freed_at = self.now;
+            self.gpus[self.at].freed_at = self.now;
         }
     }
 
     pub(super) fn end_kernel(&mut self, kernel: usize) {
-        let gpu = &mut self.gpu;
+        let gpu = &mut self.gpus[self.at];
         gpu.residents.retain(|&other| other != kernel);
         gpu.kernels[kernel].has_ended = true;
         let Arrival { command, seat, .. } = gpu.kernels[kernel];

@@ -6,6 +6,7 @@
 //! from both.
 
 mod commands;
+pub(crate) mod exchanges;
 mod host;
 mod kernels;
 mod timed;
@@ -53,7 +54,8 @@ pub(crate) struct Times {
     pub error: Option<i32>,
 }
 
-/// Something that is due at a known time. Numbers are positions in the simulator's lists.
+/// Something that is due at a known time. Numbers are positions in the simulator's lists; what is on the
+/// units has its GPU's first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Scheduled {
     Wake(usize),
@@ -62,14 +64,17 @@ enum Scheduled {
     /// The command is so near its end that a successor with a negative gap may go.
     NearEnd(usize),
     /// The wave that holds this room ends.
-    WaveEnd(usize),
+    WaveEnd(usize, usize),
     /// Some groups of a timed kernel end.
-    TimedEnd,
+    TimedEnd(usize),
     /// Or of a host function.
     TransferEnd(usize),
-    FreeRoom(usize, turns::Seat),
+    FreeRoom(usize, usize, turns::Seat),
     /// A slice, a switch or the cost of a preemption is over.
-    Review,
+    Review(usize),
+    /// The latency of an exchange is over, or its bytes have arrived. It goes by its first member.
+    Latency(usize),
+    FlowEnd(usize),
 }
 
 /// Something that has happened at this instant, and whose effects on other commands are still to come.
@@ -103,7 +108,11 @@ struct Simulator<'a> {
     /// For each context, the failure that lost it.
     lost: Vec<Option<Handle>>,
     host: Host<'a>,
-    gpu: NaiveGpu,
+    gpus: Vec<NaiveGpu>,
+    /// The GPU that is being looked at.
+    at: usize,
+    /// In order of start.
+    flows: Vec<exchanges::NaiveFlow>,
 }
 
 /// Simulates a program under a built-in policy, up to and including the instant `until`.
@@ -147,9 +156,11 @@ impl<'a> Simulator<'a> {
             users: Vec::new(),
             parked: Vec::new(),
             held: Vec::new(),
-            lost: vec![None; contexts],
-            host: Host::new(program, seed),
-            gpu: NaiveGpu::new(spec, contexts),
+            lost: vec![None; program.context_count()],
+            host: Host::new(program, spec, seed),
+            gpus: (0..program.gpu_count()).map(|_| NaiveGpu::new(spec, contexts)).collect(),
+            at: 0,
+            flows: Vec::new(),
         }
     }
 
@@ -162,9 +173,12 @@ impl<'a> Simulator<'a> {
                     self.take_effects();
                 }
             }
-            self.dispatch_kernels();
-            self.set_rates();
-            self.dispatch_transfers();
+            self.on_each_gpu(|this| {
+                this.dispatch_kernels();
+                this.set_rates();
+                this.dispatch_transfers();
+            });
+            self.on_each_gpu(Self::share_link);
             self.take_effects();
             if self.host.first_that_can_run().is_some() || self.run_due_events() {
                 continue;
@@ -174,7 +188,7 @@ impl<'a> Simulator<'a> {
             }
             match self.calendar.iter().map(|&(at, _)| at).min() {
                 Some(next) if next <= until => {
-                    self.work_until(next);
+                    self.on_each_gpu(|this| this.work_until(next));
                     self.now = next;
                 }
                 _ => return Ok(()),
@@ -195,11 +209,13 @@ impl<'a> Simulator<'a> {
                 Scheduled::Timeout(_) => unreachable!("timeouts are left for later"),
                 Scheduled::Release(command) => self.release(command),
                 Scheduled::NearEnd(command) => self.let_successor_go(command),
-                Scheduled::WaveEnd(holding) => self.end_wave(holding),
-                Scheduled::TimedEnd => self.end_timed_groups(),
+                Scheduled::WaveEnd(gpu, holding) => self.on(gpu).end_wave(holding),
+                Scheduled::TimedEnd(gpu) => self.on(gpu).end_timed_groups(),
                 Scheduled::TransferEnd(command) => self.end_transfer(command),
-                Scheduled::FreeRoom(holding, _) => self.free_room(holding, true),
-                Scheduled::Review => {}
+                Scheduled::FreeRoom(gpu, holding, _) => self.on(gpu).free_room(holding, true),
+                Scheduled::Review(_) => {}
+                Scheduled::Latency(first) => self.begin_flow(first),
+                Scheduled::FlowEnd(first) => self.end_flow(first),
             }
         }
         self.take_effects();
@@ -215,6 +231,19 @@ impl<'a> Simulator<'a> {
                 Effect::MaySubmit(queue) => self.submit_in_order(queue),
             }
         }
+    }
+
+    fn on(&mut self, gpu: usize) -> &mut Self {
+        self.at = gpu;
+        self
+    }
+
+    fn on_each_gpu(&mut self, act: impl Fn(&mut Self)) {
+        (0..self.gpus.len()).for_each(|gpu| act(self.on(gpu)));
+    }
+
+    fn gpu_of(&self, command: usize) -> usize {
+        self.program[self.commands[command].request.queue].gpu.index()
     }
 
     fn unschedule(&mut self, event: Scheduled) {

@@ -77,12 +77,12 @@ fn stretches(claims: &[(f64, f64, f64)], steepness: f64) -> Vec<f64> {
 
 impl Simulator<'_> {
     fn load_of(&self, arrival: usize) -> Load {
-        let own = &self.gpu.kernels[arrival];
+        let own = &self.gpus[self.at].kernels[arrival];
         if self.hangs(own.command) { Load::NONE } else { own.kernel.load }
     }
 
     fn loaded_grid(&self, arrival: usize) -> Option<Grid> {
-        match self.gpu.kernels[arrival].kernel.demand {
+        match self.gpus[self.at].kernels[arrival].kernel.demand {
             Demand::Groups(grid) if self.load_of(arrival) != Load::NONE => Some(grid),
             _ => None,
         }
@@ -90,8 +90,7 @@ impl Simulator<'_> {
 
     /// The local memory that a unit is set to, unless it is empty.
     fn split_of(&self, unit: usize) -> Option<u64> {
-        let there = self
-            .gpu
+        let there = self.gpus[self.at]
             .timed
             .iter()
             .filter(|own| !own.is_lifted && own.groups.iter().any(|group| group.unit == unit));
@@ -102,7 +101,7 @@ impl Simulator<'_> {
     pub(super) fn closed_units(&self, arrival: usize) -> Vec<usize> {
         let least = self.loaded_grid(arrival).map_or(0, |grid| least_split(self.spec, &grid));
         let is_closed = |unit: &usize| {
-            let mut own = self.gpu.timed.iter().filter(|own| own.arrival == arrival);
+            let mut own = self.gpus[self.at].timed.iter().filter(|own| own.arrival == arrival);
             self.split_of(*unit).is_some_and(|split| split < least)
                 && !own.any(|own| own.visited.contains_key(unit))
         };
@@ -111,8 +110,8 @@ impl Simulator<'_> {
 
     /// Starts a group on each of `units`, in the room that was taken last.
     pub(super) fn start_timed(&mut self, arrival: usize, units: Vec<usize>) {
-        let (spec, kernel) = (self.spec, self.gpu.kernels[arrival].kernel);
-        let own = &self.gpu.kernels[arrival];
+        let (spec, kernel) = (self.spec, self.gpus[self.at].kernels[arrival].kernel);
+        let own = &self.gpus[self.at].kernels[arrival];
         let (command, usual) = (own.command, group_time(spec, &kernel));
         let time = match own.groups_left {
             0 => kernel_alone(spec, &kernel) - usual.times(waves(spec, &kernel) - 1),
@@ -122,22 +121,22 @@ impl Simulator<'_> {
             (self.now, self.end_of_work(command, time).map(|end| end.since(self.now).as_ps()));
         let work = ps.map(|ps| u128::from(ps) * FULL);
         let grain = if ps.is_some_and(|ps| ps % 1_000 == 0) { 1_000 } else { 1 };
-        if self.gpu.timed.iter().all(|known| known.arrival != arrival) {
-            self.gpu.timed.push(TimedKernel {
+        if self.gpus[self.at].timed.iter().all(|known| known.arrival != arrival) {
+            self.gpus[self.at].timed.push(TimedKernel {
                 arrival,
                 groups: Vec::new(),
                 visited: BTreeMap::new(),
                 is_lifted: false,
             });
         }
-        let holding = self.gpu.units.newest();
+        let holding = self.gpus[self.at].units.newest();
         let splits: Vec<_> = (units.iter())
             .filter_map(|&unit| {
                 let chosen = chosen_split(spec, &self.loaded_grid(arrival)?);
                 Some((unit, self.split_of(unit).unwrap_or(chosen)))
             })
             .collect();
-        for own in self.gpu.timed.iter_mut().filter(|own| own.arrival == arrival) {
+        for own in self.gpus[self.at].timed.iter_mut().filter(|own| own.arrival == arrival) {
             own.groups.extend(units.iter().map(|&unit| RunningGroup {
                 unit,
                 holding,
@@ -155,8 +154,8 @@ impl Simulator<'_> {
     /// A kernel's compute load on the fullest unit when it is alone, its groups there, and its groups in all.
     fn spread(&self, arrival: usize) -> (f64, f64, f64) {
         let units = u64::from(self.spec.units.count);
-        let (all, fullest) = match self.gpu.kernels[arrival].kernel.demand {
-            Demand::Share(_) => (self.gpu.kernels[arrival].units.len() as u64, 1),
+        let (all, fullest) = match self.gpus[self.at].kernels[arrival].kernel.demand {
+            Demand::Share(_) => (self.gpus[self.at].kernels[arrival].units.len() as u64, 1),
             Demand::Groups(grid) => {
                 let all = groups_at_once(self.spec, &grid).min(grid.groups.into());
                 match self.spec.placement {
@@ -180,7 +179,7 @@ impl Simulator<'_> {
 
     /// The part of the memory's bandwidth that its MIG instance has.
     fn bandwidth_for(&self, arrival: usize) -> f64 {
-        let queue = self.commands[self.gpu.kernels[arrival].command].request.queue;
+        let queue = self.commands[self.gpus[self.at].kernels[arrival].command].request.queue;
         self.program
             .partition_of(&self.program[queue])
             .and_then(|own| own.memory)
@@ -188,7 +187,7 @@ impl Simulator<'_> {
     }
 
     pub(super) fn set_rates(&mut self) {
-        let (timed, contention) = (&self.gpu.timed, self.spec.contention);
+        let (timed, contention) = (&self.gpus[self.at].timed, self.spec.contention);
         let on_unit = |unit: usize| {
             let claims = timed.iter().map(|own| {
                 let (compute, fullest, _) = self.spread(own.arrival);
@@ -210,7 +209,8 @@ impl Simulator<'_> {
         });
 
         let claims: Vec<_> = claims.collect();
-        let instance = |position: usize| self.gpu.kernels[timed[position].arrival].seat.instance;
+        let instance =
+            |position: usize| self.gpus[self.at].kernels[timed[position].arrival].seat.instance;
         let by_memory = (0..timed.len()).map(|own| {
             let near = (0..timed.len()).map(|other| {
                 if instance(other) == instance(own) { claims[other] } else { Default::default() }
@@ -218,7 +218,7 @@ impl Simulator<'_> {
             stretches(&near.collect::<Vec<_>>(), contention.memory)[own]
         });
         let by_memory: Vec<_> = by_memory.collect();
-        for (position, own) in self.gpu.timed.iter_mut().enumerate() {
+        for (position, own) in self.gpus[self.at].timed.iter_mut().enumerate() {
             for group in &mut own.groups {
                 let stretch = by_compute[group.unit][position] * by_memory[position];
                 group.rate = ((FULL as f64 / stretch + 1e-3) as u128).max(1);
@@ -228,20 +228,20 @@ impl Simulator<'_> {
     }
 
     fn next_timed_end(&self) -> Option<Time> {
-        self.gpu.timed.iter().filter_map(|own| own.next_end(self.now)).min()
+        self.gpus[self.at].timed.iter().filter_map(|own| own.next_end(self.now)).min()
     }
 
     fn schedule_timed_end(&mut self) {
-        let entry = self.next_timed_end().map(|end| (end, Scheduled::TimedEnd));
+        let entry = self.next_timed_end().map(|end| (end, Scheduled::TimedEnd(self.at)));
         if !entry.is_some_and(|entry| self.calendar.contains(&entry)) {
-            self.unschedule(Scheduled::TimedEnd);
+            self.unschedule(Scheduled::TimedEnd(self.at));
             self.calendar.extend(entry);
         }
     }
 
     pub(super) fn work_until(&mut self, time: Time) {
         let passed = u128::from(time.since(self.now).as_ps());
-        for group in self.gpu.timed.iter_mut().flat_map(|own| &mut own.groups) {
+        for group in self.gpus[self.at].timed.iter_mut().flat_map(|own| &mut own.groups) {
             group.work = group.work.map(|work| work.saturating_sub(passed * group.rate));
         }
     }
@@ -250,14 +250,13 @@ impl Simulator<'_> {
     pub(super) fn end_timed_groups(&mut self) {
         let now = self.now;
         let is_done = |group: &RunningGroup| group.end(now) == Some(now);
-        let position = self
-            .gpu
+        let position = self.gpus[self.at]
             .timed
             .iter()
             .position(|own| own.groups.iter().any(is_done))
             .expect("some groups are due");
-        let arrival = self.gpu.timed[position].arrival;
-        let (spins, gpu) = (self.has_to_spin(arrival), &mut self.gpu);
+        let arrival = self.gpus[self.at].timed[position].arrival;
+        let (spins, gpu) = (self.has_to_spin(arrival), &mut self.gpus[self.at]);
         let own = &mut gpu.timed[position];
         own.groups
             .iter_mut()

@@ -6,8 +6,8 @@ use cmdsim_sim::Duration;
 
 use super::unroll::Request;
 use crate::program::command::CommandKind::{
-    Barrier, Copy, Fill, GraphLaunch, HostFunction, Kernel as OneKernel, Map, Marker, Read, Task,
-    Unmap, Write,
+    AllGather, AllReduce, AllToAll, Barrier, Broadcast, Copy, Fill, GraphLaunch, HostFunction,
+    Kernel as OneKernel, Map, Marker, Read, Receive, ReduceScatter, Send, Task, Unmap, Write,
 };
 use crate::program::command::GraphRole;
 
@@ -66,7 +66,8 @@ impl Request {
             _ if self.graph == Some(GraphRole::Root) => spec.calls.graph_root,
             _ if self.graph.is_some() => Duration::ZERO,
             HostFunction => spec.calls.host_function,
-            OneKernel | Task => spec.calls.kernel,
+            OneKernel | Task | AllReduce | AllGather | ReduceScatter | AllToAll | Broadcast
+            | Send | Receive => spec.calls.kernel,
             Write | Read | Map | Unmap => spec.calls.transfer,
             Copy | Fill => spec.calls.copy,
             Marker | Barrier | GraphLaunch => spec.calls.marker,

@@ -68,11 +68,13 @@ impl Simulator<'_> {
         Seat { instance: instance.map(|own| own.units.start), context: queue.context.index() }
     }
 
+    fn queues_here(&self) -> impl Iterator<Item = &Queue> {
+        self.program.queues.iter().filter(|queue| queue.gpu.index() == self.at)
+    }
+
     /// All that take turns with it, and itself.
     pub(super) fn seats_beside(&self, seat: Seat) -> BTreeSet<Seat> {
-        self.program
-            .queues
-            .iter()
+        self.queues_here()
             .map(|queue| self.seat_of(queue))
             .filter(|other| other.instance == seat.instance)
             .collect()
@@ -87,12 +89,11 @@ impl Simulator<'_> {
     }
 
     fn has_work(&self, seat: Seat) -> bool {
-        self.gpu.kernels.iter().any(|own| own.seat == seat && !own.has_ended)
+        self.gpus[self.at].kernels.iter().any(|own| own.seat == seat && !own.has_ended)
     }
 
     pub(super) fn dispatch_kernels(&mut self) {
-        let mut firsts: Vec<Seat> =
-            self.program.queues.iter().map(|queue| self.seat_of(queue)).collect();
+        let mut firsts: Vec<Seat> = self.queues_here().map(|queue| self.seat_of(queue)).collect();
         firsts.sort();
         firsts.dedup_by_key(|seat| seat.instance);
         let mut next = Vec::new();
@@ -102,15 +103,21 @@ impl Simulator<'_> {
                 self.serve(first);
                 continue;
             }
-            let mut rota = self.gpu.turns.rotas.remove(&first.instance).unwrap_or_default();
+            let mut rota =
+                self.gpus[self.at].turns.rotas.remove(&first.instance).unwrap_or_default();
             next.extend(self.take_turns(&mut rota, &seats));
-            self.gpu.turns.rotas.insert(first.instance, rota);
+            self.gpus[self.at].turns.rotas.insert(first.instance, rota);
         }
         next.extend(
-            self.gpu.turns.saving.iter().map(|own| own.2).filter(|&until| until > self.now),
+            self.gpus[self.at]
+                .turns
+                .saving
+                .iter()
+                .map(|own| own.2)
+                .filter(|&until| until > self.now),
         );
-        self.unschedule(Scheduled::Review);
-        self.calendar.extend(next.into_iter().min().map(|at| (at, Scheduled::Review)));
+        self.unschedule(Scheduled::Review(self.at));
+        self.calendar.extend(next.into_iter().min().map(|at| (at, Scheduled::Review(self.at))));
     }
 
     /// Returns when it has to be looked at again.
@@ -121,7 +128,7 @@ impl Simulator<'_> {
             let next = self.choose_next(rota, seats);
             let current = rota.history.last().copied();
             let current = current.filter(|&seat| {
-                self.has_work(seat) || self.gpu.turns.last_arrival(seat, now).is_some()
+                self.has_work(seat) || self.gpus[self.at].turns.last_arrival(seat, now).is_some()
             });
             rota.slices_from = current.and(rota.slices_from.or(Some(now)));
             let gives_way = |next: &Seat| {
@@ -141,17 +148,17 @@ impl Simulator<'_> {
         };
         self.serve(seat);
         let residents = self.residents(seat);
-        let frees_room = |(_, event): &(Time, Scheduled)| matches!(event, Scheduled::FreeRoom(_, own) if own.instance == seat.instance);
-        self.gpu.turns.wake(seat);
+        let frees_room = |(_, event): &(Time, Scheduled)| matches!(event, Scheduled::FreeRoom(gpu, _, own) if *gpu == self.at && own.instance == seat.instance);
+        self.gpus[self.at].turns.wake(seat);
         if !residents.is_empty()
             && residents.iter().all(|&kernel| self.stands_still(kernel))
-            && self.gpu.turns.saving(seat, now).is_empty()
+            && self.gpus[self.at].turns.saving(seat, now).is_empty()
             && !self.calendar.iter().any(frees_room)
         {
-            self.gpu.turns.stuck.insert(seat);
+            self.gpus[self.at].turns.stuck.insert(seat);
         }
         let ends = [
-            self.gpu.turns.last_arrival(seat, now),
+            self.gpus[self.at].turns.last_arrival(seat, now),
             self.slice_end(rota, seats, now + Duration::from_ps(1)),
         ];
         ends.into_iter().flatten().min()
@@ -179,7 +186,7 @@ impl Simulator<'_> {
 
     /// The first from this time on, if a context of the same priority could then do anything, or this one still can.
     fn slice_end(&self, rota: &Rota, seats: &BTreeSet<Seat>, from: Time) -> Option<Time> {
-        let (&current, stuck) = (rota.history.last()?, &self.gpu.turns.stuck);
+        let (&current, stuck) = (rota.history.last()?, &self.gpus[self.at].turns.stuck);
         let is_waiting = |seat: &Seat| {
             self.priority_of(*seat) == self.priority_of(current)
                 && !(stuck.contains(seat) && stuck.contains(&current))
@@ -200,7 +207,7 @@ impl Simulator<'_> {
         let instance =
             self.program.partitions.iter().find(|own| Some(own.units.start) == seat.instance);
         let units = instance.map_or(self.spec.units.count as usize, |own| own.units.len());
-        let state = self.gpu.units.state_of(self.spec, &self.residents(seat), units);
+        let state = self.gpus[self.at].units.state_of(self.spec, &self.residents(seat), units);
         Duration::from_ns(
             (u128::from(self.spec.context_state.as_ps()) * state / 1_000_000_000) as u64,
         )
@@ -211,9 +218,10 @@ impl Simulator<'_> {
         if let Some(&previous) = rota.history.last() {
             end = end + self.spec.context_switch + self.state_time(previous) + restore;
             self.residents(previous).into_iter().for_each(|kernel| self.suspend(kernel));
-            self.gpu.turns.saving.retain(|own| own.0 != previous);
+            self.gpus[self.at].turns.saving.retain(|own| own.0 != previous);
             for (_, event) in self.calendar.clone() {
-                if let Scheduled::FreeRoom(holding, seat) = event
+                if let Scheduled::FreeRoom(gpu, holding, seat) = event
+                    && gpu == self.at
                     && seat.instance == next.instance
                 {
                     self.free_room(holding, true);

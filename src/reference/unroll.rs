@@ -5,10 +5,12 @@ use std::ops::Range;
 
 use std::sync::Arc;
 
+use cmdsim_models::spec::Spec;
 use cmdsim_models::{Amount, Kernel, QueueId, Work};
 use cmdsim_sim::{Chooser, Duration, Script};
 use foldhash::HashMap;
 
+use super::exchanges::NaiveExchange;
 use crate::input::Fault;
 use crate::program::command::{CommandKind, GraphRole, Replay};
 use crate::program::stage::{Stage, TimerCategory};
@@ -64,6 +66,7 @@ pub(crate) struct Request {
     pub replay: Replay,
     pub fault: Option<Injected>,
     pub until: Option<Instance>,
+    pub exchange: Option<Box<NaiveExchange>>,
 }
 
 impl Request {
@@ -82,6 +85,7 @@ impl Request {
             replay: Replay::default(),
             fault: None,
             until: None,
+            exchange: None,
         }
     }
 }
@@ -144,6 +148,7 @@ fn unroll(program: &Program, steps: Range<u32>, indices: Vec<u64>, is_last: bool
 /// Turns the scripts of one run into calls.
 pub(crate) struct Unroller<'a> {
     program: &'a Program,
+    spec: &'a Spec,
     seed: u64,
     script: Option<Arc<Script>>,
     runs: HashMap<StepId, u32>,
@@ -159,9 +164,10 @@ impl<'a> Unroller<'a> {
         Self { script, ..self }
     }
 
-    pub fn new(program: &'a Program, seed: u64) -> Self {
+    pub fn new(program: &'a Program, spec: &'a Spec, seed: u64) -> Self {
         Self {
             program,
+            spec,
             seed,
             script: None,
             runs: HashMap::default(),
@@ -323,7 +329,18 @@ impl<'a> Unroller<'a> {
                 attributes.graph = Some(GraphRole::Inner);
             }
         }
-        let work = descriptor.work(&attributes);
+        program
+            .check_exchange(&attributes, descriptor.queue)
+            .map_err(|cause| program[instance.step].place.fault(cause))?;
+        let exchange = attributes
+            .exchange()
+            .map(|own| Box::new(NaiveExchange::new(program, self.spec, &descriptor, own)));
+        let work = match attributes.exchange().zip(exchange.as_ref()) {
+            Some((own, exchange)) => {
+                descriptor.exchange_work(own.share, exchange.latency + exchange.flow)
+            }
+            None => descriptor.work(&attributes),
+        };
         let transfer = if let Work::Transfer(transfer) = work { Some(transfer) } else { None };
         Ok(Request {
             kind: descriptor.kind,
@@ -342,6 +359,7 @@ impl<'a> Unroller<'a> {
             replay: attributes.replay(),
             fault: program.faults.get(&instance).copied(),
             until: None,
+            exchange,
         })
     }
 

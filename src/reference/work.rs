@@ -76,19 +76,22 @@ impl Simulator<'_> {
     }
 
     pub(super) fn occupied_channels(&self, queue: QueueId) -> usize {
-        self.gpu.channels[self.channels_of(queue)]
+        self.gpus[self.program[queue].gpu.index()].channels[self.channels_of(queue)]
             .iter()
             .filter(|channel| !channel.is_empty())
             .count()
     }
 
     pub(super) fn enter_channel(&mut self, command: usize) {
+        self.at = self.gpu_of(command);
         let (program, request) = (self.program, &self.commands[command].request);
-        let (channels, gpu) = (self.channels_of(request.queue), &mut self.gpu);
+        let (channels, gpu) = (self.channels_of(request.queue), &mut self.gpus[self.at]);
         if channels.is_empty() || request.amount.is_some() || program[request.queue].is_branch {
             return;
         }
-        let is_near = |queue: &QueueId| program[*queue].context == program[request.queue].context;
+        let is_near = |queue: &QueueId| {
+            program.context_on_gpu(*queue) == program.context_on_gpu(request.queue)
+        };
         let mut turn = (0..request.queue.0).map(QueueId).filter(is_near).count();
         if self.spec.serial_channels {
             let assigned: Vec<QueueId> = gpu.assigned.iter().copied().filter(is_near).collect();
@@ -102,8 +105,9 @@ impl Simulator<'_> {
     }
 
     pub(super) fn release(&mut self, command: usize) {
+        self.at = self.gpu_of(command);
         self.commands[command].times.released = Some(self.now);
-        match self.gpu.channel_of(command) {
+        match self.gpus[self.at].channel_of(command) {
             Some(channel) => self.move_channel_on(channel),
             None => self.arrive(command),
         }
@@ -111,14 +115,15 @@ impl Simulator<'_> {
 
     /// For a command that will never run, or a kernel that has ended in a serial channel.
     pub(super) fn give_up_channel(&mut self, command: usize) {
+        self.at = self.gpu_of(command);
         self.commands[command].is_done_with_channel = true;
-        if let Some(channel) = self.gpu.channel_of(command) {
+        if let Some(channel) = self.gpus[self.at].channel_of(command) {
             self.move_channel_on(channel);
         }
     }
 
     fn move_channel_on(&mut self, channel: usize) {
-        while let Some(&head) = self.gpu.channels[channel].first() {
+        while let Some(&head) = self.gpus[self.at].channels[channel].first() {
             if self.commands[head].times.released.is_some() && !self.commands[head].has_arrived {
                 self.arrive(head);
                 let stays = self.spec.serial_channels && !self.commands[head].request.is_marker();
@@ -127,7 +132,7 @@ impl Simulator<'_> {
             if !self.commands[head].is_done_with_channel {
                 return;
             }
-            self.gpu.channels[channel].remove(0);
+            self.gpus[self.at].channels[channel].remove(0);
         }
     }
 
@@ -138,12 +143,12 @@ impl Simulator<'_> {
         if request.is_marker() {
             self.effects.extend([Effect::Started(command), Effect::Ended(command)]);
         } else if request.is_host_function() {
-            self.gpu.engines[DRIVER_THREAD].waiting.push((command, self.now));
+            self.gpus[self.at].engines[DRIVER_THREAD].waiting.push((command, self.now));
         } else if request.needs_engine {
             let is_down = request.downloads() && self.spec.link.engines == 2;
             let is_local = !request.uploads() && !request.downloads();
             let engine = if is_local { 2 } else { usize::from(is_down) };
-            self.gpu.engines[engine].waiting.push((command, self.now));
+            self.gpus[self.at].engines[engine].waiting.push((command, self.now));
         } else if request.amount.is_some() {
             self.start_transfer(command);
         }
@@ -188,8 +193,9 @@ impl Simulator<'_> {
     }
 
     pub(super) fn dispatch_transfers(&mut self) {
-        for engine in 0..self.gpu.engines.len() {
-            let NaiveCopyEngine { waiting, running, last_queue, .. } = &self.gpu.engines[engine];
+        for engine in 0..self.gpus[self.at].engines.len() {
+            let NaiveCopyEngine { waiting, running, last_queue, .. } =
+                &self.gpus[self.at].engines[engine];
             let request = |command: usize| &self.commands[command].request;
             let arbitration = if engine == DRIVER_THREAD {
                 Arbitration::Fifo
@@ -207,28 +213,30 @@ impl Simulator<'_> {
                 }),
             };
             if let Some(&(next, _)) = next {
-                let engine = &mut self.gpu.engines[engine];
+                let engine = &mut self.gpus[self.at].engines[engine];
                 engine.waiting.retain(|&(command, _)| command != next);
                 engine.last_queue = Some(self.commands[next].request.queue);
                 (engine.running, engine.is_slowed) = (Some(next), false);
                 self.start_transfer(next);
             }
         }
-        self.share_link();
     }
 
     fn start_transfer(&mut self, command: usize) {
         let end = self.end_of_work(command, self.commands[command].request.time_alone(self.spec));
+        let end = end
+            .filter(|_| self.commands[command].request.exchange.is_none() || self.hangs(command));
         self.effects.push_back(Effect::Started(command));
         self.calendar.extend(end.map(|end| (end, Scheduled::TransferEnd(command))));
     }
 
     /// While both directions run, what is left of a transfer with a size goes slower, unless it is staged.
-    fn share_link(&mut self) {
+    pub(super) fn share_link(&mut self) {
         let speed = self.spec.link.duplex.fraction();
-        let both_run = self.gpu.engines[..2].iter().all(|engine| engine.running.is_some());
+        let both_run =
+            self.gpus[self.at].engines[..2].iter().all(|engine| engine.running.is_some());
         for engine in 0..2 {
-            let NaiveCopyEngine { running, is_slowed, .. } = self.gpu.engines[engine];
+            let NaiveCopyEngine { running, is_slowed, .. } = self.gpus[self.at].engines[engine];
             let Some(command) = running.filter(|_| speed < 1.0 && is_slowed != both_run) else {
                 continue;
             };
@@ -243,13 +251,14 @@ impl Simulator<'_> {
                     Duration::from_ns_f64(if both_run { left / speed } else { left * speed });
                 self.unschedule(event);
                 self.calendar.push((self.now + left, event));
-                self.gpu.engines[engine].is_slowed = both_run;
+                self.gpus[self.at].engines[engine].is_slowed = both_run;
             }
         }
     }
 
     pub(super) fn end_transfer(&mut self, command: usize) {
-        for engine in &mut self.gpu.engines {
+        self.at = self.gpu_of(command);
+        for engine in &mut self.gpus[self.at].engines {
             engine.running.take_if(|running| *running == command);
         }
         self.effects.push_back(Effect::Ended(command));

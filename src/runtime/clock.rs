@@ -7,6 +7,7 @@ use cmdsim_sim::{Calendar, Chooser, Duration, Moment, Time};
 
 use crate::program::ThreadId;
 use crate::trace::Recorder;
+use crate::trace::meetings::MeetingId;
 
 /// An entry of the calendar.
 #[derive(Clone, Copy, Debug)]
@@ -16,6 +17,8 @@ pub(super) enum Due {
     Release(CommandId),
     /// This command is near enough its end for a successor with a negative gap to start.
     NearEnd(CommandId),
+    /// An exchange's latency has passed, or its bytes have arrived.
+    Exchange(MeetingId),
     Wake(ThreadId),
     Timeout(ThreadId),
 }

@@ -288,5 +288,6 @@ impl Runtime<'_> {
         if let Some(name) = thread.until.take() {
             self.hold_until(command, name);
         }
+        self.join_meeting(command);
     }
 }

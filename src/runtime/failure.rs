@@ -53,6 +53,10 @@ impl Runtime<'_> {
         self.mark_ended(id, ending);
     }
 
+    pub(super) fn hangs(&self, id: CommandId) -> bool {
+        self.plan.attributes(self.descriptor(id)).fault == Some(Injected::Hang)
+    }
+
     pub(super) fn note_failure(&mut self) {
         (self.has_failures, self.enqueues_in_one_step) = (true, false);
     }

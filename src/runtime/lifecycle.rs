@@ -12,7 +12,7 @@ use super::dependencies::Dependants;
 use super::feedback::Feedback;
 use crate::plan::QueuePlan;
 use crate::program::Injected;
-use crate::program::command::{Descriptor, DescriptorId};
+use crate::program::command::{Body, Descriptor, DescriptorId};
 use crate::trace::tables::{Flusher, Stall};
 use crate::trace::{Event, MaybeCommand, State, Status, StatusChange};
 
@@ -249,6 +249,9 @@ impl Runtime<'_> {
         let hang = hangs.then(|| self.plan.spec.watchdog.map_or(Hang::Forever, Hang::For));
         let (priority, routes) = (attributes.priority.unwrap_or(queue.priority), &queue.routes);
         let job = |engine, work| Job { id, queue: descriptor.queue, engine, priority, work, hang };
+        if let Body::Exchange(_) = attributes.body {
+            return self.send_exchange_to_engine(id, priority, hang);
+        }
         // Each kind has a call of its own, so that its job is never built in memory.
         match descriptor.work(attributes) {
             Work::Kernel(kernel) => {
@@ -309,6 +312,7 @@ impl Runtime<'_> {
     fn after_start(&mut self, id: CommandId) {
         self.announce(id.into(), Status::Started, self.now());
         self.schedule_early_successor(id);
+        self.come_to_meeting(id);
         if self.plan.costs(self.descriptor(id)).is_staged {
             self.host.wake_watchers_of(id.into());
         }

@@ -12,6 +12,7 @@ mod deadlock;
 mod dependencies;
 mod dialects;
 mod enqueue;
+mod exchanges;
 mod failure;
 mod feedback;
 mod flush;
@@ -164,6 +165,7 @@ pub(crate) struct Runtime<'o> {
     last_flush: flush::LastFlush,
     hints: Option<hints::PolicyHints>,
     spins: spins::Spins,
+    exchanges: exchanges::Exchanges,
     /// All commands before this one have ended, or are of background threads.
     foreground_from: CommandId,
     callbacks: host::Callbacks,
@@ -182,9 +184,11 @@ impl<'o> Runtime<'o> {
             lost: None,
         };
         let hints = hints::PolicyHints::if_needed(device);
-        let has_spins = program.size.has_spins;
-        let is_annotated =
-            level > Level::Times || program.size.has_timed_loops || hints.is_some() || has_spins;
+        let holds_kernels = program.size.has_spins || program.size.has_exchanges;
+        let is_annotated = level > Level::Times
+            || program.size.has_timed_loops
+            || hints.is_some()
+            || holds_kernels;
         let mut runtime = Self {
             clock: Clock::new(chooser, Recorder::new(program.threads.len() + 1, level)),
             gpus: Gpus::new(
@@ -212,6 +216,7 @@ impl<'o> Runtime<'o> {
             last_flush: flush::LastFlush::default(),
             hints,
             spins: spins::Spins::default(),
+            exchanges: exchanges::Exchanges::default(),
             foreground_from: CommandId(0),
             callbacks: host::Callbacks::default(),
             beignet: dialects::Beignet::default(),
@@ -220,7 +225,7 @@ impl<'o> Runtime<'o> {
             plan,
         };
         runtime.adopt_queues();
-        if has_spins {
+        if holds_kernels {
             runtime.start_listening();
         }
         runtime
@@ -292,6 +297,7 @@ impl<'o> Runtime<'o> {
                     }
                     Due::Release(command) => self.release_when_due(command),
                     Due::NearEnd(command) => self.let_successor_start_early(command),
+                    Due::Exchange(meeting) => self.advance_exchange(meeting),
                     Due::Wake(thread) => self.host.make_runnable(thread),
                     Due::Timeout(thread) => self.host.note_timeout(thread),
                 }

@@ -70,7 +70,7 @@ impl Runtime<'_> {
         let is_harmless = match event {
             Due::Wake(_) | Due::Timeout(_) => true,
             Due::Device(alarm) => alarm.is_reminder(),
-            Due::Release(_) | Due::NearEnd(_) => false,
+            Due::Release(_) | Due::NearEnd(_) | Due::Exchange(_) => false,
         };
         if is_harmless {
             self.ring_ticket(ticket, event);
@@ -88,6 +88,7 @@ impl Runtime<'_> {
                         .any(|(id, own)| id == alarm.engine() && own.kind == EngineKind::Compute)
             }
             Due::Release(_) => self.plan.has_turns(),
+            Due::Exchange(_) => self.plan.can_stop_kernels(),
             _ => false,
         }
     }
@@ -102,6 +103,7 @@ impl Runtime<'_> {
             }
             Due::Release(command) => self.release_when_due(command),
             Due::NearEnd(command) => self.let_successor_start_early(command),
+            Due::Exchange(meeting) => self.advance_exchange(meeting),
             Due::Wake(thread) => self.host.make_runnable(thread),
             Due::Timeout(thread) => self.host.note_timeout(thread),
         }

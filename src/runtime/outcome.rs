@@ -62,6 +62,7 @@ impl Runtime<'_> {
             callbacks,
             firings,
             timers: self.parboil.totals,
+            meetings: self.exchanges.meetings,
         })
     }
 }

@@ -65,6 +65,7 @@ impl Runtime<'_> {
             signature.add(queues);
         });
         signature.add(&self.beignet.parked);
+        self.exchanges.describe(signature);
         self.history.describe(signature);
         self.describe_host(terms, signature);
     }
@@ -83,6 +84,10 @@ impl Runtime<'_> {
             match due {
                 Due::Release(id) | Due::NearEnd(id) => command(signature, id),
                 Due::Wake(thread) | Due::Timeout(thread) => signature.add(thread),
+                Due::Exchange(meeting) => signature
+                    .set(&self.exchanges.meetings[meeting].members, |signature, &id| {
+                        command(signature, id)
+                    }),
                 Due::Device(_) => {}
             }
         });
@@ -117,8 +122,13 @@ impl Runtime<'_> {
             }
             Life::Released | Life::Running(_) => {}
         }
-        // Once it runs, its engine has what is left of its times.
-        self.describe_descriptor(own.descriptor, !matches!(own.life, Life::Running(_)), signature);
+        // Once it runs, its engine has what is left of its times. Those of an exchange count until all have met.
+        let has_yet_to_meet = self.exchanges.meeting_of(id).is_some_and(|own| own.last.is_none());
+        self.describe_descriptor(
+            own.descriptor,
+            has_yet_to_meet || !matches!(own.life, Life::Running(_)),
+            signature,
+        );
         self.describe_dependants(own.dependants, signature);
     }
 
@@ -137,7 +147,7 @@ impl Runtime<'_> {
                 signature.maybe(with_times.then_some(kernel.time));
             });
         }
-        signature.add(&own.body);
+        signature.add((&own.body, own.exchange().map(|_| descriptor.kind)));
         match descriptor.amount() {
             Amount::Time(time) => signature.maybe(with_times.then_some(time)),
             Amount::Bytes(bytes) => signature.add(bytes),

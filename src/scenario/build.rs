@@ -115,6 +115,8 @@ record! {
         local_memory(size: u64) => LocalMemory: bytes(size),
         registers(registers: u32) => Registers: registers,
         until(event: &str) => Until: event,
+        communicator(communicator: &str) => Communicator: communicator,
+        to(gpu: u32) => To: gpu,
         blocking() => Blocking: true,
         pageable() => Pageable: true,
         timeout(timeout: impl Into<Timing>) => Timeout: time(timeout),
@@ -136,6 +138,7 @@ record! {
         non_blocking() => NonBlocking: true,
         context(context: &str) => Context: context,
         partition(partition: &str) => Partition: partition,
+        gpu(gpu: u32) => Gpu: gpu,
         count(count: u32) => Count: count,
     }
 }
@@ -145,6 +148,7 @@ record! {
     ThreadSpec {
         count(count: u32) => Count: count,
         index(index: &str) => Index: index,
+        gpu(gpu: u32) => Gpu: gpu,
     }
 }
 
@@ -215,6 +219,13 @@ steps! {
     copy(size: u64) => Copy(Size: bytes(size)),
     fill(size: u64) => Fill(Size: bytes(size)),
     host_function(duration: impl Into<Timing>) => HostFunction(Time: time(duration)),
+    all_reduce(size: u64) => AllReduce(Size: bytes(size)),
+    all_gather(size: u64) => AllGather(Size: bytes(size)),
+    reduce_scatter(size: u64) => ReduceScatter(Size: bytes(size)),
+    all_to_all(size: u64) => AllToAll(Size: bytes(size)),
+    broadcast(size: u64) => Broadcast(Size: bytes(size)),
+    send(to: u32, size: u64) => Send(To: to, Size: bytes(size)),
+    receive(from: u32, size: u64) => Receive(From: from, Size: bytes(size)),
     marker() => Marker(),
     barrier() => Barrier(),
     graph_launch(commands: impl IntoIterator<Item = Self>) => GraphLaunch(Commands: records(commands)),
@@ -286,6 +297,19 @@ impl ScenarioBuilder {
     /// Adds a queue.
     pub fn queue(self, queue: QueueSpec) -> Self {
         self.changed(|root| root.appending(Key::Queues, [queue.0]))
+    }
+
+    /// Sets how many GPUs there are.
+    pub fn gpus(self, count: u32) -> Self {
+        self.changed(|root| root.replacing(Key::Gpus, count))
+    }
+
+    /// Adds a communicator of these GPUs.
+    pub fn communicator(self, name: &str, gpus: impl IntoIterator<Item = u32>) -> Self {
+        let gpus = Node::List(gpus.into_iter().map(Node::bare).collect());
+        let communicator =
+            RonStruct::new(Kind::Communicator).with(Key::Name, name).with(Key::Gpus, gpus);
+        self.changed(|root| root.appending(Key::Communicators, [communicator]))
     }
 
     /// Adds a context.

@@ -74,6 +74,7 @@ impl<'t> Visitor<'t> for Fields<'t> {
                 Key::Host | Key::Steps | Key::Commands => map.next_value_seed(list(None))?,
                 Key::Queues => map.next_value_seed(list(Some(Kind::Queue)))?,
                 Key::Contexts => map.next_value_seed(list(Some(Kind::Context)))?,
+                Key::Communicators => map.next_value_seed(list(Some(Kind::Communicator)))?,
                 Key::Partitions => map.next_value_seed(list(Some(Kind::Partition)))?,
                 Key::Threads => map.next_value_seed(list(Some(Kind::Thread)))?,
                 Key::Faults => map.next_value_seed(list(Some(Kind::Fault)))?,

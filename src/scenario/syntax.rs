@@ -20,6 +20,13 @@ pub(crate) enum Kind {
     Fill,
     Map,
     Unmap,
+    AllReduce,
+    AllGather,
+    ReduceScatter,
+    AllToAll,
+    Broadcast,
+    Send,
+    Receive,
     HostFunction,
     Marker,
     Barrier,
@@ -41,6 +48,7 @@ pub(crate) enum Kind {
     Queue,
     Context,
     Partition,
+    Communicator,
     Thread,
     Fault,
     TaskKernel,
@@ -127,6 +135,12 @@ pub(crate) enum Key {
     Background,
     Jitter,
     Draws,
+    Gpus,
+    Gpu,
+    Communicators,
+    Communicator,
+    Stride,
+    To,
     #[strum(serialize = "?")]
     Unknown,
 }
@@ -240,7 +254,17 @@ impl Kind {
             }
             Self::TaskKernel => return [KERNEL, &[Name, Label, Reads, Writes]],
             Self::Task => return [&[Kernels], COMMAND],
-            Self::Write | Self::Read | Self::Copy | Self::Fill | Self::Map | Self::Unmap => {
+            Self::AllReduce
+            | Self::AllGather
+            | Self::ReduceScatter
+            | Self::AllToAll
+            | Self::Broadcast => {
+                return [&[Size, Time, Share, Communicator], COMMAND];
+            }
+            Self::Send => return [&[To, Size, Time, Share, Communicator], COMMAND],
+            Self::Receive => return [&[From, Size, Time, Share, Communicator], COMMAND],
+            Self::Copy => return [&[Size, Time, Blocking, Pageable, Share, Bytes, To], COMMAND],
+            Self::Write | Self::Read | Self::Fill | Self::Map | Self::Unmap => {
                 return [&[Size, Time, Blocking, Pageable, Share, Bytes], COMMAND];
             }
             Self::HostFunction => return [&[Time], COMMAND],
@@ -278,6 +302,8 @@ impl Kind {
                 Contexts,
                 Partitions,
                 Draws,
+                Gpus,
+                Communicators,
             ],
             Self::Queue => &[
                 Name,
@@ -290,10 +316,12 @@ impl Kind {
                 Context,
                 Partition,
                 Preemption,
+                Gpu,
             ],
             Self::Context => &[Name, Priority, Timeslice, Count],
             Self::Partition => &[Name, Units, Memory, Count],
-            Self::Thread => &[Name, Steps, Count, Index],
+            Self::Communicator => &[Name, Gpus, Stride, Count],
+            Self::Thread => &[Name, Steps, Count, Index, Gpu],
             Self::Fault => &[Command, Hang, Error],
             Self::Unknown => &[],
         };
@@ -307,6 +335,7 @@ impl fmt::Display for Kind {
             Self::Queue => "a queue",
             Self::Context => "a context",
             Self::Partition => "a partition",
+            Self::Communicator => "a communicator",
             Self::Thread => "a thread",
             Self::Fault => "a fault",
             Self::Load => "a load",

@@ -48,6 +48,11 @@ pub(crate) fn unpaired(folder: &Path) -> Result<Vec<PathBuf>, Error> {
     Ok(files(folder)?.into_values().filter_map(|[ron, csv]| ron.xor(csv)).collect())
 }
 
+#[cfg(feature = "hardware")]
+pub(crate) fn has_measurements(folder: &Path) -> Result<bool, Error> {
+    Ok(files(folder)?.values().any(|pair| pair.iter().all(Option::is_some)))
+}
+
 /// Every `NAME.ron` that has a `NAME.csv` beside it, by name, but for some families. Either may be gzipped.
 pub(crate) fn read_folder(
     folder: &Path,

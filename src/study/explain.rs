@@ -14,6 +14,7 @@ use crate::analysis::contention::Interference;
 use crate::analysis::figures::Figures;
 use crate::analysis::headline::{StepVerdict, USABLE, headline, step_verdicts};
 use crate::analysis::path::{Part, Segment, explained_share};
+use crate::analysis::ranks::{Ranks, Straggler};
 use crate::analysis::report::{Ns, ReportTable, json, paragraph, percent, table};
 use crate::analysis::response::LoopFigures;
 use crate::analysis::warnings::warnings;
@@ -47,6 +48,10 @@ pub struct Explanation {
     explained_pct: f64,
     lead_in_ns: Ns,
     communication: Option<Communication>,
+    #[serde(skip_serializing_if = "Ranks::is_empty")]
+    pub(crate) ranks: Ranks,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    straggler: Option<Straggler>,
     steps: Vec<StepVerdict>,
     pub(crate) parts: Breakdown,
     contention: Vec<Interference>,
@@ -139,6 +144,8 @@ impl Scenario {
             explained_pct: 100.0 * explained,
             lead_in_ns: Ns(lead_in),
             communication: trace.communication(),
+            ranks: Ranks::of(&trace),
+            straggler: Straggler::of(&trace),
             steps: step_verdicts(&trace, &path),
             contention: Interference::all(&trace),
             tree: Blame::new(self, &trace, if explained >= USABLE { &path } else { &[] }),
@@ -253,7 +260,7 @@ impl Explanation {
 impl fmt::Display for Explanation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (makespan, idle) = (self.figures.makespan_ns.0, self.idle_ns.0);
-        let (name, device) = (shorten(&self.name, 60), shorten(self.trace.device_title(), 40));
+        let (name, device) = (shorten(&self.name, 60), shorten(&self.trace.machine_title(), 48));
         writeln!(
             f,
             "{name} on {device}: {} in {makespan}",
@@ -265,13 +272,15 @@ impl fmt::Display for Explanation {
             writeln!(f, "\nCritical path")?;
             self.parts.write(f, makespan)?;
         }
+        self.ranks.write(f)?;
         Interference::write(f, &self.contention)?;
         self.write_steps(f)?;
         self.tree.write(f, makespan)?;
         if !idle.is_zero() {
             writeln!(
                 f,
-                "\nThe device sat idle for {idle} ({}), because of",
+                "\n{} sat idle for {idle} ({}), because of",
+                if self.trace.gpus() > 1 { "All GPUs at once" } else { "The device" },
                 percent(idle.fraction_of(makespan))
             )?;
             self.idle.write(f, makespan)?;

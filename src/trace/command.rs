@@ -200,7 +200,11 @@ impl<'t> Command<'t> {
     }
 
     pub(crate) fn needs_copy_engine(&self) -> bool {
-        matches!(self.attributes().body, Body::Transfer { exclusive: true, .. })
+        match self.attributes().body {
+            Body::Transfer { exclusive, .. } => exclusive,
+            Body::Exchange(_) => !self.is_kernel(),
+            _ => false,
+        }
     }
 
     pub(crate) fn kernels(&self) -> impl Iterator<Item = Kernel> + use<'t> {

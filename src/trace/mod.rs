@@ -3,6 +3,7 @@
 mod command;
 mod event;
 mod graph;
+pub(crate) mod meetings;
 mod recorder;
 mod records;
 pub(crate) mod sharing;
@@ -73,6 +74,7 @@ pub struct Trace {
     /// At [`Level::Placement`], in order of wave.
     pub(crate) placed: Option<Vec<Placed>>,
     pub(crate) sharing: sharing::SharingLog,
+    pub(crate) meetings: meetings::Meetings,
     pub(crate) passes: Vec<PassRecord>,
     /// Passes that were released before this are left out of their loop's figures.
     pub(crate) warm_up: Duration,

@@ -6,6 +6,7 @@ use cmdsim_models::{CommandId, Placed, Slowdown, Wave, WaveId};
 use cmdsim_sim::{Duration, Log, Time};
 use foldhash::HashMap;
 
+use super::meetings::Meetings;
 use super::records::RecordRow;
 use super::sharing::SharingLog;
 use super::tables::{
@@ -60,6 +61,7 @@ pub(crate) struct Conclusion {
     pub callbacks: Vec<CallbackRecord>,
     pub firings: Vec<Firing>,
     pub timers: Option<TimerTotals>,
+    pub meetings: Meetings,
 }
 
 impl Recorder {
@@ -296,6 +298,7 @@ impl Recorder {
             callbacks: last.callbacks,
             firings: last.firings,
             timers: last.timers,
+            meetings: last.meetings,
             detailed: self.detailed,
             ordinals: Default::default(),
         }

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use cmdsim_models::{
-    CommandId, ContextId, Interruption, MigInstance, QueueId, RunSpan, Switch, SwitchKind, Wave,
+    CommandId, ContextId, GpuId, Interruption, MigInstance, QueueId, RunSpan, Switch, SwitchKind,
+    Tenancy, Wave,
 };
 use cmdsim_sim::{Duration, Time};
 use foldhash::HashMap;
@@ -19,8 +20,8 @@ pub(crate) struct SharingLog {
     pub runs: Vec<RunSpan>,
     /// In order of start. In a trace, only those for preemptions.
     pub switches: Vec<Switch>,
-    /// The context switches of each MIG instance, or of the whole GPU.
-    pub turns: BTreeMap<Option<MigInstance>, Vec<Switch>>,
+    /// The context switches of each MIG instance, or of each whole GPU.
+    pub turns: BTreeMap<(GpuId, Option<MigInstance>), Vec<Switch>>,
     pub spins: HashMap<CommandId, SpinRecord>,
     /// For each queue, the picoseconds for which it held what comes to all the device's threads. Without a
     /// scheduler, this leaves out kernels with a share and no load.
@@ -71,7 +72,8 @@ impl SharingLog {
     pub(super) fn finish(mut self, plan: &Plan) -> Self {
         self.runs.sort_by_key(|span| (span.command, span.start));
         for switch in self.switches.extract_if(.., |switch| switch.kind == SwitchKind::Context) {
-            self.turns.entry(plan.tenancy(switch.queue).instance).or_default().push(switch);
+            let Tenancy { gpu, instance, .. } = plan.tenancy(switch.queue);
+            self.turns.entry((gpu, instance)).or_default().push(switch);
         }
         self
     }
@@ -80,7 +82,8 @@ impl SharingLog {
 impl Trace {
     /// Those that a queue's context takes part in.
     pub(crate) fn context_switches(&self, queue: QueueId) -> &[Switch] {
-        self.sharing.turns.get(&self.plan.tenancy(queue).instance).map_or(&[], Vec::as_slice)
+        let Tenancy { gpu, instance, .. } = self.plan.tenancy(queue);
+        self.sharing.turns.get(&(gpu, instance)).map_or(&[], Vec::as_slice)
     }
 
     /// Every context switch, and every pause for the cost of a preemption.
@@ -229,7 +232,8 @@ impl<'t> Command<'t> {
 
     /// When it only kept its room, and the event that it waited for.
     pub(crate) fn spin(&self) -> Option<(Time, Time, Option<Event>)> {
-        let SpinRecord { until, since } = *self.trace.sharing.spins.get(&self.id)?;
+        let SpinRecord { until, since } =
+            *self.trace.sharing.spins.get(&self.id).filter(|_| self.meeting().is_none())?;
         let end = until.and_then(|event| self.trace.end_of(event)).unwrap_or(self.trace.end);
         since.filter(|&since| since < end).map(|since| (since, end, until))
     }

@@ -1,14 +1,18 @@
 //! What-ifs: rewrites of a program that stand for a change to the real one.
 
 mod pattern;
+mod ranks;
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use crate::input::{Error, shorten};
+use crate::program::step::CommandStep;
 use crate::program::{Program, Step, StepId};
 use crate::scenario::Scenario;
 use pattern::Pattern;
 pub(crate) use pattern::Titles;
+use ranks::{factors_to_median, ranks_of};
 
 /// A change whose effect is to be predicted. A pattern is a regular expression, found anywhere in a step's
 /// name or label, or in a range around it: a profiler step, an annotation, a module, a frame or an operator.
@@ -22,7 +26,11 @@ pub(crate) use pattern::Titles;
 /// # Ok::<(), cmdsim::Error>(())
 /// ```
 #[derive(Clone, Debug)]
-pub struct WhatIf(Change);
+pub struct WhatIf {
+    change: Change,
+    /// The GPUs that it is confined to, in ascending order.
+    ranks: Option<Vec<u32>>,
+}
 
 #[derive(Clone, Debug)]
 enum Change {
@@ -36,6 +44,8 @@ enum Change {
     Fuse(Pattern),
     Graph(Pattern),
     Pin,
+    ScaleNetwork(f64),
+    MedianRanks,
 }
 
 fn checked(factor: f64) -> Result<f64, Error> {
@@ -48,59 +58,79 @@ fn checked(factor: f64) -> Result<f64, Error> {
 }
 
 impl WhatIf {
+    fn of(change: Change) -> Self {
+        Self { change, ranks: None }
+    }
+
     /// Matching commands take `factor` times as long.
     pub fn scale(pattern: &str, factor: f64) -> Result<Self, Error> {
-        Ok(Self(Change::Scale(Pattern::new(pattern)?, checked(factor)?)))
+        Ok(Self::of(Change::Scale(Pattern::new(pattern)?, checked(factor)?)))
     }
 
     /// The host's work and calls take `factor` times as long.
     pub fn scale_host(factor: f64) -> Result<Self, Error> {
-        Ok(Self(Change::ScaleHost(checked(factor)?)))
+        Ok(Self::of(Change::ScaleHost(checked(factor)?)))
     }
 
     /// The host waits for the device only the last time.
     pub fn drop_syncs() -> Self {
-        Self(Change::DropSyncs)
+        Self::of(Change::DropSyncs)
     }
 
     /// Matching commands move to a queue of their own. What followed them still waits for them.
     pub fn overlap(pattern: &str) -> Result<Self, Error> {
-        Ok(Self(Change::Overlap(Pattern::new(pattern)?)))
+        Ok(Self::of(Change::Overlap(Pattern::new(pattern)?)))
     }
 
     /// Host work in matching ranges, or with a matching label, takes `factor` times as long.
     pub fn scale_work(pattern: &str, factor: f64) -> Result<Self, Error> {
-        Ok(Self(Change::ScaleWork(Pattern::new(pattern)?, checked(factor)?)))
+        Ok(Self::of(Change::ScaleWork(Pattern::new(pattern)?, checked(factor)?)))
     }
 
     /// The host no longer waits for the device in matching calls or ranges.
     pub fn drop_sync(pattern: &str) -> Result<Self, Error> {
-        Ok(Self(Change::DropSync(Pattern::new(pattern)?)))
+        Ok(Self::of(Change::DropSync(Pattern::new(pattern)?)))
     }
 
     /// Matching commands go, and so do the host work and the waits in matching ranges.
     pub fn remove(pattern: &str) -> Result<Self, Error> {
-        Ok(Self(Change::Remove(Pattern::new(pattern)?)))
+        Ok(Self::of(Change::Remove(Pattern::new(pattern)?)))
     }
 
     /// Each run of matching kernels becomes one launch, which takes as long as they did together.
     pub fn fuse(pattern: &str) -> Result<Self, Error> {
-        Ok(Self(Change::Fuse(Pattern::new(pattern)?)))
+        Ok(Self::of(Change::Fuse(Pattern::new(pattern)?)))
     }
 
     /// Each run of matching launches is replayed as a graph: one call, and a graph's gaps.
     pub fn graph(pattern: &str) -> Result<Self, Error> {
-        Ok(Self(Change::Graph(Pattern::new(pattern)?)))
+        Ok(Self::of(Change::Graph(Pattern::new(pattern)?)))
     }
 
     /// Pageable transfers become pinned.
     pub fn pin() -> Self {
-        Self(Change::Pin)
+        Self::of(Change::Pin)
+    }
+
+    /// Exchanges between GPUs take `factor` times as long, apart from their waits for peers.
+    pub fn scale_network(factor: f64) -> Result<Self, Error> {
+        Ok(Self::of(Change::ScaleNetwork(checked(factor)?)))
+    }
+
+    /// No rank's kernels, transfers or host work of one label take longer than the median rank's.
+    pub fn median_ranks() -> Self {
+        Self::of(Change::MedianRanks)
+    }
+
+    /// The same change, only to these GPUs and the threads that drive them.
+    #[must_use]
+    pub fn on_ranks(self, gpus: impl IntoIterator<Item = u32>) -> Self {
+        Self { ranks: Some(BTreeSet::from_iter(gpus).into_iter().collect()), ..self }
     }
 
     /// What must be true for the prediction to hold.
     pub fn assumption(&self) -> &str {
-        match self.0 {
+        match self.change {
             Change::Scale(..) => {
                 "only the matching commands change, and their launches cost the same"
             }
@@ -128,6 +158,12 @@ impl WhatIf {
             Change::Graph(_) => {
                 "the same launches can be replayed every time, so that the host's short work between them goes"
             }
+            Change::ScaleNetwork(_) => {
+                "the latency and the bandwidth of the links change alike, and nothing else does"
+            }
+            Change::MedianRanks => {
+                "the ranks do like work under like labels, so that a slower one could be as fast as the median"
+            }
             Change::Pin => {
                 "the data is in pinned memory already, and the host does not need those copies to block"
             }
@@ -135,8 +171,12 @@ impl WhatIf {
     }
 
     fn pattern(&self) -> Option<&Pattern> {
-        match &self.0 {
-            Change::ScaleHost(_) | Change::DropSyncs | Change::Pin => None,
+        match &self.change {
+            Change::ScaleHost(_)
+            | Change::DropSyncs
+            | Change::Pin
+            | Change::ScaleNetwork(_)
+            | Change::MedianRanks => None,
             Change::Scale(pattern, _)
             | Change::ScaleWork(pattern, _)
             | Change::DropSync(pattern)
@@ -150,7 +190,7 @@ impl WhatIf {
     /// Whether a step is of the sort that its pattern has to find.
     fn aims_at(&self, program: &Program, id: StepId) -> bool {
         let step = &program.steps[id.index()];
-        match self.0 {
+        match self.change {
             Change::ScaleWork(..) => matches!(step, Step::Work(_)),
             Change::DropSync(_) => program.is_sync(id),
             Change::Remove(_) => {
@@ -162,21 +202,75 @@ impl WhatIf {
 
     /// For each step whether it is aimed at and matches, unless the change is to the whole program.
     pub(crate) fn matches(&self, program: &Program) -> Option<Vec<bool>> {
-        if let Change::Pin = self.0 {
-            return Some(program.step_ids().map(|id| program.is_pageable(id)).collect());
+        let own: Vec<_> = match self.change {
+            Change::Pin => program.step_ids().map(|id| program.is_pageable(id)).collect(),
+            Change::ScaleNetwork(_) => {
+                let is_exchange = |step: &Step| matches!(step, Step::Command(own) if program.attributes_of(own).communication);
+                program.steps.iter().map(is_exchange).collect()
+            }
+            _ => {
+                let matches = program.step_ids().zip(self.pattern()?.matches(program));
+                matches.map(|(id, is_match)| is_match && self.aims_at(program, id)).collect()
+            }
+        };
+        Some(self.confined(program, own))
+    }
+
+    /// Of some steps, those that are on its ranks.
+    fn confined(&self, program: &Program, mut steps: Vec<bool>) -> Vec<bool> {
+        if let Some(chosen) = &self.ranks {
+            for (is_in, rank) in steps.iter_mut().zip(ranks_of(program)) {
+                *is_in &= rank.is_some_and(|gpu| chosen.binary_search(&gpu.0.into()).is_ok());
+            }
         }
-        let matches = program.step_ids().zip(self.pattern()?.matches(program));
-        Some(matches.map(|(id, is_match)| is_match && self.aims_at(program, id)).collect())
+        steps
+    }
+
+    /// Why it cannot be confined to its ranks, or has no ranks to compare.
+    fn check_ranks(&self, program: &Program) -> Result<(), Error> {
+        if matches!(self.change, Change::MedianRanks) && program.gpu_count() < 2 {
+            return Err(Error::input(
+                "--median-ranks needs several GPUs; give a folder of ranks, or a scenario with `gpus`",
+            ));
+        }
+        if let Some(&gpu) =
+            self.ranks.iter().flatten().find(|&&gpu| gpu as usize >= program.gpu_count())
+        {
+            let last = program.gpu_count() - 1;
+            return Err(Error::input(format!(
+                "--ranks names GPU {gpu}, but the last is {last}; they count from 0"
+            )));
+        }
+        if self.ranks.is_none() && !matches!(self.change, Change::MedianRanks) {
+            return Ok(());
+        }
+        let matches = Self::of(self.change.clone()).matches(program);
+        let is_changed = |id: StepId| match (&matches, &self.change) {
+            (Some(matches), _) => matches[id.index()],
+            (None, Change::DropSyncs) => program.is_sync(id),
+            (None, Change::MedianRanks) => matches!(program.steps[id.index()], Step::Command(_)),
+            (None, _) => matches!(program.steps[id.index()], Step::Work(_)),
+        };
+        let shared = program
+            .step_ids()
+            .zip(ranks_of(program))
+            .find(|&(id, rank)| rank.is_none() && is_changed(id));
+        shared.map_or(Ok(()), |(id, _)| {
+            let fault = program[id].place.fault(format!("{self} has to tell ranks apart, and this step is not of one GPU"));
+            Err(program.error(vec![fault.help("give each GPU a thread of its own, as with `count`, or write the step once for each")]))
+        })
     }
 
     /// What it matches in a scenario but has to leave as it is, and why.
     pub fn warnings(&self, scenario: &Scenario) -> Vec<String> {
         let program = &*scenario.program;
-        let Some(matches) = self.pattern().map(|pattern| pattern.matches(program)) else {
+        let Some(matches) =
+            self.pattern().map(|pattern| self.confined(program, pattern.matches(program)))
+        else {
             return self.doubts(program);
         };
         let fused =
-            if let Change::Fuse(_) = self.0 { program.fusable(&matches) } else { Vec::new() };
+            if let Change::Fuse(_) = self.change { program.fusable(&matches) } else { Vec::new() };
         let fused: foldhash::HashSet<StepId> =
             fused.into_iter().flat_map(<[StepId; 2]>::from).collect();
         let mut reasons = indexmap::IndexMap::new();
@@ -193,14 +287,14 @@ impl WhatIf {
                 _ => format!("it leaves {title} and {} more as they are: {why}", steps - 1),
             }
         });
-        let moves_kernels = matches!(self.0, Change::Overlap(_));
+        let moves_kernels = matches!(self.change, Change::Overlap(_));
         let doubts = moves_kernels.then(|| program.doubts_about_contention(&matches));
         lines.chain(self.doubts(program)).chain(doubts.into_iter().flatten()).collect()
     }
 
     fn doubts(&self, program: &Program) -> Vec<String> {
         let moves_the_host =
-            matches!(self.0, Change::ScaleHost(_) | Change::DropSyncs | Change::DropSync(_));
+            matches!(self.change, Change::ScaleHost(_) | Change::DropSyncs | Change::DropSync(_));
         let is_unrecorded_wait = |id: StepId| {
             matches!(program.steps[id.index()], Step::Work(_)) && program.is_unrecorded(id)
         };
@@ -212,15 +306,23 @@ impl WhatIf {
                     && matches.as_ref().is_none_or(|all| all[id.index()])
             })
         };
+        let is_uncoupled = |(_, own): (StepId, &CommandStep)| {
+            program.attributes_of(own).communication && !program.is_exchange(own)
+        };
         let doubts = [
+            (matches!(self.change, Change::ScaleNetwork(_)) && program.commands().any(is_uncoupled)).then_some(
+                "some exchanges keep their recorded times, with the wait for their peers inside; that wait is scaled too, so the real change is smaller",
+            ),
+            (matches!(self.change, Change::ScaleHost(_)) && self.ranks.is_some() && !program.is_replay())
+                .then_some("on some ranks only, it changes the host's work and not the cost of its calls"),
             (moves_the_host && program.step_ids().any(is_unrecorded_wait)).then_some(
                 "the host also waits for work that the trace does not show; that time stays as it is, so this gain is not to be trusted",
             ),
-            (matches!(self.0, Change::DropSyncs | Change::DropSync(_)) && !program.is_replay() && pins())
+            (matches!(self.change, Change::DropSyncs | Change::DropSync(_)) && !program.is_replay() && pins())
                 .then_some("it also pins the pageable transfers among them, since only a pinned one returns at once"),
-            (matches!(self.0, Change::Graph(_)) && program.uses_graphs())
+            (matches!(self.change, Change::Graph(_)) && program.uses_graphs())
                 .then_some("most of these commands are in graphs already, so it only joins those into larger ones"),
-            (!matches!(self.0, Change::Overlap(_)) && program.was_recorded_sharing()).then_some(
+            (!matches!(self.change, Change::Overlap(_)) && program.was_recorded_sharing()).then_some(
                 "many kernels ran beside others when recorded; those keep their times and their waits for room whatever they now meet, so the real gain may differ",
             ),
         ];
@@ -231,12 +333,12 @@ impl WhatIf {
         let command = match &program.steps[id.index()] {
             Step::Command(command) => command,
             Step::Work(_)
-                if matches!(self.0, Change::ScaleWork(..)) && program.is_unrecorded(id) =>
+                if matches!(self.change, Change::ScaleWork(..)) && program.is_unrecorded(id) =>
             {
                 return Some("the trace does not show what took this time");
             }
             Step::Sync(sync)
-                if matches!(self.0, Change::DropSync(_))
+                if matches!(self.change, Change::DropSync(_))
                     && !sync.events.is_empty()
                     && !program.is_sync(id) =>
             {
@@ -246,7 +348,7 @@ impl WhatIf {
         };
         let is_in_graph = program.attributes_of(command).graph.is_some();
         let is_marker = program[command.descriptor].kind.is_marker();
-        Some(match self.0 {
+        Some(match self.change {
             _ if is_marker && is_in_graph => return None,
             Change::Graph(_) if !program.can_capture(id) => {
                 "a graph cannot hold a blocking command, or a transfer of pageable memory"
@@ -268,7 +370,7 @@ impl WhatIf {
     /// Whether it takes away an order between commands, on which the program may rely.
     pub(crate) fn loosens_order(&self) -> bool {
         matches!(
-            self.0,
+            self.change,
             Change::DropSyncs
                 | Change::DropSync(_)
                 | Change::Overlap(_)
@@ -278,11 +380,14 @@ impl WhatIf {
     }
 
     fn matched_nothing(&self, program: &Program) -> Error {
-        let noun = match self.0 {
+        let noun = match self.change {
             Change::Pin => {
                 return Error::input(
                     "--pin finds no pageable transfer; in a scenario, those are the ones with a `size` and `pageable: true`",
                 );
+            }
+            Change::ScaleNetwork(_) => {
+                return Error::input(format!("{self} finds no exchange between GPUs"));
             }
             Change::ScaleWork(..) => "host work",
             Change::DropSync(_) => "wait for the device",
@@ -291,7 +396,7 @@ impl WhatIf {
         };
         let matches = self.pattern().map(|pattern| pattern.matches(program)).unwrap_or_default();
         let is_work = |(step, is_match): (&Step, bool)| is_match && matches!(step, Step::Work(_));
-        let advice = if matches!(self.0, Change::Scale(..))
+        let advice = if matches!(self.change, Change::Scale(..))
             && program.steps.iter().zip(matches).any(is_work)
         {
             "it matches only host work, which --scale-work changes".to_owned()
@@ -304,24 +409,37 @@ impl WhatIf {
         Error::input(format!("{self} matches no {noun}; {advice}"))
     }
 
-    fn apply(&self, program: &mut Program) {
+    /// `factors` are those that bring ranks to the median.
+    fn apply(&self, program: &mut Program, factors: &[(StepId, f64)]) {
+        let on_ranks = self.confined(program, vec![true; program.steps.len()]);
+        let found =
+            |pattern: &Pattern, program: &Program| self.confined(program, pattern.matches(program));
         let matches = self.matches(program).unwrap_or_default();
         let steps =
             program.step_ids().zip(&matches).filter_map(|(id, is_match)| is_match.then_some(id));
         program.what_ifs.push(self.to_string());
-        match &self.0 {
-            Change::Scale(_, factor) => {
+        match &self.change {
+            Change::Scale(_, factor) | Change::ScaleNetwork(factor) => {
                 program.scale(*factor, |command| matches[command.step.index()])
             }
+            Change::MedianRanks => {
+                for &(id, factor) in factors.iter().filter(|(id, _)| on_ranks[id.index()]) {
+                    program.scale_step(id, factor);
+                }
+            }
+            Change::ScaleHost(factor) if self.ranks.is_some() => {
+                program.scale_host_in(&on_ranks, *factor)
+            }
+            Change::DropSyncs if self.ranks.is_some() => program.drop_syncs_in(&on_ranks),
             Change::ScaleHost(factor) => program.scale_host(*factor, *factor),
             Change::ScaleWork(_, factor) => steps.for_each(|id| program.scale_work(id, *factor)),
             Change::DropSyncs => program.drop_syncs(),
             Change::DropSync(_) => steps.for_each(|id| program.drop_sync(id)),
             Change::Overlap(_) => program.move_aside(|command| matches[command.step.index()]),
             Change::Remove(_) => program.remove(steps),
-            Change::Graph(pattern) => program.capture(&pattern.matches(program)),
+            Change::Graph(pattern) => program.capture(&found(pattern, program)),
             Change::Pin => steps.for_each(|id| program.pin(id)),
-            Change::Fuse(pattern) => program.fuse(&pattern.matches(program)),
+            Change::Fuse(pattern) => program.fuse(&found(pattern, program)),
         }
     }
 }
@@ -329,7 +447,7 @@ impl WhatIf {
 /// As on the command line.
 impl fmt::Display for WhatIf {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.0 {
+        match &self.change {
             Change::Scale(pattern, factor) => write!(f, "--scale '{}={factor}'", pattern.quoted()),
             Change::ScaleHost(factor) => write!(f, "--scale-host {factor}"),
             Change::DropSyncs => f.write_str("--drop-syncs"),
@@ -342,18 +460,28 @@ impl fmt::Display for WhatIf {
             Change::Remove(pattern) => write!(f, "--remove '{}'", pattern.quoted()),
             Change::Fuse(pattern) => write!(f, "--fuse '{}'", pattern.quoted()),
             Change::Overlap(pattern) => write!(f, "--overlap '{}'", pattern.quoted()),
-        }
+            Change::ScaleNetwork(factor) => write!(f, "--scale-network {factor}"),
+            Change::MedianRanks => f.write_str("--median-ranks"),
+        }?;
+        let ranks = self
+            .ranks
+            .iter()
+            .map(|ranks| ranks.iter().map(u32::to_string).collect::<Vec<_>>().join(","));
+        ranks.into_iter().try_for_each(|ranks| write!(f, " --ranks {ranks}"))
     }
 }
 
 impl Scenario {
     /// The same after a change. A pattern that matches nothing is an error.
     pub fn with_what_if(&self, what_if: &WhatIf) -> Result<Self, Error> {
+        what_if.check_ranks(&self.program)?;
         if what_if.matches(&self.program).is_some_and(|matches| !matches.contains(&true)) {
             return Err(what_if.matched_nothing(&self.program));
         }
         let what_if = what_if.clone();
-        Ok(self.edited(move |program| what_if.apply(program)))
+        let run = matches!(what_if.change, Change::MedianRanks).then(|| self.run()).transpose()?;
+        let factors = run.as_ref().map(factors_to_median).unwrap_or_default();
+        Ok(self.edited(move |program| what_if.apply(program, &factors)))
     }
 
     pub(crate) fn with_what_ifs(&self, what_ifs: &[WhatIf]) -> Result<Self, Error> {

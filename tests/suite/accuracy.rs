@@ -82,11 +82,13 @@ fn the_h100_preset_is_what_calibrate_makes_of_the_measurements() {
         &folder.ok(&format!("calibrate {folders} -o h100.ron")),
         &["73 scenarios that it was not fitted to"],
     );
-    assert!(
-        folder.ok("devices h100").ends_with(&folder.read("h100.ron")),
-        "{}",
-        folder.read("h100.ron")
-    );
+    // The links between GPUs are fitted to public measurements, which the external tests read.
+    let but_links = |text: String| {
+        let [from, to] = ["    network: (", "    counter: ("].map(|part| text.find(part).unwrap());
+        format!("{}{}", &text[..from], &text[to..])
+    };
+    let fitted = but_links(folder.read("h100.ron"));
+    assert!(but_links(folder.ok("devices h100")).ends_with(&fitted), "{fitted}");
 }
 
 #[test]

@@ -42,7 +42,7 @@ fn the_exit_status_tells_an_end_from_a_deadlock_from_bad_input() {
     );
     for (arguments, advice) in [
         ("run gone.ron", "no such file"),
-        ("run .", "it is a folder"),
+        ("run .", "is a folder with no"),
         ("run s.ron -o a.eps", ".svg, .png, .pdf, .html"),
         ("run s.ron --param tt=1", r#"did you mean "t"?"#),
         ("run s.ron --set polcy=edf", r#"did you mean "policy"?"#),

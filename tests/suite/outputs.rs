@@ -24,9 +24,9 @@ fn two_runs_give_the_same_bytes_in_every_format() {
 fn the_csv_has_a_row_for_each_command_and_leaves_unreached_stages_empty() {
     let folder = Folder::new();
     assert_eq!(folder.cmdsim("run @scenarios/missing-flush.ron -o a.csv").code, 1);
-    let expected = "name,label,kind,queue,thread,status,queued_ns,flushed_ns,started_ns,finished_ns,completed_ns,start_ticks,end_ticks,ticks,error,bytes,slot,makespan_ns,step,module,operator,line,correlation,critical,context,partition,running_ns,running_intervals_ns,ready_ns,pass,deadline_ns\n\
-        prepare,,Kernel,compute,main,finished,0,500000,500000,1500000,,500000,1500000,1000000,,,,1500000,,,,,,true,,,1000000,,500000,,\n\
-        upload,,Write,copy,main,queued,0,,,,,,,,,10000000,,1500000,,,,,,false,,,,,,,\nfft,,Kernel,compute,main,flushed,0,500000,,,,,,,,,,1500000,,,,,,false,,,,,,,\n";
+    let expected = "name,label,kind,queue,thread,status,queued_ns,flushed_ns,started_ns,finished_ns,completed_ns,start_ticks,end_ticks,ticks,error,bytes,slot,makespan_ns,step,module,operator,line,correlation,critical,context,partition,running_ns,running_intervals_ns,ready_ns,pass,deadline_ns,gpu,peer_wait_ns\n\
+        prepare,,Kernel,compute,main,finished,0,500000,500000,1500000,,500000,1500000,1000000,,,,1500000,,,,,,true,,,1000000,,500000,,,0,\n\
+        upload,,Write,copy,main,queued,0,,,,,,,,,10000000,,1500000,,,,,,false,,,,,,,,0,\nfft,,Kernel,compute,main,flushed,0,500000,,,,,,,,,,1500000,,,,,,false,,,,,,,,0,\n";
     assert_eq!(folder.read("a.csv"), expected);
 }
 

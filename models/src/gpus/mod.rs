@@ -3,7 +3,7 @@
 //! The runtime hands over each released command with `accept`, calls `dispatch` once all of an instant's have
 //! arrived, and calls `ring` when an alarm that an engine set through its [`Sink`] is due.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZeroU64;
 
 use cmdsim_sim::symbolic::Signature;
@@ -31,8 +31,10 @@ pub struct Gpus {
     engines: Vec<Engine>,
     /// Engines that have got work or room since the last dispatch.
     changed: EngineSet,
-    /// Each link's two engines, if they slow each other.
-    links: Vec<[EngineId; 2]>,
+    /// For each engine, the one that drives its link the other way; empty unless they slow each other.
+    opposites: Vec<Option<EngineId>>,
+    /// The links whose engines have been dispatched, by those engines.
+    unshared: Vec<[usize; 2]>,
     waves: WaveCount,
 }
 
@@ -154,11 +156,21 @@ impl Gpus {
             Some(make) => ReadyQueue::Custom(Box::new(Arbiter::Own(UsersPolicy::new(make)))),
             None => ReadyQueue::ranked(spec.policy),
         };
+        let mut by_gpu = BTreeMap::<_, Vec<_>>::new();
+        for (queue, own) in (0..).map(QueueId).zip(tenancies) {
+            by_gpu.entry(own.gpu).or_default().push((queue, own));
+        }
         let engines =
             topology.engines().map(|(id, info)| match (info.kind, spec.link.arbitration) {
-                (EngineKind::Compute, _) if !tenancies.is_empty() => Engine::Rare(Box::new(
-                    RareEngine::Compute(Scheduler::new(id, spec, tenancies, ready, log_placement)),
-                )),
+                (EngineKind::Compute, _) if by_gpu.contains_key(&info.gpu) => {
+                    Engine::Rare(Box::new(RareEngine::Compute(Scheduler::new(
+                        id,
+                        spec,
+                        &by_gpu[&info.gpu],
+                        ready,
+                        log_placement,
+                    ))))
+                }
                 (EngineKind::Compute, _) => {
                     Engine::Compute(Dispatcher::new(id, spec, ready(), log_placement))
                 }
@@ -177,12 +189,13 @@ impl Gpus {
                     ReadyQueue::Custom(Box::new(Arbiter::Sticky(Sticky::default()))),
                 )),
             });
-        let links = topology.engines().filter_map(|(id, info)| Some([id, info.opposite?]));
+        let opposites = topology.engines().map(|(_, info)| info.opposite);
         Self {
             spec: spec.clone(),
             engines: engines.collect(),
             changed: EngineSet::default(),
-            links: links.filter(|[a, b]| a < b && spec.link.duplex < Share::ALL).collect(),
+            opposites: opposites.filter(|_| spec.link.duplex < Share::ALL).collect(),
+            unshared: Vec::new(),
             waves: WaveCount::default(),
         }
     }
@@ -244,20 +257,33 @@ impl Gpus {
         while let Some(engine) = self.changed.pop() {
             match &mut self.engines[engine] {
                 Engine::Compute(units) => units.dispatch::<STEERED>(&mut self.waves, sink),
-                Engine::Copy(copier) => copier.dispatch::<STEERED>(sink),
-                Engine::Rare(rare) => rare.dispatch(&mut self.waves, sink),
+                Engine::Copy(copier) => {
+                    copier.dispatch::<STEERED>(sink);
+                    self.note_link(engine);
+                }
+                Engine::Rare(rare) => {
+                    rare.dispatch(&mut self.waves, sink);
+                    self.note_link(engine);
+                }
             }
         }
-        if !self.links.is_empty() {
+        if !self.unshared.is_empty() {
             self.share_links(sink);
+        }
+    }
+
+    #[inline(always)]
+    fn note_link(&mut self, engine: usize) {
+        if let Some(Some(other)) = self.opposites.get(engine) {
+            self.unshared.push([engine.min(other.index()), engine.max(other.index())]);
         }
     }
 
     /// While both directions of a link run, each keeps only a part of its speed.
     #[inline(never)]
     fn share_links(&mut self, sink: &mut impl Sink) {
-        for ends in &self.links {
-            if let Ok(ends) = self.engines.get_disjoint_mut(ends.map(EngineId::index))
+        for ends in self.unshared.drain(..) {
+            if let Ok(ends) = self.engines.get_disjoint_mut(ends)
                 && let [Some(write), Some(read)] = ends.map(Engine::copier)
             {
                 let is_shared = write.is_busy() && read.is_busy();
@@ -311,6 +337,11 @@ impl Gpus {
     /// Lets a held kernel end.
     pub fn release(&mut self, engine: EngineId, command: CommandId, sink: &mut impl Sink) {
         self.scheduler(engine).release(command, sink);
+    }
+
+    /// Ends the transfer that holds a copy engine, which was accepted as one that never ends by itself.
+    pub fn release_copy(&mut self, engine: EngineId, sink: &mut impl Sink) {
+        self.engines[engine.index()].copier().expect("it is a copy engine").release(sink);
     }
 
     /// Writes out the state of every engine, given the alarms that have yet to ring.

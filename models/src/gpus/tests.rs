@@ -87,7 +87,7 @@ fn contexts_on_one_gpu_share_its_engines_and_another_gpu_has_its_own() {
 #[test]
 fn work_keeps_its_remainder_through_changes_of_rate_and_a_suspension() {
     let (mut bench, at) = (Bench::new(), |us| Time::from(Duration::from_us(us)));
-    let engine = Topology::single(&Spec::default(), 1).engines().next().unwrap().0;
+    let engine = Topology::new(&Spec::default(), 1, 1).engines().next().unwrap().0;
     let alarm = Alarm { engine, reason: AlarmReason::JobEnd, slot: 0 };
     let mut progress = Progress::start(Some(Duration::from_us(10)), alarm, &mut bench);
     // 2 are done at the full rate and 1 at a quarter, which leaves 7.

@@ -36,6 +36,8 @@ pub struct Spec {
     pub contention: Contention,
     pub link: Link,
     pub copy: LocalCopy,
+    pub network: Network,
+    pub fabric: Fabric,
     pub counter: Counter,
 }
 
@@ -150,6 +152,32 @@ pub struct Link {
 pub struct LocalCopy {
     pub bandwidth: u64,
     pub setup: Duration,
+}
+
+/// The links between the GPUs of one node, and what collectives make of them.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[allow(missing_docs, reason = "the table of fields documents each for users")]
+pub struct Network {
+    pub node: u32,
+    pub bandwidth: u64,
+    pub pair_share: Share,
+    pub setup: Duration,
+    pub latency: Duration,
+    pub eager_share: Share,
+    pub bulk_setup: Option<Duration>,
+    pub bulk_latency: Duration,
+    pub switch: Option<u64>,
+    pub direct_setup: Duration,
+    pub direct_share: Share,
+    pub direct_bulk_setup: Option<Duration>,
+}
+
+/// The links between nodes.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[allow(missing_docs, reason = "the table of fields documents each for users")]
+pub struct Fabric {
+    pub bandwidth: u64,
+    pub latency: Duration,
 }
 
 /// When the driver hands queued commands to the device.
@@ -279,6 +307,21 @@ impl Default for Spec {
                 staged_read: 10 * GB,
             },
             copy: LocalCopy { bandwidth: 100 * GB, setup: Duration::ZERO },
+            network: Network {
+                node: 8,
+                bandwidth: 100 * GB,
+                pair_share: Share::ALL,
+                setup: Duration::ZERO,
+                latency: Duration::ZERO,
+                eager_share: Share::ALL,
+                bulk_setup: None,
+                bulk_latency: Duration::ZERO,
+                switch: None,
+                direct_setup: Duration::ZERO,
+                direct_share: Share::ALL,
+                direct_bulk_setup: None,
+            },
+            fabric: Fabric { bandwidth: 10 * GB, latency: Duration::ZERO },
             counter: Counter { frequency: GB, bits: 64, start: 0 },
         }
     }

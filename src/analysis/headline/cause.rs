@@ -151,9 +151,19 @@ impl<'a> Path<'a> {
     }
 
     fn communication_bound(&self) -> String {
+        let is_coupled = |segment: &Segment<'_>| {
+            segment.command.is_some_and(|id| self.trace.at(id).meeting().is_some())
+        };
+        let coupled =
+            self.share(|segment| segment.activity == Part::Communication && is_coupled(segment));
+        let advice = match 2.0 * coupled > self.activity(Part::Communication) {
+            true => ", not counting waits for peers. Send",
+            false => {
+                ". That includes waiting for the slowest peer, so look at the other ranks first; then send"
+            }
+        };
         format!(
-            "Communication-bound: exchanges with other GPUs take {} of the {}{}. That includes waiting for the slowest \
-             peer, so look at the other ranks first; then send less, or overlap it with kernels.",
+            "Communication-bound: exchanges with other GPUs take {} of the {}{}{advice} less, or overlap it with kernels.",
             percent(self.activity(Part::Communication)),
             self.noun,
             self.largest(Part::Communication)
@@ -187,8 +197,8 @@ impl<'a> Path<'a> {
 
     /// A clause that names the largest label of an activity, if it stands out.
     fn largest(&self, activity: Part) -> String {
-        let totals =
-            Breakdown::new(self.segments.iter().map(|s| (s.activity, s.label, s.duration())));
+        let known = self.segments.iter().filter(|segment| !is_unexplained(self.trace, segment));
+        let totals = Breakdown::new(known.map(|s| (s.activity, s.label, s.duration())));
         let largest = totals.of(activity).and_then(|total| total.labels.first());
         match largest.map(|one| (&one.label, one.duration_ns.0.fraction_of(self.length))) {
             Some((label, share)) if share >= NOTABLE && label != "Work" => {
@@ -235,7 +245,8 @@ impl<'a> Path<'a> {
                 && !matches!(s.activity, Part::Kernels | Part::Transfers | Part::Communication)
         });
         let noun = self.noun;
-        let (queues, channels) = (trace.program.queues.len(), trace.spec().channels.unwrap_or(0));
+        let (queues, channels) =
+            (trace.program.queues.len().div_ceil(trace.gpus()), trace.spec().channels.unwrap_or(0));
         if hung >= NOTABLE {
             Some(format!(
                 "Bound by a hang: {} of the {noun} waits for the watchdog to reset a hung command.",
@@ -420,6 +431,7 @@ None if transfers >= NOTABLE => format!(
                  copy on a stream of its own.",
                 percent(transfers)
             ),
+            None if trace.gpus() > 1 => "They wait for each other, across GPUs too. Make them faster, or deal them out more evenly.".to_owned(),
             None if trace.commands().filter(|c| c.kernels().next().is_some()).count() == 1 => "Only a faster kernel will help.".to_owned(),
             None if overhead >= NOTABLE => format!("Make them faster, or fuse them: launches and gaps take {}.", percent(overhead)),
             None => "They wait for each other in turn. Make them faster, or run independent ones on separate streams.".to_owned(),

@@ -10,9 +10,11 @@ use serde::Serialize;
 use super::breakdown::Breakdown;
 use super::path::{Part, Segment, explained_share, is_unexplained};
 use super::profile::Grouping;
+use super::ranks::Straggler;
 use super::report::{Ns, percent};
 use crate::input::shorten;
 use crate::program::command::Replay;
+use crate::program::range::LATE_START;
 use crate::trace::Trace;
 use cause::Path;
 
@@ -91,10 +93,20 @@ pub(crate) fn headline(trace: &Trace, path: &[Segment<'_>]) -> String {
                 .unwrap_or_else(|| whole.main_cause()),
         );
     }
+    sentences.extend(Straggler::of(trace).map(|own| own.sentence(trace.makespan())));
     sentences.extend(sharing::worst_response(trace));
-    sentences.extend(trace.communication().filter(|own| own.exposed_ns.0.fraction_of(whole.length) >= 0.05).map(|own| {
-        format!("In the whole run, {} of {} of communication is exposed, with no other kernel beside it.", own.exposed_ns.0, own.busy_ns.0)
-    }));
+    sentences.extend(
+        trace.communication().filter(|own| own.exposed_ns.0.fraction_of(whole.length) >= 0.05).map(
+            |own| {
+                format!(
+                    "{}, {} of {} of communication is exposed, with no other kernel beside it.",
+                    if trace.gpus() > 1 { "On the mean GPU" } else { "In the whole run" },
+                    own.exposed_ns.0,
+                    own.busy_ns.0
+                )
+            },
+        ),
+    );
     let is_replay = trace.program.is_replay();
     let is_earlier = |id| {
         is_replay
@@ -128,14 +140,18 @@ fn doubt(trace: &Trace, path: &[Segment<'_>], explained: f64) -> String {
     let largest = Breakdown::new(
         unexplained.map(|segment| (Part::Latency, segment.label, segment.duration())),
     );
+    let mut label = largest.0.first().map_or("", |total| &total.labels[0].label);
     let advice = match trace.program.caveats[..] {
+        _ if label == LATE_START => {
+            label = "spent waiting for a rank whose trace begins later";
+            " Profilers do not start together, so record several steps and pick a later one with --range."
+        }
         [] => {
             " Something that it does not show held things up, such as a graph's kernels, another GPU or another process. \
                Record again with those in view, and from before the work is launched."
         }
         _ => "",
     };
-    let label = largest.0.first().map_or("", |total| &total.labels[0].label);
     format!(
         "{} unexplained: the trace explains only {} of the run. Most of the other {} is {}.{advice}",
         if explained < USABLE { "Mostly" } else { "Partly" },

@@ -78,6 +78,9 @@ pub enum Part {
     /// A kernel has done its work, and keeps its room until an event ends.
     #[strum(to_string = "spinning")]
     Spinning,
+    /// An exchange between GPUs has started, and its peers never do.
+    #[strum(to_string = "waiting for peers")]
+    PeerWait,
 }
 
 /// A stretch of the critical path.

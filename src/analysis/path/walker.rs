@@ -198,6 +198,21 @@ impl<'t> Walker<'t> {
             if command.attributes().communication { Part::Communication } else { activity };
         self.step = Some(record.step);
         let mut behind = record.behind.get();
+        if let Some((started, met)) =
+            command.waits_for_peers().filter(|&(started, met)| started < met && started < self.now)
+        {
+            // Unless its own GPU held it up beyond the exchange, the path goes on with the peer that came last.
+            let is_bound =
+                command.meeting().is_some_and(|own| own.done.is_none_or(|done| done >= self.now));
+            match command.last_peer() {
+                Some(last) if is_bound && met <= self.now => {
+                    self.back_to(met, activity, command.group(), Some(id));
+                    return At::Command(last.id());
+                }
+                _ if is_bound => self.back_to(started, Part::PeerWait, command.group(), Some(id)),
+                _ => {}
+            }
+        }
         if let Some((since, end, until)) = command.spin().filter(|spin| spin.0 < self.now) {
             self.run_back_to(id, end, activity);
             if let Some(event) = until.filter(|&event| trace.end_of(event) == Some(self.now)) {

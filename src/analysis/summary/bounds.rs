@@ -25,25 +25,33 @@ impl LowerBounds {
 
 /// For each resource, the picoseconds that it needs for all the work, were it never idle.
 pub(super) struct Loads {
+    /// By engine.
+    units: Vec<UnitLoads>,
+    engines: Vec<Duration>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct UnitLoads {
     /// Of kernels with a share, which take every resource of the units alike, in millionths.
     shares: u128,
     /// Of work-groups, for each resource of the units.
     groups: [f64; 4],
-    engines: Vec<Duration>,
 }
 
 impl Loads {
     pub fn new(engines: usize) -> Self {
-        Self { shares: 0, groups: [0.0; 4], engines: vec![Duration::ZERO; engines] }
+        Self { units: vec![UnitLoads::default(); engines], engines: vec![Duration::ZERO; engines] }
     }
 
     /// Adds some work, that many times over.
     pub fn add(&mut self, work: Work<'_>, times: u32, engine: EngineId, spec: &Spec) {
         match work {
-            Work::Kernel(kernel) => self.add_kernel(kernel, times, &spec.units),
-            Work::Task(kernels) => {
-                kernels.iter().for_each(|&kernel| self.add_kernel(kernel, times, &spec.units))
+            Work::Kernel(kernel) => {
+                self.units[engine.index()].add_kernel(kernel, times, &spec.units)
             }
+            Work::Task(kernels) => kernels.iter().for_each(|&kernel| {
+                self.units[engine.index()].add_kernel(kernel, times, &spec.units)
+            }),
             Work::Transfer(transfer) if transfer.exclusive => {
                 self.engines[engine.index()] += spec.transfer_time(&transfer).times(times.into());
             }
@@ -52,6 +60,16 @@ impl Loads {
         }
     }
 
+    fn scarcest(&self) -> Duration {
+        let units = self.units.iter().flat_map(|own| {
+            own.groups.map(|groups| groups + own.shares as f64 / f64::from(Share::ALL.0))
+        });
+        let engines = self.engines.iter().map(|time| time.as_ps() as f64);
+        Duration::from_ns((units.chain(engines).fold(0.0, f64::max) / 1e3 + 1e-3) as u64)
+    }
+}
+
+impl UnitLoads {
     fn add_kernel(&mut self, kernel: Kernel, times: u32, units: &Units) {
         let ps = u128::from(kernel.time.as_ps()) * u128::from(times);
         match kernel.demand {
@@ -70,13 +88,5 @@ impl Loads {
             let all = f64::from(capacity.max(1)) * f64::from(units.count);
             *load += ps * (f64::from(need) * f64::from(grid.groups) / all);
         }
-    }
-
-    fn scarcest(&self) -> Duration {
-        let shares = self.shares as f64 / f64::from(Share::ALL.0);
-        let engines = self.engines.iter().map(|time| time.as_ps() as f64);
-        let most =
-            self.groups.iter().map(|groups| groups + shares).chain(engines).fold(0.0, f64::max);
-        Duration::from_ns((most / 1e3 + 1e-3) as u64)
     }
 }

@@ -12,8 +12,10 @@ use serde_json::{Map, Value};
 
 use super::communication::Communication;
 use super::figures::Figures;
+use super::intervals::means;
 use super::overlap::Serialised;
 use super::parboil::TimerReport;
+use super::ranks::Ranks;
 use super::report::{Ns, json};
 use super::response::LoopFigures;
 use super::warnings::warnings;
@@ -41,6 +43,9 @@ pub struct Summary {
     until_ns: Option<Ns>,
     #[serde(skip_serializing_if = "Option::is_none")]
     warm_up_ns: Option<Ns>,
+    gpus: usize,
+    #[serde(skip_serializing_if = "Ranks::is_empty")]
+    ranks: Ranks,
     host_busy_ns: Ns,
     engines: Vec<EngineUse>,
     #[serde(flatten)]
@@ -61,6 +66,7 @@ pub struct Summary {
     is_task_graph: bool,
 }
 
+/// Of several GPUs, its time is the mean.
 #[derive(Clone, Debug, Serialize)]
 struct EngineUse {
     name: &'static str,
@@ -94,15 +100,20 @@ impl Trace {
     pub fn summary(&self) -> Summary {
         let makespan = self.makespan();
         let usage = Usage::of(self);
-        let engines =
-            self.plan.topology.engines().zip(&usage.engines).filter(|(_, own)| own.commands > 0);
-        let engines = engines.map(|((_, engine), own)| EngineUse {
-            name: engine.name,
-            commands: own.commands,
-            busy_ns: Ns(own.busy.length()),
-            busy_pct: 100.0 * own.busy.length().fraction_of(makespan),
+        let mut by_name = indexmap::IndexMap::<_, Vec<_>>::new();
+        for ((_, engine), own) in self.plan.topology.engines().zip(&usage.engines) {
+            by_name.entry(engine.name).or_default().push(own);
+        }
+        let engines = by_name.into_iter().map(|(name, all)| {
+            let [busy] = means(all.iter().map(|own| [own.busy.length()]));
+            EngineUse {
+                name,
+                commands: all.iter().map(|own| own.commands).sum(),
+                busy_ns: Ns(busy),
+                busy_pct: 100.0 * busy.fraction_of(makespan),
+            }
         });
-        let engines = engines.collect();
+        let engines = engines.filter(|own| own.commands > 0).collect();
         let overlap = Overlap {
             kernels_ns: Ns(usage.kernels_together),
             kernels_and_transfers_ns: Ns(usage.kernels_and_transfers),
@@ -129,6 +140,8 @@ impl Trace {
             warm_up_ns: Some(Ns(self.warm_up)).filter(|Ns(time)| !time.is_zero()),
             what_ifs: self.program.what_ifs.clone(),
             until_ns: (self.outcome == Outcome::Stopped).then_some(Ns(makespan)),
+            gpus: self.gpus(),
+            ranks: Ranks::of(self),
             host_busy_ns: Ns(usage.host),
             engines,
             shares: Shares::of(self, usage.held),
@@ -141,7 +154,7 @@ impl Trace {
             timers: self.timers(),
             warnings: warnings(self),
             deadlock: self.deadlock().map(|report| report.message().to_owned()),
-            device_name: self.device_title().to_owned(),
+            device_name: self.machine_title(),
             is_task_graph: self.edges.all().any(|(from, ..)| from.command().is_some())
                 || self.program.queues.iter().any(|queue| queue.out_of_order),
         }

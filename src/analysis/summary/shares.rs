@@ -102,7 +102,7 @@ impl Shares {
         };
         let holding = (0..held.len()).filter(|&queue| held[queue] > 0.0);
         Self {
-            occupancy_pct: pct(total, makespan),
+            occupancy_pct: pct(total, makespan * trace.gpus() as f64),
             queues: holding
                 .map(|queue| holder(&program[QueueId(queue as u32)].name, &[queue]))
                 .collect(),

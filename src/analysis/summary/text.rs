@@ -35,7 +35,10 @@ impl fmt::Display for Summary {
         }
         if !makespan.is_zero() {
             self.write_load(f)?;
-            self.shares.write(f)?;
+            self.ranks.write(f)?;
+            if self.gpus == 1 {
+                self.shares.write(f)?;
+            }
         }
         if !self.longest.is_empty() {
             let row = |one: &Longest| {
@@ -100,7 +103,7 @@ impl Summary {
                 format!("{}, {} exposed", count(own.commands, "command"), own.exposed_ns.0),
             )
         }));
-        writeln!(f, "\nBusy")?;
+        writeln!(f, "\nBusy{}", if self.gpus > 1 { ", as the mean of the GPUs" } else { "" })?;
         table(f, "llrrl", &rows)?;
 
         let Overlap { kernels_ns, kernels_and_transfers_ns, host_and_device_ns } = self.overlap;

@@ -7,7 +7,7 @@ use cmdsim_sim::{Duration, Time};
 
 use super::bounds::Loads;
 use super::shares::unreported;
-use crate::analysis::intervals::Intervals;
+use crate::analysis::intervals::{Intervals, means};
 use crate::analysis::overlap::{Serialisations, Serialised};
 use crate::plan::Plan;
 use crate::program::command::Descriptor;
@@ -97,7 +97,7 @@ impl Usage {
         let ([mut together, mut transfers], mut device) =
             ([Cover::default(); 2], DeviceBusy::beside(&host));
         let (mut longest, mut serialisations) =
-            (LongestSoFar::default(), Serialisations::default());
+            (LongestSoFar::default(), Serialisations::new(count));
         let mut descriptor_uses: Vec<_> =
             plan.descriptors().map(|descriptor| DescriptorUse::of(descriptor, plan)).collect();
         let order = trace.records.by_start();
@@ -117,7 +117,7 @@ impl Usage {
             match runs_on {
                 RunsOn::Units => {
                     together.add(start, end.min(reach));
-                    serialisations.add(trace, id, *queue, start, command.finished);
+                    serialisations.add(trace, id, (*engine, *queue), start, command.finished);
                 }
                 RunsOn::CopyEngine => transfers.add(start, end),
                 RunsOn::Nothing | RunsOn::DriverThread => continue,
@@ -151,35 +151,49 @@ impl Usage {
             longest: longest.entries,
             serialised: serialisations.commonest_first(),
         };
-        if !trace.sharing.runs.is_empty() {
+        if !trace.sharing.runs.is_empty() || trace.gpus() > 1 {
             usage.leave_out_pauses(trace, &host);
         }
         usage
     }
 
-    /// Goes over it again with the times at which kernels really ran, which the quick pass takes for one span each.
+    /// Goes over each GPU again with the times at which kernels really ran, which the quick pass takes for one span
+    /// each. What is together is so on one GPU, and is the mean over them.
     #[cold]
     fn leave_out_pauses(&mut self, trace: &Trace, host: &Intervals) {
-        let (mut runs, mut longest) = (Vec::new(), LongestSoFar::default());
+        let (mut runs, mut longest) = (vec![Vec::new(); trace.gpus()], LongestSoFar::default());
         for command in trace.commands().filter(|command| command.busy().is_some()) {
-            runs.extend(command.intervals().map(|(start, end)| (start, end, command.is_kernel())));
+            runs[command.gpu_id().index()]
+                .extend(command.intervals().map(|(start, end)| (start, end, command.is_kernel())));
             longest.add(command.running_time(), command.id());
         }
-        runs.sort_unstable();
-        let ([mut kernels, mut together, mut transfers], mut device) =
-            ([Cover::default(); 3], DeviceBusy::beside(host));
-        for (start, end, is_kernel) in runs {
-            if is_kernel {
-                together.add(start, end.min(kernels.reach));
+        let units: Vec<_> = trace
+            .plan
+            .topology
+            .engines()
+            .filter(|(_, own)| own.kind == EngineKind::Compute)
+            .collect();
+        let times = runs.into_iter().zip(units).map(|(mut runs, (units, _))| {
+            runs.sort_unstable();
+            let ([mut kernels, mut together, mut transfers], mut device) =
+                ([Cover::default(); 3], DeviceBusy::beside(host));
+            for (start, end, is_kernel) in runs {
+                if is_kernel {
+                    together.add(start, end.min(kernels.reach));
+                }
+                if is_kernel { &mut kernels } else { &mut transfers }.add(start, end);
+                device.add(start, end);
             }
-            if is_kernel { &mut kernels } else { &mut transfers }.add(start, end);
-            device.add(start, end);
-        }
-        device.close();
-        self.engines[trace.plan.queues[0].routes.engine(None).index()].busy = kernels;
-        (self.kernels_together, self.host_and_device, self.longest) =
-            (together.length(), device.with_host, longest.entries);
-        self.kernels_and_transfers = kernels.length() + transfers.length() - device.length;
+            device.close();
+            self.engines[units.index()].busy = kernels;
+            [
+                together.length(),
+                device.with_host,
+                kernels.length() + transfers.length() - device.length,
+            ]
+        });
+        [self.kernels_together, self.host_and_device, self.kernels_and_transfers] = means(times);
+        self.longest = longest.entries;
     }
 }
 
@@ -216,6 +230,10 @@ impl<'h> DeviceBusy<'h> {
     fn close(&mut self) {
         let (start, end) = self.stretch;
         self.length += end.since(start);
+        // With many GPUs, the host has many spans between two stretches of one.
+        if self.host.get(8).is_some_and(|span| span.1 <= start) {
+            self.host = &self.host[self.host.partition_point(|span| span.1 <= start)..];
+        }
         while let [(from, to), later @ ..] = self.host {
             self.with_host += end.min(*to).since(start.max(*from));
             if *to > end {

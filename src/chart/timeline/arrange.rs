@@ -12,6 +12,8 @@ use crate::lanes::{Bar, Lane, LaneKind, same_subject};
 
 /// Lanes of one kind beyond this many share a lane.
 const MOST_LANES: usize = 24;
+/// The same for the queues of all GPUs together.
+const MOST_OF_GPUS: usize = 48;
 /// The same for lanes that were asked for, and the most commands that can be asked to have a row each.
 const MOST_CHOSEN: usize = 200;
 
@@ -35,7 +37,7 @@ impl<'a> ShownLane<'a> {
         Self {
             run,
             kind: lane.kind,
-            name: (&lane.name).into(),
+            name: lane.own_name().into(),
             bars: (&lane.bars).into(),
             is_command: false,
         }
@@ -52,17 +54,35 @@ impl<'a> ShownLane<'a> {
     }
 }
 
+fn folded<'a>(name: String, lanes: &[ShownLane<'a>]) -> ShownLane<'a> {
+    let bars = lanes.iter().flat_map(|lane| lane.bars.iter().copied()).collect();
+    ShownLane { name: name.into(), bars, ..lanes[0] }
+}
+
 fn fold(mut lanes: Vec<ShownLane<'_>>, most: usize) -> Vec<ShownLane<'_>> {
     if lanes.len() > most {
         let rest = lanes.split_off(most / 2);
-        let bars = rest.iter().flat_map(|lane| lane.bars.iter().copied()).collect();
-        lanes.push(ShownLane {
-            name: format!("{} more", count(rest.len(), "")).into(),
-            bars,
-            ..rest[0]
-        });
+        lanes.push(folded(format!("{} more", count(rest.len(), "")), &rest));
     }
     lanes
+}
+
+/// Of lanes of one kind. Where there are too many, the later GPUs share one lane.
+fn sections_by_gpu<'a>(run: usize, lanes: &[&'a Lane], most: usize) -> Vec<Section<'a>> {
+    let shown =
+        |lanes: &[&'a Lane]| Vec::from_iter(lanes.iter().map(|own| ShownLane::new(run, own)));
+    let most_in_all = most.max(MOST_OF_GPUS);
+    let last_gpu = (lanes.len() > most_in_all).then(|| lanes[most_in_all / 2 - 1].gpu);
+    let (first, rest) =
+        lanes.split_at(lanes.partition_point(|own| last_gpu.is_none_or(|last| own.gpu <= last)));
+    let sections = first.chunk_by(|a, b| a.gpu == b.gpu);
+    let sections =
+        sections.map(|same| Section { title: same[0].section(), lanes: fold(shown(same), most) });
+    let others = rest.first().map(|lane| Section {
+        title: count(rest.chunk_by(|a, b| a.gpu == b.gpu).count(), "more GPU"),
+        lanes: vec![folded(format!("all {}", lane.kind), &shown(rest))],
+    });
+    sections.chain(others).collect()
 }
 
 impl Figure {
@@ -89,12 +109,19 @@ impl Figure {
             for same in lanes.chunk_by(|a, b| a.kind == b.kind) {
                 if same[0].kind == LaneKind::Queues && has_rows {
                     sections.extend(same.iter().map(|lane| rows_of(position, run, lane)));
+                } else if run.heading.is_none() {
+                    sections.extend(sections_by_gpu(position, same, most));
                 } else {
-                    let lanes = same.iter().map(|lane| ShownLane::new(position, lane)).collect();
-                    sections.push(Section {
-                        title: same[0].kind.title().to_owned(),
-                        lanes: fold(lanes, most),
+                    // Under one heading, a GPU has no section of its own.
+                    let lanes = same.iter().map(|lane| match lane.gpu {
+                        Some(gpu) => ShownLane {
+                            name: format!("GPU {} {}", gpu.0, lane.own_name()).into(),
+                            ..ShownLane::new(position, lane)
+                        },
+                        None => ShownLane::new(position, lane),
                     });
+                    let title = same[0].kind.title().to_owned();
+                    sections.push(Section { title, lanes: fold(lanes.collect(), most) });
                 }
             }
             if let Some(heading) = &run.heading {
@@ -123,6 +150,8 @@ impl Figure {
             _ if self.units.is_some() => false,
             LaneKind::Host | LaneKind::Loops => true,
             _ if run.heading.is_some() => false,
+            // Every rank's would dwarf the rest.
+            LaneKind::Annotations if run.lanes.has_several_gpus => false,
             // Slivers would have no room for their names.
             LaneKind::Annotations => {
                 let times = lane.bars.iter().map(|bar| bar.end.since(bar.start));
@@ -149,8 +178,10 @@ impl Figure {
             )));
         }
         let (most_commands, most_queues) = scene.wide_or((26, 8), (7, 3));
-        let is_few =
-            commands <= most_commands && queues.count() <= most_queues && self.runs.len() == 1;
+        let is_few = commands <= most_commands
+            && queues.clone().all(|lane| lane.gpu.is_none())
+            && queues.count() <= most_queues
+            && self.runs.len() == 1;
         let has_loops = self.runs[0].lanes.lanes.iter().any(|lane| lane.kind == LaneKind::Loops);
         Ok(has(COMMANDS)
             || is_few && !has_loops && !scene.is_low && !has(&LaneKind::Queues.to_string()))
@@ -164,7 +195,11 @@ fn rows_of<'a>(position: usize, run: &'a ChartedRun, lane: &'a Lane) -> Section<
         is_command: true,
         ..ShownLane::new(position, lane)
     });
-    let title =
-        if lane.name == "queue" { "Queue".to_owned() } else { format!("Queue {}", lane.name) };
-    Section { title: title + &lane.home, lanes: rows.collect() }
+    let title = if lane.name == "queue" {
+        "Queue".to_owned()
+    } else {
+        format!("Queue {}", lane.own_name())
+    };
+    let gpu = lane.gpu.map(|gpu| format!(" on GPU {}", gpu.0)).unwrap_or_default();
+    Section { title: title + &gpu + &lane.home, lanes: rows.collect() }
 }

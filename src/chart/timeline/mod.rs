@@ -23,6 +23,7 @@ use crate::trace::{Event, Trace};
 use units::UnitPanel;
 
 const MOST_ARROWS: usize = 40;
+const MOST_MEETINGS: usize = 100;
 /// With more commands in view than this, they go by their labels alone, which saves a text for each.
 const MOST_TITLES: usize = 20_000;
 
@@ -41,6 +42,8 @@ struct ChartedRun {
     titles: HashMap<Event, String>,
     /// Every dependency in view, and those that really held a command back; either only if they are few.
     arrows: [Option<Vec<MetDependency>>; 2],
+    /// When the members of each exchange in view had all started, and who they are; only if they are few.
+    meetings: Vec<(Time, Vec<Event>)>,
     /// The commands on the critical path.
     outlined: HashSet<Event>,
 }
@@ -55,7 +58,14 @@ impl ChartedRun {
         for id in queues.flat_map(|lane| &lane.bars).filter_map(|bar| bar.event()?.command()) {
             titles.entry(id.into()).or_insert_with(|| title(id));
         }
-        Self { heading, lanes, titles, arrows: [None, None], outlined: HashSet::default() }
+        Self {
+            heading,
+            lanes,
+            titles,
+            arrows: [None, None],
+            meetings: Vec::new(),
+            outlined: HashSet::default(),
+        }
     }
 
     fn of(trace: &Trace, heading: Option<String>, lanes: Lanes) -> Self {
@@ -69,7 +79,18 @@ impl ChartedRun {
             Some(shown.take(MOST_ARROWS + 1).collect())
                 .filter(|all: &Vec<_>| all.len() <= MOST_ARROWS && heading.is_none())
         });
-        Self { arrows, ..Self::new(heading, lanes, |id| trace.at(id).title()) }
+        let meetings =
+            trace.meetings.all.iter().filter(|own| own.members.len() > 1).filter_map(|own| {
+                let met = trace.at(own.last?).started().filter(|met| (from..=to).contains(met))?;
+                Some((met, own.members.iter().map(|&id| id.into()).collect()))
+            });
+        let meetings = Some(meetings.take(MOST_MEETINGS + 1).collect())
+            .filter(|all: &Vec<_>| all.len() <= MOST_MEETINGS);
+        Self {
+            arrows,
+            meetings: meetings.unwrap_or_default(),
+            ..Self::new(heading, lanes, |id| trace.at(id).title())
+        }
     }
 
     /// What a command's bar is called.

@@ -43,6 +43,7 @@ pub(super) fn paint(
         Painter { figure, layout, scene, colours, notes: IndexSet::new(), labels: Vec::new() };
     painter.background();
     layout.lanes.iter().for_each(|placed| painter.lane(placed));
+    painter.meetings();
     painter.arrows();
     layout.lanes.iter().for_each(|placed| painter.marks(placed));
     painter.cuts();
@@ -245,6 +246,43 @@ impl Painter<'_> {
             }) {
                 self.scene.symbol(self.colours.take(LegendEntry::Role(bar.role)), at);
                 last = Some((at, bar.role));
+            }
+        }
+    }
+
+    /// A line through the members of each exchange, where it begins.
+    fn meetings(&mut self) {
+        let (axis, lanes) = (self.layout.axis, &self.layout.lanes);
+        for (position, run) in self.figure.runs.iter().enumerate() {
+            if run.meetings.is_empty() || run.meetings.len() as f64 > axis.length() / 8.0 {
+                continue;
+            }
+            let queues = lanes
+                .iter()
+                .filter(|own| own.lane.run == position && own.lane.kind == LaneKind::Queues);
+            let middles = queues.flat_map(|placed| {
+                placed
+                    .lane
+                    .bars
+                    .iter()
+                    .enumerate()
+                    .filter_map(|(bar, own)| Some((own.event()?, placed.middle(bar))))
+            });
+            let middles: foldhash::HashMap<_, _> = middles.collect();
+            for (met, members) in &run.meetings {
+                let (x, mut ys) = (
+                    axis.x(*met),
+                    members.iter().filter_map(|own| middles.get(own).copied()).collect::<Vec<_>>(),
+                );
+                ys.sort_by(f64::total_cmp);
+                ys.dedup();
+                if let [top, .., bottom] = ys[..] {
+                    let colour = self.colours.take(LegendEntry::Meeting).fill().0;
+                    self.scene.rect((x - 0.4, top), (x + 0.4, bottom), colour);
+                    ys.iter().for_each(|&y| {
+                        self.scene.rect((x - 1.6, y - 1.6), (x + 1.6, y + 1.6), colour)
+                    });
+                }
             }
         }
     }

@@ -71,7 +71,14 @@ impl UnitPanel {
                     .finished()
                     .is_some_and(|last| end + trace.spec().units.turnaround >= last);
                 let bar = Bar { start, end: end.min(trace.end), role, ..own };
-                pieces.push(WavePiece { bar, is_last, speed, shares: shares(trace, wave, spots) });
+                let (mut shares, first) = (
+                    shares(trace, wave, spots),
+                    command.gpu_id().index() * trace.spec().units.count as usize,
+                );
+                shares
+                    .iter_mut()
+                    .for_each(|own| own.units = first + own.units.start..first + own.units.end);
+                pieces.push(WavePiece { bar, is_last, speed, shares });
             }
         }
         pieces.sort_by_key(|piece| piece.bar.start);
@@ -79,7 +86,7 @@ impl UnitPanel {
             .keys()
             .filter_map(|&event| Some((event, loss(trace, trace.command_of(event)?)?)));
         Self {
-            count: trace.spec().units.count as usize,
+            count: trace.spec().units.count as usize * trace.gpus(),
             pieces,
             losses: slowed.collect(),
             notes: notes(trace),
@@ -130,6 +137,9 @@ fn notes(trace: &Trace) -> Vec<String> {
         .filter(|own| own.0)
         .map(|own| own.1.to_owned())
         .chain(partitions)
+        .chain((trace.gpus() > 1).then(|| {
+            format!("The GPUs follow each other, with {} units each.", trace.spec().units.count)
+        }))
         .collect()
 }
 

@@ -11,11 +11,13 @@ use cmdsim_models::{Amount, Demand, Load, QueueId, Share};
 use cmdsim_sim::{Duration, Time};
 use foldhash::HashMap;
 
+use super::job::JobPlace;
 use super::missing::lacks_syncs;
 use super::nesting::{Nest, Nesting};
+use super::process::TracedProcess;
 use super::program::{ApiCall, CallGraph, CallIndex, CommandIndex, Hold, HostWait, WaitScope};
-use super::recording::{GpuActivity, HostInterval, HostThread, Name, Nanos, Recording, StreamId};
-use super::role::{Role, is_communication};
+use super::recording::{GpuActivity, HostThread, Name, Nanos, Recording, StreamId};
+use super::role::is_communication;
 use super::timing::{Delays, Typical};
 use super::waits::PROMPT;
 use crate::device::Device;
@@ -35,14 +37,6 @@ fn span(ns: Nanos) -> Duration {
     Duration::from_ns(ns.max(0) as u64)
 }
 
-fn queue(recording: &Recording, activity: &GpuActivity) -> String {
-    let stream = activity.stream.0;
-    if activity.device == recording.gpu {
-        return format!("stream {stream}");
-    }
-    format!("GPU {} stream {}", activity.device, stream & ((1 << StreamId::BITS) - 1))
-}
-
 fn text(
     texts: &mut HashMap<Name, Text>,
     builder: &mut Builder,
@@ -53,12 +47,12 @@ fn text(
 }
 
 pub(super) struct Emitter<'a> {
+    process: &'a TracedProcess,
+    place: &'a JobPlace,
     program: &'a CallGraph,
     recording: &'a Recording,
     typical: Typical,
     origin: Nanos,
-    /// When the main thread left its last range.
-    end: Nanos,
     nesting: Nesting,
     /// Each start in order, with the time of all the commands that started before it.
     starts: Vec<(Nanos, Nanos)>,
@@ -69,7 +63,9 @@ pub(super) struct Emitter<'a> {
     /// Delays that no call, stream or wait accounts for.
     pub unexplained: Vec<Duration>,
     pub lead_in: Option<Duration>,
-    pub builder: Builder,
+    builder: &'a mut Builder,
+    /// Each stream's commands, where a wait for the device must name them.
+    streams: BTreeMap<StreamId, Vec<CommandIndex>>,
     queues: BTreeMap<StreamId, QueueId>,
     /// For each command.
     events: Vec<EventName>,
@@ -88,33 +84,19 @@ pub(super) struct Emitter<'a> {
 
 impl<'a> Emitter<'a> {
     pub fn new(
-        program: &'a CallGraph,
-        recording: &'a Recording,
-        typical: Typical,
+        process: &'a TracedProcess,
+        place: &'a JobPlace,
         nesting: Nesting,
-        range: Option<HostInterval>,
-        name: &str,
+        builder: &'a mut Builder,
         device: &Device,
     ) -> Self {
-        let is_launch = |call: &&ApiCall| {
-            !call.commands.is_empty() || call.role == Role::Launch && !call.has_work_elsewhere
-        };
-        let launches = program.calls.iter().filter(is_launch).map(|call| call.span.start);
-        let first = launches
-            .chain(program.commands.iter().map(|command| command.activity.start))
-            .min()
-            .unwrap_or(0);
-        let last = program.calls.iter().rfind(is_launch).map_or(first, |call| call.span.start);
-        let (origin, end) = range.map_or_else(
-            || nesting.extent(first, last),
-            |range| (range.start.min(first), range.end),
-        );
-        // The last sync may wait for kernels that were lost.
-        let last_sync = program
-            .calls
-            .iter()
-            .rfind(|call| call.role.is_sync() && call.span.thread == nesting.main);
-        let end = last_sync.map_or(end, |sync| end.max(sync.span.end));
+        let &TracedProcess { ref program, ref recording, typical, origin, .. } = process;
+        let mut streams = BTreeMap::<StreamId, Vec<CommandIndex>>::new();
+        if place.first_gpu.is_some() && process.devices.len() > 1 {
+            for index in (0..program.commands.len()).map(CommandIndex) {
+                streams.entry(program[index].stream).or_default().push(index);
+            }
+        }
         let mut ends = Vec::new();
         if lacks_syncs(program, recording) {
             ends.extend(program.commands.iter().map(|command| command.activity.end));
@@ -142,13 +124,14 @@ impl<'a> Emitter<'a> {
         starts.iter_mut().fold(0, |before: Nanos, (_, time)| {
             before.saturating_add(std::mem::replace(time, before))
         });
-        let mut builder = Builder::new(name, None);
         Self {
+            process,
+            place,
+            streams,
             program,
             recording,
             typical,
             origin,
-            end,
             starts,
             possible_causes: ends,
             hand_over: builder.add_text("hand-over"),
@@ -173,7 +156,23 @@ impl<'a> Emitter<'a> {
     fn name(&self, command: CommandIndex) -> String {
         let initial =
             char::from(<&str>::from(self.program[command].kind).as_bytes()[0].to_ascii_lowercase());
-        format!("{initial}{}", command.0)
+        self.own_name(format_args!("{initial}{}", command.0))
+    }
+
+    /// The name of an event, which no other process of the job has.
+    fn own_name(&self, name: std::fmt::Arguments<'_>) -> String {
+        self.place.first_gpu.map_or_else(|| name.to_string(), |gpu| format!("g{}.{name}", gpu.0))
+    }
+
+    fn queue_name(&self, activity: &GpuActivity) -> String {
+        let stream = activity.stream.0 & ((1 << StreamId::BITS) - 1);
+        match self.place.gpu(self.process, activity.device) {
+            Some(gpu) => format!("GPU {} stream {stream}", gpu.0),
+            None if activity.device == self.recording.gpu => {
+                format!("stream {}", activity.stream.0)
+            }
+            None => format!("GPU {} stream {stream}", activity.device),
+        }
     }
 
     /// A sync before the origin has nothing to do with the replay.
@@ -202,7 +201,7 @@ impl<'a> Emitter<'a> {
             let replay = Replay {
                 gap: gap.filter(|&gap| gap >= 0).map(span),
                 overlap: gap.filter(|&gap| gap < 0).map(|gap| span(-gap)),
-                not_before: gap.is_none().then(|| span(start - self.origin).into()),
+                not_before: gap.is_none().then(|| span(start - self.place.zero).into()),
                 ..Replay::default()
             };
             self.command(index, replay, false);
@@ -275,7 +274,7 @@ impl<'a> Emitter<'a> {
                 self.graph = is_graph.then_some(GraphRole::First);
                 (latency, gap) = (0, 0);
             } else if self.ends_lead_in(index, excess) {
-                not_before = Some(span(command.activity.start - self.origin));
+                not_before = Some(span(command.activity.start - self.place.zero));
                 (latency, gap, self.lead_in) =
                     (latency.min(self.typical.call), gap.min(self.typical.gap), not_before);
             } else if excess > UNEXPLAINED {
@@ -335,9 +334,24 @@ impl<'a> Emitter<'a> {
                 events = commands.iter().map(|command| self.events[command.0]).collect();
                 Awaited::Events(&events)
             }
-            WaitScope::Device => Awaited::Everything,
+            WaitScope::Device if self.streams.is_empty() => Awaited::Everything,
+            // A `Finish` would wait for the GPUs of other processes too.
+            WaitScope::Device => {
+                let launch = |own: CommandIndex| {
+                    let call = self.program.commands[own.0].call;
+                    call.map(|call| self.program.calls[call.0].span.start)
+                };
+                let lasts = self.streams.values().filter_map(|all| {
+                    all[..all.partition_point(|&own| launch(own) < Some(self.clock))].last()
+                });
+                events = lasts.map(|last| self.events[last.0]).collect();
+                if events.is_empty() {
+                    return;
+                }
+                Awaited::Events(&events)
+            }
         };
-        let label = text(&mut self.texts, &mut self.builder, self.recording, name);
+        let label = text(&mut self.texts, self.builder, self.recording, name);
         self.builder.wait(awaited, Some([span(cost), span(latency)]), label);
         self.clock = (self.clock + cost).max(end + latency);
     }
@@ -354,8 +368,8 @@ impl<'a> Emitter<'a> {
             gap: Some(span(gap)),
             ..Replay::default()
         };
-        let (name, label) =
-            (self.builder.event_name(&format!("h{}", behind.0)), self.builder.add_text(label));
+        let name = self.own_name(format_args!("h{}", behind.0));
+        let (name, label) = (self.builder.event_name(&name), self.builder.add_text(label));
         self.builder.command(NewCommand {
             name,
             label,
@@ -377,12 +391,16 @@ impl<'a> Emitter<'a> {
     /// A recorded duration already holds whatever sharing the device cost, so nothing contends in a plain replay.
     fn command(&mut self, index: CommandIndex, replay: Replay, blocking: bool) {
         let (activity, recording) = (&self.program[index], self.recording);
-        let label = text(&mut self.texts, &mut self.builder, recording, activity.name);
+        let label = text(&mut self.texts, self.builder, recording, activity.name);
         let needs_engine = activity.kind.crosses_link() && !self.concurrent.contains(&index);
-        let body = match activity.kind.direction() {
-            Some(direction) => Body::transfer(direction, needs_engine),
-            None => Body::Kernel(Demand::Share(Share::NONE), Load::NONE),
+        let coupling = self.place.couplings.get(&index);
+        let body = match (coupling, activity.kind.direction()) {
+            (Some(coupling), _) => Body::Exchange(coupling.exchange),
+            (None, Some(direction)) => Body::transfer(direction, needs_engine),
+            (None, None) => Body::Kernel(Demand::Share(Share::NONE), Load::NONE),
         };
+        let (kind, time) = coupling
+            .map_or((activity.kind, activity.end - activity.start), |own| (own.kind, own.transfer));
         let communication = *self
             .communication
             .entry(activity.name)
@@ -401,7 +419,7 @@ impl<'a> Emitter<'a> {
             name: self.events[index.0],
             label,
             queue: self.queues[&activity.stream],
-            amount: Amount::Time(span(activity.end - activity.start)),
+            amount: Amount::Time(span(time)),
             attributes: Attributes {
                 blocking,
                 communication,
@@ -409,7 +427,7 @@ impl<'a> Emitter<'a> {
                     .graph
                     .map(|role| if activity.is_opaque { GraphRole::First } else { role }),
                 replay: Some(Arc::new(replay)),
-                ..Attributes::new(activity.kind, body)
+                ..Attributes::new(kind, body)
             },
             after: &self.after(index),
         });

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use super::{Emitter, queue};
+use super::{Emitter, span};
 use crate::import::nesting::Nest;
 use crate::import::program::{CallIndex, CommandIndex};
 use crate::import::recording::{HostInterval, HostThread, Nanos};
-use crate::program::Queue;
 use crate::program::builder::{Awaited, EventName};
+use crate::program::range::{LATE_START, RangeKind};
+use crate::program::{Queue, Text};
 
 impl Emitter<'_> {
     /// Adds every queue and thread to the builder.
@@ -19,14 +20,13 @@ impl Emitter<'_> {
             .map(|command| (command.activity.stream, &command.activity))
             .collect();
         for (stream, activity) in streams {
-            self.queues.insert(
-                stream,
-                self.builder.add_queue(Queue::named(queue(self.recording, activity))),
-            );
+            let gpu = self.place.gpu(self.process, activity.device).unwrap_or_default();
+            let queue = Queue { gpu, ..Queue::named(self.queue_name(activity)) };
+            self.queues.insert(stream, self.builder.add_queue(queue));
         }
         for index in (0..program.commands.len()).map(CommandIndex) {
-            let event = self.builder.event_name(&self.name(index));
-            self.events.push(event);
+            let name = self.name(index);
+            self.events.push(self.builder.event_name(&name));
         }
         let turns = self.turns();
         let mut threads = BTreeMap::<HostThread, Vec<CallIndex>>::new();
@@ -35,19 +35,28 @@ impl Emitter<'_> {
         let main = self.nesting.main;
         let main_calls = threads.remove(&main).unwrap_or_default();
         for (thread, calls) in std::iter::once((main, main_calls)).chain(threads) {
-            self.builder.begin_thread(match thread {
+            let name = match thread {
                 _ if thread == main => "main".to_owned(),
                 HostThread::UNRECORDED => "unrecorded".to_owned(),
                 HostThread(_, id) => format!("thread {id}"),
-            });
+            };
+            let whose = self.place.first_gpu.map(|gpu| format!("GPU {} ", gpu.0));
+            let gpu = self.place.first_gpu.filter(|_| self.process.devices.len() == 1);
+            self.builder.begin_thread(whose.unwrap_or_default() + &name, gpu);
+            self.range = None;
+            self.builder.enter(None);
             (self.clock, self.thread) = (self.origin, thread);
             self.nest = Nest::new(self.nesting.threads.remove(&thread).unwrap_or_default());
             if thread == main {
                 self.add_earlier_launches();
             }
+            if self.origin > self.place.zero {
+                self.enter_own(LATE_START, RangeKind::Unrecorded);
+                self.builder.work(span(self.origin - self.place.zero), Text::default());
+            }
             calls.into_iter().for_each(|call| self.take_turn(call, &turns));
             if thread == main {
-                self.work_until(self.end);
+                self.work_until(self.process.end);
             }
             // Its spans are many, and no longer needed.
             self.nest = Nest::new(Vec::new());
@@ -74,7 +83,10 @@ impl Emitter<'_> {
             *known = begins.unwrap_or(end).min(*known);
         }
         ends.into_iter()
-            .map(|(call, end)| (call, (self.builder.event_name(&format!("turn{}", call.0)), end)))
+            .map(|(call, end)| {
+                let name = self.own_name(format_args!("turn{}", call.0));
+                (call, (self.builder.event_name(&name), end))
+            })
             .collect()
     }
 

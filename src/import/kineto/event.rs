@@ -8,7 +8,9 @@ use cmdsim_sim::units::Decimal;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use crate::import::recording::{Nanos, OperatorId, Process, launch_shape};
+use crate::import::recording::{
+    CollectiveArgs, CollectiveIndex, Nanos, OperatorId, Process, Recording, launch_shape,
+};
 use crate::import::scalar::Scalar;
 
 /// For times, whose digits a float would lose, and names, whose escapes may be faulty.
@@ -58,6 +60,20 @@ pub(super) struct Args<'t> {
     /// Frames between semicolons, innermost first, in traces that have no events for them.
     #[serde(rename = "Call stack")]
     pub call_stack: Raw<'t>,
+    #[serde(rename = "Collective name")]
+    collective: Raw<'t>,
+    #[serde(rename = "Process Group Name")]
+    group_name: Raw<'t>,
+    #[serde(rename = "Process Group Ranks")]
+    group_ranks: Raw<'t>,
+    #[serde(rename = "Group size")]
+    group_size: Raw<'t>,
+    #[serde(rename = "Seq")]
+    sequence: Raw<'t>,
+    #[serde(rename = "Src Rank")]
+    source_rank: Raw<'t>,
+    #[serde(rename = "Dst Rank")]
+    target_rank: Raw<'t>,
 }
 
 impl JsonEvent<'_> {
@@ -87,6 +103,20 @@ impl Args<'_> {
             self.registers.id(),
             self.shared_memory.id(),
         )
+    }
+
+    pub fn note_collective(&self, recording: &mut Recording) -> Option<CollectiveIndex> {
+        let number = |raw: Raw<'_>| Scalar::Text(text(raw)?).id();
+        let args = CollectiveArgs {
+            operation: recording.intern(&text(self.collective)?),
+            group: [self.group_name, self.group_ranks]
+                .map(|raw| recording.intern(&text(raw).unwrap_or_default())),
+            group_size: number(self.group_size),
+            sequence: number(self.sequence),
+            peer: number(self.source_rank).or(number(self.target_rank)),
+        };
+        recording.collectives.push(args);
+        Some(CollectiveIndex(recording.collectives.len() as u32 - 1))
     }
 
     pub fn operator(&self) -> Option<OperatorId> {

@@ -113,6 +113,8 @@ impl EventSink for Reader {
             self.recording
                 .gpus
                 .extend(gpus.iter().map(GpuProperties::from_json).map(|gpu| (gpu.id, gpu)));
+        } else if key == "distributedInfo" {
+            self.recording.distributed = serde_json::from_str(value.get()).ok();
         }
     }
 
@@ -313,8 +315,9 @@ impl Reader {
                 return Some(());
             }
         };
-        let name = recording.intern(&title);
+        let (name, collective) = (recording.intern(&title), args.note_collective(recording));
         recording.activities.push(GpuActivity {
+            collective,
             device: args.device.id().or(event.pid.id()).unwrap_or(0),
             correlation: correlation(&args.correlation),
             operator: args.operator(),

@@ -7,7 +7,7 @@ import { NO_EVENT, endOf, ownEvent, stagesOf, startOf } from "./model.js";
 /** @import { Bar, Run } from "./model.js" */
 /** @import { View } from "./view.js" */
 
-/** @typedef {{from: Bar, to: Bar, isCause: boolean}} Arrow */
+/** @typedef {{from: Bar, to: Bar, isCause: boolean, isPeer?: boolean}} Arrow */
 
 /** On each side. */
 const MOST_ARROWS = 40;
@@ -32,6 +32,16 @@ export function dependantsOf(run, event) {
 }
 
 /**
+ * The other members of an exchange.
+ * @param {Run} run
+ * @param {number} event
+ */
+export function peersOf({ events }, event) {
+  const meeting = events[event]?.meeting;
+  return meeting === undefined ? [] : events.flatMap((own, other) => (own.meeting === meeting && other !== event ? [other] : []));
+}
+
+/**
  * @param {Bar | null} bar
  * @returns {Arrow[]}
  */
@@ -41,10 +51,12 @@ export function arrowsOf(bar) {
   const own = run.homes[event] ?? bar;
   const homes = (/** @type {number[]} */ events) => [...new Set(events)].flatMap((other) => run.homes[other] ?? []).slice(0, MOST_ARROWS);
   const [before, after] = event === NO_EVENT ? [[], []] : [awaited(run.events[event]), dependantsOf(run, event)].map(homes);
+  const peers = homes(peersOf(run, event));
   return [
     ...before.filter((from) => from !== cause).map((from) => ({ from, to: own, isCause: false })),
     ...after.map((to) => ({ from: own, to, isCause: false })),
-    ...(cause ? [{ from: cause, to: own, isCause: true }] : []),
+    ...peers.map((from) => ({ from, to: own, isCause: from === cause, isPeer: true })),
+    ...(cause && !peers.includes(cause) ? [{ from: cause, to: own, isCause: true }] : []),
   ].filter(({ from }) => from.layer.row.lane.kind !== "host");
 }
 
@@ -68,8 +80,13 @@ function anchor(view, bar, way) {
  * @param {Arrow} arrow
  * @param {Palette["theme"]} theme
  */
-function drawArrow(pen, view, { from, to, isCause }, theme) {
-  const [a, b] = [anchor(view, from, "leaves"), anchor(view, to, "reaches")];
+function drawArrow(pen, view, { from, to, isCause, isPeer }, theme) {
+  const [a, b] = [anchor(view, from, "leaves"), anchor(view, to, isPeer ? "leaves" : "reaches")];
+  if (isPeer) {
+    // The members of an exchange end together, so a plain line joins them there.
+    Object.assign(pen, { strokeStyle: theme.chosen, lineWidth: isCause ? 2 : 1 });
+    return pen.stroke(new Path2D(`M${a.x - 6} ${a.y}H${a.x}L${b.x} ${b.y}`));
+  }
   const way = b.y < a.y ? -1 : 1;
   const tip = b.y - way * b.reach;
   const line = a.y === b.y ? `C${a.x - 14} ${tip - 16} ${b.x} ${tip - 16} ${b.x} ${tip - 4}` : `H${b.x}V${tip - 4 * way}`;

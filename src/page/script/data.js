@@ -22,7 +22,7 @@
  * @typedef {"wait" | "solid" | "mark"} Form
  * @typedef {{form: Form, gaps: number[], lengths: number[], roles: number[], tags: number[], events: (number | null)[]}} LayerData
  * @typedef {{is_strip: boolean, is_command: boolean, layers: LayerData[]}} RowData
- * @typedef {{section: string, kind: string, name: string, thread: number | null, rows: RowData[]}} Lane
+ * @typedef {{section: string, gpu: number | null, kind: string, name: string, thread: number | null, rows: RowData[]}} Lane
  *
  * @typedef {[words: number, event: number | null]} Mention
  * @typedef {[reason: number, time: number, who: Mention | null]} Holdup
@@ -39,6 +39,7 @@
  * @property {Holdup[]} [slowdowns]
  * @property {number[]} [prerequisites]
  * @property {string[]} [elsewhere]
+ * @property {number} [meeting]
  * @property {Mention} [cause]
  *
  * @typedef {{name: string, depth: number, time: string, share: string, gain: string | null}} PathNode

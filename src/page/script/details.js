@@ -1,6 +1,6 @@
 // What is said of the chosen bar.
 
-import { dependantsOf } from "./arrows.js";
+import { dependantsOf, peersOf } from "./arrows.js";
 import { causeOf, follow, retrace, twinOf, zoomTo } from "./choice.js";
 import { button, fill, make } from "./dom.js";
 import { countText, shorten, timeText } from "./format.js";
@@ -78,6 +78,7 @@ function describeEvent(view, run, event) {
     holdups("It ran longer than alone by", details.slowdowns),
     details.cause && make("p", "cause", ...mention(details.cause), "."),
     figures("Ticks", (details.ticks ?? []).map((ticks, position) => [[["At its start", "At its end", "Between them"][position]], countText(BigInt(ticks))])),
+    ...list("Its peers", peersOf(run, event)),
     ...list("It had to follow", details.prerequisites),
     details.elsewhere && make("p", "", `It had to follow what is not in this page: ${details.elsewhere.slice(0, MOST_LISTED).join(", ")}.`),
     ...list("It was waited for by", dependantsOf(run, event)),

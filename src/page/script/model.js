@@ -106,9 +106,9 @@ export function buildModel(data) {
  * One of two runs has no headings for its kinds of lane.
  * @param {Lane} lane
  */
-function nameBeside({ kind, name }) {
+function nameBeside({ kind, name, gpu }) {
   const lead = { path: "path", steps: "steps", annotations: "in", engines: "engine", loops: "loop" }[kind];
-  return lead ? `${lead} ${name}` : name;
+  return [gpu !== null && `GPU ${gpu}`, lead, name].filter(Boolean).join(" ");
 }
 
 /**

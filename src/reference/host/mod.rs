@@ -76,7 +76,7 @@ enum CallPart<'a> {
 }
 
 impl<'a> Host<'a> {
-    pub fn new(program: &'a Program, seed: u64) -> Self {
+    pub fn new(program: &'a Program, spec: &'a cmdsim_models::spec::Spec, seed: u64) -> Self {
         let thread = |id: usize| NaiveThread {
             turn: if id < program.threads.len() { Turn::CanRun } else { Turn::Idle(Time::ZERO) },
             script: ThreadScript::of(program, ThreadId(id as u32)),
@@ -91,7 +91,7 @@ impl<'a> Host<'a> {
             releases: Vec::new(),
         };
         Self {
-            unroller: Unroller::new(program, seed),
+            unroller: Unroller::new(program, spec, seed),
             threads: (0..=program.threads.len()).map(thread).collect(),
             callbacks: Vec::new(),
             unnoticed: Vec::new(),

@@ -84,7 +84,15 @@ impl Simulator<'_> {
             }
             WaitedFor::Made => vec![(Handle::Command(thread.made), false)],
             WaitedFor::Queues(queue) => {
-                tails(self.queues(queue), false).into_iter().chain(named).collect()
+                let gpu = self
+                    .program
+                    .threads
+                    .get(id)
+                    .and_then(|own| own.gpu)
+                    .filter(|_| queue.is_none());
+                let mut queues = self.queues(queue);
+                queues.retain(|&queue| gpu.is_none_or(|gpu| self.program[queue].gpu == gpu));
+                tails(queues, false).into_iter().chain(named).collect()
             }
             WaitedFor::Flushed(queue) => tails(vec![queue], true),
         };

@@ -162,6 +162,9 @@ impl Runtime<'_> {
     /// Only queues used since the thread's last `Finish()` can hold it up, and the one that ended that call,
     /// whose wake-up may not be over.
     fn queues_to_finish(&self, id: ThreadId) -> Vec<QueueId> {
+        if let Some(gpu) = self.plan.program.gpu_of_thread(id) {
+            return self.plan.queues_of_gpu[gpu.index()].clone();
+        }
         let LastFinish { next_command, cause } = self.host[id].last_finish;
         let cause = cause.and_then(Event::command).map(|cause| self.commands[cause].queue);
         self.queues_used_since(next_command, Vec::from_iter(cause))

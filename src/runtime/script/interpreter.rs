@@ -188,10 +188,16 @@ impl<'p> Interpreter<'p> {
         }
         if let Some(attributes) = &varying.attributes {
             descriptor.attributes = runtime.plan.intern(attributes.get(&mut at)?);
-            for kernel in runtime.plan.work(&descriptor).kernels() {
+            for kernel in descriptor.work(runtime.plan.attributes(&descriptor)).kernels() {
                 check_fit(&runtime.plan.spec, &kernel)
                     .map_err(|cause| program[step].place.fault(cause))?;
             }
+        }
+        if program.size.has_exchanges {
+            let attributes = runtime.plan.attributes(&descriptor);
+            program
+                .check_exchange(attributes, descriptor.queue)
+                .map_err(|cause| program[step].place.fault(cause))?;
         }
         // Contention is not linear, so an exploration cannot leave such a kernel's time open.
         if let Amount::Time(time) = descriptor.amount()

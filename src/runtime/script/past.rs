@@ -50,7 +50,7 @@ impl Past {
             digested: [0; 2],
             entries: vec![0; program.threads.len() + 1],
             tails: vec![None; program.queues.len()],
-            legacy: vec![None; program.contexts.len().max(1)],
+            legacy: vec![None; program.context_count()],
         }
     }
 
@@ -128,7 +128,8 @@ impl Past {
                     (runtime.plan.queue(queue), self.tails[queue.index()].replace(name));
                 let legacy =
                     self.legacy[plan.context.index()].filter(|_| plan.legacy != LegacyRole::None);
-                self.note((name, queue, previous, legacy));
+                let meeting = runtime.exchanges.meeting_of(id).map(|own| (own.series, own.ordinal));
+                self.note((name, queue, previous, legacy, meeting));
                 if plan.legacy == LegacyRole::Legacy {
                     self.legacy[plan.context.index()] = Some(name);
                 }

@@ -27,6 +27,13 @@ impl Compiler<'_> {
             Kind::Marker => CommandKind::Marker,
             Kind::Barrier => CommandKind::Barrier,
             Kind::HostFunction => CommandKind::HostFunction,
+            Kind::AllReduce => CommandKind::AllReduce,
+            Kind::AllGather => CommandKind::AllGather,
+            Kind::ReduceScatter => CommandKind::ReduceScatter,
+            Kind::AllToAll => CommandKind::AllToAll,
+            Kind::Broadcast => CommandKind::Broadcast,
+            Kind::Send => CommandKind::Send,
+            Kind::Receive => CommandKind::Receive,
             _ => in_graph.as_ref()?.kind?,
         };
         let (queue, after) = match &in_graph {
@@ -51,19 +58,21 @@ impl Compiler<'_> {
         let blocking = is_set(self, Key::Blocking) || pageable && record.get(Key::Time).is_some();
         self.forbid_in_callback(record, blocking || pageable);
 
+        let is_exchange = record.kind.takes(Key::Communicator) || record.get(Key::To).is_some();
         let amount = match kind {
             CommandKind::Kernel => self.kernel_time(record).map(AmountValue::Time),
             CommandKind::HostFunction => {
                 self.require(record, Key::Time, "\"50us\"");
                 self.duration(record, Key::Time).map(AmountValue::Time)
             }
-            _ if kind.direction().is_some() => self.transfer_amount(record),
+            _ if kind.direction().is_some() || is_exchange => self.transfer_amount(record),
             _ => Some(AmountValue::Time(DurationValue::Fixed(Duration::ZERO))),
         };
         // Only what follows belongs to the attributes.
         self.varies = false;
         let (priority, mut replay) = (self.value(record, Key::Priority), self.replay(record));
         let body = match (kind, kind.direction()) {
+            _ if is_exchange => self.exchange(record, kind)?,
             (_, Some(direction)) => BodyValue::Fixed(self.transfer(
                 record,
                 direction,
@@ -80,7 +89,7 @@ impl Compiler<'_> {
             (CommandKind::Task, _) => self.task(record, &mut varying.buffers)?,
             _ => BodyValue::Fixed(Body::Marker),
         };
-        let communication = is_set(self, Key::Communication);
+        let communication = is_exchange || is_set(self, Key::Communication);
         let graph = in_graph.map(|step| step.role);
         let attributes =
             AttributesValue { kind, body, priority, blocking, communication, graph, replay };
@@ -88,7 +97,7 @@ impl Compiler<'_> {
         // What varies leaves a stand-in in the step's descriptor.
         let attributes = if self.varies {
             varying.attributes = Some(attributes);
-            Attributes { graph, ..Attributes::new(kind, Body::Marker) }
+            Attributes { graph, communication, ..Attributes::new(kind, Body::Marker) }
         } else {
             let mut anywhere =
                 Iteration { indices: &[], ordinal: 0, chooser: &mut Chooser::new(0) };
@@ -103,7 +112,14 @@ impl Compiler<'_> {
             },
         };
         let fixed_queue = if let QueueValue::Fixed(queue) = queue { Some(queue) } else { None };
-        varying.queue = fixed_queue.is_none().then_some(queue);
+        let misplaced = fixed_queue
+            .filter(|_| is_exchange && self.faults.is_empty())
+            .and_then(|queue| self.program.check_exchange(&attributes, queue).err());
+        // In a loop that may have no pass, it is a fault only if it runs.
+        varying.queue = (fixed_queue.is_none() || misplaced.is_some()).then_some(queue);
+        if let Some(cause) = misplaced.filter(|_| self.first_pass_runs) {
+            self.report(record.place.fault(cause));
+        }
         let varies = self.varies || varying.queue.is_some() || varying.amount.is_some();
         let varying = (varies || !varying.buffers.is_empty() || varying.until.is_some())
             .then(|| Box::new(varying));
@@ -136,7 +152,7 @@ impl Compiler<'_> {
                 Kind::Kernel | Kind::TaskKernel => {
                     "a kernel has `time` and `share`; or `groups` and `group_size`, with its whole `time` or a `group_time`"
                 }
-                _ => "a transfer has a `size` or a `time`",
+                _ => "it has a `size` or a `time`",
             }));
         }
     }

@@ -32,7 +32,8 @@ impl<'r> Compiler<'r> {
                 match synonyms::field(kind, name).or_else(|| nearest(name, known())) {
                     Some(meant) => format!("{kind} has no field `{name}`; did you mean `{meant}`?"),
                     None if kind != Kind::Queue
-                        && [Key::Context, Key::Partition, Key::Preemption].contains(&field.key) =>
+                        && [Key::Context, Key::Partition, Key::Preemption, Key::Gpu]
+                            .contains(&field.key) =>
                     {
                         format!("{kind} has no field `{name}`; give it to a queue")
                     }

@@ -40,14 +40,15 @@ pub(super) struct Surroundings {
 impl<'r> Compiler<'r> {
     pub(super) fn lay_out(&mut self, root: &'r RonStruct) {
         let Some(threads) = self.read_threads(root) else { return };
-        let steps = threads.iter().map(|(_, steps)| steps.len()).sum();
+        let steps = threads.iter().map(|(.., steps)| steps.len()).sum();
         self.names.reserve(steps);
         self.entries.reserve(steps);
         self.program.reserve(steps);
         let callbacks = ThreadId(threads.len() as u32);
-        for (id, (name, steps)) in (0..).map(ThreadId).zip(threads) {
-            self.program.begin_thread(name);
+        for (id, (name, record, steps)) in (0..).map(ThreadId).zip(threads) {
             self.enter_copy(Some(id));
+            let gpu = self.gpu_of(record);
+            self.program.begin_thread(name, gpu);
             let around = Surroundings {
                 parent: None,
                 written_in: id,

@@ -1,6 +1,7 @@
 //! Checks a scenario and turns it into a [`Program`], collecting every fault on the way.
 
 mod commands;
+mod exchanges;
 mod fields;
 mod graph;
 mod graph_launch;
@@ -23,6 +24,7 @@ use indexmap::IndexMap;
 
 use super::syntax::{Key, RonStruct};
 use crate::input::{Error, Fault, Source};
+use crate::program::exchange::Communicators;
 use crate::program::expr::{Draws, Scope};
 use crate::program::{Builder, Program, Step, StepId, check_fit};
 
@@ -57,6 +59,8 @@ pub(super) struct Compiler<'r> {
     graph_steps: HashMap<StepId, graph_launch::GraphStep<'r>>,
     /// Each queue's branches, from the first.
     branches: HashMap<(QueueId, usize), QueueId>,
+    /// While they are being read.
+    communicators: Communicators,
 }
 
 impl<'r> Compiler<'r> {
@@ -85,6 +89,7 @@ impl<'r> Compiler<'r> {
             numbered_queues: HashMap::default(),
             graph_steps: HashMap::default(),
             branches: HashMap::default(),
+            communicators: Communicators::new(),
         };
         compiler.check_version(root)?;
         compiler.check_keys(root);

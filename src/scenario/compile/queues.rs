@@ -25,6 +25,7 @@ impl Compiler<'_> {
             ("partition", TENANT_LIMIT),
             Self::read_partition,
         );
+        self.read_gpus(root);
         self.read_each(root.records(Key::Queues), ("queue", QUEUE_LIMIT), Self::read_queue);
         if self.program.queues.is_empty() {
             for (list, key) in [(Key::Contexts, Key::Context), (Key::Partitions, Key::Partition)] {
@@ -40,7 +41,7 @@ impl Compiler<'_> {
     }
 
     /// Reads each record once for each of its `count`, with `i` as a parameter meanwhile.
-    fn read_each(
+    pub(super) fn read_each(
         &mut self,
         records: &[RonStruct],
         (noun, limit): (&str, usize),
@@ -81,7 +82,13 @@ impl Compiler<'_> {
         }
     }
 
-    fn refuse_twin(&mut self, is_twin: bool, noun: &str, name: &str, place: Place) -> Option<()> {
+    pub(super) fn refuse_twin(
+        &mut self,
+        is_twin: bool,
+        noun: &str,
+        name: &str,
+        place: Place,
+    ) -> Option<()> {
         self.keep(if is_twin {
             Err(place.fault(format!("there is already a {noun} {name:?}; rename one")))
         } else {
@@ -190,6 +197,7 @@ impl Compiler<'_> {
             profiling: self.constant(record, Key::Profiling).unwrap_or(true),
             legacy: self.constant(record, Key::Legacy).unwrap_or(false),
             non_blocking: self.constant(record, Key::NonBlocking).unwrap_or(false),
+            gpu: self.gpu_of(record).unwrap_or_default(),
             context: self.context_of(record),
             partition: partition.map(PartitionId),
             preemption: self.choice(record, Key::Preemption, &modes),
@@ -217,11 +225,9 @@ impl Compiler<'_> {
             place,
         )?;
         if queue.legacy
-            && self
-                .program
-                .queues
-                .iter()
-                .any(|other| other.legacy && other.context == queue.context)
+            && self.program.queues.iter().any(|other| {
+                other.legacy && (other.gpu, other.context) == (queue.gpu, queue.context)
+            })
         {
             self.report(place.fault("there can be only one legacy queue in a context"));
         }

@@ -29,12 +29,12 @@ fn written_steps(record: &RonStruct) -> usize {
 }
 
 impl<'r> Compiler<'r> {
-    /// The name and steps of each, main first; `None` past a limit.
+    /// The name, the record and the steps of each, main first; `None` past a limit.
     pub(super) fn read_threads(
         &mut self,
         root: &'r RonStruct,
-    ) -> Option<Vec<(String, &'r [RonStruct])>> {
-        let mut threads = vec![("main".to_owned(), root.records(Key::Host))];
+    ) -> Option<Vec<(String, &'r RonStruct, &'r [RonStruct])>> {
+        let mut threads = vec![("main".to_owned(), root, root.records(Key::Host))];
         let (mut names, mut copied) =
             (HashSet::from_iter(["main", "callbacks"].map(str::to_owned)), 0);
         self.copies.push(None);
@@ -76,7 +76,7 @@ impl<'r> Compiler<'r> {
                     index,
                     number,
                 }));
-                threads.push((own.unwrap_or_default(), record.records(Key::Steps)));
+                threads.push((own.unwrap_or_default(), record, record.records(Key::Steps)));
             }
         }
         Some(threads)

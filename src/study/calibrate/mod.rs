@@ -1,6 +1,8 @@
 //! Fitting a device model to measurements, and testing it on others.
 
 mod cuda_probes;
+mod nccl_tests;
+mod network;
 mod observe;
 mod probes;
 mod search;
@@ -14,7 +16,9 @@ use std::path::Path;
 
 use cmdsim_models::spec::{Spec, Units};
 
-use super::accuracy::{Accuracy, Measured, read_folder};
+use self::nccl_tests::NcclTests;
+use self::network::NetworkFit;
+use super::accuracy::{Accuracy, Measured, has_measurements, read_folder};
 use crate::backends::measure::measure;
 use crate::backends::{Gpu, Hardware};
 use crate::device::Device;
@@ -50,7 +54,8 @@ pub struct Calibration {
     /// Where each field's value came from; the rest are assumed.
     sources: BTreeMap<&'static str, String>,
     origin: String,
-    held_out: Accuracy,
+    held_out: Option<Accuracy>,
+    network: Option<NetworkFit>,
 }
 
 impl Calibration {
@@ -102,7 +107,8 @@ impl Calibration {
 
     /// Fits to each `NAME.ron` with its measured `NAME.csv`, but for every fourth, which tests the fit.
     ///
-    /// The compute units are taken from the scenarios' device, and nothing else is.
+    /// The compute units are taken from the scenarios' device, and nothing else is. The links between GPUs are fitted
+    /// to what nccl-tests printed, if the folder holds such logs or the path is that of one.
     pub fn from_folder(
         folder: impl AsRef<Path>,
         progress: impl FnMut(usize, usize),
@@ -111,13 +117,54 @@ impl Calibration {
     }
 
     pub(crate) fn from_folders(
-        folders: &[impl AsRef<Path>],
+        paths: &[impl AsRef<Path>],
+        progress: impl FnMut(usize, usize),
+    ) -> Result<Self, Error> {
+        let (mut tests, mut folders, mut has_logs) = (NcclTests::default(), Vec::new(), false);
+        for path in paths.iter().map(AsRef::as_ref) {
+            let is_log = tests.add(path)?;
+            if !is_log || path.is_dir() && has_measurements(path)? {
+                folders.push(path);
+            }
+            has_logs |= is_log;
+        }
+        let mut calibration = match &folders[..] {
+            [] => Self::assumed(tests.gpu.as_deref().unwrap_or_default())?,
+            folders => Self::from_scenarios(folders, progress)?,
+        };
+        if has_logs {
+            let fit = NetworkFit::run(&mut calibration.device.spec, tests)?;
+            let sources = fit.informed.iter().map(|&key| (key, "fitted to nccl-tests".to_owned()));
+            calibration.sources.extend(sources);
+            calibration.network = Some(fit);
+        }
+        Ok(calibration)
+    }
+
+    /// The preset that a GPU's name mentions, or else the ideal device.
+    fn assumed(gpu: &str) -> Result<Self, Error> {
+        let words = gpu.to_lowercase();
+        let is_named = |preset: &&str| words.split([' ', '-']).any(|word| word == *preset);
+        let preset = Device::presets().find(is_named).unwrap_or("ideal");
+        Ok(Self {
+            device: Device::from_spec(Device::load(preset)?.spec),
+            sources: BTreeMap::new(),
+            origin: format!(
+                "{gpu}, with all that the logs do not tell as in the `{preset}` preset"
+            ),
+            held_out: None,
+            network: None,
+        })
+    }
+
+    fn from_scenarios(
+        folders: &[&Path],
         mut progress: impl FnMut(usize, usize),
     ) -> Result<Self, Error> {
         let (mut fitted, mut held_out) = (Vec::new(), Vec::new());
         for folder in folders {
             for (position, measurement) in
-                (1..).zip(read_folder(folder.as_ref(), &[], |path| Scenario::load(path))?)
+                (1..).zip(read_folder(folder, &[], |path| Scenario::load(path))?)
             {
                 if position % HOLD_OUT_EVERY == 0 { &mut held_out } else { &mut fitted }
                     .push(measurement);
@@ -150,9 +197,10 @@ impl Calibration {
         &self.device
     }
 
-    /// The mean makespan error on the scenarios held out, as a fraction.
+    /// The mean makespan error on the scenarios held out, as a fraction. With only nccl-tests, that on their sizes.
     pub fn held_out_error(&self) -> f64 {
-        self.held_out.all.mean_makespan_error_pct / 100.0
+        let scenarios = self.held_out.as_ref().map(|own| own.all.mean_makespan_error_pct / 100.0);
+        scenarios.or(self.network.as_ref().map(|own| own.mean_error)).unwrap_or_default()
     }
 
     /// A device file that says where each number came from.
@@ -167,16 +215,18 @@ impl Calibration {
 
 impl fmt::Display for Calibration {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let all = &self.held_out.all;
-        writeln!(f, "{}.", printable(&self.origin))?;
-        write!(
-            f,
-            "On {} that it was not fitted to: makespan error {:.2}% (worst {:.2}%), end error {:.2}%.",
-            count(self.held_out.scenarios.len(), "scenario"),
-            all.mean_makespan_error_pct,
-            all.max_makespan_error_pct,
-            all.mean_end_error_pct
-        )
+        write!(f, "{}.", printable(&self.origin))?;
+        if let Some(Accuracy { all, scenarios, .. }) = &self.held_out {
+            write!(
+                f,
+                "\nOn {} that it was not fitted to: makespan error {:.2}% (worst {:.2}%), end error {:.2}%.",
+                count(scenarios.len(), "scenario"),
+                all.mean_makespan_error_pct,
+                all.max_makespan_error_pct,
+                all.mean_end_error_pct
+            )?;
+        }
+        self.network.iter().try_for_each(|fit| write!(f, "\n{fit}"))
     }
 }
 
@@ -224,7 +274,8 @@ impl Fit {
             .iter()
             .map(|measured| measured.score(&measured.scenario.with_device(device.clone())));
         Ok(Calibration {
-            held_out: Accuracy::new(scores.collect::<Result<_, _>>()?),
+            held_out: Some(Accuracy::new(scores.collect::<Result<_, _>>()?)),
+            network: None,
             device,
             sources,
             origin: self.origin,

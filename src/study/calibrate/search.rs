@@ -59,7 +59,7 @@ pub(super) fn is_plain(program: &Program) -> bool {
 }
 
 #[derive(Clone, Copy)]
-enum Range {
+pub(super) enum Range {
     /// In nanoseconds, from this first guess.
     Time(f64),
     /// In bytes a second, likewise.
@@ -133,7 +133,7 @@ const MOST_MOVES: usize = 8;
 pub(super) const STEPS: [f64; 10] = [2.0, 1.4, 1.2, 1.1, 1.3, 1.05, 1.02, 1.1, 1.007, 1.002];
 
 impl Range {
-    fn text(self, value: f64) -> String {
+    pub fn text(self, value: f64) -> String {
         let digits = |kept: i32| {
             let unit = 10f64.powi((libm::log10(value.max(1.0)) as i32 + 1 - kept).max(0));
             ((value / unit).round() * unit) as u64

@@ -28,6 +28,7 @@ enum Varied {
     Scenario(#[debug(skip)] Vec<Scenario>),
     Field(String),
     ScaleHost,
+    ScaleNetwork,
     DropSyncs,
     Pin,
     Scaled(#[debug(skip)] Scaling, String),
@@ -56,6 +57,7 @@ fn with_pattern(key: &str) -> Option<Varied> {
 pub(super) fn scaled(key: &str, factor: f64) -> Result<WhatIf, Error> {
     match with_pattern(key) {
         Some(Varied::Scaled(make, pattern)) => make(&pattern, factor),
+        _ if key.ends_with("network") => WhatIf::scale_network(factor),
         _ => WhatIf::scale_host(factor),
     }
 }
@@ -73,7 +75,8 @@ pub(super) struct Changes {
 /// Whether a key names a what-if.
 pub(super) fn is_what_if(key: &str) -> bool {
     with_pattern(key).is_some()
-        || ["scale-host", "drop-syncs", "pin"].contains(&key.replace('_', "-").as_str())
+        || ["scale-host", "scale-network", "drop-syncs", "pin"]
+            .contains(&key.replace('_', "-").as_str())
 }
 
 impl Axis {
@@ -91,6 +94,7 @@ impl Axis {
                 Varied::Device(values.iter().map(Device::load).collect::<Result<_, _>>()?)
             }
             ("scale-host", _) => Varied::ScaleHost,
+            ("scale-network", _) => Varied::ScaleNetwork,
             ("drop-syncs", _) => Varied::DropSyncs,
             ("pin", _) => Varied::Pin,
             (_, Some(what_if)) => what_if,
@@ -99,6 +103,7 @@ impl Axis {
                     "device",
                     "seed",
                     "scale-host",
+                    "scale-network",
                     "scale:REGEX",
                     "drop-syncs",
                     "overlap:REGEX",
@@ -138,6 +143,7 @@ impl Axis {
             Varied::Field(key) => changes.fields.push((key.clone(), value.clone())),
             Varied::Scaled(make, pattern) => changes.what_ifs.push(make(pattern, factor()?)?),
             Varied::ScaleHost => changes.what_ifs.push(WhatIf::scale_host(factor()?)?),
+            Varied::ScaleNetwork => changes.what_ifs.push(WhatIf::scale_network(factor()?)?),
             Varied::DropSyncs => changes.what_ifs.extend(is_on()?.then(WhatIf::drop_syncs)),
             Varied::Pin => changes.what_ifs.extend(is_on()?.then(WhatIf::pin)),
             Varied::Switched(make, pattern) => {

@@ -73,8 +73,8 @@ pub(crate) struct Scheduler {
     lines: Vec<Line>,
     clients: Vec<Client>,
     runlists: Vec<Runlist>,
-    /// The line and mode of each queue.
-    queues: Vec<(usize, Preemption)>,
+    /// The line and mode of each queue of its GPU, in order.
+    queues: Vec<(QueueId, usize, Preemption)>,
     spins: HashMap<CommandId, Spin>,
     has_own_policy: bool,
     review: Review,
@@ -84,7 +84,7 @@ impl Scheduler {
     pub fn new(
         id: EngineId,
         spec: &Spec,
-        tenancies: &[Tenancy],
+        tenancies: &[(QueueId, &Tenancy)],
         ready: impl Fn() -> ReadyQueue,
         log_placement: bool,
     ) -> Self {
@@ -102,7 +102,7 @@ impl Scheduler {
             spins: HashMap::default(),
             review: Review::default(),
         };
-        let all = || (0..).map(QueueId).zip(tenancies);
+        let all = || tenancies.iter().copied();
         let key = |own: &Tenancy| (own.instance, own.context, own.units.start, own.units.end);
         let mut distinct = BTreeMap::new();
         all().for_each(|(queue, own)| _ = distinct.entry(key(own)).or_insert((queue, own)));
@@ -121,14 +121,17 @@ impl Scheduler {
         }
         let keys: Vec<_> = distinct.into_keys().collect();
         scheduler.queues = all()
-            .map(|(_, own)| (keys.partition_point(|&other| other < key(own)), own.preemption))
+            .map(|(queue, own)| {
+                (queue, keys.partition_point(|&other| other < key(own)), own.preemption)
+            })
             .collect();
         scheduler
     }
 
     /// A queue that is made while the run goes on is like the last one.
     fn terms_of(&self, queue: QueueId) -> (usize, Preemption) {
-        self.queues[queue.index().min(self.queues.len() - 1)]
+        let (_, line, mode) = self.queues[self.queues.partition_point(|own| own.0 <= queue) - 1];
+        (line, mode)
     }
 
     pub fn accept(&mut self, job: &Job<'_>, sink: &mut impl Sink) {

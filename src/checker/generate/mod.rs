@@ -1,5 +1,7 @@
 //! Random scenarios and devices, over every kind of step and every policy.
 
+mod exchanges;
+
 use cmdsim_sim::{Duration, stream};
 
 use rand::{Rng, RngExt};
@@ -31,6 +33,8 @@ struct CaseWriter<'m, R> {
     rng: R,
     mix: &'m Mix,
     queues: u32,
+    /// Each has a queue, and queue `i` is on GPU `i % gpus`.
+    gpus: u32,
     /// Whether the scenario has partitions, which are made for four units.
     is_partitioned: bool,
     names: u32,
@@ -51,6 +55,7 @@ pub(super) fn generate(seed: u64, mix: &Mix) -> ScenarioBuilder {
         rng: stream(seed, 0, 0),
         mix,
         queues: 0,
+        gpus: 1,
         is_partitioned: false,
         names: 0,
         known: Vec::new(),
@@ -61,7 +66,8 @@ pub(super) fn generate(seed: u64, mix: &Mix) -> ScenarioBuilder {
         in_callback: false,
     };
     let root = writer.scenario(seed);
-    let settings = if writer.is_wild() { writer.device() } else { Vec::new() };
+    let mut settings = if writer.is_wild() { writer.device() } else { Vec::new() };
+    settings.extend(writer.network());
     ScenarioBuilder {
         root,
         settings: settings.into_iter().map(|(key, value)| (key.to_owned(), value)).collect(),
@@ -117,6 +123,10 @@ impl<R: Rng> CaseWriter<'_, R> {
     fn scenario(&mut self, seed: u64) -> RonStruct {
         let (least, most) = self.mix.queues.clone().into_inner();
         self.queues = least + self.below(most - least + 1);
+        // By the seed, so that the draws of all other cases stay as they are.
+        if self.mix.several_gpus && self.is_wild() && seed % 4 == 3 && self.queues > 1 {
+            self.gpus = 2 + self.below(self.queues - 1);
+        }
         let legacy = self.wild(20).then(|| self.below(self.queues));
         let (contexts, partitions) = (self.contexts(), self.partitions());
         let is_mig = partitions.iter().any(|own| own.get(Key::Memory).is_some());
@@ -127,6 +137,7 @@ impl<R: Rng> CaseWriter<'_, R> {
                 .with(Key::Order, (!is_legacy && self.chance(30)).then(|| Node::bare("OutOfOrder")))
                 .with(Key::Priority, self.wild(30).then(|| self.pick(&[-1, 1, 2])))
                 .with(Key::Legacy, is_legacy.then_some(true))
+                .with(Key::Gpu, (self.gpus > 1).then_some(id % self.gpus))
                 .with(
                     Key::Context,
                     (!contexts.is_empty() && self.chance(90))
@@ -151,6 +162,7 @@ impl<R: Rng> CaseWriter<'_, R> {
             .with(Key::Queues, queues.collect::<Vec<_>>())
             .with(Key::Seed, Node::bare(seed))
             .with(Key::Params, Node::Params([("unit".to_owned(), "1us".into())].into()));
+        self.declare_gpus(&mut scenario);
         scenario.set(Key::Contexts, Some(contexts).filter(|all| !all.is_empty()));
         scenario.set(Key::Partitions, Some(partitions).filter(|all| !all.is_empty()));
         let draws = [("once", "uniform(1us, 5us)"), ("parts", "uunifast(2, 8)")]
@@ -163,6 +175,7 @@ impl<R: Rng> CaseWriter<'_, R> {
         let threads = (0..if self.wild(35) { 1 + self.below(2) } else { 0 }).map(|id| {
             RonStruct::new(Kind::Thread)
                 .with(Key::Name, format!("t{id}"))
+                .with(Key::Gpu, (self.gpus > 1 && self.chance(50)).then(|| self.below(self.gpus)))
                 .with(Key::Steps, self.thread(8))
         });
         let mut threads: Vec<_> = threads.collect();
@@ -286,6 +299,9 @@ impl<R: Rng> CaseWriter<'_, R> {
     }
 
     fn step(&mut self, steps: &mut Vec<RonStruct>) {
+        if self.gpus > 1 && self.chance(25) {
+            return self.exchange(steps);
+        }
         let step = match self.below(100) {
             0..5 if self.is_wild() => self.graph_launch(),
             0..50 => self.command(),
@@ -579,7 +595,7 @@ impl<R: Rng> CaseWriter<'_, R> {
             key.starts_with("calls.")
                 || key.starts_with("latency.")
                 || key.ends_with(".turnaround")
-                || key.ends_with(".setup")
+                || key.ends_with(".setup") && *key != "network.setup"
         });
         let percent = self.pick(&[0, 0, 20, 70]);
         let choices = CHOICES.iter().copied().chain(delays.map(|key| (key, percent, DELAYS)));

@@ -1,5 +1,7 @@
 //! Why nothing can advance: the chain of waits, where it ends, and what would fix it.
 
+mod peers;
+
 use std::cmp::Reverse;
 
 use cmdsim_models::{Channels, CommandId};
@@ -10,7 +12,7 @@ use super::host::{Action, Goal};
 use super::lifecycle::{CommandState, Life};
 use crate::input::{count, shorten};
 use crate::program::value::{PassNumber, Value};
-use crate::program::{Injected, Instance, Reference, Step, StepId, ThreadId};
+use crate::program::{Instance, Reference, Step, StepId, ThreadId};
 use crate::trace::tables::{Blocked, CallbackId};
 use crate::trace::{Deadlock, Event, Ordinals, Owner, UserId, Why};
 
@@ -113,7 +115,13 @@ impl Stalled<'_, '_> {
             Party::Thread(thread) => shorten(self.plan.program.thread_name(thread), 60),
             Party::Event(event) => {
                 let kind = event.command().map(|id| self.descriptor(id).kind);
-                shorten(&self.plan.program.event_name(event, self.instance_of(event), kind), 60)
+                let (program, queue) =
+                    (&self.plan.program, event.command().map(|id| self.commands[id].queue));
+                let gpu = queue
+                    .filter(|_| program.gpu_count() > 1)
+                    .map(|queue| format!(" on GPU {}", program[queue].gpu.0));
+                shorten(&program.event_name(event, self.instance_of(event), kind), 60)
+                    + &gpu.unwrap_or_default()
             }
         }
     }
@@ -245,15 +253,14 @@ impl Stalled<'_, '_> {
         self.holder_link(id, "start")
     }
 
-    fn hangs(&self, id: CommandId) -> bool {
-        self.plan.attributes(self.descriptor(id)).fault == Some(Injected::Hang)
-    }
-
     fn running_link(&self, id: CommandId) -> ChainLink {
         let (step, spec) = (self.descriptor(id).step, &self.plan.spec);
         if self.hangs(id) && spec.watchdog.is_none() {
             return ChainLink::root(format!("which hangs, and {} has no watchdog", spec.name))
                 .fix(step, "give the device one, as with --set watchdog=2s".to_owned());
+        }
+        if let Some(link) = self.peer_link(id) {
+            return link;
         }
         let Some(&name) = self.spins.awaited.get(&id).filter(|_| !self.hangs(id)) else {
             return self.holder_link(id, "go on");
@@ -278,7 +285,9 @@ impl Stalled<'_, '_> {
             other != id
                 && matches!(self.commands[other].life, Life::Running(_))
                 && engine(other) == engine(id)
-                && (self.hangs(other) || self.spins.awaited.contains_key(&other))
+                && (self.hangs(other)
+                    || self.spins.awaited.contains_key(&other)
+                    || self.exchanges.meeting_of(other).is_some_and(|own| own.done.is_none()))
         });
         let holders = holders.map(|other| (other, plan.tenancy(self.descriptor(other).queue)));
         let holders = holders
