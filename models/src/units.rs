@@ -284,12 +284,17 @@ impl Pool {
 
     #[inline(always)]
     fn change(&mut self, reservation: &Reservation, by: fn(u32, u32) -> u32) {
-        for &(unit, count) in &reservation.counts {
-            let used = &mut self.used[unit.index()];
-            *used = used.zip(reservation.need, |used, need| by(used, need * count));
+        // A kernel with a share needs nothing else.
+        if reservation.need != Footprint::default() {
+            for &(unit, count) in &reservation.counts {
+                let used = &mut self.used[unit.index()];
+                *used = used.zip(reservation.need, |used, need| by(used, need * count));
+            }
         }
-        for (unit, _) in reservation.counts.iter().filter(|_| reservation.share > 0) {
-            self.shared_on[unit.index()] = by(self.shared_on[unit.index()], reservation.share);
+        if reservation.share > 0 {
+            for (unit, _) in &reservation.counts {
+                self.shared_on[unit.index()] = by(self.shared_on[unit.index()], reservation.share);
+            }
         }
     }
 

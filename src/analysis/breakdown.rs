@@ -92,7 +92,7 @@ pub(crate) fn idle_causes(trace: &Trace, lead_in: Time) -> Breakdown {
     for command in trace.commands().rev() {
         starters.extend(command.busy_intervals().map(|(start, _)| (start, command.id())));
     }
-    let (mut walker, gaps) = (Walker::new(trace), trace.device_busy().gaps(trace.end));
+    let (mut walker, gaps) = (Walker::new(trace), trace.device_working().gaps(trace.end));
     let last = walker.last();
     let segments = gaps.spans().iter().filter(|gap| gap.1 > lead_in).flat_map(|&(start, end)| {
         walker.walk(

@@ -77,6 +77,11 @@ impl Trace {
         Intervals::union(self.commands().flat_map(|command| command.busy_intervals()).collect())
     }
 
+    /// When any GPU was busy with more than a wait for its peers.
+    pub(crate) fn device_working(&self) -> Intervals {
+        Intervals::union(self.commands().flat_map(|command| command.working_intervals()).collect())
+    }
+
     /// Without communication, whose kernels mostly wait.
     pub(crate) fn kernels_busy(&self) -> Intervals {
         let kernels = self

@@ -34,12 +34,13 @@ pub(super) struct Serialised {
 pub(super) struct Serialisations {
     found: Vec<Serialised>,
     /// For each GPU's units, by engine. Of the kernels so far, the one that ends last: its end and its queue.
-    latest: Vec<Option<(CommandId, Time, QueueId)>>,
+    /// Before the first there is no kernel, in the queue 0.
+    latest: Vec<(Option<CommandId>, Time, QueueId)>,
 }
 
 impl Serialisations {
     pub fn new(engines: usize) -> Self {
-        Self { found: Vec::new(), latest: vec![None; engines] }
+        Self { found: Vec::new(), latest: vec![(None, Time::ZERO, QueueId(0)); engines] }
     }
 
     #[inline(always)]
@@ -52,12 +53,15 @@ impl Serialisations {
         end: Time,
     ) {
         let latest = &mut self.latest[units.index()];
-        let before = latest.filter(|&(_, end, other)| end <= start && other != queue);
-        if latest.is_none_or(|(_, latest, _)| latest <= end) {
-            *latest = Some((id, end, queue));
+        if latest.1 <= start && latest.2 != queue {
+            let before = std::mem::replace(latest, (Some(id), end, queue)).0;
+            return self.count(trace, id, before);
         }
-        if before.is_some() || !trace.stalls.is_empty() {
-            self.count(trace, id, before.map(|(before, ..)| before));
+        if latest.1 <= end {
+            *latest = (Some(id), end, queue);
+        }
+        if !trace.stalls.is_empty() {
+            self.count(trace, id, None);
         }
     }
 

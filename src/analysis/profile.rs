@@ -106,7 +106,9 @@ impl Trace {
             let (record, busy) = (command.record(), command.busy());
             let own = &mut times[record.step.index()];
             own.commands += 1;
-            own.gpu += busy.map_or(Duration::ZERO, |_| command.running_time());
+            own.gpu += busy.map_or(Duration::ZERO, |_| {
+                command.running_time() - command.peer_wait().unwrap_or_default()
+            });
             own.host += record.returned.get().unwrap_or(self.end).since(record.queued);
             own.waits += usize::from(command.attributes().may_block());
         }

@@ -9,7 +9,6 @@ use serde::Serialize;
 use super::intervals::Intervals;
 use super::report::{Ns, ReportTable, percent};
 use crate::input::count;
-use crate::program::exchange::Series;
 use crate::trace::Trace;
 
 /// Each instant counts once, as the first of these that goes on. So they add up to the makespan.
@@ -29,14 +28,14 @@ pub(crate) struct RankTimes {
 #[serde(transparent)]
 pub(crate) struct Ranks(Vec<RankTimes>);
 
-/// The GPU that costs its peers most by coming last to collectives.
+/// The GPU that takes longest over its own part, so that its peers wait for it.
 #[derive(Clone, Debug, Serialize)]
 pub(crate) struct Straggler {
     gpu: usize,
-    /// How many collectives it came last to, and how many it was in.
+    /// How many exchanges it came last to, and how many it was in.
     last_in: usize,
-    collectives: usize,
-    /// By how much it was later than the median member of those, in all.
+    exchanges: usize,
+    /// By how much it takes longer than the median of the others.
     late_ns: Ns,
     /// What it spent more time on than the median GPU did.
     why: String,
@@ -44,11 +43,16 @@ pub(crate) struct Straggler {
 
 fn median(mut times: Vec<Duration>) -> Duration {
     times.sort_unstable();
-    times.get(times.len().saturating_sub(1) / 2).copied().unwrap_or_default()
+    times.get(times.len() / 2).copied().unwrap_or_default()
 }
 
 impl Ranks {
     pub fn of(trace: &Trace) -> Self {
+        Self::until(trace, &vec![trace.end; trace.gpus()])
+    }
+
+    /// Each GPU's time before its own end.
+    fn until(trace: &Trace, ends: &[Time]) -> Self {
         let mut spans = vec![
             [const { Vec::<(Time, Time)>::new() }; 4];
             if trace.gpus() > 1 { trace.gpus() } else { 0 }
@@ -57,6 +61,7 @@ impl Ranks {
             let [compute, communication, transfers, waits] = &mut spans[command.gpu_id().index()];
             let met = command.waits_for_peers().map_or(Time::ZERO, |(_, met)| met);
             for (start, end) in command.busy_intervals() {
+                let end = end.min(ends[command.gpu_id().index()]);
                 match (command.attributes().communication, command.is_kernel()) {
                     (true, _) => {
                         waits.push((start, end.min(met)));
@@ -75,7 +80,7 @@ impl Ranks {
                     covered = Intervals::join([&covered, &Intervals::union(own)]);
                     Ns(covered.length() - before)
                 });
-            let idle_ns = Ns(trace.makespan() - covered.length());
+            let idle_ns = Ns(ends[gpu].since(Time::ZERO) - covered.length());
             RankTimes {
                 gpu,
                 compute_ns,
@@ -136,69 +141,50 @@ impl Ranks {
     }
 }
 
-/// For each GPU, between its collectives: how long its kernels ran, its transfers did, and it had nothing to do.
-fn lead_ups(trace: &Trace, ranks: &Ranks) -> Vec<[Duration; 3]> {
-    // What follows a GPU's last collective makes it late for none.
-    let mut last_start = vec![Time::ZERO; trace.gpus()];
-    for command in trace.commands().filter(|own| own.kind().is_collective()) {
-        last_start[command.gpu_id().index()] =
-            command.started().unwrap_or_default().max(last_start[command.gpu_id().index()]);
-    }
-    let mut after = vec![Vec::new(); trace.gpus()];
-    for command in trace.commands() {
-        let gpu = command.gpu_id().index();
-        after[gpu]
-            .extend(command.busy_intervals().map(|(start, end)| (start.max(last_start[gpu]), end)));
-    }
-    let rows = ranks.0.iter().zip(after).zip(last_start).map(|((own, after), last)| {
-        let idle_after = trace.end.since(last) - Intervals::union(after).length();
-        [own.compute_ns.0, own.transfers_ns.0, own.idle_ns.0 - idle_after]
-    });
-    rows.collect()
-}
-
 impl Straggler {
-    /// `None` unless one GPU's lateness is a notable part of the run.
+    /// `None` unless one GPU's lateness is a notable part of the run. Coming last is no proof, since a pipeline's
+    /// later stages always do; so it goes by the time that each spends neither communicating nor waiting to.
     pub fn of(trace: &Trace) -> Option<Self> {
         const NOTABLE: f64 = 0.02;
-        let mut tallies = vec![(Duration::ZERO, 0, 0); trace.gpus()];
-        for meeting in
-            trace.meetings.all.iter().filter(|own| matches!(own.series, Series::Collectives(_)))
-        {
+        // What follows a GPU's last exchange makes it late for none.
+        let (mut tallies, mut ends) = (vec![(0, 0); trace.gpus()], vec![Time::ZERO; trace.gpus()]);
+        for meeting in trace.meetings.all.iter().filter(|own| own.members.len() > 1) {
             let Some(last) = meeting.last.map(|id| trace.at(id)) else { continue };
-            let members = || meeting.members.iter().map(|&id| trace.at(id));
-            members().for_each(|own| tallies[own.gpu_id().index()].2 += 1);
-            let late = median(
-                members()
-                    .filter(|own| own.id() != last.id())
-                    .filter_map(|own| own.peer_wait())
-                    .collect(),
-            );
-            let tally = &mut tallies[last.gpu_id().index()];
-            (tally.0, tally.1) = (tally.0 + late, tally.1 + usize::from(!late.is_zero()));
+            let mut was_awaited = false;
+            for member in meeting.members.iter().map(|&id| trace.at(id)) {
+                let gpu = member.gpu_id().index();
+                tallies[gpu].1 += 1;
+                ends[gpu] = ends[gpu].max(member.started().unwrap_or_default());
+                was_awaited |= member.started() < last.started();
+            }
+            tallies[last.gpu_id().index()].0 += usize::from(was_awaited);
         }
-        let (gpu, &(late, last_in, collectives)) =
-            tallies.iter().enumerate().max_by_key(|&(gpu, own)| (own.0, Reverse(gpu)))?;
-        (late.fraction_of(trace.makespan()) >= NOTABLE).then_some(())?;
-        let times = lead_ups(trace, &Ranks::of(trace));
-        let excess = |part: usize| {
-            let others = times.iter().enumerate().filter(|&(other, _)| other != gpu);
-            times[gpu][part] - median(others.map(|(_, own)| own[part]).collect())
+        let Ranks(mut rows) = Ranks::until(trace, &ends);
+        rows.retain(|own| tallies[own.gpu].1 > 0);
+        let parts = |own: &RankTimes| [own.compute_ns.0, own.transfers_ns.0, own.idle_ns.0];
+        let total = |own: &RankTimes| parts(own).into_iter().sum::<Duration>();
+        let awaited = rows.iter().filter(|own| tallies[own.gpu].0 > 0);
+        let slowest = awaited.max_by_key(|own| (total(own), Reverse(own.gpu)))?;
+        let excess = |time: &dyn Fn(&RankTimes) -> Duration| {
+            let others = rows.iter().filter(|own| own.gpu != slowest.gpu);
+            time(slowest) - median(others.map(time).collect())
         };
-        let why = match (0..3).map(|part| (excess(part), part)).max() {
-            Some((time, _)) if time.times(4) < late => "It is no busier than the others in all, so its work comes at other times than theirs".to_owned(),
-            Some((time, 0)) => format!("Its kernels run for {time} longer than the median GPU's"),
-            Some((time, 1)) => format!("Its transfers take {time} longer than the median GPU's"),
-            other => format!("It sits idle for {} longer than the median GPU, waiting for its host", other.unwrap_or_default().0),
+        let late =
+            Some(excess(&total)).filter(|own| own.fraction_of(trace.makespan()) >= NOTABLE)?;
+        let why = match (0..3).map(|part| (excess(&|own| parts(own)[part]), part)).max()? {
+            (time, 0) => format!("Its kernels run for {time} longer"),
+            (time, 1) => format!("Its transfers take {time} longer"),
+            (time, _) => format!("It sits idle for {time} longer, waiting for its host"),
         };
-        Some(Self { gpu, last_in, collectives, late_ns: Ns(late), why })
+        let (last_in, exchanges) = tallies[slowest.gpu];
+        Some(Self { gpu: slowest.gpu, last_in, exchanges, late_ns: Ns(late), why })
     }
 
     pub fn sentence(&self, makespan: Duration) -> String {
-        let Self { gpu, last_in, collectives, late_ns: Ns(late), why } = self;
+        let Self { gpu, last_in, exchanges, late_ns: Ns(late), why } = self;
         format!(
-            "The others wait most for GPU {gpu}: it comes last to {last_in} of {}, by {late} in all ({} of the run). {why}.",
-            count(*collectives, "collective"),
+            "The others wait most for GPU {gpu}: it comes last to {last_in} of {}, and falls {late} behind the median GPU ({} of the run). {why}.",
+            count(*exchanges, "exchange"),
             percent(late.fraction_of(makespan))
         )
     }

@@ -21,7 +21,7 @@ Examples:
 
 What-ifs change only B. All other options change both.")]
 pub(super) struct DiffArgs {
-    /// A scenario or a profiler trace, before the change
+    /// A scenario, a profiler trace or a folder of ranks, before the change
     a: PathBuf,
     /// The same after it
     b: PathBuf,

@@ -24,7 +24,7 @@ use crate::trace::{Command, Trace};
     after_help = "Examples:\n  cmdsim explain trace.json.gz -o path.svg -o explore.html\n  cmdsim explain blur.ron --command fft"
 )]
 pub(super) struct ExplainArgs {
-    /// A scenario or a profiler trace; - for standard input
+    /// A scenario, a profiler trace or a folder of ranks; - for standard input
     file: PathBuf,
     /// Say instead where this command's time went between its enqueue and its start
     #[arg(long, value_name = "NAME")]

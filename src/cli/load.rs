@@ -1,5 +1,6 @@
 //! From a file and the options that every command shares to a scenario that is ready to run.
 
+use std::ops::RangeInclusive;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -67,9 +68,12 @@ struct WhatIfs {
     /// No rank's kernels or host work take longer than the median rank's
     #[arg(long)]
     median_ranks: bool,
-    /// Confine the what-ifs to these GPUs and their threads
-    #[arg(long, value_name = "A,B", value_delimiter = ',')]
-    ranks: Vec<u32>,
+    /// Confine the what-ifs to these GPUs and their threads, such as 0,4..7
+    #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = gpu_range)]
+    ranks: Vec<RangeInclusive<u16>>,
+    /// Whether a sweep adds some.
+    #[arg(skip)]
+    has_more: bool,
     /// The host waits for the device only the last time
     #[arg(long)]
     drop_syncs: bool,
@@ -105,6 +109,14 @@ pub(super) struct Loaded {
 pub(super) fn pair(text: &str) -> Result<(String, String), &'static str> {
     let (key, value) = text.split_once('=').ok_or("write it as KEY=VALUE")?;
     Ok((key.trim().to_owned(), value.to_owned()))
+}
+
+fn gpu_range(text: &str) -> Result<RangeInclusive<u16>, &'static str> {
+    let (first, last) = text.split_once("..").unwrap_or((text, text));
+    match [first, last].map(|own| own.trim().parse()) {
+        [Ok(first), Ok(last)] if first <= last => Ok(first..=last),
+        _ => Err("give a GPU's number, or a range with its first and last, as in 4..7"),
+    }
 }
 
 /// Applies what-ifs, and says what they could not change.
@@ -202,6 +214,15 @@ impl Options {
         changed(&self.read_with(stream, refuse)?.scenario, &self.what_ifs()?)
     }
 
+    pub fn with_more_what_ifs(&self, has_more: bool) -> Self {
+        Self { what_ifs: WhatIfs { has_more, ..self.what_ifs.clone() }, ..self.clone() }
+    }
+
+    /// Those that what-ifs are confined to.
+    pub fn ranks(&self) -> Vec<u32> {
+        self.what_ifs.ranks.iter().cloned().flatten().map(u32::from).collect()
+    }
+
     pub fn what_ifs(&self) -> Result<Vec<WhatIf>, Error> {
         let WhatIfs {
             scale,
@@ -209,6 +230,7 @@ impl Options {
             scale_network,
             median_ranks,
             ranks,
+            has_more,
             drop_syncs,
             overlap,
             scale_work,
@@ -233,13 +255,12 @@ impl Options {
         all.extend(overlap.iter().map(|regex| WhatIf::overlap(regex)));
         all.extend(scale_network.map(WhatIf::scale_network));
         all.extend(median_ranks.then(|| Ok(WhatIf::median_ranks())));
-        if all.is_empty() && !ranks.is_empty() {
+        if all.is_empty() && !has_more && !ranks.is_empty() {
             return Err(Error::input(
                 "--ranks confines what-ifs; give some, such as --scale 'gemm=0.5'",
             ));
         }
-        let confine =
-            |own: WhatIf| if ranks.is_empty() { own } else { own.on_ranks(ranks.iter().copied()) };
+        let confine = |own: WhatIf| if ranks.is_empty() { own } else { own.on_ranks(self.ranks()) };
         all.into_iter().map(|own| own.map(confine)).collect()
     }
 
@@ -307,7 +328,7 @@ impl Options {
             terminal::paragraph(
                 "  ",
                 "warning: replayed commands keep their recorded times, so a device changes only what a what-if brings about; \
-                 use a what-if, such as --scale HtoD=0.5 for a faster link",
+                 use a what-if, such as --scale HtoD=0.5 for a faster link, or --scale-network 0.5 between GPUs",
             );
         }
         if let Some(makespan) = self.unprofiled {

@@ -25,7 +25,7 @@ Examples:
   cmdsim run blur.ron --device h100 --set channels=32 --json
   cmdsim run trace.json.gz --scale 'gemm=0.5' --drop-syncs --each")]
 pub(super) struct RunArgs {
-    /// A scenario or a profiler trace; - for standard input
+    /// A scenario, a profiler trace or a folder of ranks; - for standard input
     file: PathBuf,
     /// Write a chart (.svg, .png, .pdf), a page to explore (.html), a table (.csv), a Perfetto trace (.json) or a graph (.dot)
     #[arg(short, long, value_name = "PATH")]

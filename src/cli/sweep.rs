@@ -28,7 +28,7 @@ Examples:
 Run the same command again to resume a sweep that was interrupted. A point that deadlocks is a row,
 and the exit status is still 0.")]
 pub(super) struct SweepArgs {
-    /// A scenario or a profiler trace; several are an axis of their own
+    /// A scenario, a profiler trace or a folder of ranks; several are an axis of their own
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
     /// An axis: a parameter, a device field, device, seed, or a what-if such as scale:REGEX, graph:REGEX or pin
@@ -126,15 +126,18 @@ impl SweepArgs {
         sweep::check_size(
             lists.iter().map(|(_, list)| length(list)).fold(seeds, usize::saturating_mul),
         )?;
+        let varies_what_ifs = self.vary.iter().any(|(key, _)| sweep::is_what_if(key));
+        let (options, ranks) =
+            (self.options.with_more_what_ifs(varies_what_ifs), self.options.ranks());
         let scenarios =
-            files.iter().map(|file| self.options.load(file)).collect::<Result<Vec<_>, _>>()?;
+            files.iter().map(|file| options.load(file)).collect::<Result<Vec<_>, _>>()?;
         let sweep = match &scenarios[..] {
             [only] => sweep::Sweep::new(only),
             _ => sweep::Sweep::over(files.iter().map(|file| file.display()).zip(&scenarios))?,
         };
         let sweep = sweep.seeds(seeds)?;
         let sweep = lists.iter().try_fold(sweep, |sweep, (key, list)| {
-            sweep.vary(key, list.iter().flat_map(Values::spelt_out))
+            sweep.vary_on_ranks(key, list.iter().flat_map(Values::spelt_out), &ranks)
         })?;
         self.metric.iter().try_for_each(|name| {
             sweep.check_metric(name).map_err(|error| error.within("--metric"))

@@ -139,8 +139,10 @@ impl<'a, W: Write> PerfettoExport<'a, W> {
     fn names(&mut self) -> io::Result<()> {
         let (trace, program) = (self.trace, &self.trace.program);
         let model = trace.gpu_name().unwrap_or("GPU");
-        let gpus = (0..trace.gpus()).map(|gpu| {
-            if trace.gpus() > 1 { format!("GPU {gpu} ({model})") } else { model.to_owned() }
+        let gpus = (0..trace.gpus()).map(|gpu| match (trace.gpus(), trace.gpu_name()) {
+            (1, _) => model.to_owned(),
+            (_, Some(model)) => format!("GPU {gpu} ({model})"),
+            (_, None) => format!("GPU {gpu}"),
         });
         for (process, name) in (HOST..).zip(std::iter::once("Host".to_owned()).chain(gpus)) {
             self.events.name(Track { process, thread: 0 }, "process_name", &name)?;

@@ -27,7 +27,14 @@ pub(super) fn read(stream: Stream, options: &ImportOptions) -> Result<Vec<SameCl
     refuse_too_many(&folder, files.len())?;
     let read: Vec<_> = files
         .par_iter()
-        .map(|file| read_file(Stream::open_counted(file, progress.clone())?, options))
+        .map(|file| {
+            let read = Stream::open_counted(file, progress.clone())
+                .and_then(|own| read_file(own, options));
+            let name = file.file_name().unwrap_or_default().to_string_lossy();
+            read.map_err(|error| {
+                error.within(&format!("{name}, read as a rank like every trace in its folder"))
+            })
+        })
         .collect();
     let read = read.into_iter().collect::<Result<Vec<_>, _>>();
     let mut clocks: Vec<_> = read?.into_iter().flatten().collect();

@@ -2,7 +2,6 @@
 
 use std::fmt;
 
-use cmdsim_sim::Duration;
 use serde::Serialize;
 
 use crate::analysis::figures::Figures;
@@ -113,10 +112,7 @@ impl Prediction {
     pub fn caveats(&self) -> impl Iterator<Item = (String, Vec<String>)> {
         self.changes.iter().map(|change| {
             let race = change.race.iter().map(|race| format!("it makes a {}", printable(race)));
-            (
-                change.assumption(self.before.makespan()),
-                race.chain(change.warnings.iter().cloned()).collect(),
-            )
+            (change.assumption(&self.before), race.chain(change.warnings.iter().cloned()).collect())
         })
     }
 
@@ -166,9 +162,12 @@ impl Prediction {
 }
 
 impl ChangeReport {
-    fn assumption(&self, makespan: Duration) -> String {
-        let share = |Ns(time): Ns| {
-            format!("{time} ({} of the makespan)", percent(time.fraction_of(makespan)))
+    fn assumption(&self, before: &Trace) -> String {
+        let share = |Ns(time): Ns| match before.gpus() {
+            1 => {
+                format!("{time} ({} of the makespan)", percent(time.fraction_of(before.makespan())))
+            }
+            _ => format!("{time} over all ranks"),
         };
         let waits = self.matched_waits.filter(|&waits| waits > 0).map(|waits| count(waits, "wait"));
         let matched = match self.matched_commands.zip(self.matched_ns) {

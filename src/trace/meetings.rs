@@ -77,6 +77,14 @@ impl<'t> Command<'t> {
         Some(self.trace.at(self.meeting()?.last?))
     }
 
+    /// When it kept the GPU busy, less its wait for peers.
+    pub(crate) fn working_intervals(&self) -> impl Iterator<Item = (Time, Time)> + use<'t> {
+        let met = self.waits_for_peers().map_or(Time::ZERO, |(_, met)| met);
+        self.busy_intervals()
+            .filter(move |&(_, end)| end > met)
+            .map(move |(start, end)| (start.max(met), end))
+    }
+
     pub(crate) fn waits_for_peers(&self) -> Option<(Time, Time)> {
         self.meeting().filter(|own| !matches!(own.series, Series::Copies(_)))?;
         let met = self.last_peer().and_then(|last| last.started());

@@ -12,7 +12,8 @@ use crate::program::{Program, Step, StepId};
 use crate::scenario::Scenario;
 use pattern::Pattern;
 pub(crate) use pattern::Titles;
-use ranks::{factors_to_median, ranks_of};
+use ranks::factors_to_median;
+pub(crate) use ranks::ranks_of;
 
 /// A change whose effect is to be predicted. A pattern is a regular expression, found anywhere in a step's
 /// name or label, or in a range around it: a profiler step, an annotation, a module, a frame or an operator.
@@ -313,6 +314,8 @@ impl WhatIf {
             (matches!(self.change, Change::ScaleNetwork(_)) && program.commands().any(is_uncoupled)).then_some(
                 "some exchanges keep their recorded times, with the wait for their peers inside; that wait is scaled too, so the real change is smaller",
             ),
+            (matches!(self.change, Change::ScaleNetwork(factor) if factor < 1.0) && self.ranks.is_some())
+                .then_some("an exchange lasts as long as its slowest part, so only those among these ranks alone get faster"),
             (matches!(self.change, Change::ScaleHost(_)) && self.ranks.is_some() && !program.is_replay())
                 .then_some("on some ranks only, it changes the host's work and not the cost of its calls"),
             (moves_the_host && program.step_ids().any(is_unrecorded_wait)).then_some(

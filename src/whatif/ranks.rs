@@ -9,7 +9,7 @@ use crate::program::{Program, Step, StepId};
 use crate::trace::Trace;
 
 /// For each step: a command's GPU, and for any other the one GPU that its thread drives. `None` where that is not one.
-pub(super) fn ranks_of(program: &Program) -> Vec<Option<GpuId>> {
+pub(crate) fn ranks_of(program: &Program) -> Vec<Option<GpuId>> {
     let gpu_of = |step: &Step| match step {
         Step::Command(command) => {
             let is_fixed = command.varying.as_ref().is_none_or(|own| own.queue.is_none());

@@ -279,7 +279,10 @@ fn explain_names_the_straggler_and_its_path_crosses_to_it() {
     let explanation = slowed.explain().unwrap();
     assert_has(
         explanation.headline(),
-        &["GPU 1: it comes last to 2 of 2 collectives, by 10 µs", "kernels run for 10 µs longer"],
+        &[
+            "GPU 1: it comes last to 2 of 2 exchanges, and falls 10 µs behind",
+            "kernels run for 10 µs longer",
+        ],
     );
     let (trace, report) = (explanation.trace(), json(&explanation.to_json()));
     let kernels = trace.critical_path().into_iter().filter(|segment| segment.label == "k");
@@ -291,4 +294,36 @@ fn explain_names_the_straggler_and_its_path_crosses_to_it() {
     );
     let row = r#"{"gpu": 0, "compute_ns": 20000, "exposed_communication_ns": 8000, "transfers_ns": 0, "peer_wait_ns": 10000, "idle_ns": 2000}"#;
     assert_eq!(report["ranks"][0], json(row));
+}
+
+#[test]
+fn a_diff_puts_a_change_down_to_its_rank_and_not_to_the_waits_for_it() {
+    let after = |what_if: WhatIf| three_ranks().with_what_if(&what_if).unwrap();
+    let slowed = after(WhatIf::scale("k", 1.5).unwrap().on_ranks([1]));
+    let diff = slowed.diff(&three_ranks(), None).unwrap();
+    assert_eq!(Vec::from_iter(diff.parts().filter(|own| own.1 != 0.0)), [("k", -10e3)]);
+    assert_has(&diff.to_string(), &["mostly on GPU 1"]);
+    let diff = slowed
+        .diff(&slowed.with_what_if(&WhatIf::scale_network(0.5).unwrap()).unwrap(), None)
+        .unwrap();
+    assert_eq!(Vec::from_iter(diff.parts().map(|own| own.1).filter(|&own| own != 0.0)), [-4e3]);
+}
+
+#[test]
+fn a_rank_with_a_slow_host_is_host_bound_though_its_peers_keep_their_gpus_busy() {
+    let slowed =
+        three_ranks().with_what_if(&WhatIf::scale_host(30.0).unwrap().on_ranks([2])).unwrap();
+    assert_has(
+        slowed.explain().unwrap().headline(),
+        &["Host-bound", "wait most for GPU 2", "idle for 58 µs longer"],
+    );
+}
+
+#[test]
+fn a_pipelines_straggler_is_its_slow_stage_and_a_balanced_one_has_none() {
+    for name in ["gpus/gpipe", "gpus/1f1b"] {
+        let slowed = example(name).with_what_if(&WhatIf::scale("ward", 2.0).unwrap().on_ranks([2]));
+        assert_has(slowed.unwrap().explain().unwrap().headline(), &["wait most for GPU 2"]);
+        assert!(!example(name).explain().unwrap().headline().contains("wait most"));
+    }
 }

@@ -71,6 +71,8 @@ fn a_log_reads_the_same_from_srun_from_older_tests_and_among_nccls_messages() {
     let older = older.replace("Group  0 ", "").replace("redop  root", "").replace("none  -1", "");
     let noisy = clean.replace("#\n", "#\nnode0:42:42 [0] NCCL INFO Channel 00/02 : 0 1 2 3\n");
     let expected = fitted("run.log", &clean);
+    assert_has(&expected, &["One count of GPUs cannot tell"]);
+    assert_has(&fitted("run.log", &log(16, 2)), &["No test ran within one node"]);
     for text in [labelled, older, noisy] {
         assert_eq!(fitted("allgather-4.txt", &text), expected);
     }

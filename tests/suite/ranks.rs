@@ -97,7 +97,7 @@ fn each_collective_is_split_into_waiting_and_transfer() {
     assert_eq!(us("compute_ns"), [5_800.0, 6_600.0, 6_200.0]);
     assert_eq!(us("peer_wait_ns"), [800.0, 0.0, 400.0]);
     assert_eq!(us("exposed_communication_ns"), [400.0; 3]);
-    assert_has(&folder.ok("explain job"), &["GPU 1", "4 of 4 collectives"]);
+    assert_has(&folder.ok("explain job"), &["GPU 1", "4 of 4 exchanges"]);
 }
 
 #[test]
@@ -165,4 +165,35 @@ fn a_folder_that_is_no_job_is_refused_with_its_fix() {
     assert_has(&whole.refused("run job --gpu 1"), &["give that rank's file"]);
     assert_has(&whole.refused("run job --scale work=2 --ranks 3"), &["3"]);
     assert_has(&whole.with("job/a.json", "{\"traceEvents\": 1}").refused("run job"), &["a.json"]);
+}
+
+#[test]
+fn the_numbers_of_profiler_steps_decide_which_kernels_match() {
+    // Each rank's kernels are those of steps 0 to 3, but their names put rank 1's later.
+    let job = |later: u64| {
+        folder_of((0..3).map(|own| {
+            let mut trace = rank(own, 0..4, 0, Noted::Group);
+            let events = trace["traceEvents"].as_array_mut().unwrap();
+            let steps = Vec::from_iter((0..).zip(events.chunks(5)).map(|(step, all)| {
+                let name = format!("ProfilerStep#{}", step + if own == 1 { later } else { 0 });
+                value!({"ph": "X", "cat": "user_annotation", "name": name, "pid": 50 + own, "tid": 1,
+                    "ts": all[0]["ts"], "dur": all[2]["dur"].as_u64().unwrap() + 4})
+            }));
+            events.extend(steps);
+            trace
+        }))
+    };
+    assert_has(&job(0).cmdsim("run job").err, &["matched 4 exchanges"]);
+    assert_has(&job(4).cmdsim("run job").err, &["kept for 12 communication", "the same steps"]);
+    assert_has(&job(4).refused("run job --range ProfilerStep#1"), &["a.json", "no range"]);
+}
+
+#[test]
+fn a_sweep_confines_its_what_ifs_to_the_ranks_given() {
+    let folder = job([0; 3], Noted::Group);
+    folder.ok("sweep job --vary scale:work=1,1.5 --ranks 0..0 -o all.csv");
+    assert_eq!(column(&folder.read("all.csv"), "device_span_ns"), ["7018000", "9118000"]);
+    folder.ok("merge all.csv -o again.csv");
+    assert_eq!(folder.read("again.csv"), folder.read("all.csv"));
+    assert_has(&folder.refused("sweep job --seeds 2 --ranks 0"), &["give some"]);
 }

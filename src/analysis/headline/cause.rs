@@ -22,11 +22,34 @@ pub(super) const NOTABLE: f64 = 0.15;
 /// The critical path of a run or of one step.
 pub(super) struct Path<'a> {
     trace: &'a Trace,
-    busy: &'a Intervals,
+    busy: &'a GpusWorking,
     segments: &'a [Segment<'a>],
     /// `run` or `step`.
     noun: &'static str,
     pub length: Duration,
+}
+
+/// When the GPUs work. A host holds up its own GPU, whatever the others do meanwhile.
+pub(super) struct GpusWorking {
+    any: Intervals,
+    /// Empty for a single GPU.
+    each: Vec<Intervals>,
+}
+
+impl GpusWorking {
+    pub fn of(trace: &Trace) -> Self {
+        let mut each = vec![Vec::new(); if trace.gpus() > 1 { trace.gpus() } else { 0 }];
+        for command in trace.commands().filter(|_| trace.gpus() > 1) {
+            each[command.gpu_id().index()].extend(command.working_intervals());
+        }
+        Self { any: trace.device_working(), each: each.into_iter().map(Intervals::union).collect() }
+    }
+
+    fn for_segment(&self, trace: &Trace, segment: &Segment<'_>) -> &Intervals {
+        let of_thread = || trace.program.gpu_of_thread(trace.program[segment.step?].thread);
+        let gpu = segment.command.map(|id| trace.at(id).gpu_id()).or_else(of_thread);
+        gpu.and_then(|gpu| self.each.get(gpu.index())).unwrap_or(&self.any)
+    }
 }
 
 fn is_latency(segment: &Segment<'_>, label: &str) -> bool {
@@ -36,7 +59,7 @@ fn is_latency(segment: &Segment<'_>, label: &str) -> bool {
 impl<'a> Path<'a> {
     pub fn new(
         trace: &'a Trace,
-        busy: &'a Intervals,
+        busy: &'a GpusWorking,
         segments: &'a [Segment<'a>],
         noun: &'static str,
     ) -> Self {
@@ -94,7 +117,8 @@ impl<'a> Path<'a> {
     }
 
     fn idle_in(&self, segment: &Segment<'_>) -> Duration {
-        segment.duration() - self.busy.within(segment.start, segment.end)
+        segment.duration()
+            - self.busy.for_segment(self.trace, segment).within(segment.start, segment.end)
     }
 
     pub fn idle(&self) -> Duration {

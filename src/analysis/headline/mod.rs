@@ -16,7 +16,7 @@ use crate::input::shorten;
 use crate::program::command::Replay;
 use crate::program::range::LATE_START;
 use crate::trace::Trace;
-use cause::Path;
+use cause::{GpusWorking, Path};
 
 /// Below this share explained, that is the first thing to say.
 const TRUSTED: f64 = 0.8;
@@ -53,7 +53,7 @@ pub(crate) fn step_verdicts(trace: &Trace, path: &[Segment<'_>]) -> Vec<StepVerd
     if steps.len() < 2 {
         return Vec::new();
     }
-    let busy = trace.device_busy();
+    let busy = GpusWorking::of(trace);
     let rows = steps.iter().map(|(&name, segments)| {
         let path = Path::new(trace, &busy, segments, "step");
         let headline = path.main_cause();
@@ -83,7 +83,7 @@ pub(crate) fn headline(trace: &Trace, path: &[Segment<'_>]) -> String {
         sentences.push(doubt(trace, path, explained));
     }
     sentences.extend(trace.program.caveats.iter().cloned());
-    let busy = trace.device_busy();
+    let busy = GpusWorking::of(trace);
     let (lead_in, rest): (Vec<_>, Vec<_>) =
         path.iter().copied().partition(|segment| segment.activity == Part::LeadIn);
     let whole = Path::new(trace, &busy, &rest, "run");

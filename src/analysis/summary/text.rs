@@ -94,7 +94,10 @@ impl Summary {
             let occupancy = occupancy
                 .map(|pct| format!(", occupancy {}", percent(pct / 100.0)))
                 .unwrap_or_default();
-            row(engine.name, engine.busy_ns, count(engine.commands, "command") + &occupancy)
+            let has_exchanges =
+                self.gpus > 1 && self.communication.is_some() && engine.name == "compute";
+            let with = if has_exchanges { ", exchanges and their waits too" } else { "" };
+            row(engine.name, engine.busy_ns, count(engine.commands, "command") + with + &occupancy)
         }));
         rows.extend(self.communication.map(|own| {
             row(

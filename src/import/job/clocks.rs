@@ -51,7 +51,7 @@ pub(super) fn align(matched: &[Matched<'_>], origins: &[Nanos]) -> ClockAlignmen
     let most = Duration::from_ns((most as u64).min(Duration::LIMIT.as_ns()));
     ClockAlignment {
         zeros: zeros.into_iter().flatten().collect(),
-        note: (islands < origins.len()).then(|| {
+        note: (!most.is_zero()).then(|| {
             format!("aligned the clocks by the ends of matched kernels; they differ by up to {most}")
         }),
         caveat: (islands > 1).then(|| {

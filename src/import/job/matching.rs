@@ -113,7 +113,8 @@ fn by_sequence(lists: &[&[CommunicationKernel]]) -> Option<Vec<Vec<Communication
 }
 
 fn by_order(lists: &[&[CommunicationKernel]]) -> Vec<Vec<CommunicationKernel>> {
-    let shifts = Vec::from_iter(lists.iter().map(|list| extra_kernels(lists[0], list)));
+    let shifts = lists.iter().map(|list| extra_kernels(lists[0], list));
+    let Some(shifts) = shifts.collect::<Option<Vec<_>>>() else { return Vec::new() };
     let meeting = |position: usize| {
         let members = lists.iter().zip(&shifts);
         members
@@ -124,8 +125,16 @@ fn by_order(lists: &[&[CommunicationKernel]]) -> Vec<Vec<CommunicationKernel>> {
 }
 
 /// How many more kernels `other` has before those that it shares with `first`. Profilers start at slightly
-/// different points, and the right shift is that at which the ends keep the steadiest distance.
-fn extra_kernels(first: &[CommunicationKernel], other: &[CommunicationKernel]) -> isize {
+/// different points, and the right shift is that at which the ends keep the steadiest distance. Regular steps
+/// look alike, so where the traces begin in different ones, their numbers decide. `None` if they share none.
+fn extra_kernels(first: &[CommunicationKernel], other: &[CommunicationKernel]) -> Option<isize> {
+    if let [Some(a), Some(b)] = [first, other].map(|list| list.iter().find_map(|own| own.step))
+        && a != b
+    {
+        let [own, others] =
+            [first, other].map(|list| list.iter().position(|own| own.step == Some(a.max(b))));
+        return Some(others? as isize - own? as isize);
+    }
     let shortest = first.len().min(other.len());
     let fit = |shift: isize| {
         let pairs =
@@ -145,5 +154,5 @@ fn extra_kernels(first: &[CommunicationKernel], other: &[CommunicationKernel]) -
             shift,
         ))
     };
-    (-MOST_EXTRA..=MOST_EXTRA).filter_map(fit).min().map_or(0, |(.., shift)| shift)
+    (-MOST_EXTRA..=MOST_EXTRA).filter_map(fit).min().map(|(.., shift)| shift)
 }

@@ -9,9 +9,10 @@ use foldhash::HashMap;
 use super::{ClockId, JobPlace};
 use crate::import::process::TracedProcess;
 use crate::import::program::CommandIndex;
-use crate::import::recording::Nanos;
+use crate::import::recording::{HostInterval, Nanos};
 use crate::import::role::{collective_kind, is_communication};
 use crate::program::command::CommandKind;
+use crate::program::range::RangeKind;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct CommunicationKernel {
@@ -24,6 +25,8 @@ pub(super) struct CommunicationKernel {
     pub start: Nanos,
     pub end: Nanos,
     pub sequence: Option<i64>,
+    /// The number of the `ProfilerStep` in which it was launched.
+    pub step: Option<u32>,
 }
 
 /// A process group's name, and the text that lists its ranks. Groups that were split from one share a name.
@@ -72,6 +75,17 @@ pub(super) fn world_size(processes: &[(TracedProcess, JobPlace)]) -> Option<usiz
     processes.iter().filter_map(|(own, _)| own.recording.distributed?.world_size).max()
 }
 
+/// In order, each with its number.
+fn profiler_steps(process: &TracedProcess) -> Vec<(HostInterval, u32)> {
+    let spans = process.nesting.iter().filter_map(|own| own.threads.get(&own.main)).flatten();
+    let steps = spans.filter(|(_, kind)| *kind == RangeKind::Step).filter_map(|&(span, _)| {
+        Some((span, process.recording.text(span.name).strip_prefix("ProfilerStep#")?.parse().ok()?))
+    });
+    let mut steps = Vec::from_iter(steps);
+    steps.sort_by_key(|(span, _)| span.start);
+    steps
+}
+
 pub(super) fn of(processes: &[(TracedProcess, JobPlace)], clocks: &[ClockId]) -> Vec<KernelSeries> {
     let gpus: usize = processes.iter().map(|(own, _)| own.devices.len()).sum();
     let world = world_size(processes).unwrap_or(0).max(gpus);
@@ -84,6 +98,7 @@ pub(super) fn of(processes: &[(TracedProcess, JobPlace)], clocks: &[ClockId]) ->
     let mut all = BTreeMap::<SeriesKey, KernelSeries>::new();
     for (position, (process, place)) in processes.iter().enumerate() {
         let (recording, mut kinds) = (&process.recording, HashMap::default());
+        let steps = profiler_steps(process);
         for (command, launched) in (0..).map(CommandIndex).zip(&process.program.commands) {
             let activity = &launched.activity;
             let named = *kinds.entry(activity.name).or_insert_with(|| {
@@ -130,6 +145,12 @@ pub(super) fn of(processes: &[(TracedProcess, JobPlace)], clocks: &[ClockId]) ->
                 start: activity.start,
                 end: activity.end,
                 sequence: args.and_then(|args| args.sequence),
+                step: launched.call.and_then(|call| {
+                    let at = process.program.calls[call.0].span.start;
+                    let &(span, number) =
+                        steps[..steps.partition_point(|own| own.0.start <= at)].last()?;
+                    (at <= span.end).then_some(number)
+                }),
             });
         }
     }

@@ -12,6 +12,7 @@ use crate::runtime::lifecycle::Life;
 use crate::trace::meetings::Meeting;
 
 const SAME_ORDER: &str = "every GPU must enqueue its exchanges in the same order, and a Send and a Receive that cross need queues of their own";
+const NO_ROOM: &str = "an exchange keeps its room while it waits; lower each `share` until they fit together, or have one wait for the other on every GPU";
 
 impl Stalled<'_, '_> {
     fn gpu_of(&self, id: CommandId) -> GpuId {
@@ -56,7 +57,12 @@ impl Stalled<'_, '_> {
         };
         Some(match members().find(is_late) {
             Some(peer) => {
-                self.wait_link("waits for its peer", peer.into()).fix(step, SAME_ORDER.to_owned())
+                let fix = if let Life::Released = self.commands[peer].life {
+                    NO_ROOM
+                } else {
+                    SAME_ORDER
+                };
+                self.wait_link("waits for its peer", peer.into()).fix(step, fix.to_owned())
             }
             None => self.absent_link(id, meeting),
         })

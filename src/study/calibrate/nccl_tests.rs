@@ -29,6 +29,7 @@ static RANK: LazyLock<Regex> = LazyLock::new(|| {
         r"#\s+Rank\s+(\d+)\s+(?:Group\s+(\d+)\s+)?Pid\s+\d+\s+on\s+(\S+)\s+device\s+\d+\s+\[\S*\]\s*(.*)",
     )
 });
+static DEVICES: LazyLock<Regex> = LazyLock::new(|| pattern(r"Using\s+devices"));
 static HEADER: LazyLock<Regex> = LazyLock::new(|| pattern(r"#\s+size\s+count\s+type\s"));
 static ROW: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r"(?:^|[\s:])([0-9]+)\s+[0-9]+\s+(?:u?int|b?float|half|double|f|fp)\w*\s(.*)")
@@ -120,7 +121,7 @@ impl NcclTests {
                     )));
                 }
                 run.hosts.insert(part(1), part(3));
-            } else if line.contains("Using devices") {
+            } else if DEVICES.is_match(line) {
                 run = TestRun { program: run.program, ..TestRun::default() };
             } else if HEADER.is_match(line) {
                 run.table = run.begin_table(line, &source.name).map_err(fault)?;
@@ -195,7 +196,7 @@ impl TestRun<'_> {
         let mut nodes = BTreeMap::<&str, u32>::new();
         self.hosts.values().for_each(|host| *nodes.entry(host).or_default() += 1);
         let nodes = nodes.into_values().collect();
-        Ok(Some(TestTable { kind, nodes, has_root: header.contains(" root ") }))
+        Ok(Some(TestTable { kind, nodes, has_root: header.contains("root") }))
     }
 }
 

@@ -59,6 +59,8 @@ pub(super) struct NetworkFit {
     kinds: BTreeSet<CommandKind>,
     gpus: BTreeSet<u32>,
     notes: Vec<String>,
+    /// What the logs leave open.
+    doubts: Vec<&'static str>,
 }
 
 impl TimedTraffic {
@@ -174,6 +176,16 @@ impl NetworkFit {
                 informed.push(key);
             }
         }
+        let mut unbounded = spec.clone();
+        unbounded.fabric.bandwidth *= 100;
+        let spreads = BTreeSet::from_iter(times.iter().map(|own| &own.nodes));
+        let within = spreads.iter().filter(|nodes| nodes.len() == 1).count();
+        let doubts = [
+            (within == 0).then_some("No test ran within one node, so its links are a guess; add a log of one"),
+            (within == 1).then_some("One count of GPUs cannot tell the setup from the hops, so other counts are less sure; add a log of another"),
+            (within < spreads.len() && loss(&unbounded, &fitted) - loss(spec, &fitted) < 0.002)
+                .then_some("The fabric never set the pace, so its bandwidth may be higher; add a log with one GPU in each node"),
+        ];
         let errors = Vec::from_iter(held_out.iter().map(|row| (row.ratio(spec) - 1.0).abs()));
         Ok(Self {
             informed,
@@ -184,6 +196,7 @@ impl NetworkFit {
             kinds: times.iter().map(|own| own.kind).collect(),
             gpus: times.iter().map(|own| own.nodes.iter().sum()).collect(),
             notes: tests.notes,
+            doubts: doubts.into_iter().flatten().collect(),
         })
     }
 }
@@ -207,6 +220,7 @@ impl fmt::Display for NetworkFit {
             self.mean_error * 100.0,
             self.worst_error * 100.0
         )?;
+        self.doubts.iter().try_for_each(|doubt| write!(f, "\n{doubt}."))?;
         self.notes.iter().try_for_each(|note| write!(f, "\nLeft out {}.", printable(note)))
     }
 }

@@ -6,8 +6,9 @@
 mod report;
 
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
+use cmdsim_models::GpuId;
 use cmdsim_sim::Duration;
 use foldhash::{HashMap, HashSet};
 use indexmap::IndexMap;
@@ -21,6 +22,7 @@ use crate::program::range::{RangeKind, frame_parts};
 use crate::program::{Program, Step, StepId};
 use crate::scenario::Scenario;
 use crate::trace::Trace;
+use crate::whatif::ranks_of;
 
 /// So many groups are cut one by one. The others are cut together, and share that gain by their size.
 const SIMULATED: usize = 10;
@@ -88,6 +90,8 @@ struct Grouped<'a> {
     scenario: &'a Scenario,
     trace: &'a Trace,
     groups: IndexMap<&'a str, GroupSteps>,
+    /// Each group again, rank by rank. Runs with different ranks count as one rank each.
+    by_rank: HashMap<&'a str, BTreeMap<Option<GpuId>, GroupSteps>>,
 }
 
 impl Scenario {
@@ -197,6 +201,8 @@ impl<'a> Grouped<'a> {
             outer.or((is_comparable && is_part && !known.contains(name)).then_some(name))
         });
         let mut groups = IndexMap::<_, GroupSteps>::new();
+        let mut by_rank = HashMap::<_, BTreeMap<_, GroupSteps>>::default();
+        let ranks = comparable_ranks(program, other);
         for (step, times) in program
             .step_ids()
             .zip(trace.step_times(&[]))
@@ -221,11 +227,35 @@ impl<'a> Grouped<'a> {
                 .and_then(|range| own[range.index()])
                 .or_else(|| by.of(program, step))
                 .unwrap_or_else(otherwise);
-            let group = groups.entry(renamed.get(name).copied().unwrap_or(name)).or_default();
-            group.steps.push(step);
-            group.times += times;
+            let name = renamed.get(name).copied().unwrap_or(name);
+            let rank = ranks.get(step.index()).copied().flatten();
+            let of_rank = by_rank.entry(name).or_default().entry(rank).or_default();
+            for group in [groups.entry(name).or_default(), of_rank] {
+                group.steps.push(step);
+                group.times += times;
+            }
         }
-        Self { scenario, trace, groups }
+        Self { scenario, trace, groups, by_rank }
+    }
+
+    fn times_on(&self, group: &str, rank: Option<GpuId>) -> StepTimes {
+        let own = self.by_rank.get(group).and_then(|ranks| ranks.get(&rank));
+        own.map(|own| own.times).unwrap_or_default()
+    }
+
+    /// The GPU, if any, that has most of what a group's times differ by.
+    fn most_changed_rank(&self, other: &Self, group: &str) -> Option<GpuId> {
+        let changes = self.by_rank.get(group)?.iter().map(|(&rank, own)| {
+            let (own, other) = (own.times, other.times_on(group, rank));
+            (
+                own.gpu.as_ps().abs_diff(other.gpu.as_ps())
+                    + own.host.as_ps().abs_diff(other.host.as_ps()),
+                rank,
+            )
+        });
+        let (most, rank) = changes.clone().max()?;
+        let all: u128 = changes.map(|(change, _)| u128::from(change)).sum();
+        rank.filter(|_| 3 * u128::from(most) > 2 * all)
     }
 
     fn commands_by_class(program: &Program) -> HashMap<&str, usize> {
@@ -238,11 +268,12 @@ impl<'a> Grouped<'a> {
 
     /// What the makespan gains, in picoseconds, as each group is cut down to its time in `other`. Gains depend on
     /// each other, so they are the mean of cutting the largest first and cutting it last.
-    fn gains(&self, other: &Self) -> Result<IndexMap<&'a str, i64>, Error> {
-        let cuts = self.groups.iter().map(|(&name, own)| Cut {
-            name,
-            own: own.clone(),
-            target: other.groups.get(name).map(|group| group.times),
+    fn gains(&self, other: &Self) -> Result<IndexMap<&str, i64>, Error> {
+        let cuts = self.groups.keys().map(|&name| {
+            let ranks = self.by_rank[name].iter();
+            let ranks =
+                ranks.map(|(&rank, own)| RankCut { own, target: other.times_on(name, rank) });
+            Cut { name, ranks: ranks.collect() }
         });
         let mut cuts: Vec<_> =
             cuts.filter(|cut| cut.drops_waits() || !cut.excess().is_zero()).collect();
@@ -252,7 +283,8 @@ impl<'a> Grouped<'a> {
             large.chunks(1).chain((!small.is_empty()).then_some(small)).collect();
         let makespan = |batches: &[&[Cut<'_>]]| {
             let mut program = self.scenario.program.copy_to_rewrite();
-            batches.iter().copied().flatten().for_each(|cut| cut.apply(&mut program));
+            let cuts = batches.iter().copied().flatten().flat_map(|cut| &cut.ranks);
+            cuts.for_each(|cut| cut.apply(&mut program));
             let trace = self.scenario.with_program(program).run()?;
             // A cut that cannot work gains nothing.
             Ok(if trace.reached_its_end() { trace.makespan() } else { self.trace.makespan() }
@@ -336,25 +368,43 @@ fn renamed_annotation<'a>(a: &'a Program, b: &'a Program) -> Option<(&'a str, &'
     }
 }
 
-/// A group, and its times in the other run.
+/// Each step's rank; or nothing, unless both programs have the same GPUs and tell which each command is on.
+fn comparable_ranks(program: &Program, other: &Program) -> Vec<Option<GpuId>> {
+    let known = |program: &Program| {
+        let ranks = ranks_of(program);
+        program.commands().all(|(step, _)| ranks[step.index()].is_some()).then_some(ranks)
+    };
+    let is_alike = program.gpu_count() > 1 && program.gpu_count() == other.gpu_count();
+    is_alike.then(|| known(other).and(known(program))).flatten().unwrap_or_default()
+}
+
 struct Cut<'a> {
     name: &'a str,
-    own: GroupSteps,
-    target: Option<StepTimes>,
+    ranks: Vec<RankCut<'a>>,
+}
+
+/// A group on one rank, and its times in the other run.
+struct RankCut<'a> {
+    own: &'a GroupSteps,
+    target: StepTimes,
 }
 
 impl Cut<'_> {
     fn excess(&self) -> Duration {
-        let (own, target) = (self.own.times, self.target.unwrap_or_default());
-        (own.gpu - target.gpu) + (own.host - target.host)
+        let excess = |RankCut { own, target }: &RankCut<'_>| {
+            (own.times.gpu - target.gpu) + (own.times.host - target.host)
+        };
+        self.ranks.iter().map(excess).sum()
     }
 
     fn drops_waits(&self) -> bool {
-        self.own.times.waits > self.target.map_or(0, |target| target.waits)
+        self.ranks.iter().any(|cut| cut.own.times.waits > cut.target.waits)
     }
+}
 
+impl RankCut<'_> {
     fn apply(&self, program: &mut Program) {
-        let (own, target) = (self.own.times, self.target.unwrap_or_default());
+        let (own, target) = (self.own.times, self.target);
         let factor = |own: Duration, target: Duration| {
             if target < own { target.fraction_of(own) } else { 1.0 }
         };
@@ -422,6 +472,10 @@ fn change(name: &str, [a, b]: [&Grouped<'_>; 2], part: i64) -> GroupChange {
             )
         }
     };
+    let note = note.or_else(|| {
+        let gpu = a.most_changed_rank(b, name).filter(|_| part != 0)?;
+        Some(format!("the change is mostly on GPU {}", gpu.0))
+    });
     GroupChange {
         name: name.to_owned(),
         status,
@@ -452,7 +506,7 @@ fn order_and_overlap(traces: &[Trace; 2], part: i64) -> GroupChange {
         true => "order, overlap and gaps".to_owned(),
         false => format!("overlap: {} in place of {}", count(after.0, "stream"), before.0),
     };
-    let note = (before.1 != after.1)
+    let note = (before.1 != after.1 && traces.iter().all(|trace| trace.gpus() == 1))
         .then(|| format!("commands overlap for {} in place of {}", after.1, before.1));
     GroupChange { name, status: Presence::Both, part_ns: SignedNs(part), a: None, b: None, note }
 }

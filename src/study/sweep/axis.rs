@@ -33,6 +33,9 @@ enum Varied {
     Pin,
     Scaled(#[debug(skip)] Scaling, String),
     Switched(#[debug(skip)] MakeWhatIf, String),
+    MedianRanks,
+    /// A what-if on these ranks only.
+    Confined(Box<Varied>, Vec<u32>),
 }
 
 type Scaling = fn(&str, f64) -> Result<WhatIf, Error>;
@@ -73,9 +76,9 @@ pub(super) struct Changes {
 }
 
 /// Whether a key names a what-if.
-pub(super) fn is_what_if(key: &str) -> bool {
+pub(crate) fn is_what_if(key: &str) -> bool {
     with_pattern(key).is_some()
-        || ["scale-host", "scale-network", "drop-syncs", "pin"]
+        || ["scale-host", "scale-network", "median-ranks", "drop-syncs", "pin"]
             .contains(&key.replace('_', "-").as_str())
 }
 
@@ -96,6 +99,7 @@ impl Axis {
             ("scale-host", _) => Varied::ScaleHost,
             ("scale-network", _) => Varied::ScaleNetwork,
             ("drop-syncs", _) => Varied::DropSyncs,
+            ("median-ranks", _) => Varied::MedianRanks,
             ("pin", _) => Varied::Pin,
             (_, Some(what_if)) => what_if,
             _ => {
@@ -104,6 +108,7 @@ impl Axis {
                     "seed",
                     "scale-host",
                     "scale-network",
+                    "median-ranks",
                     "scale:REGEX",
                     "drop-syncs",
                     "overlap:REGEX",
@@ -126,7 +131,24 @@ impl Axis {
         })
     }
 
+    /// No ranks stand for all.
+    pub fn on_ranks(self, ranks: &[u32]) -> Self {
+        match is_what_if(&self.column) && !ranks.is_empty() {
+            true => Self { target: Varied::Confined(self.target.into(), ranks.to_vec()), ..self },
+            false => self,
+        }
+    }
+
     pub fn choose(&self, position: usize, changes: &mut Changes) -> Result<(), Error> {
+        self.choose_for(&self.target, position, changes)
+    }
+
+    fn choose_for(
+        &self,
+        target: &Varied,
+        position: usize,
+        changes: &mut Changes,
+    ) -> Result<(), Error> {
         let value = &self.values[position];
         let factor = || {
             value.parse().map_err(|_| Error::input(format!("a factor is a number, not {value:?}")))
@@ -136,7 +158,15 @@ impl Axis {
                 .parse::<bool>()
                 .map_err(|_| Error::input(format!("this needs true or false, not {value:?}")))
         };
-        match &self.target {
+        match target {
+            Varied::Confined(target, ranks) => {
+                let before = changes.what_ifs.len();
+                self.choose_for(target, position, changes)?;
+                for own in &mut changes.what_ifs[before..] {
+                    *own = own.clone().on_ranks(ranks.iter().copied());
+                }
+            }
+            Varied::MedianRanks => changes.what_ifs.extend(is_on()?.then(WhatIf::median_ranks)),
             Varied::Param(name) => changes.params.push((name.clone(), value.clone())),
             Varied::Device(devices) => changes.device = Some(devices[position].clone()),
             Varied::Scenario(scenarios) => changes.scenario = Some(scenarios[position].clone()),

@@ -22,6 +22,8 @@ use crate::input::{Error, count};
 use crate::program::{Step, StepId};
 use crate::scenario::Scenario;
 use axis::Axis;
+#[cfg(feature = "cli")]
+pub(crate) use axis::is_what_if;
 use metric::Metric;
 use results::{Row, SweepResults};
 
@@ -102,10 +104,16 @@ impl Sweep {
 
     /// Adds an axis. `key` is a parameter, a device field, `device`, `seed`, `scale-host`,
     /// `scale:REGEX`, `overlap:REGEX` or `drop-syncs`. Each value is tried at once, so that a fault costs no run.
-    pub fn vary(
+    pub fn vary(self, key: &str, values: impl IntoIterator<Item: ToString>) -> Result<Self, Error> {
+        self.vary_on_ranks(key, values, &[])
+    }
+
+    /// If there are `ranks`, a what-if is confined to them.
+    pub(crate) fn vary_on_ranks(
         mut self,
         key: &str,
         values: impl IntoIterator<Item: ToString>,
+        ranks: &[u32],
     ) -> Result<Self, Error> {
         let values = values.into_iter();
         check_size(values.size_hint().0)?;
@@ -127,7 +135,7 @@ impl Sweep {
                 .collect::<Result<_, _>>()?;
             return self.within_limit();
         }
-        let axis = Axis::new(key, values.clone(), &self.scenario)?;
+        let axis = Axis::new(key, values.clone(), &self.scenario)?.on_ranks(ranks);
         if self.axes.iter().any(|other| other.column == axis.column) {
             return Err(Error::input(format!("{key} is varied twice; list all its values once")));
         }
