@@ -32,7 +32,7 @@ pub(super) fn read(stream: Stream, options: &ImportOptions) -> Result<Vec<SameCl
                 .and_then(|own| read_file(own, options));
             let name = file.file_name().unwrap_or_default().to_string_lossy();
             read.map_err(|error| {
-                error.within(&format!("{name}, read as a rank like every trace in its folder"))
+                error.within(&format!("reading {name} as one of the folder's ranks"))
             })
         })
         .collect();

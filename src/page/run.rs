@@ -94,6 +94,10 @@ impl<'a> RunSource<'a> {
             RunKnowledge::Causes(explanation) => {
                 let mut lanes = Lanes::of(explanation.trace(), window);
                 lanes.add_path(explanation.trace(), &explanation.trace().critical_path());
+                if lanes.has_several_gpus {
+                    // Every rank's would push the GPUs out of sight.
+                    lanes.lanes.sort_by_key(|lane| lane.kind == LaneKind::Annotations);
+                }
                 lanes
             }
             RunKnowledge::Times(both, side) => Lanes::compared(&both[side], both, window),
