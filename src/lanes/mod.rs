@@ -16,7 +16,9 @@ use cmdsim_sim::{Duration, Time};
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 
-pub(crate) use bar::{Bar, BarForm, BarRole, Subject, Tags, TagsId, TextId};
+pub(crate) use bar::{Bar, BarRole, Subject, Tags, TagsId};
+#[cfg(feature = "charts")]
+pub(crate) use bar::{BarForm, TextId};
 pub(crate) use rows::{Rows, same_subject};
 
 use crate::input::count;
