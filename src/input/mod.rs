@@ -9,7 +9,7 @@ mod syntax;
 pub(crate) mod table;
 mod text;
 
-#[cfg(feature = "cli")]
+#[cfg(feature = "charts")]
 pub(crate) use error::Severity;
 pub use error::{Diagnostic, Error, ErrorKind, Location};
 pub(crate) use source::{Fault, Place, Source};
