@@ -43,6 +43,8 @@ mod lanes;
 mod page;
 mod plan;
 mod program;
+#[cfg(all(feature = "cli", target_os = "linux"))]
+mod record;
 mod reference;
 mod runtime;
 mod scenario;

@@ -5,6 +5,9 @@
 #[path = "suite/support.rs"]
 mod support;
 
+#[path = "opencl/record.rs"]
+mod pocl_record;
+
 use std::time::{Duration, Instant};
 
 use cmdsim::hardware::{Backend, Hardware};
@@ -190,7 +193,7 @@ fn public_traces_of_collectives_are_met_by_the_presets_and_by_a_fit_to_their_log
             let steps = format!("Repeat(times: {}, steps: [{step}])", row[2]);
             let trace = scenario(&machine, &steps, &[]).with_device(device.clone()).run().unwrap();
             let last = trace.commands().last().unwrap();
-            let time = last.finished().unwrap() - last.started().unwrap();
+            let time = last.duration().unwrap();
             (time.as_ns_f64() / row[4].parse::<f64>().unwrap() - 1.0).abs()
         }));
         errors.iter().sum::<f64>() / errors.len() as f64

@@ -29,7 +29,7 @@ fn give_up() -> ! {
         std::process::abort();
     }
     _ = std::io::stderr().write_all(MESSAGE.as_bytes());
-    std::process::exit(Verdict::BadInput as i32)
+    std::process::exit(Verdict::BadInput.status().into())
 }
 
 // SAFETY: every call goes to the system's allocator unchanged, and a failure never unwinds.

@@ -14,6 +14,7 @@ mod measure;
 mod memory;
 mod merge;
 mod output;
+mod record;
 mod replay;
 mod run;
 mod slurm;
@@ -57,6 +58,7 @@ enum CliCommand {
     Compare(compare::CompareArgs),
     Check(check::CheckArgs),
     Import(import::ImportArgs),
+    Record(record::RecordArgs),
     Sweep(sweep::SweepArgs),
     Merge(merge::MergeArgs),
     Measure(measure::MeasureArgs),
@@ -72,13 +74,24 @@ enum CliCommand {
 /// How a command that understood its input ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Verdict {
-    Fine = 0,
+    Fine,
     /// A deadlock, or a finding of `check`.
-    Trouble = 1,
-    BadInput = 2,
+    Trouble,
+    BadInput,
+    /// The exit status of one that was recorded.
+    Program(u8),
 }
 
 impl Verdict {
+    fn status(self) -> u8 {
+        match self {
+            Self::Fine => 0,
+            Self::Trouble => 1,
+            Self::BadInput => 2,
+            Self::Program(status) => status,
+        }
+    }
+
     /// Reports a deadlock, if there was one.
     fn of(trace: &Trace) -> Self {
         trace.deadlock().map_or(Self::Fine, |report| {
@@ -95,7 +108,7 @@ pub fn main() -> ExitCode {
         terminal::report(&error);
         Verdict::BadInput
     });
-    ExitCode::from(verdict as u8)
+    ExitCode::from(verdict.status())
 }
 
 fn execute(command: CliCommand) -> Result<Verdict, Error> {
@@ -105,6 +118,7 @@ fn execute(command: CliCommand) -> Result<Verdict, Error> {
         CliCommand::Compare(compare) => compare.execute(),
         CliCommand::Diff(diff) => diff.execute(),
         CliCommand::Import(import) => import.execute(),
+        CliCommand::Record(record) => record.execute(),
         CliCommand::Measure(measure) => measure.execute(),
         CliCommand::Calibrate(calibrate) => calibrate.execute(),
         CliCommand::Sweep(sweep) => sweep.execute(),

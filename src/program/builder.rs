@@ -84,6 +84,10 @@ impl Builder {
         self.program.caveats.push(caveat);
     }
 
+    pub fn set_unchecked(&mut self, sentences: Vec<String>) {
+        self.program.unchecked = sentences;
+    }
+
     pub fn add_range(&mut self, parent: Option<RangeId>, name: Text, kind: RangeKind) -> RangeId {
         self.program.add_range(parent, name, kind)
     }

@@ -72,6 +72,8 @@ pub(crate) struct Program {
     pub recorded_device: Vec<(String, String)>,
     /// For an import: what its trace lacks, and how to record that, in whole sentences.
     pub caveats: Vec<String>,
+    /// For a recording: the uses of memory that its `reads` and `writes` lack, likewise.
+    pub unchecked: Vec<String>,
     pub flush: Option<Flush>,
     /// Whether a waiting thread flushes and refills all queues, and not only those that it waits for.
     pub waits_flush_every_queue: bool,

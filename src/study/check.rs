@@ -48,6 +48,8 @@ pub enum FindingKind {
     MissInThisRun,
     /// A note: there are draws, and only one value of each was tried.
     Unexplored,
+    /// A note: the scenario says that it lacks something of the program that it was made from.
+    Incomplete,
 }
 
 impl FindingKind {
@@ -60,6 +62,7 @@ impl FindingKind {
                 | Self::CutOff
                 | Self::MissInThisRun
                 | Self::Unexplored
+                | Self::Incomplete
         )
     }
 }
@@ -148,6 +151,8 @@ impl Scenario {
         let cut = (trace.outcome == Outcome::Stopped)
             .then(|| cut.help("leave out --until to check it all"));
         add(FindingKind::CutOff, &mut cut.into_iter());
+        let lacks = self.program.caveats.iter().chain(&self.program.unchecked);
+        add(FindingKind::Incomplete, &mut lacks.map(|own| Place::NOWHERE.fault(own)));
         Ok(findings)
     }
 

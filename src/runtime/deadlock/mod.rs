@@ -255,6 +255,10 @@ impl Stalled<'_, '_> {
 
     fn running_link(&self, id: CommandId) -> ChainLink {
         let (step, spec) = (self.descriptor(id).step, &self.plan.spec);
+        if self.hangs(id) && spec.watchdog.is_none() && self.plan.program.recorded_on.is_some() {
+            let fix = "look for an endless loop, or a barrier that only some work-items reach; if it is only slow, record for longer";
+            return ChainLink::root("which never ends".to_owned()).fix(step, fix.to_owned());
+        }
         if self.hangs(id) && spec.watchdog.is_none() {
             return ChainLink::root(format!("which hangs, and {} has no watchdog", spec.name))
                 .fix(step, "give the device one, as with --set watchdog=2s".to_owned());

@@ -173,18 +173,26 @@ impl Compiler<'_> {
         )
     }
 
+    fn sentences(&mut self, root: &RonStruct, key: Key) -> Vec<String> {
+        let Some(field) = root.get(key) else { return Vec::new() };
+        field
+            .items()
+            .iter()
+            .filter_map(|item| self.scalar(field, item).map(str::to_owned))
+            .collect()
+    }
+
     pub(super) fn read_header(&mut self, root: &RonStruct) {
         let stem = Path::new(&self.source.name).file_stem().unwrap_or_default();
         let name = self.constant(root, Key::Name).unwrap_or_else(|| stem.to_string_lossy().into());
         self.program.set_name(name);
         let gpu = self.literal(root, Key::RecordedOn).map(str::to_owned);
         self.program.set_recorded_on(gpu);
-        if let Some(field) = root.get(Key::Caveats) {
-            for item in field.items() {
-                let caveat = self.scalar(field, item).map(str::to_owned);
-                caveat.into_iter().for_each(|caveat| self.program.add_caveat(caveat));
-            }
+        for caveat in self.sentences(root, Key::Caveats) {
+            self.program.add_caveat(caveat);
         }
+        let unchecked = self.sentences(root, Key::Unchecked);
+        self.program.set_unchecked(unchecked);
         if let (Some(field), Some(text)) =
             (root.get(Key::Flush), self.constant::<String>(root, Key::Flush))
         {
