@@ -100,6 +100,23 @@ impl Output {
         }
     }
 
+    /// For work that cannot be done again.
+    #[cfg(target_os = "linux")]
+    pub fn check_writable(&self) -> Result<(), Error> {
+        let target = target(&self.path);
+        let attempt = match fs::metadata(&target) {
+            Ok(file) if file.is_dir() => Err(io::ErrorKind::IsADirectory.into()),
+            Ok(file) if !file.is_file() => Ok(()),
+            _ => fs::create_dir_all(target.parent().unwrap_or(Path::new("")))
+                .and_then(|()| AtomicWriteFile::open(&target)?.discard()),
+        };
+        attempt.map_err(|error| self.failure(&error))
+    }
+
+    fn failure(&self, error: &io::Error) -> Error {
+        Error::of(ErrorKind::Io, format!("cannot write {}: {error}", self.path.display()))
+    }
+
     pub fn is_chart(&self) -> bool {
         Format::CHARTS.contains(&self.format)
     }
@@ -123,9 +140,7 @@ impl Output {
             contents(&mut file)?;
             file.into_inner().map_err(io::IntoInnerError::into_error)?.commit()
         };
-        attempt().map_err(|error| {
-            Error::of(ErrorKind::Io, format!("cannot write {}: {error}", self.path.display()))
-        })?;
+        attempt().map_err(|error| self.failure(&error))?;
         terminal::note(&format!("wrote {}", self.path.display()));
         Ok(())
     }

@@ -54,7 +54,7 @@ mod linux {
     use super::RecordArgs;
     use crate::cli::output::{Format, Output};
     use crate::cli::{Verdict, terminal};
-    use crate::input::{Error, Severity, count};
+    use crate::input::{Error, Severity};
     use crate::record::RecordedProcess;
     use crate::record::launch::{LaunchOptions, ProgramEnd};
 
@@ -62,6 +62,7 @@ mod linux {
         let inputs =
             Vec::from_iter(args.command.iter().map(Path::new).filter(|own| *own != Path::new("-")));
         let outputs = Output::all(&args.output, &[Format::Ron, Format::Csv], &inputs)?;
+        outputs.iter().try_for_each(Output::check_writable)?;
         let options = LaunchOptions {
             command: &args.command,
             timeout: args.timeout.map(|own| std::time::Duration::from_nanos(own.as_ns())),
@@ -70,11 +71,10 @@ mod linux {
         };
         let (program, name) = (options.run()?, args.command[0].to_string_lossy());
         terminal::note(&format!("{name} {}", ending(program.end)));
-        if let survivors @ 1.. = program.survivors() {
-            terminal::note(&format!(
-                "warning: {} of it ran on, and what came later is not recorded",
-                count(survivors, "child")
-            ));
+        if !program.survivors().is_empty() {
+            terminal::note(
+                "warning: a process that it started still runs, and what that does from now on is not recorded",
+            );
         }
         // Each is read twice, so that only one is ever in memory.
         let mut logs = Vec::new();

@@ -7,6 +7,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use cmdsim_models::QueueId;
+use cmdsim_sim::Time;
 use foldhash::HashMap;
 
 use super::calls::{CallId, CallLog, CallerId, LoggedAction, LoggedCall};
@@ -16,8 +17,15 @@ use crate::program::command::Access;
 /// Of those who saw a queue's commands end, so many of the latest may have told others.
 const WITNESSES: usize = 4;
 
-/// For a call, the calls of others that it follows.
-pub(super) type Handovers = BTreeMap<CallId, BTreeSet<CallId>>;
+pub(super) type Handovers = BTreeMap<CallId, Handover>;
+
+/// The calls of others that one call follows.
+#[derive(Default)]
+pub(super) struct Handover {
+    pub after: BTreeSet<CallId>,
+    /// Whether its thread seems to have been waiting for them. If not, it was at work, and they only came first.
+    pub is_wait: bool,
+}
 
 #[derive(Default)]
 struct QueueTurns {
@@ -39,6 +47,10 @@ pub(super) fn find(log: &CallLog) -> Handovers {
     let mut calls_of = vec![Vec::<CallId>::new(); log.callers.len()];
     // For a thread: the latest callback that it registered and that has begun. For two callers: the last hand-over.
     let (mut called_back, mut handed) = (HashMap::default(), HashMap::default());
+    let mut last_calls = vec![CallId(0); log.callers.len()];
+    log.all().for_each(|(id, call)| last_calls[call.caller.0] = id);
+    // The last calls of the threads that have made theirs.
+    let mut ended = Vec::<CallId>::new();
     for (id, call) in log.all().filter(|_| log.callers.len() > 1) {
         let (own, mut before) = (call.caller, BTreeSet::new());
         let latest = |CallerId(other)| {
@@ -56,6 +68,12 @@ pub(super) fn find(log: &CallLog) -> Handovers {
                     latest(callback).is_some_and(|woke| is_woken(&log[last], &log[woke], call))
                 };
                 before.extend(called_back.get(&own).copied().filter(is_cause));
+                // It has joined those that ended meanwhile.
+                let meanwhile =
+                    ended.iter().rev().take_while(|&&other| log[other].end >= log[last].end);
+                if meanwhile.clone().any(|&other| is_woken(&log[last], &log[other], call)) {
+                    before.extend(meanwhile.map(|&other| log[other].caller));
+                }
             }
         }
         if let LoggedAction::Enqueue(command) = &call.action {
@@ -89,7 +107,10 @@ pub(super) fn find(log: &CallLog) -> Handovers {
             if let Some(from) =
                 latest(other).filter(|&from| handed.insert((own, other), from) != Some(from))
             {
-                handovers.entry(id).or_default().insert(from);
+                let handover = handovers.entry(id).or_default();
+                handover.after.insert(from);
+                handover.is_wait |=
+                    latest(own).is_none_or(|last| is_woken(&log[last], &log[from], call));
             }
         }
         let registered = log.registration(own).filter(|_| calls_of[own.0].is_empty());
@@ -101,14 +122,16 @@ pub(super) fn find(log: &CallLog) -> Handovers {
             witnesses.truncate(WITNESSES);
         }
         calls_of[own.0].push(id);
+        ended.extend((last_calls[own.0] == id && log.registration(own).is_none()).then_some(id));
     }
     handovers
 }
 
-/// Whether a thread that was silent since `last` went on just after a callback had run.
-fn is_woken(last: &LoggedCall, callback: &LoggedCall, next: &LoggedCall) -> bool {
+/// Whether a thread that was silent since `last` went on just after another's call: in the last quarter of that silence.
+fn is_woken(last: &LoggedCall, other: &LoggedCall, next: &LoggedCall) -> bool {
     let since = last.end.unwrap_or(last.begin);
-    callback.begin > since && next.begin.since(callback.begin).times(4) <= next.begin.since(since)
+    let is_just_before = |at: Time| next.begin.since(at).times(4) <= next.begin.since(since);
+    other.end.is_some_and(|at| since < at && at <= next.begin && is_just_before(at))
 }
 
 /// The queues of which a call tells that commands have ended. A registration does once its callback `has_begun`.

@@ -167,14 +167,8 @@ impl EndedProgram {
 
     /// Ends the program and every process of it. A terminal has sent its Ctrl-C to them all, so that is not sent again.
     fn stop(&self, program: Option<i32>, signal: i32) {
-        let own_folder = format!("{}={}", log::FOLDER, self.folder.path().display());
-        // A process that has ended may have passed its number on.
-        let is_own = |id: &i32| {
-            let environment = std::fs::read(format!("/proc/{id}/environ")).unwrap_or_default();
-            environment.split(|&byte| byte == 0).any(|own| own == own_folder.as_bytes())
-        };
-        let logged = self.logs().into_iter().map(|(id, _)| id).filter(is_own);
-        let mut all = Vec::from_iter(program.into_iter().flat_map(with_descendants).chain(logged));
+        let mut all =
+            Vec::from_iter(program.into_iter().flat_map(with_descendants).chain(self.survivors()));
         for (next, patience) in [
             (Signal::TERM, if signal == SIGINT { GRACE } else { Duration::ZERO }),
             (Signal::KILL, GRACE),
@@ -204,9 +198,15 @@ impl EndedProgram {
         logs
     }
 
-    /// The processes that were recorded and have outlived the program.
-    pub fn survivors(&self) -> usize {
-        self.logs().iter().filter(|(id, _)| is_running(*id)).count()
+    /// The processes that it has started and that still run. They are known by the folder in their environment.
+    pub fn survivors(&self) -> Vec<i32> {
+        let own_folder = format!("{}={}", log::FOLDER, self.folder.path().display());
+        let is_own = |id: &i32| {
+            let environment = std::fs::read(format!("/proc/{id}/environ")).unwrap_or_default();
+            environment.split(|&byte| byte == 0).any(|own| own == own_folder.as_bytes())
+        };
+        let all = std::fs::read_dir("/proc").into_iter().flatten().flatten();
+        all.filter_map(|own| own.file_name().to_str()?.parse().ok()).filter(is_own).collect()
     }
 
     /// For a program that left no command.
@@ -220,6 +220,9 @@ impl EndedProgram {
             _ if self.was_loaded() => "it used OpenCL, but enqueued no command".to_owned(),
             Some(loader) => {
                 format!("its OpenCL loader, {}, has no layers. {LOADER}", loader.display())
+            }
+            None if self.end != ProgramEnd::Exited(0) => {
+                "it made no OpenCL call that the layer could see before then".to_owned()
             }
             None => format!(
                 "it made no OpenCL call that the layer could see. If it does make some, its loader may have no layers, its environment may have been cleared, or TMPDIR may be mounted noexec. {LOADER}"

@@ -44,7 +44,7 @@ impl FoldedLoop {
     }
 
     /// Without the passes that stand out, such as a first one in which the driver compiles. A mean would hide those.
-    fn regular_parts(&self, steps: &[RecordedStep]) -> Vec<Self> {
+    fn regular_parts(&self, steps: &[RecordedStep], most_drift: Duration) -> Vec<Self> {
         let length = self.first_pass.len();
         let total = |pass: &[RecordedStep]| {
             pass.iter().flat_map(|own| figures(own.timing)).flatten().sum::<Duration>()
@@ -54,14 +54,32 @@ impl FoldedLoop {
         let mut sorted = totals.clone();
         sorted.sort_unstable();
         let most = percentile(&sorted, 0.5).times(3) + Duration::from_ms(1);
-        let mut start = self.first_pass.start;
-        let parts = totals.split(|&own| own > most).map(|regular| {
-            let part = Self { first_pass: start..start + length, passes: regular.len() };
-            start = part.end() + length;
-            part
-        });
-        parts.filter(|own| own.passes >= FEWEST_PASSES).collect()
+        let (mut start, mut parts) = (self.first_pass.start, Vec::new());
+        for regular in totals.split(|&own| own > most) {
+            for passes in steady_parts(regular, most_drift) {
+                parts.push(Self { first_pass: start..start + length, passes });
+                start += passes * length;
+            }
+            start += length;
+        }
+        parts.retain(|own| own.passes >= FEWEST_PASSES);
+        parts
     }
+}
+
+/// The lengths of parts in which passes of the mean length never get further than this ahead or behind.
+fn steady_parts(totals: &[Duration], most_drift: Duration) -> Vec<usize> {
+    let mean = totals.iter().copied().sum::<Duration>().scaled(1.0 / totals.len().max(1) as f64);
+    let mut so_far = Duration::ZERO;
+    let drifts = (1..).zip(totals).any(|(passes, &own)| {
+        so_far += own;
+        so_far.abs_diff(mean.times(passes)) > most_drift
+    });
+    if !drifts || totals.len() < 2 * FEWEST_PASSES {
+        return vec![totals.len()];
+    }
+    let (first, second) = totals.split_at(totals.len() / 2);
+    [steady_parts(first, most_drift), steady_parts(second, most_drift)].concat()
 }
 
 /// In order. Where loops nest, the inner one is found.
@@ -93,11 +111,13 @@ pub(super) fn find(steps: &[RecordedStep]) -> Vec<FoldedLoop> {
         let passes = 1 + (second..steps.len()).take_while(|&own| is_twin(own)).count() / length;
         (passes >= FEWEST_PASSES).then_some(FoldedLoop { first_pass: start..second, passes })
     };
+    let most_drift =
+        steps.iter().flat_map(|own| figures(own.timing)).flatten().sum::<Duration>().scaled(0.005);
     let (mut loops, mut start) = (Vec::new(), 0);
     while start < steps.len() {
         let found = (1..=MOST_STEPS_A_PASS).find_map(|length| at(start, length));
         start = found.as_ref().map_or(start + 1, FoldedLoop::end);
-        loops.extend(found.into_iter().flat_map(|own| own.regular_parts(steps)));
+        loops.extend(found.into_iter().flat_map(|own| own.regular_parts(steps, most_drift)));
     }
     loops
 }

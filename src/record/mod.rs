@@ -28,11 +28,11 @@ use crate::trace::Trace;
 use calls::CallLog;
 use launch::ProgramEnd;
 use listing::{ScenarioHead, StepListing};
-use steps::RecordedSteps;
+use steps::{RecordedSteps, RunOutcome};
 use timing::RunTimes;
 
 /// With loops, each step has its mean times. They are kept if the replay is then off by no more than this.
-const MOST_ERROR_OF_LOOPS_PCT: f64 = 0.5;
+const MOST_ERROR_OF_LOOPS_PCT: f64 = 1.0;
 /// A program hangs if nothing has happened for this long, and for twice as long as any command took.
 const STALL: Duration = Duration::from_ms(250);
 
@@ -113,11 +113,14 @@ impl RecordedProcess {
         let is_cut_short =
             stall.is_none() && (self.stop.is_some() || !matches!(end, ProgramEnd::Exited(_)));
         let (log, times) = (&self.log, RunTimes::new(&self.log, self.alive, stall.is_some()));
-        let steps = RecordedSteps::new(
-            log,
-            &times,
-            is_cut_short || stall.is_none() && self.has_open_calls(),
-        );
+        let outcome = match stall {
+            Some(_) => RunOutcome::Hung,
+            None if is_cut_short || self.has_open_calls() || self.unfinished().is_some() => {
+                RunOutcome::LeftUndone
+            }
+            None => RunOutcome::Complete,
+        };
+        let steps = RecordedSteps::new(log, &times, outcome);
         let caveats = self.caveats(stall, is_cut_short, &times, &steps);
         let unchecked =
             log.memory.unchecked(log.commands().map(|(.., own)| (own.title(), &own.uses[..])));
@@ -161,7 +164,9 @@ impl RecordedProcess {
             (_, own) if !has_loops => Ok(own),
             other => {
                 drop(other);
-                attempt(StepListing::new(log, &steps, false)).map(|(_, own)| own)
+                let (_, mut flat) = attempt(StepListing::new(log, &steps, false))?;
+                flat.notes.push(format!("wrote no loops, since their mean times would put the replay over {MOST_ERROR_OF_LOOPS_PCT}% off"));
+                Ok(flat)
             }
         }
     }
@@ -218,13 +223,16 @@ impl RecordedProcess {
         let log = &self.log;
         let ending = match (stall, self.stop) {
             (Some(idle), _) => Some(format!("The program was stopped after {idle} without progress, which is taken for a hang.")),
-            (_, Some(Stop::Limit)) => Some("Only the start of the program was recorded; raise --max-commands for more.".to_owned()),
+            (_, Some(Stop::Limit)) => Some("Only the start of the program was recorded, so any later race or hang is not seen; raise --max-commands.".to_owned()),
             (_, Some(Stop::DiskFull)) => Some("The log could not be written on, so only the start of the program was recorded; set TMPDIR to a folder with room.".to_owned()),
             (_, Some(Stop::Fault)) => Some("The layer failed, so only the start of the program was recorded.".to_owned()),
             _ => is_cut_short.then(|| "The program did not reach its end.".to_owned()),
         };
-        let guess =
-            if stall.is_some() { "" } else { " They get the usual time of their like, or none." };
+        let guess = if stall.is_some() {
+            ""
+        } else {
+            " Each gets the median time of those of its name that did end."
+        };
         let untimed = log
             .commands()
             .filter(|(id, _, own)| {

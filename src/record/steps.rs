@@ -5,12 +5,14 @@ use std::fmt::Write;
 
 use cmdsim_models::QueueId;
 use cmdsim_sim::{Duration, Time};
+use foldhash::{HashMap, HashSet};
 use indexmap::IndexSet;
 
 use super::calls::{CallId, CallLog, CallerId, LoggedAction, LoggedCall, LoggedCommand};
-use super::handover;
+use super::handover::{self, Handover};
 use super::timing::{RunTimes, StepTiming};
 use crate::program::command::{Access, CommandKind};
+use crate::program::range::INFERRED_WAITS;
 use crate::program::stage::Stage;
 
 /// The labels of host work.
@@ -65,33 +67,56 @@ struct StepWriter<'a> {
     clocks: Vec<Time>,
     /// When the thread that all callbacks share is free again.
     callbacks_done: Time,
+    latest_callback: CallerId,
+    outcome: RunOutcome,
+    /// What each caller knows to have ended: these events, and in a queue all before this call.
+    seen: HashSet<(CallerId, CallId)>,
+    drained: HashMap<(CallerId, QueueId), CallId>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum RunOutcome {
+    Complete,
+    /// Something was still pending, which is no reason for the replay to deadlock.
+    LeftUndone,
+    Hung,
 }
 
 pub(super) fn queue_name(QueueId(queue): QueueId) -> String {
-    format!("queue {queue}")
+    format!("q{queue}")
 }
 
 impl RecordedSteps {
-    /// If the recording `is_cut_short`, the user events that were not set yet get a step that sets them.
-    pub fn new(log: &CallLog, times: &RunTimes<'_>, is_cut_short: bool) -> Self {
+    pub fn new(log: &CallLog, times: &RunTimes<'_>, outcome: RunOutcome) -> Self {
         let steps = Self { of: vec![Vec::new(); log.callers.len()], ..Self::default() };
         let clocks = vec![Time::ZERO; log.callers.len()];
-        let mut writer = StepWriter { log, times, steps, clocks, callbacks_done: Time::ZERO };
+        let (seen, drained) = Default::default();
+        let mut writer = StepWriter {
+            log,
+            times,
+            steps,
+            clocks,
+            callbacks_done: Time::ZERO,
+            latest_callback: CallerId(0),
+            outcome,
+            seen,
+            drained,
+        };
         let handovers = handover::find(log);
-        let awaited: BTreeSet<_> = handovers.values().flatten().copied().collect();
+        let awaited: BTreeSet<_> = handovers.values().flat_map(|own| &own.after).copied().collect();
         for (id, call) in log.all() {
-            if let Some(others) = handovers.get(&id) {
-                writer.take_over(call.caller, others);
+            if let Some(handover) = handovers.get(&id) {
+                writer.take_over(call, handover);
             }
             writer.add_call(id, call);
             if awaited.contains(&id) {
                 writer.hand_over(id, call);
             }
         }
-        for (id, call) in log.all().filter(|_| is_cut_short) {
+        for (id, call) in log.all().filter(|_| outcome == RunOutcome::LeftUndone) {
             if let LoggedAction::UserEvent(None) = call.action {
                 let form = StepForm {
-                    comment: "added, since the recording ended first".to_owned(),
+                    comment: "added: the recording ended before it was set".to_owned(),
                     ..form("Signal", "")
                 };
                 let step = writer.step(form, &[id], StepTiming::default());
@@ -104,6 +129,10 @@ impl RecordedSteps {
 
 fn form(kind: &'static str, fields: impl Into<String>) -> StepForm {
     StepForm { kind, fields: fields.into(), comment: String::new() }
+}
+
+fn labelled(kind: &'static str, label: &str) -> StepForm {
+    form(kind, format!(", label: {label:?}"))
 }
 
 fn in_queue(queue: QueueId) -> String {
@@ -141,8 +170,11 @@ impl StepWriter<'_> {
 
     /// Work that takes no time is a step too, so that the passes of a loop look alike.
     fn work_until(&mut self, caller: CallerId, until: Time, label: &str) {
-        let (time, form) =
-            (until.since(self.clocks[caller.0]), form("Work", format!(", label: {label:?}")));
+        // Callbacks may run inside each other or side by side. A scenario's take turns, so the latest gets the time.
+        let is_overtaken =
+            self.log.registration(caller).is_some() && self.latest_callback != caller;
+        let until = if is_overtaken { self.clocks[caller.0] } else { until };
+        let (time, form) = (until.since(self.clocks[caller.0]), labelled("Work", label));
         self.reach(caller, until);
         let last =
             self.steps.of[caller.0].last_mut().filter(|last| self.steps.forms[last.form] == form);
@@ -161,14 +193,27 @@ impl StepWriter<'_> {
         }
     }
 
-    fn take_over(&mut self, caller: CallerId, others: &BTreeSet<CallId>) {
+    fn take_over(&mut self, call: &LoggedCall, Handover { after, is_wait }: &Handover) {
+        if !is_wait {
+            self.work_until(call.caller, call.begin, OWN_CODE);
+        }
         let step =
-            self.push(caller, form("Wait", r#", label: "hand-over""#), &[], StepTiming::default());
-        step.names = others.iter().copied().map(RecordedEvent::After).collect();
+            self.push(call.caller, labelled("Wait", INFERRED_WAITS[0]), &[], StepTiming::default());
+        step.names = after.iter().copied().map(RecordedEvent::After).collect();
         self.reach(
-            caller,
-            others.iter().filter_map(|&other| self.log[other].end).max().unwrap_or_default(),
+            call.caller,
+            after.iter().filter_map(|&other| self.log[other].end).max().unwrap_or_default(),
         );
+    }
+
+    /// Tells whether that is news to the caller.
+    fn note_seen(&mut self, caller: CallerId, event: CallId) -> bool {
+        let queue = self.log.command(event).map(|own| own.queue);
+        let drained = queue.and_then(|queue| self.drained.get(&(caller, queue)).copied());
+        let is_news = drained < Some(event) && self.seen.insert((caller, event));
+        let in_order = queue.filter(|own| is_news && !self.log.queues[own.index()].out_of_order);
+        self.drained.extend(in_order.map(|queue| ((caller, queue), event)));
+        is_news
     }
 
     fn hand_over(&mut self, id: CallId, call: &LoggedCall) {
@@ -191,6 +236,7 @@ impl StepWriter<'_> {
         let is_chained = self.log.registration(registered.caller).is_some();
         let known = if is_chained { self.log[event].begin } else { registered.begin };
         self.clocks[call.caller.0] = reached.max(known).max(self.callbacks_done).min(call.begin);
+        self.latest_callback = call.caller;
         self.work_until(call.caller, call.begin, WAKING);
     }
 
@@ -227,8 +273,16 @@ impl StepWriter<'_> {
                 self.push(caller, form("Flush", in_queue(queue) + label), &[], timing);
                 self.reach(caller, end);
             }
-            LoggedAction::Finish(queue) => self.wait(id, form("Finish", in_queue(*queue)), &[]),
-            LoggedAction::Wait(events) => self.wait(id, form("Wait", ""), events),
+            LoggedAction::Finish(queue) => {
+                self.drained.insert((caller, *queue), id);
+                self.wait(id, form("Finish", in_queue(*queue)), &[]);
+            }
+            LoggedAction::Wait(events) => {
+                events.iter().for_each(|&own| _ = self.note_seen(caller, own));
+                self.wait(id, form("Wait", ""), events);
+            }
+            // A last look in vain is no loop, unless the program hung in it.
+            LoggedAction::Poll(..) if call.end.is_none() && self.outcome != RunOutcome::Hung => {}
             &LoggedAction::Poll(event, looks) => self.poll(call, event, looks),
             &LoggedAction::Callback { event, on, body } => {
                 let step = RecordedStep {
@@ -254,6 +308,19 @@ impl StepWriter<'_> {
     }
 
     fn poll(&mut self, call: &LoggedCall, event: CallId, looks: u64) {
+        if !self.note_seen(call.caller, event) {
+            return;
+        }
+        // One look may be a loop that had luck, or only a glance. A wait orders what follows, and needs no flush.
+        if looks == 0 && call.end.is_some() {
+            self.push(
+                call.caller,
+                labelled("Wait", INFERRED_WAITS[1]),
+                &[event],
+                StepTiming::default(),
+            );
+            return;
+        }
         let whole = call.end.unwrap_or(call.begin).since(call.begin);
         let every = Duration::from_ns((whole.as_ns() / looks.max(1)).max(1));
         self.push(call.caller, form("Poll", ""), &[event], lasting(every));
@@ -303,6 +370,7 @@ impl StepWriter<'_> {
                 StepTiming::default(),
             );
         } else if let Some(end) = call.end.filter(|_| command.blocking) {
+            self.note_seen(call.caller, id);
             self.reach(call.caller, times.ended);
             self.work_until(call.caller, end, WAKING);
         }

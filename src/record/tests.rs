@@ -154,8 +154,7 @@ fn a_hang_on_such_a_driver_is_put_down_to_the_missing_flush() {
         log.recorded(3_000_000, ProgramEnd::Stopped { timed_out: true, status: 143 });
     let story = trace.deadlock().unwrap().message();
     assert!(
-        recorded.is_hung
-            && story.contains("waits for k.0, whose queue \"queue 0\" was never flushed"),
+        recorded.is_hung && story.contains("waits for k.0, whose queue \"q0\" was never flushed"),
         "{story}"
     );
 }

@@ -5,6 +5,7 @@ use crate::checker::happens_before::HappensBefore;
 use crate::checker::races::Race;
 use crate::input::{Diagnostic, Error, Fault, Place, count, shorten};
 use crate::program::command::Access;
+use crate::program::range::INFERRED_WAITS;
 use crate::program::{Step, StepId};
 use crate::scenario::Scenario;
 use crate::trace::tables::Binding;
@@ -145,15 +146,35 @@ impl Scenario {
             findings.extend(diagnostics.map(|diagnostic| Finding { kind, diagnostic }));
         };
 
-        add(FindingKind::RedundantWait, &mut redundant_waits(trace, &order));
+        let is_inferred = |&step: &StepId| {
+            matches!(self.program.steps[step.index()], Step::Sync(_))
+                && self.program.label_of(step).is_some_and(|own| INFERRED_WAITS.contains(&own))
+        };
+        let inferred = Vec::from_iter(self.program.step_ids().filter(is_inferred));
+        // One that the program lacks must not make one of its own look needless.
+        if inferred.is_empty() {
+            add(FindingKind::RedundantWait, &mut redundant_waits(trace, &order));
+        }
         add(FindingKind::SharedChannel, &mut shared_channel(trace).into_iter());
         let cut = Place::NOWHERE.fault(format!("only the run up to {} was checked", trace.end));
         let cut = (trace.outcome == Outcome::Stopped)
             .then(|| cut.help("leave out --until to check it all"));
         add(FindingKind::CutOff, &mut cut.into_iter());
-        let lacks = self.program.caveats.iter().chain(&self.program.unchecked);
+        let assumed = self.race_without(inferred)?;
+        let lacks = self.program.caveats.iter().chain(&self.program.unchecked).chain(&assumed);
         add(FindingKind::Incomplete, &mut lacks.map(|own| Place::NOWHERE.fault(own)));
         Ok(findings)
+    }
+
+    /// A recording keeps the order that its threads had, since it cannot see their locks. That may have been luck.
+    fn race_without(&self, waits: Vec<StepId>) -> Result<Option<String>, Error> {
+        if waits.is_empty() {
+            return Ok(None);
+        }
+        let mut loosened = self.program.copy_to_rewrite();
+        waits.into_iter().for_each(|step| loosened.drop_sync(step));
+        let race = self.with_program(loosened).new_race(self)?;
+        Ok(race.map(|race| format!("Unless a lock, a join or a look at a status keeps this run's order, there is a {race}.")))
     }
 
     fn run_in_order(&self) -> Result<Trace, Error> {

@@ -59,6 +59,14 @@ static void print_sum(cl_command_queue queue, cl_mem from) {
     printf("sum %ld\n", sum);
 }
 
+// Tells the test that no compiling is left to do.
+static void warm_up(void) {
+    spin_for(a, 1);
+    OK(clFinish(a));
+    puts("warm");
+    fflush(stdout);
+}
+
 static void right(void) {
     cl_event filled = launch(a, fill, x, NULL, NULL);
     OK(clFlush(a));
@@ -107,7 +115,7 @@ static void overlap(void) {
 }
 
 static void *produce(void *unused) {
-    spin_for(a, 20000000);
+    spin_for(a, 1000000000);
     launch(a, fill, x, NULL, NULL);
     OK(clFinish(a));
     return unused;
@@ -130,7 +138,7 @@ static void CL_CALLBACK post(cl_event event, cl_int status, void *user) {
 
 static void callbacks(void) {
     cl_event gate = clCreateUserEvent(context, NULL);
-    OK(clSetEventCallback(spin_for(a, 20000000), CL_COMPLETE, post, gate));
+    OK(clSetEventCallback(spin_for(a, 1000000000), CL_COMPLETE, post, gate));
     OK(clFlush(a));
     OK(clSetEventCallback(launch(b, fill, x, NULL, gate), CL_COMPLETE, post, NULL));
     OK(clFlush(b));
@@ -161,7 +169,7 @@ static void poll_for(cl_event event) {
 }
 
 static void polls(void) {
-    spin_for(a, 20000000);
+    spin_for(a, 1000000000);
     cl_event filled = launch(a, fill, x, NULL, NULL);
     OK(clFlush(a));
     poll_for(filled);
@@ -169,19 +177,46 @@ static void polls(void) {
     print_sum(b, y);
 }
 
+static void *spin_alone(void *unused) {
+    spin_for(a, 1000000000);
+    OK(clFinish(a));
+    return unused;
+}
+
+// The two threads have nothing in common but the join.
+static void join(void) {
+    pthread_t worker;
+    OK(clEnqueueWriteBuffer(b, y, CL_TRUE, 0, BYTES, host, 0, NULL, NULL));
+    pthread_create(&worker, NULL, spin_alone, NULL);
+    pthread_join(worker, NULL);
+    print_sum(b, y);
+}
+
+// It reads a status once, and that of a command that it has not flushed.
+static void glance(void) {
+    cl_event filled = launch(a, fill, x, NULL, NULL);
+    cl_int status;
+    usleep(500000);
+    OK(clGetEventInfo(filled, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof status, &status, NULL));
+    print_sum(a, x);
+}
+
+// A race, though a callback could have told the host of the end.
+static void sleeper(void) {
+    warm_up();
+    OK(clSetEventCallback(spin_for(a, 1000), CL_COMPLETE, post, NULL));
+    OK(clFlush(a));
+    sleep(1);
+    print_sum(b, x);
+}
+
+static void leak(void) { launch(a, fill, x, NULL, clCreateUserEvent(context, NULL)); }
+
 static void passes(void) {
     for (int pass = 0; pass < 200; pass++) {
         OK(clReleaseEvent(spin_for(a, 20000)));
         OK(clFinish(a));
     }
-}
-
-// Tells the test that no compiling is left to do.
-static void warm_up(void) {
-    spin_for(a, 1);
-    OK(clFinish(a));
-    puts("warm");
-    fflush(stdout);
 }
 
 static void gated(void) {
@@ -350,6 +385,7 @@ int main(int count, char **arguments) {
         PROGRAM(right),   PROGRAM(no_flush),  PROGRAM(race),    PROGRAM(halves),  PROGRAM(overlap),    PROGRAM(threads),
         PROGRAM(chain),   PROGRAM(callbacks), PROGRAM(polls),   PROGRAM(passes),  PROGRAM(gated),      PROGRAM(endless),
         PROGRAM(crash),   PROGRAM(failure),   PROGRAM(probe),   PROGRAM(cost),    PROGRAM(every_kind), PROGRAM(nothing),
+        PROGRAM(join),    PROGRAM(glance),    PROGRAM(sleeper), PROGRAM(leak),
     };
     cl_platform_id platform;
     OK(clGetPlatformIDs(1, &platform, NULL));

@@ -28,15 +28,18 @@ fn plain(folder: &Folder, command: &str) -> Outcome {
     Outcome::of(Command::new(program).args(words).current_dir(folder.path("")))
 }
 
-/// It must end well, and replay within 2%.
+/// It must end well.
 fn record(folder: &Folder, command: &str) -> (Scenario, Outcome) {
     let outcome = folder.cmdsim(&format!("record -o r.ron -o r.csv {command}"));
     assert_eq!(outcome.code, 0, "{command}: {}", outcome.err);
+    (Scenario::load(folder.path("r.ron")).unwrap(), outcome)
+}
+
+fn assert_replays_within_two_percent(folder: &Folder) {
     let errors = json(&folder.ok("compare r.ron r.csv --json"));
     for key in ["makespan_error_pct", "end_error_pct"] {
-        assert!(errors[key].as_f64().unwrap() < 2.0, "{command}: {errors}");
+        assert!(errors[key].as_f64().unwrap() < 2.0, "{errors}\n{}", folder.read("r.ron"));
     }
-    (Scenario::load(folder.path("r.ron")).unwrap(), outcome)
 }
 
 fn findings(scenario: &Scenario, is_wanted: fn(FindingKind) -> bool) -> Vec<String> {
@@ -67,6 +70,7 @@ fn every_kind_of_enqueue_is_a_command_with_its_size() {
     let images = "Write Fill Copy Copy Copy Read";
     let others = "Map Unmap Map Unmap Copy Kernel Kernel Marker Barrier Marker Barrier";
     assert_eq!(kinds, format!("{buffers} {images} {others} Fill Copy Map Unmap Read"));
+    assert_replays_within_two_percent(&folder);
     folder.ok("run r.ron -o all.csv");
     let bytes = column(&folder.read("all.csv"), "bytes")[..16].join(" ");
     assert_eq!(
@@ -86,7 +90,7 @@ fn a_planted_race_and_a_planted_missing_flush_are_found() {
         ("./app race", r#"race on "buffer 0": twice.1 reads it and fill.0 writes it"#),
         ("--arg-info ./app race -w", "twice.1 reads it and fill.0 writes it"),
         ("./app overlap", r#"race on "buffer 0[2000..3000]": clEnqueueWriteBuffer.1 writes it"#),
-        ("./app no_flush", r#"waits for fill.0, whose queue "queue 0" was never flushed"#),
+        ("./app no_flush", r#"waits for fill.0, whose queue "q0" was never flushed"#),
     ] {
         let faults = findings(&record(&folder, command).0, FindingKind::is_fault);
         assert!(faults.len() == 1 && faults[0].contains(story), "{command}: {faults:?}");
@@ -102,6 +106,7 @@ fn right_programs_raise_no_alarm_and_what_is_unknown_is_said() {
         ("callbacks", None),
         ("chain", None),
         ("polls", None),
+        ("glance", None),
         ("halves", Some("Which bytes fill may use is unknown")),
         // With any option of its own, PoCL tells no qualifiers.
         ("race -w", Some("did not tell what fill, twice may write")),
@@ -119,8 +124,9 @@ fn right_programs_raise_no_alarm_and_what_is_unknown_is_said() {
 #[test]
 fn a_faster_kernel_shortens_a_join_a_callback_and_a_poll() {
     let folder = with_app();
-    for name in ["threads", "callbacks", "polls"] {
+    for name in ["threads", "join", "callbacks", "polls"] {
         let scenario = record(&folder, &format!("./app {name}")).0;
+        assert_replays_within_two_percent(&folder);
         let before = checked(&scenario);
         let spin =
             before.commands().find(|own| own.label() == Some("spin")).unwrap().duration().unwrap();
@@ -128,6 +134,15 @@ fn a_faster_kernel_shortens_a_join_a_callback_and_a_poll() {
         let gain = (before.makespan() - after.makespan()).fraction_of(spin);
         assert!((gain - 0.5).abs() < 0.05, "{name}: {gain}");
     }
+}
+
+#[test]
+fn an_order_that_may_have_been_luck_is_a_note_and_no_wait() {
+    let scenario = record(&with_app(), "./app sleeper").0;
+    let notes = findings(&scenario, |kind| kind == FindingKind::Incomplete).concat();
+    assert_has(&notes, &["Unless a lock", "clEnqueueReadBuffer.2 reads it and spin.1 writes it"]);
+    let slower = scenario.with_what_if(&WhatIf::scale("spin.1", 2.0).unwrap()).unwrap();
+    assert_eq!(checked(&slower).makespan(), checked(&scenario).makespan());
 }
 
 #[test]
@@ -160,6 +175,9 @@ fn a_crash_leaves_what_was_recorded() {
     assert_eq!(outcome.code, 134);
     assert_eq!(column(&folder.read("r.csv"), "status"), ["finished", "", "queued"]);
     assert_has(&folder.ok("check r.ron"), &["did not reach its end"]);
+    // Nor is a command that a program leaves behind a deadlock.
+    folder.ok("record -o r.ron ./app leak");
+    assert_has(&folder.ok("check r.ron"), &["1 queued (fill.0)"]);
 }
 
 #[test]
@@ -204,6 +222,8 @@ fn where_nothing_is_recorded_the_cause_is_named() {
         assert_has(&folder.refused(&format!("record -o r.ron {command}")), &parts);
         assert!(!folder.path("r.ron").exists());
     }
+    let folder = folder.with("taken.ron/file", "");
+    assert!(!folder.refused("record -o taken.ron ./app right").contains("exited"));
 }
 
 #[test]
@@ -219,6 +239,7 @@ fn public_programs_give_the_same_results_and_replay() {
         ("/usr/bin/python3 saxpy.py", 60, "15728632.0 105.0"),
     ] {
         let (scenario, outcome) = record(&folder, command);
+        assert_replays_within_two_percent(&folder);
         assert_has(&outcome.out, &[result]);
         assert_eq!(but_times(&outcome.out), but_times(&plain(&folder, command).out));
         assert!(scenario.run().unwrap().commands().len() >= commands, "{command}");

@@ -33,8 +33,8 @@ pub(super) fn forget_looks() {
     _ = SEEN.try_with(|seen| seen.borrow_mut().clear());
 }
 
-fn note_look(event: Handle, status: i32) {
-    if status > 0 {
+pub(super) fn note_look(event: Handle, has_ended: bool) {
+    if !has_ended {
         if LOOKS_IN_VAIN.replace(LOOKS_IN_VAIN.get() + 1) == 0 {
             note(|| Entry::Looking { caller: caller(), at: now(), event });
         }
@@ -78,7 +78,7 @@ hooks! {
         }
         let status = next(event, name, room, out, size);
         if name == EXECUTION_STATUS && status == SUCCESS && !out.is_null() {
-            guarded(|| note_look(event, out.cast::<i32>().read_unaligned()));
+            guarded(|| note_look(event, out.cast::<i32>().read_unaligned() <= 0));
         }
         status
     };

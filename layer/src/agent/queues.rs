@@ -5,6 +5,7 @@ use std::ffi::c_void;
 use std::sync::Mutex;
 
 use super::dispatch::{Info, Opaque, answer, hooks};
+use super::events::note_look;
 use super::watch::with_ended_released;
 use super::{SUCCESS, guarded, lock, logged, note};
 use crate::log::{ApiCall, Entry, Handle, QueueFacts};
@@ -129,7 +130,14 @@ hooks! {
         const COMMAND_QUEUE: u32 = 0x11d0;
         match Info::Event.get(event, COMMAND_QUEUE).filter(|queue| lock(&HIDDEN).contains_key(queue)) {
             Some(_) => PROFILING_INFO_NOT_AVAILABLE,
-            None => next(event, name, room, out, size),
+            None => {
+                let status = next(event, name, room, out, size);
+                // Only an event that has ended has stamps.
+                if [SUCCESS, PROFILING_INFO_NOT_AVAILABLE].contains(&status) {
+                    guarded(|| note_look(event, status == SUCCESS));
+                }
+                status
+            }
         }
     };
     123 => create_queue_with_properties(context: Handle, device: Handle, first: *const u64, status: Opaque) -> Handle: |next| {
