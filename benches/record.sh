@@ -13,5 +13,6 @@ cc -O1 tests/opencl/app.c -o "$folder/app" -lOpenCL -pthread
 echo 'As it is' && "$folder/app" cost
 echo 'With a profiled event for each command' && PROFILING=1 "$folder/app" cost
 echo 'Recorded' && "$cmdsim" record -o "$folder/app.ron" -- "$folder/app" cost 2>/dev/null
-echo 'Recorded, 16 times as long' && BATCHES=4800 command time -f 'cmdsim: %M kB' -o /dev/stdout \
+echo 'Recorded, 16 times as long' && BATCHES=4800 command time -f 'cmdsim: %M kB' -o "$folder/memory" \
     "$cmdsim" record -o "$folder/app.ron" -- "$folder/app" cost 2>/dev/null
+cat "$folder/memory"
