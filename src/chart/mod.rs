@@ -44,8 +44,11 @@ use timeline::Figure;
 /// assert!(svg.contains("blur"));
 /// # Ok::<(), cmdsim::Error>(())
 /// ```
+#[derive(Clone, Debug)]
+pub struct Chart(Box<LazyScene>);
+
 #[derive(Clone, derive_more::Debug)]
-pub struct Chart {
+struct LazyScene {
     #[debug(skip)]
     drawing: Arc<dyn Drawing>,
     /// In the default style, it is laid out only once that is needed.
@@ -76,7 +79,7 @@ pub(crate) fn limits(window: &impl RangeBounds<Duration>) -> Limits {
 
 impl Chart {
     fn of(drawing: impl Drawing + 'static) -> Self {
-        Self { drawing: Arc::new(drawing), scene: OnceLock::new() }
+        Self(LazyScene { drawing: Arc::new(drawing), scene: OnceLock::new() }.into())
     }
 
     /// Lanes for host threads, queues and engines, within `window`; `..` shows the whole run.
@@ -143,7 +146,8 @@ impl Chart {
 
     /// The same chart, laid out anew. It fails if the size is too small for it, or a chosen lane is not in it.
     pub fn with_style(&self, style: &ChartStyle) -> Result<Self, Error> {
-        Ok(Self { drawing: self.drawing.clone(), scene: style.lay_out(&*self.drawing)?.into() })
+        let (scene, drawing) = (style.lay_out(&*self.0.drawing)?.into(), self.0.drawing.clone());
+        Ok(Self(LazyScene { drawing, scene }.into()))
     }
 
     /// What its style asks for and does not get, such as colours in a chart without commands.
@@ -157,9 +161,9 @@ impl Chart {
     }
 
     fn scene(&self) -> &Scene {
-        self.scene.get_or_init(|| {
+        self.0.scene.get_or_init(|| {
             ChartStyle::default()
-                .lay_out(&*self.drawing)
+                .lay_out(&*self.0.drawing)
                 .expect("the default style asks for nothing")
         })
     }

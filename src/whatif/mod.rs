@@ -27,7 +27,10 @@ pub(crate) use ranks::ranks_of;
 /// # Ok::<(), cmdsim::Error>(())
 /// ```
 #[derive(Clone, Debug)]
-pub struct WhatIf {
+pub struct WhatIf(ScopedChange);
+
+#[derive(Clone, Debug)]
+struct ScopedChange {
     change: Change,
     /// The GPUs that it is confined to, in ascending order.
     ranks: Option<Vec<u32>>,
@@ -60,7 +63,7 @@ fn checked(factor: f64) -> Result<f64, Error> {
 
 impl WhatIf {
     fn of(change: Change) -> Self {
-        Self { change, ranks: None }
+        Self(ScopedChange { change, ranks: None })
     }
 
     /// Matching commands take `factor` times as long.
@@ -126,12 +129,15 @@ impl WhatIf {
     /// The same change, only to these GPUs and the threads that drive them.
     #[must_use]
     pub fn on_ranks(self, gpus: impl IntoIterator<Item = u32>) -> Self {
-        Self { ranks: Some(BTreeSet::from_iter(gpus).into_iter().collect()), ..self }
+        Self(ScopedChange {
+            ranks: Some(BTreeSet::from_iter(gpus).into_iter().collect()),
+            ..self.0
+        })
     }
 
     /// What must be true for the prediction to hold.
     pub fn assumption(&self) -> &str {
-        match self.change {
+        match self.0.change {
             Change::Scale(..) => {
                 "only the matching commands change, and their launches cost the same"
             }
@@ -172,7 +178,7 @@ impl WhatIf {
     }
 
     fn pattern(&self) -> Option<&Pattern> {
-        match &self.change {
+        match &self.0.change {
             Change::ScaleHost(_)
             | Change::DropSyncs
             | Change::Pin
@@ -191,7 +197,7 @@ impl WhatIf {
     /// Whether a step is of the sort that its pattern has to find.
     fn aims_at(&self, program: &Program, id: StepId) -> bool {
         let step = &program.steps[id.index()];
-        match self.change {
+        match self.0.change {
             Change::ScaleWork(..) => matches!(step, Step::Work(_)),
             Change::DropSync(_) => program.is_sync(id),
             Change::Remove(_) => {
@@ -203,7 +209,7 @@ impl WhatIf {
 
     /// For each step whether it is aimed at and matches, unless the change is to the whole program.
     pub(crate) fn matches(&self, program: &Program) -> Option<Vec<bool>> {
-        let own: Vec<_> = match self.change {
+        let own: Vec<_> = match self.0.change {
             Change::Pin => program.step_ids().map(|id| program.is_pageable(id)).collect(),
             Change::ScaleNetwork(_) => {
                 let is_exchange = |step: &Step| matches!(step, Step::Command(own) if program.attributes_of(own).communication);
@@ -219,7 +225,7 @@ impl WhatIf {
 
     /// Of some steps, those that are on its ranks.
     fn confined(&self, program: &Program, mut steps: Vec<bool>) -> Vec<bool> {
-        if let Some(chosen) = &self.ranks {
+        if let Some(chosen) = &self.0.ranks {
             for (is_in, rank) in steps.iter_mut().zip(ranks_of(program)) {
                 *is_in &= rank.is_some_and(|gpu| chosen.binary_search(&gpu.0.into()).is_ok());
             }
@@ -229,24 +235,24 @@ impl WhatIf {
 
     /// Why it cannot be confined to its ranks, or has no ranks to compare.
     fn check_ranks(&self, program: &Program) -> Result<(), Error> {
-        if matches!(self.change, Change::MedianRanks) && program.gpu_count() < 2 {
+        if matches!(self.0.change, Change::MedianRanks) && program.gpu_count() < 2 {
             return Err(Error::input(
                 "--median-ranks needs several GPUs; give a folder of ranks, or a scenario with `gpus`",
             ));
         }
         if let Some(&gpu) =
-            self.ranks.iter().flatten().find(|&&gpu| gpu as usize >= program.gpu_count())
+            self.0.ranks.iter().flatten().find(|&&gpu| gpu as usize >= program.gpu_count())
         {
             let last = program.gpu_count() - 1;
             return Err(Error::input(format!(
                 "--ranks names GPU {gpu}, but the last is {last}; they count from 0"
             )));
         }
-        if self.ranks.is_none() && !matches!(self.change, Change::MedianRanks) {
+        if self.0.ranks.is_none() && !matches!(self.0.change, Change::MedianRanks) {
             return Ok(());
         }
-        let matches = Self::of(self.change.clone()).matches(program);
-        let is_changed = |id: StepId| match (&matches, &self.change) {
+        let matches = Self::of(self.0.change.clone()).matches(program);
+        let is_changed = |id: StepId| match (&matches, &self.0.change) {
             (Some(matches), _) => matches[id.index()],
             (None, Change::DropSyncs) => program.is_sync(id),
             (None, Change::MedianRanks) => matches!(program.steps[id.index()], Step::Command(_)),
@@ -270,8 +276,11 @@ impl WhatIf {
         else {
             return self.doubts(program);
         };
-        let fused =
-            if let Change::Fuse(_) = self.change { program.fusable(&matches) } else { Vec::new() };
+        let fused = if let Change::Fuse(_) = self.0.change {
+            program.fusable(&matches)
+        } else {
+            Vec::new()
+        };
         let fused: foldhash::HashSet<StepId> =
             fused.into_iter().flat_map(<[StepId; 2]>::from).collect();
         let mut reasons = indexmap::IndexMap::new();
@@ -288,14 +297,14 @@ impl WhatIf {
                 _ => format!("it leaves {title} and {} more as they are: {why}", steps - 1),
             }
         });
-        let moves_kernels = matches!(self.change, Change::Overlap(_));
+        let moves_kernels = matches!(self.0.change, Change::Overlap(_));
         let doubts = moves_kernels.then(|| program.doubts_about_contention(&matches));
         lines.chain(self.doubts(program)).chain(doubts.into_iter().flatten()).collect()
     }
 
     fn doubts(&self, program: &Program) -> Vec<String> {
         let moves_the_host =
-            matches!(self.change, Change::ScaleHost(_) | Change::DropSyncs | Change::DropSync(_));
+            matches!(self.0.change, Change::ScaleHost(_) | Change::DropSyncs | Change::DropSync(_));
         let is_unrecorded_wait = |id: StepId| {
             matches!(program.steps[id.index()], Step::Work(_)) && program.is_unrecorded(id)
         };
@@ -311,21 +320,21 @@ impl WhatIf {
             program.attributes_of(own).communication && !program.is_exchange(own)
         };
         let doubts = [
-            (matches!(self.change, Change::ScaleNetwork(_)) && program.commands().any(is_uncoupled)).then_some(
+            (matches!(self.0.change, Change::ScaleNetwork(_)) && program.commands().any(is_uncoupled)).then_some(
                 "some exchanges keep their recorded times, with the wait for their peers inside; that wait is scaled too, so the real change is smaller",
             ),
-            (matches!(self.change, Change::ScaleNetwork(factor) if factor < 1.0) && self.ranks.is_some())
+            (matches!(self.0.change, Change::ScaleNetwork(factor) if factor < 1.0) && self.0.ranks.is_some())
                 .then_some("an exchange lasts as long as its slowest part, so only those among these ranks alone get faster"),
-            (matches!(self.change, Change::ScaleHost(_)) && self.ranks.is_some() && !program.is_replay())
+            (matches!(self.0.change, Change::ScaleHost(_)) && self.0.ranks.is_some() && !program.is_replay())
                 .then_some("on some ranks only, it changes the host's work and not the cost of its calls"),
             (moves_the_host && program.step_ids().any(is_unrecorded_wait)).then_some(
                 "the host also waits for work that the trace does not show; that time stays as it is, so this gain is not to be trusted",
             ),
-            (matches!(self.change, Change::DropSyncs | Change::DropSync(_)) && !program.is_replay() && pins())
+            (matches!(self.0.change, Change::DropSyncs | Change::DropSync(_)) && !program.is_replay() && pins())
                 .then_some("it also pins the pageable transfers among them, since only a pinned one returns at once"),
-            (matches!(self.change, Change::Graph(_)) && program.uses_graphs())
+            (matches!(self.0.change, Change::Graph(_)) && program.uses_graphs())
                 .then_some("most of these commands are in graphs already, so it only joins those into larger ones"),
-            (!matches!(self.change, Change::Overlap(_)) && program.was_recorded_sharing()).then_some(
+            (!matches!(self.0.change, Change::Overlap(_)) && program.was_recorded_sharing()).then_some(
                 "many kernels ran beside others when recorded; those keep their times and their waits for room whatever they now meet, so the real gain may differ",
             ),
         ];
@@ -336,12 +345,12 @@ impl WhatIf {
         let command = match &program.steps[id.index()] {
             Step::Command(command) => command,
             Step::Work(_)
-                if matches!(self.change, Change::ScaleWork(..)) && program.is_unrecorded(id) =>
+                if matches!(self.0.change, Change::ScaleWork(..)) && program.is_unrecorded(id) =>
             {
                 return Some("the trace does not show what took this time");
             }
             Step::Sync(sync)
-                if matches!(self.change, Change::DropSync(_))
+                if matches!(self.0.change, Change::DropSync(_))
                     && !sync.events.is_empty()
                     && !program.is_sync(id) =>
             {
@@ -351,7 +360,7 @@ impl WhatIf {
         };
         let is_in_graph = program.attributes_of(command).graph.is_some();
         let is_marker = program[command.descriptor].kind.is_marker();
-        Some(match self.change {
+        Some(match self.0.change {
             _ if is_marker && is_in_graph => return None,
             Change::Graph(_) if !program.can_capture(id) => {
                 "a graph cannot hold a blocking command, or a transfer of pageable memory"
@@ -373,7 +382,7 @@ impl WhatIf {
     /// Whether it takes away an order between commands, on which the program may rely.
     pub(crate) fn loosens_order(&self) -> bool {
         matches!(
-            self.change,
+            self.0.change,
             Change::DropSyncs
                 | Change::DropSync(_)
                 | Change::Overlap(_)
@@ -383,7 +392,7 @@ impl WhatIf {
     }
 
     fn matched_nothing(&self, program: &Program) -> Error {
-        let noun = match self.change {
+        let noun = match self.0.change {
             Change::Pin => {
                 return Error::input(
                     "--pin finds no pageable transfer; in a scenario, those are the ones with a `size` and `pageable: true`",
@@ -399,7 +408,7 @@ impl WhatIf {
         };
         let matches = self.pattern().map(|pattern| pattern.matches(program)).unwrap_or_default();
         let is_work = |(step, is_match): (&Step, bool)| is_match && matches!(step, Step::Work(_));
-        let advice = if matches!(self.change, Change::Scale(..))
+        let advice = if matches!(self.0.change, Change::Scale(..))
             && program.steps.iter().zip(matches).any(is_work)
         {
             "it matches only host work, which --scale-work changes".to_owned()
@@ -421,7 +430,7 @@ impl WhatIf {
         let steps =
             program.step_ids().zip(&matches).filter_map(|(id, is_match)| is_match.then_some(id));
         program.what_ifs.push(self.to_string());
-        match &self.change {
+        match &self.0.change {
             Change::Scale(_, factor) | Change::ScaleNetwork(factor) => {
                 program.scale(*factor, |command| matches[command.step.index()])
             }
@@ -430,10 +439,10 @@ impl WhatIf {
                     program.scale_step(id, factor);
                 }
             }
-            Change::ScaleHost(factor) if self.ranks.is_some() => {
+            Change::ScaleHost(factor) if self.0.ranks.is_some() => {
                 program.scale_host_in(&on_ranks, *factor)
             }
-            Change::DropSyncs if self.ranks.is_some() => program.drop_syncs_in(&on_ranks),
+            Change::DropSyncs if self.0.ranks.is_some() => program.drop_syncs_in(&on_ranks),
             Change::ScaleHost(factor) => program.scale_host(*factor, *factor),
             Change::ScaleWork(_, factor) => steps.for_each(|id| program.scale_work(id, *factor)),
             Change::DropSyncs => program.drop_syncs(),
@@ -450,7 +459,7 @@ impl WhatIf {
 /// As on the command line.
 impl fmt::Display for WhatIf {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.change {
+        match &self.0.change {
             Change::Scale(pattern, factor) => write!(f, "--scale '{}={factor}'", pattern.quoted()),
             Change::ScaleHost(factor) => write!(f, "--scale-host {factor}"),
             Change::DropSyncs => f.write_str("--drop-syncs"),
@@ -467,6 +476,7 @@ impl fmt::Display for WhatIf {
             Change::MedianRanks => f.write_str("--median-ranks"),
         }?;
         let ranks = self
+            .0
             .ranks
             .iter()
             .map(|ranks| ranks.iter().map(u32::to_string).collect::<Vec<_>>().join(","));
@@ -482,7 +492,8 @@ impl Scenario {
             return Err(what_if.matched_nothing(&self.program));
         }
         let what_if = what_if.clone();
-        let run = matches!(what_if.change, Change::MedianRanks).then(|| self.run()).transpose()?;
+        let run =
+            matches!(what_if.0.change, Change::MedianRanks).then(|| self.run()).transpose()?;
         let factors = run.as_ref().map(factors_to_median).unwrap_or_default();
         Ok(self.edited(move |program| what_if.apply(program, &factors)))
     }
