@@ -6,6 +6,7 @@ use super::charts::{LogAxes, StyleArgs};
 use super::output::Output;
 use super::sweep::{FORMATS, write};
 use super::{Verdict, terminal};
+use crate::input::folder::paths_in;
 use crate::input::{Error, Source};
 use crate::study::sweep::merge::{Merged, merge};
 
@@ -36,12 +37,8 @@ fn tables(path: &Path) -> Result<Vec<PathBuf>, Error> {
     if !path.is_dir() {
         return Ok(vec![path.to_owned()]);
     }
-    let entries =
-        path.read_dir().and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
-    let mut files: Vec<PathBuf> =
-        entries.map_err(|error| Error::reading(&path.to_string_lossy(), &error))?;
+    let mut files = paths_in(path)?;
     files.retain(|file| file.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("csv")));
-    files.sort();
     Ok(files)
 }
 

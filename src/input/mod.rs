@@ -1,8 +1,7 @@
 //! What users hand us: files, their text, and errors that point into it.
 
 mod error;
-#[cfg(feature = "import")]
-mod folder;
+pub(crate) mod folder;
 mod source;
 mod stream;
 mod syntax;

@@ -9,6 +9,7 @@ use serde::Serialize;
 use crate::analysis::compare::{Comparison, Score, family};
 use crate::analysis::report::table;
 use crate::analysis::timeline::Timeline;
+use crate::input::folder::paths_in;
 use crate::input::{Error, count, shorten};
 use crate::scenario::Scenario;
 
@@ -28,10 +29,8 @@ impl Measured {
 
 /// Each name's scenario and measurement.
 fn files(folder: &Path) -> Result<BTreeMap<String, [Option<PathBuf>; 2]>, Error> {
-    let unreadable = |error| Error::reading(&folder.display().to_string(), &error);
     let mut files = BTreeMap::<String, [Option<PathBuf>; 2]>::new();
-    for entry in std::fs::read_dir(folder).map_err(unreadable)? {
-        let path = entry.map_err(unreadable)?.path();
+    for path in paths_in(folder)? {
         let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
         match name.trim_end_matches(".gz").rsplit_once('.') {
             Some((stem, "ron")) => files.entry(stem.to_owned()).or_default()[0] = Some(path),

@@ -58,6 +58,12 @@ pub struct Calibration {
     network: Option<NetworkFit>,
 }
 
+/// Those to fit to, and those to test the fit on.
+fn hold_out<T>(all: impl IntoIterator<Item = T>) -> (Vec<T>, Vec<T>) {
+    let mut positions = 1..;
+    all.into_iter().partition(|_| positions.next().is_some_and(|own| own % HOLD_OUT_EVERY != 0))
+}
+
 impl Calibration {
     /// Queries a real device, runs probes on it and fits. `progress` is told steps done and in all.
     pub fn measure(hardware: &Hardware, progress: impl FnMut(usize, usize)) -> Result<Self, Error> {
@@ -163,12 +169,9 @@ impl Calibration {
     ) -> Result<Self, Error> {
         let (mut fitted, mut held_out) = (Vec::new(), Vec::new());
         for folder in folders {
-            for (position, measurement) in
-                (1..).zip(read_folder(folder, &[], |path| Scenario::load(path))?)
-            {
-                if position % HOLD_OUT_EVERY == 0 { &mut held_out } else { &mut fitted }
-                    .push(measurement);
-            }
+            let (own, kept) = hold_out(read_folder(folder, &[], |path| Scenario::load(path))?);
+            fitted.extend(own);
+            held_out.extend(kept);
         }
         if held_out.is_empty() {
             return Err(Error::input(format!(

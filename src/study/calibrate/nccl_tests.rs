@@ -1,12 +1,13 @@
 //! Reads what NVIDIA's nccl-tests print.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::LazyLock;
 
 use cmdsim_sim::Duration;
 use regex::Regex;
 
+use crate::input::folder::{has_ending, paths_in};
 use crate::input::{Error, Source, count};
 use crate::program::command::CommandKind;
 use crate::program::exchange::GPU_LIMIT;
@@ -88,7 +89,7 @@ impl NcclTests {
             return self.read(&source).map(|()| true);
         }
         let mut found = false;
-        for file in logs_in(path)? {
+        for file in paths_in(path)?.into_iter().filter(|file| has_ending(file, &ENDINGS)) {
             match Source::read(&file) {
                 Ok(source) if HEADER.is_match(&source.text) => {
                     self.read(&source)?;
@@ -144,19 +145,6 @@ impl NcclTests {
         }
         Ok(())
     }
-}
-
-fn logs_in(folder: &Path) -> Result<Vec<PathBuf>, Error> {
-    let paths = std::fs::read_dir(folder)
-        .and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>, _>>());
-    let mut logs = paths.map_err(|error| Error::reading(&folder.display().to_string(), &error))?;
-    logs.retain(|path| {
-        let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-        !name.starts_with('.')
-            && ENDINGS.iter().any(|ending| name.trim_end_matches(".gz").ends_with(ending))
-    });
-    logs.sort();
-    Ok(logs)
 }
 
 fn kind_named(name: &str) -> Option<CommandKind> {

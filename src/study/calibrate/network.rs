@@ -8,7 +8,7 @@ use cmdsim_models::{GpuId, Routing, Spread, Traffic};
 use rand::RngExt;
 use rayon::prelude::*;
 
-use super::HOLD_OUT_EVERY;
+use super::hold_out;
 use super::nccl_tests::{CollectiveTime, NcclTests};
 use super::search::Range;
 use crate::device::Device;
@@ -150,11 +150,7 @@ impl NetworkFit {
             spec.network.node = most;
             informed.push("network.node");
         }
-        let (mut fitted, mut held_out) = (Vec::new(), Vec::new());
-        for (position, row) in (1..).zip(&times) {
-            if position % HOLD_OUT_EVERY == 0 { &mut held_out } else { &mut fitted }
-                .push(TimedTraffic::of(row, spec));
-        }
+        let (fitted, held_out) = hold_out(times.iter().map(|row| TimedTraffic::of(row, spec)));
         let base = spec.clone();
         let best = |has_switch| {
             let found = (0..SEARCHES).into_par_iter();
