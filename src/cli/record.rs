@@ -76,39 +76,29 @@ mod linux {
                 "warning: a process that it started still runs, and what that does from now on is not recorded",
             );
         }
-        // Each is read twice, so that only one is ever in memory.
-        let mut logs = Vec::new();
-        for (id, path) in program.logs() {
-            logs.extend(
-                RecordedProcess::read(&path)?.map(|own| (Reverse(own.commands()), id, path)),
-            );
+        let (mut logs, mut hangs) = (program.logs(), Vec::new());
+        // To put the busiest first, several are read twice, so that only one is ever in memory.
+        if logs.len() > 1 {
+            logs.sort_by_cached_key(|(_, path)| {
+                Reverse(RecordedProcess::read(path).ok().flatten().map(|own| own.commands()))
+            });
         }
-        logs.sort();
-        if logs.is_empty() {
-            return Err(Error::input(format!(
-                "nothing of {name} was recorded: {}",
-                program.why_nothing()
-            )));
-        }
-        let mut is_hung = false;
-        for (position, (_, id, path)) in logs.iter().enumerate() {
+        for (position, (id, path)) in logs.iter().enumerate() {
+            let Some(process) = RecordedProcess::read(path)? else { continue };
             let of_process = |own: &Output| {
                 let path = own.path.with_extension(format!("{id}-{position}.{}", own.format));
                 if position == 0 { own.clone() } else { Output { path, ..*own } }
             };
-            if let Some(process) = RecordedProcess::read(path)? {
-                is_hung |= write(
-                    &process,
-                    &Vec::from_iter(outputs.iter().map(of_process)),
-                    program.end,
-                    args.flat,
-                )?;
-            }
+            let outputs = Vec::from_iter(outputs.iter().map(of_process));
+            hangs.push(write(&process, &outputs, program.end, args.flat)?);
         }
-        Ok(if is_hung {
-            Verdict::Trouble
-        } else {
-            Verdict::Program(program.end.shell_status() as u8)
+        if hangs.is_empty() {
+            let why = program.why_nothing();
+            return Err(Error::input(format!("nothing of {name} was recorded: {why}")));
+        }
+        Ok(match hangs.contains(&true) {
+            true => Verdict::Trouble,
+            false => Verdict::Program(program.end.shell_status() as u8),
         })
     }
 

@@ -13,9 +13,10 @@ pub(crate) const LONG_WORK: Duration = Duration::from_us(1_000);
 pub(crate) const RANGE_DEPTH_LIMIT: usize = 128;
 /// What host work is put down to where no range says more.
 pub(crate) const NO_OPERATOR: &str = "outside any operator";
-/// The labels of the waits that a recording adds to keep the order of its run: for another thread, and for an event
-/// whose status was read once.
-pub(crate) const INFERRED_WAITS: [&str; 2] = ["hand-over", "status read"];
+/// The label of a wait that a recording adds, to keep the order that its threads had.
+pub(crate) const HAND_OVER: &str = "hand-over";
+/// Likewise, for an event whose status was read once and found to have ended.
+pub(crate) const STATUS_READ: &str = "status read";
 /// The range of a rank's time until its profiler began, when others' had already.
 pub(crate) const LATE_START: &str = "before its trace begins";
 

@@ -14,6 +14,7 @@ use indexmap::{IndexMap, IndexSet};
 use super::memory::{MemoryObjects, MemoryUse};
 use crate::program::command::CommandKind;
 use crate::program::stage::Stage;
+use crate::trace::Status;
 
 /// A position among a process's calls. An event goes by that of the call which made it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -133,19 +134,9 @@ impl LoggedCommand {
         !matches!(self.function, EnqueueFunction::Barrier | EnqueueFunction::WaitForEvents)
     }
 
-    pub fn has_ended(&self) -> bool {
-        self.seen.is_some_and(|(status, _)| status <= 0)
-    }
-
-    /// As the `status` column has it.
-    pub fn stage(&self) -> &'static str {
-        match self.seen.map_or(3, |(status, _)| status) {
-            ..0 => "failed",
-            0 => "finished",
-            1 => "started",
-            2 => "flushed",
-            _ => "queued",
-        }
+    /// As it was last seen.
+    pub fn status(&self) -> Status {
+        self.seen.and_then(|(code, _)| Status::from_opencl_code(code)).unwrap_or(Status::Queued)
     }
 }
 

@@ -24,7 +24,7 @@ use crate::analysis::report::percent;
 use crate::analysis::timeline::Timeline;
 use crate::input::{Error, Source, count, shorten};
 use crate::scenario::{Choices, Scenario};
-use crate::trace::Trace;
+use crate::trace::{Status, Trace};
 use calls::CallLog;
 use launch::ProgramEnd;
 use listing::{ScenarioHead, StepListing};
@@ -97,7 +97,7 @@ impl RecordedProcess {
         let open =
             self.log.calls.iter().filter(|call| call.end.is_none()).map(|call| call.begin).max();
         let is_waiting = open.is_some()
-            || self.log.commands().any(|(.., own)| own.has_event() && !own.has_ended());
+            || self.log.commands().any(|(.., own)| own.has_event() && !own.status().is_done());
         let idle = self.alive.since(latest.max(open.unwrap_or_default()));
         (is_waiting && self.stop.is_none() && idle >= STALL.max(longest.times(2))).then_some(idle)
     }
@@ -162,8 +162,9 @@ impl RecordedProcess {
             }
             (None, own) if own.replay.is_ok() => Ok(own),
             (_, own) if !has_loops => Ok(own),
-            other => {
-                drop(other);
+            with_loops => {
+                // Only one is ever in memory.
+                drop(with_loops);
                 let (_, mut flat) = attempt(StepListing::new(log, &steps, false))?;
                 flat.notes.push(format!("wrote no loops, since their mean times would put the replay over {MOST_ERROR_OF_LOOPS_PCT}% off"));
                 Ok(flat)
@@ -193,11 +194,11 @@ impl RecordedProcess {
         notes.into_iter().flatten().collect()
     }
 
-    /// Such as `2 started (blur.7 first) and 1 queued (blur.9)`.
+    /// Such as `2 started (blur.7 first), 1 queued (blur.9)`.
     fn unfinished(&self) -> Option<String> {
-        let of_stage = |stage: &str| {
+        let of_stage = |stage: Status| {
             let mut all =
-                self.log.commands().filter(|(.., own)| own.has_event() && own.stage() == stage);
+                self.log.commands().filter(|(.., own)| own.has_event() && own.status() == stage);
             let (first, others) = (all.next()?.2.name(), all.count());
             Some(format!(
                 "{} {stage} ({}{})",
@@ -207,8 +208,10 @@ impl RecordedProcess {
             ))
         };
         Some(
-            Vec::from_iter(["started", "flushed", "queued"].into_iter().filter_map(of_stage))
-                .join(", "),
+            Vec::from_iter(
+                [Status::Started, Status::Flushed, Status::Queued].into_iter().filter_map(of_stage),
+            )
+            .join(", "),
         )
         .filter(|own| !own.is_empty())
     }
@@ -236,7 +239,7 @@ impl RecordedProcess {
         let untimed = log
             .commands()
             .filter(|(id, _, own)| {
-                own.stage() == "finished"
+                own.status() == Status::Finished
                     && !own.kind().is_marker()
                     && times.of(*id).stamps.is_none()
             })

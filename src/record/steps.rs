@@ -12,8 +12,9 @@ use super::calls::{CallId, CallLog, CallerId, LoggedAction, LoggedCall, LoggedCo
 use super::handover::{self, Handover};
 use super::timing::{RunTimes, StepTiming};
 use crate::program::command::{Access, CommandKind};
-use crate::program::range::INFERRED_WAITS;
+use crate::program::range::{HAND_OVER, STATUS_READ};
 use crate::program::stage::Stage;
+use crate::trace::Status;
 
 /// The labels of host work.
 const OWN_CODE: &str = "application code";
@@ -197,8 +198,7 @@ impl StepWriter<'_> {
         if !is_wait {
             self.work_until(call.caller, call.begin, OWN_CODE);
         }
-        let step =
-            self.push(call.caller, labelled("Wait", INFERRED_WAITS[0]), &[], StepTiming::default());
+        let step = self.push(call.caller, labelled("Wait", HAND_OVER), &[], StepTiming::default());
         step.names = after.iter().copied().map(RecordedEvent::After).collect();
         self.reach(
             call.caller,
@@ -313,12 +313,7 @@ impl StepWriter<'_> {
         }
         // One look may be a loop that had luck, or only a glance. A wait orders what follows, and needs no flush.
         if looks == 0 && call.end.is_some() {
-            self.push(
-                call.caller,
-                labelled("Wait", INFERRED_WAITS[1]),
-                &[event],
-                StepTiming::default(),
-            );
+            self.push(call.caller, labelled("Wait", STATUS_READ), &[event], StepTiming::default());
             return;
         }
         let whole = call.end.unwrap_or(call.begin).since(call.begin);
@@ -350,11 +345,11 @@ impl StepWriter<'_> {
             form.fields += ", blocking: true";
         }
         describe_work(&mut form, command, times.ran_alone);
-        if command.has_event() && command.stage() != "finished" {
+        if command.has_event() && command.status() != Status::Finished {
             let comment = std::mem::take(&mut form.comment);
             form.comment = format!(
                 "last seen as {}{}{comment}",
-                command.stage(),
+                command.status(),
                 if comment.is_empty() { "" } else { "; " }
             );
         }

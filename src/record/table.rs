@@ -8,6 +8,7 @@ use super::steps::{RecordedEvent, queue_name};
 use super::timing::RunTimes;
 use crate::analysis::report::Ns;
 use crate::input::escape_formula;
+use crate::trace::Status;
 
 const COLUMNS: [&str; 14] = [
     "name",
@@ -48,9 +49,9 @@ pub(super) fn measured(
                 let stages =
                     [started, ended, own.stamps.map_or(Time::MAX, |own| own.submitted)].map(known);
                 let status = if command.has_event() || ended == Time::MAX {
-                    command.stage()
+                    command.status()
                 } else {
-                    "finished"
+                    Status::Finished
                 };
                 let device = command.stamps.map_or([None; 4], |own| {
                     [own.queued, own.submitted, own.started, own.ended].map(Some)
@@ -61,7 +62,7 @@ pub(super) fn measured(
                     kind,
                     host,
                     stages,
-                    status,
+                    <&str>::from(status),
                     escape_formula(&title),
                     queue,
                     device,

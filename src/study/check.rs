@@ -5,7 +5,7 @@ use crate::checker::happens_before::HappensBefore;
 use crate::checker::races::Race;
 use crate::input::{Diagnostic, Error, Fault, Place, count, shorten};
 use crate::program::command::Access;
-use crate::program::range::INFERRED_WAITS;
+use crate::program::range::{HAND_OVER, STATUS_READ};
 use crate::program::{Step, StepId};
 use crate::scenario::Scenario;
 use crate::trace::tables::Binding;
@@ -148,7 +148,7 @@ impl Scenario {
 
         let is_inferred = |&step: &StepId| {
             matches!(self.program.steps[step.index()], Step::Sync(_))
-                && self.program.label_of(step).is_some_and(|own| INFERRED_WAITS.contains(&own))
+                && matches!(self.program.label_of(step), Some(HAND_OVER | STATUS_READ))
         };
         let inferred = Vec::from_iter(self.program.step_ids().filter(is_inferred));
         // One that the program lacks must not make one of its own look needless.

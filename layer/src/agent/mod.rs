@@ -4,6 +4,7 @@
 //! panic ends the log and nothing else. And no lock that a call has to wait for is held while the driver runs, since
 //! the driver may call back into the program with locks of its own.
 
+mod cl;
 pub(crate) mod dispatch;
 mod enqueues;
 mod events;

@@ -3,6 +3,7 @@
 use std::ffi::{CStr, CString, c_char, c_void};
 use std::ptr::null_mut;
 
+use super::cl;
 use super::dispatch::{Info, Opaque, hooks, target};
 use super::{SUCCESS, list, logged, note};
 use crate::log::{self, ApiCall, Entry, Handle, MemoryFacts, Qualifier, Region};
@@ -15,21 +16,23 @@ unsafe fn memory(handle: Handle) -> Handle {
     // SAFETY: the object lives, and these are the types of those names.
     let describe = || unsafe {
         let of_image = |name| Info::Image.get::<usize>(handle, name).unwrap_or(0).max(1);
-        let pixel = (Info::Memory.get(handle, 0x1100) != Some(BUFFER)).then(|| of_image(0x1111));
+        let pixel = (Info::Memory.get(handle, cl::MEM_TYPE) != Some(BUFFER))
+            .then(|| of_image(cl::IMAGE_ELEMENT_SIZE));
         let pixels = || {
-            [0x1114, 0x1115, 0x1116, 0x1117]
+            [cl::IMAGE_WIDTH, cl::IMAGE_HEIGHT, cl::IMAGE_DEPTH, cl::IMAGE_ARRAY_SIZE]
                 .map(of_image)
                 .into_iter()
                 .fold(1, usize::saturating_mul)
         };
         let size = pixel
             .map(|pixel| pixel.saturating_mul(pixels()))
-            .or_else(|| Info::Memory.get(handle, 0x1102));
-        let parent =
-            Info::Memory.get(handle, 0x1107).filter(|&own| own != Handle(0) && pixel.is_none());
-        let within =
-            parent.map(|memory| Region { memory, offset: Info::Memory.get(handle, 0x1108) });
-        let flags = match Info::Memory.get::<u64>(handle, 0x1101).unwrap_or(0) {
+            .or_else(|| Info::Memory.get(handle, cl::MEM_SIZE));
+        let parent = Info::Memory
+            .get(handle, cl::MEM_ASSOCIATED_MEMOBJECT)
+            .filter(|&own| own != Handle(0) && pixel.is_none());
+        let within = parent
+            .map(|memory| Region { memory, offset: Info::Memory.get(handle, cl::MEM_OFFSET) });
+        let flags = match Info::Memory.get::<u64>(handle, cl::MEM_FLAGS).unwrap_or(0) {
             flags if flags & READ_ONLY != 0 => Qualifier::Reads,
             flags if flags & WRITE_ONLY != 0 => Qualifier::Writes,
             _ => Qualifier::Unknown,
@@ -56,9 +59,9 @@ unsafe fn qualifier(kernel: Handle, index: u32) -> Qualifier {
         real.is_some_and(|real| real(kernel, index, name, size, value, null_mut()) == SUCCESS)
     };
     let (mut address, mut access, mut types) = (0u32, 0u32, 0u64);
-    let is_told = ask(0x1196, 4, (&raw mut address).cast())
-        && ask(0x1197, 4, (&raw mut access).cast())
-        && ask(0x1199, 8, (&raw mut types).cast());
+    let is_told = ask(cl::KERNEL_ARG_ADDRESS_QUALIFIER, 4, (&raw mut address).cast())
+        && ask(cl::KERNEL_ARG_ACCESS_QUALIFIER, 4, (&raw mut access).cast())
+        && ask(cl::KERNEL_ARG_TYPE_QUALIFIER, 8, (&raw mut types).cast());
     match address {
         _ if !is_told => Qualifier::Unknown,
         CONSTANT => Qualifier::Reads,
@@ -72,14 +75,21 @@ unsafe fn qualifier(kernel: Handle, index: u32) -> Qualifier {
 unsafe fn kernel(handle: Handle) -> Handle {
     // SAFETY: the kernel lives, and these are the types of those names.
     let describe = || unsafe {
-        let context = Info::Kernel.get(handle, 0x1193);
-        let device = context.and_then(|own| Info::Context.list(own, 0x1081)?.first().copied());
-        let is_recent = device.is_some_and(|own| *Info::Device.text(own, 0x102f) >= *"OpenCL 1.2");
+        let context = Info::Kernel.get(handle, cl::KERNEL_CONTEXT);
+        let device =
+            context.and_then(|own| Info::Context.list(own, cl::CONTEXT_DEVICES)?.first().copied());
+        let is_recent =
+            device.is_some_and(|own| *Info::Device.text(own, cl::DEVICE_VERSION) >= *"OpenCL 1.2");
         let argument =
             |index| if is_recent { qualifier(handle, index) } else { Qualifier::Unknown };
-        let arguments =
-            (0..Info::Kernel.get(handle, 0x1191).unwrap_or(0u32)).map(argument).collect();
-        Entry::Kernel { handle, name: Info::Kernel.text(handle, 0x1190), arguments }
+        let arguments = (0..Info::Kernel.get(handle, cl::KERNEL_NUM_ARGS).unwrap_or(0u32))
+            .map(argument)
+            .collect();
+        Entry::Kernel {
+            handle,
+            name: Info::Kernel.text(handle, cl::KERNEL_FUNCTION_NAME),
+            arguments,
+        }
     };
     (handle != Handle(0)).then(|| note(describe));
     handle

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::c_void;
 use std::sync::Mutex;
 
+use super::cl;
 use super::dispatch::{Info, Opaque, answer, hooks};
 use super::events::note_look;
 use super::watch::with_ended_released;
@@ -63,10 +64,12 @@ unsafe fn create(
     note(|| unsafe {
         let queue = QueueFacts {
             device,
-            device_name: Info::Device.text(device, 0x102b),
-            is_cpu: Info::Device.get::<u64>(device, 0x1000).is_some_and(|types| types & 2 != 0),
-            units: Info::Device.get(device, 0x1002).unwrap_or(1),
-            largest_group: Info::Device.get(device, 0x1004).unwrap_or(1),
+            device_name: Info::Device.text(device, cl::DEVICE_NAME),
+            is_cpu: Info::Device
+                .get::<u64>(device, cl::DEVICE_TYPE)
+                .is_some_and(|types| types & 2 != 0),
+            units: Info::Device.get(device, cl::DEVICE_MAX_COMPUTE_UNITS).unwrap_or(1),
+            largest_group: Info::Device.get(device, cl::DEVICE_MAX_WORK_GROUP_SIZE).unwrap_or(1),
             out_of_order: flags & OUT_OF_ORDER != 0,
             profiling: flags & PROFILING != 0,
             priority: match property(&list, PRIORITY) {
@@ -86,8 +89,12 @@ unsafe fn create(
 
 /// An event may hold a reference to any of these, so their counts are right only without the layer's events.
 fn counted(name: u32, make: impl FnOnce() -> i32) -> i32 {
-    /// Of a context, a queue, a memory object and a kernel.
-    const REFERENCE_COUNTS: [u32; 4] = [0x1080, 0x1092, 0x1105, 0x1192];
+    const REFERENCE_COUNTS: [u32; 4] = [
+        cl::CONTEXT_REFERENCE_COUNT,
+        cl::QUEUE_REFERENCE_COUNT,
+        cl::MEM_REFERENCE_COUNT,
+        cl::KERNEL_REFERENCE_COUNT,
+    ];
     if REFERENCE_COUNTS.contains(&name) {
         with_ended_released(Handle(0), |_| ())
     };

@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Mutex, MutexGuard, Once};
 use std::time::{Duration, Instant};
 
+use super::cl;
 use super::dispatch::{Info, target};
 use super::{guarded, is_in_callback, journal, lock, system};
 use crate::log::{Entry, Handle, HostTime, Serial, Stamps};
@@ -60,8 +61,13 @@ impl Watched {
             if status != std::mem::replace(&mut self.status, status) {
                 let stamp = |name| Info::Profiling.get::<u64>(self.event, name);
                 let stamps = || {
-                    let [queued, submitted, started, ended] =
-                        [0x1280, 0x1281, 0x1282, 0x1283].map(stamp);
+                    let [queued, submitted, started, ended] = [
+                        cl::PROFILING_COMMAND_QUEUED,
+                        cl::PROFILING_COMMAND_SUBMIT,
+                        cl::PROFILING_COMMAND_START,
+                        cl::PROFILING_COMMAND_END,
+                    ]
+                    .map(stamp);
                     Some(Stamps {
                         queued: queued?,
                         submitted: submitted?,
@@ -136,10 +142,10 @@ fn sweep(list: &mut WatchList, reach: Reach) {
     });
 }
 
-/// After a wait, so that what it waited for has its times even if the program then crashes. Some drivers take
-/// microseconds to give them, so a program that waits often leaves them to the layer's thread.
+/// After a wait, so that what it waited for has its times even if the program then crashes. This holds the program
+/// up, so one that waits often leaves them to the layer's thread.
 pub(super) fn catch_up() {
-    /// It gets one part in so many of the program's time, and a start.
+    /// It may take a hundredth of the program's time, and a millisecond more.
     const SHARE: u64 = 100;
     const START_NS: u64 = 1_000_000;
     /// With more events than this not yet looked at, the program waits for that thread.

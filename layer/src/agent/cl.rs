@@ -1,0 +1,32 @@
+//! What the layer asks the driver about, by the names that OpenCL gives after `CL_`.
+
+pub const DEVICE_TYPE: u32 = 0x1000;
+pub const DEVICE_MAX_COMPUTE_UNITS: u32 = 0x1002;
+pub const DEVICE_MAX_WORK_GROUP_SIZE: u32 = 0x1004;
+pub const DEVICE_NAME: u32 = 0x102b;
+pub const DEVICE_VERSION: u32 = 0x102f;
+pub const CONTEXT_REFERENCE_COUNT: u32 = 0x1080;
+pub const CONTEXT_DEVICES: u32 = 0x1081;
+pub const QUEUE_REFERENCE_COUNT: u32 = 0x1092;
+pub const MEM_TYPE: u32 = 0x1100;
+pub const MEM_FLAGS: u32 = 0x1101;
+pub const MEM_SIZE: u32 = 0x1102;
+pub const MEM_REFERENCE_COUNT: u32 = 0x1105;
+pub const MEM_ASSOCIATED_MEMOBJECT: u32 = 0x1107;
+pub const MEM_OFFSET: u32 = 0x1108;
+pub const IMAGE_ELEMENT_SIZE: u32 = 0x1111;
+pub const IMAGE_WIDTH: u32 = 0x1114;
+pub const IMAGE_HEIGHT: u32 = 0x1115;
+pub const IMAGE_DEPTH: u32 = 0x1116;
+pub const IMAGE_ARRAY_SIZE: u32 = 0x1117;
+pub const KERNEL_FUNCTION_NAME: u32 = 0x1190;
+pub const KERNEL_NUM_ARGS: u32 = 0x1191;
+pub const KERNEL_REFERENCE_COUNT: u32 = 0x1192;
+pub const KERNEL_CONTEXT: u32 = 0x1193;
+pub const KERNEL_ARG_ADDRESS_QUALIFIER: u32 = 0x1196;
+pub const KERNEL_ARG_ACCESS_QUALIFIER: u32 = 0x1197;
+pub const KERNEL_ARG_TYPE_QUALIFIER: u32 = 0x1199;
+pub const PROFILING_COMMAND_QUEUED: u32 = 0x1280;
+pub const PROFILING_COMMAND_SUBMIT: u32 = 0x1281;
+pub const PROFILING_COMMAND_START: u32 = 0x1282;
+pub const PROFILING_COMMAND_END: u32 = 0x1283;
