@@ -103,6 +103,12 @@ struct LogReader {
 }
 
 impl LoggedCommand {
+    /// NVIDIA's driver does not stamp a transfer as queued if it has nothing to move.
+    pub fn did_no_work(&self) -> bool {
+        let never_queued = self.stamps.is_some_and(|own| own.queued == 0);
+        self.kind().is_marker() || never_queued && self.kind() != CommandKind::Kernel
+    }
+
     pub fn kind(&self) -> CommandKind {
         use EnqueueFunction as F;
         match self.function {

@@ -240,7 +240,7 @@ impl RecordedProcess {
             .commands()
             .filter(|(id, _, own)| {
                 own.status() == Status::Finished
-                    && !own.kind().is_marker()
+                    && !own.did_no_work()
                     && times.of(*id).stamps.is_none()
             })
             .count();

@@ -131,6 +131,25 @@ fn a_command_that_is_stamped_as_queued_long_after_its_call_keeps_its_place() {
 }
 
 #[test]
+fn a_transfer_that_was_never_stamped_as_queued_takes_no_time() {
+    let mut log = Written::new();
+    let command = Enqueued {
+        function: EnqueueFunction::UnmapMemObject,
+        queue: Handle(1),
+        after: Vec::new(),
+        blocking: false,
+        payload: Payload::Nothing,
+    };
+    let unmap = log.call(0, Some(2), 50, ApiCall::Enqueue { command });
+    let kernel = log.launch(3, 1, 51, &[]);
+    let stamps = Some(Stamps { queued: 0, submitted: 0, started: 0, ended: 0 });
+    log.0.push(Entry::Progress { call: unmap, at: at(900), status: 0, stamps });
+    log.ran(kernel, [3, 10, 110]);
+    let (_, trace, recorded) = log.recorded(1_000, ProgramEnd::Exited(0));
+    assert_eq!((run_of(&trace, "k.1"), recorded.warnings), ([10, 110], vec![]));
+}
+
+#[test]
 fn a_driver_that_waits_for_a_flush_is_replayed_so() {
     let mut log = Written::new();
     let kernel = log.launch(0, 1, 50, &[]);

@@ -161,7 +161,9 @@ impl<'l> RunTimes<'l> {
                 own.started.max(earliest),
                 own.started.max(earliest) + own.ended.since(own.started),
             ),
-            (None, Some((..=0, _))) if kind.is_marker() || error.is_some() => (earliest, earliest),
+            (None, Some((..=0, _))) if command.did_no_work() || error.is_some() => {
+                (earliest, earliest)
+            }
             (None, Some((..=0, seen))) => (earliest, seen.max(earliest)),
             (None, _) if !command.has_event() && ready != Time::MAX => (earliest, earliest),
             (None, Some((1, seen))) => (seen.max(earliest), Time::MAX),
