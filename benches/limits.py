@@ -82,20 +82,59 @@ def background(microseconds: int) -> str:
 KERNEL: str = 'Kernel(time: "1us")'
 CASES: list[tuple[str, str, Contents]] = [
     ("1 GiB file", "run", flat_file),
-    ("nesting", "run", scenario(lambda past: "host: [" + "Repeat(times: 1, steps: [" * (32 + past) + "])" * (32 + past) + "]")),
-    ("terms", "run", scenario(lambda past: 'host: [Work(time: "{' + "+".join(["1us"] * (100 + past)) + '}")]')),
-    ("queues", "run", scenario(lambda past: f'queues: [(name: "q", count: {100_000 + past})], ' + loop(100_000, 'Kernel(queue: "q{i}", time: "1us")'))),
+    (
+        "nesting",
+        "run",
+        scenario(
+            lambda past: "host: [" + "Repeat(times: 1, steps: [" * (32 + past) + "])" * (32 + past) + "]"
+        ),
+    ),
+    (
+        "terms",
+        "run",
+        scenario(lambda past: 'host: [Work(time: "{' + "+".join(["1us"] * (100 + past)) + '}")]'),
+    ),
+    (
+        "queues",
+        "run",
+        scenario(
+            lambda past: (
+                f'queues: [(name: "q", count: {100_000 + past})], '
+                + loop(100_000, 'Kernel(queue: "q{i}", time: "1us")')
+            )
+        ),
+    ),
     ("threads", "run", scenario(lambda past: threads(10_000 + past))),
     ("commands", "run", scenario(lambda past: loop(50_000_000 + past, KERNEL))),
     ("steps", "run", scenario(lambda past: loop(124_999_999 + past, 'Work(time: "1us")'))),
-    ("waves", "run", scenario(lambda past: f'host: [Kernel(groups: {1_600_000_000 + past}, group_size: 2048, group_time: "1us")]')),
+    (
+        "waves",
+        "run",
+        scenario(
+            lambda past: (
+                f'host: [Kernel(groups: {1_600_000_000 + past}, group_size: 2048, group_time: "1us")]'
+            )
+        ),
+    ),
     ("virtual time", "run", scenario(lambda past: loop(100 + past, 'Kernel(time: "86400s")'))),
     ("contexts", "run", scenario(lambda past: tenants("context", 1000 + past, ""))),
     ("partitions", "run", scenario(lambda past: tenants("partition", 1000 + past, ', units: "0..7"'))),
     ("GPUs", "run", scenario(lambda past: ranks(4096 + past))),
     ("copied steps", "run", scenario(lambda past: copies(5000 + past, 1000))),
-    ("uunifast", "run", scenario(lambda past: f'draws: {{"u": "uunifast({10_000 + past}, 1)"}}, host: [Work(time: "{{u[9] * 1s}}")]')),
-    ("switches", "run --set timeslice=1us", scenario(lambda past: tenants("context", 2, "", f"{4_999_999 + 2 * past}us"))),
+    (
+        "uunifast",
+        "run",
+        scenario(
+            lambda past: (
+                f'draws: {{"u": "uunifast({10_000 + past}, 1)"}}, host: [Work(time: "{{u[9] * 1s}}")]'
+            )
+        ),
+    ),
+    (
+        "switches",
+        "run --set timeslice=1us",
+        scenario(lambda past: tenants("context", 2, "", f"{4_999_999 + 2 * past}us")),
+    ),
     ("background", "run", scenario(lambda past: background(9_999_990 + 20 * past))),
     ("16 GiB trace", "run", trace),
     ("256 MiB value", "run", long_value),
@@ -115,7 +154,9 @@ def attempt(command: str, contents: Contents, past: int) -> tuple[bool, str]:
             file.writelines(contents(past))
         start = time.monotonic()
         arguments = [str(BINARY), *command.format(10_000_000 + past).split(), "input"]
-        child = subprocess.Popen(arguments, cwd=folder, preexec_fn=cap, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
+        child = subprocess.Popen(
+            arguments, cwd=folder, preexec_fn=cap, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
+        )
         report = child.stderr.read().decode() if child.stderr else ""
         _, status, usage = os.wait4(child.pid, 0)
         cost = f"{time.monotonic() - start:6.1f} s {usage.ru_maxrss * 1024 / 1e9:5.2f} GB"

@@ -29,11 +29,14 @@ pub struct Device {
     origin: Option<String>,
     pub(crate) overrides: Vec<(String, String)>,
     pub(crate) policy: Option<OwnPolicy>,
+    /// Those that the field `policy` may name, beside the built-in ones.
+    pub(crate) own_policies: Vec<OwnPolicy>,
 }
 
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
 pub(crate) struct OwnPolicy {
-    name: String,
+    pub name: String,
+    #[debug(skip)]
     pub make: PolicyFactory,
 }
 
@@ -72,12 +75,15 @@ impl Device {
         self.origin.as_deref().unwrap_or(self.name())
     }
 
-    /// Changes one field, as `--set KEY=VALUE` does. Naming another `policy` replaces one of your own.
+    /// Changes one field, as `--set KEY=VALUE` does. A `policy` may be any that [`set_policy`](Self::set_policy) gave it.
     pub fn set(&mut self, key: &str, value: impl ToString) -> Result<&mut Self, Error> {
         let value = value.to_string();
-        if key != "policy" || self.policy.as_ref().is_none_or(|own| own.name != value) {
+        let own = self.own_policies.iter().rfind(|own| key == "policy" && own.name == value);
+        if own.is_none() {
             self.spec.set(key, &value).map_err(Error::input)?;
-            self.policy.take_if(|_| key == "policy");
+        }
+        if key == "policy" {
+            self.policy = own.cloned();
         }
         Ok(self.note_override(key, value))
     }
@@ -90,7 +96,7 @@ impl Device {
 
     /// The same with all the changes that were made to `other`.
     pub(crate) fn changed_like(mut self, other: &Self) -> Result<Self, Error> {
-        self.policy.clone_from(&other.policy);
+        self.own_policies.clone_from(&other.own_policies);
         other.overrides.iter().try_for_each(|(key, value)| self.set(key, value).map(drop))?;
         Ok(self)
     }
@@ -111,15 +117,17 @@ impl Device {
         name: &str,
         make: impl Fn() -> P + Send + Sync + 'static,
     ) -> &mut Self {
-        self.policy =
-            Some(OwnPolicy { name: name.to_owned(), make: Arc::new(move || Box::new(make())) });
+        let own = OwnPolicy { name: name.to_owned(), make: Arc::new(move || Box::new(make())) };
+        self.own_policies.retain(|known| known.name != name);
+        self.own_policies.push(own.clone());
+        self.policy = Some(own);
         self.note_override("policy", name.to_owned())
     }
 
     /// A device file that states every field. A file cannot hold a policy of your own, and says so.
     pub fn to_ron(&self) -> String {
         self.spec.to_ron(|field| match self.policy.as_ref().filter(|_| field.key == "policy") {
-            Some(own) => format!("in place of {:?}, which only Rust can set", own.name),
+            Some(own) => format!("in place of {:?}, which only code can set", own.name),
             None => field.meaning.to_owned(),
         })
     }

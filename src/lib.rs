@@ -38,6 +38,7 @@ mod export;
 #[cfg(feature = "import")]
 mod import;
 mod input;
+mod interrupt;
 mod lanes;
 #[cfg(feature = "charts")]
 mod page;
@@ -46,6 +47,9 @@ mod program;
 #[cfg(all(feature = "cli", target_os = "linux"))]
 mod record;
 mod reference;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod request;
 mod runtime;
 mod scenario;
 mod study;

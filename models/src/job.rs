@@ -242,9 +242,17 @@ pub struct Urgency {
     pub deadline: Option<Moment>,
     /// The longest chain of work from its start to the end of the program.
     pub longest_path: Duration,
-    /// Its label, under a user's policy.
+    /// Only under a user's policy.
+    pub names: JobNames,
+}
+
+/// What the scenario calls a job, and where it is. A [`Candidate`](crate::policy::Candidate) has each of them.
+#[derive(Clone, Copy, Debug, Default)]
+#[allow(missing_docs, reason = "a candidate documents them")]
+pub struct JobNames {
+    pub name: Option<&'static str>,
     pub label: Option<&'static str>,
-    /// The name of its context, likewise.
+    pub queue: &'static str,
     pub context: Option<&'static str>,
 }
 

@@ -34,8 +34,8 @@ pub use counter::Counter;
 pub use gpus::Gpus;
 pub use identifier::Identifier;
 pub use job::{
-    Alarm, Amount, CommandId, Demand, Direction, Grid, Hang, Job, Kernel, Load, Placed, QueueId,
-    Resource, Share, Sink, Slowdown, TimeOf, Transfer, Urgency, Wave, WaveId, Work,
+    Alarm, Amount, CommandId, Demand, Direction, Grid, Hang, Job, JobNames, Kernel, Load, Placed,
+    QueueId, Resource, Share, Sink, Slowdown, TimeOf, Transfer, Urgency, Wave, WaveId, Work,
 };
 pub use links::{FlowId, Links};
 pub use network::{Routing, Spread, Traffic};

@@ -29,6 +29,10 @@ pub struct Candidate {
     /// The longest chain of work from its start to the end of the program, itself included. A
     /// `Context` cannot see ahead, so there it is just the command's own `duration`.
     pub longest_path: Duration,
+    /// Its name as it is written, without its pass.
+    pub name: Option<&'static str>,
+    /// The name of its queue.
+    pub queue_name: &'static str,
     /// Its label.
     pub label: Option<&'static str>,
     /// The name of its context, if the scenario has contexts.
@@ -52,7 +56,7 @@ impl Candidate {
         duration: Duration,
         ready: Moment,
     ) -> Self {
-        let (&Job { id: command, queue, priority, .. }, Urgency { deadline, label, context, .. }) =
+        let (&Job { id: command, queue, priority, .. }, Urgency { deadline, names, .. }) =
             (job, urgency);
         let longest_path = urgency.longest_path.max(duration);
         let groups = own.and_then(|own| {
@@ -67,8 +71,10 @@ impl Candidate {
             duration,
             deadline: deadline.map(Moment::stowed),
             longest_path,
-            label,
-            context,
+            name: names.name,
+            label: names.label,
+            queue_name: names.queue,
+            context: names.context,
             groups,
             load,
             kernel,

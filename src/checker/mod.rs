@@ -16,6 +16,7 @@ mod latency;
 #[cfg(test)]
 mod longest_paths;
 mod ordering;
+pub(crate) mod parts;
 pub(crate) mod prerequisites;
 mod progress;
 pub(crate) mod property;

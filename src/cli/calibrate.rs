@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 
 use super::hardware::HardwareChoice;
-use super::output::{Format, Output};
 use super::{Verdict, terminal};
 use crate::input::Error;
+use crate::request::{Format, Output};
 use crate::study::calibrate::Calibration;
 
 /// Fit a device file to a real device, to a folder of measurements, or to nccl-tests
@@ -42,7 +42,7 @@ impl CalibrateArgs {
             [] => Calibration::measure(&self.choice.find()?, progress),
             folders => Calibration::from_folders(folders, progress),
         }?;
-        output.write(|out| out.write_all(calibration.to_ron().as_bytes()))?;
+        output.write(&terminal::notice, |out| out.write_all(calibration.to_ron().as_bytes()))?;
         terminal::print(calibration).map(|()| Verdict::Fine)
     }
 }

@@ -1,20 +1,15 @@
 //! `cmdsim compare`.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use super::charts::{LogAxes, StyleArgs, Zoom, write_charts, write_pages};
-use super::load::{Loaded, Options, changed, open};
-use super::output::{Format, Output};
-use super::{Verdict, terminal};
-use crate::analysis::compare::Comparison;
-use crate::analysis::report::json;
-use crate::analysis::timeline::Timeline;
-use crate::chart::{Chart, ChartStyle};
-use crate::input::{Content, Error, Severity, Stream, count};
-use crate::page::Page;
-use crate::scenario::Scenario;
-use crate::study::accuracy::{Accuracy, read_folder, unpaired};
-use crate::whatif::WhatIf;
+use super::Verdict;
+use super::load::{open, read};
+use super::terminal::notice;
+use crate::input::Error;
+use crate::request::{
+    AccuracyReport, ComparisonReport, Format, LogAxes, Options, Output, Picture, Report, Side,
+    StyleArgs, Zoom, save,
+};
 
 /// Set a prediction against a measurement, or any two runs against each other
 #[derive(Debug, clap::Args)]
@@ -47,12 +42,6 @@ pub(super) struct CompareArgs {
     style: StyleArgs,
 }
 
-fn warn_of_rounding(timeline: &Timeline) {
-    for diagnostic in timeline.rounded.iter().flat_map(Error::diagnostics) {
-        terminal::diagnose(diagnostic, Severity::Note);
-    }
-}
-
 impl CompareArgs {
     pub fn execute(self) -> Result<Verdict, Error> {
         let outputs = Output::all(
@@ -60,76 +49,22 @@ impl CompareArgs {
             &Format::charts_and(&[Format::Html]),
             &[&self.a, self.b.as_ref().unwrap_or(&self.a)],
         )?;
-        let style = self.style.style(LogAxes::default(), &outputs)?;
-        match &self.b {
-            Some(b) => self.pair(b, &outputs, &style),
-            None if self.a.is_file() => {
-                Err(Error::input("compare needs a second file, or one folder"))
-            }
-            None => self.folder(&outputs, &style),
-        }
-    }
-
-    fn pair(&self, b: &Path, outputs: &[Output], style: &ChartStyle) -> Result<Verdict, Error> {
-        let (a, b, what_ifs) = (open(&self.a)?, open(b)?, self.options.what_ifs()?);
-        let is_trace = |stream: &Stream| !matches!(stream.content(), Content::Ron | Content::Csv);
-        // A trace stands for its recording, but against a trace, or with what-ifs, the first is replayed.
-        let replays_first = is_trace(&b) || !what_ifs.is_empty();
-        let mut worst = Verdict::Fine;
-        let mut read = |stream: Stream, what_ifs: &[WhatIf], replays: bool| {
-            if stream.content() == Content::Csv {
-                return Ok((Timeline::parse(&stream.into_source()?)?, None));
-            }
-            let Loaded { scenario, replay } = self.options.read(stream)?;
-            if let Some(replay) = replay.filter(|_| !replays) {
-                return Ok((replay.recording, None));
-            }
-            let scenario = changed(&scenario, what_ifs)?;
-            let trace = scenario.run()?;
-            worst = worst.max(Verdict::of(&trace));
-            Ok::<_, Error>((Timeline::from(&trace), Some(scenario)))
+        let style = self.style.style(LogAxes::default(), Output::formats(&outputs), &notice)?;
+        let side = |stream, options: &Options| {
+            Side::new(read(stream, options)?, |input| options.load(input, &notice))
         };
-        let (a, b) = (read(a, &what_ifs, replays_first)?, read(b, &[], false)?);
-        [&a.0, &b.0].into_iter().for_each(warn_of_rounding);
-        let (ours, theirs) = if a.0.is_measured && !b.0.is_measured { (b, a) } else { (a, b) };
-        let comparison = Comparison::new(ours.0, theirs.0)?;
-        let window = self
-            .zoom
-            .window(comparison.timelines[0].makespan.max(comparison.timelines[1].makespan))?;
-        write_charts(outputs, style, || Ok(Chart::comparison(&comparison, window)))?;
-        write_pages(outputs, style, || {
-            let [ours, theirs] =
-                [ours.1, theirs.1].map(|own| own.as_ref().map(Scenario::explain).transpose());
-            Ok(Page::comparison(&comparison, [ours?.as_ref(), theirs?.as_ref()], window))
-        })?;
-        terminal::print(if self.json { comparison.to_json() } else { comparison.to_string() })
-            .map(|()| worst)
-    }
-
-    fn folder(&self, outputs: &[Output], style: &ChartStyle) -> Result<Verdict, Error> {
-        let measurements = read_folder(&self.a, &self.except, |path| self.options.load(path))?;
-        let unmeasured = unpaired(&self.a)?;
-        if let Some(first) = unmeasured.first() {
-            let files = count(unmeasured.len(), "file");
-            terminal::note(&format!(
-                "warning: left out {files} without a scenario or a measurement to match, such as {}",
-                first.display()
-            ));
-        }
-        measurements.iter().for_each(|measured| warn_of_rounding(&measured.timeline));
-        let scores = measurements
-            .iter()
-            .map(|measured| measured.score(&measured.scenario))
-            .collect::<Result<Vec<_>, _>>()?;
-        let accuracy = Accuracy::new(scores);
-        let title =
-            format!("Predicted against measured on {}", measurements[0].scenario.device().name());
-        let chart = || Chart::predicted_against_measured(&title, &accuracy.scenarios);
-        write_charts(outputs, style, || Ok(chart()))?;
-        write_pages(outputs, style, || {
-            Ok(Page::of_report(&title, &accuracy).with_figure(&chart()))
-        })?;
-        terminal::print(if self.json { json(&accuracy) } else { accuracy.to_string() })
-            .map(|()| Verdict::Fine)
+        let (report, zoom): (Box<dyn Report>, _) = match &self.b {
+            Some(b) => {
+                let (a, b) = (open(&self.a)?, open(b)?);
+                let (a, b) = (side(a, &self.options)?, side(b, &self.options.without_what_ifs())?);
+                (Box::new(ComparisonReport::new(a, b, &notice)?), self.zoom)
+            }
+            None => (
+                Box::new(AccuracyReport::new(&self.a, &self.except, &self.options, &notice)?),
+                Zoom::default(),
+            ),
+        };
+        save(&*report, &outputs, &Picture { zoom, style, ..Picture::default() }, &notice)?;
+        Verdict::of(&*report, self.json)
     }
 }

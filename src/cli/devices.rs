@@ -3,12 +3,12 @@
 use cmdsim_models::spec::{PRESETS, Preset};
 
 use super::hardware::BACKENDS;
-use super::load::pair;
 use super::{Verdict, terminal};
 use crate::analysis::report::table;
 use crate::backends::{Backend, Hardware, platforms};
 use crate::device::Device;
 use crate::input::{Error, count, printable};
+use crate::request::pair;
 
 /// List the device presets and the hardware found, or print one device as RON
 #[derive(Debug, clap::Args)]

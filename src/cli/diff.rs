@@ -2,15 +2,13 @@
 
 use std::path::PathBuf;
 
-use super::charts::{LogAxes, StyleArgs, write_charts, write_pages};
-use super::load::{Options, changed, open};
-use super::output::{Format, Output};
-use super::replay::ReplayReport;
-use super::{Verdict, terminal};
-use crate::analysis::profile::Grouping;
-use crate::chart::Chart;
+use super::Verdict;
+use super::load::{load, open};
+use super::terminal::notice;
 use crate::input::Error;
-use crate::page::Page;
+use crate::request::{
+    DiffLevel, DiffReport, Format, LogAxes, Options, Output, Picture, StyleArgs, save,
+};
 
 /// Say what changed between two traces or scenarios, and what each change cost
 #[derive(Debug, clap::Args)]
@@ -25,9 +23,8 @@ pub(super) struct DiffArgs {
     a: PathBuf,
     /// The same after it
     b: PathBuf,
-    /// What to group by; by default operators if both have them, and else kernels
-    #[arg(long, value_enum, value_name = "LEVEL")]
-    by: Option<Grouping>,
+    #[command(flatten)]
+    level: DiffLevel,
     /// Draw each change's part as a bar (.svg, .png, .pdf), or write a page with both timelines (.html)
     #[arg(short, long, value_name = "PATH")]
     output: Vec<PathBuf>,
@@ -44,24 +41,12 @@ impl DiffArgs {
     pub fn execute(self) -> Result<Verdict, Error> {
         let outputs =
             Output::all(&self.output, &Format::charts_and(&[Format::Html]), &[&self.a, &self.b])?;
-        let style = self.style.style(LogAxes::default(), &outputs)?;
-        let (a, b, what_ifs) = (open(&self.a)?, open(&self.b)?, self.options.what_ifs()?);
-        let (a, b) = (self.options.read(a)?, self.options.read(b)?);
-        let warnings =
-            [("Before", a.replay), ("After", b.replay)].into_iter().flat_map(|(which, replay)| {
-                replay
-                    .iter()
-                    .flat_map(ReplayReport::caveats)
-                    .map(|own| format!("{which}: {own}"))
-                    .collect::<Vec<_>>()
-            });
-        let (a, b) = (a.scenario, changed(&b.scenario, &what_ifs)?);
-        let diff = a.diff(&b, self.by)?;
-        write_charts(&outputs, &style, || Ok(Chart::diff(&diff)))?;
-        write_pages(&outputs, &style, || {
-            Ok(Page::diff(&diff, &a.explain()?, &b.explain()?).with_warnings(warnings))
-        })?;
-        terminal::print(if self.json { diff.to_json() } else { diff.to_string() })
-            .map(|()| Verdict::Fine)
+        let style = self.style.style(LogAxes::default(), Output::formats(&outputs), &notice)?;
+        let (a, b) = (open(&self.a)?, open(&self.b)?);
+        self.options.what_ifs()?;
+        let sides = [load(a, &self.options.without_what_ifs())?, load(b, &self.options)?];
+        let report = DiffReport::new(sides, self.level, &notice)?;
+        save(&report, &outputs, &Picture { style, ..Picture::default() }, &notice)?;
+        Verdict::of(&report, self.json)
     }
 }

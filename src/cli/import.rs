@@ -3,10 +3,9 @@
 use std::path::PathBuf;
 
 use super::load::open;
-use super::output::{Format, Output};
-use super::replay::TracePart;
 use super::{Verdict, terminal};
 use crate::input::Error;
+use crate::request::{Format, Output, TracePart};
 
 /// Turn a profiler trace into a scenario that you can read and edit
 #[derive(Debug, clap::Args)]
@@ -29,9 +28,14 @@ impl ImportArgs {
             .output
             .map(|path| Output::new(&path, &[Format::Ron], &[&self.trace]))
             .transpose()?;
-        let (scenario, _) = self.part.import(open(&self.trace)?)?;
+        let replay =
+            terminal::while_reading(open(&self.trace)?, |stream| self.part.import(stream))?;
+        replay.report.tell(&terminal::notice);
+        let scenario = replay.scenario;
         match output {
-            Some(output) => output.write(|out| out.write_all(scenario.text().as_bytes()))?,
+            Some(output) => {
+                output.write(&terminal::notice, |out| out.write_all(scenario.text().as_bytes()))?
+            }
             None => terminal::print(scenario.text())?,
         }
         Ok(Verdict::Fine)

@@ -3,11 +3,11 @@
 use std::path::PathBuf;
 
 use super::hardware::HardwareChoice;
-use super::load::{RunSettings, open};
-use super::output::{Format, Output};
+use super::load::open;
 use super::{Verdict, terminal};
 use crate::backends::calls::CallList;
 use crate::input::{Content, Error, printable};
+use crate::request::{Format, Output, RunSettings};
 
 /// Run a scenario on a real device, and write the times that `compare` reads
 #[derive(Debug, clap::Args)]
@@ -44,7 +44,7 @@ impl MeasureArgs {
         CallList::new(&scenario)?.check_it_ends(&[])?;
         let hardware = self.choice.find()?;
         let measurement = hardware.measure(&scenario, self.runs.into())?;
-        output.write(|out| measurement.write_csv(out))?;
+        output.write(&terminal::notice, |out| measurement.write_csv(out))?;
         terminal::print(format!("{measurement}\nOn {}", printable(&hardware.to_string())))
             .map(|()| Verdict::Fine)
     }

@@ -11,13 +11,20 @@ const MESSAGE: &str = "error: out of memory; a run keeps about 120 bytes for eac
 help: shorten it with fewer passes, --until or --range; run fewer at once with --jobs or RAYON_NUM_THREADS; or allow it more memory
 ";
 
-/// The system's allocator, which ends the process when that refuses.
+/// Python's interpreter is not the command's to end, unless it only runs the command.
+static OWNS_THE_PROCESS: AtomicBool = AtomicBool::new(false);
+
+pub(super) fn end_when_it_runs_out() {
+    OWNS_THE_PROCESS.store(true, Ordering::Relaxed);
+}
+
+/// The system's allocator, which ends the command when that refuses.
 #[derive(Debug)]
 pub struct Allocator;
 
 #[inline]
 fn checked(pointer: *mut u8) -> *mut u8 {
-    if pointer.is_null() { give_up() } else { pointer }
+    if pointer.is_null() && OWNS_THE_PROCESS.load(Ordering::Relaxed) { give_up() } else { pointer }
 }
 
 #[cold]

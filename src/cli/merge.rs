@@ -2,12 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use super::charts::{LogAxes, StyleArgs};
-use super::output::Output;
-use super::sweep::{FORMATS, write};
+use super::sweep::write;
 use super::{Verdict, terminal};
 use crate::input::folder::paths_in;
 use crate::input::{Error, Source};
+use crate::request::{LogAxes, Output, StyleArgs, SweepReport};
 use crate::study::sweep::merge::{Merged, merge};
 
 /// Join a sweep's shards into the table that one run would have written
@@ -47,8 +46,8 @@ impl MergeArgs {
         let files =
             self.shards.iter().map(|path| tables(path)).collect::<Result<Vec<_>, _>>()?.concat();
         let inputs: Vec<&Path> = files.iter().map(PathBuf::as_path).collect();
-        let outputs = Output::all(&self.output, &FORMATS, &inputs)?;
-        let style = self.style.style(self.axes, &outputs)?;
+        let outputs = Output::all(&self.output, &SweepReport::FORMATS, &inputs)?;
+        let style = self.style.style(self.axes, Output::formats(&outputs), &terminal::notice)?;
         let Merged { results, left_out } =
             merge(inputs.iter().map(|path| Source::read(path)), self.inputs_hash.as_deref())?;
         for heading in left_out {
@@ -66,7 +65,8 @@ impl MergeArgs {
             .and_then(|path| path.file_stem())
             .unwrap_or_default()
             .to_string_lossy();
-        write(&results, &title, &outputs, &style, None)?;
-        terminal::print(results).map(|()| Verdict::Fine)
+        let report = SweepReport { title: title.into_owned(), results, shard: None };
+        write(&report, outputs, style)?;
+        Verdict::of(&report, false)
     }
 }

@@ -1,7 +1,6 @@
 //! The command line: the only code that prints or picks an exit status. Not a stable API.
 
 mod calibrate;
-mod charts;
 mod check;
 mod compare;
 mod devices;
@@ -13,23 +12,21 @@ mod load;
 mod measure;
 mod memory;
 mod merge;
-mod output;
 mod record;
-mod replay;
 mod run;
 mod slurm;
 mod sweep;
 mod terminal;
-mod witnesses;
 
+use std::ffi::OsString;
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 pub use memory::Allocator;
 
 use crate::input::{Error, Severity};
-use crate::trace::Trace;
+use crate::request::{Options, Report};
 
 /// Simulates a GPU command engine: when each command runs, why it waited, and what a change gains.
 #[derive(Debug, Parser)]
@@ -92,26 +89,50 @@ impl Verdict {
         }
     }
 
-    /// Reports a deadlock, if there was one.
-    fn of(trace: &Trace) -> Self {
-        trace.deadlock().map_or(Self::Fine, |report| {
+    /// Prints a report, and then its deadlocks.
+    fn of(report: &dyn Report, is_json: bool) -> Result<Self, Error> {
+        terminal::print(if is_json { report.json() } else { report.text() })?;
+        let deadlocks = report.deadlocks();
+        for deadlock in &deadlocks {
             terminal::note("");
-            terminal::diagnose(report, Severity::Error);
-            Self::Trouble
-        })
+            terminal::diagnose(deadlock, Severity::Error);
+        }
+        Ok(if deadlocks.is_empty() { Self::Fine } else { Self::Trouble })
     }
+}
+
+/// How the command was started.
+#[derive(Clone, Debug)]
+pub struct Invocation {
+    /// The words that start it again, unless it is this process's executable.
+    pub launcher: Option<Vec<OsString>>,
+    /// Without the program's name.
+    pub arguments: Vec<OsString>,
 }
 
 /// Runs the command line of this process.
 pub fn main() -> ExitCode {
-    let verdict = execute(Cli::parse().command).unwrap_or_else(|error| {
+    run(&Invocation { launcher: None, arguments: std::env::args_os().skip(1).collect() }).into()
+}
+
+/// Returns the exit status, unless it has ended the process.
+pub fn run(invocation: &Invocation) -> u8 {
+    memory::end_when_it_runs_out();
+    let words = ["cmdsim".into()].into_iter().chain(invocation.arguments.iter().cloned());
+    let matches = Cli::command().get_matches_from(words);
+    let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    let verdict = execute(cli.command, &matches, invocation).unwrap_or_else(|error| {
         terminal::report(&error);
         Verdict::BadInput
     });
-    ExitCode::from(verdict.status())
+    verdict.status()
 }
 
-fn execute(command: CliCommand) -> Result<Verdict, Error> {
+fn execute(
+    command: CliCommand,
+    matches: &ArgMatches,
+    invocation: &Invocation,
+) -> Result<Verdict, Error> {
     match command {
         CliCommand::Run(run) => run.execute(),
         CliCommand::Explain(explain) => explain.execute(),
@@ -121,9 +142,10 @@ fn execute(command: CliCommand) -> Result<Verdict, Error> {
         CliCommand::Record(record) => record.execute(),
         CliCommand::Measure(measure) => measure.execute(),
         CliCommand::Calibrate(calibrate) => calibrate.execute(),
-        CliCommand::Sweep(sweep) => sweep.execute(),
+        CliCommand::Sweep(sweep) => sweep.execute(invocation),
         CliCommand::Merge(merge) => merge.execute(),
-        CliCommand::Check(check) => check.execute(),
+        CliCommand::Check(check) => check
+            .execute(&matches.subcommand().map(|(_, own)| Options::given(own)).unwrap_or_default()),
         CliCommand::Devices(devices) => devices.execute(),
         CliCommand::Completions { shell } => {
             let mut script = Vec::new();

@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use cmdsim_sim::Duration;
 
 use super::Verdict;
-use super::charts::time;
 use crate::input::Error;
+use crate::request::time;
 
 /// Run an unmodified OpenCL program, and write it as a scenario
 #[derive(Debug, clap::Args)]
@@ -52,11 +52,11 @@ mod linux {
     use std::path::Path;
 
     use super::RecordArgs;
-    use crate::cli::output::{Format, Output};
     use crate::cli::{Verdict, terminal};
     use crate::input::{Error, Severity};
     use crate::record::RecordedProcess;
     use crate::record::launch::{LaunchOptions, ProgramEnd};
+    use crate::request::{Format, Output};
 
     pub fn record(args: &RecordArgs) -> Result<Verdict, Error> {
         let inputs =
@@ -142,7 +142,7 @@ mod linux {
             } else {
                 &recorded.table
             };
-            output.write(|out| out.write_all(bytes))?;
+            output.write(&terminal::notice, |out| out.write_all(bytes))?;
         }
         if let Some(report) = recorded.replay?.deadlock() {
             terminal::note("");

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use super::terminal;
+use super::{Invocation, terminal};
 use crate::input::{Error, ErrorKind, count, printable};
 use crate::study::sweep::Sweep;
 
@@ -64,10 +64,13 @@ fn largest_array() -> Option<usize> {
 
 /// Runs cmdsim with these arguments in the present folder, and returns the job's id. Of two like options, the
 /// later counts.
-fn sbatch(options: &[String], arguments: &str) -> Result<String, Error> {
+fn sbatch(options: &[String], invocation: &Invocation, arguments: &str) -> Result<String, Error> {
     let lost = |error| failure(format!("cannot tell where cmdsim is running: {error}"));
     let folder = shell_line([std::env::current_dir().map_err(lost)?])?;
-    let program = shell_line([std::env::current_exe().map_err(lost)?])?;
+    let program = match &invocation.launcher {
+        Some(words) => shell_line(words)?,
+        None => shell_line([std::env::current_exe().map_err(lost)?])?,
+    };
     let output = Command::new("sbatch")
         .args(["--parsable", "--job-name=cmdsim"])
         .args(options)
@@ -131,6 +134,7 @@ pub(super) fn submit(
     table: &Path,
     (outputs, merge_flags): (&[PathBuf], Vec<String>),
     options: &[String],
+    invocation: &Invocation,
 ) -> Result<(), Error> {
     let (shards, folder) = (shard_count(shards, sweep.point_count(), options)?, folder(table));
     std::fs::create_dir_all(&folder)
@@ -140,7 +144,7 @@ pub(super) fn submit(
     let log = |name: &str| format!("--output={logs}/{name}.log");
 
     // The shard comes right after the subcommand, where no `--` can make it a file name.
-    let rest = shell_line(std::env::args_os().skip(2))?;
+    let rest = shell_line(&invocation.arguments[1..])?;
     let run_shard = format!("sweep --shard \"$SLURM_ARRAY_TASK_ID/{shards}\" {rest}");
     // The folder may still hold the shards of an earlier sweep, which the hash tells apart.
     let mut merge: Vec<OsString> =
@@ -151,8 +155,11 @@ pub(super) fn submit(
     merge.extend(merge_flags.into_iter().map(OsString::from));
     let merge = shell_line(merge.into_iter().chain(["--".into(), folder.clone().into()]))?;
 
-    let array =
-        sbatch(&[&[format!("--array=0-{}", shards - 1), log("%a")], options].concat(), &run_shard)?;
+    let array = sbatch(
+        &[&[format!("--array=0-{}", shards - 1), log("%a")], options].concat(),
+        invocation,
+        &run_shard,
+    )?;
     let (table_name, folder) = (table.to_string_lossy(), folder.to_string_lossy());
     let (table_name, folder) = (printable(&table_name), printable(&folder));
     terminal::print(format!(
@@ -162,7 +169,7 @@ pub(super) fn submit(
 
     let shared = without(&without(options, ARRAY).0, DEPENDENCY).0;
     let own = [vec![log("merge")], shared, vec![format!("--dependency=afterany:{array}")]].concat();
-    let merger = sbatch(&own, &merge).map_err(|error| {
+    let merger = sbatch(&own, invocation, &merge).map_err(|error| {
         let cause = error.diagnostics()[0].message();
         failure(format!("job {array} is running, but its merge is not ({cause}); when it has ended, run: cmdsim {merge}"))
     })?;

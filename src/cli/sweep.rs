@@ -3,18 +3,16 @@
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
-use super::charts::{LogAxes, StyleArgs, flags, write_charts};
-use super::load::{Options, pair};
-use super::output::{Format, Output};
-use super::{Verdict, slurm, terminal};
-use crate::chart::{Chart, ChartStyle};
+use super::terminal::notice;
+use super::{Invocation, Verdict, load, slurm, terminal};
+use crate::chart::ChartStyle;
 use crate::input::{Error, count};
-use crate::scenario::Scenario;
+use crate::request::{
+    Format, LogAxes, Options, Output, Picture, StyleArgs, SweepAxes, SweepReport, pair, save,
+    style_flags,
+};
+use crate::study::sweep::Shard;
 use crate::study::sweep::journal::Journal;
-use crate::study::sweep::results::SweepResults;
-use crate::study::sweep::{self, Shard};
-
-pub(super) const FORMATS: [Format; 4] = [Format::Csv, Format::Svg, Format::Png, Format::Pdf];
 
 /// Run a scenario or trace over a grid of parameters, devices, what-if factors and seeds
 #[derive(Debug, clap::Args)]
@@ -106,42 +104,20 @@ impl<'a> Values<'a> {
 }
 
 impl SweepArgs {
-    pub fn execute(self) -> Result<Verdict, Error> {
+    pub fn execute(self, invocation: &Invocation) -> Result<Verdict, Error> {
         let files: Vec<&Path> = self.files.iter().map(PathBuf::as_path).collect();
-        let mut outputs = Output::all(&self.output, &FORMATS, &files)?;
-        let style = self.style.style(self.axes, &outputs)?;
+        let mut outputs = Output::all(&self.output, &SweepReport::FORMATS, &files)?;
+        let style = self.style.style(self.axes, Output::formats(&outputs), &notice)?;
         let table = outputs
             .iter()
             .find(|output| output.format == Format::Csv)
             .map(|output| output.path.clone());
-        if self.seeds.is_some() && self.vary.iter().any(|(key, _)| key == "seed") {
-            return Err(Error::input("give --seeds or --vary seed=.., not both"));
-        }
-        let lists = self.vary.iter().map(|(key, list)| Ok((key, Values::parse_list(key, list)?)));
-        let (lists, seeds) =
-            (lists.collect::<Result<Vec<_>, Error>>()?, self.seeds.unwrap_or(1) as usize);
-        let length = |list: &[Values<'_>]| {
-            list.iter().map(|item| item.spelt_out().size_hint().0).fold(0, usize::saturating_add)
-        };
-        sweep::check_size(
-            lists.iter().map(|(_, list)| length(list)).fold(seeds, usize::saturating_mul),
-        )?;
-        let varies_what_ifs = self.vary.iter().any(|(key, _)| sweep::is_what_if(key));
-        let (options, ranks) =
-            (self.options.with_more_what_ifs(varies_what_ifs), self.options.ranks());
-        let scenarios =
-            files.iter().map(|file| options.load(file)).collect::<Result<Vec<_>, _>>()?;
-        let sweep = match &scenarios[..] {
-            [only] => sweep::Sweep::new(only),
-            _ => sweep::Sweep::over(files.iter().map(|file| file.display()).zip(&scenarios))?,
-        };
-        let sweep = sweep.seeds(seeds)?;
-        let sweep = lists.iter().try_fold(sweep, |sweep, (key, list)| {
-            sweep.vary_on_ranks(key, list.iter().flat_map(Values::spelt_out), &ranks)
-        })?;
-        self.metric.iter().try_for_each(|name| {
-            sweep.check_metric(name).map_err(|error| error.within("--metric"))
-        })?;
+        let grid = self.grid()?;
+        let options = grid.options(&self.options);
+        let named =
+            |file: &&Path| Ok((file.display().to_string(), load::scenario(file, &options)?));
+        let scenarios = files.iter().map(named).collect::<Result<Vec<_>, Error>>()?;
+        let sweep = grid.sweep(&scenarios, &options.ranks())?;
         let needs_table = || Error::input("shards need a table to write; add -o results.csv");
         let table = match (self.slurm, self.shard) {
             (Some(_), None) if files.contains(&Path::new("-")) => {
@@ -154,15 +130,16 @@ impl SweepArgs {
                     &sweep,
                     shards as usize,
                     &table,
-                    (&self.output, metric.chain(flags(&style)).collect()),
+                    (&self.output, metric.chain(style_flags(&style)).collect()),
                     &self.sbatch,
+                    invocation,
                 )
                 .map(|()| Verdict::Fine);
             }
             // This is one of the array's jobs.
             (Some(_), Some(shard)) => {
                 let path = slurm::shard_path(&table.ok_or_else(needs_table)?, shard.index);
-                outputs = vec![Output::new(&path, &FORMATS, &[])?];
+                outputs = vec![Output::new(&path, &SweepReport::FORMATS, &[])?];
                 Some(path)
             }
             (None, Some(_)) => Some(table.ok_or_else(needs_table)?),
@@ -187,37 +164,35 @@ impl SweepArgs {
                 terminal::progress(journal.pending.len() as u64, "{human_pos} of {human_len} runs");
             journal.complete(&sweep, || bar.inc(1))
         })?;
-        let results = judged(results, self.metric.as_deref().filter(|_| self.shard.is_none()));
-        let title = scenarios.iter().map(Scenario::name).collect::<Vec<_>>().join(", ");
-        write(&results, &title, &outputs, &style, self.shard)?;
+        let report = grid.report(&scenarios, results, self.shard, &notice);
+        write(&report, outputs, style)?;
         journal.map(Journal::remove).transpose()?;
-        // The statistics of one shard would pass for the whole sweep's.
-        let runs = count(results.rows.len(), "run");
-        let report = self.shard.map_or_else(
-            || results.to_string(),
-            |shard| format!("Shard {shard}: {runs}; `cmdsim merge` joins the shards"),
-        );
-        terminal::print(report).map(|()| Verdict::Fine)
+        Verdict::of(&report, false)
+    }
+
+    fn grid(&self) -> Result<SweepAxes, Error> {
+        let lists = self.vary.iter().map(|(key, list)| Ok((key, Values::parse_list(key, list)?)));
+        let (lists, seeds) =
+            (lists.collect::<Result<Vec<_>, Error>>()?, self.seeds.map(|own| own as usize));
+        let length = |list: &[Values<'_>]| {
+            list.iter().map(|item| item.spelt_out().size_hint().0).fold(0, usize::saturating_add)
+        };
+        SweepAxes::check_size(lists.iter().map(|(_, list)| length(list)), seeds)?;
+        let axes = lists.iter().map(|&(key, ref list)| {
+            (key.clone(), list.iter().flat_map(Values::spelt_out).collect())
+        });
+        Ok(SweepAxes { axes: axes.collect(), seeds, metric: self.metric.clone() })
     }
 }
 
-/// Where no run got as far as the metric's loop, the results are still worth having.
-fn judged(results: SweepResults, metric: Option<&str>) -> SweepResults {
-    let Some(name) = metric else { return results };
-    results.clone().with_metric(name).unwrap_or_else(|_| {
-        terminal::note(&format!("warning: no run has {name}, so --metric is left out"));
-        results
-    })
-}
-
+/// The table first, so that a chart which cannot be drawn loses no run.
 pub(super) fn write(
-    results: &SweepResults,
-    title: &str,
-    outputs: &[Output],
-    style: &ChartStyle,
-    shard: Option<Shard>,
+    report: &SweepReport,
+    outputs: Vec<Output>,
+    style: ChartStyle,
 ) -> Result<(), Error> {
-    let mut tables = outputs.iter().filter(|output| output.format == Format::Csv);
-    tables.try_for_each(|output| output.write(|out| results.write_shard(out, shard)))?;
-    write_charts(outputs, style, || Ok(Chart::sweep(title, results)))
+    let (charts, tables): (Vec<_>, Vec<_>) =
+        outputs.into_iter().partition(|own| own.format.is_chart());
+    let picture = Picture { style, ..Picture::default() };
+    [tables, charts].iter().try_for_each(|outputs| save(report, outputs, &picture, &notice))
 }

@@ -8,19 +8,12 @@ use std::sync::mpsc;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use crate::input::{Diagnostic, Error, ErrorKind, Severity, Stream, printable};
+use crate::request::Notice;
 
 /// Prints a result. A reader that has gone away, such as `head`, is no fault.
 pub(super) fn print(text: impl Display) -> Result<(), Error> {
-    send(text.to_string().trim_end_matches('\n'))
-}
-
-pub(super) fn print_finding(diagnostic: &Diagnostic, severity: Severity) -> Result<(), Error> {
-    send(&(diagnostic.render(severity, true) + "\n"))
-}
-
-fn send(text: &str) -> Result<(), Error> {
     let mut out = anstream::stdout().lock();
-    match writeln!(out, "{text}").and_then(|()| out.flush()) {
+    match writeln!(out, "{}", text.to_string().trim_end_matches('\n')).and_then(|()| out.flush()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
             Err(Error::of(ErrorKind::Io, format!("cannot write to standard output: {error}")))
         }
@@ -39,6 +32,16 @@ pub(super) fn report(error: &Error) {
 
 pub(super) fn diagnose(diagnostic: &Diagnostic, severity: Severity) {
     tell(&(diagnostic.render(severity, true) + "\n"));
+}
+
+pub(super) fn notice(notice: Notice) {
+    match notice {
+        Notice::Line(text) => note(&text),
+        Notice::Detail(text) => paragraph("  ", &text),
+        Notice::Omission(text) => paragraph("note: ", &text),
+        Notice::Placed(diagnostic) => diagnose(&diagnostic, Severity::Note),
+        Notice::Wrote(path) => note(&format!("wrote {path}")),
+    }
 }
 
 pub(super) fn note(text: &str) {

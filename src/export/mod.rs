@@ -1,5 +1,6 @@
 //! A trace in other programs' formats.
 
+pub(crate) mod columns;
 mod dot;
 mod perfetto;
 pub(crate) mod table;

@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 use cmdsim_models::{Alarm, CommandId, QueueId};
 use cmdsim_sim::{Calendar, Chooser, Duration, Moment, Time};
 
+use crate::interrupt;
 use crate::program::ThreadId;
 use crate::trace::Recorder;
 use crate::trace::meetings::MeetingId;
@@ -46,6 +47,8 @@ pub(super) struct Clock {
     /// Whether anything has to hear that a command has started.
     pub starts_matter: bool,
     pub horizon: Time,
+    /// Each instant after this gets a closer look: those beyond the horizon, or all if the run can be interrupted.
+    pub unchecked_until: Time,
     pub chooser: Chooser,
     pub recorder: Recorder,
 }
@@ -67,6 +70,11 @@ impl Clock {
             transitions,
             starts_matter: false,
             horizon: Duration::LIMIT.into(),
+            unchecked_until: if interrupt::is_possible() {
+                Time::ZERO
+            } else {
+                Duration::LIMIT.into()
+            },
             chooser,
             recorder,
         }

@@ -1,7 +1,7 @@
 //! What only some policies ask of a command: its deadline, its names, and the longest path from it to the end.
 
 use cmdsim_models::spec::PolicyName;
-use cmdsim_models::{CommandId, QueueId, Urgency};
+use cmdsim_models::{CommandId, JobNames, QueueId, Urgency};
 use cmdsim_sim::{Duration, Moment};
 use foldhash::HashMap;
 use internment::Intern;
@@ -15,8 +15,8 @@ pub(super) struct PolicyHints {
     /// From a trial run, whose enqueue order may differ. Loops are walked lazily, so there is no graph before.
     longest_paths: HashMap<Instance, Duration>,
     commands: Vec<(Stamp, Duration)>,
-    /// Under a user's policy: each command's label and context. They are interned, since a `Candidate` is `Copy`.
-    names: Option<Vec<[Option<&'static str>; 2]>>,
+    /// Under a user's policy: each command's. They are interned, since a `Candidate` is `Copy`.
+    names: Option<Vec<JobNames>>,
 }
 
 impl PolicyHints {
@@ -48,8 +48,13 @@ impl PolicyHints {
         program: &Program,
     ) {
         if let Some(names) = &mut self.names {
-            let own = [program.label_of(instance.step), program.context_name(queue)];
-            names.push(own.map(|name| name.map(|name| Intern::<str>::from(name).as_ref())));
+            let intern = |name: &str| Intern::<str>::from(name).as_ref();
+            names.push(JobNames {
+                name: program.name_of(instance.step).map(intern),
+                label: program.label_of(instance.step).map(intern),
+                queue: intern(&program[queue].name),
+                context: program.context_name(queue).map(intern),
+            });
         }
         let path = self.longest_paths.get(&instance).copied().unwrap_or_default();
         self.commands
@@ -58,8 +63,7 @@ impl PolicyHints {
 
     pub fn of(&self, command: CommandId) -> Urgency {
         let (deadline, longest_path) = self.commands[command.index()];
-        let [label, context] =
-            self.names.as_ref().map_or([None; 2], |names| names[command.index()]);
-        Urgency { deadline: deadline.get().map(Moment::from), longest_path, label, context }
+        let names = self.names.as_ref().map(|names| names[command.index()]).unwrap_or_default();
+        Urgency { deadline: deadline.get().map(Moment::from), longest_path, names }
     }
 }

@@ -38,6 +38,7 @@ pub(crate) use host::{BufferUse, Call, SyncTiming};
 pub(crate) use script::{DonePass, OpenRun, Reached, Settings, simulate};
 
 use crate::device::Device;
+use crate::interrupt;
 use crate::plan::{Plan, QueuePlan};
 use crate::program::{ThreadId, WAVE_LIMIT};
 use crate::trace::tables::Failure;
@@ -313,8 +314,8 @@ impl<'o> Runtime<'o> {
         }
         let (wake, sleeper) = self.clock.sleeper;
         let next = self.clock.calendar.next_time().unwrap_or(Time::MAX).min(wake);
-        if next > self.clock.horizon {
-            return Err(if next == Time::MAX { Stop::Quiet } else { Stop::Horizon });
+        if next > self.clock.unchecked_until {
+            self.may_go_to(next)?;
         }
         self.clock.advance_to(next);
         if next == wake {
@@ -322,6 +323,17 @@ impl<'o> Runtime<'o> {
             self.host.make_runnable(sleeper);
         }
         Ok(())
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn may_go_to(&self, next: Time) -> Result<(), Stop> {
+        interrupt::check();
+        match next {
+            Time::MAX => Err(Stop::Quiet),
+            _ if next > self.clock.horizon => Err(Stop::Horizon),
+            _ => Ok(()),
+        }
     }
 
     #[inline(never)]
@@ -336,5 +348,6 @@ impl<'o> Runtime<'o> {
     /// No event after this is run, nor any after the limit of virtual time.
     fn stop_at(&mut self, horizon: Time) {
         self.clock.horizon = horizon.min(Duration::LIMIT.into());
+        self.clock.unchecked_until = self.clock.unchecked_until.min(horizon);
     }
 }

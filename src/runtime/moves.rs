@@ -137,6 +137,7 @@ impl Runtime<'_> {
 
     /// For a run that has no move left.
     pub(super) fn jump_to_next_instant(&mut self, instant: &mut InstantState) -> Result<(), Stop> {
+        crate::interrupt::check();
         let times: Vec<_> =
             self.clock.calendar.entries().into_iter().map(|(ticket, _)| ticket.at()).collect();
         let next = Moment::earliest(&times).ok_or(Stop::Quiet)?;

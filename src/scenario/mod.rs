@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use cmdsim_sim::{Duration, Script};
 
-use crate::device::Device;
+use crate::device::{Device, OwnPolicy};
 use crate::input::{Error, Place, Source};
 use crate::program::Program;
 pub(crate) use crate::runtime::{DonePass, OpenRun, Reached};
@@ -51,6 +51,8 @@ pub(crate) struct Choices {
     /// Changes to the device, whichever it is.
     pub fields: Vec<(String, String)>,
     pub seed: Option<u64>,
+    /// What those changes may name as its `policy`.
+    pub policies: Vec<OwnPolicy>,
 }
 
 impl Scenario {
@@ -76,6 +78,7 @@ impl Scenario {
         };
         let program = compiler.finish(&root, device.as_ref().ok().map(|device| &device.spec));
         let (program, mut device) = Error::both(program, device)?;
+        device.own_policies.extend_from_slice(&choices.policies);
         choices.fields.iter().try_for_each(|(key, value)| device.set(key, value).map(drop))?;
         let settings = Settings { device, seed, ..Settings::default() };
         Ok(Self {

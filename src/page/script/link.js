@@ -59,6 +59,9 @@ export function readLink(view) {
  * @param {HTMLElement} share
  */
 export function keepLink(view, share) {
+  // In a notebook the page has no address of its own.
+  share.hidden = location.protocol === "about:";
+  if (share.hidden) return;
   // Browsers limit how often the address may change.
   let timer = 0;
   const write = () => history.replaceState(null, "", fragmentOf(view));

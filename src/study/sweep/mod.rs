@@ -178,7 +178,13 @@ impl Sweep {
 
     /// Runs all points, on every core. One that deadlocks or cannot run is a row like the others.
     pub fn run(&self) -> SweepResults {
-        self.results(self.rows(&(0..self.point_count()).collect::<Vec<_>>()).collect())
+        self.run_counted(|| {})
+    }
+
+    /// Calls `progress` after each point.
+    pub(crate) fn run_counted(&self, progress: impl Fn() + Sync + Send) -> SweepResults {
+        let points = Vec::from_iter(0..self.point_count());
+        self.results(self.rows(&points).inspect(|_| progress()).panic_fuse().collect())
     }
 
     pub(crate) fn results(&self, rows: Vec<Row>) -> SweepResults {

@@ -39,6 +39,10 @@ impl<'r> SweepPoint<'r> {
         self.axes.iter().position(is_it).map(|axis| self.row.values[axis].as_str())
     }
 
+    pub(crate) fn position(&self) -> usize {
+        self.row.point
+    }
+
     /// Its seed.
     pub fn seed(&self) -> u64 {
         self.row.figure("seed").parse().unwrap_or_default()

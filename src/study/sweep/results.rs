@@ -1,5 +1,6 @@
 //! The rows of a sweep: as one tidy CSV, or as a shard of it.
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::io::{self, Write};
 
@@ -111,47 +112,41 @@ impl SweepResults {
     /// A shard has one more column, which says which it is.
     pub(crate) fn write_shard(&self, out: impl Write, shard: Option<Shard>) -> io::Result<()> {
         let mut csv = csv::Writer::from_writer(out);
-        // `device` may be an axis.
-        let is_kept = |column: &str| !self.axes.iter().any(|axis| axis == column);
-        let names = self
-            .axes
-            .iter()
-            .map(String::as_str)
-            .chain(FIGURES.into_iter().filter(|column| is_kept(column)));
-        let loops = self.loop_names();
-        let of_loops = loops.iter().flat_map(|name| {
-            LOOP_FIGURES.map(|figure| format!("{}.{figure}", escape_formula(name)))
-        });
-        let names = ["point"].into_iter().chain(names).map(str::to_owned).chain(of_loops);
-        csv.write_record(names.chain(shard.map(|_| "shard".to_owned())))?;
+        let (columns, shard) = (self.columns(), shard.map(|shard| shard.to_string()));
+        let names = columns.iter().map(|(name, _)| escape_formula(name).into_owned());
+        csv.write_record(names.chain(shard.iter().map(|_| "shard".to_owned())))?;
         for row in &self.rows {
-            let figures = FIGURES
-                .iter()
-                .zip(&row.figures)
-                .filter(|(column, _)| is_kept(column))
-                .map(|(_, cell)| cell);
-            let of_loops = loops.iter().flat_map(|name| {
-                row.loops
-                    .iter()
-                    .find(|own| own.name == name)
-                    .map(|own| own.cells.clone())
-                    .unwrap_or_default()
+            let cells = columns.iter().map(|(_, cell)| match cell(row) {
+                number if number.parse::<f64>().is_ok() => number.into_owned(),
+                text => escape_formula(&text).into_owned(),
             });
-            let cells = row.values.iter().chain(figures).map(|cell| {
-                if cell.parse::<f64>().is_ok() {
-                    cell.to_string()
-                } else {
-                    escape_formula(cell).into()
-                }
-            });
-            csv.write_record(
-                [row.point.to_string()]
-                    .into_iter()
-                    .chain(cells)
-                    .chain(of_loops.map(String::from))
-                    .chain(shard.map(|shard| shard.to_string())),
-            )?;
+            csv.write_record(cells.chain(shard.clone()))?;
         }
         csv.flush()
     }
+
+    /// Each heading, and how to get a row's cell under it.
+    pub(crate) fn columns<'r>(&'r self) -> Vec<(String, RowCell<'r>)> {
+        let mut all: Vec<(String, RowCell<'r>)> =
+            vec![("point".to_owned(), Box::new(|row| row.point.to_string().into()))];
+        for (position, axis) in self.axes.iter().enumerate() {
+            all.push((axis.clone(), Box::new(move |row| row.values[position].as_str().into())));
+        }
+        // `device` may be an axis.
+        for name in FIGURES.into_iter().filter(|name| !self.axes.iter().any(|axis| axis == name)) {
+            all.push((name.to_owned(), Box::new(move |row| row.figure(name).into())));
+        }
+        for name in self.loop_names() {
+            for (position, figure) in LOOP_FIGURES.into_iter().enumerate() {
+                let cell = move |row: &'r Row| {
+                    let own = row.loops.iter().find(|own| own.name == name);
+                    own.map_or("", |own| &own.cells[position]).into()
+                };
+                all.push((format!("{name}.{figure}"), Box::new(cell)));
+            }
+        }
+        all
+    }
 }
+
+pub(crate) type RowCell<'r> = Box<dyn Fn(&'r Row) -> Cow<'r, str> + Send + Sync + 'r>;

@@ -1,17 +1,63 @@
-//! The options of charts and pages, and writing them.
+//! The options of charts and pages.
+
+use std::ops::Bound;
 
 use cmdsim_sim::Duration;
 
-use super::output::{Format, Output};
-use super::terminal;
-use crate::chart::{Chart, ChartStyle, Length};
+use super::flags::time;
+use super::output::Format;
+use super::{Audience, Notice};
+use crate::chart::{ChartStyle, Length};
 use crate::input::Error;
 use crate::lanes::categories::ColorBy;
-use crate::page::Page;
+
+/// How a report's charts and pages are to look.
+#[derive(Clone, Debug, Default)]
+pub struct Picture {
+    pub zoom: Zoom,
+    pub view: View,
+    pub style: ChartStyle,
+}
+
+/// All that a [`Picture`] is made from.
+#[derive(Clone, Debug, clap::Args)]
+pub struct PictureArgs {
+    #[command(flatten)]
+    zoom: Zoom,
+    /// What the chart shows
+    #[arg(long, value_enum, default_value_t)]
+    pub view: View,
+    #[command(flatten)]
+    style: StyleArgs,
+    #[command(flatten)]
+    axes: LogAxes,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum View {
+    /// Host threads, queues and engines over time
+    #[default]
+    Timeline,
+    /// The work-groups on each compute unit over time
+    Units,
+    /// The distribution of each timed loop's response times
+    Response,
+}
+
+impl PictureArgs {
+    pub fn picture(
+        &self,
+        formats: impl IntoIterator<Item = Format>,
+        audience: Audience<'_>,
+    ) -> Result<Picture, Error> {
+        let style = self.style.style(self.axes, formats, audience)?;
+        Ok(Picture { zoom: self.zoom, view: self.view, style })
+    }
+}
 
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(next_help_heading = "Chart")]
-pub(super) struct StyleArgs {
+pub struct StyleArgs {
     /// Lay the chart out at this width, in in, cm, mm, pt or px, such as 3.33in
     #[arg(long, value_name = "LENGTH", value_parser = length, allow_hyphen_values = true)]
     width: Option<Length>,
@@ -34,7 +80,7 @@ pub(super) struct StyleArgs {
 
 #[derive(Clone, Copy, Debug, Default, clap::Args)]
 #[command(next_help_heading = "Chart")]
-pub(super) struct LogAxes {
+pub struct LogAxes {
     /// Make a plot's x axis logarithmic, or with =false linear
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", hide_possible_values = true)]
     log_x: Option<bool>,
@@ -44,7 +90,7 @@ pub(super) struct LogAxes {
 }
 
 /// Each option that is set, as it is written.
-pub(super) fn flags(style: &ChartStyle) -> Vec<String> {
+pub(crate) fn style_flags(style: &ChartStyle) -> Vec<String> {
     fn flag(name: &str, value: Option<impl std::fmt::Display>) -> Option<String> {
         Some(format!("--{name}={}", value?))
     }
@@ -80,77 +126,35 @@ impl StyleArgs {
     pub fn style(
         &self,
         LogAxes { log_x, log_y }: LogAxes,
-        outputs: &[Output],
+        formats: impl IntoIterator<Item = Format>,
+        audience: Audience<'_>,
     ) -> Result<ChartStyle, Error> {
         let Self { width, height, font_size, no_title, lanes, color_by } = self.clone();
         let lanes = lanes.iter().flat_map(|list| words(list)).collect();
         let style =
             ChartStyle { width, height, font_size, no_title, lanes, color_by, log_x, log_y };
         style.check()?;
-        if !outputs.iter().any(Output::is_chart) {
-            let has_page = outputs.iter().any(|output| output.format == Format::Html);
-            let unused = if has_page {
+        let formats = Vec::from_iter(formats);
+        if !formats.iter().any(|format| format.is_chart()) {
+            let unused = if formats.contains(&Format::Html) {
                 ChartStyle { lanes: Vec::new(), color_by: None, ..style.clone() }
             } else {
                 style.clone()
             };
-            if let Some(flag) = flags(&unused).first() {
-                terminal::note(&format!(
-                    "warning: {flag} changes only a chart; add one, such as -o chart.pdf"
-                ));
+            if let Some(flag) = style_flags(&unused).first() {
+                audience(Notice::warning(format!(
+                    "{flag} changes only a chart; add one, such as -o chart.pdf"
+                )));
             }
         }
         Ok(style)
     }
 }
 
-/// Writes the charts among `outputs`, drawing only if there are any.
-pub(super) fn write_charts(
-    outputs: &[Output],
-    style: &ChartStyle,
-    draw: impl FnOnce() -> Result<Chart, Error>,
-) -> Result<(), Error> {
-    if !outputs.iter().any(Output::is_chart) {
-        return Ok(());
-    }
-    let chart = draw()?.with_style(style)?;
-    chart.warnings().iter().for_each(|warning| terminal::note(&format!("warning: {warning}")));
-    outputs.iter().filter(|output| output.is_chart()).try_for_each(|output| {
-        if let Some(glyph) = chart.missing_glyph().filter(|_| output.format != Format::Svg) {
-            terminal::note(&format!(
-                "warning: the bundled font has no {glyph:?}, so {} shows a box for it; an .svg uses your own fonts",
-                output.path.display()
-            ));
-        }
-        let bytes = match output.format {
-            Format::Png => chart.to_png(),
-            Format::Pdf => chart.to_pdf(),
-            _ => chart.to_svg().into_bytes(),
-        };
-        output.write(|out| out.write_all(&bytes))
-    })
-}
-
-/// Writes the pages among `outputs`, making one only if there are any.
-pub(super) fn write_pages(
-    outputs: &[Output],
-    style: &ChartStyle,
-    make: impl FnOnce() -> Result<Page, Error>,
-) -> Result<(), Error> {
-    let mut pages = outputs.iter().filter(|output| output.format == Format::Html).peekable();
-    if pages.peek().is_none() {
-        return Ok(());
-    }
-    let page = make()?.with_style(style)?;
-    page.notice().into_iter().for_each(|notice| terminal::paragraph("note: ", notice));
-    let html = page.to_html();
-    pages.try_for_each(|output| output.write(|out| out.write_all(html.as_bytes())))
-}
-
 /// The part of a timeline to draw.
-#[derive(Clone, Copy, Debug, clap::Args)]
+#[derive(Clone, Copy, Debug, Default, clap::Args)]
 #[command(next_help_heading = "Chart")]
-pub(super) struct Zoom {
+pub struct Zoom {
     /// Start the chart at this time, such as 1.5ms
     #[arg(long, value_name = "TIME", value_parser = time, allow_hyphen_values = true)]
     from: Option<Duration>,
@@ -159,17 +163,11 @@ pub(super) struct Zoom {
     to: Option<Duration>,
 }
 
-/// A time on the command line, where zero needs no unit.
-pub(super) fn time(text: &str) -> Result<Duration, cmdsim_sim::units::UnitError> {
-    if text == "0" { Ok(Duration::ZERO) } else { text.parse() }
-}
+pub(super) type Window = (Bound<Duration>, Bound<Duration>);
 
 impl Zoom {
-    pub fn window(
-        self,
-        makespan: Duration,
-    ) -> Result<impl std::ops::RangeBounds<Duration> + Copy, Error> {
-        use std::ops::Bound::{Included, Unbounded};
+    pub(super) fn window(self, makespan: Duration) -> Result<Window, Error> {
+        use Bound::{Included, Unbounded};
         match (self.from, self.to) {
             (from, Some(to)) if to <= from.unwrap_or_default() => {
                 Err(Error::input("--to must be later than --from"))

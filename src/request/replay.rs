@@ -1,8 +1,10 @@
-//! Importing a profiler trace for a command, and telling the user how far to trust it.
+//! Importing a profiler trace for a request, and telling the user how far to trust it.
+
+use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::terminal;
+use super::{Audience, Notice};
 use crate::analysis::compare::Comparison;
 use crate::analysis::path::{explained_share, host_share};
 use crate::analysis::report::{Ns, percent};
@@ -17,7 +19,7 @@ pub(super) const FLATTERING: &str = "this trace is host-bound, and a profiler sl
 
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Profiler traces")]
-pub(super) struct TracePart {
+pub(crate) struct TracePart {
     /// Replay only this annotated range, such as 'ProfilerStep#3'
     #[arg(long, value_name = "NAME")]
     range: Option<String>,
@@ -38,7 +40,7 @@ fn gpu_choice(text: &str) -> Result<GpuChoice, &'static str> {
 
 /// How far an import can be trusted.
 #[derive(Serialize)]
-pub(super) struct ReplayReport {
+pub(crate) struct ReplayReport {
     notes: Vec<String>,
     recorded_device_span_ns: Ns,
     device_span_error_pct: f64,
@@ -46,16 +48,28 @@ pub(super) struct ReplayReport {
     explained_pct: f64,
     #[serde(skip)]
     pub recording: Timeline,
-    /// Whether [`FLATTERING`] applies.
     #[serde(skip)]
-    pub is_flattering: bool,
-    /// The replay, for as long as nothing has changed the scenario.
+    pub is_host_bound: bool,
+    /// How much was imported, and how well.
     #[serde(skip)]
-    pub trace: Option<Trace>,
+    headline: String,
+}
+
+/// An import, and its first run.
+#[derive(Clone)]
+pub(crate) struct ReplayedImport {
+    pub(crate) scenario: Scenario,
+    pub(super) trace: Arc<Trace>,
+    pub(crate) report: Arc<ReplayReport>,
 }
 
 impl ReplayReport {
-    /// What a page's reader must know too, who has not seen the terminal.
+    pub fn tell(&self, audience: Audience<'_>) {
+        audience(Notice::Line(self.headline.clone()));
+        self.notes.iter().for_each(|note| audience(Notice::Detail(note.clone())));
+    }
+
+    /// The warnings, after its error if that is large.
     pub fn caveats(&self) -> Vec<String> {
         const NOTABLE_PCT: f64 = 1.0;
         let error = (self.device_span_error_pct >= NOTABLE_PCT).then(|| {
@@ -64,8 +78,7 @@ impl ReplayReport {
                 self.device_span_error_pct
             )
         });
-        let host = self.is_flattering.then(|| FLATTERING.to_owned());
-        error.into_iter().chain(self.warnings()).chain(host).collect()
+        error.into_iter().chain(self.warnings()).collect()
     }
 
     pub fn warnings(&self) -> impl Iterator<Item = String> {
@@ -78,26 +91,25 @@ impl TracePart {
         self.range.is_some() || self.gpu.is_some() || self.process.is_some()
     }
 
-    /// Imports a trace, replays it once, and says how that went.
-    pub fn import(&self, stream: Stream) -> Result<(Scenario, ReplayReport), Error> {
+    /// Imports a trace, and replays it once.
+    pub fn import(&self, stream: Stream) -> Result<ReplayedImport, Error> {
         let options = ImportOptions {
             range: self.range.clone(),
             gpu: self.gpu,
             process: self.process.clone(),
         };
-        let Import { scenario, recording, notes } =
-            terminal::while_reading(stream, |stream| Import::read(stream, &options))?;
+        let Import { scenario, recording, notes } = Import::read(stream, &options)?;
         let trace = scenario.run()?;
         let (span, path) = (recording.device_span(), trace.critical_path());
-        let replay = ReplayReport {
+        let mut replay = ReplayReport {
             notes,
             recorded_device_span_ns: Ns(span),
             device_span_error_pct: 100.0 * trace.device_span().abs_diff(span).fraction_of(span),
             end_error_pct: 100.0 * Comparison::new((&trace).into(), recording.clone())?.end_error(),
             explained_pct: 100.0 * explained_share(&trace, &path),
-            is_flattering: host_share(&path) > 0.5,
+            is_host_bound: host_share(&path) > 0.5,
             recording,
-            trace: None,
+            headline: String::new(),
         };
         let [commands, streams, threads] = [
             (trace.records.len(), "command"),
@@ -106,13 +118,12 @@ impl TracePart {
         ]
         .map(|(number, noun)| count(number, noun));
         let gpus = if trace.gpus() > 1 { format!(" of {} GPUs", trace.gpus()) } else { "".into() };
-        terminal::note(&format!(
+        replay.headline = format!(
             "imported {commands} on {streams}{gpus} from {threads}; replay error {:.2}% in device span, {:.2}% in ends; it explains {} of the run",
             replay.device_span_error_pct,
             replay.end_error_pct,
             percent(replay.explained_pct / 100.0)
-        ));
-        replay.notes.iter().for_each(|note| terminal::paragraph("  ", note));
-        Ok((scenario, ReplayReport { trace: Some(trace), ..replay }))
+        );
+        Ok(ReplayedImport { scenario, trace: trace.into(), report: replay.into() })
     }
 }

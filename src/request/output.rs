@@ -8,13 +8,13 @@ use std::path::{Path, PathBuf};
 use atomic_write_file::AtomicWriteFile;
 use same_file::Handle;
 
-use super::terminal;
+use super::{Audience, Notice};
 use crate::device::Device;
 use crate::input::{Error, ErrorKind};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumString)]
 #[strum(serialize_all = "lowercase")]
-pub(super) enum Format {
+pub enum Format {
     Svg,
     Png,
     Pdf,
@@ -28,6 +28,10 @@ pub(super) enum Format {
 impl Format {
     pub const CHARTS: [Self; 3] = [Self::Svg, Self::Png, Self::Pdf];
 
+    pub fn is_chart(self) -> bool {
+        Self::CHARTS.contains(&self)
+    }
+
     /// The charts and these.
     pub fn charts_and(others: &[Self]) -> Vec<Self> {
         [&Self::CHARTS, others].concat()
@@ -36,7 +40,7 @@ impl Format {
 
 /// A file to write, checked before any work is done.
 #[derive(Clone, Debug)]
-pub(super) struct Output {
+pub struct Output {
     pub path: PathBuf,
     pub format: Format,
 }
@@ -89,6 +93,10 @@ impl Output {
         Self::check_distinct(&outputs).map(|()| outputs)
     }
 
+    pub fn formats(outputs: &[Self]) -> impl Iterator<Item = Format> {
+        outputs.iter().map(|output| output.format)
+    }
+
     pub fn check_distinct<'a>(outputs: impl IntoIterator<Item = &'a Self>) -> Result<(), Error> {
         let mut targets = BTreeSet::new();
         match outputs.into_iter().find(|output| !targets.insert(target(&output.path))) {
@@ -117,12 +125,9 @@ impl Output {
         Error::of(ErrorKind::Io, format!("cannot write {}: {error}", self.path.display()))
     }
 
-    pub fn is_chart(&self) -> bool {
-        Format::CHARTS.contains(&self.format)
-    }
-
     pub fn write(
         &self,
+        audience: Audience<'_>,
         contents: impl FnOnce(&mut dyn Write) -> io::Result<()>,
     ) -> Result<(), Error> {
         let attempt = || {
@@ -141,7 +146,7 @@ impl Output {
             file.into_inner().map_err(io::IntoInnerError::into_error)?.commit()
         };
         attempt().map_err(|error| self.failure(&error))?;
-        terminal::note(&format!("wrote {}", self.path.display()));
+        audience(Notice::Wrote(self.path.display().to_string()));
         Ok(())
     }
 }

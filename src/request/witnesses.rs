@@ -3,33 +3,23 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use clap::parser::ValueSource;
-use clap::{Args, CommandFactory, FromArgMatches};
 use cmdsim_sim::{Duration, Time};
 
-use super::charts::write_charts;
-use super::load::{Options, open};
-use super::output::{Format, Output};
-use super::{Cli, terminal};
-use crate::chart::{Chart, ChartStyle};
+use super::input::Contents;
+use super::{Audience, CheckReport, Format, Input, Notice, Options, Output, parse_flags};
+use crate::chart::Chart;
 use crate::input::{Error, ErrorKind, Source};
 use crate::scenario::Scenario;
-use crate::study::explore::{Exploration, Witness};
+use crate::study::explore::Witness;
 use crate::trace::Trace;
 
 const DEVICE: &str = "--device=";
 /// The chart of a longer run shows only the stretch around the pass in question.
 const COMMANDS_CHARTED: usize = 40;
 
-pub(super) struct WitnessFolder {
+pub struct WitnessFolder {
     path: PathBuf,
     taken: BTreeSet<String>,
-}
-
-fn options_command() -> clap::Command {
-    Options::augment_args(
-        clap::Command::new("options").no_binary_name(true).disable_help_flag(true),
-    )
 }
 
 impl WitnessFolder {
@@ -63,43 +53,33 @@ impl WitnessFolder {
         Ok(pathdiff::diff_paths(&file, folder).unwrap_or(file).to_string_lossy().into_owned())
     }
 
-    /// Those of this process's flags that change the run.
-    fn flags(&self) -> Result<Vec<String>, Error> {
-        let (matches, mut flags) = (Cli::command().get_matches(), Vec::new());
-        let Some((_, given)) = matches.subcommand() else { return Ok(flags) };
-        for flag in options_command().get_arguments() {
-            let (id, long) = (flag.get_id().as_str(), flag.get_long().unwrap_or_default());
-            for value in given
-                .get_raw(id)
-                .into_iter()
-                .flatten()
-                .filter(|_| given.value_source(id) == Some(ValueSource::CommandLine))
-            {
-                flags.push(match id {
-                    "device" if Path::new(value).is_file() => {
-                        format!("{DEVICE}{}", self.path_to(Path::new(value))?)
-                    }
-                    _ if flag.get_action().takes_values() => {
-                        format!("--{long}={}", value.to_string_lossy())
-                    }
-                    _ => format!("--{long}"),
-                });
-            }
-        }
-        Ok(flags)
+    /// A flag as it is to be read from the folder.
+    fn moved(&self, flag: &str) -> Result<String, Error> {
+        Ok(match flag.strip_prefix(DEVICE).map(Path::new).filter(|device| device.is_file()) {
+            Some(device) => format!("{DEVICE}{}", self.path_to(device)?),
+            None => flag.to_owned(),
+        })
     }
 
-    /// Writes each hazard's witness and chart, then each worst case's, and returns the witnesses' paths.
+    /// Writes each hazard's witness and chart, then each worst case's, and returns the witnesses' paths. The
+    /// report is of `file`, loaded with `flags`.
     pub fn write(
         &mut self,
         file: &Path,
-        scenario: &Scenario,
-        found: &Exploration,
+        flags: &[String],
+        report: &CheckReport,
+        audience: Audience<'_>,
     ) -> Result<Vec<PathBuf>, Error> {
+        let (scenario, Some(found)) = (&report.scenario, &report.exploration) else {
+            return Err(Error::input("only a search has witnesses; add --explore"));
+        };
         std::fs::create_dir_all(&self.path).map_err(|error| {
             Error::of(ErrorKind::Io, format!("cannot make {}: {error}", self.path.display()))
         })?;
-        let origin = (self.path_to(file)?, self.flags()?);
+        let origin: (_, Vec<_>) = (
+            self.path_to(file)?,
+            flags.iter().map(|flag| self.moved(flag)).collect::<Result<_, _>>()?,
+        );
         let hazards = found
             .hazards()
             .iter()
@@ -119,18 +99,17 @@ impl WitnessFolder {
                 &[Format::Ron, Format::Svg],
                 &[file],
             )?;
-            outputs[0].write(|out| write!(out, "{witness}"))?;
-            write_charts(&outputs, &ChartStyle::default(), || {
-                Ok(chart(&scenario.with_witness(&witness)?.run()?, window))
-            })?;
+            outputs[0].write(audience, |out| write!(out, "{witness}"))?;
+            let chart = chart(&scenario.with_witness(&witness)?.run()?, window);
+            outputs[1].write(audience, |out| out.write_all(chart.to_svg().as_bytes()))?;
             Ok(outputs[0].path.clone())
         };
         let written = hazards.chain(cases).map(write).collect();
-        self.point_out_leftovers(file);
+        self.point_out_leftovers(file, audience);
         written
     }
 
-    fn point_out_leftovers(&self, file: &Path) {
+    fn point_out_leftovers(&self, file: &Path, audience: Audience<'_>) {
         let prefix = format!("{}.", file.file_stem().unwrap_or_default().to_string_lossy());
         let paths: BTreeSet<_> = std::fs::read_dir(&self.path)
             .into_iter()
@@ -147,10 +126,10 @@ impl WitnessFolder {
                 && !self.taken.contains(&stem.to_lowercase())
                 && Source::read(path).is_ok_and(|own| Witness::is_in(&own))
             {
-                terminal::note(&format!(
-                    "warning: {} is left from an earlier search",
+                audience(Notice::warning(format!(
+                    "{} is left from an earlier search",
                     path.display()
-                ));
+                )));
             }
         }
     }
@@ -181,7 +160,7 @@ fn chart(trace: &Trace, window: Option<[Time; 2]>) -> Chart {
 }
 
 /// The scenario that a witness names, as it is to run.
-pub(super) fn load(source: &Source) -> Result<Scenario, Error> {
+pub(super) fn load(source: &Source, audience: Audience<'_>) -> Result<Scenario, Error> {
     let witness = Witness::read(source)?;
     let Some((file, flags)) = &witness.origin else {
         return Err(Error::input(format!(
@@ -196,20 +175,19 @@ pub(super) fn load(source: &Source) -> Result<Scenario, Error> {
             Some(device) if device.is_file() => format!("{DEVICE}{}", device.display()),
             _ => flag.clone(),
         };
-    let options = options_command()
-        .try_get_matches_from(flags.iter().map(from_here))
-        .and_then(|given| Options::from_arg_matches(&given));
-    let options = options.map_err(|error| {
-        let cause = error.to_string();
-        Error::input(format!(
-            "{}: in `options`, {}",
-            source.name,
-            cause.lines().next().unwrap_or_default().trim_start_matches("error: ")
-        ))
-    })?;
-    let scenario =
-        open(&folder.join(file)).and_then(|stream| options.load_named_by_witness(stream));
-    scenario
-        .and_then(|scenario| scenario.with_witness(&witness))
-        .map_err(|error| error.within(&source.name))
+    let load = || {
+        let options: Options =
+            parse_flags(&Vec::from_iter(flags.iter().map(from_here))).map_err(|error| {
+                Error::input(format!("in `options`, {}", error.diagnostics()[0].message()))
+            })?;
+        let input = Input::open(&folder.join(file), &options)?;
+        if let Contents::Witness(_) = input.contents {
+            return Err(Error::input(format!(
+                "{} is a witness too; name the scenario",
+                input.name
+            )));
+        }
+        options.load(input, audience)?.changed(audience)?.with_witness(&witness)
+    };
+    load().map_err(|error| error.within(&source.name))
 }

@@ -1,0 +1,178 @@
+//! A function for each subcommand. Options arrive as the command's own flags.
+
+use std::path::PathBuf;
+
+use cmdsim::Error;
+use cmdsim::request::{
+    self, AccuracyReport, Audience, CheckReport, ComparisonReport, DiffReport, ExplainReport,
+    Loaded, Options, RunReport, Side, SweepAxes, parse_flags,
+};
+use pyo3::prelude::*;
+
+use crate::errors::exception;
+use crate::policy::UsersPolicy;
+use crate::report::{Report, Witness};
+use crate::worker::{Progress, Threads, work};
+
+#[pyclass(frozen, module = "cmdsim._native")]
+pub struct Input(request::Input);
+
+#[pymethods]
+impl Input {
+    #[staticmethod]
+    fn open(py: Python<'_>, path: PathBuf, flags: Vec<String>) -> PyResult<Self> {
+        let options: Options = parse_flags(&flags).map_err(exception)?;
+        work(py, Threads::EveryCore, move |_| {
+            options.what_ifs()?;
+            request::Input::open(&path, &options).map(Self)
+        })
+    }
+
+    #[staticmethod]
+    fn of_text(text: &str) -> Self {
+        Self(request::Input::of_text(text))
+    }
+
+    fn text(&self, py: Python<'_>) -> &str {
+        py.detach(|| self.0.text())
+    }
+}
+
+#[pyclass(frozen, from_py_object, module = "cmdsim._native")]
+#[derive(Clone)]
+pub struct Request {
+    input: request::Input,
+    options: Options,
+    witness: Option<cmdsim::Witness>,
+    has_policies: bool,
+}
+
+fn options(flags: &[String], policies: Vec<UsersPolicy>) -> PyResult<Options> {
+    let mut options: Options = parse_flags(flags).map_err(exception)?;
+    policies.into_iter().for_each(|policy| policy.add_to(&mut options));
+    Ok(options)
+}
+
+#[pymethods]
+impl Request {
+    #[new]
+    fn new(
+        input: &Input,
+        flags: Vec<String>,
+        policies: Vec<UsersPolicy>,
+        witness: Option<&Witness>,
+    ) -> PyResult<Self> {
+        let (has_policies, witness) = (!policies.is_empty(), witness.map(|own| own.0.clone()));
+        Ok(Self {
+            input: input.0.clone(),
+            options: options(&flags, policies)?,
+            witness,
+            has_policies,
+        })
+    }
+
+    fn validate(&self, py: Python<'_>) -> PyResult<()> {
+        let request = self.clone();
+        // Whatever uses it gives the warnings.
+        work(py, Threads::ONE, move |_| request.side(&drop).map(drop))
+    }
+}
+
+impl Request {
+    fn load(&self, audience: Audience<'_>) -> Result<Loaded, Error> {
+        let loaded = self.options.load(self.input.clone(), audience)?;
+        self.witness.iter().try_fold(loaded, Loaded::following)
+    }
+
+    fn side(&self, audience: Audience<'_>) -> Result<Side, Error> {
+        Side::new(self.input.clone(), |_| self.load(audience))
+    }
+}
+
+#[pyfunction]
+pub fn run(py: Python<'_>, request: Request, each: bool, details: bool) -> PyResult<Report> {
+    let threads = if request.has_policies { Threads::Calling } else { Threads::ONE };
+    Report::of(py, threads, move |audience| RunReport::new(request.load(audience)?, each, details))
+}
+
+#[pyfunction]
+pub fn explain(py: Python<'_>, request: Request, flags: Vec<String>) -> PyResult<Report> {
+    Report::of(py, Threads::EveryCore, move |audience| {
+        ExplainReport::new(request.load(audience)?, &parse_flags(&flags)?, audience)
+    })
+}
+
+#[pyfunction]
+pub fn check(
+    py: Python<'_>,
+    request: Request,
+    flags: Vec<String>,
+    listener: Option<Py<PyAny>>,
+) -> PyResult<Report> {
+    let progress = Progress::default();
+    Report::watched(py, Threads::EveryCore, progress.relay(listener), move |audience| {
+        let scenario = request.load(audience)?.changed(audience)?;
+        let in_percent = move |spent: f64| progress.set((spent * 100.0) as usize, 100);
+        CheckReport::new(request.input.name(), scenario, parse_flags(&flags)?, in_percent)
+    })
+}
+
+#[pyfunction]
+pub fn diff(py: Python<'_>, a: Request, b: Request, flags: Vec<String>) -> PyResult<Report> {
+    Report::of(py, Threads::EveryCore, move |audience| {
+        DiffReport::new([a.load(audience)?, b.load(audience)?], parse_flags(&flags)?, audience)
+    })
+}
+
+#[pyfunction]
+pub fn compare(py: Python<'_>, a: Request, b: Request) -> PyResult<Report> {
+    Report::of(py, Threads::ONE, move |audience| {
+        ComparisonReport::new(a.side(audience)?, b.side(audience)?, audience)
+    })
+}
+
+#[pyfunction]
+pub fn accuracy(
+    py: Python<'_>,
+    folder: PathBuf,
+    left_out: Vec<String>,
+    flags: Vec<String>,
+    policies: Vec<UsersPolicy>,
+) -> PyResult<Report> {
+    let options = options(&flags, policies)?;
+    Report::of(py, Threads::ONE, move |audience| {
+        AccuracyReport::new(&folder, &left_out, &options, audience)
+    })
+}
+
+#[pyfunction]
+pub fn sweep(
+    py: Python<'_>,
+    requests: Vec<(String, Request)>,
+    axes: Vec<(String, usize, Bound<'_, PyAny>)>,
+    seeds: Option<usize>,
+    metric: Option<String>,
+    jobs: Option<usize>,
+    listener: Option<Py<PyAny>>,
+) -> PyResult<Report> {
+    SweepAxes::check_size(axes.iter().map(|&(_, length, _)| length), seeds).map_err(exception)?;
+    let spelt_out = |(key, _, values): (_, _, Bound<'_, PyAny>)| {
+        Ok((key, values.try_iter()?.map(|value| value?.extract()).collect::<PyResult<_>>()?))
+    };
+    let grid = SweepAxes {
+        axes: axes.into_iter().map(spelt_out).collect::<PyResult<_>>()?,
+        seeds,
+        metric,
+    };
+    let (threads, progress) =
+        (jobs.map_or(Threads::EveryCore, Threads::Exactly), Progress::default());
+    Report::watched(py, threads, progress.relay(listener), move |audience| {
+        let ranks = requests.first().map(|(_, own)| own.options.ranks()).unwrap_or_default();
+        let scenarios = requests.into_iter().map(|(name, own)| {
+            let own = Request { options: grid.options(&own.options), ..own };
+            Ok((name, own.load(audience)?.changed(audience)?))
+        });
+        let scenarios = scenarios.collect::<Result<Vec<_>, Error>>()?;
+        grid.run(&scenarios, &ranks, |done, total| progress.set(done, total), audience)
+    })
+}

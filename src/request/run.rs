@@ -1,0 +1,185 @@
+//! One run, or with what-ifs a run before and after them.
+
+use std::borrow::Cow;
+use std::io::{self, Write};
+use std::sync::Arc;
+
+use cmdsim_sim::Duration;
+use serde::Serialize;
+
+use super::picture::Window;
+use super::replay::ReplayReport;
+use super::{Format, Loaded, Report, TableKind, View};
+use crate::analysis::Summary;
+use crate::analysis::report::json;
+use crate::chart::Chart;
+use crate::checker::{Violation, verify};
+use crate::export::columns::Columns;
+use crate::input::{Diagnostic, Error};
+use crate::page::Page;
+use crate::scenario::Scenario;
+use crate::study::prediction::Prediction;
+use crate::trace::Trace;
+
+pub struct RunReport {
+    loaded: Loaded,
+    runs: ReportedRuns,
+    ranks_each: bool,
+}
+
+enum ReportedRuns {
+    Plain(Arc<Trace>),
+    Changed(Box<Prediction>),
+}
+
+#[derive(Serialize)]
+struct RunJson<'a> {
+    #[serde(flatten)]
+    summary: Summary,
+    #[serde(flatten)]
+    prediction: Option<&'a Prediction>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    replay: Option<&'a ReplayReport>,
+}
+
+impl RunReport {
+    pub const FORMATS: [Format; 7] = [
+        Format::Svg,
+        Format::Png,
+        Format::Pdf,
+        Format::Html,
+        Format::Csv,
+        Format::Json,
+        Format::Dot,
+    ];
+
+    /// Without [details](Scenario::with_details), the unit view and `verify` need a second run.
+    pub fn new(mut loaded: Loaded, ranks_each: bool, has_details: bool) -> Result<Self, Error> {
+        if ranks_each && loaded.what_ifs.is_empty() {
+            return Err(Error::input("--each ranks what-ifs; give some, such as --drop-syncs"));
+        }
+        if has_details {
+            (loaded.scenario, loaded.replayed) = (loaded.scenario.with_details(), None);
+        }
+        let runs = match (loaded.what_ifs.is_empty(), loaded.replayed.take()) {
+            (true, Some(trace)) => ReportedRuns::Plain(trace),
+            (true, None) => ReportedRuns::Plain(loaded.scenario.run()?.into()),
+            (false, _) => ReportedRuns::Changed(
+                Prediction::new(&loaded.scenario, &loaded.what_ifs, ranks_each)?.into(),
+            ),
+        };
+        Ok(Self { loaded, runs, ranks_each })
+    }
+
+    /// After any what-ifs.
+    pub fn trace(&self) -> &Trace {
+        match &self.runs {
+            ReportedRuns::Plain(trace) => trace,
+            ReportedRuns::Changed(prediction) => &prediction.after,
+        }
+    }
+
+    fn prediction(&self) -> Option<&Prediction> {
+        if let ReportedRuns::Changed(prediction) = &self.runs { Some(prediction) } else { None }
+    }
+
+    /// What its trace is a run of.
+    pub fn loaded(&self) -> Loaded {
+        let what_ifs = self.prediction().map(|own| own.applied.clone()).unwrap_or_default();
+        Loaded { what_ifs, ..self.loaded.clone() }
+    }
+
+    fn scenario(&self) -> Result<Scenario, Error> {
+        self.loaded().changed(&drop)
+    }
+
+    fn detailed_trace(&self) -> Result<Cow<'_, Trace>, Error> {
+        let trace = self.trace();
+        if trace.placed.is_some() {
+            return Ok(Cow::Borrowed(trace));
+        }
+        let again = self.scenario()?.with_details().run()?;
+        let times = |own: crate::trace::Command<'_>| (own.started(), own.finished());
+        match trace.commands().map(times).eq(again.commands().map(times)) {
+            true => Ok(Cow::Owned(again)),
+            false => Err(Error::input(
+                "this needs a run with details, and a second run gave other times; \
+                 let the policy depend only on what it is told, or ask for details in the first run",
+            )),
+        }
+    }
+
+    pub fn violations(&self) -> Result<Vec<Violation>, Error> {
+        Ok(verify(&self.scenario()?, &*self.detailed_trace()?))
+    }
+}
+
+impl Report for RunReport {
+    fn text(&self) -> String {
+        let (summary, which) =
+            (self.trace().summary(), if self.ranks_each { " the best" } else { "" });
+        match self.prediction() {
+            Some(prediction) => format!("{prediction}\nAfter{which}, {summary}"),
+            None => summary.to_string(),
+        }
+    }
+
+    fn json(&self) -> String {
+        let (mut summary, replay) = (self.trace().summary(), self.loaded.replay.as_deref());
+        summary.warnings.extend(replay.into_iter().flat_map(ReplayReport::warnings));
+        json(&RunJson { summary, prediction: self.prediction(), replay })
+    }
+
+    fn formats(&self) -> Vec<Format> {
+        Self::FORMATS.into()
+    }
+
+    fn deadlocks(&self) -> Vec<&Diagnostic> {
+        Vec::from_iter(self.trace().deadlock())
+    }
+
+    fn extent(&self) -> Duration {
+        let before = self.prediction().map(|own| own.before.makespan());
+        self.trace().makespan().max(before.unwrap_or_default())
+    }
+
+    fn chart(&self, view: View, window: Window) -> Result<Chart, Error> {
+        match (view, self.prediction()) {
+            (View::Timeline, Some(own)) => {
+                Ok(Chart::before_and_after(&own.before, &own.after, window))
+            }
+            (View::Timeline, None) => Ok(Chart::timeline(self.trace(), window)),
+            (View::Units, _) => Chart::units(&*self.detailed_trace()?, window),
+            (View::Response, _) => Chart::response_times(self.trace()),
+        }
+    }
+
+    fn page(&self, view: View, window: Window) -> Result<Page, Error> {
+        let before = self.loaded.scenario.explain()?;
+        let page = match self.prediction() {
+            Some(prediction) => {
+                Page::before_and_after(&before, &self.scenario()?.explain()?, window)
+                    .with_prediction(prediction)
+            }
+            None => Page::new(&before, window),
+        };
+        let page = page.with_warnings(self.loaded.caveats().into_iter());
+        Ok(if view == View::Timeline { page } else { page.with_figure(&self.chart(view, window)?) })
+    }
+
+    fn write(&self, format: Format, out: &mut dyn Write) -> io::Result<()> {
+        match format {
+            Format::Json => self.trace().write_perfetto(out),
+            Format::Dot => self.trace().write_dot(out),
+            _ => self.trace().write_csv(out),
+        }
+    }
+
+    fn table(&self, kind: TableKind) -> Columns<'_> {
+        match kind {
+            TableKind::Events => self.trace().event_columns(),
+            TableKind::Passes => self.trace().pass_columns(),
+            _ => self.trace().command_columns(),
+        }
+    }
+}
