@@ -67,6 +67,10 @@ class LoadedScenario:
         call = f"cmdsim.parse('''{text}'''{options})" if text else f"cmdsim.load({self._path!r}{options})"
         return call if self._witness is None else f"<a witness of {call}>"
 
+    def _repr_pretty_(self, printer: Any, _: bool) -> None:
+        """Hypothesis would print a dataclass by its fields."""
+        printer.text(repr(self))
+
 
 @contextlib.contextmanager
 def pointing_to_python(*scenarios: LoadedScenario) -> Iterator[None]:

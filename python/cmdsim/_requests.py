@@ -208,8 +208,8 @@ def sweep(
     """Runs a scenario over a grid, on every core or on `jobs` threads. A point that deadlocks is a row.
 
     A key of `vary` is a parameter, a field of the device, `device`, `seed`, or a what-if such as `scale:gemm`
-    or `pin`. The values of `policy` may be your own, in a list or in a dict that names them. Several sources
-    are an axis of their own, and a dict names them too. Each variant runs with so many `seeds`. The `metric`,
+    or `pin`. The values of `policy` may be your own, in a list or in a dict that names them; it then uses one thread.
+    Several sources are an axis of their own, and a dict names them too. Each variant runs with so many `seeds`. The `metric`,
     such as `req.p99_ns` or `schedulable`, picks the best point and the chart. `progress` is True or False for
     a bar, or a function of the runs that are done and of all.
 

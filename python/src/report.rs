@@ -18,6 +18,8 @@ use crate::worker::{Threads, watch, work};
 #[pyclass(frozen, module = "cmdsim._native")]
 pub struct Report {
     inner: Arc<dyn request::Report>,
+    /// Whether its scenario has a policy of the user's, which a page or `verify` runs again.
+    has_policies: bool,
     #[pyo3(get)]
     notes: Vec<String>,
 }
@@ -49,7 +51,8 @@ impl Report {
         make: impl FnOnce(Audience<'_>) -> Result<R, Error> + Send + 'static,
     ) -> PyResult<Self> {
         let (report, notes) = watch(py, threads, meanwhile, make)?;
-        Ok(Self { inner: Arc::new(report), notes })
+        let has_policies = matches!(threads, Threads::Calling | Threads::ForPolicies);
+        Ok(Self { inner: Arc::new(report), has_policies, notes })
     }
 
     fn derive<T: Send + 'static>(
@@ -59,7 +62,7 @@ impl Report {
         task: impl FnOnce(&dyn request::Report, Audience<'_>) -> Result<T, Error> + Send + 'static,
     ) -> PyResult<T> {
         let report = self.inner.clone();
-        work(py, threads, move |audience| task(&*report, audience))
+        work(py, threads.unless_it(self.has_policies), move |audience| task(&*report, audience))
     }
 }
 

@@ -97,7 +97,7 @@ pub fn run(py: Python<'_>, request: Request, each: bool, details: bool) -> PyRes
 
 #[pyfunction]
 pub fn explain(py: Python<'_>, request: Request, flags: Vec<String>) -> PyResult<Report> {
-    Report::of(py, Threads::EveryCore, move |audience| {
+    Report::of(py, Threads::EveryCore.unless_it(request.has_policies), move |audience| {
         ExplainReport::new(request.load(audience)?, &parse_flags(&flags)?, audience)
     })
 }
@@ -110,23 +110,32 @@ pub fn check(
     listener: Option<Py<PyAny>>,
 ) -> PyResult<Report> {
     let progress = Progress::default();
-    Report::watched(py, Threads::EveryCore, progress.relay(listener), move |audience| {
-        let scenario = request.load(audience)?.changed(audience)?;
-        let in_percent = move |spent: f64| progress.set((spent * 100.0) as usize, 100);
-        CheckReport::new(request.input.name(), scenario, parse_flags(&flags)?, in_percent)
-    })
+    Report::watched(
+        py,
+        Threads::EveryCore.unless_it(request.has_policies),
+        progress.relay(listener),
+        move |audience| {
+            let scenario = request.load(audience)?.changed(audience)?;
+            let in_percent = move |spent: f64| progress.set((spent * 100.0) as usize, 100);
+            CheckReport::new(request.input.name(), scenario, parse_flags(&flags)?, in_percent)
+        },
+    )
 }
 
 #[pyfunction]
 pub fn diff(py: Python<'_>, a: Request, b: Request, flags: Vec<String>) -> PyResult<Report> {
-    Report::of(py, Threads::EveryCore, move |audience| {
-        DiffReport::new([a.load(audience)?, b.load(audience)?], parse_flags(&flags)?, audience)
-    })
+    Report::of(
+        py,
+        Threads::EveryCore.unless_it(a.has_policies || b.has_policies),
+        move |audience| {
+            DiffReport::new([a.load(audience)?, b.load(audience)?], parse_flags(&flags)?, audience)
+        },
+    )
 }
 
 #[pyfunction]
 pub fn compare(py: Python<'_>, a: Request, b: Request) -> PyResult<Report> {
-    Report::of(py, Threads::ONE, move |audience| {
+    Report::of(py, Threads::ONE.unless_it(a.has_policies || b.has_policies), move |audience| {
         ComparisonReport::new(a.side(audience)?, b.side(audience)?, audience)
     })
 }
@@ -139,8 +148,9 @@ pub fn accuracy(
     flags: Vec<String>,
     policies: Vec<UsersPolicy>,
 ) -> PyResult<Report> {
+    let threads = Threads::ONE.unless_it(!policies.is_empty());
     let options = options(&flags, policies)?;
-    Report::of(py, Threads::ONE, move |audience| {
+    Report::of(py, threads, move |audience| {
         AccuracyReport::new(&folder, &left_out, &options, audience)
     })
 }
@@ -166,6 +176,7 @@ pub fn sweep(
     };
     let (threads, progress) =
         (jobs.map_or(Threads::EveryCore, Threads::Exactly), Progress::default());
+    let threads = threads.unless_it(requests.iter().any(|(_, own)| own.has_policies));
     Report::watched(py, threads, progress.relay(listener), move |audience| {
         let ranks = requests.first().map(|(_, own)| own.options.ranks()).unwrap_or_default();
         let scenarios = requests.into_iter().map(|(name, own)| {

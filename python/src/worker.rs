@@ -25,12 +25,18 @@ const STACK_BYTES: usize = 8 << 20;
 pub enum Threads {
     /// The caller's, so that Ctrl-C and a debugger reach a policy's code.
     Calling,
+    /// One that Python knows of throughout, and need not meet anew at each call. More would only queue for its lock.
+    ForPolicies,
     Exactly(usize),
     EveryCore,
 }
 
 impl Threads {
     pub const ONE: Self = Self::Exactly(1);
+
+    pub fn unless_it(self, has_policies: bool) -> Self {
+        if has_policies { Self::ForPolicies } else { self }
+    }
 }
 
 /// How much is done, and of how much.
@@ -93,6 +99,9 @@ pub fn watch<T: Send + 'static>(
     };
     let (result, notices) = match threads {
         Threads::Calling => py.detach(|| on_this_thread(attempt)),
+        Threads::ForPolicies => {
+            on_threads(py, 1, meanwhile, || Python::attach(|py| py.detach(attempt)))?
+        }
         Threads::Exactly(count) => on_threads(py, count, meanwhile, attempt)?,
         Threads::EveryCore => on_threads(py, 0, meanwhile, attempt)?,
     };

@@ -186,7 +186,7 @@ def test_the_examples_in_docstrings():
     assert sum(own.failed for own in results) == 0 < sum(own.attempted for own in results)
 
 
-@pytest.mark.filterwarnings("ignore::cmdsim.DeadlockWarning")
+@pytest.mark.filterwarnings("ignore::cmdsim.SimulationWarning")
 @pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
 def test_the_examples_in_the_manual(page):
     blocks, scope = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL), {}

@@ -4,7 +4,7 @@ import heapq
 import random
 
 import pytest
-from hypothesis import HealthCheck, find, given, settings
+from hypothesis import HealthCheck, Phase, find, given, settings
 
 import cmdsim
 from cmdsim.testing import scenarios
@@ -157,7 +157,7 @@ class Fickle(cmdsim.Policy):
         self.ready.remove(self.shown)
 
 
-@pytest.mark.filterwarnings("ignore::cmdsim.DeadlockWarning")
+@pytest.mark.filterwarnings("ignore::cmdsim.SimulationWarning")
 @FIXED
 @given(scenarios())
 def test_generated_runs_obey_the_invariants(scenario):
@@ -165,7 +165,7 @@ def test_generated_runs_obey_the_invariants(scenario):
         cmdsim.verify(cmdsim.run(scenario, policy=policy))
 
 
-@pytest.mark.filterwarnings("ignore::cmdsim.DeadlockWarning")
+@pytest.mark.filterwarnings("ignore::cmdsim.SimulationWarning")
 def test_a_counterexample_shrinks_and_keeps_its_timed_loops():
     def has_a_late_read(scenario):
         return any(own.kind == "Read" and own.started_ns for own in cmdsim.run(scenario).commands)
@@ -174,3 +174,14 @@ def test_a_counterexample_shrinks_and_keeps_its_timed_loops():
     trace = cmdsim.run(eval(repr(small)))
     assert len(trace.commands) <= 4, repr(small)
     assert trace.loops["name"] == ["loop0"]
+
+
+def test_a_failure_is_reported_as_code_that_repeats_it():
+    @settings(FIXED, phases=[Phase.generate])
+    @given(scenarios())
+    def fails(scenario):
+        raise LookupError
+
+    with pytest.raises(LookupError) as caught:
+        fails()
+    assert "scenario=cmdsim.parse(" in caught.value.__notes__[0]

@@ -1,6 +1,7 @@
 // The page, used in Chromium as a reader would.
 
 import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
 import { after, before, test } from "node:test";
 import { drawn, launch, manyCommands, open, scenario, written } from "./support.js";
 
@@ -233,4 +234,15 @@ using("a larger run says that it is a summary", () => written("run", manyCommand
   assert.match(await text(page, "#top"), /This page is a summary.*250,000 commands/);
   await press(page, "+", "n", "ArrowDown", "c");
   assert.match(await text(page, "#details"), /no single commands/);
+});
+
+using("in a notebook's frame it works without an address", () => written("run", CHAIN), async (page) => {
+  await page.evaluate((html) => {
+    document.body.replaceChildren(Object.assign(document.createElement("iframe"), { sandbox: "allow-scripts", srcdoc: html, width: 1000, height: 700 }));
+  }, readFileSync(new URL(page.url().split("#")[0]), "utf8"));
+  const frame = page.frameLocator("iframe");
+  await frame.locator("#find").fill("aside");
+  await frame.locator("#find").press("Enter");
+  await frame.locator("#details").getByText("aside").first().waitFor();
+  assert.equal(await frame.locator("#share").isHidden(), true);
 });
