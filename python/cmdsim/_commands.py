@@ -1,6 +1,7 @@
 """Commands, the queues that take them, and their events."""
 
-import itertools
+import re
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeAlias, TypedDict, Unpack
 
@@ -14,44 +15,76 @@ Names: TypeAlias = str | Iterable[str]
 Events: TypeAlias = "Event | str | Iterable[Event | str] | None"
 
 
+_DISTRIBUTIONS = ("uniform", "normal", "exponential", "choice", "loguniform", "lognormal")
+_NAMING = ("after", "events", "until", "event", "reads", "writes")
+
+
+def words(value: object) -> set[str]:
+    return set(re.findall(r"\b[^\W\d]\w*", str(value)))
+
+
 class Writer:
     """What a scenario shares with its queues and events."""
 
     def __init__(self) -> None:
         self.blocks = [Block()]
-        self.names: set[str] = set()
-        self._numbers = itertools.count(1)
+        # The parameters and the indices so far, and the words that make a time a draw.
+        self.variables: set[str] = set()
+        self.drawing = set(_DISTRIBUTIONS)
+        # The place of a loop or the like that has been made and not yet entered.
+        self.unopened: str | None = None
+        self._counts = Counter[str]()
+
+    def check_all_opened(self) -> None:
+        place, self.unopened = self.unopened, None
+        if place is not None:
+            raise TypeError(f"the block at {place} was never opened; write `with` before it")
 
     def add(self, kind: str, fields: Mapping[str, Any], block: Block | None = None) -> Struct:
+        self.check_all_opened()
         step = Struct(kind, {name: self._field(name, value) for name, value in fields.items()})
         (self.blocks[-1] if block is None else block).append(step)
-        self.names.add(fields.get("name") or "")
         return step
 
+    def add_with_event(self, kind: str, fields: Mapping[str, Any], block: Block | None = None) -> "Event":
+        self._counts[kind] += 1
+        event = Event(
+            self, self.add(kind, {"name": None, **fields}, block), f"{kind.lower()}_{self._counts[kind]}"
+        )
+        # Draws go by a step's name, and must not change when something comes to refer to it.
+        if words([fields.get("time"), fields.get("group_time"), fields.get("size")]) & self.drawing:
+            self.name_of(event)
+        return event
+
     def _field(self, name: str, value: Any) -> Any:
-        if value is None or name not in ("after", "events", "until", "event", "reads", "writes", "load"):
-            return value
+        if value is None:
+            return None
+        if name == "label":
+            for inner in re.findall(r"\{([^{}]*)\}", str(value)):
+                if set() < words(inner) - {"floor", "ceil", "min", "max"} <= self.variables:
+                    raise ValueError(
+                        f"a label is the same in every pass and run, so it cannot use {{{inner}}}"
+                    )
         if name == "load":
-            compute, memory = (
-                (value.get("compute"), value.get("memory")) if isinstance(value, Mapping) else value
+            return Struct(
+                "",
+                value if isinstance(value, Mapping) else dict(zip(("compute", "memory"), value, strict=True)),
             )
-            return Struct("", {"compute": compute, "memory": memory})
+        if name not in _NAMING:
+            return value
         if isinstance(value, str | Event):
             return self.name_of(value)
         return [self.name_of(own) for own in value if own is not None]
 
     def name_of(self, event: "Event | str") -> str:
-        """A step gets a name only once something refers to it."""
+        """A step is given its name only once that is needed, since reports group the others by their kind."""
         if not isinstance(event, Event):
             return event
         if event._writer is not self:
             raise ValueError(f"{event!r} belongs to another scenario")
-        step = event._step
-        if not step.fields.get("name"):
-            candidates = (f"{step.kind.lower()}_{number}" for number in self._numbers)
-            step.fields.pop("name", None)
-            step.fields = {"name": next(own for own in candidates if own not in self.names), **step.fields}
-        return str(step.fields["name"])
+        name: str = event._step.fields["name"] or event._spare_name
+        event._step.fields["name"] = name
+        return name
 
 
 class Event:
@@ -60,20 +93,20 @@ class Event:
     In a loop it stands for the latest pass that the same thread has enqueued.
     """
 
-    def __init__(self, writer: Writer, step: Struct) -> None:
-        self._writer, self._step = writer, step
-
-    @property
-    def name(self) -> str:
-        """What the trace calls it, before any `#pass`. Asking for it gives it one."""
-        return self._writer.name_of(self)
+    def __init__(self, writer: Writer, step: Struct, spare_name: str) -> None:
+        self._writer, self._step, self._spare_name = writer, step, spare_name
 
     def of_pass(self, index: int | Expression) -> str:
-        """That of one pass of its loop, from 0. Another thread must say which. A negative one is nothing."""
-        return f"{self.name}#{index if isinstance(index, Expression) else Expression(str(index))}"
+        """That of one pass, from 0. In nested loops the count runs on. Another thread must say which.
+
+        An expression that comes to less than 0, as `i - 1` does at first, is no event.
+        """
+        if not isinstance(index, Expression) and index < 0:
+            raise IndexError("passes count from 0; in its own thread, the event itself is the latest")
+        return f"{self._writer.name_of(self)}#{index}"
 
     def __repr__(self) -> str:
-        return f"<Event of {self._step.fields.get('name') or 'a ' + self._step.kind}>"
+        return f"<Event of {self._step.fields['name'] or 'a ' + self._step.kind}>"
 
 
 class CommandFields(TypedDict, total=False):
@@ -131,7 +164,7 @@ class Commands:
     _writer: Writer
 
     def _enqueue(self, kind: str, fields: Mapping[str, Any]) -> Event:
-        return Event(self._writer, self._writer.add(kind, fields))
+        return self._writer.add_with_event(kind, fields)
 
     def kernel(self, time: Quantity | None = None, **fields: Unpack[KernelFields]) -> Event:
         """A kernel that takes `time` alone, on a `share` of every unit or as `groups` of `group_size` threads.
@@ -219,8 +252,14 @@ class Commands:
 class GraphLaunch(Commands, Event):
     """One call that submits all the commands that are added to it. Only their own `after` orders them."""
 
+    def __init__(self, launch: Event) -> None:
+        super().__init__(launch._writer, launch._step, launch._spare_name)
+        self._block = self._writer.blocks[-1]
+
     def _enqueue(self, kind: str, fields: Mapping[str, Any]) -> Event:
-        return Event(self._writer, self._writer.add(kind, fields, self._step.fields["commands"]))
+        if self._writer.blocks[-1] is not self._block:
+            raise ValueError("a graph holds no loop or other block; add its commands where it is launched")
+        return self._writer.add_with_event(kind, fields, self._step.fields["commands"])
 
 
 class QueueCommands(Commands):
@@ -229,14 +268,14 @@ class QueueCommands(Commands):
     _queue: str | None = None
 
     def _enqueue(self, kind: str, fields: Mapping[str, Any]) -> Event:
-        return super()._enqueue(kind, {"name": fields.get("name"), "queue": self._queue, **fields})
+        return super()._enqueue(kind, {"queue": self._queue, **fields})
 
     def graph_launch(
         self, *, name: str | None = None, label: str | None = None, after: Events = None
     ) -> GraphLaunch:
         """A CUDA graph, to add commands to. It is also the event of their end."""
         fields = {"name": name, "label": label, "after": after, "commands": Block()}
-        return GraphLaunch(self._writer, self._enqueue("GraphLaunch", fields)._step)
+        return GraphLaunch(self._enqueue("GraphLaunch", fields))
 
     def flush(self) -> None:
         """Hands the queue's commands to the device. A scenario does so for every queue."""

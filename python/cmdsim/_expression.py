@@ -8,10 +8,11 @@ Operand: TypeAlias = "Expression | float | str"
 
 def _term(value: Operand) -> str:
     if isinstance(value, Expression):
-        return value._text if re.fullmatch(r"[\w\[\]]+", value._text) else f"({value._text})"
-    # An f-string has put braces around its expressions.
-    text = str(value).replace("{", "(").replace("}", ")")
-    return f"({text})" if text.startswith("-") else text
+        text = value._text
+    else:
+        # An f-string has put braces around its expressions, and perhaps a unit after them.
+        text = re.sub(r"\}\s*([^\W\d]+)", r"} * 1\1", str(value)).replace("{", "(").replace("}", ")")
+    return text if re.fullmatch(r"[\w.\[\]]+", text) else f"({text})"
 
 
 def _joined(left: Operand, operator: str, right: Operand) -> "Expression":
@@ -99,6 +100,7 @@ class Expression:
         )
 
     __bool__ = __index__ = __eq__ = __ne__ = __lt__ = __le__ = __gt__ = __ge__ = _refuse
+    __hash__ = object.__hash__
 
     def __repr__(self) -> str:
         return f"{{{self._text}}}"

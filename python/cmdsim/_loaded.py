@@ -2,12 +2,12 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Self
 
 from cmdsim import _native
 from cmdsim._errors import Error
-from cmdsim._options import Options, TracePart, as_flags, checked, merged
+from cmdsim._options import TracePart, as_flags, merged
 from cmdsim._policy import OwnPolicy, own_policy
 
 
@@ -25,7 +25,7 @@ def native_options(options: Mapping[str, Any]) -> tuple[list[str], list[OwnPolic
 class LoadedScenario:
     """What `load` and `parse` return. It is read only once, however often it is used, and prints as RON.
 
-    It keeps its options. Those of a later call add to its dicts and patterns, and replace the others.
+    It keeps its options. The what-ifs of a later call come on top of its own, and other values replace its own.
     """
 
     _input: _native.Input
@@ -34,6 +34,8 @@ class LoadedScenario:
     _witness: _native.Witness | None = None
     # For one that was built: the Python line that made each line of its text.
     _origins: tuple[str, ...] = ()
+    # The run that it stands for.
+    _run: _native.Report | None = None
 
     @classmethod
     def _open(cls, path: str, options: Mapping[str, Any]) -> Self:
@@ -44,26 +46,40 @@ class LoadedScenario:
         """Those that it was given."""
         return dict(self._options)
 
-    def _with(self, given: Mapping[str, Any]) -> Self:
-        later = checked(given, Options.__annotations__)
-        earlier = dict(self._options)
-        if "policy" in later.get("set", ()):
-            earlier.pop("policy", None)
-        options = merged(earlier, later)
+    def _with(self, later: Mapping[str, Any]) -> Self:
+        """They must have been checked."""
+        if not later:
+            return self
+        options, fresh = merged(self._options, later), self._read_afresh()
         if self._path is not None and later.keys() & TracePart.__annotations__.keys():
             return self._open(self._path, options)
-        return dataclasses.replace(self, _options=options)
+        return dataclasses.replace(fresh, _options=options)
 
-    def _request(self, more_policies: Iterable[OwnPolicy] = ()) -> _native.Request:
+    def _read_afresh(self) -> Self:
+        """Other options need the device's file again, which must still give the run that it stands for."""
+        fresh = dataclasses.replace(self, _run=None)
+        if self._run is not None:
+            fresh._request().check_it_repeats(self._run)
+        return fresh
+
+    def _request(self, more_policies: Sequence[OwnPolicy] = ()) -> _native.Request:
+        run = (self._read_afresh() if more_policies else self)._run
         flags, policies = native_options(self._options)
-        return _native.Request(self._input, flags, [*policies, *more_policies], self._witness)
+        request = _native.Request(self._input, flags, [*policies, *more_policies], self._witness)
+        if run is not None:
+            request = request.as_in(run)
+            if policies:
+                request.check_it_repeats(run)
+        return request
 
     def __str__(self) -> str:
-        return self._input.text()
+        lacking = [*self._options, *(["witness"] if self._witness else [])]
+        remark = f"\n// This text is without its {', '.join(lacking)}.\n" if lacking else ""
+        return self._input.text() + remark
 
     def __repr__(self) -> str:
         options = "".join(f", {name}={value!r}" for name, value in self._options.items())
-        text = str(self).replace("\\", "\\\\").replace("'", "\\'") if self._path is None else ""
+        text = self._input.text().replace("\\", "\\\\").replace("'", "\\'") if self._path is None else ""
         call = f"cmdsim.parse('''{text}'''{options})" if text else f"cmdsim.load({self._path!r}{options})"
         return call if self._witness is None else f"<a witness of {call}>"
 

@@ -22,7 +22,9 @@ __all__ = [
     "compare",
     "diff",
     "explain",
+    "is_built_in",
     "main",
+    "normalise",
     "quote",
     "run",
     "sweep",
@@ -86,6 +88,9 @@ class Request:
     def __new__(
         cls, input: Input, flags: list[str], policies: Sequence[object], witness: Witness | None
     ) -> Self: ...
+    def as_in(self, run: Report) -> Request:
+        """The scenario that made a run, with its device files as they were then."""
+    def check_it_repeats(self, run: Report) -> None: ...
     def validate(self) -> None: ...
 
 @final
@@ -131,4 +136,6 @@ def sweep(
     listener: _Listener,
 ) -> Report: ...
 def main(launcher: list[str], arguments: list[str]) -> int: ...
+def normalise(flags: list[str]) -> list[str]: ...
+def is_built_in(policy: str) -> bool: ...
 def quote(text: str) -> str: ...

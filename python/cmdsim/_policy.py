@@ -1,13 +1,14 @@
 """Scheduling policies of your own."""
 
 import copy
+import ctypes
 import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from cmdsim._native import Candidate
+from cmdsim._native import Candidate, is_built_in
 
 
 class Policy(ABC):
@@ -89,6 +90,7 @@ class OwnPolicy:
 def own_policy(policy: object, name: str | None = None) -> OwnPolicy:
     """A class, an instance that is copied for each engine, or a key function."""
     name = name or getattr(policy, "__name__", type(policy).__name__).strip("<>")
+    name = f"{name} (own)" if is_built_in(name) else name
     if isinstance(policy, Policy):
         return OwnPolicy(name, functools.partial(copy.deepcopy, copy.deepcopy(policy)), is_key=False)
     if isinstance(policy, type) and issubclass(policy, Policy):
@@ -98,3 +100,8 @@ def own_policy(policy: object, name: str | None = None) -> OwnPolicy:
             f"a policy is a name, a key function, or a subclass of cmdsim.Policy or its instance, not {policy!r}"
         )
     return OwnPolicy(name, policy, is_key=True)
+
+
+def interrupt(thread: int) -> None:
+    """Ends the policy's code that another thread is in. Python has no other way than its C interface."""
+    ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread), ctypes.py_object(KeyboardInterrupt))

@@ -8,7 +8,7 @@ from typing import Any, Literal, TypeAlias, Unpack, overload
 from cmdsim import _native
 from cmdsim._errors import FileError, InputError, VerificationError, Violation
 from cmdsim._loaded import LoadedScenario, native_options, pointing_to_python
-from cmdsim._options import Options, Path, Patterns, WhatIfs, as_flags, as_text, checked
+from cmdsim._options import Options, Path, Patterns, as_flags, as_key, as_text, checked, without_what_ifs
 from cmdsim._policy import OwnPolicy, own_policy
 from cmdsim._progress import Progress, listening
 from cmdsim._results import Accuracy, Check, Comparison, Delay, Diff, Explanation, Profile, Sweep, Trace
@@ -20,7 +20,12 @@ Source: TypeAlias = Path | Scenario | LoadedScenario | Trace
 Level: TypeAlias = Literal["step", "module", "operator", "line", "kernel"]
 
 
-def _read(source: Source, options: Mapping[str, Any]) -> LoadedScenario:
+def _checked(options: Mapping[str, Any]) -> dict[str, Any]:
+    return checked(options, Options.__annotations__)
+
+
+def _read(source: Source, given: Mapping[str, Any]) -> LoadedScenario:
+    options = _checked(given)
     if isinstance(source, Trace):
         source = source.scenario
     if isinstance(source, Scenario):
@@ -32,11 +37,7 @@ def _read(source: Source, options: Mapping[str, Any]) -> LoadedScenario:
         raise TypeError(f"give a path, a Scenario, a LoadedScenario or a Trace, not {type(source).__name__}")
     if isinstance(source, str) and "Scenario(" in source:
         raise InputError("this is a scenario's text, where a path is due; give cmdsim.parse(text)")
-    return LoadedScenario._open(os.fspath(source), checked(options, Options.__annotations__))
-
-
-def _without_what_ifs(options: Options) -> dict[str, Any]:
-    return {name: value for name, value in options.items() if name not in WhatIfs.__annotations__}
+    return LoadedScenario._open(os.fspath(source), options)
 
 
 def load(source: Source, **options: Unpack[Options]) -> LoadedScenario:
@@ -154,7 +155,7 @@ def diff(a: Source, b: Source, *, by: Level | None = None, **options: Unpack[Opt
     >>> change.name, change.part_ns
     ('blur', 2000)
     """
-    before, after = _read(a, _without_what_ifs(options)), _read(b, options)
+    before, after = _read(a, without_what_ifs(_checked(options))), _read(b, options)
     with pointing_to_python(before, after):
         return Diff(_native.diff(before._request(), after._request(), as_flags({"by": by})), [before, after])
 
@@ -168,7 +169,7 @@ def compare(a: Source, b: Source, **options: Unpack[Options]) -> Comparison:
     >>> cmdsim.compare(path, path).makespan_error_pct  # The replay against its own recording.
     0.0
     """
-    ours, theirs = _read(a, options), _read(b, _without_what_ifs(options))
+    ours, theirs = _read(a, options), _read(b, without_what_ifs(_checked(options)))
     with pointing_to_python(ours, theirs):
         return Comparison(_native.compare(ours._request(), theirs._request()), [ours, theirs])
 
@@ -176,7 +177,7 @@ def compare(a: Source, b: Source, **options: Unpack[Options]) -> Comparison:
 def accuracy(folder: Path, *, except_: Patterns = (), **options: Unpack[Options]) -> Accuracy:
     """Compares each NAME.ron in a folder with the NAME.csv beside it, but for the families in `except_`."""
     left_out = [except_] if isinstance(except_, str) else list(except_)
-    flags, policies = native_options(checked(options, Options.__annotations__))
+    flags, policies = native_options(_checked(options))
     return Accuracy(_native.accuracy(os.fspath(folder), left_out, flags, policies), [])
 
 
@@ -187,6 +188,9 @@ def _axis(key: str, values: Collection[Any], policies: list[OwnPolicy]) -> tuple
     if key != "policy":
         return key, len(values), map(as_text, values)
     named = values.items() if isinstance(values, Mapping) else [(None, own) for own in values]
+    for name, own in named:
+        if isinstance(own, str) and name not in (None, own):
+            raise InputError(f"the built-in policy {own!r} keeps its name; write {own!r}: {own!r}")
     chosen = [own if isinstance(own, str) else own_policy(own, name) for name, own in named]
     policies += [own for own in chosen if isinstance(own, OwnPolicy)]
     names = [own if isinstance(own, str) else own.name for own in chosen]
@@ -197,7 +201,7 @@ def _axis(key: str, values: Collection[Any], policies: list[OwnPolicy]) -> tuple
 
 def sweep(
     source: Source | Iterable[Source] | Mapping[str, Source],
-    vary: Mapping[str, Collection[Any]] | None = None,
+    vary: Mapping[Any, Collection[Any]] | None = None,
     *,
     seeds: int | None = None,
     metric: str | None = None,
@@ -209,9 +213,9 @@ def sweep(
 
     A key of `vary` is a parameter, a field of the device, `device`, `seed`, or a what-if such as `scale:gemm`
     or `pin`. The values of `policy` may be your own, in a list or in a dict that names them; it then uses one thread.
-    Several sources are an axis of their own, and a dict names them too. Each variant runs with so many `seeds`. The `metric`,
-    such as `req.p99_ns` or `schedulable`, picks the best point and the chart. `progress` is True or False for
-    a bar, or a function of the runs that are done and of all.
+    Several sources are an axis of their own, and a dict names them too. Each variant runs with so many `seeds`.
+    The `metric`, such as `req.p99_ns` or `schedulable`, picks the best point and the chart. `progress` is True or
+    False for a bar, or a function of the runs that are done and of all.
 
     >>> scenario = cmdsim.Scenario()
     >>> kernel = scenario.kernel("6us" / scenario.param("parts", 1))
@@ -220,8 +224,8 @@ def sweep(
     ([6000, 3000, 2000], 3)
     """
     for name, number in (("seeds", seeds), ("jobs", jobs)):
-        if number is not None and number < 1:
-            raise InputError(f"{name} must be at least 1, not {number}")
+        if number is not None and (isinstance(number, Iterable) or number < 1):
+            raise InputError(f"{name} is a count from 1, not {number!r}; chosen seeds are the axis 'seed'")
     if isinstance(source, Mapping):
         named = [(str(name), _read(own, options)) for name, own in source.items()]
     else:
@@ -232,7 +236,7 @@ def sweep(
             "several scenarios that are not files need names; give a dict from names to scenarios"
         )
     policies: list[OwnPolicy] = []
-    axes = [_axis(key, values, policies) for key, values in (vary or {}).items()]
+    axes = [_axis(as_key(key), values, policies) for key, values in (vary or {}).items()]
     requests, scenarios = [(name, own._request(policies)) for name, own in named], [own for _, own in named]
     with pointing_to_python(*scenarios), listening(progress, " runs") as listener:
         return Sweep(_native.sweep(requests, axes, seeds, metric, jobs, listener), scenarios)

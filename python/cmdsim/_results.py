@@ -11,7 +11,7 @@ from typing import Any, ClassVar, Unpack
 from cmdsim import _native, records
 from cmdsim._errors import DeadlockWarning, InputError, warn
 from cmdsim._loaded import LoadedScenario, native_options
-from cmdsim._options import Path, Style, WhatIfs, as_flags, checked
+from cmdsim._options import Path, Style, as_flags, checked, what_ifs_among, without_what_ifs
 from cmdsim._pictures import Chart, Page
 from cmdsim._table import Record, Table
 
@@ -69,10 +69,10 @@ class Drawable(Result):
         """The chart that the command draws."""
         return Chart(self._report, self._flags(style), functools.partial(self.save, **style))
 
-    def save(self, *paths: Path, **style: Unpack[Style]) -> None:
+    def save(self, path: Path, *more: Path, **style: Unpack[Style]) -> None:
         """Writes files as the command's `-o` does, each in the format that its ending names."""
         inputs = [own._path for own in self._scenarios if own._path is not None]
-        self._report.save(paths, self._flags(style), inputs)
+        self._report.save([path, *more], self._flags(style), inputs)
 
 
 class Explorable(Drawable, Report):
@@ -148,6 +148,8 @@ class Trace(ShownAsPage, records.Figures):
 
     def command(self, name: str) -> records.Command:
         """The one of this name, such as `blur` or `encode#3`."""
+        if not isinstance(name, str):
+            raise TypeError(f"give a command's name, not {name!r}; a step takes one as `name=`")
         position: int = self.commands.to_arrow()["name"].index(name).as_py()
         if position < 0:
             raise KeyError(f"there is no command {name!r}; the first are {self.commands[:5]['name']}")
@@ -157,11 +159,11 @@ class Trace(ShownAsPage, records.Figures):
     def scenario(self) -> LoadedScenario:
         """What it is a run of, with its options."""
         scenario = self._scenarios[0]
-        if not any(own.status for own in self.changes):
-            return scenario
-        # They were ranked, and it has only the best.
-        others = {name: own for name, own in scenario.options.items() if name not in WhatIfs.__annotations__}
-        return dataclasses.replace(scenario, _options=others)._with({"flags": " ".join(self.what_ifs)})
+        options = scenario.options
+        if what_ifs_among(options) and any(own.status for own in self.changes):
+            # They were ranked, and it has only the best.
+            options = without_what_ifs(options) | checked({"flags": self.what_ifs[-1]}, ["flags"])
+        return dataclasses.replace(scenario, _options=options, _run=self._report)
 
 
 class Explanation(ShownAsPage, records.Figures):
@@ -257,7 +259,7 @@ class Check(Report):
         for entry, witness in zip(
             found["hazards"] + found["worst_cases"], self._report.witnesses(), strict=True
         ):
-            entry["witness"] = dataclasses.replace(self._scenarios[0], _witness=witness)
+            entry["witness"] = dataclasses.replace(self._scenarios[0], _witness=witness, _run=None)
         return values
 
     def __bool__(self) -> bool:

@@ -23,7 +23,10 @@ class Block(list[Struct]):
     """Records that each get a line."""
 
 
-def _value(value: object) -> str:
+def _value(value: Any) -> str:
+    if getattr(value, "ndim", None) == 0:
+        # One of NumPy's scalars.
+        value = value.item()
     if isinstance(value, numbers.Real):
         return as_text(value) if isinstance(value, numbers.Integral) else repr(float(value))
     if isinstance(value, str | Expression | os.PathLike):

@@ -1,16 +1,17 @@
 """A scenario, written in Python."""
 
-import contextlib
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, Literal, TypedDict, Unpack
+import copy
+import itertools
+from collections.abc import Iterable, Mapping
+from typing import Any, Generic, Literal, NoReturn, Self, TypedDict, TypeVar, Unpack
 
-from cmdsim._commands import Event, Events, Number, Quantity, Queue, QueueCommands, Queues, Writer
+from cmdsim._commands import Event, Events, Number, Quantity, Queue, QueueCommands, Queues, Writer, words
+from cmdsim._errors import callers_place
 from cmdsim._expression import Expression
 from cmdsim._options import Path
 from cmdsim._ron import Block, Struct, lines
 
-# The indices of nested loops, outermost first.
-_INDICES = ("i", "j", "k", *(f"i{depth}" for depth in range(4, 200)))
+Index = TypeVar("Index", Expression, None)
 
 
 class QueueFields(TypedDict, total=False):
@@ -32,6 +33,26 @@ class LoopFields(TypedDict, total=False):
     deadline: Quantity
     jitter: Quantity
     background: bool
+
+
+class Nested(Generic[Index]):
+    """A step with steps in it, which are those of its `with` block."""
+
+    def __init__(self, writer: Writer, block: Block, index: Index) -> None:
+        self._writer, self._block = writer, block
+        self._index: Index = index
+        writer.unopened = callers_place()[1]
+
+    def __enter__(self) -> Index:
+        self._writer.unopened = None
+        self._writer.blocks.append(self._block)
+        return self._index
+
+    def __exit__(self, *_: object) -> None:
+        self._writer.blocks.pop()
+
+    def __iter__(self) -> NoReturn:
+        raise TypeError("this is a block and not a Python loop; write `with scenario.repeat(..) as i:`")
 
 
 class Scenario(QueueCommands):
@@ -74,7 +95,7 @@ class Scenario(QueueCommands):
         flush: str | None = None,
     ) -> None:
         """`device` is a preset or a file, and `flush` is `Eager`, `OnDemand` or such as `Window(4)`."""
-        self._writer, self._indices = Writer(), list[str]()
+        self._writer = Writer()
         lists = ("contexts", "partitions", "communicators", "queues", "faults")
         self._root = Struct(
             "Scenario",
@@ -98,6 +119,9 @@ class Scenario(QueueCommands):
         if name in self._root.fields[where]:
             raise ValueError(f"{name!r} is declared twice; keep what the first call returned")
         self._root.fields[where][name] = value
+        self._writer.variables.add(name)
+        if where == "params" and words(value) & self._writer.drawing:
+            self._writer.drawing.add(name)
         return Expression(name)
 
     def param(self, name: str, default: Number) -> Expression:
@@ -166,7 +190,7 @@ class Scenario(QueueCommands):
 
     def user_event(self, name: str | None = None) -> Event:
         """Makes an event that ends only when it is signalled."""
-        event = Event(self._writer, self._writer.add("UserEvent", {"name": name}))
+        event = self._writer.add_with_event("UserEvent", {"name": name})
         self._writer.name_of(event)
         return event
 
@@ -176,54 +200,48 @@ class Scenario(QueueCommands):
 
     def wait(self, events: Events, *, timeout: Quantity | None = None) -> None:
         """Flushes the events' queues, and blocks until they have ended."""
-        self._writer.add("Wait", {"events": events, "timeout": timeout})
+        listed = events if events is None or isinstance(events, str | Event) else list(events)
+        if listed != []:
+            self._writer.add("Wait", {"events": listed, "timeout": timeout})
 
     def poll(self, event: Event | str, every: Quantity) -> None:
         """Reads an event's status until it is done, without a flush."""
         self._writer.add("Poll", {"event": event, "every": every})
 
-    @contextlib.contextmanager
-    def _inside(
-        self, kind: str, fields: Mapping[str, Any], index: str | None = None, body: str = "steps"
-    ) -> Iterator[None]:
-        block, indices = Block(), self._indices
+    def _nest(self, kind: str, fields: Mapping[str, Any], index: Index, body: str = "steps") -> Nested[Index]:
+        block = Block()
         self._writer.add(kind, {**fields, body: block}, None if kind else self._root.fields["threads"])
-        self._writer.blocks.append(block)
-        self._indices = [*indices, index] if index else indices
-        try:
-            yield
-        finally:
-            self._writer.blocks.pop()
-            self._indices = indices
+        return Nested(self._writer, block, index)
 
-    def _free_index(self) -> str:
-        taken = {*self._indices, *self._root.fields["params"], *self._root.fields["draws"]}
-        return next(own for own in _INDICES if own not in taken)
-
-    @contextlib.contextmanager
-    def repeat(self, times: Number | None = None, **fields: Unpack[LoopFields]) -> Iterator[Expression]:
-        """A loop around the steps of a `with` block, which gives its index.
+    def repeat(self, times: Number | None = None, **fields: Unpack[LoopFields]) -> Nested[Expression]:
+        """A loop around the steps of a `with` block, which gives its index. Python runs that block only once.
 
         With `every` its passes are released on a clock, and with `deadline` they can be late. A `background`
-        one has no `times`, and runs until the other threads have ended.
+        one has no `times`, and runs until the other threads have ended. A step waits for an earlier pass by
+        name, as in `kernel("1ms", name="step", after="step")`.
         """
-        index = self._free_index()
-        with self._inside(
-            "Repeat", {"times": times, **fields, "index": None if index == "i" else index}, index
-        ):
-            yield Expression(index)
+        # No two loops share one, so that an index outside its own loop is an error.
+        names = itertools.chain(
+            "ijk", (f"i{number}" for number in itertools.count(len(self._writer.variables)))
+        )
+        index = next(own for own in names if own not in self._writer.variables)
+        self._writer.variables.add(index)
+        return self._nest(
+            "Repeat", {"times": times, **fields, "index": None if index == "i" else index}, Expression(index)
+        )
 
-    def thread(self, name: str, *, gpu: Number | None = None) -> contextlib.AbstractContextManager[None]:
+    def thread(self, name: str, *, gpu: Number | None = None) -> Nested[None]:
         """The steps of a `with` block are those of another host thread, which starts with the main one."""
         self._refuse_nested(name)
-        return self._inside("", {"name": name, "gpu": gpu})
+        return self._nest("", {"name": name, "gpu": gpu}, None)
 
-    @contextlib.contextmanager
-    def threads(self, name: str, count: Number, *, gpu: Number | None = None) -> Iterator[Expression]:
-        """The same for `count` threads, and it gives their number. That is `{t}` in text, as in `gpu="{t}"`."""
+    def threads(
+        self, name: str, count: Number, *, index: str = "t", gpu: Number | None = None
+    ) -> Nested[Expression]:
+        """The same for `count` threads, and it gives their number. In text that is the `index`, as in `gpu="{t}"`."""
         self._refuse_nested(name)
-        with self._inside("", {"name": name, "count": count, "index": "t", "gpu": gpu}, "t"):
-            yield Expression("t")
+        self._writer.variables.add(index)
+        return self._nest("", {"name": name, "count": count, "index": index, "gpu": gpu}, Expression(index))
 
     def _refuse_nested(self, thread: str) -> None:
         if len(self._writer.blocks) > 1:
@@ -233,21 +251,25 @@ class Scenario(QueueCommands):
 
     def callback(
         self, event: Event | str, *, on: Literal["Flushed", "Started", "Finished"] | None = None
-    ) -> contextlib.AbstractContextManager[None]:
+    ) -> Nested[None]:
         """The steps of a `with` block, which must not block, run when the event has finished or got `on` so far."""
-        return self._inside("Callback", {"event": event, "on": on})
+        return self._nest("Callback", {"event": event, "on": on}, None)
 
     def range(
         self, name: str, *, kind: Literal["Step", "Annotation", "Module", "Line", "Operator"] | None = None
-    ) -> contextlib.AbstractContextManager[None]:
+    ) -> Nested[None]:
         """Names the steps of a `with` block, for what-ifs and reports."""
-        return self._inside("Range", {"name": name, "kind": kind})
+        return self._nest("Range", {"name": name, "kind": kind}, None)
 
-    def task_graph(self) -> contextlib.AbstractContextManager[None]:
+    def task_graph(self) -> Nested[None]:
         """The commands of a `with` block are enqueued in an order that their wait lists allow."""
-        return self._inside("Graph", {}, body="commands")
+        return self._nest("Graph", {}, None, body="commands")
+
+    def __copy__(self) -> Self:
+        return copy.deepcopy(self)
 
     def _printed(self) -> tuple[str, tuple[str, ...]]:
+        self._writer.check_all_opened()
         texts, origins = zip(*lines(self._root), strict=True)
         return "\n".join(texts), origins
 

@@ -70,6 +70,10 @@ class Record:
     def __getitem__(self, name: str) -> Any:
         return self._field(name) if name in self._fields else self._values[name]
 
+    def keys(self) -> list[str]:
+        """The names that it has values for, so that `dict` takes it."""
+        return list(self._values)
+
     def to_dict(self) -> dict[str, Any]:
         """Its values, as plain dicts and lists."""
         return dict(self._values)
@@ -110,7 +114,7 @@ Row = TypeVar("Row", bound=Record, covariant=True)
 
 
 class Table(Generic[Row]):
-    """Rows to loop over, and columns for pandas, Polars, DuckDB or anything else that takes Arrow.
+    """Rows to loop over, and columns for `to_pandas()`, Polars, DuckDB or anything else that takes Arrow.
 
     `table[0]` is a row, `table[:5]` a table, and `table["name"]` a column as a list.
 
@@ -153,6 +157,9 @@ class Table(Generic[Row]):
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
         return self._arrow.__arrow_c_stream__(requested_schema)
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Table) and bool(self._arrow.equals(other._arrow))
+
     def __len__(self) -> int:
         return len(self._rows if isinstance(self._rows, list) else self._arrow)
 
@@ -177,6 +184,8 @@ class Table(Generic[Row]):
             return [_plain(key, cell) for cell in self._arrow[key].to_pylist()]
         if isinstance(key, slice):
             return Table(self._record, (self._rows if isinstance(self._rows, list) else self._arrow)[key])
+        if isinstance(key, list | tuple):
+            raise TypeError("a table gives one column at a time; for several, use its to_pandas()")
         if not -len(self) <= key < len(self):
             raise IndexError(f"there is no row {key}; the table has {len(self)}")
         return next(iter(self[key : key + 1 or None]))

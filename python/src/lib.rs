@@ -32,11 +32,13 @@ mod _native {
     #[pymodule_export]
     use super::generator::Case;
     #[pymodule_export]
-    use super::policy::Candidate;
+    use super::policy::{Candidate, is_built_in};
     #[pymodule_export]
     use super::report::{Report, Witness};
     #[pymodule_export]
-    use super::requests::{Input, Request, accuracy, check, compare, diff, explain, run, sweep};
+    use super::requests::{
+        Input, Request, accuracy, check, compare, diff, explain, normalise, run, sweep,
+    };
     #[pymodule_export]
     use super::table::Table;
     #[pymodule_export]

@@ -130,12 +130,27 @@ impl Candidate {
     }
 }
 
+#[pyfunction]
+pub fn is_built_in(policy: &str) -> bool {
+    cmdsim::Device::default().set("policy", policy).is_ok()
+}
+
 /// What a key function returned.
 struct Key(Py<PyAny>);
 
 impl Ord for Key {
     fn cmp(&self, other: &Self) -> Ordering {
-        in_python(|py| self.0.bind(py).compare(&other.0))
+        in_python(|py| {
+            let (own, other) = (self.0.bind(py), other.0.bind(py));
+            match () {
+                _ if own.eq(other)? => Ok(Ordering::Equal),
+                _ if own.lt(other)? => Ok(Ordering::Less),
+                _ if other.lt(own)? => Ok(Ordering::Greater),
+                _ => Err(PyValueError::new_err(format!(
+                    "the policy's keys {own:?} and {other:?} are in no order"
+                ))),
+            }
+        })
     }
 }
 
@@ -227,9 +242,11 @@ impl Policy for Instance {
     fn wake_at(&mut self, now: Time) -> Option<Time> {
         let wake: Option<f64> =
             in_python(|py| self.call(py, "wake_at", (ns(py, now)?,))?.extract());
-        // In two parts, since a double does not hold every picosecond.
         let time = |ns: f64| {
-            Duration::from_ns(ns as u64) + Duration::from_ps((ns.fract() * 1e3).round() as u64)
+            // In two parts, since a double does not hold every picosecond. It is never woken early.
+            let near =
+                Duration::from_ns(ns as u64) + Duration::from_ps((ns.fract() * 1e3).round() as u64);
+            near + Duration::from_ps((near.as_ns_f64() < ns).into())
         };
         wake.filter(|ns| ns.is_finite()).map(|ns| time(ns).into())
     }

@@ -55,6 +55,10 @@ impl Report {
         Ok(Self { inner: Arc::new(report), has_policies, notes })
     }
 
+    pub fn as_run(&self) -> &RunReport {
+        as_kind(&*self.inner)
+    }
+
     fn derive<T: Send + 'static>(
         &self,
         py: Python<'_>,

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use cmdsim::Error;
 use cmdsim::request::{
     self, AccuracyReport, Audience, CheckReport, ComparisonReport, DiffReport, ExplainReport,
-    Loaded, Options, RunReport, Side, SweepAxes, parse_flags,
+    Loaded, Options, RunReport, Side, SweepAxes, normalise_flags, parse_flags,
 };
 use pyo3::prelude::*;
 
@@ -45,6 +45,8 @@ pub struct Request {
     options: Options,
     witness: Option<cmdsim::Witness>,
     has_policies: bool,
+    /// That of an earlier run, with the files as they were then.
+    loaded: Option<Loaded>,
 }
 
 fn options(flags: &[String], policies: Vec<UsersPolicy>) -> PyResult<Options> {
@@ -68,6 +70,18 @@ impl Request {
             options: options(&flags, policies)?,
             witness,
             has_policies,
+            loaded: None,
+        })
+    }
+
+    fn as_in(&self, run: &Report) -> Self {
+        Self { loaded: Some(run.as_run().loaded()), ..self.clone() }
+    }
+
+    fn check_it_repeats(&self, py: Python<'_>, run: Py<Report>) -> PyResult<()> {
+        let request = self.clone();
+        work(py, Threads::ONE.unless_it(self.has_policies), move |_| {
+            run.get().as_run().check_repeated_by(&request.load(&drop)?)
         })
     }
 
@@ -80,6 +94,9 @@ impl Request {
 
 impl Request {
     fn load(&self, audience: Audience<'_>) -> Result<Loaded, Error> {
+        if let Some(loaded) = &self.loaded {
+            return Ok(loaded.clone());
+        }
         let loaded = self.options.load(self.input.clone(), audience)?;
         self.witness.iter().try_fold(loaded, Loaded::following)
     }
@@ -87,6 +104,11 @@ impl Request {
     fn side(&self, audience: Audience<'_>) -> Result<Side, Error> {
         Side::new(self.input.clone(), |_| self.load(audience))
     }
+}
+
+#[pyfunction]
+pub fn normalise(flags: Vec<String>) -> PyResult<Vec<String>> {
+    normalise_flags::<Options>(&flags).map_err(exception)
 }
 
 #[pyfunction]

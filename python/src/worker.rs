@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::rc::Rc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
@@ -99,9 +99,7 @@ pub fn watch<T: Send + 'static>(
     };
     let (result, notices) = match threads {
         Threads::Calling => py.detach(|| on_this_thread(attempt)),
-        Threads::ForPolicies => {
-            on_threads(py, 1, meanwhile, || Python::attach(|py| py.detach(attempt)))?
-        }
+        Threads::ForPolicies => for_policies(py, meanwhile, attempt)?,
         Threads::Exactly(count) => on_threads(py, count, meanwhile, attempt)?,
         Threads::EveryCore => on_threads(py, 0, meanwhile, attempt)?,
     };
@@ -123,6 +121,34 @@ fn on_this_thread<T>(task: impl FnOnce() -> T) -> T {
     let result = task();
     replace_interrupt_check(outer);
     result
+}
+
+/// Abandoned work must not be left in Python's code: that might never return, or outlive the interpreter.
+fn for_policies<T: Send + 'static>(
+    py: Python<'_>,
+    meanwhile: impl FnMut(Python<'_>) -> PyResult<()>,
+    task: impl FnOnce() -> T + Send + 'static,
+) -> PyResult<T> {
+    // The worker's id, once it has one. It lets go of this when it has left Python for good.
+    let id = Arc::new(AtomicU64::new(0));
+    let shared = id.clone();
+    let result = on_threads(py, 1, meanwhile, move || {
+        let result = Python::attach(|py| {
+            shared.store(
+                py.import("threading")?.call_method0("get_ident")?.extract()?,
+                Ordering::Relaxed,
+            );
+            Ok(py.detach(task))
+        });
+        drop(shared);
+        result
+    });
+    while Arc::strong_count(&id) > 1 && result.is_err() {
+        py.import("cmdsim._policy")?.call_method1("interrupt", (id.load(Ordering::Relaxed),))?;
+        py.detach(|| std::thread::sleep(LOOK_EVERY));
+        py.check_signals()?;
+    }
+    result?
 }
 
 fn on_threads<T: Send + 'static>(

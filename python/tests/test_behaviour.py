@@ -10,7 +10,6 @@ import re
 import signal
 import subprocess
 import sys
-import threading
 
 import pytest
 from conftest import COMMAND, ROOT
@@ -79,26 +78,57 @@ def test_options_add_up_and_a_trace_keeps_them():
     assert both.makespan_ns < best.makespan_ns == cmdsim.explain(best).makespan_ns
 
 
+@pytest.mark.parametrize(
+    ("earlier", "later", "makespan_ms"),
+    [
+        ({"params": {"n": 2}, "flags": "--param n=3"}, {"params": {"n": 4}}, 4),
+        ({"params": {"n": 2}, "seed": 1}, {"flags": "--seed 2 --param n=5"}, 5),
+        ({"scale": {"k": 2}}, {"scale": {"k": 3}}, 6),
+        ({"scale": {"k": 2}}, {"flags": "--scale k=3 --scale k=2"}, 12),
+    ],
+)
+def test_flags_are_keywords(earlier, later, makespan_ms):
+    scenario = cmdsim.Scenario()
+    scenario.kernel(scenario.param("n", 1) * "1ms", label="k")
+    assert cmdsim.run(cmdsim.run(scenario, **earlier), **later).makespan_ns == makespan_ms * 1e6
+    assert cmdsim.diff(scenario, scenario, flags="--param n=3").change_ns == 0
+
+
+def test_a_later_policy_or_range_replaces_the_earlier():
+    tasks = "scenarios/real-time.ron"
+    assert cmdsim.run(cmdsim.load(tasks, policy="edf"), flags="--set policy=fifo").deadline_misses == 3
+    assert cmdsim.run(cmdsim.load(tasks, set={"policy": "fifo"}), policy="edf").deadline_misses == 0
+    with pytest.raises(cmdsim.InputError, match="nope"):
+        cmdsim.run(cmdsim.load(SERIAL), flags="--range nope")
+    with pytest.raises(cmdsim.InputError, match="on other ranks"):
+        cmdsim.run(
+            cmdsim.load("scenarios/gpus/data-parallel.ron", scale_host=2), scale={"forward": 2}, ranks=1
+        )
+
+
+def test_a_trace_keeps_its_device_though_the_file_changes(folder):
+    scenario, traces = cmdsim.parse('Scenario(host: [Write(size: "10MB")])'), []
+    for rate in ("10GB/s", "20GB/s"):
+        (folder / "gpu.ron").write_text(f'Device(link: (write: "{rate}"))')
+        traces.append(cmdsim.run(scenario, device="gpu.ron"))
+    assert cmdsim.diff(*traces).change_ns == -500_000
+    with pytest.raises(cmdsim.InputError, match="a device file has changed"):
+        cmdsim.run(traces[0], seed=2)
+
+
+def test_a_sweep_says_that_it_shares_its_seeds():
+    scenarios = {seed: cmdsim.load("scenarios/jitter.ron", seed=seed) for seed in (1, 7)}
+    with pytest.warns(cmdsim.SimulationWarning, match="different seeds"):
+        assert cmdsim.sweep(scenarios).points["seed"] == [1, 1]
+
+
 def test_a_sweep_tells_its_progress():
     heard = []
     cmdsim.sweep("scenarios/jitter.ron", seeds=50, progress=lambda *news: heard.append(news))
     assert heard[-1] == (50, 50)
 
 
-def test_other_threads_run_meanwhile():
-    # If the sweep held the lock, the thread could never answer, and the sweep would not end.
-    is_running, has_answered = threading.Event(), threading.Event()
-    threading.Thread(target=lambda: is_running.wait() and has_answered.set()).start()
-
-    def progress(done, total):
-        if has_answered.is_set():
-            raise StopIteration
-        is_running.set()
-
-    with pytest.raises(StopIteration):
-        cmdsim.sweep(cmdsim.parse(ENDLESS), seeds=10**6, progress=progress)
-
-
+# The timer's thread can send its signal only if the work has let go of Python's lock.
 INTERRUPTED = """
 import cmdsim, os, signal, threading, time
 scenario = cmdsim.load("slow.ron")
@@ -130,11 +160,12 @@ SLOW = """Scenario(device: "h100", queues: [(name: "q", count: 8)], host: [Repea
         "cmdsim.run(scenario)",
         "cmdsim.run(scenario, policy=forever)",
         "cmdsim.run('scenarios/blur.ron', policy=forever)",
+        "cmdsim.sweep('scenarios/blur.ron', {'policy': [forever]})",
         "cmdsim.explore(scenario)",
         "cmdsim.sweep(scenario, seeds=100)",
     ],
 )
-def test_ctrl_c_ends_the_work(call, folder):
+def test_other_threads_go_on_and_ctrl_c_ends_the_work(call, folder):
     (folder / "slow.ron").write_text(SLOW)
     script = INTERRUPTED.format(call=call)
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=120)
@@ -192,6 +223,6 @@ def test_the_examples_in_the_manual(page):
     blocks, scope = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL), {}
     assert blocks
     exec("".join(blocks), scope)
-    for name in scope:
+    for name in list(scope):
         if name.startswith("test_"):
             scope[name]()

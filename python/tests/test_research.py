@@ -185,3 +185,31 @@ def test_a_failure_is_reported_as_code_that_repeats_it():
     with pytest.raises(LookupError) as caught:
         fails()
     assert "scenario=cmdsim.parse(" in caught.value.__notes__[0]
+
+
+def test_a_trace_does_not_pass_for_the_run_of_a_policy_that_has_changed():
+    sign = 1
+    trace = cmdsim.run(three_kernels(), policy=lambda command: sign * command.duration_ns)
+    sign = -1
+    for use in (cmdsim.explain, cmdsim.Trace.page, lambda own: cmdsim.run(own, seed=1)):
+        with pytest.raises(cmdsim.InputError, match="a second run gave other times"):
+            use(trace)
+
+
+def test_a_function_does_not_hide_the_built_in_policy_of_its_name():
+    def shortest(command):
+        return -command.duration_ns
+
+    results = cmdsim.sweep(three_kernels(), {"policy": [shortest, "shortest"]})
+    assert results.points["policy"] == ["shortest (own)", "shortest"]
+
+
+def test_a_policy_is_never_woken_early():
+    class Late(Heap):
+        def peek(self, now_ns):
+            return super().peek(now_ns) if now_ns >= MS / 3 else None
+
+        def wake_at(self, now_ns):
+            return MS / 3
+
+    assert cmdsim.run(three_kernels(), policy=Late).command("B").started_ns == 333_333.334

@@ -79,8 +79,8 @@ def assert_is_typed(record):
 
 
 def assert_same_files(result, formats, **style):
-    result.save(*(f"ours.{format}" for format in formats), **style)
     for format in formats:
+        result.save(f"ours.{format}", **style)
         assert pathlib.Path(f"ours.{format}").read_bytes() == pathlib.Path(f"theirs.{format}").read_bytes()
 
 

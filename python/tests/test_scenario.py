@@ -2,6 +2,7 @@
 
 import inspect
 import math
+from fractions import Fraction
 
 import pytest
 
@@ -14,13 +15,13 @@ def test_events_order_queues():
     scenario = cmdsim.Scenario()
     copy, compute = scenario.queue("copy"), scenario.queue("compute")
     upload = copy.write(time="2ms")
-    blur = compute.kernel("3ms", after=upload)
+    blur = compute.kernel("3ms", after=upload, name="blur")
     copy.read(time="1ms", after=[blur, None])
     scenario.finish()
     scenario.work("500us")
     trace = cmdsim.run(scenario)
     assert trace.commands["started_ns"] == [0, 2 * MS, 5 * MS]
-    assert (trace.makespan_ns, trace.command(blur.name).finished_ns) == (6500 * US, 5 * MS)
+    assert (trace.makespan_ns, trace.command("blur").finished_ns) == (6500 * US, 5 * MS)
 
 
 def test_loops_parameters_and_arithmetic():
@@ -43,6 +44,7 @@ def test_loops_parameters_and_arithmetic():
         lambda n: -n * -2 + 30 % n,
         lambda n: math.ceil(50 / n) - math.floor(n / 2),
         lambda n: 2 - -(n - 1),
+        lambda n: n * 2 / Fraction(2, 3),
     ],
 )
 def test_arithmetic_is_pythons(formula):
@@ -164,3 +166,63 @@ def test_an_error_points_to_the_line_of_python():
 def test_an_event_of_another_scenario_is_refused():
     with pytest.raises(ValueError, match="another scenario"):
         cmdsim.Scenario().kernel("1ms", after=cmdsim.Scenario().kernel("1ms"))
+
+
+def test_text_is_one_operand():
+    scenario = cmdsim.Scenario()
+    n = scenario.param("n", 2)
+    scenario.kernel(n * "1ms + 2ms")
+    scenario.kernel(n * f"{n + 3}ms")
+    assert cmdsim.run(scenario).commands["running_ns"] == [6 * MS, 10 * MS]
+
+
+def test_a_step_waits_for_its_own_pass_before():
+    scenario = cmdsim.Scenario()
+    queues = scenario.queues("q", 3)
+    with scenario.repeat(3) as i:
+        queues[i].kernel("1ms", share=0.25, name="step", after="step")
+    scenario.wait([])
+    assert cmdsim.run(scenario).makespan_ns == 3 * MS
+
+
+def test_a_wait_changes_no_draw():
+    def drawn(waits):
+        scenario = cmdsim.Scenario()
+        upload = scenario.write("1MB")
+        kernel = scenario.kernel(scenario.param("t", "uniform(1ms, 9ms)"), after=upload if waits else None)
+        scenario.wait([kernel] * waits)
+        return cmdsim.run(scenario).makespan_ns
+
+    assert drawn(0) == drawn(1)
+
+
+def loop_around_a_graph(scenario):
+    graph = scenario.graph_launch()
+    with scenario.repeat(5):
+        graph.kernel("1ms")
+
+
+def index_of_an_earlier_loop(scenario):
+    with scenario.repeat(3) as first:
+        scenario.kernel("1ms")
+    with scenario.repeat(2):
+        scenario.kernel(first * "1ms")
+
+
+@pytest.mark.parametrize(
+    ("mistake", "message"),
+    [
+        (loop_around_a_graph, "a graph holds no loop"),
+        (index_of_an_earlier_loop, "in {i"),
+        (lambda scenario: scenario.repeat(5), "never opened"),
+        (lambda scenario: list(scenario.repeat(5)), "not a Python loop"),
+        (lambda scenario: scenario.kernel("1ms", load={"compute": 0.1, "mem": 0.9}), "mem"),
+        (lambda scenario: scenario.kernel("1ms", label=f"layer{scenario.param('n', 1) + 1}"), "cannot use"),
+        (lambda scenario: scenario.kernel("1ms").of_pass(-1), "count from 0"),
+    ],
+)
+def test_what_would_not_mean_what_it_says_is_refused(mistake, message):
+    scenario = cmdsim.Scenario()
+    with pytest.raises((TypeError, ValueError, IndexError), match=message):
+        mistake(scenario)
+        cmdsim.run(scenario)

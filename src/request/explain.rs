@@ -6,6 +6,7 @@ use cmdsim_models::nearest;
 use cmdsim_sim::Duration;
 
 use super::picture::Window;
+use super::run::check_same;
 use super::{Audience, Format, Loaded, Report, View};
 use crate::analysis::delay::{Delay, DelayFinder};
 use crate::analysis::profile::{Grouping, Profile};
@@ -109,7 +110,11 @@ impl Report for ExplainReport {
     fn page(&self, _: View, window: Window) -> Result<Page, Error> {
         let page = match &self.answer {
             Answer::Whole(explanation) => Page::new(explanation, window),
-            _ => Page::new(&self.scenario.explain()?, window),
+            _ => {
+                let explanation = self.scenario.explain()?;
+                check_same(self.trace(), explanation.trace())?;
+                Page::new(&explanation, window)
+            }
         };
         let page = page.with_warnings(self.caveats.iter().cloned());
         Ok(match &self.answer {

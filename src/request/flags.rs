@@ -11,14 +11,21 @@ fn command_of<A: Args>() -> Command {
     A::augment_args(Command::new("options").no_binary_name(true).disable_help_flag(true))
 }
 
+fn refusal(error: clap::Error) -> Error {
+    let text = error.to_string();
+    let cause = text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
+    Error::input(cause.lines().map(str::trim).collect::<Vec<_>>().join(" "))
+}
+
 /// Reads them as the command would.
 pub fn parse_flags<A: Args + FromArgMatches>(flags: &[String]) -> Result<A, Error> {
     let given = command_of::<A>().try_get_matches_from(flags);
-    given.and_then(|given| A::from_arg_matches(&given)).map_err(|error| {
-        let text = error.to_string();
-        let cause = text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
-        Error::input(cause.lines().map(str::trim).collect::<Vec<_>>().join(" "))
-    })
+    given.and_then(|given| A::from_arg_matches(&given)).map_err(refusal)
+}
+
+/// The same flags, each as one word: `--name=value` or `--name`.
+pub fn normalise_flags<A: Args>(flags: &[String]) -> Result<Vec<String>, Error> {
+    Ok(given_flags::<A>(&command_of::<A>().try_get_matches_from(flags).map_err(refusal)?))
 }
 
 /// Those of `A` that were given, each as one word.

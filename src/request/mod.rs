@@ -21,7 +21,7 @@ pub use check::{CheckReport, SearchArgs};
 pub use compare::{AccuracyReport, ComparisonReport, Side};
 pub use diff::{DiffLevel, DiffReport};
 pub use explain::{ExplainReport, ExplainSubject};
-pub use flags::parse_flags;
+pub use flags::{normalise_flags, parse_flags};
 pub(crate) use flags::{pair, time};
 pub use input::{Input, Loaded};
 pub use options::{Options, RunSettings};

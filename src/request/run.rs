@@ -19,7 +19,7 @@ use crate::input::{Diagnostic, Error};
 use crate::page::Page;
 use crate::scenario::Scenario;
 use crate::study::prediction::Prediction;
-use crate::trace::Trace;
+use crate::trace::{Command, Trace};
 
 pub struct RunReport {
     loaded: Loaded,
@@ -99,19 +99,29 @@ impl RunReport {
             return Ok(Cow::Borrowed(trace));
         }
         let again = self.scenario()?.with_details().run()?;
-        let times = |own: crate::trace::Command<'_>| (own.started(), own.finished());
-        match trace.commands().map(times).eq(again.commands().map(times)) {
-            true => Ok(Cow::Owned(again)),
-            false => Err(Error::input(
-                "this needs a run with details, and a second run gave other times; \
-                 let the policy depend only on what it is told, or ask for details in the first run",
-            )),
-        }
+        check_same(trace, &again).map(|()| Cow::Owned(again))
+    }
+
+    /// Refuses a scenario that is to stand for this run, and no longer gives it.
+    pub fn check_repeated_by(&self, loaded: &Loaded) -> Result<(), Error> {
+        check_same(self.trace(), &loaded.changed(&drop)?.run()?)
     }
 
     pub fn violations(&self) -> Result<Vec<Violation>, Error> {
         Ok(verify(&self.scenario()?, &*self.detailed_trace()?))
     }
+}
+
+pub(super) fn check_same(first: &Trace, second: &Trace) -> Result<(), Error> {
+    let times = |own: Command<'_>| (own.started(), own.finished());
+    let is_same = first.makespan() == second.makespan()
+        && first.commands().map(times).eq(second.commands().map(times));
+    is_same.then_some(()).ok_or_else(|| {
+        Error::input(
+            "this has to repeat the run, and a second run gave other times; \
+             a device file has changed since, or a policy depends on more than it is told",
+        )
+    })
 }
 
 impl Report for RunReport {
@@ -156,10 +166,11 @@ impl Report for RunReport {
 
     fn page(&self, view: View, window: Window) -> Result<Page, Error> {
         let before = self.loaded.scenario.explain()?;
-        let page = match self.prediction() {
-            Some(prediction) => {
-                Page::before_and_after(&before, &self.scenario()?.explain()?, window)
-                    .with_prediction(prediction)
+        let after = self.prediction().map(|_| self.scenario()?.explain()).transpose()?;
+        check_same(self.trace(), after.as_ref().unwrap_or(&before).trace())?;
+        let page = match self.prediction().zip(after) {
+            Some((prediction, after)) => {
+                Page::before_and_after(&before, &after, window).with_prediction(prediction)
             }
             None => Page::new(&before, window),
         };

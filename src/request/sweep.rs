@@ -87,6 +87,14 @@ impl SweepAxes {
                 results
             }),
         };
+        let seed = |(_, own): &(String, Scenario)| own.settings.seed;
+        if scenarios.iter().any(|own| seed(own) != seed(&scenarios[0]))
+            && self.axes.iter().all(|(key, _)| key != "seed")
+        {
+            audience(Notice::warning(
+                "the scenarios have different seeds, and all ran with those of the first",
+            ));
+        }
         let title = scenarios.iter().map(|(_, own)| own.name()).collect::<Vec<_>>().join(", ");
         SweepReport { title, results, shard }
     }

@@ -312,28 +312,33 @@ impl<'o> Runtime<'o> {
         if self.gpus.may_skip_waves() {
             self.skip_waves()?;
         }
-        let (wake, sleeper) = self.clock.sleeper;
-        let next = self.clock.calendar.next_time().unwrap_or(Time::MAX).min(wake);
+        let next = self.clock.calendar.next_time().unwrap_or(Time::MAX).min(self.clock.sleeper.0);
         if next > self.clock.unchecked_until {
-            self.may_go_to(next)?;
+            return self.check_and_go_to(next);
         }
+        self.go_to(next);
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn go_to(&mut self, next: Time) {
+        let (wake, sleeper) = self.clock.sleeper;
         self.clock.advance_to(next);
         if next == wake {
             self.clock.sleeper.0 = Time::MAX;
             self.host.make_runnable(sleeper);
         }
-        Ok(())
     }
 
     #[cold]
     #[inline(never)]
-    fn may_go_to(&self, next: Time) -> Result<(), Stop> {
+    fn check_and_go_to(&mut self, next: Time) -> Result<(), Stop> {
         interrupt::check();
-        match next {
-            Time::MAX => Err(Stop::Quiet),
-            _ if next > self.clock.horizon => Err(Stop::Horizon),
-            _ => Ok(()),
+        if next > self.clock.horizon {
+            return Err(if next == Time::MAX { Stop::Quiet } else { Stop::Horizon });
         }
+        self.go_to(next);
+        Ok(())
     }
 
     #[inline(never)]
