@@ -1,6 +1,8 @@
 //! Feeds damaged copies of sample files to a reader, and simulates and reports on whatever it accepts:
 //! `cargo run --example fuzz scenario 300 scenarios/*.ron`. The other readers are `device`, `csv`,
-//! `trace` and `sqlite`. Samples are plain text, which for `sqlite` is a dump as SQL. It keeps one input
+//! `trace`, `ranks`, `sqlite`, `witness` and `nccl`. Samples are plain text, which for `sqlite` is a dump as SQL.
+//! For `ranks` they are the traces of one job, and a `witness` is one of `scenarios/explore/five-tasks.ron`.
+//! It keeps one input
 //! for each place that panics, and any that hangs.
 
 use std::collections::BTreeSet;
@@ -11,6 +13,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 use std::{fs, io, panic, thread};
 
+use cmdsim::hardware::Calibration;
 use cmdsim::{Chart, Comparison, Device, Import, ImportOptions, Page, Scenario, Timeline};
 use rand::RngExt;
 use rand::seq::IndexedRandom;
@@ -23,6 +26,7 @@ const QUICK: Duration = Duration::from_millis(10);
 const NUMBERS: &str = "0 1 -1 2 7 0.5 1e-9 1e300 NaN inf 255 65536 2147483648 4294967295 4294967296 \
     9223372036854775807 -9223372036854775808 18446744073709551615 18446744073709551616";
 const MARKS: &str = "{ } ( ) [ ] \" \\ # % / * - + , . : é 図 \u{202e} \u{0} \u{1b}";
+const EXPLORED: &str = include_str!("../scenarios/explore/five-tasks.ron");
 const WORKLOAD: &str = include_str!("../scenarios/blur.ron");
 
 fn report(scenario: &Scenario) -> Result<(), cmdsim::Error> {
@@ -65,6 +69,18 @@ fn reader(name: &str) -> Option<Reader> {
         "trace" | "sqlite" => {
             |path| report(Import::load(path, &ImportOptions::default())?.scenario())
         }
+        "ranks" => |path| {
+            let folder = path.parent().unwrap_or(path);
+            report(Import::load(folder, &ImportOptions::default())?.scenario())
+        },
+        "witness" => |path| {
+            let witness = fs::read_to_string(path).unwrap_or_default().parse()?;
+            report(&EXPLORED.parse::<Scenario>()?.with_witness(&witness)?)
+        },
+        "nccl" => |path| {
+            let folder = path.parent().unwrap_or(path);
+            Calibration::from_folder(folder, |_, _| {}).map(|own| drop(own.to_ron()))
+        },
         "csv" => |path| {
             let comparison = Comparison::new(Timeline::load(path)?, Timeline::load(path)?)?;
             _ = (comparison.to_string(), Chart::comparison(&comparison, ..).to_svg());
@@ -117,7 +133,8 @@ fn main() -> Result<(), Box<dyn Error>> {
     let [name, seconds, files @ ..] = &arguments[..] else {
         return Err("usage: fuzz READER SECONDS SAMPLE...".into());
     };
-    let read = reader(name).ok_or("the readers are scenario, device, csv, trace and sqlite")?;
+    let read = reader(name)
+        .ok_or("the readers are scenario, device, csv, trace, ranks, sqlite, witness and nccl")?;
     let texts = files.iter().map(fs::read_to_string).collect::<Result<Vec<_>, _>>()?;
     let token = Regex::new(r"(?s)[0-9][0-9.]*|[A-Za-z_]+|\s+|.")?;
     let samples: Vec<Vec<&str>> = texts
@@ -126,7 +143,17 @@ fn main() -> Result<(), Box<dyn Error>> {
         .collect();
 
     let folder = tempfile::tempdir()?.keep();
-    let (input, places) = (folder.join("input"), Arc::new(Mutex::new(BTreeSet::new())));
+    let input = folder.join(match name.as_str() {
+        "ranks" => "0.json",
+        "nccl" => "input.log",
+        _ => "input",
+    });
+    // Only the first rank is damaged.
+    let damaged = if name == "ranks" { 1 } else { samples.len() };
+    for (rank, text) in texts.iter().enumerate().skip(damaged) {
+        fs::write(folder.join(format!("{rank}.json")), text)?;
+    }
+    let places = Arc::new(Mutex::new(BTreeSet::new()));
     let (current, seen) = (input.clone(), places.clone());
     panic::set_hook(Box::new(move |info| {
         if let Ok(mut seen) = seen.lock()
@@ -149,7 +176,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     let mut rng = cmdsim_sim::stream(std::process::id().into(), 0, 0);
     let (mut tried, mut accepted) = (0, 0);
     while Instant::now() < end {
-        let Some(text) = damage(&samples, &mut rng) else { continue };
+        let Some(text) = damage(&samples[..damaged], &mut rng) else { continue };
         if name == "sqlite" {
             write_database(&input, &text, &mut rng)?;
         } else {

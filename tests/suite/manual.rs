@@ -14,6 +14,17 @@ fn copy_folder(from: &str, folder: Folder) -> Folder {
     })
 }
 
+/// Those of its headings, as GitHub makes them.
+fn anchors(page: &std::path::Path) -> Vec<String> {
+    let text = std::fs::read_to_string(page).unwrap().to_lowercase();
+    let headings = text
+        .lines()
+        .filter_map(|line| Some(line.strip_prefix('#')?.trim_start_matches('#').trim()));
+    headings
+        .map(|own| own.replace(' ', "-").replace(|c: char| !c.is_alphanumeric() && c != '-', ""))
+        .collect()
+}
+
 /// A `ron` block that starts with `// NAME.ron` is saved. In a `console` block each `$ cmdsim` line is
 /// run, and every line after it but `...` must be in what it prints.
 fn try_page(page: &str) -> usize {
@@ -59,11 +70,15 @@ fn try_page(page: &str) -> usize {
     for target in text
         .split("](")
         .skip(1)
-        .filter_map(|rest| rest.split([')', '#']).next())
+        .filter_map(|rest| rest.split(')').next())
         .filter(|target| !target.contains("://"))
     {
+        let (file, anchor) = target.split_once('#').unwrap_or((target, ""));
+        let path = root().join(page);
+        let path = if file.is_empty() { path } else { path.parent().unwrap().join(file) };
+        assert!(path.exists(), "{page} links to {target}");
         assert!(
-            root().join(page).parent().unwrap().join(target).exists(),
+            anchor.is_empty() || anchors(&path).contains(&anchor.to_owned()),
             "{page} links to {target}"
         );
     }

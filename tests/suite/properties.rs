@@ -24,6 +24,15 @@ fn passes_both(scenario: &Scenario) -> Result<(), Box<dyn std::error::Error>> {
 }
 
 #[test]
+fn both_hold_where_every_feature_meets() {
+    let meets = |scenario: &Scenario| {
+        assert_has(scenario.text(), &["contexts:", "partitions:", "gpus:"]);
+        passes_both(scenario)
+    };
+    for_all(0..5_000, Coverage::Combined, meets).unwrap();
+}
+
+#[test]
 fn both_hold_on_every_preset() {
     for preset in Device::presets() {
         let (device, ran) = (Device::load(preset).unwrap(), AtomicU32::new(0));

@@ -19,6 +19,9 @@ pub enum Coverage {
     Everything,
     /// What any OpenCL runtime must run to its end: one thread, no failures, the `ideal` device.
     Portable,
+    /// The same as `Everything`, but each scenario has contexts, partitions and several GPUs at once, and most
+    /// have preemption, a graph and a failure too.
+    Combined,
 }
 
 /// A name that later steps can use.
@@ -76,7 +79,16 @@ pub(super) fn generate(seed: u64, mix: &Mix) -> ScenarioBuilder {
 
 impl<R: Rng> CaseWriter<'_, R> {
     fn is_wild(&self) -> bool {
-        self.mix.coverage == Coverage::Everything
+        self.mix.coverage != Coverage::Portable
+    }
+
+    fn combines(&self) -> bool {
+        self.mix.coverage == Coverage::Combined
+    }
+
+    /// A chance, which is higher where features are to meet.
+    fn odds(&self, usual: u32, combined: u32) -> u32 {
+        if self.combines() { combined } else { usual }
     }
 
     fn chance(&mut self, percent: u32) -> bool {
@@ -122,9 +134,13 @@ impl<R: Rng> CaseWriter<'_, R> {
 
     fn scenario(&mut self, seed: u64) -> RonStruct {
         let (least, most) = self.mix.queues.clone().into_inner();
-        self.queues = least + self.below(most - least + 1);
+        self.queues = least + self.below(most - least + 1) + u32::from(self.combines());
         // By the seed, so that the draws of all other cases stay as they are.
-        if self.mix.several_gpus && self.is_wild() && seed % 4 == 3 && self.queues > 1 {
+        if self.mix.several_gpus
+            && self.is_wild()
+            && (seed % 4 == 3 || self.combines())
+            && self.queues > 1
+        {
             self.gpus = 2 + self.below(self.queues - 1);
         }
         let legacy = self.wild(20).then(|| self.below(self.queues));
@@ -150,7 +166,7 @@ impl<R: Rng> CaseWriter<'_, R> {
                 )
                 .with(
                     Key::Preemption,
-                    self.shares(10)
+                    self.shares(self.odds(10, 50))
                         .then(|| Node::bare(self.pick(&["Group", "Instant", "Restart"]))),
                 )
                 .with(
@@ -190,7 +206,7 @@ impl<R: Rng> CaseWriter<'_, R> {
         scenario.set(Key::Threads, (!threads.is_empty()).then_some(threads));
         let mut victims = self.foreign.clone();
         victims.retain(|known| known.kind.can_fail());
-        if !victims.is_empty() && self.mix.failures && self.wild(30) {
+        if !victims.is_empty() && self.mix.failures && self.wild(self.odds(30, 60)) {
             let (victim, hangs) = (self.pick(&victims), self.chance(50));
             let fault = RonStruct::new(Kind::Fault)
                 .with(
@@ -205,7 +221,7 @@ impl<R: Rng> CaseWriter<'_, R> {
     }
 
     fn contexts(&mut self) -> Vec<RonStruct> {
-        let count = if self.shares(30) { 1 + self.below(3) } else { 0 };
+        let count = if self.shares(self.odds(30, 100)) { 1 + self.below(3) } else { 0 };
         let context = |id| {
             RonStruct::new(Kind::Context)
                 .with(Key::Name, format!("x{id}"))
@@ -224,7 +240,7 @@ impl<R: Rng> CaseWriter<'_, R> {
             &["0..2", "1..3"],
             &["0..1", "1..2", "2..3"],
         ];
-        self.is_partitioned = self.shares(25);
+        self.is_partitioned = self.shares(self.odds(25, 100));
         let layout = if self.is_partitioned { self.pick(&LAYOUTS) } else { &[] };
         let is_mig = layout.first().is_some_and(|units| !units.contains("..")) && self.chance(40);
         let partition = |(id, &units): (usize, &&str)| {
@@ -303,7 +319,7 @@ impl<R: Rng> CaseWriter<'_, R> {
             return self.exchange(steps);
         }
         let step = match self.below(100) {
-            0..5 if self.is_wild() => self.graph_launch(),
+            roll if roll < self.odds(5, 12) && self.is_wild() => self.graph_launch(),
             0..50 => self.command(),
             50..58 => RonStruct::new(Kind::Work).with(Key::Time, self.time()),
             58..64 => {
