@@ -46,6 +46,20 @@ fn median(mut times: Vec<Duration>) -> Duration {
     times.get(times.len() / 2).copied().unwrap_or_default()
 }
 
+impl Trace {
+    /// For each GPU of a replayed job, by how much its trace begins after the first one.
+    pub(crate) fn late_starts(&self) -> Vec<Duration> {
+        let mut late = vec![Duration::ZERO; self.gpus()];
+        for (thread, log) in self.program.threads.iter().zip(&self.threads) {
+            let span = log.spans.iter().find(|span| self.program.is_late_start(span.step));
+            if let Some((gpu, span)) = thread.gpu.zip(span) {
+                late[gpu.index()] = span.end.since(span.start);
+            }
+        }
+        late
+    }
+}
+
 impl Ranks {
     pub fn of(trace: &Trace) -> Self {
         Self::until(trace, &vec![trace.end; trace.gpus()])
@@ -160,6 +174,11 @@ impl Straggler {
             tallies[last.gpu_id().index()].0 += usize::from(was_awaited);
         }
         let Ranks(mut rows) = Ranks::until(trace, &ends);
+        // When a rank's profiler began says nothing of how fast the rank is.
+        let late_starts = trace.late_starts();
+        for (own, &unseen) in rows.iter_mut().zip(&late_starts) {
+            own.idle_ns = Ns(own.idle_ns.0 - unseen);
+        }
         rows.retain(|own| tallies[own.gpu].1 > 0);
         let parts = |own: &RankTimes| [own.compute_ns.0, own.transfers_ns.0, own.idle_ns.0];
         let total = |own: &RankTimes| parts(own).into_iter().sum::<Duration>();
@@ -171,6 +190,10 @@ impl Straggler {
         };
         let late =
             Some(excess(&total)).filter(|own| own.fraction_of(trace.makespan()) >= NOTABLE)?;
+        // While they wait for it, its peers' hosts get on with their work unseen, which makes it look slower.
+        if excess(&|own| late_starts[own.gpu]) > late {
+            return None;
+        }
         let why = match (0..3).map(|part| (excess(&|own| parts(own)[part]), part)).max()? {
             (time, 0) => format!("Its kernels run for {time} longer"),
             (time, 1) => format!("Its transfers take {time} longer"),

@@ -9,8 +9,11 @@ use serde::Serialize;
 
 use super::report::{Ns, nearest_rank, table};
 use crate::input::{count, shorten};
+use crate::program::step::Repeat;
 use crate::program::{Step, StepId, ThreadId};
 use crate::trace::{State, Trace};
+
+pub(crate) const OVERLOADED: &str = "is overloaded: its passes come faster than they are done, so its response times grow with the length of the run";
 
 /// One pass of a `Repeat` that has `every`, `offset`, `jitter`, `deadline` or `background`.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -45,6 +48,8 @@ pub struct TimedLoop {
     end: Time,
     /// Not a background loop without a deadline, whose passes are only there to keep the GPU busy.
     is_urgent: bool,
+    /// Whether it has an `every`.
+    is_periodic: bool,
 }
 
 /// A loop's response times. Passes that the run ended without finishing count as slower than all others.
@@ -81,6 +86,29 @@ impl TimedLoop {
     /// How many passes missed their deadline.
     pub fn deadline_misses(&self) -> usize {
         self.passes.iter().filter(|pass| pass.missed).count()
+    }
+
+    /// How many passes were done in a second, from the first release to the last end.
+    pub(crate) fn per_second(&self) -> Option<f64> {
+        let ends = self.passes.iter().filter_map(|pass| pass.done);
+        let time = ends.clone().max()?.since(self.passes.first()?.release);
+        (!time.is_zero()).then(|| ends.count() as f64 * 1e9 / time.as_ns_f64())
+    }
+
+    /// Whether passes come faster than they are done, so that its response times grow with the length of the run. Its
+    /// backlog is then long throughout its last quarter, and longer than it mostly was in its first half.
+    pub(crate) fn is_overloaded(&self) -> bool {
+        const LONG: usize = 10;
+        let mut ends = Vec::from_iter(self.passes.iter().filter_map(|pass| pass.done));
+        ends.sort_unstable();
+        let backlog = |(earlier, pass): (usize, &Pass)| {
+            earlier.saturating_sub(ends.partition_point(|&end| end <= pass.release))
+        };
+        let mut backlogs = Vec::from_iter(self.passes.iter().enumerate().map(backlog));
+        let quarter = backlogs.len() / 4;
+        let least = backlogs[3 * quarter..].iter().copied().min().unwrap_or(0);
+        backlogs[..2 * quarter].sort_unstable();
+        self.is_periodic && least >= LONG && least > 2 * backlogs[quarter]
     }
 
     pub(crate) fn responses(&self) -> Responses {
@@ -172,14 +200,15 @@ impl Trace {
         let mut seen = foldhash::HashMap::<&str, u32>::default();
         let named = loops.into_iter().map(|(step, mut passes)| {
             passes.sort_by_key(|pass| pass.release);
-            let is_urgent = matches!(&self.program.steps[step.index()], Step::Repeat(repeat) if repeat.is_urgent());
+            let is = |test: fn(&Repeat) -> bool| matches!(&self.program.steps[step.index()], Step::Repeat(repeat) if test(repeat));
+            let (is_urgent, is_periodic) = (is(Repeat::is_urgent), is(|own| own.every.is_some()));
             let name = self
                 .program
                 .name_of(step)
                 .unwrap_or(self.program.thread_name(self.program[step].thread));
             let uses = seen.entry(name).and_modify(|uses| *uses += 1).or_insert(1);
             let name = if *uses > 1 { format!("{name} ({uses})") } else { name.to_owned() };
-            TimedLoop { name, passes, step, end: self.end, is_urgent }
+            TimedLoop { name, passes, step, end: self.end, is_urgent, is_periodic }
         });
         named.collect()
     }

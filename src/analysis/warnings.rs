@@ -5,6 +5,7 @@ use cmdsim_models::spec::Spec;
 use cmdsim_sim::Duration;
 
 use super::contention::is_piling;
+use super::response::{OVERLOADED, TimedLoop};
 use crate::input::{count, shorten};
 use crate::program::Instance;
 use crate::trace::tables::Activity;
@@ -21,6 +22,7 @@ pub(crate) fn warnings(trace: &Trace) -> Vec<String> {
         unused_faults(trace),
         piling(trace),
         warm_up(trace),
+        overloads(trace),
         exchanges(trace),
     ]
     .concat()
@@ -97,6 +99,11 @@ fn warm_up(trace: &Trace) -> Vec<String> {
     Vec::from_iter(
         covers_all.then(|| format!("the warm-up of {} leaves no pass to count", trace.warm_up)),
     )
+}
+
+fn overloads(trace: &Trace) -> Vec<String> {
+    let overloaded = trace.timed_loops().into_iter().find(TimedLoop::is_overloaded);
+    Vec::from_iter(overloaded.map(|own| format!("{} {OVERLOADED}", shorten(&own.name, 40))))
 }
 
 fn timeouts(trace: &Trace) -> Vec<String> {

@@ -13,8 +13,12 @@ use crate::program::exchange::GPU_LIMIT;
 /// Processes whose times are on one clock.
 pub(super) type SameClock = Vec<TracedProcess>;
 
-/// In the order of their ranks, or else of their files and devices.
-pub(super) fn read(stream: Stream, options: &ImportOptions) -> Result<Vec<SameClock>, Error> {
+/// In the order of their ranks, or else of their files and devices. It notes the files of a folder that are no traces.
+pub(super) fn read(
+    stream: Stream,
+    options: &ImportOptions,
+    notes: &mut Vec<String>,
+) -> Result<Vec<SameClock>, Error> {
     if stream.content() != Content::Folder {
         return read_file(stream, options);
     }
@@ -25,7 +29,7 @@ pub(super) fn read(stream: Stream, options: &ImportOptions) -> Result<Vec<SameCl
         )));
     }
     refuse_too_many(&folder, files.len())?;
-    let read: Vec<_> = files
+    let mut read: Vec<_> = files
         .par_iter()
         .map(|file| {
             let read = Stream::open_counted(file, progress.clone())
@@ -36,6 +40,14 @@ pub(super) fn read(stream: Stream, options: &ImportOptions) -> Result<Vec<SameCl
             })
         })
         .collect();
+    let is_stray = |own: &Result<_, Error>| own.as_ref().is_err_and(kineto::is_other_json);
+    if !read.iter().all(is_stray) {
+        let strays = files.iter().zip(&read).filter(|(_, own)| is_stray(own));
+        notes.extend(
+            strays.map(|(file, _)| format!("skipped {}, which is no trace", file.display())),
+        );
+        read.retain(|own| !is_stray(own));
+    }
     let read = read.into_iter().collect::<Result<Vec<_>, _>>();
     let mut clocks: Vec<_> = read?.into_iter().flatten().collect();
     let rank = |own: &SameClock| own[0].recording.distributed.map(|info| info.rank);

@@ -25,6 +25,8 @@ pub(super) enum WalkError {
     /// Another list of events follows the first.
     SeveralTraces,
     NoEvents,
+    /// It has `traceEvents`, but not as a list.
+    NoList,
     TooLarge,
 }
 
@@ -208,6 +210,9 @@ impl<R: Read> EventReader<R> {
                 // A field before the events may hold a path or a name that was not escaped.
                 Err(WalkError::NoEvents) if self.find_events()? => {}
                 result => result?,
+            }
+            if self.peek()? != b'[' {
+                return Err(WalkError::NoList);
             }
         }
         self.events(events)?;

@@ -98,13 +98,15 @@ impl Import {
     }
 
     pub(crate) fn read(stream: Stream, options: &ImportOptions) -> Result<Self, Error> {
-        let (file, mut clocks) = (stream.name.clone(), files::read(stream, options)?);
+        let (file, mut skipped) = (stream.name.clone(), Vec::new());
+        let mut clocks = files::read(stream, options, &mut skipped)?;
         let gpus = clocks.iter().flatten().map(|own| own.devices.len()).sum();
         let is_job = clocks.len() > 1 || gpus > 1 && options.gpu == Some(GpuChoice::All);
-        let job = match is_job {
+        let mut job = match is_job {
             true => files::refuse_too_many(&file, gpus).map(|()| TracedJob::couple(clocks))?,
             false => TracedJob::alone(clocks.swap_remove(0).swap_remove(0)),
         };
+        job.notes.append(&mut skipped);
         Self::of(job, &file)
     }
 

@@ -115,6 +115,11 @@ impl Program {
         self[step].range.is_some_and(|range| self[range].kind == RangeKind::Unrecorded)
     }
 
+    /// Whether a step stands for the time before a rank's trace begins.
+    pub fn is_late_start(&self, step: StepId) -> bool {
+        self.is_unrecorded(step) && self.work_title(step) == LATE_START
+    }
+
     /// Whether a step is in an annotation that launches nothing, as a data loader is.
     pub fn is_in_idle_annotation(&self, step: StepId) -> bool {
         let subject = self[step].range.and_then(|range| self[range].subject);

@@ -164,6 +164,20 @@ fn a_driver_that_waits_for_a_flush_is_replayed_so() {
 }
 
 #[test]
+fn a_lucky_look_at_a_status_gets_a_note_unless_its_command_was_flushed() {
+    for (flush, notes) in [("", 1), ("Flush(),", 0)] {
+        let text = format!(
+            r#"Scenario(host: [Kernel(name: "k", time: "1us"), {flush} Wait(events: "k", label: "status read")])"#
+        );
+        let found = text.parse::<Scenario>().unwrap().check().unwrap();
+        assert_eq!(
+            found.iter().filter(|own| own.diagnostic.message().contains("has not flushed")).count(),
+            notes
+        );
+    }
+}
+
+#[test]
 fn a_hang_on_such_a_driver_is_put_down_to_the_missing_flush() {
     let mut log = Written::new();
     log.launch(0, 1, 50, &[]);

@@ -124,12 +124,9 @@ fn factored(
 }
 
 impl RunSettings {
-    fn changes_the_device(&self) -> bool {
-        self.device.is_some() || !self.set.is_empty()
-    }
-
     fn changes_anything(&self) -> bool {
-        self.changes_the_device()
+        self.device.is_some()
+            || !self.set.is_empty()
             || !self.param.is_empty()
             || self.seed.is_some()
             || !self.policies.is_empty()
@@ -284,11 +281,25 @@ impl Options {
                 (scenario, Some(replay.report), is_same.then_some(replay.trace))
             }
         };
-        if variant.changes_the_device() && scenario.program.is_replay() {
+        // A replay does follow a flush policy.
+        let changes_times =
+            variant.device.is_some() || variant.set.iter().any(|(key, _)| key != "flush");
+        if changes_times && scenario.program.is_replay() {
             audience(Notice::detailed_warning(
                 "replayed commands keep their recorded times, so a device changes only what a what-if brings about; \
                  use a what-if, such as --scale HtoD=0.5 for a faster link, or --scale-network 0.5 between GPUs",
             ));
+        }
+        let late_start = replay.as_ref().and_then(|own| own.late_start);
+        if let Some(time) = late_start.filter(|_| !what_ifs.is_empty() || self.unprofiled.is_some())
+        {
+            let advice = match self.unprofiled {
+                Some(_) => "add that to the time that you give --unprofiled",
+                None => "go by the time saved, since a speed-up is larger without it",
+            };
+            audience(Notice::detailed_warning(format!(
+                "{time} of this run is the wait for a rank whose trace begins later, which no change shrinks; {advice}"
+            )));
         }
         let is_flattering =
             self.unprofiled.is_none() && replay.as_ref().is_some_and(|own| own.is_host_bound);

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
+use cmdsim_sim::Duration;
 use serde::Serialize;
 
 use super::{Audience, Notice};
 use crate::analysis::compare::Comparison;
-use crate::analysis::path::{explained_share, host_share};
+use crate::analysis::path::{Segment, explained_share, host_share};
 use crate::analysis::report::{Ns, percent};
 use crate::analysis::timeline::Timeline;
 use crate::import::{GpuChoice, Import, ImportOptions};
@@ -50,6 +51,9 @@ pub(crate) struct ReplayReport {
     pub recording: Timeline,
     #[serde(skip)]
     pub is_host_bound: bool,
+    /// How much of the critical path waits for a rank's trace to begin, if that is a notable part.
+    #[serde(skip)]
+    pub late_start: Option<Duration>,
     /// How much was imported, and how well.
     #[serde(skip)]
     headline: String,
@@ -101,6 +105,9 @@ impl TracePart {
         let Import { scenario, recording, notes } = Import::read(stream, &options)?;
         let trace = scenario.run()?;
         let (span, path) = (recording.device_span(), trace.critical_path());
+        let is_late =
+            |own: &&Segment<'_>| own.step.is_some_and(|step| trace.program.is_late_start(step));
+        let late: Duration = path.iter().filter(is_late).map(Segment::duration).sum();
         let mut replay = ReplayReport {
             notes,
             recorded_device_span_ns: Ns(span),
@@ -109,6 +116,7 @@ impl TracePart {
             explained_pct: 100.0 * explained_share(&trace, &path),
             is_host_bound: host_share(&path) > 0.5,
             recording,
+            late_start: Some(late).filter(|own| own.fraction_of(trace.makespan()) >= 0.05),
             headline: String::new(),
         };
         let [commands, streams, threads] = [

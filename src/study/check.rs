@@ -1,11 +1,15 @@
 //! What a lucky run hides: races, missing flushes and events that nothing signals.
 
+use cmdsim_sim::Duration;
+
 use crate::analysis::response::{Pass, TimedLoop};
 use crate::checker::happens_before::HappensBefore;
 use crate::checker::races::Race;
 use crate::input::{Diagnostic, Error, Fault, Place, count, shorten};
 use crate::program::command::Access;
 use crate::program::range::{HAND_OVER, STATUS_READ};
+use crate::program::step::SyncCall;
+use crate::program::value::DurationValue;
 use crate::program::{Step, StepId};
 use crate::scenario::Scenario;
 use crate::trace::tables::Binding;
@@ -41,7 +45,7 @@ pub enum FindingKind {
     RedundantWait,
     /// A note: a queue is held up only by a channel that it shares.
     SharedChannel,
-    /// A note: the run was stopped, and what comes after was not checked.
+    /// A note: the run was stopped, and what comes after was not checked; or there are more races than are listed.
     CutOff,
     /// A pass of a timed loop misses its deadline in some run that an [exploration](Scenario::explore) found.
     MissedDeadline,
@@ -139,8 +143,10 @@ impl Scenario {
                 diagnostic: report.clone().within("on a driver that does not flush eagerly"),
             }));
         }
+        let hangs = !findings.is_empty();
         let order = HappensBefore::new(trace);
         findings.extend(faults_given(trace, Some(&order), MOST_OF_A_KIND));
+        let has_more_races = order.races().nth(MOST_OF_A_KIND).is_some();
         let mut add = |kind, faults: &mut dyn Iterator<Item = Fault>| {
             let diagnostics = faults.take(MOST_OF_A_KIND).map(|fault| self.program.locate(fault));
             findings.extend(diagnostics.map(|diagnostic| Finding { kind, diagnostic }));
@@ -151,8 +157,8 @@ impl Scenario {
                 && matches!(self.program.label_of(step), Some(HAND_OVER | STATUS_READ))
         };
         let inferred = Vec::from_iter(self.program.step_ids().filter(is_inferred));
-        // One that the program lacks must not make one of its own look needless.
-        if inferred.is_empty() {
+        // One that the program lacks must not make one of its own look needless. Nor may one that a hang calls for.
+        if inferred.is_empty() && !hangs {
             add(FindingKind::RedundantWait, &mut redundant_waits(trace, &order));
         }
         add(FindingKind::SharedChannel, &mut shared_channel(trace).into_iter());
@@ -160,10 +166,43 @@ impl Scenario {
         let cut = (trace.outcome == Outcome::Stopped)
             .then(|| cut.help("leave out --until to check it all"));
         add(FindingKind::CutOff, &mut cut.into_iter());
-        let assumed = self.race_without(inferred)?;
+        let more =
+            has_more_races.then(|| format!("only the first {MOST_OF_A_KIND} races are shown"));
+        add(
+            FindingKind::CutOff,
+            &mut more
+                .map(|own| Place::NOWHERE.fault(own).help("mend those, and check again"))
+                .into_iter(),
+        );
+        let unflushed = if hangs { None } else { self.hang_if_polled(&inferred)? };
+        let assumed = Vec::from_iter(unflushed.into_iter().chain(self.race_without(inferred)?));
         let lacks = self.program.caveats.iter().chain(&self.program.unchecked).chain(&assumed);
         add(FindingKind::Incomplete, &mut lacks.map(|own| Place::NOWHERE.fault(own)));
         Ok(findings)
+    }
+
+    /// A look at a status that found its command done may have been a glance, or a loop that had luck. Neither flushes.
+    fn hang_if_polled(&self, waits: &[StepId]) -> Result<Option<String>, Error> {
+        let mut looks = waits
+            .iter()
+            .filter(|&&step| self.program.label_of(step) == Some(STATUS_READ))
+            .peekable();
+        if looks.peek().is_none() {
+            return Ok(None);
+        }
+        let mut polling = self.program.copy_to_rewrite();
+        for step in looks {
+            if let Step::Sync(sync) = &mut polling.steps[step.index()] {
+                sync.call = SyncCall::Poll { every: DurationValue::Fixed(Duration::from_us(1)) };
+            }
+        }
+        let lazy = self.with_program(polling).with_device_field("flush", "OnDemand")?.run()?;
+        Ok(lazy.deadlock().map(|report| {
+            format!(
+                "The program reads the status of a command that it has not flushed. If it does so until that has ended, it hangs on a driver that does not flush eagerly: {}.",
+                report.message()
+            )
+        }))
     }
 
     /// A recording keeps the order that its threads had, since it cannot see their locks. That may have been luck.

@@ -200,8 +200,10 @@ impl Explanation {
     /// The suggestions, if there are any.
     pub(crate) fn advice(&self, longest_flags: usize) -> Option<ReportTable> {
         let before = self.figures.aim();
-        let aim =
-            self.trace.worst_loop().map(|name| format!(" the worst response, now that of {name},"));
+        let aim = self
+            .trace
+            .worst_loop()
+            .map(|name| format!(" (for the worst response, now that of {name})"));
         let rows = self.suggestions.iter().map(|Suggestion { change, flags, figures, .. }| {
             let (after, misses) = (figures.aim(), figures.deadline_misses);
             let flags = flags.as_ref().filter(|flags| flags.len() <= longest_flags);
@@ -222,7 +224,7 @@ impl Explanation {
             ]
         });
         (!self.suggestions.is_empty()).then(|| ReportTable {
-            title: format!("What would help{} most, each simulated", aim.unwrap_or_default()),
+            title: format!("What would help most, each simulated{}", aim.unwrap_or_default()),
             align: "rlrl",
             has_headings: false,
             rows: rows.collect(),

@@ -306,7 +306,9 @@ impl WhatIf {
         let moves_the_host =
             matches!(self.0.change, Change::ScaleHost(_) | Change::DropSyncs | Change::DropSync(_));
         let is_unrecorded_wait = |id: StepId| {
-            matches!(program.steps[id.index()], Step::Work(_)) && program.is_unrecorded(id)
+            matches!(program.steps[id.index()], Step::Work(_))
+                && program.is_unrecorded(id)
+                && !program.is_late_start(id)
         };
         let pins = || {
             let matches = self.matches(program);

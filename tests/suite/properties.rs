@@ -33,6 +33,20 @@ fn both_hold_where_every_feature_meets() {
 }
 
 #[test]
+fn a_pageable_upload_that_needs_no_engine_ends_its_wait_as_it_is_flushed() {
+    let scenario = scenario(
+        r#"gpus: 2, flush: Window(1), queues: [(name: "a"), (name: "b", gpu: 1)],
+        threads: [(name: "t", steps: [
+            Send(queue: "b", to: 0, time: "10us"), Receive(queue: "a", from: 1, time: "10us"),
+            GraphLaunch(queue: "a", commands: [Read(size: "20kB"), Marker()]),
+        ])]"#,
+        r#"Write(queue: "b", share: 0, size: "50kB", pageable: true)"#,
+        &["link.staging=10kB"],
+    );
+    passes_both(&scenario).unwrap();
+}
+
+#[test]
 fn both_hold_on_every_preset() {
     for preset in Device::presets() {
         let (device, ran) = (Device::load(preset).unwrap(), AtomicU32::new(0));

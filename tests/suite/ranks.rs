@@ -197,3 +197,44 @@ fn a_sweep_confines_its_what_ifs_to_the_ranks_given() {
     assert_eq!(folder.read("again.csv"), folder.read("all.csv"));
     assert_has(&folder.refused("sweep job --seeds 2 --ranks 0"), &["give some"]);
 }
+
+#[test]
+fn the_rank_whose_profiler_began_last_is_not_blamed_for_that() {
+    // Rank 0 is the fastest, but its trace lacks the first two steps.
+    let folder = folder_of(
+        (0..).zip([2..6, 0..6, 0..6]).map(|(own, steps)| rank(own, steps, 0, Noted::Sequence)),
+    );
+    assert_eq!(json(&folder.ok("explain job --json"))["straggler"]["gpu"], 1);
+}
+
+#[test]
+fn other_json_in_the_folder_is_skipped_and_clocks_far_apart_are_doubted() {
+    let folder =
+        job([0, 0, 600_000_000], Noted::Sequence).with("job/config.json", r#"{"lr": 0.1}"#);
+    assert_has(
+        &folder.cmdsim("run job").err,
+        &["skipped job/config.json", "clocks are 600 s apart"],
+    );
+    assert_eq!(span_us(&folder, "job"), 7_018.0);
+}
+
+#[test]
+fn a_what_if_says_how_much_of_the_run_only_waits_for_a_trace_to_begin() {
+    // Rank 1 begins 500 µs after the others, and computes for that much less in its first step.
+    let mut late = rank(1, 0..4, 0, Noted::Sequence);
+    let events = late["traceEvents"].as_array_mut().unwrap();
+    for event in &mut events[..4] {
+        event["ts"] = (event["ts"].as_u64().unwrap() + 500).into();
+    }
+    for event in &mut events[2..4] {
+        event["dur"] = (event["dur"].as_u64().unwrap() - 500).into();
+    }
+    let folder =
+        folder_of([rank(0, 0..4, 0, Noted::Sequence), late, rank(2, 0..4, 0, Noted::Sequence)]);
+    assert_has(
+        &folder.cmdsim("run job --scale-host 0.5").err,
+        &["500 µs of this run is the wait for a rank"],
+    );
+    assert!(!folder.cmdsim("run job").err.contains("of this run is the wait"));
+    assert_eq!(json(&folder.ok("explain job --json"))["straggler"], Value::Null);
+}

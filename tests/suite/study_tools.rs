@@ -255,3 +255,20 @@ fn a_figure_that_no_pass_gives_is_missing_and_a_share_has_wilsons_interval() {
     );
     assert_has(&folder.ok("sweep a.ron --vary t=3us,1us --metric batch.max_ns"), &["misses"]);
 }
+
+#[test]
+fn a_sweep_gives_each_loops_throughput_and_says_where_it_is_overloaded() {
+    let text = r#"Scenario(params: {"t": "1ms"}, host: [Repeat(name: "req", times: 200, every: "2ms", steps: [Kernel(time: "{t}")])])"#;
+    let folder = Folder::new().with("a.ron", text);
+    let said = folder.ok("sweep a.ron --vary t=2ms,4ms --metric req.per_second -o a.csv");
+    assert_has(&said, &["in 1 run, a loop such as req is overloaded", "Best: t=2ms"]);
+    let table = folder.read("a.csv");
+    assert_eq!(
+        [column(&table, "req.per_second"), column(&table, "req.overloaded")],
+        [["500", "250"], ["0", "1"]]
+    );
+    folder.ok("merge a.csv -o b.csv");
+    assert_eq!(folder.read("b.csv"), table);
+    assert_has(&folder.ok("run a.ron --param t=4ms"), &["req is overloaded"]);
+    assert!(!folder.ok("run a.ron --param t=2ms").contains("overloaded"));
+}

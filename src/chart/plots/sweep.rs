@@ -33,6 +33,12 @@ pub(in crate::chart) struct SweepGrid {
     pub(super) cells: Vec<Cell>,
 }
 
+/// How well an axis suits x: numbers can be joined by lines, and more values make fewer of those.
+fn fitness(values: &[String]) -> (bool, usize) {
+    let is_number = |value: &String| value.starts_with(|first: char| first.is_ascii_digit());
+    (values.len() > MOST_LINES || values.iter().all(is_number), values.len())
+}
+
 pub(super) struct Cell {
     /// Its position on each axis.
     pub at: [usize; 2],
@@ -120,7 +126,7 @@ impl Drawing for SweepGrid {
     fn draw(&self, scene: &mut Scene, style: &ChartStyle) -> Result<(), Error> {
         let along = match &self.axes[..] {
             [] => return self.distribution().draw(scene, style),
-            [first, second] => usize::from(second.1.len() > first.1.len()),
+            [first, second] => usize::from(fitness(&second.1) > fitness(&first.1)),
             _ => 0,
         };
         scene.ignore([("--color-by", style.color_by.is_some())]);

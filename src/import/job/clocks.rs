@@ -8,11 +8,14 @@ use super::ClockId;
 use super::matching::{Matched, median};
 use crate::import::recording::Nanos;
 
+/// Machines that keep their time by the network are far closer than this.
+const FAR_APART: Duration = Duration::from_ms(60_000);
+
 pub(super) struct ClockAlignment {
     /// What each clock showed when the first trace began.
     pub zeros: Vec<Nanos>,
     pub note: Option<String>,
-    pub caveat: Option<String>,
+    pub caveats: Vec<String>,
 }
 
 /// `origins` has each clock's time at the beginning of its trace.
@@ -49,13 +52,19 @@ pub(super) fn align(matched: &[Matched<'_>], origins: &[Nanos]) -> ClockAlignmen
         island.iter().for_each(|&(clock, ahead)| zeros[clock] = first.map(|first| first + ahead));
     }
     let most = Duration::from_ns((most as u64).min(Duration::LIMIT.as_ns()));
+    let untied = (islands > 1).then(|| {
+        "Not all traces are tied together by matched collectives, so their clocks cannot be aligned, and they are taken to begin together.".to_owned()
+    });
+    let apart = (most > FAR_APART).then(|| {
+        format!("The traces' clocks are {most} apart. Unless your machines' clocks really are, the traces are of different captures, and the waits between them are made up.")
+    });
     ClockAlignment {
         zeros: zeros.into_iter().flatten().collect(),
         note: (!most.is_zero()).then(|| {
-            format!("aligned the clocks by the ends of matched kernels; they differ by up to {most}")
+            format!(
+                "aligned the clocks by the ends of matched kernels; they differ by up to {most}"
+            )
         }),
-        caveat: (islands > 1).then(|| {
-            "Not all traces are tied together by matched collectives, so their clocks cannot be aligned, and they are taken to begin together.".to_owned()
-        }),
+        caveats: untied.into_iter().chain(apart).collect(),
     }
 }

@@ -122,7 +122,7 @@ impl TracedJob {
             coupled.iter().map(|(how, &own)| format!("matched {} {how}", count(own, "exchange"))),
         );
         job.notes.extend(alignment.note);
-        job.caveats.extend(alignment.caveat);
+        job.caveats.extend(alignment.caveats);
         job.note_uncoupled(&left, gpus.into());
         job
     }

@@ -18,6 +18,13 @@ use crate::program::range::{RangeKind, is_library_frame};
 use event::{Args, JsonEvent, flow_length, nanos, text};
 use joins::Flows;
 
+const NOT_A_TRACE: &str = "is JSON, but has no list of `traceEvents`; give a trace that torch.profiler exported, or a scenario in RON, such as Scenario(host: [..])";
+
+/// Whether a file was refused as JSON of another kind, such as a job's configuration.
+pub(super) fn is_other_json(error: &Error) -> bool {
+    error.diagnostics()[0].message().ends_with(NOT_A_TRACE)
+}
+
 /// Operators and frames outnumber GPU calls by far. Beyond this many they are left to a second pass,
 const SPANS_KEPT: usize = 2_000_000;
 /// which keeps those around a call, and those that are at least this long.
@@ -143,8 +150,9 @@ impl Reader {
             Err(WalkError::SeveralTraces) => Err(Error::input(format!(
                 "{name} holds several traces, one after another; give one at a time"
             ))),
-            Err(WalkError::NoEvents) => Err(Error::input(format!(
-                "{name} is JSON, but has no list of `traceEvents`; give a trace that torch.profiler exported, or a scenario in RON, such as Scenario(host: [..])"
+            Err(WalkError::NoEvents) => Err(Error::input(format!("{name} {NOT_A_TRACE}"))),
+            Err(WalkError::NoList) => Err(Error::input(format!(
+                "{name} is damaged: its `traceEvents` is no list; export it again"
             ))),
             Err(WalkError::TooLarge) => Err(Error::limit(format!(
                 "{name} is over the limit of 16 GiB unpacked, or 256 MiB for one value; record fewer steps"

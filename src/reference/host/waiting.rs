@@ -149,9 +149,12 @@ impl Simulator<'_> {
             }
         }
         let is_held_up = self.has_window() && self.refill_windows(id, &waiting);
-        if waiting.options.is_for_start
-            && self.commands[self.host.threads[id].made].times.started.is_some()
-        {
+        // What needs no engine has started with its arrival, which this very look may have brought about.
+        let has_started = |made: usize| {
+            let own = &self.commands[made];
+            own.times.started.is_some() || own.has_arrived && !own.request.needs_engine
+        };
+        if waiting.options.is_for_start && has_started(self.host.threads[id].made) {
             return self.wake_up(id, waiting);
         }
         while let Some(event) =

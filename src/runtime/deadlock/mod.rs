@@ -215,7 +215,7 @@ impl Stalled<'_, '_> {
                         .fix(
                             descriptor.step,
                             format!(
-                                "add Flush(queue: {queue:?}) after this step, or use `flush: Eager`"
+                                "add Flush(queue: {queue:?}) after this step; in OpenCL that is clFlush"
                             ),
                         );
                 }

@@ -3,7 +3,7 @@
 use cmdsim_models::unknown;
 use cmdsim_sim::Duration;
 
-use super::results::{LOOP_FIGURES, Row};
+use super::results::Row;
 use crate::analysis::report::percent;
 use crate::input::{Error, count, shorten};
 
@@ -17,10 +17,11 @@ const OF_A_RUN: [(&str, &str); 6] = [
     ("failed_commands", "number of failed commands"),
     (SCHEDULABLE, "share of runs with no miss"),
 ];
-const OF_A_LOOP: [(&str, &str); 8] = [
+const OF_A_LOOP: [(&str, &str); 9] = [
+    ("per_second", "passes a second"),
     ("passes", "number of passes"),
     ("misses", "number of misses"),
-    ("mean_ns", "average response"),
+    ("mean_ns", "response"),
     ("p50_ns", "median response"),
     ("p90_ns", "p90 response"),
     ("p99_ns", "p99 response"),
@@ -106,7 +107,7 @@ impl Metric {
     }
 
     pub fn is_higher_better(&self) -> bool {
-        ["passes", SCHEDULABLE].contains(&self.figure)
+        ["passes", "per_second", SCHEDULABLE].contains(&self.figure)
     }
 
     pub fn title(&self) -> String {
@@ -120,7 +121,10 @@ impl Metric {
     fn lacks_passes(&self, row: &Row) -> bool {
         let is_judged = |name: &str| self.of_loop.as_ref().is_none_or(|own| own == name);
         !row.loops.is_empty()
-            && row.loops.iter().all(|own| !is_judged(&own.name) || own.cells[0] == "0")
+            && row
+                .loops
+                .iter()
+                .all(|own| !is_judged(&own.name) || own.figure("passes") == Some("0"))
     }
 
     /// How many deadlines of its loop a run missed, or without one, of all.
@@ -132,12 +136,7 @@ impl Metric {
 
     fn cell<'r>(&self, row: &'r Row, figure: &str) -> Option<&'r str> {
         let Some(name) = &self.of_loop else { return Some(row.figure(figure)) };
-        let own = row.loops.iter().find(|own| own.name == name)?;
-        LOOP_FIGURES
-            .iter()
-            .zip(&own.cells)
-            .find(|(column, _)| **column == figure)
-            .map(|(_, cell)| cell.as_str())
+        row.loops.iter().find(|own| own.name == name)?.figure(figure)
     }
 
     /// `None` for a run that cannot give it. One that was cut off still has its loops' figures so far.

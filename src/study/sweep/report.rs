@@ -8,7 +8,8 @@ use foldhash::HashMap;
 
 use super::metric::{Metric, Quantity};
 use super::results::{Row, SweepResults};
-use crate::analysis::report::{nearest_rank, table};
+use crate::analysis::report::{nearest_rank, paragraph, table};
+use crate::analysis::response::OVERLOADED;
 use crate::input::{count, shorten};
 
 const ROWS_SHOWN: usize = 40;
@@ -72,9 +73,10 @@ impl Variant<'_> {
 /// The loops that have the worst response in any of these runs.
 fn worst_loops(rows: &[Row]) -> BTreeSet<&str> {
     let worst = rows.iter().filter_map(|row| {
-        row.loops
-            .iter()
-            .find(|own| !own.cells[6].is_empty() && own.cells[6] == row.figure("max_response_ns"))
+        row.loops.iter().find(|own| {
+            own.figure("max_ns").filter(|time| !time.is_empty())
+                == Some(row.figure("max_response_ns"))
+        })
     });
     worst.map(|own| own.name.as_str()).collect()
 }
@@ -95,6 +97,19 @@ impl SweepResults {
             [only] => format!("{} of {}", aim.title(), shorten(only, 40)),
             _ => format!("{} of any loop", aim.title()),
         }
+    }
+
+    /// Says in how many runs a loop is overloaded, if it is in any.
+    fn overload(&self) -> Option<String> {
+        let mut overloaded = self
+            .rows
+            .iter()
+            .filter_map(|row| row.loops.iter().find(|own| own.figure("overloaded") == Some("1")));
+        let name = shorten(&overloaded.next()?.name, 40);
+        Some(format!(
+            "in {}, a loop such as {name} {OVERLOADED}; the column {name}.overloaded marks its runs",
+            count(1 + overloaded.count(), "run")
+        ))
     }
 
     /// Whether variants that differ only on this axis all came out alike.
@@ -264,6 +279,7 @@ impl fmt::Display for SweepResults {
                 count(lacking, "finished run")
             )?;
         }
+        self.overload().into_iter().try_for_each(|text| paragraph(f, "warning: ", &text))?;
         for axis in idle {
             writeln!(
                 f,

@@ -33,8 +33,17 @@ pub(super) const FIGURES: [&str; 16] = [
 ];
 
 /// The columns of each loop, after its name and a dot. They come last.
-pub(super) const LOOP_FIGURES: [&str; 7] =
-    ["passes", "misses", "mean_ns", "p50_ns", "p90_ns", "p99_ns", "max_ns"];
+pub(super) const LOOP_FIGURES: [&str; 9] = [
+    "passes",
+    "misses",
+    "mean_ns",
+    "p50_ns",
+    "p90_ns",
+    "p99_ns",
+    "max_ns",
+    "per_second",
+    "overloaded",
+];
 
 /// Whether a column of this name is there whatever the axes.
 pub(super) fn is_reserved(column: &str) -> bool {
@@ -57,7 +66,13 @@ pub(crate) struct Row {
 pub(crate) struct LoopCells {
     pub name: CompactString,
     /// One for each of [`LOOP_FIGURES`].
-    pub cells: [CompactString; 7],
+    pub cells: [CompactString; LOOP_FIGURES.len()],
+}
+
+impl LoopCells {
+    pub fn figure(&self, name: &str) -> Option<&str> {
+        LOOP_FIGURES.iter().position(|column| *column == name).map(|at| self.cells[at].as_str())
+    }
 }
 
 impl Row {
@@ -92,7 +107,7 @@ impl SweepResults {
     /// The same results, with the statistics, the best point and the chart going by this figure.
     ///
     /// That is a column such as `makespan_ns`, `deadline_misses` or `req.p99_ns`; or `schedulable` or `req.schedulable`,
-    /// which is the share of runs with no missed deadline. More is better for that and for `passes`, and less for the others.
+    /// which is the share of runs with no missed deadline. More is better for that, for `passes` and for `per_second`, and less for the others.
     pub fn with_metric(self, name: &str) -> Result<Self, Error> {
         let metric = Some(Metric::named(name, self.loop_names().into_iter())?);
         Ok(Self { metric, ..self })

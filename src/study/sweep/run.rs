@@ -123,9 +123,14 @@ fn loop_cells(loops: &[TimedLoop]) -> Box<[LoopCells]> {
             .map(|time| time.map(|time| Ns(time).to_compact_string()).unwrap_or_default());
         let [passes, misses] =
             [timed.passes.len(), timed.deadline_misses()].map(|number| number.to_compact_string());
+        let per_second = timed
+            .per_second()
+            .map(|rate| ((rate * 1e3).round() / 1e3).to_string().into())
+            .unwrap_or_default();
+        let overloaded = u8::from(timed.is_overloaded()).to_compact_string();
         LoopCells {
             name: timed.name.as_str().into(),
-            cells: [passes, misses, mean, p50, p90, p99, max],
+            cells: [passes, misses, mean, p50, p90, p99, max, per_second, overloaded],
         }
     });
     let mut cells: Box<[_]> = cells.collect();

@@ -84,7 +84,7 @@ fn whole(cells: &CsvRow<'_>, name: &str, column: Option<usize>) -> Result<u64, E
 fn loop_cells(
     cells: &CsvRow<'_>,
     name: &str,
-    columns: &[Option<usize>; 7],
+    columns: &[Option<usize>; LOOP_FIGURES.len()],
 ) -> Result<LoopCells, Error> {
     let mut own = LoopCells { name: name.into(), cells: Default::default() };
     for ((cell, kind), &column) in own.cells.iter_mut().zip(LOOP_FIGURES).zip(columns) {
@@ -95,6 +95,15 @@ fn loop_cells(
                 .map_err(|_| damaged(cells, &heading, column))?
                 .map(|time| Ns::from(time).to_compact_string())
                 .unwrap_or_default(),
+            None if cells.text(column).is_empty() && kind == "per_second" => continue,
+            None if kind == "per_second" => {
+                let rate = cells
+                    .number(column)
+                    .parse::<f64>()
+                    .ok()
+                    .filter(|rate| rate.is_finite() && *rate >= 0.0);
+                rate.ok_or_else(|| damaged(cells, &heading, column))?.to_string().into()
+            }
             None => whole(cells, &heading, column)?.to_compact_string(),
         };
     }
