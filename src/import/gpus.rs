@@ -121,7 +121,8 @@ fn keep(recording: &mut Recording, devices: &BTreeSet<i64>) {
     recording.activities.sort_by_key(|activity| activity.device != recording.gpu);
     for activity in &mut recording.activities {
         if *owners.entry(activity.stream).or_insert(activity.device) != activity.device {
-            activity.stream = StreamId(activity.stream.0 ^ (activity.device + 1) << StreamId::BITS);
+            activity.stream =
+                StreamId(activity.stream.0 ^ activity.device.saturating_add(1) << StreamId::BITS);
         }
     }
 }

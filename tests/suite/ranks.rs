@@ -238,3 +238,11 @@ fn a_what_if_says_how_much_of_the_run_only_waits_for_a_trace_to_begin() {
     assert!(!folder.cmdsim("run job").err.contains("of this run is the wait"));
     assert_eq!(json(&folder.ok("explain job --json"))["straggler"], Value::Null);
 }
+
+#[test]
+fn a_device_with_the_highest_id_keeps_its_own_stream() {
+    let mut trace = rank(0, 0..1, 0, Noted::Nothing);
+    trace["traceEvents"][4]["args"]["device"] = i64::MAX.into();
+    let folder = Folder::new().with("t.json", trace.to_string());
+    assert_has(&folder.cmdsim("run t.json").err, &["2 commands on 2 streams"]);
+}
