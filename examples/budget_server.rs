@@ -108,7 +108,7 @@ fn ends() -> Result<Vec<String>, Error> {
         Kernel(name: "batch", time: "12ms"), Work(time: "1ms"), Kernel(name: "burst", label: "served", time: "5ms"),
     ])"#.parse()?;
     let server = BudgetServer::new(
-        |command| command.label == Some("served"),
+        |command| command.label() == Some("served"),
         Duration::from_ms(2),
         Duration::from_ms(10),
     );

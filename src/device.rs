@@ -206,8 +206,8 @@ fn read(source: &Source, folder: &Path, depth: usize) -> Result<Spec, Error> {
         };
         outcome.err().map(|message| at(assignment, message))
     });
-    match faults.take(30).collect::<Vec<_>>() {
+    match faults.collect::<Vec<_>>() {
         faults if faults.is_empty() => Ok(spec),
-        faults => Err(Error::new(ErrorKind::Input, faults)),
+        faults => Err(Error::of_faults(faults.into_iter())),
     }
 }

@@ -23,5 +23,7 @@ pub(crate) fn is_possible() -> bool {
 
 pub(crate) fn check() {
     // A check may run a signal's handler, which may start work of its own.
-    CHECK.with_borrow(Option::clone).into_iter().for_each(|check| check());
+    if let Some(check) = CHECK.with_borrow(Option::clone) {
+        check();
+    }
 }

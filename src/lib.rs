@@ -47,11 +47,13 @@ mod program;
 #[cfg(all(feature = "cli", target_os = "linux"))]
 mod record;
 mod reference;
+mod report;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod request;
 mod runtime;
 mod scenario;
+mod statistics;
 mod study;
 mod trace;
 mod whatif;
@@ -144,8 +146,8 @@ pub mod policy {
 /// A generator of scenarios and an independent checker of traces, for property tests.
 pub mod testing {
     pub use crate::checker::agreement::agrees_with_reference;
-    pub use crate::checker::generate::Coverage;
-    pub use crate::checker::generator::{Dice, Generator, Mix};
-    pub use crate::checker::property::{Case, Counterexample, for_all, invariants_hold};
+    pub use crate::checker::cases::generator::{Dice, Generator, Mix};
+    pub use crate::checker::cases::property::{Case, Counterexample, for_all, invariants_hold};
+    pub use crate::checker::cases::random_scenario::Coverage;
     pub use crate::checker::{Invariant, Violation, verify, verify_measured};
 }

@@ -170,7 +170,7 @@ impl Plan {
         let usual = gap + cross_queue + scan.times(self.spec.channels.unwrap_or(0).into());
         let has_own = |step: &Step| match step {
             Step::Command(command) => {
-                let varying = command.varying.as_ref().and_then(|own| own.attributes.as_ref());
+                let varying = command.varying_attributes();
                 self.program.attributes_of(command).replay.is_some()
                     || varying.is_some_and(|own| own.replay.is_some())
             }

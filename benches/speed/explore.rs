@@ -49,17 +49,17 @@ pub fn against_seeds() {
             format!("Scenario({fields})").parse().expect("the program is valid");
         let found = Explorer::new(&scenario).budget(Budget::Steps(100_000)).run().expect("it runs");
         let guided = found.worst_response("urgent").or(found.worst_makespan()).expect("it ends");
-        let seeds = (0..found.runs())
+        let seeds = (0..found.guided_runs())
             .map(|seed| figure(&scenario.with_seed(seed).run().expect("it runs")))
             .max()
             .unwrap_or_default();
         println!(
             "  {name}, {} runs and {} states: seeds {seeds}, at upper bounds {}, guided {} ({:.2} times the seeds')",
-            found.runs(),
+            found.guided_runs(),
             found.states(),
             guided.at_upper_bounds.unwrap_or_default(),
-            guided.time,
-            guided.time.fraction_of(seeds)
+            guided.worst,
+            guided.worst.fraction_of(seeds)
         );
     }
 }

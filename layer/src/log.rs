@@ -51,13 +51,16 @@ impl<'b> Log<'b> {
     /// `None` if it has no whole header.
     pub fn read(bytes: &'b [u8]) -> Option<Self> {
         let (header, rest) = bytes.split_at_checked(size_of::<Header>())?;
-        let word = |index: usize| u64::from_ne_bytes(header.as_chunks().0[index]);
+        let word =
+            |offset: usize| u64::from_ne_bytes(header.as_chunks().0[offset / size_of::<u64>()]);
         let stops = [Stop::Limit, Stop::DiskFull, Stop::Fault];
         Some(Self {
-            alive: HostTime(word(1)),
-            stop: stops.into_iter().find(|&stop| stop as u64 == word(2)),
-            has_forked_user: word(3) != 0,
-            entries: &rest[..rest.len().min(word(0) as usize)],
+            alive: HostTime(word(std::mem::offset_of!(Header, alive_ns))),
+            stop: stops
+                .into_iter()
+                .find(|&stop| stop as u64 == word(std::mem::offset_of!(Header, stop))),
+            has_forked_user: word(std::mem::offset_of!(Header, has_forked_user)) != 0,
+            entries: &rest[..rest.len().min(word(std::mem::offset_of!(Header, length)) as usize)],
         })
     }
 
@@ -92,10 +95,10 @@ wire! {
         Return { call: Serial, at: HostTime, status: i32, event: Handle, mapped: Handle },
         /// A command was seen at a new stage. Once it is complete it has stamps, if the driver gives them.
         Progress { call: Serial, at: HostTime, status: i32, stamps: Option<Stamps> },
-        /// The first of some looks at events that had not ended.
-        Looking { caller: Caller, at: HostTime, event: Handle },
-        /// A look at one that had, after so many in vain.
-        Seen { caller: Caller, at: HostTime, event: Handle, looks: u64 },
+        /// The first of some reads of a status that found the event unfinished.
+        PollBegins { caller: Caller, at: HostTime, event: Handle },
+        /// A read that found it ended, after so many that did not.
+        PollEnds { caller: Caller, at: HostTime, event: Handle, failed_polls: u64 },
         CallbackBegins { registration: Serial, at: HostTime },
         CallbackEnds { registration: Serial, at: HostTime },
     }

@@ -112,6 +112,14 @@ pub enum Demand {
     Groups(Grid),
 }
 
+impl Demand {
+    /// Its work-groups, if it has any.
+    #[inline]
+    pub fn grid(self) -> Option<Grid> {
+        if let Self::Groups(grid) = self { Some(grid) } else { None }
+    }
+}
+
 /// One kernel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Kernel {
@@ -150,6 +158,13 @@ pub enum Amount {
     Bytes(u64),
     /// A known time.
     Time(Duration),
+}
+
+impl Amount {
+    /// Its size, if it is given as one.
+    pub fn bytes(self) -> Option<u64> {
+        if let Self::Bytes(bytes) = self { Some(bytes) } else { None }
+    }
 }
 
 /// One transfer.
@@ -247,7 +262,7 @@ pub struct Urgency {
 }
 
 /// What the scenario calls a job, and where it is. A [`Candidate`](crate::policy::Candidate) has each of them.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[allow(missing_docs, reason = "a candidate documents them")]
 pub struct JobNames {
     pub name: Option<&'static str>,

@@ -7,9 +7,15 @@ use std::collections::BTreeMap;
 use cmdsim_sim::symbolic::Signature;
 use cmdsim_sim::{Duration, Moment};
 
-use crate::{GpuId, Traffic};
+use crate::{GpuId, Share, Traffic};
 
-const WHOLE: u64 = 1_000_000;
+const WHOLE: u64 = Share::ALL.0 as u64;
+
+// A GPU's links, by their places among its own.
+const LINKS_OF_A_GPU: usize = 4;
+const OUTWARD: usize = 0;
+const INWARD: usize = 1;
+const TO_FABRIC: usize = 2;
 
 /// The bytes of one exchange on their way. Later ones are greater.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -53,10 +59,10 @@ impl Links {
         self.begun += 1;
         let ends = senders
             .iter()
-            .map(|gpu| 4 * gpu.index())
-            .chain(receivers.iter().map(|gpu| 4 * gpu.index() + 1));
-        let links =
-            ends.flat_map(|end| [end, end + 2].into_iter().zip(traffic.loads.map(u64::from)));
+            .map(|gpu| LINKS_OF_A_GPU * gpu.index() + OUTWARD)
+            .chain(receivers.iter().map(|gpu| LINKS_OF_A_GPU * gpu.index() + INWARD));
+        let links = ends
+            .flat_map(|end| [end, end + TO_FABRIC].into_iter().zip(traffic.loads.map(u64::from)));
         let links: Vec<_> = links.filter(|&(_, load)| load > 0).collect();
         for &(link, load) in &links {
             self.links.resize(self.links.len().max(link + 1), SharedLink::default());

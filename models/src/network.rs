@@ -49,7 +49,7 @@ pub struct Traffic {
 impl Spread {
     /// Of GPUs in ascending order.
     pub fn of(gpus: &[GpuId], spec: &Spec) -> Self {
-        let node = |gpu: &GpuId| u32::from(gpu.0) / spec.network.node;
+        let node = |gpu: &GpuId| u32::from(gpu.0) / spec.network.gpus_per_node;
         let sizes = || gpus.chunk_by(|a, b| node(a) == node(b)).map(|same| same.len() as u32);
         Self {
             gpus: gpus.len() as u32,
@@ -104,7 +104,8 @@ impl Traffic {
         let latency = network.setup + network.latency.times(hops.into());
         let bulk_latency =
             network.bulk_setup.map(|setup| setup + network.bulk_latency.times(hops.into()));
-        let reduced = network.switch.filter(|_| routing == Routing::AllReduce && spread.most > 1);
+        let reduced =
+            network.switch_bandwidth.filter(|_| routing == Routing::AllReduce && spread.most > 1);
         let reduced = reduced.map(|rate| {
             (bulk_latency.unwrap_or(latency), moving(1.0 + 1.0 / f64::from(spread.most), rate))
         });
@@ -133,8 +134,8 @@ impl Traffic {
         let (latency, flow) =
             ways.min_by_key(|&(latency, flow)| latency + flow).unwrap_or_default();
         let load = |busy: Duration| {
-            (u128::from(busy.min(flow).as_ps()) * 1_000_000 / u128::from(flow.as_ps().max(1)))
-                as u32
+            (u128::from(busy.min(flow).as_ps()) * u128::from(Share::ALL.0)
+                / u128::from(flow.as_ps().max(1))) as u32
         };
         Self {
             latency: (latency + spec.fabric.latency.times(crossings.into())).scaled(scale),

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use cmdsim_sim::{Duration, InstantKey, Keyed, Moment, Time};
 use send_wrapper::SendWrapper;
 
-use crate::{CommandId, Demand, Job, Kernel, Load, QueueId, Urgency};
+use crate::{CommandId, Job, JobNames, Kernel, Load, QueueId, Urgency};
 
 /// A command that is ready and waits for an engine or for compute units.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,16 +29,9 @@ pub struct Candidate {
     /// The longest chain of work from its start to the end of the program, itself included. A
     /// `Context` cannot see ahead, so there it is just the command's own `duration`.
     pub longest_path: Duration,
-    /// Its name as it is written, without its pass.
-    pub name: Option<&'static str>,
-    /// The name of its queue.
-    pub queue_name: &'static str,
-    /// Its label.
-    pub label: Option<&'static str>,
-    /// The name of its context, if the scenario has contexts.
-    pub context: Option<&'static str>,
     /// How many work-groups it has, if it is a kernel that has any.
     pub groups: Option<u32>,
+    names: JobNames,
     load: Load,
     pub(crate) kernel: u8,
     pub(crate) slot: u32,
@@ -59,9 +52,7 @@ impl Candidate {
         let (&Job { id: command, queue, priority, .. }, Urgency { deadline, names, .. }) =
             (job, urgency);
         let longest_path = urgency.longest_path.max(duration);
-        let groups = own.and_then(|own| {
-            if let Demand::Groups(grid) = own.demand { Some(grid.groups) } else { None }
-        });
+        let groups = own.and_then(|own| own.demand.grid()).map(|grid| grid.groups);
         let load = own.map_or(Load::NONE, |own| own.load);
         Self {
             command,
@@ -71,15 +62,32 @@ impl Candidate {
             duration,
             deadline: deadline.map(Moment::stowed),
             longest_path,
-            name: names.name,
-            label: names.label,
-            queue_name: names.queue,
-            context: names.context,
+            names,
             groups,
             load,
             kernel,
             slot,
         }
+    }
+
+    /// Its name as it is written, without its pass.
+    pub fn name(&self) -> Option<&str> {
+        self.names.name
+    }
+
+    /// Its label.
+    pub fn label(&self) -> Option<&str> {
+        self.names.label
+    }
+
+    /// The name of its queue.
+    pub fn queue_name(&self) -> &str {
+        self.names.queue
+    }
+
+    /// The name of its context, if the scenario has contexts.
+    pub fn context(&self) -> Option<&str> {
+        self.names.context
     }
 
     pub(crate) fn arrival(&self) -> InstantKey {

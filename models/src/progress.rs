@@ -89,7 +89,9 @@ pub(crate) struct Review(Option<Ticket>);
 impl Review {
     pub fn set(&mut self, at: Option<Moment>, engine: EngineId, sink: &mut impl Sink) {
         if at != self.at() {
-            self.0.into_iter().for_each(|ticket| sink.cancel(ticket));
+            if let Some(ticket) = self.0 {
+                sink.cancel(ticket);
+            }
             let alarm = Alarm { engine, reason: AlarmReason::Review, slot: 0 };
             self.0 = at.map(|at| sink.schedule(at, alarm));
         }

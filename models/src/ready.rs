@@ -108,7 +108,7 @@ impl ReadyQueue {
             PolicyName::Priority => by_priority(job.priority),
             other => rank(other, job.id, duration(), sink),
         };
-        let order = u64::from(job.id.0) << 8 | u64::from(kernel);
+        let order = enqueue_order(job.id, kernel);
         let new = (Precedence { rank, ready: sink.now().key(), order }, (job.id, slot));
         if jobs.line.last().is_none_or(|last| last.0.is_before(new.0)) {
             jobs.line.push(new);
@@ -126,11 +126,7 @@ impl ReadyQueue {
             Self::Ranked(jobs) => rank(jobs.policy, job.command, job.duration, sink),
             Self::Custom(_) => Duration::LIMIT.into(),
         };
-        Precedence {
-            rank,
-            ready: job.arrival(),
-            order: u64::from(job.command.0) << 8 | u64::from(job.kernel),
-        }
+        Precedence { rank, ready: job.arrival(), order: enqueue_order(job.command, job.kernel) }
     }
 
     /// Adds a job whose precedence its engine keeps, since it may come back.
@@ -141,7 +137,7 @@ impl ReadyQueue {
         }
     }
 
-    /// The user's policy, if it is one.
+    /// The policy, if it keeps its own jobs.
     pub fn policy(&mut self) -> Option<&mut dyn Policy> {
         if let Self::Custom(arbiter) = self { Some(arbiter.policy()) } else { None }
     }
@@ -213,6 +209,12 @@ impl ReadyQueue {
             }
         }
     }
+}
+
+/// By command, and within a task by kernel.
+#[inline(always)]
+fn enqueue_order(command: CommandId, kernel: u8) -> u64 {
+    u64::from(command.0) << 8 | u64::from(kernel)
 }
 
 #[inline(always)]

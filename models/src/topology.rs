@@ -65,7 +65,8 @@ pub struct EngineInfo {
 /// The engines that serve one GPU's commands.
 #[derive(Clone, Copy, Debug)]
 pub struct Routes {
-    compute: EngineId,
+    /// For kernels.
+    pub compute: EngineId,
     /// By [`Direction`].
     copies: [EngineId; 3],
     /// For host functions.

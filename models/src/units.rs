@@ -35,6 +35,9 @@ pub struct Footprint(pub [u32; 4]);
 impl Footprint {
     /// The resources, in order.
     pub const NAMES: [&str; 4] = ["threads", "group slots", "bytes of local memory", "registers"];
+    const THREADS: usize = 0;
+    const LOCAL_MEMORY: usize = 2;
+    const REGISTERS: usize = 3;
 
     /// How many of `need` fit in this.
     pub fn holds(self, need: Self) -> u32 {
@@ -79,7 +82,7 @@ impl Units {
         /// Going by which kernels join which on an H100, the driver leaves room for this many times the groups.
         const SLACK: u32 = 3;
         let (need, splits) = (self.footprint(grid), self.splits.sizes());
-        let (groups, each) = (self.capacity().holds(need), need.0[2]);
+        let (groups, each) = (self.capacity().holds(need), need.0[Footprint::LOCAL_MEMORY]);
         let holding = |bytes: u32| {
             splits.iter().find(|&&split| split >= bytes).or(splits.last()).copied().unwrap_or(0)
         };
@@ -129,18 +132,23 @@ impl Reservation {
 
     /// For how many picoseconds all the device's threads would be held, to match what it has held until `now`.
     pub fn occupancy(&self, spec: &Units, now: Time) -> f64 {
-        let each =
-            f64::from(self.need.0[0]) / f64::from(spec.threads) + Share(self.share).fraction();
+        let each = f64::from(self.need.0[Footprint::THREADS]) / f64::from(spec.threads)
+            + Share(self.share).fraction();
         each * f64::from(self.groups()) / f64::from(spec.count)
             * now.since(self.since).as_ps() as f64
     }
 
     pub fn describe(&self, signature: &mut Signature) {
         signature.add((self.need.0, self.share));
-        signature.list(
-            self.counts.chunk_by(|a, b| a.0.0 + 1 == b.0.0 && a.1 == b.1),
-            |signature, run| signature.add((run[0].0.0, run[0].1, run.len() as u32)),
-        );
+        signature.list(self.runs(), |signature, (first, units, groups)| {
+            signature.add((first.0, groups, units))
+        });
+    }
+
+    /// Neighbouring units that hold as many groups each: the first, how many they are, and the groups on each.
+    pub fn runs(&self) -> impl Iterator<Item = (UnitId, u32, u32)> {
+        let runs = self.counts.chunk_by(|a, b| a.0.0 + 1 == b.0.0 && a.1 == b.1);
+        runs.map(|run| (run[0].0, run.len() as u32, run[0].1))
     }
 
     /// Takes out the units from this position on.
@@ -176,7 +184,7 @@ impl Pool {
         Self { spec, rule, used, shared: 0, shared_on, open, resident_groups: 0, turn: 0, room }
     }
 
-    /// What is held of it follows from those that hold it.
+    /// Writes only the turn of round robin. The kernels and waves describe the room that they hold.
     pub fn describe(&self, signature: &mut Signature) {
         signature.add((self.rule == PlacementRule::RoundRobin).then_some(self.turn));
     }
@@ -325,6 +333,10 @@ impl Pool {
                 reservations.iter().map(|own| each(own) * u128::from(own.groups())).sum();
             total / (capacity * u128::from(units))
         };
-        Share(taken(0).max(taken(2)).max(taken(3)) as u32)
+        Share(
+            taken(Footprint::THREADS)
+                .max(taken(Footprint::LOCAL_MEMORY))
+                .max(taken(Footprint::REGISTERS)) as u32,
+        )
     }
 }

@@ -27,7 +27,7 @@ from cmdsim._errors import (
 from cmdsim._expression import Expression
 from cmdsim._loaded import LoadedScenario
 from cmdsim._native import VERSION, Candidate
-from cmdsim._options import Options, Style
+from cmdsim._options import Options, ChartStyle
 from cmdsim._pictures import Chart, Page
 from cmdsim._policy import Policy
 from cmdsim._requests import (
@@ -45,7 +45,7 @@ from cmdsim._requests import (
     sweep,
     verify,
 )
-from cmdsim._results import Accuracy, Check, Comparison, Delay, Diff, Explanation, Profile, Sweep, Trace
+from cmdsim._results import Accuracy, Check, Comparison, Delay, Diff, Explanation, Profile, SweepResults, Trace
 from cmdsim._scenario import Scenario
 from cmdsim._table import Table
 
@@ -79,8 +79,8 @@ __all__ = [
     "Scenario",
     "SimulationWarning",
     "Source",
-    "Style",
-    "Sweep",
+    "ChartStyle",
+    "SweepResults",
     "Table",
     "Trace",
     "VerificationError",

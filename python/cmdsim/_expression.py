@@ -82,7 +82,7 @@ class Expression:
         return Expression(f"ceil({self._text})")
 
     def min(self, other: Operand) -> "Expression":
-        """The less of the two."""
+        """The lesser of the two."""
         return Expression(f"min({self._text}, {_term(other)})")
 
     def max(self, other: Operand) -> "Expression":

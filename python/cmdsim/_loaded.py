@@ -47,12 +47,12 @@ class LoadedScenario:
         return dict(self._options)
 
     def _with(self, later: Mapping[str, Any]) -> Self:
-        """They must have been checked."""
+        """A copy with these options on top of its own. They must have been checked."""
         if not later:
             return self
         options, fresh = merged(self._options, later), self._read_afresh()
         if self._path is not None and later.keys() & TracePart.__annotations__.keys():
-            return self._open(self._path, options)
+            return dataclasses.replace(self._open(self._path, options), _witness=self._witness)
         return dataclasses.replace(fresh, _options=options)
 
     def _read_afresh(self) -> Self:
@@ -94,8 +94,8 @@ def pointing_to_python(*scenarios: LoadedScenario) -> Iterator[None]:
     try:
         yield
     except Error as error:
-        built = [own._origins for own in scenarios if own._origins]
+        built = [own._origins for own in scenarios if own._path is None]
         lines = {own.line for own in error.diagnostics if own.line and own.file == "scenario"}
-        for line in sorted(lines) if len(built) == 1 else ():
+        for line in sorted(lines) if len(built) == 1 and built[0] else ():
             error.add_note(f"Line {line} of the scenario was made at {built[0][line - 1]}")
         raise

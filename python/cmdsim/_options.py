@@ -78,7 +78,7 @@ class Options(TracePart, WhatIfs, total=False):
     flags: str | None
 
 
-class Style(TypedDict, total=False):
+class ChartStyle(TypedDict, total=False):
     """How a chart or a page looks. Lengths are text with a unit, such as `"3.33in"`.
 
     width, height, font_size: its size, and that of its text.
@@ -86,6 +86,7 @@ class Style(TypedDict, total=False):
     lanes: only these lanes or curves, by name, pattern or kind.
     color_by: what decides the colour of a command.
     log_x, log_y: whether a plot's axis is logarithmic.
+    x_label, y_label: the title of a plot's axis, with its unit.
     from_, to: the part of a timeline to draw.
     view: for a trace, its timeline, the work-groups on each unit, or its loops' response times.
     """
@@ -98,6 +99,8 @@ class Style(TypedDict, total=False):
     color_by: Literal["kind", "label", "queue", "context", "module"]
     log_x: bool
     log_y: bool
+    x_label: str
+    y_label: str
     from_: str
     to: str
     view: Literal["timeline", "units", "response"]

@@ -11,7 +11,7 @@ from cmdsim._loaded import LoadedScenario, native_options, pointing_to_python
 from cmdsim._options import Options, Path, Patterns, as_flags, as_key, as_text, checked, without_what_ifs
 from cmdsim._policy import OwnPolicy, own_policy
 from cmdsim._progress import Progress, listening
-from cmdsim._results import Accuracy, Check, Comparison, Delay, Diff, Explanation, Profile, Sweep, Trace
+from cmdsim._results import Accuracy, Check, Comparison, Delay, Diff, Explanation, Profile, SweepResults, Trace
 from cmdsim._scenario import Scenario
 
 Source: TypeAlias = Path | Scenario | LoadedScenario | Trace
@@ -147,12 +147,12 @@ def explore(
     return _check(_read(source, options), {"explore": True, "budget": budget}, progress)
 
 
-def diff(a: Source, b: Source, *, by: Level | None = None, **options: Unpack[Options]) -> Diff:
+def diff(a: Source, b: Source, /, *, by: Level | None = None, **options: Unpack[Options]) -> Diff:
     """Says what changed between two runs, and what each change cost. What-ifs change only `b`.
 
     >>> before = cmdsim.parse('Scenario(params: {"t": "1us"}, host: [Kernel(name: "blur", time: "{t}")])')
     >>> change = cmdsim.diff(before, cmdsim.load(before, params={"t": "3us"})).changes[0]
-    >>> change.name, change.part_ns
+    >>> change.name, change.change_ns
     ('blur', 2000)
     """
     before, after = _read(a, without_what_ifs(_checked(options))), _read(b, options)
@@ -160,7 +160,7 @@ def diff(a: Source, b: Source, *, by: Level | None = None, **options: Unpack[Opt
         return Diff(_native.diff(before._request(), after._request(), as_flags({"by": by})), [before, after])
 
 
-def compare(a: Source, b: Source, **options: Unpack[Options]) -> Comparison:
+def compare(a: Source, b: Source, /, **options: Unpack[Options]) -> Comparison:
     """Sets a prediction against a measurement, or any two runs against each other. What-ifs change only `a`.
 
     Either may also be a CSV of results or measurements. `b` is the reference, unless only `a` is a measurement.
@@ -208,7 +208,7 @@ def sweep(
     jobs: int | None = None,
     progress: Progress = None,
     **options: Unpack[Options],
-) -> Sweep:
+) -> SweepResults:
     """Runs a scenario over a grid, on every core or on `jobs` threads. A point that deadlocks is a row.
 
     A key of `vary` is a parameter, a field of the device, `device`, `seed`, or a what-if such as `scale:gemm`
@@ -239,7 +239,7 @@ def sweep(
     axes = [_axis(as_key(key), values, policies) for key, values in (vary or {}).items()]
     requests, scenarios = [(name, own._request(policies)) for name, own in named], [own for _, own in named]
     with pointing_to_python(*scenarios), listening(progress, " runs") as listener:
-        return Sweep(_native.sweep(requests, axes, seeds, metric, jobs, listener), scenarios)
+        return SweepResults(_native.sweep(requests, axes, seeds, metric, jobs, listener), scenarios)
 
 
 def verify(trace: Trace) -> None:

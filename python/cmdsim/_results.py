@@ -11,7 +11,7 @@ from typing import Any, ClassVar, Unpack
 from cmdsim import _native, records
 from cmdsim._errors import DeadlockWarning, InputError, warn
 from cmdsim._loaded import LoadedScenario, native_options
-from cmdsim._options import Path, Style, as_flags, checked, what_ifs_among, without_what_ifs
+from cmdsim._options import Path, ChartStyle, as_flags, checked, what_ifs_among, without_what_ifs
 from cmdsim._pictures import Chart, Page
 from cmdsim._table import Record, Table
 
@@ -57,26 +57,26 @@ class Report(Result):
 
 
 class Drawable(Result):
-    # The options of `Style` that mean nothing for it.
+    # The options of `ChartStyle` that mean nothing for it.
     _unstyled: ClassVar[tuple[str, ...]] = ("view",)
 
-    def _flags(self, style: Style) -> list[str]:
+    def _flags(self, style: ChartStyle) -> list[str]:
         return as_flags(
-            checked(style, [name for name in Style.__annotations__ if name not in self._unstyled])
+            checked(style, [name for name in ChartStyle.__annotations__ if name not in self._unstyled])
         )
 
-    def chart(self, **style: Unpack[Style]) -> Chart:
+    def chart(self, **style: Unpack[ChartStyle]) -> Chart:
         """The chart that the command draws."""
         return Chart(self._report, self._flags(style), functools.partial(self.save, **style))
 
-    def save(self, path: Path, *more: Path, **style: Unpack[Style]) -> None:
+    def save(self, path: Path, *more: Path, **style: Unpack[ChartStyle]) -> None:
         """Writes files as the command's `-o` does, each in the format that its ending names."""
         inputs = [own._path for own in self._scenarios if own._path is not None]
         self._report.save([path, *more], self._flags(style), inputs)
 
 
 class Explorable(Drawable, Report):
-    def page(self, **style: Unpack[Style]) -> Page:
+    def page(self, **style: Unpack[ChartStyle]) -> Page:
         """The page that the command writes."""
         return Page(self._report, self._flags(style), functools.partial(self.save, **style))
 
@@ -119,7 +119,7 @@ class Trace(ShownAsPage, records.Figures):
     communication: records.Communication | None
     baseline: records.Figures | None
     speedup: float | None
-    changes: Table[records.WhatIf]
+    changes: Table[records.WhatIfResult]
     replay: records.Replay | None
     version: str
     seed: int
@@ -194,7 +194,7 @@ class Profile(Explorable):
     name: str
     by: str
     makespan_ns: float
-    caveats: list[str]
+    warnings: list[str]
     rows: Table[records.Group]
 
 
@@ -235,12 +235,12 @@ class Comparison(ShownAsPage, records.Score):
     differences: Table[records.Difference]
 
 
-class Accuracy(Explorable, records.Errors):
+class Accuracy(Explorable, records.ErrorSummary):
     """Many scenarios against their measurements."""
 
     _unstyled = ("view", *_WINDOW)
 
-    families: dict[str, records.Errors]
+    families: dict[str, records.ErrorSummary]
     scenarios: Table[records.Score]
 
 
@@ -279,7 +279,7 @@ class Check(Report):
         return self._report.save_witnesses(os.fspath(folder), scenario._path, flags)
 
 
-class Sweep(Drawable):
+class SweepResults(Drawable):
     """The runs of a grid. `save` writes its table (.csv) or its chart, and a notebook shows its statistics."""
 
     _unstyled = ("view", *_WINDOW)
@@ -296,3 +296,6 @@ class Sweep(Drawable):
         """The first run of the best variant, by the metric if there is one. None if no variant always finishes."""
         position: int | None = self._values["best"]
         return None if position is None else self.points[position]
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, SweepResults) and super().__eq__(other) and self.points == other.points

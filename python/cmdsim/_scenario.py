@@ -200,8 +200,8 @@ class Scenario(QueueCommands):
 
     def wait(self, events: Events, *, timeout: Quantity | None = None) -> None:
         """Flushes the events' queues, and blocks until they have ended."""
-        listed = events if events is None or isinstance(events, str | Event) else list(events)
-        if listed != []:
+        given = [events] if events is None or isinstance(events, str | Event) else events
+        if listed := [event for event in given if event is not None]:
             self._writer.add("Wait", {"events": listed, "timeout": timeout})
 
     def poll(self, event: Event | str, every: Quantity) -> None:

@@ -44,7 +44,7 @@ class Record:
     """Named values, which are those of the command's JSON or CSV. Each is an attribute, and also `record[name]`."""
 
     _fields: ClassVar[dict[str, Any]] = {}
-    # The columns that a table of them prints, if it has too many to print all.
+    # The columns that a printed table leaves out.
     _hidden: ClassVar[tuple[str, ...]] = ()
 
     def __init_subclass__(cls) -> None:

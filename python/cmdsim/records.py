@@ -6,6 +6,47 @@ Times end in `_ns` and are nanoseconds, with a fraction only if there is one.
 from cmdsim._loaded import LoadedScenario
 from cmdsim._table import Record, Table
 
+__all__ = [
+    "Change",
+    "Command",
+    "Communication",
+    "DiffSide",
+    "Difference",
+    "Engine",
+    "ErrorSummary",
+    "Exploration",
+    "Figures",
+    "Finding",
+    "Group",
+    "GroupTimes",
+    "Hazard",
+    "Interference",
+    "LabelTime",
+    "LongCommand",
+    "Loop",
+    "LowerBounds",
+    "Node",
+    "Overlap",
+    "Part",
+    "Pass",
+    "Point",
+    "Rank",
+    "Record",
+    "Replay",
+    "Score",
+    "Segment",
+    "Serialised",
+    "Share",
+    "Slowdown",
+    "StatusChange",
+    "Step",
+    "Straggler",
+    "Suggestion",
+    "Wait",
+    "WhatIfResult",
+    "WorstCase",
+]
+
 
 class Figures(Record):
     """A run in brief. Its `status` is `finished`, `failed`, `deadlock` or `stopped`."""
@@ -174,7 +215,7 @@ class Straggler(Record):
     """The GPU that its peers wait for."""
 
     gpu: int
-    last_in: int
+    last_in_exchanges: int
     exchanges: int
     late_ns: float
     why: str
@@ -190,7 +231,7 @@ class Replay(Record):
     explained_pct: float
 
 
-class WhatIf(Record):
+class WhatIfResult(Record):
     """What one what-if matched and assumes. With `each`, it also has the figures of a run with it alone."""
 
     _hidden = ("assumes",)
@@ -345,7 +386,7 @@ class Exploration(Record):
     caveats: list[str]
     until_ns: float | None
     states: int
-    runs: int
+    guided_runs: int
     hazards: Table[Hazard]
     worst_cases: Table[WorstCase]
 
@@ -361,17 +402,17 @@ class GroupTimes(Record):
     """What one group did in one run."""
 
     commands: int
-    waits: int
+    host_waits: int
     gpu_ns: float
     host_ns: float
 
 
 class Change(Record):
-    """One group's part in the change of the makespan. Its `status` is `both`, `new` or `gone`."""
+    """One group's part in the change of the makespan. Its `presence` is `both`, `new` or `gone`."""
 
     name: str
-    status: str
-    part_ns: float
+    presence: str
+    change_ns: float
     a: GroupTimes | None
     b: GroupTimes | None
     note: str | None
@@ -397,7 +438,7 @@ class Difference(Record):
     reference_finished_ns: float
 
 
-class Errors(Record):
+class ErrorSummary(Record):
     """The errors of several scenarios."""
 
     count: int

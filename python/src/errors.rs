@@ -27,14 +27,11 @@ pub fn warn_of(py: Python<'_>, notices: Vec<Notice>) -> PyResult<Vec<String>> {
     let mut notes = Vec::new();
     for notice in notices {
         let warning = match notice {
-            Notice::Line(text) | Notice::Detail(text) => match text.strip_prefix("warning: ") {
-                Some(warning) => warning.to_owned(),
-                None => {
-                    notes.push(text);
-                    continue;
-                }
-            },
-            Notice::Omission(text) => text,
+            Notice::Line(text) | Notice::Detail(text) => {
+                notes.push(text);
+                continue;
+            }
+            Notice::Warning(text) | Notice::DetailedWarning(text) | Notice::Omission(text) => text,
             Notice::Placed(diagnostic) => diagnostic.to_string().replacen("error: ", "", 1),
             Notice::Wrote(_) => continue,
         };

@@ -38,25 +38,25 @@ impl Candidate {
     /// Its name as it is written, without its pass.
     #[getter]
     fn name(&self) -> Option<&str> {
-        self.0.name
+        self.0.name()
     }
 
     /// Its label.
     #[getter]
     fn label(&self) -> Option<&str> {
-        self.0.label
+        self.0.label()
     }
 
     /// The name of its queue.
     #[getter]
     fn queue(&self) -> &str {
-        self.0.queue_name
+        self.0.queue_name()
     }
 
     /// The name of its context, if the scenario has contexts.
     #[getter]
     fn context(&self) -> Option<&str> {
-        self.0.context
+        self.0.context()
     }
 
     /// Higher is more urgent.
@@ -121,7 +121,8 @@ impl Candidate {
     }
 
     fn __repr__(&self) -> String {
-        let policy::Candidate { name, label, queue_name, duration, ready, .. } = self.0;
+        let policy::Candidate { duration, ready, .. } = self.0;
+        let (name, label, queue_name) = (self.name(), self.label(), self.queue());
         let title = name.or(label).map(|title| format!(" {title:?}")).unwrap_or_default();
         format!(
             "<Candidate {}{title} of {duration} in {queue_name:?}, ready at {ready}>",
@@ -280,14 +281,14 @@ impl Policy for Instance {
 
 /// `cmdsim._policy.OwnPolicy`.
 #[derive(FromPyObject)]
-pub struct UsersPolicy {
+pub struct OwnPolicy {
     name: String,
     /// The key function, or what makes an instance.
     function: Py<PyAny>,
     is_key: bool,
 }
 
-impl UsersPolicy {
+impl OwnPolicy {
     pub fn add_to(self, options: &mut Options) {
         let (function, is_key) = (Arc::new(self.function), self.is_key);
         let make = move || -> Box<dyn Policy> {

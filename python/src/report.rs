@@ -66,7 +66,9 @@ impl Report {
         task: impl FnOnce(&dyn request::Report, Audience<'_>) -> Result<T, Error> + Send + 'static,
     ) -> PyResult<T> {
         let report = self.inner.clone();
-        work(py, threads.unless_it(self.has_policies), move |audience| task(&*report, audience))
+        work(py, threads.or_for_policies(self.has_policies), move |audience| {
+            task(&*report, audience)
+        })
     }
 }
 

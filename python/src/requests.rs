@@ -10,7 +10,7 @@ use cmdsim::request::{
 use pyo3::prelude::*;
 
 use crate::errors::exception;
-use crate::policy::UsersPolicy;
+use crate::policy::OwnPolicy;
 use crate::report::{Report, Witness};
 use crate::worker::{Progress, Threads, work};
 
@@ -23,7 +23,8 @@ impl Input {
     fn open(py: Python<'_>, path: PathBuf, flags: Vec<String>) -> PyResult<Self> {
         let options: Options = parse_flags(&flags).map_err(exception)?;
         work(py, Threads::EveryCore, move |_| {
-            options.what_ifs()?;
+            // A sweep may still add what-ifs for --ranks to confine.
+            options.with_more_what_ifs(true).what_ifs()?;
             request::Input::open(&path, &options).map(Self)
         })
     }
@@ -49,7 +50,7 @@ pub struct Request {
     loaded: Option<Loaded>,
 }
 
-fn options(flags: &[String], policies: Vec<UsersPolicy>) -> PyResult<Options> {
+fn options(flags: &[String], policies: Vec<OwnPolicy>) -> PyResult<Options> {
     let mut options: Options = parse_flags(flags).map_err(exception)?;
     policies.into_iter().for_each(|policy| policy.add_to(&mut options));
     Ok(options)
@@ -61,7 +62,7 @@ impl Request {
     fn new(
         input: &Input,
         flags: Vec<String>,
-        policies: Vec<UsersPolicy>,
+        policies: Vec<OwnPolicy>,
         witness: Option<&Witness>,
     ) -> PyResult<Self> {
         let (has_policies, witness) = (!policies.is_empty(), witness.map(|own| own.0.clone()));
@@ -80,7 +81,7 @@ impl Request {
 
     fn check_it_repeats(&self, py: Python<'_>, run: Py<Report>) -> PyResult<()> {
         let request = self.clone();
-        work(py, Threads::ONE.unless_it(self.has_policies), move |_| {
+        work(py, Threads::ONE.or_for_policies(self.has_policies), move |_| {
             run.get().as_run().check_repeated_by(&request.load(&drop)?)
         })
     }
@@ -119,7 +120,7 @@ pub fn run(py: Python<'_>, request: Request, each: bool, details: bool) -> PyRes
 
 #[pyfunction]
 pub fn explain(py: Python<'_>, request: Request, flags: Vec<String>) -> PyResult<Report> {
-    Report::of(py, Threads::EveryCore.unless_it(request.has_policies), move |audience| {
+    Report::of(py, Threads::EveryCore.or_for_policies(request.has_policies), move |audience| {
         ExplainReport::new(request.load(audience)?, &parse_flags(&flags)?, audience)
     })
 }
@@ -134,10 +135,10 @@ pub fn check(
     let progress = Progress::default();
     Report::watched(
         py,
-        Threads::EveryCore.unless_it(request.has_policies),
+        Threads::EveryCore.or_for_policies(request.has_policies),
         progress.relay(listener),
         move |audience| {
-            let scenario = request.load(audience)?.changed(audience)?;
+            let scenario = request.load(audience)?.with_what_ifs(audience)?;
             let in_percent = move |spent: f64| progress.set((spent * 100.0) as usize, 100);
             CheckReport::new(request.input.name(), scenario, parse_flags(&flags)?, in_percent)
         },
@@ -148,7 +149,7 @@ pub fn check(
 pub fn diff(py: Python<'_>, a: Request, b: Request, flags: Vec<String>) -> PyResult<Report> {
     Report::of(
         py,
-        Threads::EveryCore.unless_it(a.has_policies || b.has_policies),
+        Threads::EveryCore.or_for_policies(a.has_policies || b.has_policies),
         move |audience| {
             DiffReport::new([a.load(audience)?, b.load(audience)?], parse_flags(&flags)?, audience)
         },
@@ -157,9 +158,11 @@ pub fn diff(py: Python<'_>, a: Request, b: Request, flags: Vec<String>) -> PyRes
 
 #[pyfunction]
 pub fn compare(py: Python<'_>, a: Request, b: Request) -> PyResult<Report> {
-    Report::of(py, Threads::ONE.unless_it(a.has_policies || b.has_policies), move |audience| {
-        ComparisonReport::new(a.side(audience)?, b.side(audience)?, audience)
-    })
+    Report::of(
+        py,
+        Threads::ONE.or_for_policies(a.has_policies || b.has_policies),
+        move |audience| ComparisonReport::new(a.side(audience)?, b.side(audience)?, audience),
+    )
 }
 
 #[pyfunction]
@@ -168,9 +171,9 @@ pub fn accuracy(
     folder: PathBuf,
     left_out: Vec<String>,
     flags: Vec<String>,
-    policies: Vec<UsersPolicy>,
+    policies: Vec<OwnPolicy>,
 ) -> PyResult<Report> {
-    let threads = Threads::ONE.unless_it(!policies.is_empty());
+    let threads = Threads::ONE.or_for_policies(!policies.is_empty());
     let options = options(&flags, policies)?;
     Report::of(py, threads, move |audience| {
         AccuracyReport::new(&folder, &left_out, &options, audience)
@@ -198,12 +201,12 @@ pub fn sweep(
     };
     let (threads, progress) =
         (jobs.map_or(Threads::EveryCore, Threads::Exactly), Progress::default());
-    let threads = threads.unless_it(requests.iter().any(|(_, own)| own.has_policies));
+    let threads = threads.or_for_policies(requests.iter().any(|(_, own)| own.has_policies));
     Report::watched(py, threads, progress.relay(listener), move |audience| {
         let ranks = requests.first().map(|(_, own)| own.options.ranks()).unwrap_or_default();
         let scenarios = requests.into_iter().map(|(name, own)| {
             let own = Request { options: grid.options(&own.options), ..own };
-            Ok((name, own.load(audience)?.changed(audience)?))
+            Ok((name, own.load(audience)?.with_what_ifs(audience)?))
         });
         let scenarios = scenarios.collect::<Result<Vec<_>, Error>>()?;
         grid.run(&scenarios, &ranks, |done, total| progress.set(done, total), audience)

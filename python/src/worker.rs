@@ -34,7 +34,7 @@ pub enum Threads {
 impl Threads {
     pub const ONE: Self = Self::Exactly(1);
 
-    pub fn unless_it(self, has_policies: bool) -> Self {
+    pub fn or_for_policies(self, has_policies: bool) -> Self {
         if has_policies { Self::ForPolicies } else { self }
     }
 }

@@ -226,3 +226,29 @@ def test_the_examples_in_the_manual(page):
     for name in list(scope):
         if name.startswith("test_"):
             scope[name]()
+
+
+def test_sweeps_are_equal_only_if_their_runs_are():
+    def sweep(time):
+        text = f'Scenario(params: {{"n": 1}}, host: [Kernel(time: "{{n * {time}}}")])'
+        return cmdsim.sweep(cmdsim.parse(text), {"n": [1, 2]})
+
+    assert sweep("1us") == sweep("1us")
+    assert sweep("1us") != sweep("2us")
+
+
+def test_a_wait_for_nothing_is_no_step():
+    scenario = cmdsim.Scenario()
+    scenario.wait(None)
+    scenario.wait([None, scenario.kernel("1us")])
+    scenario.work("2us")
+    assert cmdsim.run(scenario).makespan_ns == 3000
+
+
+def test_ranks_confine_the_what_ifs_that_a_sweep_of_a_file_varies(tmp_path):
+    path = tmp_path / "two.ron"
+    path.write_text("""Scenario(gpus: 2, queues: [(name: "q", count: 2, gpu: "{i}")], host: [
+        Kernel(label: "k", queue: "q0", time: "1us"), Kernel(label: "k", queue: "q1", time: "2us"),
+    ])""")
+    results = cmdsim.sweep(path, {"scale:k": [1, 3]}, ranks=[0])
+    assert results.points["makespan_ns"] == [2000, 3000]

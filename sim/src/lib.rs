@@ -19,4 +19,4 @@ pub use chooser::{Chooser, Draw, DrawKey, Drawn, Log, Script, Tie};
 pub use moment::{InstantKey, Moment, Span};
 pub use queue::{Keyed, PriorityQueue};
 pub use random::{Distribution, Support, stable_hash, stream, uunifast};
-pub use time::{Duration, Time};
+pub use time::{Duration, LATEST_PS, Time};

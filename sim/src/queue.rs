@@ -53,7 +53,9 @@ impl<K: Ord + Copy, V: Copy> PriorityQueue<K, V> {
             *hole = *lower;
             front = front.split_last_mut().map_or(&mut [], |(_, rest)| rest);
         }
-        front.last_mut().into_iter().for_each(|hole| *hole = (key, value));
+        if let Some(hole) = front.last_mut() {
+            *hole = (key, value);
+        }
     }
 
     /// Puts the entry in the heap if it belongs there, and says so. Otherwise makes room in front.

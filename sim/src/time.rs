@@ -21,6 +21,9 @@ pub struct Time(u64);
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Duration(u64);
 
+/// Where sums saturate. It is one short of [`Time::MAX`], which callers keep to mean "never".
+pub const LATEST_PS: u64 = u64::MAX - 1;
+
 impl Time {
     /// The start of a run.
     pub const ZERO: Self = Self(0);
@@ -128,9 +131,7 @@ impl Duration {
 impl Add<Duration> for Time {
     type Output = Self;
     fn add(self, span: Duration) -> Self {
-        // One short of `MAX`, which callers keep to mean "never".
-        const LATEST: u64 = u64::MAX - 1;
-        Self(self.elapsed().plain().saturating_add(span.plain()).min(LATEST))
+        Self(self.elapsed().plain().saturating_add(span.plain()).min(LATEST_PS))
     }
 }
 

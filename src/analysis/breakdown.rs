@@ -8,8 +8,8 @@ use foldhash::HashMap;
 use serde::Serialize;
 
 use super::path::{At, Part, Segment, Walker};
-use super::report::{Ns, bar, percent, table};
-use crate::input::{count, shorten};
+use crate::input::{grouped, shorten};
+use crate::report::{Ns, bar, percent, table};
 use crate::trace::Trace;
 
 /// Time by part, and within each part by label; both largest first.
@@ -72,7 +72,7 @@ impl Breakdown {
                     percent(one.duration_ns.0.fraction_of(whole))
                 ),
             });
-            let more = (labels.len() > 2).then(|| format!("+{}", count(labels.len() - 2, "")));
+            let more = (labels.len() > 2).then(|| format!("+{}", grouped(labels.len() - 2)));
             let fraction = time.fraction_of(whole);
             vec![
                 part.to_string(),

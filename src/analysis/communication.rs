@@ -4,7 +4,7 @@ use cmdsim_sim::Time;
 use serde::Serialize;
 
 use super::intervals::{Intervals, means};
-use super::report::Ns;
+use crate::report::Ns;
 use crate::trace::Trace;
 
 /// Of several GPUs, the times are the mean. They leave out waiting for peers, where that is known.
@@ -19,7 +19,9 @@ pub(crate) struct Communication {
 impl Trace {
     /// `None` if there is none.
     pub(crate) fn communication(&self) -> Option<Communication> {
-        self.plan.has_communication().then_some(())?;
+        if !self.plan.has_communication() {
+            return None;
+        }
         let (mut spans, mut commands) = (vec![[Vec::new(), Vec::new()]; self.gpus()], 0);
         for command in
             self.commands().filter(|own| own.is_kernel() || own.attributes().communication)

@@ -6,10 +6,10 @@ use std::fmt;
 use foldhash::HashMap;
 use serde::Serialize;
 
-use super::report::{Ns, ReportTable, SignedNs, json};
 use super::timeline::{Item, Timeline};
 use crate::input::{Error, count, shorten};
 use crate::program::command::CommandKind;
+use crate::report::{Ns, ReportTable, TimeChange, json};
 
 const DIFFERENCES_SHOWN: usize = 5;
 
@@ -120,12 +120,12 @@ impl Comparison {
             end_error_pct: 100.0 * errors.iter().fold(0.0, |sum, error| sum + error)
                 / errors.len().max(1) as f64,
         };
-        let is_kernel =
+        let is_compute =
             |item: &&Item| matches!(item.kind, Some(CommandKind::Kernel | CommandKind::Task));
         let differs = |item: &&Item| {
             ends.get(item.name.as_str()).is_some_and(|run| run.is_some() != item.run.is_some())
         };
-        let unfinished = commands().filter(is_kernel).filter(differs).count();
+        let unfinished = commands().filter(is_compute).filter(differs).count();
         Ok(Self {
             score,
             kernels: errors.len(),
@@ -185,7 +185,7 @@ impl Comparison {
                     shorten(name, 32),
                     ours.to_string(),
                     theirs.to_string(),
-                    SignedNs::between(*theirs, *ours).to_string(),
+                    TimeChange::between(*theirs, *ours).to_string(),
                     shorten(label.as_deref().unwrap_or_default(), 40),
                 ]
             },

@@ -8,56 +8,61 @@ use cmdsim_sim::Duration;
 use foldhash::HashMap;
 use serde::Serialize;
 
-use super::report::{Ns, percent, table};
-use crate::input::{count, shorten};
+use crate::input::shorten;
+use crate::report::{Ns, omitted, percent, table};
 use crate::trace::{Command, Trace};
 
 const SHOWN: usize = 6;
-/// What a kernel is short of when its own groups crowd each other.
-pub(super) const PILED: &str = "units";
+
+/// What a kernel lost time for want of.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub(crate) enum Shortage {
+    Compute,
+    Memory,
+    Room,
+    /// Others left its groups only a few units, where they crowd each other.
+    Spread,
+}
 
 /// What the kernels of one label lost to those of another.
 #[derive(Clone, Debug, Serialize)]
 pub(crate) struct Interference {
     pub slowed: String,
     pub by: String,
-    pub resource: &'static str,
+    pub resource: Shortage,
     pub lost_ns: Ns,
     /// Of the time that all kernels of that label take alone.
     pub lost_pct: f64,
 }
 
-pub(crate) fn resource_name(resource: Resource) -> &'static str {
-    match resource {
-        Resource::Room => "room",
-        Resource::Compute => "compute",
-        Resource::Memory => "memory",
+impl Shortage {
+    pub fn of(command: Command<'_>, slowdown: &Slowdown) -> Self {
+        let crowds_itself = slowdown.by == command.id()
+            && command.kernels().count() == 1
+            && command.partition().is_none();
+        match slowdown.resource {
+            Resource::Compute if crowds_itself => Self::Spread,
+            Resource::Compute => Self::Compute,
+            Resource::Memory => Self::Memory,
+            Resource::Room => Self::Room,
+        }
     }
-}
-
-/// Whether a kernel slowed itself, since others left its groups only a few units.
-pub(super) fn is_piling(command: Command<'_>, slowdown: &Slowdown) -> bool {
-    slowdown.by == command.id()
-        && slowdown.resource == Resource::Compute
-        && command.kernels().count() == 1
-        && command.partition().is_none()
 }
 
 impl Interference {
     /// The largest first.
     pub fn all(trace: &Trace) -> Vec<Self> {
+        if trace.slowdowns.is_empty() {
+            return Vec::new();
+        }
         let (mut lost, mut alone) =
             (HashMap::<_, Duration>::default(), HashMap::<_, Duration>::default());
-        for command in
-            trace.commands().filter(|command| !trace.slowdowns.is_empty() && command.is_kernel())
-        {
+        for command in trace.commands().filter(|command| command.is_kernel()) {
             *alone.entry(command.group()).or_default() += command.solo_time();
             for slowdown in command.slowdowns() {
-                let resource = if is_piling(command, slowdown) {
-                    PILED
-                } else {
-                    resource_name(slowdown.resource)
-                };
+                let resource = Shortage::of(command, slowdown);
                 *lost
                     .entry((command.group(), trace.at(slowdown.by).group(), resource))
                     .or_default() += slowdown.lost;
@@ -87,16 +92,13 @@ impl Interference {
             vec![
                 shorten(&own.slowed, 28),
                 shorten(&own.by, 28),
-                own.resource.to_owned(),
+                own.resource.to_string(),
                 lost,
                 part,
             ]
         }));
         writeln!(f, "\nWho slowed whom")?;
         table(f, "lllrr", &rows)?;
-        match all.len().saturating_sub(SHOWN) {
-            0 => Ok(()),
-            more => writeln!(f, "  and {} more; --json has them all", count(more, "")),
-        }
+        omitted(f, all.len().saturating_sub(SHOWN))
     }
 }

@@ -2,16 +2,16 @@
 
 use std::fmt;
 
-use cmdsim_models::{CommandId, Demand, QueueId, Share, SwitchKind};
+use cmdsim_models::{CommandId, Demand, QueueId, Share, SwitchKind, Wave};
 use cmdsim_sim::{Duration, Time};
 use foldhash::HashMap;
 use indexmap::IndexMap;
 use serde::Serialize;
 
-use super::contention::resource_name;
-use super::report::{Ns, bar, percent, table};
-use crate::input::{count, printable, shorten};
+use super::contention::Shortage;
+use crate::input::{printable, shorten};
 use crate::program::command::CommandKind;
+use crate::report::{Ns, bar, omitted, percent, table};
 use crate::trace::sharing::{Setback, SetbackCause};
 use crate::trace::tables::Flusher;
 use crate::trace::{Command, Event, Trace, Why};
@@ -45,6 +45,7 @@ pub(crate) struct DelayFinder<'t> {
     flushers: HashMap<(Time, QueueId), Flusher>,
     /// For each engine, the commands that started on it, in order of their end.
     ends: Vec<Vec<(Time, CommandId)>>,
+    waves: HashMap<CommandId, Vec<&'t Wave>>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -52,7 +53,7 @@ pub(crate) struct SlowedBy {
     by: String,
     #[serde(skip)]
     pub command: CommandId,
-    pub resource: &'static str,
+    pub resource: Shortage,
     pub lost_ns: Ns,
 }
 
@@ -113,7 +114,7 @@ pub(crate) enum Reason {
     #[strum(to_string = "preempted")]
     Preempted,
     #[strum(to_string = "work lost to a restart")]
-    LostWork,
+    Restarted,
     #[strum(to_string = "spinning")]
     Spinning,
     #[strum(to_string = "waiting for peers")]
@@ -124,7 +125,7 @@ impl Reason {
     /// The word between it and its culprit.
     pub fn preposition(self) -> &'static str {
         match self {
-            Self::Preempted | Self::LostWork => "by",
+            Self::Preempted | Self::Restarted => "by",
             Self::Spinning => "for",
             Self::PeerWait => "the last being",
             _ => "behind",
@@ -152,7 +153,7 @@ fn sums(trace: &Trace, setbacks: Vec<Setback>) -> Vec<Wait> {
             SetbackCause::Switch(SwitchKind::Context) => (Reason::ContextSwitch, None, None),
             SetbackCause::Switch(SwitchKind::Preemption) => (Reason::PreemptionCost, None, None),
             SetbackCause::Preempted(by) => (Reason::Preempted, by, Some("the policy".to_owned())),
-            SetbackCause::LostWork(by) => (Reason::LostWork, by, Some("the policy".to_owned())),
+            SetbackCause::LostWork(by) => (Reason::Restarted, by, Some("the policy".to_owned())),
         };
         let wait = Wait::new(trace, reason, time, by.map(Event::from));
         Wait { behind: wait.behind.or(other), ..wait }
@@ -179,10 +180,7 @@ fn write_waits(f: &mut fmt::Formatter<'_>, waits: &[Wait]) -> fmt::Result {
             ]
         });
     table(f, "llrrl", &rows.collect::<Vec<_>>())?;
-    match waits.len().saturating_sub(SHOWN) {
-        0 => Ok(()),
-        more => writeln!(f, "  and {} more; --json has them all", count(more, "")),
-    }
+    omitted(f, waits.len().saturating_sub(SHOWN))
 }
 
 impl<'t> DelayFinder<'t> {
@@ -198,10 +196,18 @@ impl<'t> DelayFinder<'t> {
             trace.commands().filter(|command| command.started().is_some() && takes_room(*command))
         {
             let end = (command.record().finished.or_never(), command.id());
-            command.engine().into_iter().for_each(|engine| ends[engine.index()].push(end));
+            if let Some(engine) = command.engine() {
+                ends[engine.index()].push(end);
+            }
         }
         ends.iter_mut().for_each(|own| own.sort_unstable());
-        Self { trace, predecessors: predecessors.collect(), flushers: flushers.collect(), ends }
+        Self {
+            trace,
+            predecessors: predecessors.collect(),
+            flushers: flushers.collect(),
+            ends,
+            waves: trace.untimed_waves(),
+        }
     }
 
     /// The last to end by this time, of those that ran where a command does.
@@ -219,7 +225,7 @@ impl<'t> DelayFinder<'t> {
             .holder_until(command, Time::MAX)
             .filter(|&(end, _)| end == Time::MAX && is_kept_out);
         let mut holders = vec![(end, command.record().behind.get().or(unended.map(|(_, id)| id)))];
-        let arrived = command.arrived().unwrap_or(end);
+        let arrived = command.ready().unwrap_or(end);
         while let Some(&(until, Some(holder))) = holders.last()
             && let Some(start) =
                 self.trace.at(holder).started().filter(|&start| arrived < start && start < until)
@@ -232,6 +238,22 @@ impl<'t> DelayFinder<'t> {
             holders.push((start, earlier.filter(|_| holders.len() < MOST_NAMED)));
         }
         holders
+    }
+
+    /// When a kernel that had started had no groups on the units, and who then made room for it.
+    fn gaps_between_waves(&self, command: Command<'_>) -> Vec<(Time, Time, Option<CommandId>)> {
+        // A task's timed kernels may run meanwhile.
+        let is_untimed = command.kernels().all(|kernel| !kernel.is_timed());
+        let mut waves =
+            self.waves.get(&command.id()).filter(|_| is_untimed).cloned().unwrap_or_default();
+        waves.sort_by_key(|wave| wave.start);
+        let (turnaround, mut gaps) = (self.trace.spec().units.turnaround, Vec::new());
+        let mut freed = waves.first().map_or(Time::ZERO, |first| first.start);
+        for wave in waves {
+            gaps.extend((freed < wave.start).then_some((freed, wave.start, wave.behind)));
+            freed = freed.max(wave.end + turnaround);
+        }
+        gaps
     }
 
     pub fn of(&self, command: Command<'_>) -> Delay {
@@ -280,7 +302,7 @@ impl<'t> DelayFinder<'t> {
             ),
             (
                 Reason::ChannelWait,
-                command.arrived().unwrap_or(end),
+                command.ready().unwrap_or(end),
                 trace.stalls.get(&command.id()).map(|stall| stall.behind.into()),
             ),
         ];
@@ -301,29 +323,31 @@ impl<'t> DelayFinder<'t> {
         let waits: Vec<_> = waits.chain(turns).collect();
         let unmet = last.map(|(event, _)| event).filter(|&event| trace.end_of(event).is_none());
         let setbacks = command.setbacks_after_start();
-        let spin = command.spin().and_then(|(start, end, until)| {
+        let unstopped = |reason, start: Time, end: Time, event| {
             let stopped =
                 setbacks.iter().map(|own| own.end.min(end).since(own.start.max(start))).sum();
             let time = end.since(start) - stopped;
-            (!time.is_zero()).then(|| Wait::new(trace, Reason::Spinning, time, until))
-        });
+            (!time.is_zero()).then(|| Wait::new(trace, reason, time, event))
+        };
+        let spin = command
+            .spin()
+            .and_then(|(start, end, until)| unstopped(Reason::Spinning, start, end, until));
         let peers = command.waits_for_peers().and_then(|(start, end)| {
-            let stopped =
-                setbacks.iter().map(|own| own.end.min(end).since(own.start.max(start))).sum();
-            let time = end.since(start) - stopped;
-            (!time.is_zero()).then(|| {
-                Wait::new(
-                    trace,
-                    Reason::PeerWait,
-                    time,
-                    command.last_peer().map(|last| last.event()),
-                )
-            })
+            unstopped(Reason::PeerWait, start, end, command.last_peer().map(|last| last.event()))
+        });
+        let mut starved = IndexMap::<_, Duration>::new();
+        for (start, end, behind) in self.gaps_between_waves(command) {
+            if let Some(wait) = unstopped(Reason::UnitWait, start, end, None) {
+                *starved.entry(behind).or_default() += wait.duration_ns.0;
+            }
+        }
+        let starved = starved.into_iter().map(|(behind, time)| {
+            Wait::new(trace, Reason::UnitWait, time, behind.map(Event::from))
         });
         let slowdowns = command.slowdowns().iter().map(|slowdown| SlowedBy {
             by: trace.name_of(slowdown.by.into()),
             command: slowdown.by,
-            resource: resource_name(slowdown.resource),
+            resource: Shortage::of(command, slowdown),
             lost_ns: Ns(slowdown.lost),
         });
         Delay {
@@ -334,7 +358,12 @@ impl<'t> DelayFinder<'t> {
                 .or(unmet)
                 .or(waits.iter().rev().find_map(|wait| wait.event)),
             waits,
-            stops: sums(trace, setbacks).into_iter().chain(spin).chain(peers).collect(),
+            stops: sums(trace, setbacks)
+                .into_iter()
+                .chain(starved)
+                .chain(spin)
+                .chain(peers)
+                .collect(),
             name: command.name(),
             status: command.status().to_string(),
             failure_origin: command.failure_origin().map(|origin| trace.name_of(origin)),

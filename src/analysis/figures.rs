@@ -3,8 +3,8 @@
 use cmdsim_sim::Duration;
 use serde::Serialize;
 
-use super::report::Ns;
 use super::response::TimedLoop;
+use crate::report::Ns;
 use crate::trace::{Outcome, Trace};
 
 #[derive(Clone, Copy, Debug, Serialize)]
@@ -35,7 +35,13 @@ impl Figures {
     }
 
     /// What a user wants shorter. Under timed loops the clock sets the makespan, so it is the worst response.
-    pub fn aim(&self) -> Duration {
+    pub fn objective(&self) -> Duration {
         self.max_response_ns.unwrap_or(self.makespan_ns).0
+    }
+
+    /// Less is better: a run that ends, then one with fewer misses, and then a shorter objective.
+    pub fn rank(&self) -> (bool, usize, Duration) {
+        let is_unfinished = matches!(self.status, Outcome::Deadlock | Outcome::Stopped);
+        (is_unfinished, self.deadline_misses, self.objective())
     }
 }

@@ -61,7 +61,7 @@ impl Intervals {
     }
 }
 
-/// Of each of some times, over the GPUs.
+/// The mean of each column, over the GPUs.
 pub(crate) fn means<const N: usize>(
     all: impl ExactSizeIterator<Item = [Duration; N]>,
 ) -> [Duration; N] {

@@ -13,7 +13,6 @@ mod parboil;
 pub(crate) mod path;
 pub(crate) mod profile;
 pub(crate) mod ranks;
-pub(crate) mod report;
 pub(crate) mod response;
 mod summary;
 pub(crate) mod timeline;

@@ -4,8 +4,8 @@ use cmdsim_models::{CommandId, Demand, EngineId, Footprint, QueueId, Share, Swit
 use cmdsim_sim::Time;
 use serde::Serialize;
 
-use super::report::percent;
 use crate::input::shorten;
+use crate::report::percent;
 use crate::trace::sharing::SetbackCause;
 use crate::trace::{Command, Trace, Why};
 
@@ -104,7 +104,7 @@ fn cause_of(kernel: Command<'_>) -> Cause {
         {
             Cause::Turns
         }
-        _ if record.behind.get().is_some() || kernel.started() > kernel.arrived() => Cause::Units,
+        _ if record.behind.get().is_some() || kernel.started() > kernel.ready() => Cause::Units,
         Why::Listed => Cause::WaitList,
         Why::Legacy => Cause::Legacy,
         Why::Order | Why::Barrier => Cause::QueueOrder,

@@ -103,7 +103,7 @@ impl Serialize for TimerReport {
             map.serialize_entry(&key, &self.total(category).as_ns())?;
         }
         map.serialize_entry("estimated_overlap_ns", &self.estimated_overlap().as_ns())?;
-        map.serialize_entry("exact_overlap_ns", &super::report::Ns(self.exact_overlap))?;
+        map.serialize_entry("exact_overlap_ns", &crate::report::Ns(self.exact_overlap))?;
         map.end()
     }
 }

@@ -11,10 +11,10 @@ use indexmap::IndexMap;
 use serde::Serialize;
 
 use super::path::{Part, Segment};
-use super::report::{Ns, json, paragraph, percent, table};
-use crate::input::{count, escape_formula, shorten};
+use crate::input::{escape_formula, grouped, shorten};
 use crate::program::range::RangeKind;
 use crate::program::{Program, Step, StepId};
+use crate::report::{Ns, json, paragraph, percent, table};
 use crate::trace::Trace;
 use crate::trace::tables::Activity;
 
@@ -37,6 +37,11 @@ pub enum Grouping {
     Line,
     /// A command's label or name
     Kernel,
+}
+
+/// The names of the profiler's steps that launch anything.
+pub(crate) fn launching_steps(program: &Program) -> foldhash::HashSet<&str> {
+    program.commands().filter_map(|(step, _)| Grouping::Step.of(program, step)).collect()
 }
 
 impl Grouping {
@@ -109,7 +114,7 @@ impl Trace {
             own.gpu += busy.map_or(Duration::ZERO, |_| {
                 command.running_time() - command.peer_wait().unwrap_or_default()
             });
-            own.host += record.returned.get().unwrap_or(self.end).since(record.queued);
+            own.host += command.call().1.since(record.queued);
             own.waits += usize::from(command.attributes().may_block());
         }
         for span in self.threads.iter().flat_map(|thread| &thread.spans) {
@@ -167,12 +172,12 @@ impl Trace {
             host_ns: Ns(times.host),
             critical_path_ns: Ns(times.path),
         });
-        let caveats = self.program.caveats.clone();
+        let warnings = self.program.caveats.clone();
         Profile {
             name: self.name().to_owned(),
             by,
             makespan_ns: Ns(self.makespan()),
-            caveats,
+            warnings,
             rows: rows.collect(),
         }
     }
@@ -184,7 +189,7 @@ pub struct Profile {
     name: String,
     by: Grouping,
     makespan_ns: Ns,
-    caveats: Vec<String>,
+    warnings: Vec<String>,
     rows: Vec<ProfileRow>,
 }
 
@@ -249,7 +254,7 @@ impl fmt::Display for Profile {
                 percent(path.fraction_of(makespan)),
                 row.gpu_ns.0.to_string(),
                 row.host_ns.0.to_string(),
-                count(row.commands, ""),
+                grouped(row.commands),
                 name.map_or_else(|| format!("(in no {by})"), |name| shorten(name, 52)),
             ]
         }));
@@ -264,7 +269,7 @@ impl fmt::Display for Profile {
             _ => writeln!(
                 f,
                 "  and {} more; -o FILE.csv writes them all",
-                count(named - ROWS_SHOWN, "")
+                grouped(named - ROWS_SHOWN)
             ),
         }
     }

@@ -7,8 +7,9 @@ use cmdsim_sim::{Duration, Time};
 use serde::Serialize;
 
 use super::intervals::Intervals;
-use super::report::{Ns, ReportTable, percent};
 use crate::input::count;
+use crate::report::{Ns, ReportTable, percent};
+use crate::statistics::median;
 use crate::trace::Trace;
 
 /// Each instant counts once, as the first of these that goes on. So they add up to the makespan.
@@ -28,22 +29,23 @@ pub(crate) struct RankTimes {
 #[serde(transparent)]
 pub(crate) struct Ranks(Vec<RankTimes>);
 
+/// How many exchanges a GPU came last to, and how many it was in.
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+struct ExchangeTally {
+    last_in_exchanges: usize,
+    exchanges: usize,
+}
+
 /// The GPU that takes longest over its own part, so that its peers wait for it.
 #[derive(Clone, Debug, Serialize)]
 pub(crate) struct Straggler {
     gpu: usize,
-    /// How many exchanges it came last to, and how many it was in.
-    last_in: usize,
-    exchanges: usize,
+    #[serde(flatten)]
+    tally: ExchangeTally,
     /// By how much it takes longer than the median of the others.
     late_ns: Ns,
     /// What it spent more time on than the median GPU did.
     why: String,
-}
-
-fn median(mut times: Vec<Duration>) -> Duration {
-    times.sort_unstable();
-    times.get(times.len() / 2).copied().unwrap_or_default()
 }
 
 impl Trace {
@@ -161,17 +163,18 @@ impl Straggler {
     pub fn of(trace: &Trace) -> Option<Self> {
         const NOTABLE: f64 = 0.02;
         // What follows a GPU's last exchange makes it late for none.
-        let (mut tallies, mut ends) = (vec![(0, 0); trace.gpus()], vec![Time::ZERO; trace.gpus()]);
+        let (mut tallies, mut ends) =
+            (vec![ExchangeTally::default(); trace.gpus()], vec![Time::ZERO; trace.gpus()]);
         for meeting in trace.meetings.all.iter().filter(|own| own.members.len() > 1) {
             let Some(last) = meeting.last.map(|id| trace.at(id)) else { continue };
             let mut was_awaited = false;
             for member in meeting.members.iter().map(|&id| trace.at(id)) {
                 let gpu = member.gpu_id().index();
-                tallies[gpu].1 += 1;
+                tallies[gpu].exchanges += 1;
                 ends[gpu] = ends[gpu].max(member.started().unwrap_or_default());
                 was_awaited |= member.started() < last.started();
             }
-            tallies[last.gpu_id().index()].0 += usize::from(was_awaited);
+            tallies[last.gpu_id().index()].last_in_exchanges += usize::from(was_awaited);
         }
         let Ranks(mut rows) = Ranks::until(trace, &ends);
         // When a rank's profiler began says nothing of how fast the rank is.
@@ -179,14 +182,14 @@ impl Straggler {
         for (own, &unseen) in rows.iter_mut().zip(&late_starts) {
             own.idle_ns = Ns(own.idle_ns.0 - unseen);
         }
-        rows.retain(|own| tallies[own.gpu].1 > 0);
+        rows.retain(|own| tallies[own.gpu].exchanges > 0);
         let parts = |own: &RankTimes| [own.compute_ns.0, own.transfers_ns.0, own.idle_ns.0];
         let total = |own: &RankTimes| parts(own).into_iter().sum::<Duration>();
-        let awaited = rows.iter().filter(|own| tallies[own.gpu].0 > 0);
+        let awaited = rows.iter().filter(|own| tallies[own.gpu].last_in_exchanges > 0);
         let slowest = awaited.max_by_key(|own| (total(own), Reverse(own.gpu)))?;
         let excess = |time: &dyn Fn(&RankTimes) -> Duration| {
             let others = rows.iter().filter(|own| own.gpu != slowest.gpu);
-            time(slowest) - median(others.map(time).collect())
+            time(slowest) - median(others.map(time).collect()).unwrap_or_default()
         };
         let late =
             Some(excess(&total)).filter(|own| own.fraction_of(trace.makespan()) >= NOTABLE)?;
@@ -199,12 +202,16 @@ impl Straggler {
             (time, 1) => format!("Its transfers take {time} longer"),
             (time, _) => format!("It sits idle for {time} longer, waiting for its host"),
         };
-        let (last_in, exchanges) = tallies[slowest.gpu];
-        Some(Self { gpu: slowest.gpu, last_in, exchanges, late_ns: Ns(late), why })
+        Some(Self { gpu: slowest.gpu, tally: tallies[slowest.gpu], late_ns: Ns(late), why })
     }
 
     pub fn sentence(&self, makespan: Duration) -> String {
-        let Self { gpu, last_in, exchanges, late_ns: Ns(late), why } = self;
+        let Self {
+            gpu,
+            tally: ExchangeTally { last_in_exchanges: last_in, exchanges },
+            late_ns: Ns(late),
+            why,
+        } = self;
         format!(
             "The others wait most for GPU {gpu}: it comes last to {last_in} of {}, and falls {late} behind the median GPU ({} of the run). {why}.",
             count(*exchanges, "exchange"),

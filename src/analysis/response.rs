@@ -7,10 +7,11 @@ use cmdsim_sim::{Duration, Time};
 use num_traits::Zero;
 use serde::Serialize;
 
-use super::report::{Ns, nearest_rank, table};
-use crate::input::{count, shorten};
+use crate::input::{grouped, shorten};
 use crate::program::step::Repeat;
 use crate::program::{Step, StepId, ThreadId};
+use crate::report::{Ns, table};
+use crate::statistics::nearest_rank;
 use crate::trace::{State, Trace};
 
 pub(crate) const OVERLOADED: &str = "is overloaded: its passes come faster than they are done, so its response times grow with the length of the run";
@@ -76,6 +77,11 @@ impl Responses {
 }
 
 impl Pass {
+    /// Its response time, or its time so far if it was not done by the run's `end`.
+    pub(crate) fn response_by(&self, end: Time) -> Duration {
+        self.done.unwrap_or(end).since(self.release)
+    }
+
     /// From its release until it was done.
     pub fn response(&self) -> Option<Duration> {
         self.done.map(|done| done.since(self.release))
@@ -129,7 +135,7 @@ impl TimedLoop {
             .filter(|own| own.is_urgent)
             .flat_map(|own| own.passes.iter().map(move |pass| (own, pass)));
         passes
-            .map(|(own, pass)| (own, pass, pass.done.unwrap_or(own.end).since(pass.release)))
+            .map(|(own, pass)| (own, pass, pass.response_by(own.end)))
             .min_by_key(|&(.., response)| Reverse(response))
     }
 }
@@ -267,8 +273,8 @@ impl LoopFigures {
                 timed.max_response_ns,
             ];
             let times = times.map(|time| time.map_or("-".to_owned(), |Ns(time)| time.to_string()));
-            let counts = [timed.deadline_misses, timed.unfinished].map(|number| count(number, ""));
-            [&[shorten(&timed.name, 24), count(timed.passes, "")], &times[..], &counts].concat()
+            let counts = [timed.deadline_misses, timed.unfinished].map(|number| grouped(number));
+            [&[shorten(&timed.name, 24), grouped(timed.passes)], &times[..], &counts].concat()
         }));
         writeln!(
             f,

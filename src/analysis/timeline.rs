@@ -40,6 +40,20 @@ pub(crate) struct Item {
 }
 
 impl Timeline {
+    /// Of a whole run on a real device, with the host's calls.
+    #[cfg(any(feature = "import", feature = "hardware"))]
+    pub(crate) fn measured(name: String, makespan: Duration, items: Vec<Item>) -> Self {
+        Self {
+            name,
+            is_measured: true,
+            is_device_only: false,
+            is_cut_off: false,
+            rounded: None,
+            makespan,
+            items,
+        }
+    }
+
     /// Reads a CSV that `run` or `measure` wrote.
     pub fn load(path: impl AsRef<Path>) -> Result<Self, Error> {
         Self::parse(&Source::read(path.as_ref())?)

@@ -71,12 +71,16 @@ pub(crate) fn tree<'p>(program: &'p Program, times: &[StepTimes]) -> Vec<TreeNod
         }
         whole += own;
         leaves.push((step, position));
-        position.checked_sub(1).into_iter().for_each(|node| branches.nodes[node] += own);
+        if let Some(node) = position.checked_sub(1) {
+            branches.nodes[node] += own;
+        }
     }
     let mut nodes = branches.nodes;
     for node in (0..nodes.len()).rev() {
         let (&(parent, ..), &own) = nodes.get_index(node).expect("it is within the table");
-        parent.checked_sub(1).into_iter().for_each(|parent| nodes[parent] += own);
+        if let Some(parent) = parent.checked_sub(1) {
+            nodes[parent] += own;
+        }
     }
     let mut children = vec![Vec::new(); nodes.len() + 1];
     let is_large = |times: &StepTimes| times.path.fraction_of(whole.path) >= LEAST_SHARE;

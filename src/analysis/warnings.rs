@@ -4,7 +4,7 @@ use cmdsim_models::Amount;
 use cmdsim_models::spec::Spec;
 use cmdsim_sim::Duration;
 
-use super::contention::is_piling;
+use super::contention::Shortage;
 use super::response::{OVERLOADED, TimedLoop};
 use crate::input::{count, shorten};
 use crate::program::Instance;
@@ -65,7 +65,9 @@ fn failures(trace: &Trace) -> Vec<String> {
 fn piling(trace: &Trace) -> Vec<String> {
     const NOTABLE: f64 = 0.05;
     let losses = trace.slowdowns.iter().flat_map(|(&id, slowdowns)| {
-        let own = slowdowns.iter().filter(move |slowdown| is_piling(trace.at(id), slowdown));
+        let own = slowdowns
+            .iter()
+            .filter(move |slowdown| Shortage::of(trace.at(id), slowdown) == Shortage::Spread);
         own.map(move |slowdown| (slowdown.lost, id))
     });
     let lost: Duration = losses.clone().map(|(lost, _)| lost).sum();
@@ -148,7 +150,7 @@ fn counter(trace: &Trace) -> Vec<String> {
 }
 
 fn unused_faults(trace: &Trace) -> Vec<String> {
-    let mut unused = trace.program.faults.clone();
+    let mut unused = trace.program.injected.clone();
     if unused.is_empty() || matches!(trace.outcome, Outcome::Deadlock | Outcome::Stopped) {
         return Vec::new();
     }

@@ -337,7 +337,7 @@ impl<'s> CallList<'s> {
 }
 
 impl DriverCommand {
-    /// Or what it has that real hardware lacks.
+    /// The error names the feature that real hardware lacks.
     fn new(
         request: &Request,
         after: Vec<StepIndex>,

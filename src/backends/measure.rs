@@ -9,11 +9,12 @@ use cmdsim_sim::{Duration, Time};
 use super::Gpu;
 use super::calls::{CallList, DriverCall, Payload, StepIndex};
 use super::session::Session;
-use crate::analysis::report::{Ns, percentile};
 use crate::analysis::timeline::{Item, Timeline};
 use crate::input::{Error, ErrorKind, count, escape_formula, printable};
 use crate::program::command::CommandKind;
+use crate::report::Ns;
 use crate::scenario::Scenario;
+use crate::statistics::percentile;
 
 const WARM_UPS: usize = 3;
 
@@ -56,13 +57,12 @@ fn execute(list: &CallList<'_>, session: &mut dyn Session) -> Result<Timeline, E
     let mut calls: Vec<Option<(Time, Time)>> = Vec::with_capacity(list.steps.len() + 1);
     session.begin()?;
     for (index, step) in (0..).map(StepIndex).zip(&list.steps) {
-        if let DriverCall::Node(_) = step.call {
-            calls.push(None);
-            continue;
-        }
         let called = session.now();
         match step.call {
-            DriverCall::Node(_) => Ok(()),
+            DriverCall::Node(_) => {
+                calls.push(None);
+                continue;
+            }
             DriverCall::Enqueue(ref command) => session.enqueue(index, command),
             DriverCall::Work(time) => session.pause_until(called + time),
             DriverCall::Release(first, offset) => session.pause_until(
@@ -116,15 +116,7 @@ fn execute(list: &CallList<'_>, session: &mut dyn Session) -> Result<Timeline, E
         .map(|(_, end)| end)
         .max()
         .unwrap_or_default();
-    Ok(Timeline {
-        name: list.scenario.name().to_owned(),
-        is_measured: true,
-        is_device_only: false,
-        is_cut_off: false,
-        rounded: None,
-        makespan: end.elapsed(),
-        items,
-    })
+    Ok(Timeline::measured(list.scenario.name().to_owned(), end.elapsed(), items))
 }
 
 /// Every kernel must have run forwards, and by the time that the host had seen it end.

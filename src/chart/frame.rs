@@ -9,8 +9,8 @@ use super::font::{BODY, Font, HEADING, QUIET};
 use super::palette::SLATE;
 use super::scene::Scene;
 use super::symbol::Symbol;
-use crate::analysis::report::wrap;
 use crate::input::printable;
+use crate::report::wrap;
 
 /// Where along an axis, and what it says.
 pub(super) type Tick = (f64, String);

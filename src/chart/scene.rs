@@ -35,6 +35,8 @@ pub(super) struct Scene {
     /// Whether the usual layout proved too high.
     pub is_low: bool,
     pub has_title: bool,
+    /// The user's titles for the x and y axes, until a plot takes them.
+    pub axis_labels: [Option<String>; 2],
     pub warnings: Vec<String>,
     pub shapes: Vec<Shape>,
 }
@@ -53,6 +55,7 @@ impl Scene {
             spare: 0.0,
             is_low: false,
             has_title: true,
+            axis_labels: [None, None],
             warnings: Vec::new(),
             shapes: Vec::new(),
         }

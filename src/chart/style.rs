@@ -4,9 +4,9 @@ use super::Drawing;
 use super::font::EM;
 use super::length::{Length, LengthUnit};
 use super::scene::Scene;
-use crate::input::Error;
+use crate::input::{Error, printable};
 use crate::lanes::categories::ColorBy;
-use crate::lanes::choice::choose;
+use crate::lanes::choice::{LaneKey, choose};
 
 const LONGEST: Length = Length::new(48.0, LengthUnit::In);
 const FONT_SIZES: [Length; 2] =
@@ -20,7 +20,7 @@ const LEAST_WIDTH: f64 = 16.0;
 /// use cmdsim::{Chart, ChartStyle, ColorBy, Scenario};
 ///
 /// let trace = Scenario::load("scenarios/blur.ron")?.run()?;
-/// let column = ChartStyle::default().width("3.33in".parse()?).no_title().color_by(ColorBy::Label);
+/// let column = ChartStyle::default().width("3.33in".parse()?).without_title().color_by(ColorBy::Label);
 /// let pdf = Chart::timeline(&trace, ..).with_style(&column)?.to_pdf();
 /// assert!(pdf.starts_with(b"%PDF"));
 /// # Ok::<(), cmdsim::Error>(())
@@ -36,6 +36,8 @@ pub struct ChartStyle {
     pub(crate) color_by: Option<ColorBy>,
     pub(crate) log_x: Option<bool>,
     pub(crate) log_y: Option<bool>,
+    pub(crate) x_label: Option<String>,
+    pub(crate) y_label: Option<String>,
 }
 
 impl ChartStyle {
@@ -55,7 +57,7 @@ impl ChartStyle {
     }
 
     /// Without the title and the lines under it, which a paper has in its caption.
-    pub fn no_title(self) -> Self {
+    pub fn without_title(self) -> Self {
         Self { no_title: true, ..self }
     }
 
@@ -79,13 +81,24 @@ impl ChartStyle {
         Self { log_y: Some(is_log), ..self }
     }
 
+    /// The title of a plot's x axis. It replaces the whole title, so it should name the unit.
+    pub fn x_label(self, label: impl Into<String>) -> Self {
+        Self { x_label: Some(label.into()), ..self }
+    }
+
+    /// The title of a plot's y axis, likewise.
+    pub fn y_label(self, label: impl Into<String>) -> Self {
+        Self { y_label: Some(label.into()), ..self }
+    }
+
     /// The items that `lanes` chooses by their names; all if it is empty.
     pub(super) fn chosen<'a, T>(
         &self,
         items: &'a [T],
         name: impl Fn(&T) -> &str,
     ) -> Result<Vec<&'a T>, Error> {
-        let names: Vec<_> = items.iter().map(|item| (None, name(item))).collect();
+        let names: Vec<_> =
+            items.iter().map(|item| LaneKey { name: name(item), ..LaneKey::default() }).collect();
         let chosen = choose(&self.lanes, &names)?;
         Ok(items
             .iter()
@@ -139,7 +152,12 @@ impl ChartStyle {
                 self.width.or(self.height).map(|own| own.unit),
             );
             (scene.spare, scene.is_low, scene.has_title) = (spare, is_low, !self.no_title);
-            drawing.draw(&mut scene, self).map(|()| scene)
+            scene.axis_labels = [&self.x_label, &self.y_label]
+                .map(|own| Some(printable(own.as_ref()?).into_owned()));
+            drawing.draw(&mut scene, self)?;
+            let [x, y] = scene.axis_labels.each_ref().map(Option::is_some);
+            scene.ignore([("--x-label", x), ("--y-label", y)]);
+            Ok::<_, Error>(scene)
         };
         let Some(height) = self.height else {
             return draw(0.0, false).map(|mut scene| {

@@ -1,8 +1,8 @@
 //! Layouts hold at every size.
 
 use super::{Chart, ChartStyle};
-use crate::checker::generate::Coverage;
-use crate::checker::property::for_all;
+use crate::checker::cases::property::for_all;
+use crate::checker::cases::random_scenario::Coverage;
 use crate::lanes::categories::ColorBy;
 
 fn assert_tidy(chart: &Chart) {
@@ -40,8 +40,9 @@ fn labels_never_collide_or_leave_the_picture() {
         for chart in charts.into_iter().flatten() {
             styles.iter().for_each(|style| assert_tidy(&chart.with_style(style).unwrap()));
             // The height that a refusal names is enough.
-            let low =
-                |height: &str| chart.with_style(&column.clone().no_title().height(size(height)));
+            let low = |height: &str| {
+                chart.with_style(&column.clone().without_title().height(size(height)))
+            };
             let refusal = low("0.2in").unwrap_err().to_string();
             let needed = refusal.split_once("which needs ").unwrap().1.split_once(';').unwrap().0;
             assert_tidy(&low(needed).unwrap());

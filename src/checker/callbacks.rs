@@ -31,8 +31,8 @@ impl Checker<'_> {
                     is_lazy && matches!(trace.outcome, Outcome::Deadlock | Outcome::Stopped)
                 }
                 (Some(due), [firing]) => {
-                    let has_failed = trace.status(event).opencl_code() < 0
-                        && end.is_some_and(|end| end <= firing.at);
+                    let has_failed =
+                        trace.status(event).is_failure() && end.is_some_and(|end| end <= firing.at);
                     let may_be_early = !has_failed || reached.is_some() && end == Some(firing.at);
                     let argument = has_failed && firing.status == trace.status(event)
                         || may_be_early && firing.status == Status::from(on);

@@ -29,7 +29,7 @@ impl Checker<'_> {
             }
             PolicyName::CriticalPath | PolicyName::Random => return None,
         };
-        Some((first, command.arrived()?, command.id().0))
+        Some((first, command.ready()?, command.id().0))
     }
 
     pub(super) fn copy_engines(&mut self) {
@@ -43,14 +43,14 @@ impl Checker<'_> {
             let on_engine = |c: &Command<'_>| {
                 (is_thread || c.needs_copy_engine())
                     && c.engine() == Some(engine)
-                    && c.arrived().is_some()
+                    && c.ready().is_some()
             };
             let mut transfers: Vec<_> = trace.commands().filter(on_engine).collect();
             let span =
                 |c: &Command<'_>| (c.record().started.or_never(), c.record().finished.or_never());
             transfers.sort_by_key(span);
             // For each transfer, the earliest arrival among it and those after it.
-            let mut earliest: Vec<Time> = transfers.iter().filter_map(Command::arrived).collect();
+            let mut earliest: Vec<Time> = transfers.iter().filter_map(Command::ready).collect();
             for position in (1..earliest.len()).rev() {
                 earliest[position - 1] = earliest[position - 1].min(earliest[position]);
             }
@@ -83,7 +83,7 @@ impl Checker<'_> {
         // Looking only so far ahead keeps the check linear.
         const COMPARED: usize = 64;
         let rank_of = |transfer: Command<'_>| match arbitration {
-            Arbitration::Fifo => Some((0, transfer.arrived()?, transfer.id().0)),
+            Arbitration::Fifo => Some((0, transfer.ready()?, transfer.id().0)),
             _ => self.rank(transfer, transfer.solo_time()),
         };
         let Some((start, rank)) = chosen.started().zip(rank_of(chosen)) else {

@@ -142,7 +142,7 @@ impl Checker<'_> {
     }
 
     pub(super) fn hangs(&self, id: CommandId) -> bool {
-        self.trace.program.faults.get(&self.trace.instance(id.into())) == Some(&Injected::Hang)
+        self.trace.program.injected.get(&self.trace.instance(id.into())) == Some(&Injected::Hang)
     }
 
     pub(super) fn kernel_of(&self, wave: &Wave) -> Option<Kernel> {
@@ -172,7 +172,7 @@ impl Checker<'_> {
             for (position, kernel) in
                 (0..).zip(kernels).filter(|(_, k)| k.demand != Demand::Share(Share::NONE))
             {
-                let Some(arrived) = command.arrived() else { break };
+                let Some(arrived) = command.ready() else { break };
                 let rank = self.rank(command, kernel_alone(self.spec, &kernel));
                 instants.entry(arrived).or_default().arrivals.push((
                     (command.id(), position),

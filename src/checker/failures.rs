@@ -12,7 +12,7 @@ impl Checker<'_> {
         let trace = self.trace;
         let failed = trace
             .commands()
-            .filter(|c| c.status().opencl_code() < 0 && c.record().state != State::Refused);
+            .filter(|c| c.status().is_failure() && c.record().state != State::Refused);
         let mut losses = vec![Time::MAX; trace.program.context_count()];
         for command in failed.filter(|_| self.spec.driver.loses_context) {
             let lost = &mut losses[trace.program.context_on_gpu(command.queue_id()).index()];
@@ -69,7 +69,8 @@ impl Checker<'_> {
     }
 
     fn own_failure(&mut self, command: Command<'_>) {
-        let expected = match self.trace.program.faults.get(&self.trace.instance(command.event())) {
+        let expected = match self.trace.program.injected.get(&self.trace.instance(command.event()))
+        {
             _ if command.finished().is_none() => Status::Started,
             Some(Injected::Hang) => Status::Reset,
             Some(&Injected::Error(code)) => Status::Failed(code),

@@ -83,7 +83,7 @@ impl<'a> Checker<'a> {
             bodies: HashMap::default(),
             requests: vec![None; trace.commands().len()],
             queues_are_shared: is_concurrent || trace.timers.is_some(),
-            names_may_differ: is_concurrent && (has_children || !program.step_ids.is_empty()),
+            names_may_differ: is_concurrent && (has_children || !program.steps_by_name.is_empty()),
             may_park: self.spec.driver.parks_commands,
             clock: TimeBounds::default(),
             sent: HashMap::default(),

@@ -107,7 +107,7 @@ impl Checker<'_> {
                 "was held in its channel by nothing",
             );
         }
-        let is_prompt = !command.kind().is_marker() || command.finished() == command.arrived();
+        let is_prompt = !command.kind().is_marker() || command.finished() == command.ready();
         self.expect_of(command, is_prompt, Invariant::NoIdling, "did not end on arrival");
     }
 
@@ -130,7 +130,7 @@ impl Checker<'_> {
             let is_sure = trace.failures.is_empty() && command.record().state != State::Queued;
             let is_on_channel = command.is_kernel() || command.kind().is_marker();
             if is_sure && is_on_channel && !trace.program[command.queue_id()].is_branch {
-                let left = command.arrived().unwrap_or(Time::MAX);
+                let left = command.ready().unwrap_or(Time::MAX);
                 entered.push((self.channel_of(command, count), entry, left, command.id()));
             }
         }

@@ -3,31 +3,20 @@
 pub(crate) mod agreement;
 mod callbacks;
 mod capacity;
-#[cfg(test)]
-mod corrupted;
+pub(crate) mod cases;
 mod dispatch;
 mod exchanges;
 mod failures;
-pub(crate) mod generate;
-pub(crate) mod generator;
-pub(crate) mod happens_before;
 mod host;
 mod latency;
-#[cfg(test)]
-mod longest_paths;
+pub(crate) mod order;
 mod ordering;
-pub(crate) mod parts;
 pub(crate) mod prerequisites;
 mod progress;
-pub(crate) mod property;
-pub(crate) mod races;
-mod reachability;
-mod redundant;
 mod sharing;
-mod shrink;
 mod stages;
 #[cfg(test)]
-mod ties;
+mod tests;
 mod waves;
 
 use std::sync::Arc;

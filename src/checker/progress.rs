@@ -12,7 +12,7 @@ impl Checker<'_> {
         let unfinished = || trace.commands().filter(|command| !command.status().is_done());
         let is_over = trace.threads.iter().all(|thread| thread.end.is_some())
             && unfinished().next().is_none();
-        let any_failed = trace.commands().any(|command| command.status().opencl_code() < 0);
+        let any_failed = trace.commands().any(|command| command.status().is_failure());
         let is_right = match trace.outcome {
             Outcome::Finished => is_over && !any_failed,
             Outcome::Failed => is_over && any_failed,
@@ -63,7 +63,7 @@ impl Checker<'_> {
     }
 
     fn hangs_for_ever(&self, command: Command<'_>) -> bool {
-        let fault = self.trace.program.faults.get(&self.trace.instance(command.event()));
+        let fault = self.trace.program.injected.get(&self.trace.instance(command.event()));
         command.status() == Status::Started
             && fault == Some(&Injected::Hang)
             && self.spec.watchdog.is_none()

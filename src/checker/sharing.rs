@@ -75,7 +75,7 @@ impl Checker<'_> {
             return;
         }
         for command in
-            trace.commands().filter(|command| command.is_kernel() && command.arrived().is_some())
+            trace.commands().filter(|command| command.is_kernel() && command.ready().is_some())
         {
             self.keeps_to_its_turns(command);
             self.is_not_starved(command);
@@ -133,7 +133,7 @@ impl Checker<'_> {
             return;
         };
         // Contexts that all stand still take no turns.
-        let may_be_stuck = !trace.sharing.spins.is_empty() || !program.faults.is_empty();
+        let may_be_stuck = !trace.sharing.spins.is_empty() || !program.injected.is_empty();
         let (mut turns, mut reach) = (BTreeMap::new(), Time::ZERO);
         for setback in [command.setbacks_before_start(), command.setbacks_after_start()].concat() {
             let is_away = matches!(
@@ -205,7 +205,7 @@ impl Checker<'_> {
                         });
                     outranks
                         && by.context() == command.context()
-                        && by.arrived().is_some_and(|at| at <= span.end)
+                        && by.ready().is_some_and(|at| at <= span.end)
                         && by.finished().is_none_or(|at| at >= span.end)
                 });
             self.expect_of(
@@ -267,7 +267,7 @@ impl Checker<'_> {
         for command in
             trace.commands().filter(|command| command.is_kernel() && is_here(command.queue_id()))
         {
-            let Some(arrived) = command.arrived() else { continue };
+            let Some(arrived) = command.ready() else { continue };
             let mut away =
                 [command.setbacks_before_start(), command.setbacks_after_start()].concat();
             away.retain(|own| matches!(own.cause, SetbackCause::Turn(_) | SetbackCause::Switch(_)));

@@ -76,7 +76,7 @@ impl Checker<'_> {
     ) -> (Duration, Option<Duration>) {
         let (command, usual) = (self.trace.at(wave.command), group_time(self.spec, kernel));
         let longest = kernel_alone(self.spec, kernel) - usual.times(waves(self.spec, kernel) - 1);
-        let since = command.arrived().unwrap_or_default();
+        let since = command.ready().unwrap_or_default();
         let had_company = company
             .get(company.partition_point(|span| span.1 < since))
             .is_some_and(|span| span.0 <= wave.end);
@@ -94,7 +94,7 @@ impl Checker<'_> {
                 |kernel| Duration::from_ps(group_time(self.spec, &kernel).is_zero().into());
             command
                 .kernels()
-                .filter_map(move |kernel| Some((command.arrived()?, end + instant(kernel))))
+                .filter_map(move |kernel| Some((command.ready()?, end + instant(kernel))))
         });
         let mut stays: Vec<(Time, Time)> = stays.collect();
         stays.sort_unstable();

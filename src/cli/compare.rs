@@ -7,7 +7,7 @@ use super::load::{open, read};
 use super::terminal::notice;
 use crate::input::Error;
 use crate::request::{
-    AccuracyReport, ComparisonReport, Format, LogAxes, Options, Output, Picture, Report, Side,
+    AccuracyReport, ComparisonReport, Format, Options, Output, Picture, PlotAxes, Report, Side,
     StyleArgs, Zoom, save,
 };
 
@@ -49,22 +49,24 @@ impl CompareArgs {
             &Format::charts_and(&[Format::Html]),
             &[&self.a, self.b.as_ref().unwrap_or(&self.a)],
         )?;
-        let style = self.style.style(LogAxes::default(), Output::formats(&outputs), &notice)?;
+        let style = self.style.style(&PlotAxes::default(), Output::formats(&outputs), &notice)?;
         let side = |stream, options: &Options| {
             Side::new(read(stream, options)?, |input| options.load(input, &notice))
         };
-        let (report, zoom): (Box<dyn Report>, _) = match &self.b {
+        let report: Box<dyn Report> = match &self.b {
             Some(b) => {
                 let (a, b) = (open(&self.a)?, open(b)?);
                 let (a, b) = (side(a, &self.options)?, side(b, &self.options.without_what_ifs())?);
-                (Box::new(ComparisonReport::new(a, b, &notice)?), self.zoom)
+                Box::new(ComparisonReport::new(a, b, &notice)?)
             }
-            None => (
-                Box::new(AccuracyReport::new(&self.a, &self.except, &self.options, &notice)?),
-                Zoom::default(),
-            ),
+            None => Box::new(AccuracyReport::new(&self.a, &self.except, &self.options, &notice)?),
         };
-        save(&*report, &outputs, &Picture { zoom, style, ..Picture::default() }, &notice)?;
-        Verdict::of(&*report, self.json)
+        save(
+            &*report,
+            &outputs,
+            &Picture { zoom: self.zoom, style, ..Picture::default() },
+            &notice,
+        )?;
+        Verdict::print_report(&*report, self.json)
     }
 }

@@ -7,7 +7,7 @@ use super::load::{load, open};
 use super::terminal::notice;
 use crate::input::Error;
 use crate::request::{
-    DiffLevel, DiffReport, Format, LogAxes, Options, Output, Picture, StyleArgs, save,
+    DiffLevel, DiffReport, Format, Options, Output, Picture, PlotAxes, StyleArgs, save,
 };
 
 /// Say what changed between two traces or scenarios, and what each change cost
@@ -41,12 +41,12 @@ impl DiffArgs {
     pub fn execute(self) -> Result<Verdict, Error> {
         let outputs =
             Output::all(&self.output, &Format::charts_and(&[Format::Html]), &[&self.a, &self.b])?;
-        let style = self.style.style(LogAxes::default(), Output::formats(&outputs), &notice)?;
+        let style = self.style.style(&PlotAxes::default(), Output::formats(&outputs), &notice)?;
         let (a, b) = (open(&self.a)?, open(&self.b)?);
         self.options.what_ifs()?;
         let sides = [load(a, &self.options.without_what_ifs())?, load(b, &self.options)?];
         let report = DiffReport::new(sides, self.level, &notice)?;
         save(&report, &outputs, &Picture { style, ..Picture::default() }, &notice)?;
-        Verdict::of(&report, self.json)
+        Verdict::print_report(&report, self.json)
     }
 }

@@ -7,7 +7,8 @@ use super::load::{load, open};
 use super::terminal::notice;
 use crate::input::Error;
 use crate::request::{
-    ExplainReport, ExplainSubject, Format, LogAxes, Options, Output, Picture, StyleArgs, Zoom, save,
+    ExplainReport, ExplainSubject, Format, Options, Output, Picture, PlotAxes, StyleArgs, Zoom,
+    save,
 };
 
 /// Say why a run took as long as it did, and what would help most
@@ -46,7 +47,7 @@ impl ExplainArgs {
                 "a .csv holds the table of --by; add one, such as --by operator",
             ));
         }
-        let style = self.style.style(LogAxes::default(), Output::formats(&outputs), &notice)?;
+        let style = self.style.style(&PlotAxes::default(), Output::formats(&outputs), &notice)?;
         let report =
             ExplainReport::new(load(open(&self.file)?, &self.options)?, &self.subject, &notice)?;
         save(
@@ -55,6 +56,6 @@ impl ExplainArgs {
             &Picture { zoom: self.zoom, style, ..Picture::default() },
             &notice,
         )?;
-        Verdict::of(&report, self.json)
+        Verdict::print_report(&report, self.json)
     }
 }

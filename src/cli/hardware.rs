@@ -2,8 +2,7 @@
 
 use crate::backends::{Backend, DeviceType, Hardware};
 use crate::input::{Error, ErrorKind};
-
-pub(super) const BACKENDS: [Backend; 2] = [Backend::Cuda, Backend::OpenCl];
+use strum::IntoEnumIterator;
 
 #[derive(Clone, Debug, clap::Args)]
 pub(super) struct HardwareChoice {
@@ -19,10 +18,7 @@ pub(super) struct HardwareChoice {
 }
 
 fn backend(name: &str) -> Result<Backend, &'static str> {
-    BACKENDS
-        .into_iter()
-        .find(|backend| backend.to_string().eq_ignore_ascii_case(name))
-        .ok_or("choose cuda or opencl")
+    name.parse().or(Err("choose cuda or opencl"))
 }
 
 fn contains(text: &str, part: &str) -> bool {
@@ -64,7 +60,7 @@ impl HardwareChoice {
         let chosen = self.platform.as_ref().map(|_| Backend::OpenCl).or(self.backend);
         let (mut missing, mut seen) = (Vec::new(), Vec::new());
         for backend in
-            BACKENDS.into_iter().filter(|&backend| chosen.is_none_or(|chosen| chosen == backend))
+            Backend::iter().filter(|&backend| chosen.is_none_or(|chosen| chosen == backend))
         {
             let found = match Hardware::find(backend) {
                 Ok(found) => self.on_platform(found)?,

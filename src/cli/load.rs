@@ -27,5 +27,5 @@ pub(super) fn load(stream: Stream, options: &Options) -> Result<Loaded, Error> {
 
 /// With the what-ifs applied.
 pub(super) fn scenario(path: &Path, options: &Options) -> Result<Scenario, Error> {
-    load(open(path)?, options)?.changed(&terminal::notice)
+    load(open(path)?, options)?.with_what_ifs(&terminal::notice)
 }

@@ -26,7 +26,7 @@ pub(super) struct MeasureArgs {
     #[command(flatten)]
     choice: HardwareChoice,
     #[command(flatten)]
-    variant: RunSettings,
+    settings: RunSettings,
 }
 
 impl MeasureArgs {
@@ -39,7 +39,7 @@ impl MeasureArgs {
                 stream.name
             )));
         }
-        let scenario = self.variant.compile(&stream.into_source()?.into())?;
+        let scenario = self.settings.compile(&stream.into_source()?.into())?;
         // What no device could run is refused even where there is none.
         CallList::new(&scenario)?.check_it_ends(&[])?;
         let hardware = self.choice.find()?;

@@ -6,7 +6,7 @@ use super::sweep::write;
 use super::{Verdict, terminal};
 use crate::input::folder::paths_in;
 use crate::input::{Error, Source};
-use crate::request::{LogAxes, Output, StyleArgs, SweepReport};
+use crate::request::{Output, PlotAxes, StyleArgs, SweepReport};
 use crate::study::sweep::merge::{Merged, merge};
 
 /// Join a sweep's shards into the table that one run would have written
@@ -23,12 +23,12 @@ pub(super) struct MergeArgs {
     #[arg(long, value_name = "NAME")]
     metric: Option<String>,
     /// Take only the shards with this inputs_hash
-    #[arg(long, value_name = "HASH")]
+    #[arg(long, value_name = "HASH", hide = true)]
     inputs_hash: Option<String>,
     #[command(flatten)]
     style: StyleArgs,
     #[command(flatten)]
-    axes: LogAxes,
+    axes: PlotAxes,
 }
 
 /// A file itself, or the tables in a folder.
@@ -47,7 +47,7 @@ impl MergeArgs {
             self.shards.iter().map(|path| tables(path)).collect::<Result<Vec<_>, _>>()?.concat();
         let inputs: Vec<&Path> = files.iter().map(PathBuf::as_path).collect();
         let outputs = Output::all(&self.output, &SweepReport::FORMATS, &inputs)?;
-        let style = self.style.style(self.axes, Output::formats(&outputs), &terminal::notice)?;
+        let style = self.style.style(&self.axes, Output::formats(&outputs), &terminal::notice)?;
         let Merged { results, left_out } =
             merge(inputs.iter().map(|path| Source::read(path)), self.inputs_hash.as_deref())?;
         for heading in left_out {
@@ -67,6 +67,6 @@ impl MergeArgs {
             .to_string_lossy();
         let report = SweepReport { title: title.into_owned(), results, shard: None };
         write(&report, outputs, style)?;
-        Verdict::of(&report, false)
+        Verdict::print_report(&report, false)
     }
 }

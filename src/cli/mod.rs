@@ -7,6 +7,7 @@ mod devices;
 mod diff;
 mod explain;
 mod hardware;
+mod help;
 mod import;
 mod load;
 mod measure;
@@ -68,14 +69,14 @@ enum CliCommand {
     },
 }
 
-/// How a command that understood its input ended.
+/// How a subcommand ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Verdict {
     Fine,
     /// A deadlock, or a finding of `check`.
     Trouble,
     BadInput,
-    /// The exit status of one that was recorded.
+    /// The exit status of the program that `record` ran.
     Program(u8),
 }
 
@@ -90,7 +91,7 @@ impl Verdict {
     }
 
     /// Prints a report, and then its deadlocks.
-    fn of(report: &dyn Report, is_json: bool) -> Result<Self, Error> {
+    fn print_report(report: &dyn Report, is_json: bool) -> Result<Self, Error> {
         terminal::print(if is_json { report.json() } else { report.text() })?;
         let deadlocks = report.deadlocks();
         for deadlock in &deadlocks {
@@ -119,7 +120,7 @@ pub fn main() -> ExitCode {
 pub fn run(invocation: &Invocation) -> u8 {
     memory::end_when_it_runs_out();
     let words = ["cmdsim".into()].into_iter().chain(invocation.arguments.iter().cloned());
-    let matches = Cli::command().get_matches_from(words);
+    let matches = help::shortened(Cli::command()).get_matches_from(words);
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let verdict = execute(cli.command, &matches, invocation).unwrap_or_else(|error| {
         terminal::report(&error);

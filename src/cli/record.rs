@@ -20,7 +20,7 @@ pub(super) struct RecordArgs {
     #[arg(short, long, value_name = "PATH", required = true)]
     output: Vec<PathBuf>,
     /// Stop the program after this long, as for one that hangs
-    #[arg(long, value_name = "TIME", value_parser = time)]
+    #[arg(long, value_name = "TIME", value_parser = timeout)]
     timeout: Option<Duration>,
     /// Build its kernels with -cl-kernel-arg-info, so that the driver tells what they write
     #[arg(long)]
@@ -34,6 +34,14 @@ pub(super) struct RecordArgs {
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
     command: Vec<OsString>,
+}
+
+/// The usual advice for a bare number is in microseconds, which nobody means here.
+fn timeout(text: &str) -> Result<Duration, String> {
+    time(text).map_err(|error| match text.parse::<f64>() {
+        Ok(_) => format!("it needs a unit; write it like {text}s"),
+        Err(_) => error.to_string(),
+    })
 }
 
 impl RecordArgs {
@@ -140,7 +148,7 @@ mod linux {
             let bytes = if output.format == Format::Ron {
                 recorded.source.text.as_bytes()
             } else {
-                &recorded.table
+                recorded.table.as_bytes()
             };
             output.write(&terminal::notice, |out| out.write_all(bytes))?;
         }

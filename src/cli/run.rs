@@ -58,6 +58,6 @@ impl RunArgs {
         passes
             .iter()
             .try_for_each(|output| output.write(&notice, |out| trace.write_passes_csv(out)))?;
-        Verdict::of(&report, self.json)
+        Verdict::print_report(&report, self.json)
     }
 }

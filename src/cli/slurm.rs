@@ -170,7 +170,7 @@ pub(super) fn submit(
     let shared = without(&without(options, ARRAY).0, DEPENDENCY).0;
     let own = [vec![log("merge")], shared, vec![format!("--dependency=afterany:{array}")]].concat();
     let merger = sbatch(&own, invocation, &merge).map_err(|error| {
-        let cause = error.diagnostics()[0].message();
+        let cause = error.first_message();
         failure(format!("job {array} is running, but its merge is not ({cause}); when it has ended, run: cmdsim {merge}"))
     })?;
     let earlier = if table.exists() { ", which until then holds earlier results" } else { "" };

@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use super::terminal::notice;
 use super::{Invocation, Verdict, load, slurm, terminal};
 use crate::chart::ChartStyle;
-use crate::input::{Error, count};
+use crate::input::{Error, count, range_ends, split_list};
 use crate::request::{
-    Format, LogAxes, Options, Output, Picture, StyleArgs, SweepAxes, SweepReport, pair, save,
+    Format, Options, Output, Picture, PlotAxes, StyleArgs, SweepAxes, SweepReport, pair, save,
     style_flags,
 };
 use crate::study::sweep::Shard;
@@ -58,7 +58,7 @@ pub(super) struct SweepArgs {
     #[command(flatten)]
     style: StyleArgs,
     #[command(flatten)]
-    axes: LogAxes,
+    axes: PlotAxes,
 }
 
 /// One item of a list of values.
@@ -70,23 +70,18 @@ enum Values<'a> {
 impl<'a> Values<'a> {
     /// Splits at commas outside parentheses.
     fn parse_list(key: &str, list: &'a str) -> Result<Vec<Self>, Error> {
-        let mut depth = 0;
-        let items = list.split(move |c| {
-            depth += i32::from(c == '(') - i32::from(c == ')');
-            c == ',' && depth == 0
-        });
         let parse = |item: &'a str| {
             Self::parse(item).map_err(|cause| Error::input(format!("--vary {key}={item}: {cause}")))
         };
-        items.map(str::trim).map(parse).collect()
+        split_list(list, ['(', ')']).map(parse).collect()
     }
 
     fn parse(item: &'a str) -> Result<Self, &'static str> {
-        let Some((low, high)) = item.split_once("..").filter(|_| !item.contains(['/', '\\']))
-        else {
+        if !item.contains("..") || item.contains(['/', '\\']) {
             return Ok(Self::One(item));
-        };
-        match (low.parse(), high.trim_start_matches('=').parse()) {
+        }
+        let [low, high] = range_ends(item).map(str::parse);
+        match (low, high) {
             (Ok(low), Ok(high)) if low <= high => Ok(Self::Range(low..=high)),
             (Ok(_), Ok(_)) => Err("a range goes upwards, as in 1..8"),
             _ => Err(
@@ -107,7 +102,7 @@ impl SweepArgs {
     pub fn execute(self, invocation: &Invocation) -> Result<Verdict, Error> {
         let files: Vec<&Path> = self.files.iter().map(PathBuf::as_path).collect();
         let mut outputs = Output::all(&self.output, &SweepReport::FORMATS, &files)?;
-        let style = self.style.style(self.axes, Output::formats(&outputs), &notice)?;
+        let style = self.style.style(&self.axes, Output::formats(&outputs), &notice)?;
         let table = outputs
             .iter()
             .find(|output| output.format == Format::Csv)
@@ -167,7 +162,7 @@ impl SweepArgs {
         let report = grid.report(&scenarios, results, self.shard, &notice);
         write(&report, outputs, style)?;
         journal.map(Journal::remove).transpose()?;
-        Verdict::of(&report, false)
+        Verdict::print_report(&report, false)
     }
 
     fn grid(&self) -> Result<SweepAxes, Error> {

@@ -38,6 +38,8 @@ pub(super) fn notice(notice: Notice) {
     match notice {
         Notice::Line(text) => note(&text),
         Notice::Detail(text) => paragraph("  ", &text),
+        Notice::Warning(text) => note(&format!("warning: {text}")),
+        Notice::DetailedWarning(text) => paragraph("  ", &format!("warning: {text}")),
         Notice::Omission(text) => paragraph("note: ", &text),
         Notice::Placed(diagnostic) => diagnose(&diagnostic, Severity::Note),
         Notice::Wrote(path) => note(&format!("wrote {path}")),
@@ -50,7 +52,7 @@ pub(super) fn note(text: &str) {
 
 pub(super) fn paragraph(lead: &str, text: &str) {
     let mut lines = String::new();
-    _ = crate::analysis::report::paragraph(&mut lines, lead, &printable(text));
+    _ = crate::report::paragraph(&mut lines, lead, &printable(text));
     tell(lines.trim_end());
 }
 

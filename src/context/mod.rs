@@ -115,10 +115,10 @@ impl Context {
         if self.runtime.refusal(&operation.after).is_some() {
             return Err(CallError::FailedEventInWaitList);
         }
-        if operation.blocking {
+        let (amount, attributes) = operation.describe(&self.runtime.plan.spec)?;
+        if attributes.may_block() {
             self.check_may_block()?;
         }
-        let (amount, attributes) = operation.describe(&self.runtime.plan.spec)?;
         let (step, plan) =
             (self.add_site(&operation.name, &operation.label), &mut self.runtime.plan);
         let descriptor =

@@ -86,7 +86,7 @@ impl KernelSpec {
     }
 
     /// Work-groups of `group_size` threads that together take `time`, alone on the device, as a profiler reports.
-    pub fn timed(time: Duration, groups: u32, group_size: u32) -> Self {
+    pub fn groups_in(groups: u32, group_size: u32, time: Duration) -> Self {
         Self::groups(groups, group_size, time)
             .regrid(|grid| Grid { time_of: TimeOf::Kernel, ..grid })
     }
@@ -302,7 +302,7 @@ impl Operation {
             }
             (CommandKind::HostFunction, _) => (Body::HostFunction, self.amount),
             (kind, _) => {
-                let (pageable, scale) = (self.pageable, Factor::new(1.0));
+                let (pageable, scale) = (self.pageable, Factor::ONE);
                 let transfer =
                     |direction| Body::Transfer { direction, exclusive: true, pageable, scale };
                 (kind.direction().map_or(Body::Marker, transfer), self.amount)

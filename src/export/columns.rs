@@ -6,8 +6,8 @@ use std::io::{self, Write};
 use cmdsim_sim::Duration;
 use serde::{Serialize, Serializer};
 
-use crate::analysis::report::Ns;
 use crate::input::escape_formula;
+use crate::report::Ns;
 
 /// From a row's position to its cell, if that is not empty.
 pub type CellOf<'a, T> = Box<dyn Fn(usize) -> Option<T> + Send + Sync + 'a>;

@@ -13,6 +13,9 @@ fn escaped(text: &str) -> String {
     printable(text).replace('\\', "\\\\").replace('"', "\\\"").replace('&', "&amp;")
 }
 
+/// A command may have thousands of prerequisites, and a second edge from one of them does no harm.
+const EDGES_SEARCHED: usize = 64;
+
 impl Trace {
     /// Writes commands and user events as nodes. Wait lists are solid edges, implicit order dashed.
     pub fn write_dot(&self, mut out: impl Write) -> io::Result<()> {
@@ -36,7 +39,7 @@ impl Trace {
                 for earlier in open[queue.index()].drain(..) {
                     if graph
                         .neighbors_directed(this, petgraph::Incoming)
-                        .take(64)
+                        .take(EDGES_SEARCHED)
                         .all(|from| from != earlier)
                     {
                         graph.add_edge(earlier, this, Why::Order);
@@ -63,7 +66,7 @@ impl Trace {
 
     fn node_style(&self, event: Event) -> String {
         let (name, status) = (escaped(&self.name_of(event)), self.status(event));
-        let has_failed = status.opencl_code() < 0;
+        let has_failed = status.is_failure();
         let Some(command) = self.command_of(event) else {
             let fill = if has_failed { "#f3c2a0" } else { "#faf5b8" };
             return format!("label=\"{name}\", shape=diamond, style=filled, fillcolor=\"{fill}\"");

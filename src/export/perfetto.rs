@@ -5,9 +5,9 @@ use std::io::{self, Write};
 use cmdsim_sim::{Duration, Time};
 use serde_json::{Value, json};
 
-use crate::analysis::report::Ns;
 use crate::lanes::{Bar, BarRole, Lane, LaneKind, Lanes, Rows, same_subject};
 use crate::program::ThreadId;
+use crate::report::Ns;
 use crate::trace::{Command, Trace, UserId};
 
 const HOST: u32 = 1;
@@ -184,9 +184,8 @@ impl<'a, W: Write> PerfettoExport<'a, W> {
                 }
                 // Slices nest, so a call is written whole, around any wait in it.
                 (BarRole::Call, Some(command)) if bar.start == command.queued() => {
-                    let end = command.record().returned.get().unwrap_or(self.trace.end);
                     let name = format!("enqueue {}", command.name());
-                    self.events.slice(track, &name, "call", (bar.start, end), &json!({}))?;
+                    self.events.slice(track, &name, "call", command.call(), &json!({}))?;
                 }
                 _ => {}
             }

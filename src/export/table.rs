@@ -8,9 +8,9 @@ use cmdsim_models::CommandId;
 use cmdsim_sim::{Duration, Time};
 
 use super::columns::{Cells, Columns};
-use crate::analysis::report::Ns;
 use crate::analysis::response::Pass;
 use crate::program::range::{RangeKind, source_line};
+use crate::report::Ns;
 use crate::trace::{Command, Status, StatusChange, Trace};
 
 impl Trace {

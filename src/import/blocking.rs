@@ -1,8 +1,8 @@
 //! The launches that return only when their own command has ended.
 
-use super::program::{ApiCall, CallGraph};
+use super::call_graph::{ApiCall, CallGraph};
 use super::recording::{GpuActivity, Recording};
-use super::waits::{PROMPT, SKEW, returned};
+use super::timing::{LONGEST_REACTION, SKEW, returned};
 use crate::program::command::CommandKind;
 
 /// Whether a copy goes through the driver's own buffer, or is synchronous by name.
@@ -41,8 +41,8 @@ fn evidence(program: &CallGraph, recording: &Recording, call: &ApiCall) -> Optio
     let running = activity.end - first.activity.start + queued;
     Some(if may_be_staged(recording, call, activity) {
         Evidence::Copy
-    } else if span.end - activity.end <= PROMPT.max(running / 100)
-        && running >= PROMPT.max((span.end - span.start) / 2)
+    } else if span.end - activity.end <= LONGEST_REACTION.max(running / 100)
+        && running >= LONGEST_REACTION.max((span.end - span.start) / 2)
     {
         Evidence::Strong
     } else {

@@ -75,7 +75,7 @@ pub(super) fn refuse_too_many(name: &str, gpus: usize) -> Result<(), Error> {
 
 fn read_file(stream: Stream, options: &ImportOptions) -> Result<Vec<SameClock>, Error> {
     let (file, content) = (stream.name.clone(), stream.content());
-    let recording = record(stream)?;
+    let recording = read_recording(stream)?;
     let parts = match (options.gpu, &options.process) {
         (Some(GpuChoice::All), None) => recording.split(),
         _ => vec![recording],
@@ -97,7 +97,7 @@ fn read_file(stream: Stream, options: &ImportOptions) -> Result<Vec<SameClock>, 
     })
 }
 
-fn record(stream: Stream) -> Result<Recording, Error> {
+fn read_recording(stream: Stream) -> Result<Recording, Error> {
     let file = stream.name.clone();
     match stream.content() {
         Content::Json => kineto::read(stream, || {

@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashMap;
 
-use super::program::{ApiCall, CallGraph, CallIndex};
-use super::recording::{HostThread, Nanos, Note, Recording, StreamId};
+use super::call_graph::{ApiCall, CallGraph, CallIndex};
+use super::notes::Note;
+use super::recording::{HostThread, Nanos, Recording, StreamId};
 
 /// A thread with more partners than this finds the latest sooner by going back through all threads.
 const FEW_PARTNERS: usize = 64;

@@ -7,7 +7,7 @@ use serde::de::IgnoredAny;
 use serde_json::de::{self, SliceRead, StrRead};
 use serde_json::value::RawValue;
 
-use super::mend::{event_length, mended};
+use super::repair_json::{event_length, mended};
 
 const CHUNK: usize = 1 << 20;
 /// So much is checked for UTF-8 at a time, which spares the parser a check of every field.
@@ -177,7 +177,7 @@ impl<R: Read> EventReader<R> {
     fn find_events(&mut self) -> Result<bool, WalkError> {
         const KEY: &[u8] = b"\"traceEvents\"";
         loop {
-            if let Some(offset) = self.rest().windows(KEY.len()).position(|window| window == KEY) {
+            if let Some(offset) = memchr::memmem::find(self.rest(), KEY) {
                 self.position += offset + KEY.len();
                 return Ok(true);
             }

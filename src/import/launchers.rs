@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 
 use foldhash::HashMap;
 
-use super::program::ApiCall;
+use super::call_graph::ApiCall;
+use super::notes::Note;
 use super::recording::{
-    Correlation, GpuActivity, HostInterval, HostThread, Nanos, Note, OperatorId, Recording,
+    Correlation, GpuActivity, HostInterval, HostThread, Nanos, OperatorId, Recording,
 };
 use super::role::Role;
 

@@ -1,9 +1,9 @@
 //! What a trace lacks, in sentences that say how to record it.
 
-use super::program::CallGraph;
+use super::call_graph::CallGraph;
 use super::recording::{HostThread, Recording};
 use super::role::Role;
-use crate::input::count;
+use crate::input::{count, grouped};
 use crate::program::command::CommandKind;
 
 /// Whether only launches were kept, in a program that must have made other calls.
@@ -20,7 +20,7 @@ pub(super) fn caveats(program: &CallGraph, recording: &Recording) -> Vec<String>
     if lost > 0 {
         caveats.push(format!(
             "The kernels of {} of {} are missing from the trace. Record fewer steps, after a warm-up step, so that the profiler's buffers hold them all.",
-            count(lost, ""), count(launches, "launch")
+            grouped(lost), count(launches, "launch")
         ));
     }
     if lacks_syncs(program, recording) {

@@ -2,24 +2,25 @@
 //! and waits, so that it can be run again under other conditions.
 
 mod blocking;
+mod call_graph;
 mod emit;
 mod files;
 mod gpus;
 mod handover;
 mod job;
 mod json;
+mod kernel_load;
 mod kineto;
 mod launchers;
-mod load;
-mod mend;
 mod missing;
 mod nesting;
+mod notes;
 mod nsight;
 mod process;
-mod program;
 mod properties;
 mod recording;
-mod repair;
+mod repair_json;
+mod repair_times;
 mod role;
 mod scalar;
 mod select;
@@ -35,13 +36,17 @@ use crate::input::{Error, Stream, count};
 use crate::program::Builder;
 use crate::scenario::Scenario;
 use job::TracedJob;
-use recording::{Notes, wording};
+use notes::Notes;
+use notes::wording;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum GpuChoice {
     One(u32),
     All,
 }
+
+/// What those of an import's notes begin with that cast doubt on it.
+pub(crate) const WARNING: &str = "warning: ";
 
 /// Which part of a profiler trace to import: all that the busiest device did, and any that the same threads drive, unless changed.
 #[derive(Clone, Debug, Default)]
@@ -120,15 +125,8 @@ impl Import {
             builder.set_communicators(communicators);
             builder.begin_thread("main".to_owned(), None);
         }
-        let mut timeline = Timeline {
-            name: format!("{name} as recorded"),
-            is_measured: true,
-            is_device_only: false,
-            is_cut_off: false,
-            rounded: None,
-            makespan: Duration::ZERO,
-            items: Vec::new(),
-        };
+        let mut timeline =
+            Timeline::measured(format!("{name} as recorded"), Duration::ZERO, Vec::new());
         let (mut notes, mut unexplained, mut lead_in) = (Notes::default(), Vec::new(), None);
         let mut worded = foldhash::HashSet::default();
         for (mut process, place) in processes {
@@ -155,8 +153,14 @@ impl Import {
         builder.set_recorded_device(fields);
         builder.set_name(name.replace(['{', '}'], "_"));
         let unexplained = (!unexplained.is_empty()).then(|| {
-            let (delays, total) = (count(unexplained.len(), "long delay"), unexplained.iter().copied().sum::<Duration>());
-            format!("warning: no call or wait in the trace accounts for {delays}, {total} in all; they stay as latency, which no what-if shrinks")
+            let (delays, total) = (
+                count(unexplained.len(), "long delay"),
+                unexplained.iter().copied().sum::<Duration>(),
+            );
+            format!(
+                "{WARNING}no call or wait in the trace accounts for {delays}, {total} in all; \
+                 they stay as latency, which no what-if shrinks"
+            )
         });
         let held = lead_in.map(|time| format!("inferred a lead-in of {time}, in which the GPU was still at work that the trace does not show, and pinned it with not_before"));
         let notes = notes
@@ -165,7 +169,7 @@ impl Import {
             .chain(coupling)
             .chain(held)
             .chain(unexplained)
-            .chain(caveats.iter().map(|caveat| format!("warning: {caveat}")))
+            .chain(caveats.iter().map(|caveat| format!("{WARNING}{caveat}")))
             .collect();
         Ok(Self { scenario: Scenario::of(builder.build()?, device), recording: timeline, notes })
     }

@@ -8,9 +8,9 @@ use std::sync::LazyLock;
 use foldhash::HashSet;
 use regex::Regex;
 
-use super::program::{ApiCall, CallGraph};
+use super::call_graph::{ApiCall, CallGraph};
 use super::recording::{HostInterval, HostThread, Name, Nanos, Recording};
-use super::waits::PROMPT;
+use super::timing::LONGEST_REACTION;
 use crate::program::range::{RANGE_DEPTH_LIMIT, RangeId, RangeKind};
 
 /// A call that launches nothing is named from this length on.
@@ -44,7 +44,9 @@ impl Nesting {
         spans
             .extend(program.calls.iter().filter_map(|call| span_of_call(program, call, recording)));
         for (span, kind) in spans {
-            threads.get_mut(&span.thread).into_iter().for_each(|own| own.push((span, kind)));
+            if let Some(own) = threads.get_mut(&span.thread) {
+                own.push((span, kind));
+            }
         }
         let stepping =
             steps.iter().map(|(step, _)| step.thread).find(|thread| threads.contains_key(thread));
@@ -157,7 +159,7 @@ fn span_of_call(
     }
     let waited =
         call.wait.as_ref().map(|wait| wait.cause.map_or(Nanos::MIN, |cause| program[cause].end));
-    let start = waited.map_or(call.span.start, |end| end.max(call.span.start) + PROMPT);
+    let start = waited.map_or(call.span.start, |end| end.max(call.span.start) + LONGEST_REACTION);
     if call.role.is_sync() && call.span.end - start >= LONG_SYNC {
         let name = recording
             .intern(&format!("unrecorded work, awaited in {}", recording.text(call.span.name)));
@@ -175,13 +177,13 @@ struct OpenSpan {
 }
 
 /// One thread's way through its spans.
-pub(super) struct Nest {
+pub(super) struct SpanCursor {
     later: Peekable<std::vec::IntoIter<(HostInterval, RangeKind)>>,
     /// Outermost first. None ends after the one before it.
     open: Vec<OpenSpan>,
 }
 
-impl Nest {
+impl SpanCursor {
     pub fn new(spans: Spans) -> Self {
         Self { later: spans.into_iter().peekable(), open: Vec::new() }
     }

@@ -10,10 +10,11 @@ use rusqlite::{Connection, OpenFlags, Row};
 use tempfile::NamedTempFile;
 
 use super::json::SIZE_LIMIT;
+use super::notes::Note;
 use super::properties::GpuProperties;
 use super::recording::{
-    Correlation, GpuActivity, HostInterval, HostThread, Nanos, Note, Process, RecordedCall,
-    Recording, StreamId, SyncRecord, launch_shape,
+    Correlation, GpuActivity, HostInterval, HostThread, Nanos, Process, RecordedCall, Recording,
+    StreamId, SyncRecord, launch_shape,
 };
 use crate::input::{self, Error, ErrorKind};
 use crate::program::command::CommandKind;

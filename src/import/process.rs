@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use super::call_graph::{ApiCall, CallGraph};
 use super::nesting::Nesting;
-use super::program::{ApiCall, CallGraph};
 use super::recording::{HostInterval, Nanos, Recording};
 use super::role::Role;
 use super::timing::Typical;

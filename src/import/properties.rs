@@ -61,6 +61,13 @@ const BORROWED: [&str; 6] = [
     "latency.gap",
 ];
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Vendor {
+    Nvidia,
+    Amd,
+    Intel,
+}
+
 impl GpuProperties {
     /// From an entry of a PyTorch trace's `deviceProperties`.
     pub fn from_json(fields: &HashMap<String, Scalar<'_>>) -> Self {
@@ -90,22 +97,31 @@ impl GpuProperties {
         })
     }
 
-    fn is_amd(&self) -> bool {
-        self.warp_size == Some(64)
+    fn vendor(&self) -> Vendor {
+        let name = self.name.to_ascii_lowercase();
+        match self.warp_size {
+            Some(64) => Vendor::Amd,
+            _ if name.contains("amd") || name.contains("radeon") => Vendor::Amd,
+            _ if name.contains("intel") => Vendor::Intel,
+            _ => Vendor::Nvidia,
+        }
     }
 
     /// The units' limits. Those that are not in a trace follow from the compute capability.
     fn units(&self, h100: &Device) -> Vec<(&'static str, String)> {
-        let (capability, is_nvidia) = ((self.compute_major, self.compute_minor), !self.is_amd());
+        let (capability, is_nvidia) =
+            ((self.compute_major, self.compute_minor), self.vendor() == Vendor::Nvidia);
         let groups = match capability {
             (7, 5) | (8, 6 | 7) if is_nvidia => 16,
             (8, 9) | (12, _) if is_nvidia => 24,
             _ => 32,
         };
         // An AMD unit has more registers than its profiler says, and one group may take all its local memory.
-        let (registers, memory) = match is_nvidia {
-            true => (self.regs_per_multiprocessor, self.shared_mem_per_multiprocessor),
-            false => (Some(131_072), self.shared_mem_per_block),
+        let (registers, memory) = match self.vendor() {
+            Vendor::Nvidia | Vendor::Intel => {
+                (self.regs_per_multiprocessor, self.shared_mem_per_multiprocessor)
+            }
+            Vendor::Amd => (Some(131_072), self.shared_mem_per_block),
         };
         let given = [
             ("units.count", self.num_sms.map(|count| count.to_string())),
@@ -152,7 +168,7 @@ impl GpuProperties {
                 .map(|(key, value)| (key, value.to_owned())),
         );
         let usual_link = match self.compute_major {
-            _ if self.is_amd() => "25GB/s",
+            _ if (self.vendor() == Vendor::Amd) => "25GB/s",
             1..8 => "12GB/s",
             8 => "25GB/s",
             _ => "55GB/s",

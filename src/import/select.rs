@@ -6,7 +6,9 @@ use cmdsim_models::unknown;
 use foldhash::HashMap;
 
 use super::recording::{Correlation, HostInterval, Nanos, Recording};
-use super::repair::{clip_to_syncs, drop_zero_timestamps, repair_early_starts, repair_overlong};
+use super::repair_times::{
+    clip_to_syncs, drop_zero_timestamps, repair_early_starts, repair_overlong,
+};
 use super::{ImportOptions, gpus};
 use crate::input::{Error, shorten};
 

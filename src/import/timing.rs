@@ -1,10 +1,22 @@
 //! Splits each command's delay into launch latency and the gap after its prerequisites.
 //!
-//! A recording shows only the one that was binding. The other gets the trace's typical value, so that
-//! it comes into play, and no more, when a what-if changes which one binds.
+//! A recording shows only the one that came last. The other gets the trace's typical value, which comes into
+//! play when a what-if changes their order.
 
-use super::program::{ApiCall, CallGraph, CommandIndex, Launched};
+use super::call_graph::{ApiCall, CallGraph, CommandIndex, Launched};
 use super::recording::{HostInterval, HostThread, Nanos};
+use crate::statistics::median;
+
+/// An effect follows its cause within this long.
+pub(super) const LONGEST_REACTION: Nanos = 30_000;
+/// How far the host's and the device's clocks may disagree.
+pub(super) const SKEW: Nanos = 2_000;
+
+/// When a sync returned by the device's clock, at the latest. The longer it waited, the surer it is that a
+/// command which seems to end just after it is what it waited for.
+pub(super) fn returned(sync: HostInterval) -> Nanos {
+    sync.end + ((sync.end - sync.start) / 100).clamp(SKEW, LONGEST_REACTION)
+}
 
 /// Medians over the trace.
 #[derive(Clone, Copy, Debug)]
@@ -23,14 +35,9 @@ pub(super) struct Delays {
     pub gap: Nanos,
 }
 
-fn median(mut values: Vec<Nanos>, otherwise: Nanos, most: Nanos) -> Nanos {
-    values.sort_unstable();
-    values.get(values.len() / 2).map_or(otherwise, |&value| value.min(most))
-}
-
 impl CallGraph {
     /// When the last of a command's prerequisites ended.
-    fn ready(&self, Launched { predecessor, after, .. }: &Launched) -> Option<Nanos> {
+    pub fn ready(&self, Launched { predecessor, after, .. }: &Launched) -> Option<Nanos> {
         predecessor.iter().chain(after).map(|&other| self[other].end).max()
     }
 
@@ -55,7 +62,10 @@ impl CallGraph {
 
 impl Typical {
     pub fn of(program: &CallGraph) -> Self {
+        /// A start counts as bound by one cause if the other came this much earlier.
         const CLEARLY: Nanos = 20_000;
+        /// A longer median is itself a wait, and no typical delay.
+        const LONGEST_DELAY: Nanos = 20_000;
         let (mut calls, mut returns, mut gaps) = (Vec::new(), Vec::new(), Vec::new());
         for command in &program.commands {
             let Some(call) = command.call.map(|call| &program.calls[call.0]) else { continue };
@@ -74,9 +84,9 @@ impl Typical {
             }
         }
         Self {
-            call: median(calls, 5_000, 5 * CLEARLY),
-            after_return: median(returns, 2_000, CLEARLY),
-            gap: median(gaps, 1_000, CLEARLY).max(0),
+            call: median(calls).map_or(5_000, |own| own.min(5 * LONGEST_DELAY)),
+            after_return: median(returns).map_or(2_000, |own| own.min(LONGEST_DELAY)),
+            gap: median(gaps).map_or(1_000, |own| own.min(LONGEST_DELAY)).max(0),
         }
     }
 

@@ -5,23 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use foldhash::HashMap;
 
 use super::blocking::may_be_staged;
-use super::program::{ApiCall, CallGraph, CallIndex, CommandIndex, Hold, HostWait, WaitScope};
-use super::recording::{
-    Correlation, GpuActivity, HostInterval, HostThread, Nanos, Note, Recording, StreamId,
-};
+use super::call_graph::{ApiCall, CallGraph, CallIndex, CommandIndex, Hold, HostWait, WaitScope};
+use super::notes::Note;
+use super::recording::{Correlation, GpuActivity, HostThread, Nanos, Recording, StreamId};
 use super::role::Role;
-use super::timing::Typical;
-
-/// An effect follows its cause within this long.
-pub(super) const PROMPT: Nanos = 30_000;
-/// How far the host's and the device's clocks may disagree.
-pub(super) const SKEW: Nanos = 2_000;
-
-/// When a sync returned by the device's clock, at the latest. The longer it waited, the surer it is that a
-/// command which seems to end just after it is what it waited for.
-pub(super) fn returned(sync: HostInterval) -> Nanos {
-    sync.end + ((sync.end - sync.start) / 100).clamp(SKEW, PROMPT)
-}
+use super::timing::{LONGEST_REACTION, SKEW, Typical, returned};
 
 /// Drivers block a launch only with hundreds of commands pending.
 const FULL_QUEUE: usize = 256;
@@ -101,7 +89,7 @@ impl Inference<'_> {
     fn add_earlier(&mut self, command: CommandIndex) {
         let (start, predecessor) =
             (self.program[command].start, self.program.commands[command.0].predecessor);
-        let is_prompt = |other: &CommandIndex| start - self.program[*other].end <= PROMPT;
+        let is_prompt = |other: &CommandIndex| start - self.program[*other].end <= LONGEST_REACTION;
         let cause = self
             .ended_by(start)
             .next()
@@ -160,7 +148,7 @@ impl Inference<'_> {
 
     /// Whatever its name, a long call that goes on just as a stream runs empty was waiting for that stream.
     fn drained(&self, start: Nanos, end: Nanos) -> Option<HostWait> {
-        let earliest = (start + PROMPT).max(end - PROMPT);
+        let earliest = (start + LONGEST_REACTION).max(end - LONGEST_REACTION);
         let times = (earliest <= end)
             .then_some((earliest, StreamId(i64::MIN))..=(end + SKEW, StreamId(i64::MAX)))?;
         let (&(_, stream), &cause) = self.tails.range(times).next_back()?;
@@ -232,7 +220,7 @@ impl Inference<'_> {
         let is_last = later.is_none_or(|call| call.role != Role::Query);
         let period = (span.end - since) / queries as Nanos;
         let wait = self
-            .blocked(since, span.end, 2 * period + PROMPT)
+            .blocked(since, span.end, 2 * period + LONGEST_REACTION)
             .filter(|_| is_last && queries >= LOOP)?;
         self.program.calls[index.0].span.start = since;
         Some(wait)
@@ -263,7 +251,7 @@ impl Inference<'_> {
                 let explains = |&c: &CommandIndex| {
                     self.program[c].end
                         > own.map_or(Nanos::MIN, |own| {
-                            self.program[own].end.max(call.span.start) + PROMPT
+                            self.program[own].end.max(call.span.start) + LONGEST_REACTION
                         })
                 };
                 latest.filter(explains).or(own)
@@ -294,9 +282,10 @@ impl Inference<'_> {
             .range(..(call.span.end + 1, CommandIndex(0)))
             .next_back()
             .map(|&(_, command)| command);
-        let prompt = marked.filter(|&command| self.program[command].end >= call.span.end - PROMPT);
+        let prompt =
+            marked.filter(|&command| self.program[command].end >= call.span.end - LONGEST_REACTION);
         let blocked = self
-            .blocked(call.span.start + PROMPT, call.span.end, Nanos::MAX)
+            .blocked(call.span.start + LONGEST_REACTION, call.span.end, Nanos::MAX)
             .and_then(|wait| wait.cause);
         let cause = recorded.or(prompt).or(blocked).or(marked)?;
         self.recording.notes.add(Note::SyncTarget, usize::from(recorded.is_none()));
@@ -325,12 +314,13 @@ impl Inference<'_> {
             None
         } else if may_be_staged(self.recording, call, &activity) {
             // A staged upload waits for its stream, and returns before its last bytes have gone.
-            let cause = predecessor
-                .filter(|&p| (span.start + PROMPT..=span.end).contains(&self.program[p].end));
+            let cause = predecessor.filter(|&p| {
+                (span.start + LONGEST_REACTION..=span.end).contains(&self.program[p].end)
+            });
             let own = cause.map(|_| HostWait { scope: WaitScope::Stream(activity.stream), cause });
             self.drained(span.start, span.end.min(activity.start)).or(own)
         } else {
-            let is_slow = span.end - span.start > 3 * self.typical.call + PROMPT;
+            let is_slow = span.end - span.start > 3 * self.typical.call + LONGEST_REACTION;
             let is_full =
                 || self.ends.range((span.start, CommandIndex(0))..).nth(FULL_QUEUE).is_some();
             let for_room =
@@ -365,7 +355,7 @@ impl Inference<'_> {
             - self.typical.expected_start(self.program, first, &self.program.calls[index.0]);
         let hold = &mut self.threads.entry(span.thread).or_default().hold;
         let held_by = hold
-            .take_if(|hold| *hold == Hold::LostKernel || delay > PROMPT)
+            .take_if(|hold| *hold == Hold::LostKernel || delay > LONGEST_REACTION)
             .filter(|_| delay > SKEW);
         self.program.commands[first.0].held_by = held_by;
         self.recording
@@ -406,7 +396,7 @@ impl Inference<'_> {
         let cause = self.ended_by(activity.start).take(8).find(is_other).filter(|&other| {
             let end = self.program[other].end;
             end > explained + if had_wait { 0 } else { SKEW }
-                && activity.start - end <= PROMPT.max((activity.start - explained) / 10)
+                && activity.start - end <= LONGEST_REACTION.max((activity.start - explained) / 10)
         });
         if let Some(cause) = cause {
             // One call is one wait, so the times overrule a guess.

@@ -92,6 +92,15 @@ impl Error {
         Self::of(ErrorKind::Io, format!("cannot read {name}: {cause}"))
     }
 
+    /// The first few faults of a file, and how many more it has.
+    pub(crate) fn of_faults(mut faults: impl ExactSizeIterator<Item = Diagnostic>) -> Self {
+        const SHOWN: usize = 30;
+        let mut diagnostics = Vec::from_iter(faults.by_ref().take(SHOWN));
+        let more = faults.len();
+        diagnostics.extend((more > 0).then(|| Diagnostic::new(format!("and {more} more faults"))));
+        Self::new(ErrorKind::Input, diagnostics)
+    }
+
     /// Both values, or the faults of both.
     pub(crate) fn both<A, B>(a: Result<A, Self>, b: Result<B, Self>) -> Result<(A, B), Self> {
         match (a, b) {
@@ -118,6 +127,10 @@ impl Error {
     /// Each fault, in file order.
     pub fn diagnostics(&self) -> &[Diagnostic] {
         &self.diagnostics
+    }
+
+    pub(crate) fn first_message(&self) -> &str {
+        self.diagnostics[0].message()
     }
 
     pub(crate) fn render(&self, styled: bool) -> String {

@@ -22,12 +22,13 @@ pub(crate) fn has_ending(path: &Path, endings: &[&str]) -> bool {
 
 /// The traces of a job's ranks, with rank-2 before rank-10.
 pub(super) fn traces_in(folder: &Path) -> Result<Vec<PathBuf>, Error> {
-    const ENDINGS: [&str; 4] = [".json", ".sqlite", ".nsys-rep", ".qdrep"];
+    const READABLE: [&str; 2] = [".json", ".sqlite"];
+    const NSIGHT_REPORTS: [&str; 2] = [".nsys-rep", ".qdrep"];
     let (name, mut traces) = (folder.display(), paths_in(folder)?);
-    traces.retain(|path| !path.is_dir() && has_ending(path, &ENDINGS));
+    traces.retain(|path| !path.is_dir() && has_ending(path, &[READABLE, NSIGHT_REPORTS].concat()));
     // Nsight's reports mostly lie beside their exports.
-    if traces.iter().any(|path| has_ending(path, &ENDINGS[..2])) {
-        traces.retain(|path| has_ending(path, &ENDINGS[..2]));
+    if traces.iter().any(|path| has_ending(path, &READABLE)) {
+        traces.retain(|path| has_ending(path, &READABLE));
     }
     traces.sort_by_key(|path| path.as_os_str().len());
     if traces.is_empty() {

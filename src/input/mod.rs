@@ -15,4 +15,11 @@ pub(crate) use source::{Fault, Place, Source};
 #[cfg(feature = "import")]
 pub(crate) use stream::Content;
 pub(crate) use stream::Stream;
-pub(crate) use text::{count, escape_formula, printable, shorten};
+#[cfg(feature = "charts")]
+pub(crate) use text::capitalised;
+#[cfg(feature = "cli")]
+pub(crate) use text::split_list;
+pub(crate) use text::{
+    count, escape_formula, grouped, is_word_char, leading_word, printable, range_ends,
+    shell_quoted, shorten,
+};

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::path::Path;
 
 use super::error::Excerpt;
-use super::{Diagnostic, Error, ErrorKind, Stream};
+use super::{Diagnostic, Error, Stream, leading_word};
 
 /// The byte offset of a step or field name in its file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -78,14 +78,9 @@ impl Source {
     }
 
     pub fn error(&self, mut faults: Vec<Fault>) -> Error {
-        const SHOWN: usize = 30;
         faults.sort();
         faults.dedup();
-        let mut diagnostics: Vec<_> = faults.iter().take(SHOWN).map(|f| self.locate(f)).collect();
-        if faults.len() > SHOWN {
-            diagnostics.push(Diagnostic::new(format!("and {} more faults", faults.len() - SHOWN)));
-        }
-        Error::new(ErrorKind::Input, diagnostics)
+        Error::of_faults(faults.iter().map(|fault| self.locate(fault)))
     }
 
     pub fn locate(&self, fault: &Fault) -> Diagnostic {
@@ -109,7 +104,7 @@ impl Source {
         {
             return Some(start + offset..start + offset + culprit.len());
         }
-        let word = rest.find(|c: char| !c.is_alphanumeric() && c != '_').unwrap_or(rest.len());
+        let word = leading_word(rest).len();
         let Some(value) = rest[word..].trim_start().strip_prefix(':').map(str::trim_start) else {
             return Some(start..start + word);
         };

@@ -20,7 +20,7 @@ const GZIP: [u8; 2] = [0x1f, 0x8b];
 /// What a file holds, going by its start.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Content {
-    /// Or anything else, for the RON parser to complain of.
+    /// RON, or anything unrecognised, which the RON parser then reports.
     Ron,
     Csv,
     Json,

@@ -91,22 +91,64 @@ fn function_name(signature: &str, width: usize) -> String {
         arguments.rsplit_once(">(").map_or(arguments.trim_end_matches('>'), |(inner, _)| inner);
     let mut pieces: Vec<&str> = arguments.split("::").collect();
     let last = pieces.pop().unwrap_or_default();
-    let unqualified = pieces
-        .iter()
-        .map(|piece| piece.trim_end_matches(|c: char| c.is_alphanumeric() || c == '_'));
+    let unqualified = pieces.iter().map(|piece| piece.trim_end_matches(is_word_char));
     format!("{name}<{}{last}>", unqualified.collect::<String>().trim_start())
+}
+
+/// `1,200`.
+pub(crate) fn grouped(number: impl TryInto<u64>) -> String {
+    let digits = number.try_into().unwrap_or(u64::MAX).to_string();
+    digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect::<Vec<_>>().join(",")
 }
 
 /// `1 command`, `1,200 commands`.
 pub(crate) fn count(number: impl TryInto<u64>, noun: &str) -> String {
-    let digits = number.try_into().unwrap_or(u64::MAX).to_string();
-    let groups = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy);
+    let number = grouped(number);
     let plural = match noun {
-        _ if digits == "1" || noun.is_empty() => "",
+        _ if number == "1" => "",
         _ if noun.ends_with('s') || noun.ends_with("ch") => "es",
         _ => "s",
     };
-    format!("{} {noun}{plural}", groups.collect::<Vec<_>>().join(",")).trim_end().to_owned()
+    format!("{number} {noun}{plural}")
+}
+
+/// With its first letter in upper case.
+#[cfg(feature = "charts")]
+pub(crate) fn capitalised(text: &str) -> String {
+    let mut rest = text.chars();
+    rest.next().into_iter().flat_map(char::to_uppercase).chain(rest).collect()
+}
+
+/// One word for a shell, in single quotes.
+pub(crate) fn shell_quoted(text: &str) -> String {
+    format!("'{}'", text.replace('\'', r"'\''"))
+}
+
+/// Whether an identifier may have it.
+pub(crate) fn is_word_char(c: char) -> bool {
+    c.is_alphanumeric() || c == '_'
+}
+
+/// The identifier that a text begins with, which may be empty.
+pub(crate) fn leading_word(text: &str) -> &str {
+    text.split(|c| !is_word_char(c)).next().unwrap_or_default()
+}
+
+/// Splits at the commas that are outside these brackets.
+#[cfg(feature = "cli")]
+pub(crate) fn split_list(list: &str, [open, close]: [char; 2]) -> impl Iterator<Item = &str> {
+    let mut depth = 0;
+    let is_between = move |c| {
+        depth += i32::from(c == open) - i32::from(c == close);
+        c == ',' && depth <= 0
+    };
+    list.split(is_between).map(str::trim)
+}
+
+/// The two ends of `4..7` or `4..=7`, which mean the same. Any other text is both its ends.
+pub(crate) fn range_ends(text: &str) -> [&str; 2] {
+    let (first, last) = text.split_once("..").unwrap_or((text, text));
+    [first.trim(), last.strip_prefix('=').unwrap_or(last).trim()]
 }
 
 /// Text that a spreadsheet will not take for a formula: such text gets an apostrophe in front.

@@ -100,7 +100,7 @@ impl Lanes {
     fn add_run(&mut self, trace: &Trace, bars: &mut Vec<Bar>, command: Command<'_>, tags: TagsId) {
         let subject = Subject::Event(command.event());
         let is_stuck = command.finished().is_none() && trace.outcome == Outcome::Deadlock;
-        let (spin, has_failed) = (command.spin(), command.status().opencl_code() < 0);
+        let (spin, has_failed) = (command.spin(), command.status().is_failure());
         let is_hung = is_stuck
             && spin.is_none()
             && command.waits_for_peers().is_none()
@@ -169,7 +169,7 @@ impl Lanes {
                         .filter(|_| switch.kind == SwitchKind::Context),
                     None,
                 ]);
-                let engine = trace.plan.queue(switch.queue).routes.engine(None);
+                let engine = trace.plan.queue(switch.queue).routes.compute;
                 engines[engine.index()].bars.push(Bar::new(
                     span,
                     BarRole::Switch,

@@ -6,17 +6,11 @@ use super::{Bar, BarRole, Lane, LaneKind, Lanes, Subject, TagsId};
 use crate::analysis::response::Pass;
 use crate::input::count;
 use crate::program::ThreadId;
-use crate::program::range::LATE_START;
 use crate::trace::tables::{Activity, HostSpan, UserRecord};
-use crate::trace::{Command, Event, Outcome, Trace, UserId};
+use crate::trace::{Event, Outcome, Trace, UserId};
 
 /// More user events than this share a lane.
 const MOST_EVENTS: usize = 8;
-
-/// From the start of a command's enqueue call until it returned.
-pub(super) fn call_of(trace: &Trace, command: Command<'_>) -> (Time, Time) {
-    (command.queued(), command.record().returned.get().unwrap_or(trace.end))
-}
 
 /// The parts of a stretch that no span covers.
 fn uncovered(spans: &[HostSpan], (from, to): (Time, Time)) -> impl Iterator<Item = (Time, Time)> {
@@ -38,7 +32,7 @@ impl Lanes {
             .collect();
         let mut reached = vec![Time::ZERO; lanes.len()];
         for command in trace.commands() {
-            let (thread, (start, end)) = (command.thread_id().index(), call_of(trace, command));
+            let (thread, (start, end)) = (command.thread_id().index(), command.call());
             let (spans, bars) = (&trace.threads[thread].spans, &mut lanes[thread].bars);
             let (since, start) = (reached[thread], start.max(reached[thread]));
             if start < end {
@@ -95,7 +89,7 @@ impl Lanes {
                 continue;
             }
             let (role, tags) = match activity {
-                Activity::Work if program.work_title(step) == LATE_START => continue,
+                Activity::Work if program.is_late_start(step) => continue,
                 Activity::Work => {
                     let is_named =
                         program.label_of(step).is_some() || program[step].range.is_some();

@@ -24,8 +24,8 @@ impl Lanes {
         let is_wait = |segment: &Segment<'_>| segment.part != segment.activity;
         for same in path.chunk_by(|a, b| a.part == b.part && is_wait(a) && is_wait(b)) {
             if is_wait(&same[0]) && self.shows(span(same)) {
-                // The legend says that it is a wait, and the last word says for what.
-                let tags = self.labelled(same[0].part.to_string().rsplit(' ').next());
+                // The legend says that it is a wait, so the bar says only for what.
+                let tags = self.labelled(Some(&awaited(same[0].part)));
                 holds.bars.push(Bar::new(span(same), BarRole::ResourceWait, Subject::None, tags));
             }
         }
@@ -43,7 +43,7 @@ impl Lanes {
             Part::Kernels | Part::Transfers | Part::Communication => {
                 command.map_or(BarRole::Kernel, role_of)
             }
-            Part::PeerWait => BarRole::PeerWait,
+            Part::MissingPeer => BarRole::PeerWait,
             Part::Spinning => BarRole::Spinning,
             Part::Switching => BarRole::Switch,
             Part::ClockWait => BarRole::ClockWait,
@@ -56,5 +56,18 @@ impl Lanes {
             }
             None => Bar::new(span, role, Subject::None, self.labelled(Some(segment.label))),
         }
+    }
+}
+
+fn awaited(part: Part) -> String {
+    match part {
+        Part::FlushWait => "flush".to_owned(),
+        Part::ChannelWait => "channel".to_owned(),
+        Part::EngineWait => "engine".to_owned(),
+        Part::UnitWait => "units".to_owned(),
+        Part::ClockWait => "clock".to_owned(),
+        Part::SliceWait => "slice".to_owned(),
+        Part::MissingPeer => "peers".to_owned(),
+        other => other.to_string(),
     }
 }

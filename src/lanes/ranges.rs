@@ -2,7 +2,6 @@
 
 use cmdsim_sim::Time;
 
-use super::host::call_of;
 use super::{Bar, BarRole, Lane, LaneKind, Lanes, Subject, extent};
 use crate::program::range::{RangeId, RangeKind};
 use crate::program::{Program, Step, StepId, ThreadId};
@@ -100,7 +99,7 @@ impl<'p> RangeNest<'p> {
 fn doings(trace: &Trace) -> Vec<Vec<Doing>> {
     let mut all = vec![Vec::new(); trace.threads.len()];
     for command in trace.commands() {
-        let (step, on_host) = (command.record().step, call_of(trace, command));
+        let (step, on_host) = (command.record().step, command.call());
         all[command.thread_id().index()].push(Doing { step, on_host, on_gpu: command.busy() });
     }
     for (own, thread) in all.iter_mut().zip(&trace.threads) {

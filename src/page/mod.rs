@@ -19,11 +19,11 @@ use cmdsim_sim::Duration;
 use serde::Serialize;
 
 use crate::analysis::compare::Comparison;
-use crate::analysis::report::ReportTable;
 use crate::chart::{Chart, ChartStyle, limits};
-use crate::input::{Error, Severity};
+use crate::input::{Error, Severity, capitalised};
 use crate::lanes::categories::ColorBy;
 use crate::lanes::choice::choose;
+use crate::report::ReportTable;
 use crate::study::diff::Diff;
 use crate::study::explain::Explanation;
 use crate::study::prediction::Prediction;
@@ -73,16 +73,13 @@ struct PageTop {
 
 impl PageTop {
     /// `which` tells one of two runs from the other.
-    fn add(&mut self, explanation: &Explanation, which: &str) {
-        let lead = |text: &str| {
-            if which.is_empty() { text.to_owned() } else { format!("{which}: {text}") }
-        };
-        let deadlock = explanation.trace().deadlock();
-        let headline =
-            explanation.headline().replacen("deadlock", "Deadlock", deadlock.iter().count());
+    fn add(&mut self, explanation: &Explanation, which: Option<&str>) {
+        let lead = |text: &str| which.map_or(text.to_owned(), |which| format!("{which}: {text}"));
+        let (deadlock, headline) =
+            (explanation.trace().deadlock(), capitalised(explanation.headline()));
         match which {
-            "" => self.verdict = headline,
-            _ => self.notes.push(lead(&headline)),
+            None => self.verdict = headline,
+            Some(_) => self.notes.push(lead(&headline)),
         }
         self.deadlocks.extend(deadlock.map(|report| report.render(Severity::Error, false)));
         self.warnings.extend(explanation.warnings.iter().map(|warning| lead(warning)));
@@ -90,8 +87,8 @@ impl PageTop {
     }
 
     fn add_both(&mut self, before: &Explanation, after: &Explanation) {
-        self.add(before, "Before");
-        self.add(after, "After");
+        self.add(before, Some("Before"));
+        self.add(after, Some("After"));
         let advice = after.advice(LONGEST_CELL);
         self.tables.extend(
             advice.map(|own| ReportTable { title: format!("After: {}", own.title), ..own }),
@@ -110,7 +107,7 @@ impl Page {
         let trace = explanation.trace();
         let mut top =
             PageTop { title: trace.name().to_owned(), facts: trace.facts(), ..PageTop::default() };
-        top.add(explanation, "");
+        top.add(explanation, None);
         top.tables
             .extend(explanation.advice(LONGEST_CELL).into_iter().chain(explanation.ranks.table()));
         Self::of(top, Runs::new(&[RunSource::simulated(explanation, None)], limits(&window)))
@@ -132,7 +129,7 @@ impl Page {
     }
 
     /// What changed between two runs, above both on one axis.
-    pub fn diff(diff: &Diff, before: &Explanation, after: &Explanation) -> Self {
+    pub(crate) fn diff(diff: &Diff, before: &Explanation, after: &Explanation) -> Self {
         let mut top = PageTop {
             title: diff.title(),
             verdict: diff.headline() + ".",
@@ -149,7 +146,7 @@ impl Page {
     }
 
     /// Both timelines of a comparison on one axis. For each that was simulated, its explanation adds why commands waited.
-    pub fn comparison(
+    pub(crate) fn comparison(
         comparison: &Comparison,
         explanations: [Option<&Explanation>; 2],
         window: impl RangeBounds<Duration>,
@@ -163,7 +160,9 @@ impl Page {
             ..PageTop::default()
         };
         for (explanation, timeline) in explanations.iter().zip(&comparison.timelines) {
-            explanation.iter().for_each(|explanation| top.add(explanation, &timeline.name));
+            if let Some(explanation) = &explanation {
+                top.add(explanation, Some(&timeline.name));
+            }
         }
         let sources =
             [0, 1].map(|side| RunSource::compared(&comparison.timelines, side, explanations[side]));
@@ -215,7 +214,7 @@ impl Page {
     /// With a style's lanes and colours; its size is the browser's. It fails if a chosen lane is not in it.
     pub fn with_style(self, style: &ChartStyle) -> Result<Self, Error> {
         let lanes = self.runs.all.iter().flat_map(|run| &run.lanes.lanes);
-        let names: Vec<_> = lanes.map(|lane| (Some(lane.kind), lane.name.as_str())).collect();
+        let names: Vec<_> = lanes.map(|lane| lane.key()).collect();
         let shown =
             (!style.lanes.is_empty() && !names.is_empty()).then(|| choose(&style.lanes, &names));
         Ok(Self {

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::events::{EventIndex, EventTable};
 use crate::analysis::path::{Part, is_unexplained};
-use crate::analysis::report::percent;
+use crate::report::percent;
 use crate::study::explain::Explanation;
 
 const MOST_LABELS: usize = 12;

@@ -105,7 +105,9 @@ impl<'a> RunSource<'a> {
     }
 
     fn run(&self, mut lanes: Lanes, bin: Option<Duration>) -> PageRun {
-        bin.into_iter().for_each(|bin| summarise(&mut lanes, bin));
+        if let Some(bin) = bin {
+            summarise(&mut lanes, bin);
+        }
         let (events, path) = match self.known {
             RunKnowledge::Causes(explanation) => {
                 if bin.is_none() {

@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 
 use super::Page;
 use super::run::MOST_COMMANDS;
-use crate::checker::generate::Coverage;
-use crate::checker::property::for_all;
+use crate::checker::cases::property::for_all;
+use crate::checker::cases::random_scenario::Coverage;
 use crate::scenario::Scenario;
 
 fn data(page: &Page) -> Value {

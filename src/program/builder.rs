@@ -141,7 +141,7 @@ impl Builder {
 
     /// Returns the fault that the command had before.
     pub fn add_fault(&mut self, command: Instance, fault: Injected) -> Option<Injected> {
-        self.program.faults.insert(command, fault)
+        self.program.injected.insert(command, fault)
     }
 
     /// The steps declared from now on are written in this thread.
@@ -176,12 +176,12 @@ impl Builder {
 
     /// Lets a name that is computed while running be any of these.
     pub fn allow_computed_names(&mut self, names: HashMap<String, StepId>) {
-        self.program.step_ids = names;
+        self.program.steps_by_name = names;
         self.program.sites.iter_mut().for_each(|site| site.keeps_passes = site.looped);
     }
 
     /// In a callback's body, `step` means the pass that registered the callback.
-    pub fn capture(&mut self, callback: StepId, step: StepId) {
+    pub fn capture_in_callback(&mut self, callback: StepId, step: StepId) {
         self.keep_passes(step);
         if let Step::Callback(callback) = &mut self.program.steps[callback.index()]
             && !callback.captures.contains(&step)

@@ -7,7 +7,7 @@ use cmdsim_models::{Demand, Footprint, Kernel};
 
 use super::value::Value;
 use super::{Program, Step, StepId};
-use crate::input::{Error, ErrorKind, Fault, Place, count, shorten};
+use crate::input::{Error, ErrorKind, Fault, Place, count, grouped, shorten};
 
 const COMMAND_LIMIT: u64 = 50_000_000;
 /// Steps, passes and the events that calls name, together.
@@ -96,10 +96,10 @@ pub(crate) fn check_fit(spec: &Spec, kernel: &Kernel) -> Result<u32, String> {
     };
     Err(format!(
         "a group fits no unit: it needs {} {}, and a unit of {} has {}; lower `{}`",
-        count(need[resource], ""),
+        grouped(need[resource]),
         Footprint::NAMES[resource],
         spec.name,
-        count(have[resource], ""),
+        grouped(have[resource]),
         ["group_size", "groups", "local_memory", "registers"][resource],
     ))
 }
@@ -171,7 +171,7 @@ impl Census<'_> {
     fn check(&self, culprit: StepId) -> Result<(), (ErrorKind, Fault)> {
         let limit = match self.size {
             Size { commands, .. } if commands > COMMAND_LIMIT => count(COMMAND_LIMIT, "command"),
-            Size { steps, .. } if steps > STEP_LIMIT => count(STEP_LIMIT, "") + " steps and passes",
+            Size { steps, .. } if steps > STEP_LIMIT => grouped(STEP_LIMIT) + " steps and passes",
             _ => return Ok(()),
         };
         let fault = self.program[culprit].place.fault(format!("this is over the limit of {limit}"));

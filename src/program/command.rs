@@ -10,13 +10,24 @@ use foldhash::HashMap;
 
 use super::StepId;
 use super::exchange::Exchange;
+use strum::VariantArray;
 
 /// As in CM.
 pub(crate) const TASK_KERNEL_LIMIT: usize = 16;
 
 /// What a command does.
 #[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, strum::Display, strum::IntoStaticStr,
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    strum::Display,
+    strum::IntoStaticStr,
+    strum::VariantArray,
 )]
 #[non_exhaustive]
 pub enum CommandKind {
@@ -63,26 +74,7 @@ pub enum CommandKind {
 impl CommandKind {
     /// In any case.
     pub(crate) fn named(name: &str) -> Option<Self> {
-        use CommandKind::*;
-        let on_one_gpu = [
-            Kernel,
-            Task,
-            Write,
-            Read,
-            Copy,
-            Fill,
-            Map,
-            Unmap,
-            Marker,
-            Barrier,
-            GraphLaunch,
-            HostFunction,
-        ];
-        let exchanges = [AllReduce, AllGather, ReduceScatter, AllToAll, Broadcast, Send, Receive];
-        on_one_gpu
-            .into_iter()
-            .chain(exchanges)
-            .find(|&kind| <&str>::from(kind).eq_ignore_ascii_case(name))
+        Self::VARIANTS.iter().copied().find(|&kind| <&str>::from(kind).eq_ignore_ascii_case(name))
     }
 
     pub(crate) fn direction(self) -> Option<Direction> {
@@ -264,7 +256,7 @@ pub(crate) enum Body {
 
 impl Body {
     pub fn transfer(direction: Direction, exclusive: bool) -> Self {
-        Self::Transfer { direction, exclusive, pageable: false, scale: Factor::new(1.0) }
+        Self::Transfer { direction, exclusive, pageable: false, scale: Factor::ONE }
     }
 
     pub fn is_pageable(&self) -> bool {
@@ -283,6 +275,8 @@ impl Body {
 pub(crate) struct Factor(u64);
 
 impl Factor {
+    pub const ONE: Self = Self(1f64.to_bits());
+
     pub fn new(factor: f64) -> Self {
         Self(factor.to_bits())
     }
@@ -326,7 +320,17 @@ pub(crate) struct RecordedKernel {
 }
 
 /// What a load was estimated from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::Display)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Hash,
+    strum::Display,
+    strum::IntoStaticStr,
+    strum::VariantArray,
+)]
 pub(crate) enum LoadSource {
     /// Of its operator's inputs.
     Shapes,

@@ -8,7 +8,7 @@ use indexmap::IndexMap;
 use super::command::{Attributes, Body, CommandKind, Factor};
 use super::step::{BodyValue, CommandStep};
 use super::value::{Count, Value};
-use super::{Program, ThreadId};
+use super::{Program, Queue, ThreadId};
 use crate::input::{Fault, Place, count};
 
 pub(crate) const GPU_LIMIT: u32 = 4_096;
@@ -49,7 +49,7 @@ pub(crate) enum Series {
     Collectives(CommunicatorId),
     /// From the first GPU to the second.
     Sends(CommunicatorId, [GpuId; 2]),
-    /// Likewise. Each has only the one party.
+    /// Peer copies from the first GPU to the second. Only the sender enqueues them.
     Copies([GpuId; 2]),
 }
 
@@ -108,7 +108,13 @@ impl ExchangeValue {
             communicator.0 = position.map_err(|cause| self.place.fault(cause))? as u32;
         }
         let peer = self.peer.as_ref().map(|peer| peer.get(indices)).transpose()?;
-        let peer = peer.map(|Count(gpu)| GpuId(gpu.try_into().unwrap_or(u16::MAX)));
+        let gpu = |Count(number): Count<0>| {
+            number
+                .try_into()
+                .map(GpuId)
+                .map_err(|_| self.place.fault(format!("there is no GPU {number}")))
+        };
+        let peer = peer.map(gpu).transpose()?;
         Ok(Exchange { communicator, peer, share: self.share.get(indices)?, scale: self.scale })
     }
 }
@@ -137,9 +143,10 @@ impl Program {
         )
     }
 
-    /// How many queues a queue's GPU has.
+    /// How many queues share the channels of a queue's context, itself included.
     pub fn queues_beside(&self, queue: QueueId) -> usize {
-        self.queues.iter().filter(|other| other.gpu == self[queue].gpu).count()
+        let place = |queue: &Queue| (queue.gpu, queue.context);
+        self.queues.iter().filter(|other| place(other) == place(&self[queue])).count()
     }
 
     pub fn gpu_of_thread(&self, thread: ThreadId) -> Option<GpuId> {
@@ -147,7 +154,7 @@ impl Program {
     }
 
     pub fn is_exchange(&self, command: &CommandStep) -> bool {
-        let varying = command.varying.as_ref().and_then(|varying| varying.attributes.as_ref());
+        let varying = command.varying_attributes();
         varying.map_or(self.attributes_of(command).exchange().is_some(), |own| {
             matches!(own.body, BodyValue::Exchange(_))
         })

@@ -21,6 +21,9 @@ pub(crate) struct Capture {
     work: Vec<StepId>,
 }
 
+/// In a scenario, host work of this length ends a graph.
+const LONG_WRITTEN_WORK: Duration = Duration::from_us(100);
+
 impl Program {
     /// Whether a graph can hold a step.
     pub fn can_capture(&self, id: StepId) -> bool {
@@ -60,7 +63,7 @@ impl Program {
 
     /// The device's figures for a graph replace those of its own launch.
     fn join_graph(&mut self, id: StepId, role: GraphRole) {
-        if let Some(attributes) = self.varying_attributes(id) {
+        if let Some(attributes) = self.varying_attributes_mut(id) {
             attributes.graph = Some(role);
             attributes.replay = (attributes.replay.take()).map(|own| {
                 Box::new(ReplayValue { call_time: None, latency: None, gap: None, ..*own })
@@ -130,7 +133,7 @@ impl Finder<'_> {
     /// its launches, but the author of a scenario means work that is long, drawn or labelled.
     fn is_real_work(&self, steps: &[StepId]) -> bool {
         let (program, mut total) = (self.program, Duration::ZERO);
-        let limit = if self.is_replay { LONG_WORK } else { Duration::from_us(100) };
+        let limit = if self.is_replay { LONG_WORK } else { LONG_WRITTEN_WORK };
         steps.iter().filter(|&&id| !program.is_launch_overhead(id)).any(|&id| {
             match program.steps[id.index()] {
                 Step::Work(DurationValue::Fixed(time)) => {

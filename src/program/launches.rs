@@ -22,30 +22,32 @@ fn free(replay: Replay) -> Replay {
 impl Program {
     /// For each step, whether a wait list, a wait, a callback, an `until` or a fault may name it.
     fn named_steps(&self) -> Vec<bool> {
-        let mut named = vec![!self.step_ids.is_empty(); self.steps.len()];
+        let mut named = vec![!self.steps_by_name.is_empty(); self.steps.len()];
         let steps = self.references.iter().filter_map(Reference::step);
         let spins = self
             .commands()
             .filter_map(|(_, command)| command.varying.as_ref()?.until.as_ref()?.step());
         steps
             .chain(spins)
-            .chain(self.faults.keys().map(|fault| fault.step))
+            .chain(self.injected.keys().map(|fault| fault.step))
             .for_each(|step| named[step.index()] = true);
         named
     }
 
-    /// Nor does it launch a graph.
+    /// Whether it has no wait list or `not_before`, and no part in launching, forking or joining a graph.
     fn waits_for_nothing(&self, command: &CommandStep) -> bool {
         let attributes = self.attributes_of(command);
+        let replay = command.varying_attributes().and_then(|own| own.replay.as_ref());
         command.after.is_empty()
             && attributes.replay().not_before.is_none()
+            && replay.is_none_or(|own| own.not_before.is_none())
             && attributes.graph.is_none_or(|role| role == GraphRole::Inner)
     }
 
     /// Commands, host work and waits for the device go. Markers, barriers and user events stay.
     pub fn remove(&mut self, steps: impl IntoIterator<Item = StepId>) {
         let steps = BTreeSet::from_iter(steps);
-        self.faults.retain(|command, _| !steps.contains(&command.step));
+        self.injected.retain(|command, _| !steps.contains(&command.step));
         let named = self.named_steps();
         for id in steps {
             if self.is_sync(id) {
@@ -109,8 +111,7 @@ impl Program {
                 Step::Work(_) => {}
                 Step::Command(command) => {
                     let Descriptor { kind, queue, .. } = self[command.descriptor];
-                    let is_computed =
-                        command.varying.as_ref().is_some_and(|varying| varying.queue.is_some());
+                    let is_computed = command.has_varying_queue();
                     let fits = matches[id.index()]
                         && kind.is_device_work()
                         && !kind.crosses_link()
@@ -139,37 +140,59 @@ impl Program {
             between.for_each(|step| self.steps[step.index()] = NOTHING);
             let first =
                 merged.filter(|&(_, last)| last == before).map_or(before, |(first, _)| first);
-            match [first, id].map(|step| self.plain_time(step).filter(|_| !named[step.index()])) {
-                [Some((time, _)), Some((more, true))] => {
+            match self.fused_time(first, id).filter(|_| !named[first.index()] && !named[id.index()])
+            {
+                Some(time) => {
                     let descriptor = self.command_mut(first).1;
-                    *descriptor = descriptor.with_amount(Amount::Time(time + more));
+                    *descriptor = descriptor.with_amount(Amount::Time(time));
                     self.steps[id.index()] = NOTHING;
                     self.waits_flush_every_queue = true;
                     merged = Some((first, id));
                 }
-                _ => self.launch_for_free(id),
+                None => self.launch_for_free(id),
             }
         }
     }
 
-    /// A command's whole time, if that is one fixed figure, and whether it waits only for its queue.
-    fn plain_time(&self, id: StepId) -> Option<(Duration, bool)> {
-        let Step::Command(command @ CommandStep { varying: None, .. }) = &self.steps[id.index()]
-        else {
-            return None;
+    /// The time of two commands together, if the first can stand for both.
+    fn fused_time(&self, first: StepId, second: StepId) -> Option<Duration> {
+        let (first, second) = (self.fixed_command(first)?, self.fixed_command(second)?);
+        let takes_no_room = |command| {
+            matches!(
+                self.attributes_of(command).body,
+                Body::Kernel(Demand::Share(Share::NONE), _)
+                    | Body::Transfer { exclusive: false, .. }
+            )
         };
+        let needs =
+            |command| (&self.attributes_of(command).body, self.attributes_of(command).priority);
+        let is_alike =
+            needs(first) == needs(second) || takes_no_room(first) && takes_no_room(second);
+        let time = self.plain_time(first)? + self.plain_time(second)?;
+        (is_alike && self.waits_for_nothing(second)).then_some(time)
+    }
+
+    fn fixed_command(&self, id: StepId) -> Option<&CommandStep> {
+        match &self.steps[id.index()] {
+            Step::Command(command @ CommandStep { varying: None, .. }) => Some(command),
+            _ => None,
+        }
+    }
+
+    /// A command's whole time, if that is one figure and the host does not wait for it.
+    fn plain_time(&self, command: &CommandStep) -> Option<Duration> {
         let attributes = self.attributes_of(command);
         match (self[command.descriptor].amount(), &attributes.body) {
             (
                 Amount::Time(time),
                 Body::Kernel(Demand::Share(_), Load::NONE) | Body::Transfer { .. },
-            ) if !attributes.blocking => Some((time, self.waits_for_nothing(command))),
+            ) if !attributes.blocking => Some(time),
             _ => None,
         }
     }
 
     fn launch_for_free(&mut self, id: StepId) {
-        if let Some(attributes) = self.varying_attributes(id) {
+        if let Some(attributes) = self.varying_attributes_mut(id) {
             let none = || Some(DurationValue::Fixed(Duration::ZERO));
             let kept = *attributes.replay.take().unwrap_or_default();
             attributes.replay = Some(Box::new(ReplayValue {

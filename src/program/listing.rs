@@ -328,7 +328,10 @@ impl Printer<'_> {
         }
         if let Some(source) = source {
             let (compute, memory) = (load.compute(), load.memory());
-            write!(self.text, ", load: (compute: {compute}, memory: {memory}, from: {source})")?;
+            write!(
+                self.text,
+                ", load: (compute: {compute}, memory: {memory}, estimated_from: {source})"
+            )?;
         }
         write!(self.text, ", recorded: {}", if ran_alone { "Alone" } else { "Together" })
     }

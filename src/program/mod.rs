@@ -82,7 +82,7 @@ pub(crate) struct Program {
     /// Empty where all queues are in one context that has no name.
     pub contexts: Vec<GpuContext>,
     pub partitions: Vec<Partition>,
-    /// Empty for a program that was not read from a file, which has one GPU.
+    /// May be empty, which means one GPU.
     pub communicators: std::sync::Arc<exchange::Communicators>,
     /// Without the callback thread.
     pub threads: Vec<Thread>,
@@ -96,8 +96,8 @@ pub(crate) struct Program {
     pub attributes: AttributeTable,
     pub ranges: Vec<HostRange>,
     /// Kept only where a reference computes the name itself.
-    pub step_ids: HashMap<String, StepId>,
-    pub faults: HashMap<Instance, Injected>,
+    pub steps_by_name: HashMap<String, StepId>,
+    pub injected: HashMap<Instance, Injected>,
     /// A factor on the cost of every call, for a host that is not the device's usual one.
     pub call_scale: Option<f64>,
     /// The parameters and what-ifs that were given, for reports to repeat.
@@ -277,7 +277,10 @@ impl Program {
     /// The step whose name a reference has computed.
     pub fn find_step(&self, name: &str) -> Result<StepId, String> {
         let known = (0..self.steps.len() as u32).filter_map(|step| self.name_of(StepId(step)));
-        self.step_ids.get(name).copied().ok_or_else(|| cmdsim_models::unknown("event", name, known))
+        self.steps_by_name
+            .get(name)
+            .copied()
+            .ok_or_else(|| cmdsim_models::unknown("event", name, known))
     }
 
     /// The fault of a step that names what its own thread makes only later.

@@ -13,6 +13,8 @@ pub(crate) const LONG_WORK: Duration = Duration::from_us(1_000);
 pub(crate) const RANGE_DEPTH_LIMIT: usize = 128;
 /// What host work is put down to where no range says more.
 pub(crate) const NO_OPERATOR: &str = "outside any operator";
+/// The title of host work that has no label, and no range around it.
+pub(crate) const UNNAMED_WORK: &str = "Work";
 /// The label of a wait that a recording adds, to keep the order that its threads had.
 pub(crate) const HAND_OVER: &str = "hand-over";
 /// Likewise, for an event whose status was read once and found to have ended.
@@ -22,7 +24,18 @@ pub(crate) const LATE_START: &str = "before its trace begins";
 
 /// Outermost first, for ranges that begin and end together.
 #[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, strum::Display, serde::Serialize,
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    strum::Display,
+    strum::IntoStaticStr,
+    strum::VariantArray,
+    serde::Serialize,
 )]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum RangeKind {
@@ -147,7 +160,11 @@ impl Program {
         let subject =
             subject.map(|subject| subject.map_or(NO_OPERATOR, |id| self.range_class(&self[id])));
         let is_outside = !self.ranges.is_empty() && self.recorded_on.is_some();
-        self.label_of(step).or(subject).unwrap_or(if is_outside { NO_OPERATOR } else { "Work" })
+        self.label_of(step).or(subject).unwrap_or(if is_outside {
+            NO_OPERATOR
+        } else {
+            UNNAMED_WORK
+        })
     }
 
     /// Host work belongs to the outermost annotation that launches nothing, as a data loader; else to a call

@@ -7,7 +7,7 @@ use cmdsim_sim::Duration;
 
 use super::command::{Body, RecordedKernel, Replay};
 use super::{Program, Step, StepId};
-use crate::input::{count, shorten};
+use crate::input::{count, grouped, shorten};
 
 impl Program {
     /// Whether its kernels are on several queues, and so could meet.
@@ -65,7 +65,7 @@ impl Program {
             (number > 0).then(|| {
                 format!(
                     "{} of the {} {what}, so the real gain may be smaller",
-                    count(number, ""),
+                    grouped(number),
                     count(all.len(), "kernel")
                 )
             })
@@ -121,7 +121,7 @@ impl Program {
 
     pub fn is_pageable(&self, id: StepId) -> bool {
         let Step::Command(command) = &self.steps[id.index()] else { return false };
-        let varying = command.varying.as_ref().and_then(|varying| varying.attributes.as_ref());
+        let varying = command.varying_attributes();
         varying.map_or(self.attributes_of(command).body.is_pageable(), |own| own.is_pageable())
             || self.is_recorded_pageable(id)
     }

@@ -100,21 +100,6 @@ impl Program {
         }
     }
 
-    /// Shortens a command's recorded call, and with it the latency that is counted from the call's start.
-    pub fn shorten_call(&mut self, id: StepId, factor: f64) {
-        self.change_attributes(id, |attributes| {
-            let replay = attributes.replay();
-            if let Some(time) = replay.call_time {
-                let latency = replay.latency.map(|latency| latency - (time - time.scaled(factor)));
-                attributes.replay = Some(Arc::new(Replay {
-                    call_time: Some(time.scaled(factor)),
-                    latency,
-                    ..replay
-                }));
-            }
-        });
-    }
-
     /// The loops that have a name and are not timed, unless the program is too long to keep all their passes.
     pub fn loops_to_watch(&self) -> impl Iterator<Item = StepId> {
         const MOST_STEPS: u64 = 20_000_000;
@@ -148,8 +133,8 @@ impl Program {
         }
     }
 
-    /// The part of a recorded latency that lies within the call is the host's too.
-    fn scale_call(&mut self, id: StepId, factor: f64) {
+    /// Scales a command's recorded call, and the part of its latency that lies within that call.
+    pub fn scale_call(&mut self, id: StepId, factor: f64) {
         self.change_attributes(id, |attributes| {
             let replay = attributes.replay();
             if let Some(call) = replay.call_time {
@@ -182,8 +167,7 @@ impl Program {
                     || self.references(&sync.events).iter().any(is_command)
             }
             Some(Step::Command(command)) => {
-                let varying =
-                    command.varying.as_ref().and_then(|varying| varying.attributes.as_ref());
+                let varying = command.varying_attributes();
                 varying.map_or(self.attributes_of(command).may_block(), AttributesValue::may_block)
             }
             _ => false,
@@ -219,7 +203,7 @@ impl Program {
                 *step = Step::Sync(Box::new(free_flush()))
             }
             Step::Command(_) => {
-                self.varying_attributes(id)
+                self.varying_attributes_mut(id)
                     .into_iter()
                     .for_each(|attributes| attributes.blocking = false);
                 self.change_attributes(id, |attributes| attributes.blocking = false);
@@ -229,13 +213,13 @@ impl Program {
         }
     }
 
-    pub(super) fn varying_attributes(&mut self, id: StepId) -> Option<&mut AttributesValue> {
+    pub(super) fn varying_attributes_mut(&mut self, id: StepId) -> Option<&mut AttributesValue> {
         self.command_mut(id).0.varying.as_mut()?.attributes.as_mut()
     }
 
     pub(super) fn pin_memory(&mut self, id: StepId) {
         if let Some(AttributesValue { body: BodyValue::Fixed(body), .. }) =
-            self.varying_attributes(id)
+            self.varying_attributes_mut(id)
         {
             body.pin();
         }
@@ -246,7 +230,7 @@ impl Program {
     /// queue, and the commands of an out-of-order queue already overlap.
     pub fn can_move_aside(&self, command: &CommandStep) -> bool {
         let descriptor = &self[command.descriptor];
-        let is_computed = command.varying.as_ref().is_some_and(|varying| varying.queue.is_some());
+        let is_computed = command.has_varying_queue();
         let is_in_graph = self.attributes_of(command).graph.is_some();
         (is_in_graph || !descriptor.kind.is_marker())
             && (is_computed || !self[descriptor.queue].out_of_order)
@@ -289,7 +273,9 @@ impl Program {
     fn add_children(&mut self, parents: &BTreeSet<QueueId>) -> Arc<[QueueId]> {
         let mut children: Vec<_> = (0..self.queues.len() as u32).map(QueueId).collect();
         for (child, queue) in (0..).map(QueueId).zip(&self.queues) {
-            queue.parent.into_iter().for_each(|parent| children[parent.index()] = child);
+            if let Some(parent) = queue.parent {
+                children[parent.index()] = child;
+            }
         }
         for &parent in parents {
             if children[parent.index()] == parent

@@ -65,7 +65,7 @@ impl Program {
         }
     }
 
-    /// Not where there is a legacy queue, whose order would then reach the queues of other contexts.
+    /// Puts all queues in one context, unless there is a legacy queue, whose order would then reach the queues of other contexts.
     pub fn join_contexts(&mut self) {
         if self.queues.iter().all(|queue| !queue.legacy) {
             self.contexts.clear();

@@ -216,6 +216,17 @@ impl Reference {
     }
 }
 
+impl CommandStep {
+    /// What stands in for its descriptor's attributes, if any of them differ from pass to pass.
+    pub fn varying_attributes(&self) -> Option<&AttributesValue> {
+        self.varying.as_ref()?.attributes.as_ref()
+    }
+
+    pub fn has_varying_queue(&self) -> bool {
+        self.varying.as_ref().is_some_and(|varying| varying.queue.is_some())
+    }
+}
+
 impl VaryingCommand {
     /// Whether an earlier pass has launched the graph that this one is in.
     pub fn continues_graph(&self, indices: &[u64]) -> bool {

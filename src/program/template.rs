@@ -156,3 +156,8 @@ impl Template {
         read(&text).map_err(fault)
     }
 }
+
+/// Text that can stand as a name, in which braces would be arithmetic and `#` a pass.
+pub(crate) fn safe_name(text: &str) -> String {
+    text.replace(['#', '{', '}'], "_")
+}

@@ -14,6 +14,7 @@ use indexmap::{IndexMap, IndexSet};
 use super::memory::{MemoryObjects, MemoryUse};
 use crate::program::command::CommandKind;
 use crate::program::stage::Stage;
+use crate::program::template::safe_name;
 use crate::trace::Status;
 
 /// A position among a process's calls. An event goes by that of the call which made it.
@@ -43,9 +44,9 @@ pub(super) enum LoggedAction {
     Release(QueueId),
     Finish(QueueId),
     Wait(Vec<CallId>),
-    /// Until it had ended, after so many looks in vain.
+    /// Until it had ended, after so many reads that found it unfinished.
     Poll(CallId, u64),
-    /// Its body is the caller of that name, once it has run.
+    /// `body` is the caller that stands for the callback's run, once it has run.
     Callback {
         event: CallId,
         on: Stage,
@@ -132,7 +133,7 @@ impl LoggedCommand {
     }
 
     pub fn name(&self) -> String {
-        format!("{}.{}", self.title().replace(['#', '{', '}'], "_"), self.number)
+        format!("{}.{}", safe_name(&self.title()), self.number)
     }
 
     /// The barriers of OpenCL 1.0 have none, so nothing is ever seen of them.
@@ -296,14 +297,16 @@ impl LogReader {
                     (own.seen, own.stamps) = (Some((status, at)), stamps);
                 }
             }
-            Entry::Looking { caller, at, event } => {
+            Entry::PollBegins { caller, at, event } => {
                 let action = LoggedAction::Poll(*self.events.get(&event)?, 0);
                 let id = self.push(caller, at, false, action);
                 self.looking.insert(self.log[id].caller, id);
             }
-            Entry::Seen { caller, at, event, looks } => {
-                let (action, own) =
-                    (LoggedAction::Poll(*self.events.get(&event)?, looks), self.caller(caller));
+            Entry::PollEnds { caller, at, event, failed_polls } => {
+                let (action, own) = (
+                    LoggedAction::Poll(*self.events.get(&event)?, failed_polls),
+                    self.caller(caller),
+                );
                 let id = self
                     .looking
                     .remove(&own)
@@ -387,7 +390,7 @@ impl LogReader {
 
     fn note_return(&mut self, id: CallId, at: Time, status: i32, [event, mapped]: [Handle; 2]) {
         /// A wait has still waited if it ends so.
-        const FAILED_EVENT: i32 = -14;
+        const FAILED_EVENT: i32 = Status::DEPENDANT_CODE;
         let call = &mut self.log.calls[id.0];
         call.end = Some(at);
         match &call.action {

@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use super::calls::{CallId, CallLog, LoggedAction, LoggedCommand};
 
 /// The clocks drift apart by at most one part in this many.
-const STEADINESS: u64 = 5_000;
+const DRIFT_DIVISOR: u64 = 5_000;
 
 /// A command's stamps on the host's clock.
 #[derive(Clone, Copy, Debug)]
@@ -51,7 +51,7 @@ impl Stamped {
 fn pass_on<'a>(commands: impl Iterator<Item = &'a mut Stamped>) {
     let mut known = None::<(u64, i128)>;
     for own in commands {
-        let drift = |at: u64| i128::from(at.abs_diff(own.stamps.queued) / STEADINESS);
+        let drift = |at: u64| i128::from(at.abs_diff(own.stamps.queued) / DRIFT_DIVISOR);
         own.least =
             known.map_or(own.least, |(at, least)| own.least.max(least - drift(at))).min(own.most);
         known = Some((own.stamps.queued, own.least));

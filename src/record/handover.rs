@@ -14,7 +14,7 @@ use super::calls::{CallId, CallLog, CallerId, LoggedAction, LoggedCall};
 use super::memory::MemoryId;
 use crate::program::command::Access;
 
-/// Of those who saw a queue's commands end, so many of the latest may have told others.
+/// How many of the latest callers that waited on a queue are taken to have passed its completion on to other threads.
 const WITNESSES: usize = 4;
 
 pub(super) type Handovers = BTreeMap<CallId, Handover>;

@@ -12,6 +12,7 @@ use cmdsim_layer::log;
 use rustix::process::{Pid, Signal, kill_process};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
+use super::processes::{is_running, loader_of, with_descendants, with_variable};
 use crate::input::{Error, ErrorKind};
 
 const LAYERS: &str = "OPENCL_LAYERS";
@@ -57,30 +58,6 @@ impl ProgramEnd {
 
 fn io_error(what: &str, error: &std::io::Error) -> Error {
     Error::of(ErrorKind::Io, format!("cannot {what}: {error}"))
-}
-
-/// A process and all that it has started, as far as Linux still relates them.
-fn with_descendants(process: i32) -> Vec<i32> {
-    let threads =
-        std::fs::read_dir(format!("/proc/{process}/task")).into_iter().flatten().flatten();
-    let lists = Vec::from_iter(
-        threads.filter_map(|own| std::fs::read_to_string(own.path().join("children")).ok()),
-    );
-    let children =
-        lists.iter().flat_map(|list| list.split_whitespace()).filter_map(|own| own.parse().ok());
-    std::iter::once(process).chain(children.flat_map(with_descendants)).collect()
-}
-
-fn loader_of(process: i32) -> Option<PathBuf> {
-    let maps = std::fs::read_to_string(format!("/proc/{process}/maps")).ok()?;
-    maps.lines()
-        .filter(|line| line.contains("/libOpenCL"))
-        .find_map(|line| Some(line[line.find('/')?..].into()))
-}
-
-fn is_running(process: i32) -> bool {
-    let state = std::fs::read_to_string(format!("/proc/{process}/stat")).unwrap_or_default();
-    state.rsplit_once(") ").is_some_and(|(_, rest)| !rest.starts_with('Z'))
 }
 
 impl LaunchOptions<'_> {
@@ -200,13 +177,7 @@ impl EndedProgram {
 
     /// The processes that it has started and that still run. They are known by the folder in their environment.
     pub fn survivors(&self) -> Vec<i32> {
-        let own_folder = format!("{}={}", log::FOLDER, self.folder.path().display());
-        let is_own = |id: &i32| {
-            let environment = std::fs::read(format!("/proc/{id}/environ")).unwrap_or_default();
-            environment.split(|&byte| byte == 0).any(|own| own == own_folder.as_bytes())
-        };
-        let all = std::fs::read_dir("/proc").into_iter().flatten().flatten();
-        all.filter_map(|own| own.file_name().to_str()?.parse().ok()).filter(is_own).collect()
+        with_variable(&format!("{}={}", log::FOLDER, self.folder.path().display()))
     }
 
     /// For a program that left no command.

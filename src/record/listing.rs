@@ -12,6 +12,7 @@ use super::steps::{RecordedEvent, RecordedStep, RecordedSteps, queue_name};
 use super::timing::{RunTimes, StepTiming};
 use crate::input::printable;
 use crate::program::command::Injected;
+use crate::scenario::syntax::Kind;
 
 /// What a scenario says before its steps.
 pub(super) struct ScenarioHead<'a> {
@@ -59,7 +60,7 @@ impl<'a> StepListing<'a> {
         self.loops.iter().map(Vec::len).sum()
     }
 
-    /// As the step that makes it has it.
+    /// The name without a pass number, as the step declares it.
     fn bare_name(&self, event: RecordedEvent) -> String {
         match event {
             RecordedEvent::After(CallId(call)) => format!("hand-over.{call}"),
@@ -69,7 +70,7 @@ impl<'a> StepListing<'a> {
         }
     }
 
-    /// As a run has it.
+    /// The name in a trace, with `#pass` inside a loop.
     pub fn name(&self, event: RecordedEvent) -> String {
         match self.passes.get(&event) {
             Some(&(first, pass)) => format!("{}#{pass}", self.bare_name(first)),
@@ -165,7 +166,7 @@ impl<'a> StepListing<'a> {
         indent: usize,
     ) -> Result {
         let (form, timing) = (&self.steps.forms[step.form], mean.unwrap_or(step.timing));
-        if form.kind == "Work" && timing.time.is_some_and(|time| time.is_zero()) {
+        if form.kind == Kind::Work && timing.time.is_some_and(|time| time.is_zero()) {
             return Ok(());
         }
         let mut fields = String::new();
@@ -173,8 +174,8 @@ impl<'a> StepListing<'a> {
             .into_iter()
             .try_for_each(|own| write!(fields, ", name: {:?}", self.bare_name(own)))?;
         let key = match form.kind {
-            "Wait" => "events",
-            "Signal" | "Poll" | "Callback" => "event",
+            Kind::Wait => "events",
+            Kind::Signal | Kind::Poll | Kind::Callback => "event",
             _ => "after",
         };
         let name = |&own: &RecordedEvent| {
@@ -185,7 +186,7 @@ impl<'a> StepListing<'a> {
             [only] => write!(fields, ", {key}: {only:?}")?,
             several => write!(fields, ", {key}: {several:?}")?,
         }
-        let key = if form.kind == "Poll" { "every" } else { "time" };
+        let key = if form.kind == Kind::Poll { "every" } else { "time" };
         timing.time.into_iter().try_for_each(|own| write!(fields, ", {key}: {:?}", own.exact()))?;
         fields += &form.fields;
         for (key, time) in
@@ -194,7 +195,7 @@ impl<'a> StepListing<'a> {
             time.into_iter().try_for_each(|own| write!(fields, ", {key}: {:?}", own.exact()))?;
         }
         write!(out, "{:indent$}{}({}", "", form.kind, fields.trim_start_matches(", "))?;
-        if form.kind == "Callback" {
+        if form.kind == Kind::Callback {
             out.push_str(", steps: [\n");
             step.body.into_iter().try_for_each(|body| self.write_thread(out, body, indent + 4))?;
             write!(out, "{:indent$}]", "")?;

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 
 use super::steps::RecordedStep;
 use super::timing::StepTiming;
-use crate::analysis::report::percentile;
+use crate::statistics::percentile;
 
 const FEWEST_PASSES: usize = 16;
 const MOST_STEPS_A_PASS: usize = 128;

@@ -3,14 +3,14 @@
 //! A scenario's buffers are names that never overlap. So a memory object is cut wherever a transfer or a sub-buffer
 //! begins or ends, and a command names each piece that it touches.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::Arc;
 
 use cmdsim_layer::log::{Handle, MemoryFacts, Payload, Qualifier, Region};
 use foldhash::HashMap;
 
-use crate::input::count;
+use crate::input::grouped;
 use crate::program::command::Access;
 
 /// An object in more pieces than this is not cut, and only uses of the very same bytes are held against each other.
@@ -229,34 +229,57 @@ impl MemoryObjects {
         commands: impl Iterator<Item = (String, &'a [MemoryUse])>,
     ) -> Vec<String> {
         const NAMED: usize = 3;
-        let mut titles: [BTreeSet<String>; 3] = Default::default();
+        let mut titles = BTreeMap::<UnknownUse, BTreeSet<String>>::new();
         for (title, uses) in commands {
             for own in uses {
                 let cause = match (own, self.resolve(own)) {
-                    (MemoryUse::Foreign, _) => 0,
-                    (_, None) => 1,
-                    (MemoryUse::Unqualified(_), _) => 2,
+                    (MemoryUse::Foreign, _) => UnknownUse::Memory,
+                    (_, None) => UnknownUse::Bytes,
+                    (MemoryUse::Unqualified(_), _) => UnknownUse::Access,
                     _ => continue,
                 };
-                titles[cause].insert(title.clone());
+                titles.entry(cause).or_default().insert(title.clone());
             }
         }
-        let causes = [
-            "The memory that @ may use is shared virtual memory, or was made by an extension, so races on it are not found.",
-            "Which bytes @ may use is unknown, since the program works on that memory part by part, so races with those uses are not found.",
-            "The driver did not tell what @ may write, so that counts only as reading. Record with --arg-info.",
-        ];
-        let told =
-            titles.iter().zip(causes).filter(|(all, _)| !all.is_empty()).map(|(all, cause)| {
-                let more = (all.len() > NAMED)
-                    .then(|| format!("and {} more", count(all.len() - NAMED, "")));
-                cause.replace(
-                    '@',
-                    &Vec::from_iter(all.iter().take(NAMED).cloned().chain(more)).join(", "),
-                )
-            });
+        let told = titles.iter().map(|(cause, all)| {
+            let more =
+                (all.len() > NAMED).then(|| format!("and {} more", grouped(all.len() - NAMED)));
+            cause.sentence(&Vec::from_iter(all.iter().take(NAMED).cloned().chain(more)).join(", "))
+        });
         let is_uncut = self.all.iter().any(|own| own.cuts.len() > MOST_PIECES);
-        let uncut = is_uncut.then(|| format!("A buffer is used in more than {MOST_PIECES} pieces, so only races on the very same bytes of it are found."));
+        let uncut = is_uncut.then(|| {
+            format!(
+                "A buffer is used in more than {MOST_PIECES} pieces, \
+                 so only races on the very same bytes of it are found."
+            )
+        });
         told.chain(uncut).collect()
+    }
+}
+
+/// What is not known of a command's use of memory.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum UnknownUse {
+    Memory,
+    Bytes,
+    Access,
+}
+
+impl UnknownUse {
+    fn sentence(self, commands: &str) -> String {
+        match self {
+            Self::Memory => format!(
+                "The memory that {commands} may use is shared virtual memory, or was made by an \
+                 extension, so races on it are not found."
+            ),
+            Self::Bytes => format!(
+                "Which bytes {commands} may use is unknown, since the program works on that memory \
+                 part by part, so races with those uses are not found."
+            ),
+            Self::Access => format!(
+                "The driver did not tell what {commands} may write, so that counts only as reading. \
+                 Record with --arg-info."
+            ),
+        }
     }
 }

@@ -7,6 +7,7 @@ pub(crate) mod launch;
 mod listing;
 mod loops;
 mod memory;
+mod processes;
 mod steps;
 mod table;
 #[cfg(test)]
@@ -20,9 +21,10 @@ use cmdsim_layer::log::{Log, Stop};
 use cmdsim_sim::{Duration, Time};
 
 use crate::analysis::compare::Comparison;
-use crate::analysis::report::percent;
 use crate::analysis::timeline::Timeline;
-use crate::input::{Error, Source, count, shorten};
+use crate::input::{Error, Source, count, grouped, shorten};
+use crate::program::template::safe_name;
+use crate::report::percent;
 use crate::scenario::{Choices, Scenario};
 use crate::trace::{Status, Trace};
 use calls::CallLog;
@@ -49,7 +51,7 @@ pub(crate) struct RecordedProcess {
 pub(crate) struct RecordedScenario {
     pub source: Arc<Source>,
     /// The measured times.
-    pub table: Vec<u8>,
+    pub table: String,
     /// The first says what was recorded, and how well it replays.
     pub notes: Vec<String>,
     pub warnings: Vec<String>,
@@ -124,7 +126,7 @@ impl RecordedProcess {
         let caveats = self.caveats(stall, is_cut_short, &times, &steps);
         let unchecked =
             log.memory.unchecked(log.commands().map(|(.., own)| (own.title(), &own.uses[..])));
-        let name = self.name().replace(['{', '}'], "_");
+        let name = safe_name(&self.name());
         let head = ScenarioHead { name: &name, caveats: &caveats, unchecked: &unchecked };
 
         let attempt = |listing: StepListing<'_>| {
@@ -133,8 +135,7 @@ impl RecordedProcess {
             let source = Arc::new(Source { name: file.to_owned(), text });
             let table = table::measured(log, &times, &listing).expect("a vector takes any row");
             let replay = Scenario::compile(&source, Choices::default()).and_then(|own| own.run());
-            let measured =
-                Timeline::parse(&Source::of_text(file, &String::from_utf8_lossy(&table)))?;
+            let measured = Timeline::parse(&Source::of_text(file, &table))?;
             let score =
                 replay.as_ref().ok().and_then(|own| Comparison::new(own.into(), measured).ok());
             let errors = score
@@ -162,11 +163,17 @@ impl RecordedProcess {
             }
             (None, own) if own.replay.is_ok() => Ok(own),
             (_, own) if !has_loops => Ok(own),
-            with_loops => {
+            (errors, rejected) => {
                 // Only one is ever in memory.
-                drop(with_loops);
+                drop(rejected);
                 let (_, mut flat) = attempt(StepListing::new(log, &steps, false))?;
-                flat.notes.push(format!("wrote no loops, since their mean times would put the replay over {MOST_ERROR_OF_LOOPS_PCT}% off"));
+                flat.notes.push(match errors {
+                    Some([makespan, ends]) => format!(
+                        "wrote no loops, since with them the replay is {:.2}% off",
+                        makespan.max(ends)
+                    ),
+                    None => "wrote no loops, since it cannot be replayed with them".to_owned(),
+                });
                 Ok(flat)
             }
         }
@@ -202,7 +209,7 @@ impl RecordedProcess {
             let (first, others) = (all.next()?.2.name(), all.count());
             Some(format!(
                 "{} {stage} ({}{})",
-                count(others + 1, ""),
+                grouped(others + 1),
                 shorten(&first, 60),
                 if others > 0 { " first" } else { "" }
             ))
@@ -254,7 +261,7 @@ impl RecordedProcess {
             (held >= 0.05).then(|| format!("For {} of the run, commands that were ready waited while others ran. That stays as latency, which no what-if shrinks.", percent(held))),
             (steps.blocked_in_callbacks > 0).then(|| format!("Callbacks made {}, which OpenCL leaves undefined; that time counts as host work.", count(steps.blocked_in_callbacks, "blocking call"))),
             log.extensions.first().map(|own| format!("The program looked up {}, and commands of extensions are not recorded.", shorten(own, 60))),
-            (log.foreign_events > 0).then(|| format!("Waits for events that no recorded call made are left out, {} in all.", count(log.foreign_events, ""))),
+            (log.foreign_events > 0).then(|| format!("Waits for events that no recorded call made are left out, {} in all.", grouped(log.foreign_events))),
             self.has_forked_user.then(|| "A child that was forked went on using OpenCL, and its calls are not recorded.".to_owned()),
         ];
         caveats.into_iter().flatten().collect()

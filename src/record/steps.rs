@@ -14,6 +14,7 @@ use super::timing::{RunTimes, StepTiming};
 use crate::program::command::{Access, CommandKind};
 use crate::program::range::{HAND_OVER, STATUS_READ};
 use crate::program::stage::Stage;
+use crate::scenario::syntax::Kind;
 use crate::trace::Status;
 
 /// The labels of host work.
@@ -32,7 +33,7 @@ pub(super) enum RecordedEvent {
 /// All of a step but its name, its times and the events that it names. The passes of a loop agree in this.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct StepForm {
-    pub kind: &'static str,
+    pub kind: Kind,
     /// As RON, each after a comma.
     pub fields: String,
     pub comment: String,
@@ -118,7 +119,7 @@ impl RecordedSteps {
             if let LoggedAction::UserEvent(None) = call.action {
                 let form = StepForm {
                     comment: "added: the recording ended before it was set".to_owned(),
-                    ..form("Signal", "")
+                    ..form(Kind::Signal, "")
                 };
                 let step = writer.step(form, &[id], StepTiming::default());
                 writer.steps.chained.push(step);
@@ -128,11 +129,11 @@ impl RecordedSteps {
     }
 }
 
-fn form(kind: &'static str, fields: impl Into<String>) -> StepForm {
+fn form(kind: Kind, fields: impl Into<String>) -> StepForm {
     StepForm { kind, fields: fields.into(), comment: String::new() }
 }
 
-fn labelled(kind: &'static str, label: &str) -> StepForm {
+fn labelled(kind: Kind, label: &str) -> StepForm {
     form(kind, format!(", label: {label:?}"))
 }
 
@@ -175,7 +176,7 @@ impl StepWriter<'_> {
         let is_overtaken =
             self.log.registration(caller).is_some() && self.latest_callback != caller;
         let until = if is_overtaken { self.clocks[caller.0] } else { until };
-        let (time, form) = (until.since(self.clocks[caller.0]), labelled("Work", label));
+        let (time, form) = (until.since(self.clocks[caller.0]), labelled(Kind::Work, label));
         self.reach(caller, until);
         let last =
             self.steps.of[caller.0].last_mut().filter(|last| self.steps.forms[last.form] == form);
@@ -198,7 +199,8 @@ impl StepWriter<'_> {
         if !is_wait {
             self.work_until(call.caller, call.begin, OWN_CODE);
         }
-        let step = self.push(call.caller, labelled("Wait", HAND_OVER), &[], StepTiming::default());
+        let step =
+            self.push(call.caller, labelled(Kind::Wait, HAND_OVER), &[], StepTiming::default());
         step.names = after.iter().copied().map(RecordedEvent::After).collect();
         self.reach(
             call.caller,
@@ -219,9 +221,10 @@ impl StepWriter<'_> {
     fn hand_over(&mut self, id: CallId, call: &LoggedCall) {
         self.work_until(call.caller, call.end.unwrap_or(call.begin), OWN_CODE);
         let event = RecordedEvent::After(id);
-        self.push(call.caller, form("UserEvent", ""), &[], StepTiming::default()).makes =
+        self.push(call.caller, form(Kind::UserEvent, ""), &[], StepTiming::default()).makes =
             Some(event);
-        self.push(call.caller, form("Signal", ""), &[], StepTiming::default()).names = vec![event];
+        self.push(call.caller, form(Kind::Signal, ""), &[], StepTiming::default()).names =
+            vec![event];
     }
 
     /// A callback is due once it is registered, its event has got that far, and the one before it is done.
@@ -255,31 +258,31 @@ impl StepWriter<'_> {
                 self.steps.blocked_in_callbacks +=
                     usize::from(!matches!(call.action, LoggedAction::Poll(_, 0)));
                 if let LoggedAction::Finish(queue) = call.action {
-                    self.push(caller, form("Flush", in_queue(queue)), &[], none);
+                    self.push(caller, form(Kind::Flush, in_queue(queue)), &[], none);
                 }
             }
             LoggedAction::UserEvent(_) => {
-                self.push(caller, form("UserEvent", ""), &[], none).makes =
+                self.push(caller, form(Kind::UserEvent, ""), &[], none).makes =
                     Some(RecordedEvent::MadeBy(id))
             }
             &LoggedAction::Signal(event, status) => {
                 let error = if status < 0 { format!(", error: {status}") } else { String::new() };
-                self.push(caller, form("Signal", error), &[event], none);
+                self.push(caller, form(Kind::Signal, error), &[event], none);
             }
             &LoggedAction::Flush(queue) | &LoggedAction::Release(queue) => {
                 let is_release = matches!(call.action, LoggedAction::Release(_));
                 let label = if is_release { r#", label: "clReleaseCommandQueue""# } else { "" };
                 let timing = StepTiming { call_time: Some(end.since(call.begin)), ..none };
-                self.push(caller, form("Flush", in_queue(queue) + label), &[], timing);
+                self.push(caller, form(Kind::Flush, in_queue(queue) + label), &[], timing);
                 self.reach(caller, end);
             }
             LoggedAction::Finish(queue) => {
                 self.drained.insert((caller, *queue), id);
-                self.wait(id, form("Finish", in_queue(*queue)), &[]);
+                self.wait(id, form(Kind::Finish, in_queue(*queue)), &[]);
             }
             LoggedAction::Wait(events) => {
                 events.iter().for_each(|&own| _ = self.note_seen(caller, own));
-                self.wait(id, form("Wait", ""), events);
+                self.wait(id, form(Kind::Wait, ""), events);
             }
             // A last look in vain is no loop, unless the program hung in it.
             LoggedAction::Poll(..) if call.end.is_none() && self.outcome != RunOutcome::Hung => {}
@@ -287,7 +290,7 @@ impl StepWriter<'_> {
             &LoggedAction::Callback { event, on, body } => {
                 let step = RecordedStep {
                     body,
-                    ..self.step(form("Callback", format!(", on: {on:?}")), &[event], none)
+                    ..self.step(form(Kind::Callback, format!(", on: {on:?}")), &[event], none)
                 };
                 if registration.is_some() {
                     &mut self.steps.chained
@@ -313,12 +316,17 @@ impl StepWriter<'_> {
         }
         // One look may be a loop that had luck, or only a glance. A wait orders what follows, and needs no flush.
         if looks == 0 && call.end.is_some() {
-            self.push(call.caller, labelled("Wait", STATUS_READ), &[event], StepTiming::default());
+            self.push(
+                call.caller,
+                labelled(Kind::Wait, STATUS_READ),
+                &[event],
+                StepTiming::default(),
+            );
             return;
         }
         let whole = call.end.unwrap_or(call.begin).since(call.begin);
         let every = Duration::from_ns((whole.as_ns() / looks.max(1)).max(1));
-        self.push(call.caller, form("Poll", ""), &[event], lasting(every));
+        self.push(call.caller, form(Kind::Poll, ""), &[event], lasting(every));
         if let Some(ended) = Some(self.times.end_of(event)).filter(|&own| own != Time::MAX) {
             self.reach(
                 call.caller,
@@ -331,7 +339,7 @@ impl StepWriter<'_> {
         let (times, timing) = (self.times.of(id), self.times.of_enqueue(id, command));
         let is_in_callback = self.log.registration(call.caller).is_some();
         let mut form = form(
-            command.kind().into(),
+            <&str>::from(command.kind()).parse().expect("each kind of command is a kind of step"),
             format!("{}, label: {:?}", in_queue(command.queue), command.title()),
         );
         for (key, access) in [("reads", Access::Read), ("writes", Access::Write)] {
@@ -360,7 +368,7 @@ impl StepWriter<'_> {
             self.steps.blocked_in_callbacks += 1;
             self.push(
                 call.caller,
-                self::form("Flush", in_queue(command.queue)),
+                self::form(Kind::Flush, in_queue(command.queue)),
                 &[],
                 StepTiming::default(),
             );
@@ -399,6 +407,8 @@ fn describe_work(form: &mut StepForm, command: &LoggedCommand, ran_alone: bool) 
         };
     } else if !command.kind().is_marker() {
         form.fields += ", share: 0";
-        command.bytes.into_iter().for_each(|bytes| _ = write!(form.fields, ", bytes: {bytes}"));
+        if let Some(bytes) = command.bytes {
+            _ = write!(form.fields, ", bytes: {bytes}");
+        }
     }
 }

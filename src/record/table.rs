@@ -6,8 +6,8 @@ use super::calls::{CallLog, LoggedAction};
 use super::listing::StepListing;
 use super::steps::{RecordedEvent, queue_name};
 use super::timing::RunTimes;
-use crate::analysis::report::Ns;
 use crate::input::escape_formula;
+use crate::report::Ns;
 use crate::trace::Status;
 
 const COLUMNS: [&str; 14] = [
@@ -32,7 +32,7 @@ pub(super) fn measured(
     log: &CallLog,
     times: &RunTimes<'_>,
     listing: &StepListing<'_>,
-) -> csv::Result<Vec<u8>> {
+) -> csv::Result<String> {
     let mut csv = csv::Writer::from_writer(Vec::new());
     csv.write_record(COLUMNS)?;
     let last = log.all().max_by_key(|(_, call)| call.end).map(|(id, _)| id);
@@ -78,5 +78,6 @@ pub(super) fn measured(
         };
         csv.serialize(("", kind, host, [""; COLUMNS.len() - 4]))?;
     }
-    csv.into_inner().map_err(|error| error.into_error().into())
+    let bytes = csv.into_inner().map_err(|error| error.into_error())?;
+    Ok(String::from_utf8(bytes).expect("its cells are text"))
 }

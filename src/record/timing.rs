@@ -6,8 +6,8 @@ use foldhash::HashMap;
 use super::calls::{CallId, CallLog, LoggedAction, LoggedCall, LoggedCommand};
 use super::clock::{self, HostStamps};
 use crate::analysis::intervals::Intervals;
-use crate::analysis::report::percentile;
 use crate::program::command::{CommandKind, Injected};
+use crate::statistics::median;
 
 /// A driver that leaves a command alone for this long is waiting for a flush.
 const IDLE: Duration = Duration::from_ms(20);
@@ -66,11 +66,6 @@ struct QueueEnds {
     unflushed: Vec<CallId>,
 }
 
-fn median(mut times: Vec<Duration>) -> Duration {
-    times.sort_unstable();
-    percentile(&times, 0.5)
-}
-
 impl<'l> RunTimes<'l> {
     /// `alive` is the end of the recording. If it `is_hung`, what could have run by then and did not end never will.
     pub fn new(log: &'l CallLog, alive: Time, is_hung: bool) -> Self {
@@ -101,7 +96,9 @@ impl<'l> RunTimes<'l> {
             };
             for queue in flushed {
                 for CallId(own) in queues[queue.index()].unflushed.drain(..) {
-                    times.commands[own].iter_mut().for_each(|own| own.flushed = call.begin);
+                    if let Some(own) = &mut times.commands[own] {
+                        own.flushed = call.begin;
+                    }
                 }
             }
         }
@@ -213,8 +210,12 @@ impl<'l> RunTimes<'l> {
         let waits =
             self.log.calls.iter().zip(&self.goals).filter(|(call, goal)| **goal > call.begin);
         let wakes = waits.filter_map(|(call, &goal)| Some(call.end?.since(goal)));
-        let [call, latency, gap, wake] = [calls, latencies, gaps, wakes.collect()].map(median);
-        let by_title = by_title.into_iter().map(|(title, times)| (title, median(times))).collect();
+        let [call, latency, gap, wake] =
+            [calls, latencies, gaps, wakes.collect()].map(|own| median(own).unwrap_or_default());
+        let by_title = by_title
+            .into_iter()
+            .map(|(title, times)| (title, median(times).unwrap_or_default()))
+            .collect();
         UsualTimes { call, latency, gap, wake, by_title }
     }
 
@@ -230,7 +231,9 @@ impl<'l> RunTimes<'l> {
                 .into_iter()
                 .flat_map(|(_, other)| [id, other])
             {
-                self.commands[own].iter_mut().for_each(|own| own.ran_alone = false);
+                if let Some(own) = &mut self.commands[own] {
+                    own.ran_alone = false;
+                }
             }
             last = last.max(Some((ended, id)));
         }
@@ -252,7 +255,9 @@ impl<'l> RunTimes<'l> {
             stuck.retain(|&id| self.of(id).started != Time::MAX);
         }
         for CallId(id) in stuck {
-            self.commands[id].iter_mut().for_each(|own| own.fault = Some(Injected::Hang));
+            if let Some(own) = &mut self.commands[id] {
+                own.fault = Some(Injected::Hang);
+            }
         }
     }
 

@@ -83,7 +83,7 @@ impl NaiveExchange {
     fn set_size(&mut self, spec: &Spec, bytes: u64, scale: f64) {
         self.bytes = Some(bytes);
         let (gpus, network) = (self.gpus(), spec.network);
-        let node = |gpu: &usize| gpu / network.node as usize;
+        let node = |gpu: &usize| gpu / network.gpus_per_node as usize;
         let beside: Vec<u64> = gpus
             .iter()
             .map(|gpu| gpus.iter().filter(|other| node(other) == node(gpu)).count() as u64)
@@ -133,7 +133,7 @@ impl NaiveExchange {
         };
         let mut ways = vec![first];
         ways.extend(in_bulk.map(|latency| (latency, bulk)));
-        if let (AllReduce, Some(rate), 2..) = (self.kind, network.switch, most) {
+        if let (AllReduce, Some(rate), 2..) = (self.kind, network.switch_bandwidth, most) {
             ways.push((slow_start.unwrap_or(quick_start), time(1.0 + 1.0 / many, rate)));
         }
         let fabric = time(across, spec.fabric.bandwidth);

@@ -376,9 +376,9 @@ impl Simulator<'_> {
         }
     }
 
-    pub(super) fn free_room(&mut self, holding: usize, is_any: bool) {
+    pub(super) fn free_room(&mut self, holding: usize, held_room: bool) {
         self.gpus[self.at].units.free(holding);
-        if is_any {
+        if held_room {
             self.gpus[self.at].freed_at = self.now;
         }
     }

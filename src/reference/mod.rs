@@ -67,7 +67,7 @@ enum Scheduled {
     WaveEnd(usize, usize),
     /// Some groups of a timed kernel end.
     TimedEnd(usize),
-    /// Or of a host function.
+    /// A transfer or a host function ends.
     TransferEnd(usize),
     FreeRoom(usize, usize, turns::Seat),
     /// A slice, a switch or the cost of a preemption is over.

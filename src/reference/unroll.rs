@@ -357,7 +357,7 @@ impl<'a> Unroller<'a> {
             pageable: transfer.is_some_and(|transfer| transfer.pageable),
             graph: attributes.graph,
             replay: attributes.replay(),
-            fault: program.faults.get(&instance).copied(),
+            fault: program.injected.get(&instance).copied(),
             until: None,
             exchange,
         })

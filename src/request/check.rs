@@ -4,9 +4,10 @@ use std::path::PathBuf;
 
 use serde_json::json;
 
+use super::flags::parsed;
 use super::{Format, Report};
-use crate::analysis::report;
 use crate::input::{Error, Severity, count, printable};
+use crate::report;
 use crate::scenario::Scenario;
 use crate::study::check::{Finding, FindingKind};
 use crate::study::explore::{Budget, Exploration, Explorer, Hazard, Witness};
@@ -17,12 +18,8 @@ pub struct SearchArgs {
     #[arg(long)]
     pub explore: bool,
     /// Stop the search after this many steps, or after a time such as 30s [default: 1000000]
-    #[arg(long, value_name = "N|TIME", requires = "explore", value_parser = budget)]
+    #[arg(long, value_name = "N|TIME", requires = "explore", value_parser = parsed::<Budget>)]
     budget: Option<Budget>,
-}
-
-fn budget(text: &str) -> Result<Budget, String> {
-    text.parse().map_err(|error: Error| error.diagnostics()[0].message().to_owned())
 }
 
 pub struct CheckReport {

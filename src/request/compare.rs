@@ -6,13 +6,13 @@ use cmdsim_sim::Duration;
 
 use super::input::Contents;
 use super::picture::Window;
-use super::{Audience, Input, Loaded, Notice, Options, Report, View};
+use super::{Audience, Input, Loaded, Notice, Options, Picture, Report, View};
 use crate::analysis::compare::Comparison;
-use crate::analysis::report::json;
 use crate::analysis::timeline::Timeline;
 use crate::chart::Chart;
 use crate::input::{Diagnostic, Error, count};
 use crate::page::Page;
+use crate::report::json;
 use crate::scenario::Scenario;
 use crate::study::accuracy::{Accuracy, read_folder, unpaired};
 
@@ -65,7 +65,7 @@ impl ComparisonReport {
             {
                 return Ok((replay.recording.clone(), None));
             }
-            let scenario = loaded.changed(audience)?;
+            let scenario = loaded.with_what_ifs(audience)?;
             let trace = scenario.run()?;
             deadlocks.extend(trace.deadlock().cloned());
             Ok::<_, Error>((Timeline::from(&trace), Some(scenario)))
@@ -104,7 +104,7 @@ impl Report for ComparisonReport {
         Ok(Chart::comparison(&self.comparison, window))
     }
 
-    fn page(&self, _: View, window: Window) -> Result<Page, Error> {
+    fn page(&self, _: &Picture, window: Window) -> Result<Page, Error> {
         let [ours, theirs] =
             self.scenarios.each_ref().map(|own| own.as_ref().map(Scenario::explain).transpose());
         Ok(Page::comparison(&self.comparison, [ours?.as_ref(), theirs?.as_ref()], window))
@@ -127,8 +127,9 @@ impl AccuracyReport {
         if folder.is_file() {
             return Err(Error::input("compare needs a second file, or one folder"));
         }
-        let load =
-            |path: &Path| options.load(Input::open(path, options)?, audience)?.changed(audience);
+        let load = |path: &Path| {
+            options.load(Input::open(path, options)?, audience)?.with_what_ifs(audience)
+        };
         let (measurements, unmeasured) = (read_folder(folder, except, load)?, unpaired(folder)?);
         if let Some(first) = unmeasured.first() {
             let files = count(unmeasured.len(), "file");
@@ -158,7 +159,8 @@ impl Report for AccuracyReport {
         Ok(Chart::predicted_against_measured(&self.title, &self.accuracy.scenarios))
     }
 
-    fn page(&self, view: View, window: Window) -> Result<Page, Error> {
-        Ok(Page::of_report(&self.title, &self.accuracy).with_figure(&self.chart(view, window)?))
+    fn page(&self, picture: &Picture, window: Window) -> Result<Page, Error> {
+        Ok(Page::of_report(&self.title, &self.accuracy)
+            .with_figure(&picture.figure(self.chart(picture.view, window)?)?))
     }
 }

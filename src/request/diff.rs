@@ -1,7 +1,7 @@
 //! What changed between two runs.
 
 use super::picture::Window;
-use super::{Audience, Loaded, Report, View};
+use super::{Audience, Loaded, Picture, Report, View};
 use crate::analysis::profile::Grouping;
 use crate::chart::Chart;
 use crate::input::Error;
@@ -32,7 +32,7 @@ impl DiffReport {
             side.caveats().into_iter().map(move |own| format!("{which}: {own}"))
         });
         let caveats = caveats.collect();
-        let [a, b] = sides.map(|side| side.changed(audience));
+        let [a, b] = sides.map(|side| side.with_what_ifs(audience));
         let (a, b) = (a?, b?);
         Ok(Self { diff: a.diff(&b, level.by)?, scenarios: [a, b], caveats })
     }
@@ -51,7 +51,7 @@ impl Report for DiffReport {
         Ok(Chart::diff(&self.diff))
     }
 
-    fn page(&self, _: View, _: Window) -> Result<Page, Error> {
+    fn page(&self, _: &Picture, _: Window) -> Result<Page, Error> {
         let [a, b] = &self.scenarios;
         Ok(Page::diff(&self.diff, &a.explain()?, &b.explain()?)
             .with_warnings(self.caveats.iter().cloned()))

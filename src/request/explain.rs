@@ -7,13 +7,13 @@ use cmdsim_sim::Duration;
 
 use super::picture::Window;
 use super::run::check_same;
-use super::{Audience, Format, Loaded, Report, View};
+use super::{Audience, Format, Loaded, Picture, Report, View};
 use crate::analysis::delay::{Delay, DelayFinder};
 use crate::analysis::profile::{Grouping, Profile};
-use crate::analysis::report::json;
 use crate::chart::Chart;
 use crate::input::{Diagnostic, Error};
 use crate::page::Page;
+use crate::report::json;
 use crate::scenario::Scenario;
 use crate::study::explain::Explanation;
 use crate::trace::{Command, Trace};
@@ -47,7 +47,7 @@ impl ExplainReport {
         subject: &ExplainSubject,
         audience: Audience<'_>,
     ) -> Result<Self, Error> {
-        let (scenario, caveats) = (loaded.changed(audience)?, loaded.caveats());
+        let (scenario, caveats) = (loaded.with_what_ifs(audience)?, loaded.caveats());
         drop(loaded);
         let answer = match (subject.by, &subject.command) {
             (Some(by), _) => {
@@ -107,7 +107,7 @@ impl Report for ExplainReport {
         Ok(Chart::critical_path(self.trace(), window))
     }
 
-    fn page(&self, _: View, window: Window) -> Result<Page, Error> {
+    fn page(&self, _: &Picture, window: Window) -> Result<Page, Error> {
         let page = match &self.answer {
             Answer::Whole(explanation) => Page::new(explanation, window),
             _ => {

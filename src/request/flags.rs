@@ -49,6 +49,11 @@ pub(crate) fn pair(text: &str) -> Result<(String, String), &'static str> {
     Ok((key.trim().to_owned(), value.to_owned()))
 }
 
+/// A value whose error is one of the library's, which clap would print with a second `error:`.
+pub(crate) fn parsed<T: std::str::FromStr<Err = Error>>(text: &str) -> Result<T, String> {
+    text.parse().map_err(|error: Error| error.first_message().to_owned())
+}
+
 /// Zero needs no unit.
 pub(crate) fn time(text: &str) -> Result<Duration, UnitError> {
     if text == "0" { Ok(Duration::ZERO) } else { text.parse() }

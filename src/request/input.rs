@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use super::replay::{FLATTERING, ReplayReport, ReplayedImport};
+use super::replay::{HOST_BOUND_WARNING, ReplayReport, ReplayedImport};
 use super::{Audience, Notice, Options};
 use crate::input::{Content, Error, Source, Stream};
 use crate::scenario::Scenario;
@@ -76,13 +76,13 @@ pub struct Loaded {
     pub(super) replay: Option<Arc<ReplayReport>>,
     /// The scenario's run, if that is the one that its import made.
     pub(super) replayed: Option<Arc<Trace>>,
-    /// Whether [`FLATTERING`] applies.
-    pub(super) is_flattering: bool,
+    /// Whether [`HOST_BOUND_WARNING`] applies.
+    pub(super) overstates_host_gains: bool,
 }
 
 impl Loaded {
     /// Applies the what-ifs, and says what they could not change.
-    pub fn changed(&self, audience: Audience<'_>) -> Result<Scenario, Error> {
+    pub fn with_what_ifs(&self, audience: Audience<'_>) -> Result<Scenario, Error> {
         let changed = self.scenario.with_what_ifs(&self.what_ifs)?;
         for what_if in &self.what_ifs {
             for warning in what_if.warnings(&self.scenario) {
@@ -100,7 +100,7 @@ impl Loaded {
 
     /// What a page's reader must know too, who has not seen the terminal.
     pub(super) fn caveats(&self) -> Vec<String> {
-        let host = self.is_flattering.then(|| FLATTERING.to_owned());
+        let host = self.overstates_host_gains.then(|| HOST_BOUND_WARNING.to_owned());
         self.replay.iter().flat_map(|replay| replay.caveats()).chain(host).collect()
     }
 }

@@ -27,25 +27,28 @@ pub use input::{Input, Loaded};
 pub use options::{Options, RunSettings};
 pub use output::{Format, Output};
 pub(crate) use picture::style_flags;
-pub use picture::{LogAxes, Picture, PictureArgs, StyleArgs, View, Zoom};
+pub use picture::{Picture, PictureArgs, PlotAxes, StyleArgs, View, Zoom};
 pub(crate) use replay::TracePart;
 pub use report::{Report, TableKind, render, save};
 pub use run::RunReport;
 pub use sweep::{SweepAxes, SweepReport};
 pub use witnesses::WitnessFolder;
 
-pub use crate::checker::parts::GeneratedCase;
+pub use crate::checker::cases::parts::GeneratedCase;
 pub use crate::export::columns::{Cells, Columns};
 pub use crate::interrupt::{InterruptCheck, replace_interrupt_check};
 
 use crate::input::Diagnostic;
 
-/// What is said beside a report. A text that begins with `warning: ` is one.
+/// What is said beside a report.
 #[derive(Clone, Debug)]
 pub enum Notice {
     Line(String),
     /// A paragraph under the line before it.
     Detail(String),
+    Warning(String),
+    /// A warning as such a paragraph.
+    DetailedWarning(String),
     /// What a page leaves out.
     Omission(String),
     /// With a place in a file.
@@ -56,11 +59,11 @@ pub enum Notice {
 
 impl Notice {
     fn warning(text: impl std::fmt::Display) -> Self {
-        Self::Line(format!("warning: {text}"))
+        Self::Warning(text.to_string())
     }
 
     fn detailed_warning(text: impl std::fmt::Display) -> Self {
-        Self::Detail(format!("warning: {text}"))
+        Self::DetailedWarning(text.to_string())
     }
 }
 

@@ -9,10 +9,10 @@ use cmdsim_sim::Duration;
 
 use super::flags::{given_flags, pair, time};
 use super::input::{Contents, Input, Loaded};
-use super::replay::{FLATTERING, TracePart};
+use super::replay::{HOST_BOUND_WARNING, TracePart};
 use super::{Audience, Notice, witnesses};
 use crate::device::{Device, OwnPolicy};
-use crate::input::{Error, Source};
+use crate::input::{Error, Source, range_ends};
 use crate::scenario::{Choices, Scenario};
 use crate::whatif::WhatIf;
 
@@ -39,7 +39,7 @@ pub struct RunSettings {
 #[derive(Clone, Debug, clap::Args)]
 pub struct Options {
     #[command(flatten)]
-    variant: RunSettings,
+    settings: RunSettings,
     /// Stop at this virtual time, such as 20ms
     #[arg(long, value_name = "TIME", value_parser = time, allow_hyphen_values = true)]
     until: Option<Duration>,
@@ -75,7 +75,7 @@ struct WhatIfs {
     ranks: Vec<RangeInclusive<u16>>,
     /// Whether a sweep adds some.
     #[arg(skip)]
-    has_more: bool,
+    sweep_varies_some: bool,
     /// The host waits for the device only the last time
     #[arg(long)]
     drop_syncs: bool,
@@ -103,8 +103,7 @@ struct WhatIfs {
 }
 
 fn gpu_range(text: &str) -> Result<RangeInclusive<u16>, &'static str> {
-    let (first, last) = text.split_once("..").unwrap_or((text, text));
-    match [first, last].map(|own| own.trim().parse()) {
+    match range_ends(text).map(str::parse) {
         [Ok(first), Ok(last)] if first <= last => Ok(first..=last),
         _ => Err("give a GPU's number, or a range with its first and last, as in 4..7"),
     }
@@ -189,15 +188,15 @@ impl Options {
 
     /// Lets `--set policy=NAME` and a sweep choose a policy of the user's.
     pub fn add_policy(&mut self, name: String, make: PolicyFactory) {
-        self.variant.policies.push(OwnPolicy { name, make });
+        self.settings.policies.push(OwnPolicy { name, make });
     }
 
     pub fn without_what_ifs(&self) -> Self {
         Self { what_ifs: WhatIfs::default(), ..self.clone() }
     }
 
-    pub fn with_more_what_ifs(&self, has_more: bool) -> Self {
-        Self { what_ifs: WhatIfs { has_more, ..self.what_ifs.clone() }, ..self.clone() }
+    pub fn with_more_what_ifs(&self, sweep_varies_some: bool) -> Self {
+        Self { what_ifs: WhatIfs { sweep_varies_some, ..self.what_ifs.clone() }, ..self.clone() }
     }
 
     /// Those that what-ifs are confined to.
@@ -212,7 +211,7 @@ impl Options {
             scale_network,
             median_ranks,
             ranks,
-            has_more,
+            sweep_varies_some,
             drop_syncs,
             overlap,
             scale_work,
@@ -237,7 +236,7 @@ impl Options {
         all.extend(overlap.iter().map(|regex| WhatIf::overlap(regex)));
         all.extend(scale_network.map(WhatIf::scale_network));
         all.extend(median_ranks.then(|| Ok(WhatIf::median_ranks())));
-        if all.is_empty() && !has_more && !ranks.is_empty() {
+        if all.is_empty() && !sweep_varies_some && !ranks.is_empty() {
             return Err(Error::input(
                 "--ranks confines what-ifs; give some, such as --scale 'gemm=0.5'",
             ));
@@ -248,7 +247,7 @@ impl Options {
 
     /// Says how far an import can be trusted, and what these options cannot change.
     pub fn load(&self, input: Input, audience: Audience<'_>) -> Result<Loaded, Error> {
-        let (variant, what_ifs, name) = (&self.variant, self.what_ifs()?, input.name);
+        let (settings, what_ifs, name) = (&self.settings, self.what_ifs()?, input.name);
         if self.part.is_given()
             && !matches!(input.contents, Contents::Trace(_) | Contents::Table(_))
         {
@@ -262,28 +261,28 @@ impl Options {
                     "{name} is a table of results, which only `cmdsim compare` reads; give a scenario or a trace"
                 )));
             }
-            Contents::Witness(_) if variant.changes_anything() || !what_ifs.is_empty() => {
+            Contents::Witness(_) if settings.changes_anything() || !what_ifs.is_empty() => {
                 let own = "its own device, parameters, seed and what-ifs";
                 return Err(Error::input(format!(
                     "{name} is a witness, which has {own}; leave them out"
                 )));
             }
             Contents::Witness(source) => (witnesses::load(&source, audience)?, None, None),
-            Contents::Scenario(source) => (variant.compile(&source)?, None, None),
+            Contents::Scenario(source) => (settings.compile(&source)?, None, None),
             Contents::Trace(replay) => {
                 replay.report.tell(audience);
-                let scenario = match variant.changes_anything() {
-                    true => variant.compile(replay.scenario.program.source())?,
+                let scenario = match settings.changes_anything() {
+                    true => settings.compile(replay.scenario.program.source())?,
                     false => replay.scenario,
                 };
-                let is_same = !variant.changes_anything()
+                let is_same = !settings.changes_anything()
                     && self.unprofiled.or(self.until).or(self.warm_up).is_none();
                 (scenario, Some(replay.report), is_same.then_some(replay.trace))
             }
         };
         // A replay does follow a flush policy.
         let changes_times =
-            variant.device.is_some() || variant.set.iter().any(|(key, _)| key != "flush");
+            settings.device.is_some() || settings.set.iter().any(|(key, _)| key != "flush");
         if changes_times && scenario.program.is_replay() {
             audience(Notice::detailed_warning(
                 "replayed commands keep their recorded times, so a device changes only what a what-if brings about; \
@@ -301,7 +300,7 @@ impl Options {
                 "{time} of this run is the wait for a rank whose trace begins later, which no change shrinks; {advice}"
             )));
         }
-        let is_flattering =
+        let overstates_host_gains =
             self.unprofiled.is_none() && replay.as_ref().is_some_and(|own| own.is_host_bound);
         if let Some(makespan) = self.unprofiled {
             let factor;
@@ -311,13 +310,13 @@ impl Options {
             audience(Notice::Detail(format!(
                 "scaled the host by {factor:.3} to take {makespan}, as without the profiler"
             )));
-        } else if is_flattering {
-            audience(Notice::detailed_warning(FLATTERING));
+        } else if overstates_host_gains {
+            audience(Notice::detailed_warning(HOST_BOUND_WARNING));
         }
         let scenario =
             self.until.map_or_else(|| scenario.clone(), |until| scenario.with_time_limit(until));
         let scenario =
             self.warm_up.map_or_else(|| scenario.clone(), |time| scenario.with_warm_up(time));
-        Ok(Loaded { scenario, what_ifs, replay, replayed, is_flattering })
+        Ok(Loaded { scenario, what_ifs, replay, replayed, overstates_host_gains })
     }
 }

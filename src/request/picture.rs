@@ -4,11 +4,11 @@ use std::ops::Bound;
 
 use cmdsim_sim::Duration;
 
-use super::flags::time;
+use super::flags::{parsed, time};
 use super::output::Format;
 use super::{Audience, Notice};
-use crate::chart::{ChartStyle, Length};
-use crate::input::Error;
+use crate::chart::{Chart, ChartStyle, Length};
+use crate::input::{Error, split_list};
 use crate::lanes::categories::ColorBy;
 
 /// How a report's charts and pages are to look.
@@ -19,6 +19,13 @@ pub struct Picture {
     pub style: ChartStyle,
 }
 
+impl Picture {
+    /// A chart within a page. The page sets its size, and its lanes are not the page's.
+    pub(super) fn figure(&self, chart: Chart) -> Result<Chart, Error> {
+        chart.with_style(&ChartStyle { color_by: self.style.color_by, ..ChartStyle::default() })
+    }
+}
+
 /// All that a [`Picture`] is made from.
 #[derive(Clone, Debug, clap::Args)]
 pub struct PictureArgs {
@@ -26,11 +33,11 @@ pub struct PictureArgs {
     zoom: Zoom,
     /// What the chart shows
     #[arg(long, value_enum, default_value_t)]
-    pub view: View,
+    view: View,
     #[command(flatten)]
     style: StyleArgs,
     #[command(flatten)]
-    axes: LogAxes,
+    axes: PlotAxes,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
@@ -50,7 +57,7 @@ impl PictureArgs {
         formats: impl IntoIterator<Item = Format>,
         audience: Audience<'_>,
     ) -> Result<Picture, Error> {
-        let style = self.style.style(self.axes, formats, audience)?;
+        let style = self.style.style(&self.axes, formats, audience)?;
         Ok(Picture { zoom: self.zoom, view: self.view, style })
     }
 }
@@ -58,14 +65,14 @@ impl PictureArgs {
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(next_help_heading = "Chart")]
 pub struct StyleArgs {
-    /// Lay the chart out at this width, in in, cm, mm, pt or px, such as 3.33in
-    #[arg(long, value_name = "LENGTH", value_parser = length, allow_hyphen_values = true)]
+    /// Lay the chart out at this width, such as 3.33in; or in cm, mm, pt or px
+    #[arg(long, value_name = "LENGTH", value_parser = parsed::<Length>, allow_hyphen_values = true)]
     width: Option<Length>,
     /// And at this height
-    #[arg(long, value_name = "LENGTH", value_parser = length, allow_hyphen_values = true)]
+    #[arg(long, value_name = "LENGTH", value_parser = parsed::<Length>, allow_hyphen_values = true)]
     height: Option<Length>,
     /// The size of its text, such as 8pt
-    #[arg(long, value_name = "LENGTH", value_parser = length, allow_hyphen_values = true)]
+    #[arg(long, value_name = "LENGTH", value_parser = parsed::<Length>, allow_hyphen_values = true)]
     font_size: Option<Length>,
     /// Leave out the title and the lines under it
     #[arg(long)]
@@ -74,19 +81,25 @@ pub struct StyleArgs {
     #[arg(long, value_name = "A,B")]
     lanes: Vec<String>,
     /// What decides the colour of a command
-    #[arg(long, value_enum, value_name = "PROPERTY", alias = "colour-by")]
+    #[arg(long, value_enum, value_name = "PROPERTY")]
     color_by: Option<ColorBy>,
 }
 
-#[derive(Clone, Copy, Debug, Default, clap::Args)]
+#[derive(Clone, Debug, Default, clap::Args)]
 #[command(next_help_heading = "Chart")]
-pub struct LogAxes {
+pub struct PlotAxes {
     /// Make a plot's x axis logarithmic, or with =false linear
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", hide_possible_values = true)]
     log_x: Option<bool>,
     /// The same for its y axis
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", hide_possible_values = true)]
     log_y: Option<bool>,
+    /// The title of a plot's x axis, with its unit
+    #[arg(long, value_name = "TEXT")]
+    x_label: Option<String>,
+    /// The same for its y axis
+    #[arg(long, value_name = "TEXT")]
+    y_label: Option<String>,
 }
 
 /// Each option that is set, as it is written.
@@ -103,36 +116,36 @@ pub(crate) fn style_flags(style: &ChartStyle) -> Vec<String> {
         flag("color-by", style.color_by),
         flag("log-x", style.log_x),
         flag("log-y", style.log_y),
+        flag("x-label", style.x_label.as_ref()),
+        flag("y-label", style.y_label.as_ref()),
     ];
     all.into_iter().flatten().collect()
-}
-
-fn length(text: &str) -> Result<Length, String> {
-    text.parse().map_err(|error: Error| error.diagnostics()[0].message().to_owned())
-}
-
-/// Splits at commas, but for those within a regular expression's braces.
-fn words(list: &str) -> impl Iterator<Item = String> {
-    let mut depth = 0;
-    let is_between = move |c| {
-        depth += i32::from(c == '{') - i32::from(c == '}');
-        c == ',' && depth <= 0
-    };
-    list.split(is_between).map(|word| word.trim().to_owned())
 }
 
 impl StyleArgs {
     /// Checked before any work is done.
     pub fn style(
         &self,
-        LogAxes { log_x, log_y }: LogAxes,
+        axes: &PlotAxes,
         formats: impl IntoIterator<Item = Format>,
         audience: Audience<'_>,
     ) -> Result<ChartStyle, Error> {
         let Self { width, height, font_size, no_title, lanes, color_by } = self.clone();
-        let lanes = lanes.iter().flat_map(|list| words(list)).collect();
-        let style =
-            ChartStyle { width, height, font_size, no_title, lanes, color_by, log_x, log_y };
+        let PlotAxes { log_x, log_y, x_label, y_label } = axes.clone();
+        let lanes =
+            lanes.iter().flat_map(|list| split_list(list, ['{', '}'])).map(str::to_owned).collect();
+        let style = ChartStyle {
+            width,
+            height,
+            font_size,
+            no_title,
+            lanes,
+            color_by,
+            log_x,
+            log_y,
+            x_label,
+            y_label,
+        };
         style.check()?;
         let formats = Vec::from_iter(formats);
         if !formats.iter().any(|format| format.is_chart()) {
@@ -166,6 +179,10 @@ pub struct Zoom {
 pub(super) type Window = (Bound<Duration>, Bound<Duration>);
 
 impl Zoom {
+    pub(super) fn is_given(self) -> bool {
+        self.from.or(self.to).is_some()
+    }
+
     pub(super) fn window(self, makespan: Duration) -> Result<Window, Error> {
         use Bound::{Included, Unbounded};
         match (self.from, self.to) {

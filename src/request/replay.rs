@@ -8,14 +8,14 @@ use serde::Serialize;
 use super::{Audience, Notice};
 use crate::analysis::compare::Comparison;
 use crate::analysis::path::{Segment, explained_share, host_share};
-use crate::analysis::report::{Ns, percent};
 use crate::analysis::timeline::Timeline;
-use crate::import::{GpuChoice, Import, ImportOptions};
+use crate::import::{GpuChoice, Import, ImportOptions, WARNING};
 use crate::input::{Error, Stream, count};
+use crate::report::{Ns, percent};
 use crate::scenario::Scenario;
 use crate::trace::Trace;
 
-pub(super) const FLATTERING: &str = "this trace is host-bound, and a profiler slows the host, which flatters any host-side gain; \
+pub(super) const HOST_BOUND_WARNING: &str = "this trace is host-bound, and a profiler slows the host, which flatters any host-side gain; \
     --unprofiled TIME first rescales the host to your own timing without it";
 
 #[derive(Clone, Debug, clap::Args)]
@@ -70,7 +70,12 @@ pub(crate) struct ReplayedImport {
 impl ReplayReport {
     pub fn tell(&self, audience: Audience<'_>) {
         audience(Notice::Line(self.headline.clone()));
-        self.notes.iter().for_each(|note| audience(Notice::Detail(note.clone())));
+        for note in &self.notes {
+            audience(
+                note.strip_prefix(WARNING)
+                    .map_or_else(|| Notice::Detail(note.clone()), Notice::detailed_warning),
+            );
+        }
     }
 
     /// The warnings, after its error if that is large.
@@ -86,7 +91,7 @@ impl ReplayReport {
     }
 
     pub fn warnings(&self) -> impl Iterator<Item = String> {
-        self.notes.iter().filter_map(|note| Some(note.strip_prefix("warning: ")?.to_owned()))
+        self.notes.iter().filter_map(|note| Some(note.strip_prefix(WARNING)?.to_owned()))
     }
 }
 

@@ -48,7 +48,7 @@ pub trait Report: Any + Send + Sync {
         unreachable!("it has no chart")
     }
 
-    fn page(&self, _: View, _: Window) -> Result<Page, Error> {
+    fn page(&self, _: &Picture, _: Window) -> Result<Page, Error> {
         unreachable!("it has no page")
     }
 
@@ -62,8 +62,18 @@ pub trait Report: Any + Send + Sync {
     }
 }
 
+/// A report with no time axis takes any zoom, and ignores it.
+fn window(report: &dyn Report, picture: &Picture) -> Result<Window, Error> {
+    picture
+        .zoom
+        .window(Some(report.extent()).filter(|own| !own.is_zero()).unwrap_or(Duration::LIMIT))
+}
+
 fn chart(report: &dyn Report, picture: &Picture, audience: Audience<'_>) -> Result<Chart, Error> {
-    let window = picture.zoom.window(report.extent())?;
+    let window = window(report, picture)?;
+    if picture.zoom.is_given() && (picture.view == View::Response || report.extent().is_zero()) {
+        audience(Notice::warning("--from and --to do nothing to this chart, which is no timeline"));
+    }
     let chart = report.chart(picture.view, window)?.with_style(&picture.style)?;
     chart.warnings().iter().for_each(|warning| audience(Notice::warning(warning)));
     Ok(chart)
@@ -84,9 +94,11 @@ fn encode(chart: &Chart, format: Format, target: &str, audience: Audience<'_>) -
 }
 
 fn html(report: &dyn Report, picture: &Picture, audience: Audience<'_>) -> Result<String, Error> {
-    let window = picture.zoom.window(report.extent())?;
-    let page = report.page(picture.view, window)?.with_style(&picture.style)?;
-    page.notice().into_iter().for_each(|notice| audience(Notice::Omission(notice.to_owned())));
+    let window = window(report, picture)?;
+    let page = report.page(picture, window)?.with_style(&picture.style)?;
+    if let Some(notice) = page.notice() {
+        audience(Notice::Omission(notice.to_owned()));
+    }
     Ok(page.to_html())
 }
 
@@ -110,7 +122,7 @@ pub fn save(
     picture: &Picture,
     audience: Audience<'_>,
 ) -> Result<(), Error> {
-    picture.zoom.window(report.extent())?;
+    window(report, picture)?;
     let (charts, others): (Vec<_>, Vec<_>) = outputs.iter().partition(|own| own.format.is_chart());
     let (pages, others): (Vec<_>, Vec<_>) =
         others.into_iter().partition(|own: &&Output| own.format == Format::Html);

@@ -9,14 +9,14 @@ use serde::Serialize;
 
 use super::picture::Window;
 use super::replay::ReplayReport;
-use super::{Format, Loaded, Report, TableKind, View};
+use super::{Format, Loaded, Picture, Report, TableKind, View};
 use crate::analysis::Summary;
-use crate::analysis::report::json;
 use crate::chart::Chart;
 use crate::checker::{Violation, verify};
 use crate::export::columns::Columns;
 use crate::input::{Diagnostic, Error};
 use crate::page::Page;
+use crate::report::json;
 use crate::scenario::Scenario;
 use crate::study::prediction::Prediction;
 use crate::trace::{Command, Trace};
@@ -90,7 +90,7 @@ impl RunReport {
     }
 
     fn scenario(&self) -> Result<Scenario, Error> {
-        self.loaded().changed(&drop)
+        self.loaded().with_what_ifs(&drop)
     }
 
     fn detailed_trace(&self) -> Result<Cow<'_, Trace>, Error> {
@@ -104,7 +104,7 @@ impl RunReport {
 
     /// Refuses a scenario that is to stand for this run, and no longer gives it.
     pub fn check_repeated_by(&self, loaded: &Loaded) -> Result<(), Error> {
-        check_same(self.trace(), &loaded.changed(&drop)?.run()?)
+        check_same(self.trace(), &loaded.with_what_ifs(&drop)?.run()?)
     }
 
     pub fn violations(&self) -> Result<Vec<Violation>, Error> {
@@ -164,7 +164,7 @@ impl Report for RunReport {
         }
     }
 
-    fn page(&self, view: View, window: Window) -> Result<Page, Error> {
+    fn page(&self, picture: &Picture, window: Window) -> Result<Page, Error> {
         let before = self.loaded.scenario.explain()?;
         let after = self.prediction().map(|_| self.scenario()?.explain()).transpose()?;
         check_same(self.trace(), after.as_ref().unwrap_or(&before).trace())?;
@@ -175,7 +175,10 @@ impl Report for RunReport {
             None => Page::new(&before, window),
         };
         let page = page.with_warnings(self.loaded.caveats().into_iter());
-        Ok(if view == View::Timeline { page } else { page.with_figure(&self.chart(view, window)?) })
+        Ok(match picture.view {
+            View::Timeline => page,
+            view => page.with_figure(&picture.figure(self.chart(view, window)?)?),
+        })
     }
 
     fn write(&self, format: Format, out: &mut dyn Write) -> io::Result<()> {

@@ -86,7 +86,7 @@ impl WitnessFolder {
             .map(|own| (<&str>::from(own.finding.kind).to_owned(), &own.witness, own.window));
         let cases = found.worst_cases().iter().map(|own| {
             (
-                format!("worst_{}", own.name.as_deref().unwrap_or("makespan")),
+                format!("worst_{}", own.loop_name.as_deref().unwrap_or("makespan")),
                 &own.witness,
                 own.window,
             )
@@ -176,10 +176,8 @@ pub(super) fn load(source: &Source, audience: Audience<'_>) -> Result<Scenario, 
             _ => flag.clone(),
         };
     let load = || {
-        let options: Options =
-            parse_flags(&Vec::from_iter(flags.iter().map(from_here))).map_err(|error| {
-                Error::input(format!("in `options`, {}", error.diagnostics()[0].message()))
-            })?;
+        let options: Options = parse_flags(&Vec::from_iter(flags.iter().map(from_here)))
+            .map_err(|error| Error::input(format!("in `options`, {}", error.first_message())))?;
         let input = Input::open(&folder.join(file), &options)?;
         if let Contents::Witness(_) = input.contents {
             return Err(Error::input(format!(
@@ -187,7 +185,7 @@ pub(super) fn load(source: &Source, audience: Audience<'_>) -> Result<Scenario, 
                 input.name
             )));
         }
-        options.load(input, audience)?.changed(audience)?.with_witness(&witness)
+        options.load(input, audience)?.with_what_ifs(audience)?.with_witness(&witness)
     };
     load().map_err(|error| error.within(&source.name))
 }

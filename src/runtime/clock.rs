@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use cmdsim_models::{Alarm, CommandId, QueueId};
-use cmdsim_sim::{Calendar, Chooser, Duration, Moment, Time};
+use cmdsim_sim::{Calendar, Chooser, Duration, LATEST_PS, Moment, Time};
 
 use crate::interrupt;
 use crate::program::ThreadId;
@@ -60,11 +60,7 @@ impl Clock {
             calendar,
             // A steered run looks only at the calendar, so there the place counts as taken.
             sleeper: (
-                if chooser.is_steered() {
-                    Duration::from_ps(u64::MAX - 1).into()
-                } else {
-                    Time::MAX
-                },
+                if chooser.is_steered() { Duration::from_ps(LATEST_PS).into() } else { Time::MAX },
                 ThreadId::MAIN,
             ),
             transitions,

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use cmdsim_models::{Amount, CommandId, FlowId, GpuId, Hang, Job, Links, Traffic};
+use cmdsim_models::{CommandId, FlowId, GpuId, Hang, Job, Links, Traffic};
 use cmdsim_sim::symbolic::Signature;
 use cmdsim_sim::{Moment, Ticket};
 use foldhash::HashMap;
@@ -84,7 +84,7 @@ impl Runtime<'_> {
         meetings.all[meeting.0 as usize].members.push(id);
         meetings.of.insert(id, meeting);
         if descriptor.kind.is_kernel() {
-            self.gpus.hold(self.plan.queue(descriptor.queue).routes.engine(None), id);
+            self.gpus.hold(self.plan.queue(descriptor.queue).routes.compute, id);
         }
     }
 
@@ -113,14 +113,14 @@ impl Runtime<'_> {
     }
 
     /// What all members of a meeting must agree in: the kind, and the size if it is given.
-    pub(super) fn terms_of(&self, id: CommandId) -> (CommandKind, Option<u64>) {
+    pub(super) fn kind_and_size(&self, id: CommandId) -> (CommandKind, Option<u64>) {
         let descriptor = self.descriptor(id);
         let kind = if descriptor.kind == CommandKind::Receive {
             CommandKind::Send
         } else {
             descriptor.kind
         };
-        (kind, if let Amount::Bytes(bytes) = descriptor.amount() { Some(bytes) } else { None })
+        (kind, descriptor.amount().bytes())
     }
 
     fn traffic_of(&self, member: CommandId) -> Traffic {
@@ -153,7 +153,7 @@ impl Runtime<'_> {
         let (started, Meeting { series, members, .. }) =
             (*started, &self.exchanges.meetings[meeting]);
         if started == self.plan.program.parties(series).len()
-            && members.iter().all(|&other| self.terms_of(other) == self.terms_of(id))
+            && members.iter().all(|&other| self.kind_and_size(other) == self.kind_and_size(id))
         {
             self.exchanges.meetings.all[meeting.0 as usize].last = Some(id);
             *self.exchanges.phase(meeting) = MeetingPhase::Latency;
@@ -194,7 +194,9 @@ impl Runtime<'_> {
     fn reschedule_flows(&mut self, ends: Vec<(FlowId, Moment)>) {
         for (flow, end) in ends {
             let (meeting, ticket) = self.exchanges.flows.get_mut(&flow).expect("it is under way");
-            ticket.iter().for_each(|&old| self.clock.calendar.cancel(old));
+            if let Some(old) = *ticket {
+                self.clock.calendar.cancel(old);
+            }
             *ticket = Some(self.clock.calendar.schedule(end, Due::Exchange(*meeting)));
         }
     }

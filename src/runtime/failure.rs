@@ -15,7 +15,7 @@ impl Runtime<'_> {
         if !self.plan.spec.driver.refuses_failed_waits {
             return None;
         }
-        list.iter().copied().find(|&event| self.status(event).opencl_code() < 0)
+        list.iter().copied().find(|&event| self.status(event).is_failure())
     }
 
     #[inline(never)]

@@ -20,6 +20,13 @@ pub(super) struct LastFlush {
 }
 
 impl Runtime<'_> {
+    /// A queue's commands that have not ended.
+    pub fn unfinished(&self, queue: QueueId) -> impl Iterator<Item = CommandId> {
+        let oldest = self.queues[queue.index()].oldest.get();
+        let rest = std::iter::successors(oldest, |&command| self.commands[command].next.get());
+        rest.filter(|&command| !self.commands[command].life.has_ended())
+    }
+
     /// Hands over all that a queue holds, or as much as its window allows.
     ///
     /// `by` is `None` when this is part of enqueuing the queue's last command.

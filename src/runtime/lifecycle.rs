@@ -187,7 +187,7 @@ impl Runtime<'_> {
                     && self.plan.costs(self.descriptor(id)).not_before.is_none()
                 {
                     self.gpus.expect(
-                        self.plan.queue(queue).routes.engine(None),
+                        self.plan.queue(queue).routes.compute,
                         queue,
                         blockers.earliest,
                     );
@@ -255,14 +255,14 @@ impl Runtime<'_> {
         // Each kind has a call of its own, so that its job is never built in memory.
         match descriptor.work(attributes) {
             Work::Kernel(kernel) => {
-                self.gpus.accept(&job(routes.engine(None), Work::Kernel(kernel)), &mut feedback)
+                self.gpus.accept(&job(routes.compute, Work::Kernel(kernel)), &mut feedback)
             }
             Work::Transfer(transfer) => self.gpus.accept(
                 &job(routes.engine(Some(transfer.direction)), Work::Transfer(transfer)),
                 &mut feedback,
             ),
             Work::Task(kernels) => {
-                self.gpus.accept(&job(routes.engine(None), Work::Task(kernels)), &mut feedback)
+                self.gpus.accept(&job(routes.compute, Work::Task(kernels)), &mut feedback)
             }
             Work::HostFunction(time) => self
                 .gpus

@@ -68,6 +68,8 @@ pub(crate) enum Stop {
     Waves,
     /// There have been more context switches, preemptions and wake-ups of a policy than the limit.
     Interruptions,
+    /// The caller wants no more of it.
+    Abandoned,
 }
 
 /// A queue's commands form a list in enqueue order, and these are places in it.

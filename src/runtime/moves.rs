@@ -82,10 +82,8 @@ impl Runtime<'_> {
     fn is_urgent(&self, event: Due) -> bool {
         match event {
             Due::Device(alarm) => {
-                let mut engines = self.plan.topology.engines();
                 self.plan.can_stop_kernels()
-                    && engines
-                        .any(|(id, own)| id == alarm.engine() && own.kind == EngineKind::Compute)
+                    && self.plan.topology[alarm.engine()].kind == EngineKind::Compute
             }
             Due::Release(_) => self.plan.has_turns(),
             Due::Exchange(_) => self.plan.can_stop_kernels(),

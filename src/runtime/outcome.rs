@@ -32,7 +32,7 @@ impl Runtime<'_> {
             (Some(end), _) => (Outcome::Failed, end),
             (None, Stop::Quiet) => (Outcome::Deadlock, now),
             (None, Stop::Horizon) => (Outcome::Stopped, self.clock.horizon),
-            (None, Stop::Waves | Stop::Interruptions) => (Outcome::Stopped, now),
+            (None, Stop::Waves | Stop::Interruptions | Stop::Abandoned) => (Outcome::Stopped, now),
         };
         if outcome == Outcome::Stopped {
             (0..=self.plan.program.callback_thread().0)

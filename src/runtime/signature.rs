@@ -16,12 +16,12 @@ use crate::program::command::{Body, DescriptorId};
 use crate::trace::{Event, Owner};
 
 /// What the runtime does not keep itself.
-pub(super) struct Terms<'a> {
+pub(super) struct SignatureInputs<'a> {
     /// The commands that have not ended, or that failed, or whose end may still hold something up; by name.
     pub commands: &'a [CommandId],
     pub users: &'a [Instance],
     /// See [`Plan::longest_gap`](crate::plan::Plan::longest_gap).
-    pub memory: Duration,
+    pub longest_gap: Duration,
     /// Adds the body of a callback.
     pub body: &'a dyn Fn(u32, &mut Signature),
 }
@@ -30,7 +30,7 @@ pub(super) fn command(signature: &mut Signature, id: CommandId) {
     signature.name(id.index());
 }
 
-impl Terms<'_> {
+impl SignatureInputs<'_> {
     pub fn event(&self, signature: &mut Signature, event: Event) {
         signature.add(event.command().is_some());
         match event.owner() {
@@ -41,24 +41,26 @@ impl Terms<'_> {
 }
 
 impl Runtime<'_> {
-    pub(super) fn describe(&self, terms: &Terms<'_>, signature: &mut Signature) {
+    pub(super) fn describe(&self, inputs: &SignatureInputs<'_>, signature: &mut Signature) {
         signature.leave_out_if(
             self.parboil.totals.is_some() || !self.plan.flushed_by_every_wait.is_empty(),
         );
         signature.time(self.now());
         self.describe_pending(signature);
         signature
-            .list(terms.commands, |signature, &id| self.describe_command(id, terms, signature));
-        self.describe_user_events(terms, signature);
-        self.all_queues().for_each(|queue| self.describe_queue(queue, terms, signature));
+            .list(inputs.commands, |signature, &id| self.describe_command(id, inputs, signature));
+        self.describe_user_events(inputs, signature);
+        self.all_queues().for_each(|queue| self.describe_queue(queue, inputs, signature));
         for context in &self.contexts {
-            context.channels.iter().for_each(|channels| channels.describe(signature));
+            if let Some(channels) = &context.channels {
+                channels.describe(signature);
+            }
             signature.list(context.legacy.last, command);
             signature.list(
-                context.legacy.since.iter().copied().filter(|id| terms.commands.contains(id)),
+                context.legacy.since.iter().copied().filter(|id| inputs.commands.contains(id)),
                 command,
             );
-            signature.list(context.lost, |signature, event| terms.event(signature, event));
+            signature.list(context.lost, |signature, event| inputs.event(signature, event));
         }
         signature.set(&self.held_for, |signature, (&id, queues)| {
             command(signature, id);
@@ -67,7 +69,7 @@ impl Runtime<'_> {
         signature.add(&self.beignet.parked);
         self.exchanges.describe(signature);
         self.history.describe(signature);
-        self.describe_host(terms, signature);
+        self.describe_host(inputs, signature);
     }
 
     fn describe_pending(&self, signature: &mut Signature) {
@@ -102,7 +104,12 @@ impl Runtime<'_> {
         });
     }
 
-    fn describe_command(&self, id: CommandId, terms: &Terms<'_>, signature: &mut Signature) {
+    fn describe_command(
+        &self,
+        id: CommandId,
+        inputs: &SignatureInputs<'_>,
+        signature: &mut Signature,
+    ) {
         let own = self.commands[id];
         command(signature, id);
         signature.add((
@@ -113,7 +120,7 @@ impl Runtime<'_> {
         match own.life {
             Life::Ended(end, ending) => {
                 signature.add((ending, own.queue));
-                return signature.recent(end, terms.memory);
+                return signature.recent(end, inputs.longest_gap);
             }
             Life::Queued(blockers) | Life::Flushed(blockers) | Life::Submitted(blockers) => {
                 let Blockers { earliest, count, include_queue } = blockers;
@@ -161,12 +168,13 @@ impl Runtime<'_> {
         });
     }
 
-    fn describe_user_events(&self, terms: &Terms<'_>, signature: &mut Signature) {
+    fn describe_user_events(&self, inputs: &SignatureInputs<'_>, signature: &mut Signature) {
         let now = self.now();
-        let users = self.users.iter().zip(terms.users).filter_map(|(own, name)| {
+        let users = self.users.iter().zip(inputs.users).filter_map(|(own, name)| {
             let error = own.record.signal.and_then(|signal| signal.error);
-            let recent =
-                own.signalled.filter(|&at| !terms.memory.is_zero() && at + terms.memory > now);
+            let recent = own
+                .signalled
+                .filter(|&at| !inputs.longest_gap.is_zero() && at + inputs.longest_gap > now);
             (own.signalled.is_none() || error.is_some() || recent.is_some())
                 .then_some((own, name, error, recent))
         });
@@ -179,7 +187,12 @@ impl Runtime<'_> {
         });
     }
 
-    fn describe_queue(&self, queue: QueueId, terms: &Terms<'_>, signature: &mut Signature) {
+    fn describe_queue(
+        &self,
+        queue: QueueId,
+        inputs: &SignatureInputs<'_>,
+        signature: &mut Signature,
+    ) {
         let (own, fences) = (&self.queues[queue.index()], self.fences.get(&queue));
         let (barrier, markers) = (
             fences.and_then(|own| own.barrier),
@@ -189,7 +202,7 @@ impl Runtime<'_> {
 
         let has_no_order = !own.plan.in_order
             && own.plan.legacy == LegacyRole::None
-            && terms.memory.is_zero()
+            && inputs.longest_gap.is_zero()
             && self.plan.window().is_none()
             && markers.clone().next().is_none()
             && !self.is_awaited_in_order(queue)

@@ -18,13 +18,15 @@ pub(super) struct Spins {
 
 impl Runtime<'_> {
     fn units_of(&self, id: CommandId) -> EngineId {
-        self.plan.queue(self.commands[id].queue).routes.engine(None)
+        self.plan.queue(self.commands[id].queue).routes.compute
     }
 
     /// For a kernel that has just been enqueued.
     pub(super) fn hold_until(&mut self, id: CommandId, name: Instance) {
         let event = self.history.get(name);
-        event.into_iter().for_each(|event| self.clock.recorder.sharing.until(id, event));
+        if let Some(event) = event {
+            self.clock.recorder.sharing.until(id, event);
+        }
         match event {
             Some(event) if self.end_of(event).is_some() => return,
             Some(event) => self.spins.by_event.entry(event).or_default().push(id),

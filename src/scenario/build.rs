@@ -7,7 +7,7 @@ use cmdsim_sim::Duration;
 
 use super::Scenario;
 use super::syntax::{Key, Kind, Node, RonStruct};
-use crate::input::Error;
+use crate::input::{Error, printable, shell_quoted};
 
 /// A scenario in the making. `Display` gives its file.
 ///
@@ -102,20 +102,17 @@ macro_rules! record {
 record! {
     /// One step of a thread. A field that its kind does not have is reported when the scenario is built.
     HostStep {
-        name(name: &str) => Name: name,
-        label(label: &str) => Label: label,
-        queue(queue: &str) => Queue: queue,
-        after(events: impl IntoIterator<Item = impl Into<String>>) => After: names(events),
-        reads(buffers: impl IntoIterator<Item = impl Into<String>>) => Reads: names(buffers),
-        writes(buffers: impl IntoIterator<Item = impl Into<String>>) => Writes: names(buffers),
+        name(name: impl Into<String>) => Name: name.into(),
+        label(label: impl Into<String>) => Label: label.into(),
+        queue(queue: impl Into<String>) => Queue: queue.into(),
         priority(priority: i32) => Priority: priority,
         share(share: f64) => Share: Node::bare(share),
         groups(groups: u32) => Groups: groups,
         group_size(threads: u32) => GroupSize: threads,
         local_memory(size: u64) => LocalMemory: bytes(size),
         registers(registers: u32) => Registers: registers,
-        until(event: &str) => Until: event,
-        communicator(communicator: &str) => Communicator: communicator,
+        until(event: impl Into<String>) => Until: event.into(),
+        communicator(communicator: impl Into<String>) => Communicator: communicator.into(),
         to(gpu: u32) => To: gpu,
         blocking() => Blocking: true,
         pageable() => Pageable: true,
@@ -125,7 +122,7 @@ record! {
         offset(offset: impl Into<Timing>) => Offset: time(offset),
         jitter(jitter: impl Into<Timing>) => Jitter: time(jitter),
         deadline(deadline: impl Into<Timing>) => Deadline: time(deadline),
-        index(index: &str) => Index: index,
+        index(index: impl Into<String>) => Index: index.into(),
     }
 }
 
@@ -136,8 +133,8 @@ record! {
         priority(priority: i32) => Priority: priority,
         legacy() => Legacy: true,
         non_blocking() => NonBlocking: true,
-        context(context: &str) => Context: context,
-        partition(partition: &str) => Partition: partition,
+        context(context: impl Into<String>) => Context: context.into(),
+        partition(partition: impl Into<String>) => Partition: partition.into(),
         gpu(gpu: u32) => Gpu: gpu,
         count(count: u32) => Count: count,
     }
@@ -147,7 +144,7 @@ record! {
     /// An entry of `threads`.
     ThreadSpec {
         count(count: u32) => Count: count,
-        index(index: &str) => Index: index,
+        index(index: impl Into<String>) => Index: index.into(),
         gpu(gpu: u32) => Gpu: gpu,
     }
 }
@@ -169,31 +166,35 @@ record! {
 
 impl QueueSpec {
     /// In order, and of normal priority.
-    pub fn new(name: &str) -> Self {
-        Self(RonStruct::new(Kind::Queue).with(Key::Name, name))
+    pub fn new(name: impl Into<String>) -> Self {
+        Self(RonStruct::new(Kind::Queue).with(Key::Name, name.into()))
     }
 }
 
 impl ThreadSpec {
     /// One that runs beside the main thread.
-    pub fn new(name: &str, steps: impl IntoIterator<Item = HostStep>) -> Self {
-        Self(RonStruct::new(Kind::Thread).with(Key::Name, name).with(Key::Steps, records(steps)))
+    pub fn new(name: impl Into<String>, steps: impl IntoIterator<Item = HostStep>) -> Self {
+        Self(
+            RonStruct::new(Kind::Thread)
+                .with(Key::Name, name.into())
+                .with(Key::Steps, records(steps)),
+        )
     }
 }
 
 impl ContextSpec {
     /// With the device's time slice.
-    pub fn new(name: &str) -> Self {
-        Self(RonStruct::new(Kind::Context).with(Key::Name, name))
+    pub fn new(name: impl Into<String>) -> Self {
+        Self(RonStruct::new(Kind::Context).with(Key::Name, name.into()))
     }
 }
 
 impl PartitionSpec {
     /// Of these compute units.
-    pub fn new(name: &str, units: RangeInclusive<u32>) -> Self {
+    pub fn new(name: impl Into<String>, units: RangeInclusive<u32>) -> Self {
         Self(
             RonStruct::new(Kind::Partition)
-                .with(Key::Name, name)
+                .with(Key::Name, name.into())
                 .with(Key::Units, format!("{}..{}", units.start(), units.end())),
         )
     }
@@ -230,18 +231,43 @@ steps! {
     barrier() => Barrier(),
     graph_launch(commands: impl IntoIterator<Item = Self>) => GraphLaunch(Commands: records(commands)),
     work(duration: impl Into<Timing>) => Work(Time: time(duration)),
-    user_event(name: &str) => UserEvent(Name: name),
-    signal(event: &str) => Signal(Event: event),
+    user_event(name: impl Into<String>) => UserEvent(Name: name.into()),
+    signal(event: impl Into<String>) => Signal(Event: event.into()),
     flush() => Flush(),
     finish() => Finish(),
     wait(events: impl IntoIterator<Item = impl Into<String>>) => Wait(Events: names(events)),
-    poll(event: &str, every: impl Into<Timing>) => Poll(Event: event, Every: time(every)),
-    callback(event: &str, steps: impl IntoIterator<Item = Self>) => Callback(Event: event, Steps: records(steps)),
+    poll(event: impl Into<String>, every: impl Into<Timing>) => Poll(Event: event.into(), Every: time(every)),
+    callback(event: impl Into<String>, steps: impl IntoIterator<Item = Self>) => Callback(Event: event.into(), Steps: records(steps)),
     repeat(times: u32, steps: impl IntoIterator<Item = Self>) => Repeat(Times: times, Steps: records(steps)),
     background(steps: impl IntoIterator<Item = Self>) => Repeat(Background: true, Steps: records(steps)),
 }
 
 impl HostStep {
+    /// Adds to its wait list.
+    pub fn after(self, events: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.listing(Key::After, events)
+    }
+
+    /// Adds to the buffers that it reads.
+    pub fn reads(self, buffers: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.listing(Key::Reads, buffers)
+    }
+
+    /// Adds to the buffers that it writes.
+    pub fn writes(self, buffers: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.listing(Key::Writes, buffers)
+    }
+
+    fn listing(self, key: Key, more: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        let known = match self.0.get(key).map(|field| &field.node) {
+            Some(Node::List(items)) => &items[..],
+            _ => &[],
+        };
+        let more = more.into_iter().map(|name| Node::from(name.into()));
+        let all = Node::List(known.iter().cloned().chain(more).collect());
+        Self(self.0.replacing(key, all))
+    }
+
     /// Gives a transfer a time in place of its size.
     pub fn time(mut self, duration: impl Into<Timing>) -> Self {
         self.0.fields.retain(|field| field.key != Key::Size);
@@ -274,13 +300,13 @@ impl ScenarioBuilder {
     }
 
     /// Sets its `name`.
-    pub fn name(self, name: &str) -> Self {
-        self.changed(|root| root.replacing(Key::Name, name))
+    pub fn name(self, name: impl Into<String>) -> Self {
+        self.changed(|root| root.replacing(Key::Name, name.into()))
     }
 
     /// Sets its `device`: a preset or a file.
-    pub fn device(self, device: &str) -> Self {
-        self.changed(|root| root.replacing(Key::Device, device))
+    pub fn device(self, device: impl Into<String>) -> Self {
+        self.changed(|root| root.replacing(Key::Device, device.into()))
     }
 
     /// Changes one field of that device, as `--set` does.
@@ -305,10 +331,14 @@ impl ScenarioBuilder {
     }
 
     /// Adds a communicator of these GPUs.
-    pub fn communicator(self, name: &str, gpus: impl IntoIterator<Item = u32>) -> Self {
+    pub fn communicator(
+        self,
+        name: impl Into<String>,
+        gpus: impl IntoIterator<Item = u32>,
+    ) -> Self {
         let gpus = Node::List(gpus.into_iter().map(Node::bare).collect());
         let communicator =
-            RonStruct::new(Kind::Communicator).with(Key::Name, name).with(Key::Gpus, gpus);
+            RonStruct::new(Kind::Communicator).with(Key::Name, name.into()).with(Key::Gpus, gpus);
         self.changed(|root| root.appending(Key::Communicators, [communicator]))
     }
 
@@ -345,7 +375,7 @@ impl ScenarioBuilder {
 impl fmt::Display for ScenarioBuilder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let flag = |(key, value): &(String, String)| {
-            format!(" --set '{}'", format!("{key}={value}").escape_debug())
+            format!(" --set {}", shell_quoted(&printable(&format!("{key}={value}"))))
         };
         write!(
             f,

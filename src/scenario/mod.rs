@@ -15,6 +15,7 @@ use cmdsim_sim::{Duration, Script};
 use crate::device::{Device, OwnPolicy};
 use crate::input::{Error, Place, Source};
 use crate::program::Program;
+// All that an exploration may know of the runtime, which `open_run` gives it.
 pub(crate) use crate::runtime::{DonePass, OpenRun, Reached};
 use crate::runtime::{Observer, Settings, simulate};
 use crate::trace::{Level, StatusChange, Trace};
@@ -41,7 +42,10 @@ pub struct Scenario {
 
 /// A change to the compiled program, kept so that it can be made again after a parameter changes.
 #[derive(Clone, derive_more::Debug)]
-struct Edit(#[debug(skip)] Arc<dyn Fn(&mut Program) + Send + Sync>);
+struct Edit(#[debug(skip)] Arc<Rewrite>);
+
+/// Changes a copy of a scenario's program.
+type Rewrite = dyn Fn(&Scenario, &mut Program) -> Result<(), Error> + Send + Sync;
 
 /// What the user has chosen in place of the file's own values.
 #[derive(Clone, Debug, Default)]
@@ -130,21 +134,33 @@ impl Scenario {
         let mut changed = Self::compile(self.program.source(), choices)?;
         let Settings { device, seed, .. } = changed.settings;
         changed.settings = Settings { device, seed, ..self.settings.clone() };
-        Ok(self
-            .edits
-            .iter()
-            .cloned()
-            .fold(changed, |changed, Edit(edit)| changed.edited(move |program| edit(program))))
+        self.edits.iter().try_fold(changed, |changed, edit| changed.with_edit(edit.clone()))
     }
 
     pub(crate) fn edited(&self, edit: impl Fn(&mut Program) + Send + Sync + 'static) -> Self {
+        let rewrite = move |_: &Self, program: &mut Program| {
+            edit(program);
+            Ok(())
+        };
+        self.rewritten(rewrite).expect("it returns no error")
+    }
+
+    /// For an edit that depends on the whole scenario, and so may fail when it is made again.
+    pub(crate) fn rewritten(
+        &self,
+        rewrite: impl Fn(&Self, &mut Program) -> Result<(), Error> + Send + Sync + 'static,
+    ) -> Result<Self, Error> {
+        self.with_edit(Edit(Arc::new(rewrite)))
+    }
+
+    fn with_edit(&self, edit: Edit) -> Result<Self, Error> {
         let mut program = self.program.copy_to_rewrite();
-        edit(&mut program);
+        edit.0(self, &mut program)?;
         // Any change may bring kernels together that did not meet in a recording.
         program.let_recorded_kernels_contend();
         let mut changed = self.with_program(program);
-        changed.edits.push(Edit(Arc::new(edit)));
-        changed
+        changed.edits.push(edit);
+        Ok(changed)
     }
 
     /// For a rewrite that is only run. Unlike an [edit](Self::edited), it is lost when a parameter changes.
@@ -218,7 +234,9 @@ impl Scenario {
 
     /// Starts a run whose draws and ties are left open. With `draws`, only the ties are.
     pub(crate) fn open_run(&self, draws: Option<Arc<Script>>) -> Result<OpenRun<'_>, Error> {
-        OpenRun::new(&self.program, &self.settings, draws)
+        self.bad_draw
+            .clone()
+            .map_or_else(|| OpenRun::new(&self.program, &self.settings, draws), Err)
     }
 
     /// Simulates it, telling `observer` of every status change as it happens.

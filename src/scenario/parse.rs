@@ -89,6 +89,7 @@ impl<'t> Visitor<'t> for Fields<'t> {
                 | Key::Category
                 | Key::Kind
                 | Key::From
+                | Key::EstimatedFrom
                 | Key::Preemption
                 | Key::Recorded => word(map.next_value()?),
                 _ => map.next_value_seed(Peeked(&source.text[at.0 as usize + name.len()..]))?,

@@ -10,7 +10,7 @@ use strum::{EnumString, IntoStaticStr, VariantArray};
 
 use crate::input::Place;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumString, IntoStaticStr, VariantArray)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, EnumString, IntoStaticStr, VariantArray)]
 pub(crate) enum Kind {
     Kernel,
     Task,
@@ -75,6 +75,7 @@ pub(crate) enum Key {
     Compute,
     Memory,
     From,
+    EstimatedFrom,
     Recorded,
     RecordedQueue,
     Priority,
@@ -271,7 +272,7 @@ impl Kind {
             Self::HostFunction => return [&[Time], COMMAND],
             Self::Marker | Self::Barrier => COMMAND,
             Self::GraphLaunch => &[Name, Queue, After, Label, Commands],
-            Self::Load => &[Compute, Memory, From],
+            Self::Load => &[Compute, Memory, EstimatedFrom],
             Self::Work => &[Time, Label],
             Self::UserEvent => &[Name, Label],
             Self::Signal => &[Event, Error],

@@ -7,10 +7,10 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 
 use crate::analysis::compare::{Comparison, Score, family};
-use crate::analysis::report::table;
 use crate::analysis::timeline::Timeline;
 use crate::input::folder::paths_in;
 use crate::input::{Error, count, shorten};
+use crate::report::table;
 use crate::scenario::Scenario;
 
 /// A scenario and what it took on real hardware.

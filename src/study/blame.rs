@@ -7,11 +7,11 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use crate::analysis::path::{Segment, is_unexplained};
-use crate::analysis::report::{Ns, percent, table};
 use crate::analysis::tree::{TreeNode, tree};
 use crate::input::{Error, printable, shorten};
 use crate::program::StepId;
 use crate::program::range::RangeKind;
+use crate::report::{Ns, percent, table};
 use crate::scenario::Scenario;
 use crate::trace::Trace;
 use crate::whatif::{Titles, WhatIf};

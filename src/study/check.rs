@@ -3,8 +3,8 @@
 use cmdsim_sim::Duration;
 
 use crate::analysis::response::{Pass, TimedLoop};
-use crate::checker::happens_before::HappensBefore;
-use crate::checker::races::Race;
+use crate::checker::order::happens_before::HappensBefore;
+use crate::checker::order::races::Race;
 use crate::input::{Diagnostic, Error, Fault, Place, count, shorten};
 use crate::program::command::Access;
 use crate::program::range::{HAND_OVER, STATUS_READ};
@@ -49,7 +49,7 @@ pub enum FindingKind {
     CutOff,
     /// A pass of a timed loop misses its deadline in some run that an [exploration](Scenario::explore) found.
     MissedDeadline,
-    /// A note: one does in the scenario's own run.
+    /// A note: a pass misses its deadline in the scenario's own run.
     MissInThisRun,
     /// A note: there are draws, and only one value of each was tried.
     Unexplored,
@@ -115,7 +115,7 @@ impl Scenario {
                 .passes
                 .iter()
                 .filter(|pass| pass.missed)
-                .max_by_key(|pass| pass.response())?;
+                .max_by_key(|pass| pass.response_by(trace.end))?;
             Some(Finding {
                 kind: FindingKind::MissInThisRun,
                 diagnostic: missed_deadline(&trace, timed, worst, "misses"),
@@ -157,7 +157,7 @@ impl Scenario {
                 && matches!(self.program.label_of(step), Some(HAND_OVER | STATUS_READ))
         };
         let inferred = Vec::from_iter(self.program.step_ids().filter(is_inferred));
-        // One that the program lacks must not make one of its own look needless. Nor may one that a hang calls for.
+        // An inferred wait could make a real one look redundant, and a program that hangs needs more waits, not fewer.
         if inferred.is_empty() && !hangs {
             add(FindingKind::RedundantWait, &mut redundant_waits(trace, &order));
         }
@@ -181,7 +181,7 @@ impl Scenario {
         Ok(findings)
     }
 
-    /// A look at a status that found its command done may have been a glance, or a loop that had luck. Neither flushes.
+    /// A status read that found its command done may be a polling loop, which hangs if nothing flushes.
     fn hang_if_polled(&self, waits: &[StepId]) -> Result<Option<String>, Error> {
         let mut looks = waits
             .iter()
@@ -240,7 +240,7 @@ impl Scenario {
     }
 }
 
-/// So many races, if the trace has its order, and as many user events that nothing signals.
+/// Up to `most` races, if the trace recorded its order, and up to `most` user events that nothing signals.
 pub(super) fn faults_of_order(trace: &Trace, most: usize) -> Vec<Finding> {
     faults_given(trace, trace.detailed.as_ref().map(|_| HappensBefore::new(trace)).as_ref(), most)
 }
@@ -375,7 +375,7 @@ fn shared_channel(trace: &Trace) -> Option<Fault> {
         .filter(|(id, stall)| trace.record(**id).queue != trace.record(stall.behind).queue);
     let held = held.filter_map(|(&id, stall)| {
         Some((
-            trace.at(id).arrived()?.since(trace.record(id).released.get()?),
+            trace.at(id).ready()?.since(trace.record(id).released.get()?),
             std::cmp::Reverse(id),
             stall.behind,
         ))

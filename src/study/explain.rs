@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use super::blame::Blame;
-use super::trials::{Trial, trials};
+use super::changes::{CandidateChange, candidates};
 use crate::analysis::breakdown::{Breakdown, idle_causes};
 use crate::analysis::communication::Communication;
 use crate::analysis::contention::Interference;
@@ -15,10 +15,10 @@ use crate::analysis::figures::Figures;
 use crate::analysis::headline::{StepVerdict, USABLE, headline, step_verdicts};
 use crate::analysis::path::{Part, Segment, explained_share};
 use crate::analysis::ranks::{Ranks, Straggler};
-use crate::analysis::report::{Ns, ReportTable, json, paragraph, percent, table};
 use crate::analysis::response::LoopFigures;
 use crate::analysis::warnings::warnings;
 use crate::input::{Error, count, printable, shorten};
+use crate::report::{Ns, ReportTable, json, omitted, paragraph, percent, table};
 use crate::scenario::Scenario;
 use crate::trace::Trace;
 
@@ -115,28 +115,31 @@ impl Scenario {
         let (loops, explained) = (trace.timed_loops(), explained_share(&trace, &path));
         let (figures, loops) =
             (Figures::new(&trace, trace.device_span(), &loops), LoopFigures::of(loops));
-        let trials = if trace.reached_its_end() && explained >= USABLE {
-            trials(self, &trace, &path)
+        let candidates = if trace.reached_its_end() && explained >= USABLE {
+            candidates(self, &trace, &path)
         } else {
             Vec::new()
         };
-        let mut suggestions: Vec<_> =
-            trials.into_par_iter().filter_map(|trial| self.suggest(trial, figures)).collect();
-        suggestions
-            .sort_by_key(|Suggestion { figures, .. }| (figures.deadline_misses, figures.aim()));
+        let mut suggestions: Vec<_> = candidates
+            .into_par_iter()
+            .filter_map(|candidate| self.suggest(candidate, figures))
+            .collect();
+        suggestions.sort_by_key(|Suggestion { figures, .. }| figures.rank());
         suggestions.truncate(SUGGESTIONS_SHOWN);
         let lead_in = path
             .first()
             .filter(|first| first.activity == Part::LeadIn)
             .map_or(Duration::ZERO, Segment::duration);
         let idle = idle_causes(&trace, lead_in.into());
+        let (steps, straggler) = (step_verdicts(&trace, &path), Straggler::of(&trace));
         Ok(Explanation {
             name: trace.name().to_owned(),
             figures,
             loops,
-            headline: trace
-                .deadlock()
-                .map_or_else(|| headline(&trace, &path), |report| report.message().to_owned()),
+            headline: trace.deadlock().map_or_else(
+                || headline(&trace, &path, &steps, straggler.as_ref()),
+                |report| report.message().to_owned(),
+            ),
             parts: Breakdown::new(
                 path.iter().map(|segment| (segment.part, segment.label, segment.duration())),
             ),
@@ -145,8 +148,8 @@ impl Scenario {
             lead_in_ns: Ns(lead_in),
             communication: trace.communication(),
             ranks: Ranks::of(&trace),
-            straggler: Straggler::of(&trace),
-            steps: step_verdicts(&trace, &path),
+            straggler,
+            steps,
             contention: Interference::all(&trace),
             tree: Blame::new(self, &trace, if explained >= USABLE { &path } else { &[] }),
             idle_ns: Ns(idle.total()),
@@ -156,17 +159,18 @@ impl Scenario {
         })
     }
 
-    /// A trial counts if it ends, gains something, and brings about no race.
+    /// A candidate counts if it ends, gains something, and brings about no race.
     fn suggest(
         &self,
-        Trial { change, flags, loosens_order, make }: Trial<'_>,
+        CandidateChange { change, flags, loosens_order, make }: CandidateChange<'_>,
         before: Figures,
     ) -> Option<Suggestion> {
         let changed = make().ok()?;
         let figures = Figures::from(&changed.run().ok().filter(Trace::reached_its_end)?);
         let helps = figures.deadline_misses < before.deadline_misses
             || figures.deadline_misses == before.deadline_misses
-                && (before.aim() - figures.aim()).fraction_of(before.aim()) >= LEAST_GAIN;
+                && (before.objective() - figures.objective()).fraction_of(before.objective())
+                    >= LEAST_GAIN;
         let gain_ns = Ns(before.makespan_ns.0 - figures.makespan_ns.0);
         (helps && (!loosens_order || changed.new_race(self).ok()?.is_none()))
             .then_some(Suggestion { change, flags, figures, gain_ns })
@@ -199,13 +203,13 @@ impl Explanation {
 impl Explanation {
     /// The suggestions, if there are any.
     pub(crate) fn advice(&self, longest_flags: usize) -> Option<ReportTable> {
-        let before = self.figures.aim();
+        let before = self.figures.objective();
         let aim = self
             .trace
             .worst_loop()
             .map(|name| format!(" (for the worst response, now that of {name})"));
         let rows = self.suggestions.iter().map(|Suggestion { change, flags, figures, .. }| {
-            let (after, misses) = (figures.aim(), figures.deadline_misses);
+            let (after, misses) = (figures.objective(), figures.deadline_misses);
             let flags = flags.as_ref().filter(|flags| flags.len() <= longest_flags);
             vec![
                 format!(
@@ -252,10 +256,7 @@ impl Explanation {
         }));
         writeln!(f, "\nSteps")?;
         table(f, "lrrl", &rows)?;
-        match self.steps.len() + 1 - rows.len() {
-            0 => Ok(()),
-            more => writeln!(f, "  and {} more; --json has them all", count(more, "")),
-        }
+        omitted(f, self.steps.len() + 1 - rows.len())
     }
 }
 

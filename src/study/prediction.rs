@@ -6,8 +6,8 @@ use serde::Serialize;
 
 use crate::analysis::figures::Figures;
 use crate::analysis::profile::StepTimes;
-use crate::analysis::report::{Ns, ReportTable, paragraph, percent};
-use crate::input::{Error, count, printable};
+use crate::input::{Error, count, grouped, printable};
+use crate::report::{Ns, ReportTable, paragraph, percent};
 use crate::scenario::Scenario;
 use crate::trace::{Outcome, Trace};
 use crate::whatif::WhatIf;
@@ -58,7 +58,8 @@ fn is_stalled_by(before: &Trace, after: &Trace) -> bool {
 
 impl Prediction {
     pub fn new(scenario: &Scenario, what_ifs: &[WhatIf], rank_each: bool) -> Result<Self, Error> {
-        let (together, before) = (scenario.with_what_ifs(what_ifs)?.run()?, scenario.run()?);
+        let together = (!rank_each).then(|| scenario.with_what_ifs(what_ifs)?.run()).transpose()?;
+        let before = scenario.run()?;
         let times = before.step_times(&[]);
         let (mut changes, mut best) = (Vec::new(), None::<(Trace, Vec<WhatIf>)>);
         for what_if in what_ifs {
@@ -69,12 +70,20 @@ impl Prediction {
             });
             let alone = rank_each.then(|| scenario.with_what_if(what_if)?.run()).transpose()?;
             // If they deadlock together, each is tried by itself to find the one at fault.
-            let own_run = (!rank_each && is_stalled_by(&before, &together))
+            let own_run = together
+                .as_ref()
+                .is_some_and(|after| is_stalled_by(&before, after))
                 .then(|| scenario.with_what_if(what_if)?.run())
                 .transpose()?;
-            let stall = alone.as_ref().or(own_run.as_ref()).filter(|after| is_stalled_by(&before, after)).map(|_| {
-                "this change cannot work as it is: the program finishes without it, and deadlocks with it".to_owned()
-            });
+            let stall = alone
+                .as_ref()
+                .or(own_run.as_ref())
+                .filter(|after| is_stalled_by(&before, after))
+                .map(|_| {
+                    "this change cannot work as it is: the program finishes without it, \
+                 and deadlocks with it"
+                        .to_owned()
+                });
             changes.push(ChangeReport {
                 warnings: stall.into_iter().chain(what_if.warnings(scenario)).collect(),
                 what_if: what_if.to_string(),
@@ -94,10 +103,11 @@ impl Prediction {
             best = best
                 .into_iter()
                 .chain(alone.map(|after| (after, vec![what_if.clone()])))
-                .reduce(|a, b| if speedup(&before, &b.0) > speedup(&before, &a.0) { b } else { a });
+                .min_by_key(|(after, _)| Figures::from(after).rank());
         }
-        changes.sort_by(|a, b| b.speedup.unwrap_or(0.0).total_cmp(&a.speedup.unwrap_or(0.0)));
-        let (after, applied) = best.unwrap_or((together, what_ifs.to_vec()));
+        changes.sort_by_key(|change| change.alone.map(|figures| figures.rank()));
+        let after = best.or(together.map(|after| (after, what_ifs.to_vec())));
+        let (after, applied) = after.expect("there is a what-if");
         Ok(Self {
             baseline: (&before).into(),
             speedup: speedup(&before, &after),
@@ -132,7 +142,7 @@ impl Prediction {
                 figures
                     .max_response_ns
                     .into_iter()
-                    .flat_map(|Ns(worst)| [worst.to_string(), count(figures.deadline_misses, "")]),
+                    .flat_map(|Ns(worst)| [worst.to_string(), grouped(figures.deadline_misses)]),
             );
             cells
         };

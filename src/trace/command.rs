@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use cmdsim_models::{Amount, CommandId, Counter, EngineId, Kernel, QueueId, Slowdown, Work};
+use cmdsim_models::{CommandId, Counter, EngineId, Kernel, QueueId, Slowdown, Work};
 use cmdsim_sim::{Duration, Time};
 
 use super::tables::{PassId, PassRecord};
@@ -111,7 +111,8 @@ impl<'t> Command<'t> {
 
     /// When nothing but an engine or free units kept it from starting. A [policy](crate::policy) sees it from then.
     pub fn ready(&self) -> Option<Time> {
-        self.arrived()
+        let stall = (!self.trace.stalls.is_empty()).then(|| self.trace.stalls.get(&self.id));
+        stall.flatten().map_or(self.record().released, |stall| stall.until.into()).get()
     }
 
     /// When it started.
@@ -159,11 +160,7 @@ impl<'t> Command<'t> {
 
     /// The bytes that it moves, if it is a transfer with a size, given or recorded.
     pub fn bytes(&self) -> Option<u64> {
-        if let Amount::Bytes(bytes) = self.descriptor().amount() {
-            Some(bytes)
-        } else {
-            self.attributes().replay().bytes
-        }
+        self.descriptor().amount().bytes().or(self.attributes().replay().bytes)
     }
 
     #[inline(always)]
@@ -229,6 +226,11 @@ impl<'t> Command<'t> {
         self.work().solo_time(self.trace.spec())
     }
 
+    /// From the start of its enqueue call until that returned, or the run ended.
+    pub(crate) fn call(&self) -> (Time, Time) {
+        (self.queued(), self.record().returned.get().unwrap_or(self.trace.end))
+    }
+
     /// When a kernel or transfer kept the GPU busy.
     pub(crate) fn busy(&self) -> Option<(Time, Time)> {
         self.run().filter(|_| self.kind().is_device_work())
@@ -251,12 +253,6 @@ impl<'t> Command<'t> {
         let all: Duration = self.slowdowns().iter().map(|slowdown| slowdown.lost).sum();
         let time = self.running_time();
         all.min(if self.finished().is_some() { time - self.solo_time() } else { time })
-    }
-
-    /// When it left its channel and began to wait for an engine or for units.
-    pub(crate) fn arrived(&self) -> Option<Time> {
-        let stall = (!self.trace.stalls.is_empty()).then(|| self.trace.stalls.get(&self.id));
-        stall.flatten().map_or(self.record().released, |stall| stall.until.into()).get()
     }
 }
 

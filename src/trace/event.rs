@@ -103,7 +103,10 @@ impl From<Option<CommandId>> for MaybeCommand {
 
 /// For each command and each user event, how many events its step had made before.
 #[derive(Clone, Debug)]
-pub(crate) struct Ordinals([Vec<u32>; 2]);
+pub(crate) struct Ordinals {
+    commands: Vec<u32>,
+    users: Vec<u32>,
+}
 
 impl Ordinals {
     /// From the step of each command, and of each user event.
@@ -117,13 +120,13 @@ impl Ordinals {
             let runs = &mut runs[step.index()];
             std::mem::replace(runs, *runs + 1)
         };
-        Self([commands.map(&mut next).collect(), users.map(next).collect()])
+        Self { commands: commands.map(&mut next).collect(), users: users.map(next).collect() }
     }
 
     pub fn of(&self, event: Event) -> u32 {
         match event.owner() {
-            Owner::Command(id) => self.0[0][id.index()],
-            Owner::User(id) => self.0[1][id.0 as usize],
+            Owner::Command(id) => self.commands[id.index()],
+            Owner::User(id) => self.users[id.0 as usize],
         }
     }
 }

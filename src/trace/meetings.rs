@@ -47,7 +47,7 @@ impl Trace {
         match self.gpus() {
             1 => self.device_title().to_owned(),
             gpus if self.gpu_name().is_none() => crate::input::count(gpus, "GPU"),
-            gpus => format!("{} × {}", crate::input::count(gpus, ""), self.device_title()),
+            gpus => format!("{} × {}", crate::input::grouped(gpus), self.device_title()),
         }
     }
 }

@@ -3,13 +3,14 @@
 mod command;
 mod event;
 mod graph;
+mod kernels;
 pub(crate) mod meetings;
 mod recorder;
 mod records;
 pub(crate) mod sharing;
+mod slots;
 mod status;
 pub(crate) mod tables;
-mod tasks;
 
 use std::ops::Index;
 use std::sync::{Arc, OnceLock};
@@ -22,10 +23,10 @@ use foldhash::HashMap;
 pub use command::{Command, Ticks};
 pub use event::Event;
 pub(crate) use event::{MaybeCommand, Ordinals, Owner, UserId};
+pub use kernels::{KernelInfo, Placement};
 pub(crate) use recorder::{Conclusion, EnqueueProgress, Recorder};
 pub(crate) use records::{InstantId, Record, Records, Stamp, State, Why};
 pub use status::{Outcome, Status, StatusChange};
-pub use tasks::{KernelInfo, Placement};
 
 use crate::device::Device;
 use crate::input::Diagnostic;

@@ -237,7 +237,9 @@ impl Recorder {
     }
 
     pub fn binding(&mut self, binding: Binding) {
-        self.detailed.iter_mut().for_each(|detailed| detailed.bindings.push(binding.clone()));
+        if let Some(detailed) = &mut self.detailed {
+            detailed.bindings.push(binding);
+        }
     }
 
     /// For the queries of a [`Context`](crate::Context), which reads the trace while it is being made.

@@ -172,7 +172,9 @@ impl Records {
     pub fn by_start(&self) -> Vec<CommandId> {
         let mut places = vec![0u32; self.instants.len()];
         for row in &self.rows {
-            places.get_mut(row.started.0 as usize).into_iter().for_each(|count| *count += 1);
+            if let Some(count) = places.get_mut(row.started.0 as usize) {
+                *count += 1;
+            }
         }
         let mut total = 0;
         for place in &mut places {

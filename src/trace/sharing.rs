@@ -91,6 +91,18 @@ impl Trace {
         self.sharing.turns.values().flat_map(|turns| &turns[1..]).chain(&self.sharing.switches)
     }
 
+    /// The waves of each command that has several. A timed kernel's are left out, since its slowdowns say what held it up.
+    pub(crate) fn untimed_waves(&self) -> HashMap<CommandId, Vec<&Wave>> {
+        let mut waves = HashMap::<_, Vec<_>>::default();
+        for wave in &self.waves {
+            let kernel = self.at(wave.command).kernels().nth(wave.kernel.into());
+            if !kernel.is_some_and(|own| own.is_timed()) {
+                waves.entry(wave.command).or_default().push(wave);
+            }
+        }
+        waves
+    }
+
     /// The parts of a wave in which its kernel was not suspended.
     pub(crate) fn pieces(&self, wave: &Wave) -> Vec<(Time, Time)> {
         let (command, spans) = (self.at(wave.command), self.at(wave.command).run_spans());
@@ -246,7 +258,7 @@ impl<'t> Command<'t> {
     /// The same, within a stretch.
     pub(crate) fn setbacks_between(&self, from: Time, until: Time) -> Vec<Setback> {
         let Some(start) = self
-            .arrived()
+            .ready()
             .map(|at| at.max(from))
             .filter(|_| self.is_kernel() && !self.trace.plan.tenancies.is_empty())
         else {

@@ -29,6 +29,10 @@ pub enum Status {
 }
 
 impl Status {
+    pub(crate) fn is_failure(self) -> bool {
+        self.opencl_code() < 0
+    }
+
     /// `CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST`.
     pub(crate) const DEPENDANT_CODE: i32 = -14;
     /// `CL_OUT_OF_RESOURCES`, which is how OpenCL drivers report a reset.
@@ -104,7 +108,9 @@ impl StatusChange {
 }
 
 /// How a run ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::Display, serde::Serialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Hash, strum::Display, strum::EnumString, serde::Serialize,
+)]
 #[strum(serialize_all = "lowercase")]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]

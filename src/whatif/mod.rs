@@ -2,12 +2,12 @@
 
 mod pattern;
 mod ranks;
+mod warnings;
 
 use std::collections::BTreeSet;
 use std::fmt;
 
-use crate::input::{Error, shorten};
-use crate::program::step::CommandStep;
+use crate::input::{Error, shell_quoted};
 use crate::program::{Program, Step, StepId};
 use crate::scenario::Scenario;
 use pattern::Pattern;
@@ -27,10 +27,7 @@ pub(crate) use ranks::ranks_of;
 /// # Ok::<(), cmdsim::Error>(())
 /// ```
 #[derive(Clone, Debug)]
-pub struct WhatIf(ScopedChange);
-
-#[derive(Clone, Debug)]
-struct ScopedChange {
+pub struct WhatIf {
     change: Change,
     /// The GPUs that it is confined to, in ascending order.
     ranks: Option<Vec<u32>>,
@@ -63,7 +60,7 @@ fn checked(factor: f64) -> Result<f64, Error> {
 
 impl WhatIf {
     fn of(change: Change) -> Self {
-        Self(ScopedChange { change, ranks: None })
+        Self { change, ranks: None }
     }
 
     /// Matching commands take `factor` times as long.
@@ -129,15 +126,12 @@ impl WhatIf {
     /// The same change, only to these GPUs and the threads that drive them.
     #[must_use]
     pub fn on_ranks(self, gpus: impl IntoIterator<Item = u32>) -> Self {
-        Self(ScopedChange {
-            ranks: Some(BTreeSet::from_iter(gpus).into_iter().collect()),
-            ..self.0
-        })
+        Self { ranks: Some(BTreeSet::from_iter(gpus).into_iter().collect()), ..self }
     }
 
     /// What must be true for the prediction to hold.
     pub fn assumption(&self) -> &str {
-        match self.0.change {
+        match self.change {
             Change::Scale(..) => {
                 "only the matching commands change, and their launches cost the same"
             }
@@ -178,7 +172,7 @@ impl WhatIf {
     }
 
     fn pattern(&self) -> Option<&Pattern> {
-        match &self.0.change {
+        match &self.change {
             Change::ScaleHost(_)
             | Change::DropSyncs
             | Change::Pin
@@ -197,7 +191,7 @@ impl WhatIf {
     /// Whether a step is of the sort that its pattern has to find.
     fn aims_at(&self, program: &Program, id: StepId) -> bool {
         let step = &program.steps[id.index()];
-        match self.0.change {
+        match self.change {
             Change::ScaleWork(..) => matches!(step, Step::Work(_)),
             Change::DropSync(_) => program.is_sync(id),
             Change::Remove(_) => {
@@ -209,7 +203,7 @@ impl WhatIf {
 
     /// For each step whether it is aimed at and matches, unless the change is to the whole program.
     pub(crate) fn matches(&self, program: &Program) -> Option<Vec<bool>> {
-        let own: Vec<_> = match self.0.change {
+        let own: Vec<_> = match self.change {
             Change::Pin => program.step_ids().map(|id| program.is_pageable(id)).collect(),
             Change::ScaleNetwork(_) => {
                 let is_exchange = |step: &Step| matches!(step, Step::Command(own) if program.attributes_of(own).communication);
@@ -225,7 +219,7 @@ impl WhatIf {
 
     /// Of some steps, those that are on its ranks.
     fn confined(&self, program: &Program, mut steps: Vec<bool>) -> Vec<bool> {
-        if let Some(chosen) = &self.0.ranks {
+        if let Some(chosen) = &self.ranks {
             for (is_in, rank) in steps.iter_mut().zip(ranks_of(program)) {
                 *is_in &= rank.is_some_and(|gpu| chosen.binary_search(&gpu.0.into()).is_ok());
             }
@@ -235,24 +229,24 @@ impl WhatIf {
 
     /// Why it cannot be confined to its ranks, or has no ranks to compare.
     fn check_ranks(&self, program: &Program) -> Result<(), Error> {
-        if matches!(self.0.change, Change::MedianRanks) && program.gpu_count() < 2 {
+        if matches!(self.change, Change::MedianRanks) && program.gpu_count() < 2 {
             return Err(Error::input(
                 "--median-ranks needs several GPUs; give a folder of ranks, or a scenario with `gpus`",
             ));
         }
         if let Some(&gpu) =
-            self.0.ranks.iter().flatten().find(|&&gpu| gpu as usize >= program.gpu_count())
+            self.ranks.iter().flatten().find(|&&gpu| gpu as usize >= program.gpu_count())
         {
             let last = program.gpu_count() - 1;
             return Err(Error::input(format!(
                 "--ranks names GPU {gpu}, but the last is {last}; they count from 0"
             )));
         }
-        if self.0.ranks.is_none() && !matches!(self.0.change, Change::MedianRanks) {
+        if self.ranks.is_none() && !matches!(self.change, Change::MedianRanks) {
             return Ok(());
         }
-        let matches = Self::of(self.0.change.clone()).matches(program);
-        let is_changed = |id: StepId| match (&matches, &self.0.change) {
+        let matches = Self::of(self.change.clone()).matches(program);
+        let is_changed = |id: StepId| match (&matches, &self.change) {
             (Some(matches), _) => matches[id.index()],
             (None, Change::DropSyncs) => program.is_sync(id),
             (None, Change::MedianRanks) => matches!(program.steps[id.index()], Step::Command(_)),
@@ -268,123 +262,10 @@ impl WhatIf {
         })
     }
 
-    /// What it matches in a scenario but has to leave as it is, and why.
-    pub fn warnings(&self, scenario: &Scenario) -> Vec<String> {
-        let program = &*scenario.program;
-        let Some(matches) =
-            self.pattern().map(|pattern| self.confined(program, pattern.matches(program)))
-        else {
-            return self.doubts(program);
-        };
-        let fused = if let Change::Fuse(_) = self.0.change {
-            program.fusable(&matches)
-        } else {
-            Vec::new()
-        };
-        let fused: foldhash::HashSet<StepId> =
-            fused.into_iter().flat_map(<[StepId; 2]>::from).collect();
-        let mut reasons = indexmap::IndexMap::new();
-        for id in program.step_ids().filter(|id| matches[id.index()] && !fused.contains(id)) {
-            if let Some(why) = self.why_it_leaves(program, id) {
-                reasons.entry(why).or_insert((id, 0)).1 += 1;
-            }
-        }
-        let lines = reasons.into_iter().map(|(why, (id, steps)): (_, (_, usize))| {
-            let title =
-                shorten(program.titles(id).next().unwrap_or_else(|| program.work_title(id)), 40);
-            match steps {
-                1 => format!("it leaves {title} as it is: {why}"),
-                _ => format!("it leaves {title} and {} more as they are: {why}", steps - 1),
-            }
-        });
-        let moves_kernels = matches!(self.0.change, Change::Overlap(_));
-        let doubts = moves_kernels.then(|| program.doubts_about_contention(&matches));
-        lines.chain(self.doubts(program)).chain(doubts.into_iter().flatten()).collect()
-    }
-
-    fn doubts(&self, program: &Program) -> Vec<String> {
-        let moves_the_host =
-            matches!(self.0.change, Change::ScaleHost(_) | Change::DropSyncs | Change::DropSync(_));
-        let is_unrecorded_wait = |id: StepId| {
-            matches!(program.steps[id.index()], Step::Work(_))
-                && program.is_unrecorded(id)
-                && !program.is_late_start(id)
-        };
-        let pins = || {
-            let matches = self.matches(program);
-            program.step_ids().any(|id| {
-                program.is_pageable(id)
-                    && program.is_sync(id)
-                    && matches.as_ref().is_none_or(|all| all[id.index()])
-            })
-        };
-        let is_uncoupled = |(_, own): (StepId, &CommandStep)| {
-            program.attributes_of(own).communication && !program.is_exchange(own)
-        };
-        let doubts = [
-            (matches!(self.0.change, Change::ScaleNetwork(_)) && program.commands().any(is_uncoupled)).then_some(
-                "some exchanges keep their recorded times, with the wait for their peers inside; that wait is scaled too, so the real change is smaller",
-            ),
-            (matches!(self.0.change, Change::ScaleNetwork(factor) if factor < 1.0) && self.0.ranks.is_some())
-                .then_some("an exchange lasts as long as its slowest part, so only those among these ranks alone get faster"),
-            (matches!(self.0.change, Change::ScaleHost(_)) && self.0.ranks.is_some() && !program.is_replay())
-                .then_some("on some ranks only, it changes the host's work and not the cost of its calls"),
-            (moves_the_host && program.step_ids().any(is_unrecorded_wait)).then_some(
-                "the host also waits for work that the trace does not show; that time stays as it is, so this gain is not to be trusted",
-            ),
-            (matches!(self.0.change, Change::DropSyncs | Change::DropSync(_)) && !program.is_replay() && pins())
-                .then_some("it also pins the pageable transfers among them, since only a pinned one returns at once"),
-            (matches!(self.0.change, Change::Graph(_)) && program.uses_graphs())
-                .then_some("most of these commands are in graphs already, so it only joins those into larger ones"),
-            (!matches!(self.0.change, Change::Overlap(_)) && program.was_recorded_sharing()).then_some(
-                "many kernels ran beside others when recorded; those keep their times and their waits for room whatever they now meet, so the real gain may differ",
-            ),
-        ];
-        doubts.into_iter().flatten().map(str::to_owned).collect()
-    }
-
-    fn why_it_leaves(&self, program: &Program, id: StepId) -> Option<&'static str> {
-        let command = match &program.steps[id.index()] {
-            Step::Command(command) => command,
-            Step::Work(_)
-                if matches!(self.0.change, Change::ScaleWork(..)) && program.is_unrecorded(id) =>
-            {
-                return Some("the trace does not show what took this time");
-            }
-            Step::Sync(sync)
-                if matches!(self.0.change, Change::DropSync(_))
-                    && !sync.events.is_empty()
-                    && !program.is_sync(id) =>
-            {
-                return Some("a wait for another thread is no sync with the device");
-            }
-            _ => return None,
-        };
-        let is_in_graph = program.attributes_of(command).graph.is_some();
-        let is_marker = program[command.descriptor].kind.is_marker();
-        Some(match self.0.change {
-            _ if is_marker && is_in_graph => return None,
-            Change::Graph(_) if !program.can_capture(id) => {
-                "a graph cannot hold a blocking command, or a transfer of pageable memory"
-            }
-            Change::Overlap(_) | Change::Remove(_) if is_marker => {
-                "a marker or barrier stays in the queue that it orders"
-            }
-            Change::Overlap(_) if !program.can_move_aside(command) => {
-                "in an out-of-order queue commands can already overlap"
-            }
-            Change::Scale(..) if is_marker => "a marker or barrier takes no time",
-            Change::Fuse(_) => {
-                "kernels are fused only where they follow each other in one thread, one in-order queue and one pass of a loop"
-            }
-            _ => return None,
-        })
-    }
-
     /// Whether it takes away an order between commands, on which the program may rely.
     pub(crate) fn loosens_order(&self) -> bool {
         matches!(
-            self.0.change,
+            self.change,
             Change::DropSyncs
                 | Change::DropSync(_)
                 | Change::Overlap(_)
@@ -394,7 +275,7 @@ impl WhatIf {
     }
 
     fn matched_nothing(&self, program: &Program) -> Error {
-        let noun = match self.0.change {
+        let noun = match self.change {
             Change::Pin => {
                 return Error::input(
                     "--pin finds no pageable transfer; in a scenario, those are the ones with a `size` and `pageable: true`",
@@ -410,7 +291,7 @@ impl WhatIf {
         };
         let matches = self.pattern().map(|pattern| pattern.matches(program)).unwrap_or_default();
         let is_work = |(step, is_match): (&Step, bool)| is_match && matches!(step, Step::Work(_));
-        let advice = if matches!(self.0.change, Change::Scale(..))
+        let advice = if matches!(self.change, Change::Scale(..))
             && program.steps.iter().zip(matches).any(is_work)
         {
             "it matches only host work, which --scale-work changes".to_owned()
@@ -432,7 +313,7 @@ impl WhatIf {
         let steps =
             program.step_ids().zip(&matches).filter_map(|(id, is_match)| is_match.then_some(id));
         program.what_ifs.push(self.to_string());
-        match &self.0.change {
+        match &self.change {
             Change::Scale(_, factor) | Change::ScaleNetwork(factor) => {
                 program.scale(*factor, |command| matches[command.step.index()])
             }
@@ -441,10 +322,10 @@ impl WhatIf {
                     program.scale_step(id, factor);
                 }
             }
-            Change::ScaleHost(factor) if self.0.ranks.is_some() => {
+            Change::ScaleHost(factor) if self.ranks.is_some() => {
                 program.scale_host_in(&on_ranks, *factor)
             }
-            Change::DropSyncs if self.0.ranks.is_some() => program.drop_syncs_in(&on_ranks),
+            Change::DropSyncs if self.ranks.is_some() => program.drop_syncs_in(&on_ranks),
             Change::ScaleHost(factor) => program.scale_host(*factor, *factor),
             Change::ScaleWork(_, factor) => steps.for_each(|id| program.scale_work(id, *factor)),
             Change::DropSyncs => program.drop_syncs(),
@@ -461,28 +342,30 @@ impl WhatIf {
 /// As on the command line.
 impl fmt::Display for WhatIf {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.0.change {
-            Change::Scale(pattern, factor) => write!(f, "--scale '{}={factor}'", pattern.quoted()),
+        match &self.change {
+            Change::Scale(pattern, factor) => {
+                write!(f, "--scale {}", shell_quoted(&format!("{pattern}={factor}")))
+            }
             Change::ScaleHost(factor) => write!(f, "--scale-host {factor}"),
             Change::DropSyncs => f.write_str("--drop-syncs"),
-            Change::Graph(pattern) => write!(f, "--graph '{}'", pattern.quoted()),
+            Change::Graph(pattern) => write!(f, "--graph {}", shell_quoted(&pattern.to_string())),
             Change::Pin => f.write_str("--pin"),
             Change::ScaleWork(pattern, factor) => {
-                write!(f, "--scale-work '{}={factor}'", pattern.quoted())
+                write!(f, "--scale-work {}", shell_quoted(&format!("{pattern}={factor}")))
             }
-            Change::DropSync(pattern) => write!(f, "--drop-sync '{}'", pattern.quoted()),
-            Change::Remove(pattern) => write!(f, "--remove '{}'", pattern.quoted()),
-            Change::Fuse(pattern) => write!(f, "--fuse '{}'", pattern.quoted()),
-            Change::Overlap(pattern) => write!(f, "--overlap '{}'", pattern.quoted()),
+            Change::DropSync(pattern) => {
+                write!(f, "--drop-sync {}", shell_quoted(&pattern.to_string()))
+            }
+            Change::Remove(pattern) => write!(f, "--remove {}", shell_quoted(&pattern.to_string())),
+            Change::Fuse(pattern) => write!(f, "--fuse {}", shell_quoted(&pattern.to_string())),
+            Change::Overlap(pattern) => {
+                write!(f, "--overlap {}", shell_quoted(&pattern.to_string()))
+            }
             Change::ScaleNetwork(factor) => write!(f, "--scale-network {factor}"),
             Change::MedianRanks => f.write_str("--median-ranks"),
         }?;
-        let ranks = self
-            .0
-            .ranks
-            .iter()
-            .map(|ranks| ranks.iter().map(u32::to_string).collect::<Vec<_>>().join(","));
-        ranks.into_iter().try_for_each(|ranks| write!(f, " --ranks {ranks}"))
+        let Some(ranks) = &self.ranks else { return Ok(()) };
+        write!(f, " --ranks {}", ranks.iter().map(u32::to_string).collect::<Vec<_>>().join(","))
     }
 }
 
@@ -494,10 +377,16 @@ impl Scenario {
             return Err(what_if.matched_nothing(&self.program));
         }
         let what_if = what_if.clone();
-        let run =
-            matches!(what_if.0.change, Change::MedianRanks).then(|| self.run()).transpose()?;
-        let factors = run.as_ref().map(factors_to_median).unwrap_or_default();
-        Ok(self.edited(move |program| what_if.apply(program, &factors)))
+        self.rewritten(move |scenario, program| {
+            // Another value of a parameter may give other ranks, with other times.
+            what_if.check_ranks(program)?;
+            let run = matches!(what_if.change, Change::MedianRanks).then(|| scenario.run());
+            what_if.apply(
+                program,
+                &run.transpose()?.as_ref().map(factors_to_median).unwrap_or_default(),
+            );
+            Ok(())
+        })
     }
 
     pub(crate) fn with_what_ifs(&self, what_ifs: &[WhatIf]) -> Result<Self, Error> {

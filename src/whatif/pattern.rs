@@ -5,12 +5,13 @@ use std::cmp::Reverse;
 use foldhash::{HashMap, HashSet};
 use regex::Regex;
 
-use crate::input::{Error, shorten};
+use crate::input::{Error, is_word_char, shorten};
 use crate::program::command::Body;
 use crate::program::range::{HostRange, RangeKind, source_line};
+use crate::program::step::BodyValue;
 use crate::program::{Program, Step, StepId};
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, derive_more::Display)]
 pub(super) struct Pattern(Regex);
 
 impl Pattern {
@@ -27,11 +28,6 @@ impl Pattern {
     /// A name pasted from a report matches too, brackets and all.
     fn is_match(&self, title: &str) -> bool {
         self.0.is_match(title) || title == self.0.as_str()
-    }
-
-    /// For between single quotes in a shell.
-    pub fn quoted(&self) -> String {
-        self.0.as_str().replace('\'', r"'\''")
     }
 
     /// For each step, whether it or a range around it matches.
@@ -72,9 +68,7 @@ impl<'p> Titles<'p> {
         const SHORT: usize = 28;
         const WORDS_TRIED: usize = 24;
         let frame = name.rfind("): ").and_then(|end| name[..=end].rsplit(['/', '\\']).next());
-        let words = name
-            .split(|c: char| !c.is_alphanumeric() && c != '_')
-            .filter(|word| (6..=40).contains(&word.len()));
+        let words = name.split(|c| !is_word_char(c)).filter(|word| (6..=40).contains(&word.len()));
         let mut words: Vec<_> = words.take(WORDS_TRIED).collect();
         // Names of classes say more than the words around them.
         words.sort_by_key(|word| !word.starts_with(char::is_uppercase));
@@ -96,10 +90,15 @@ impl Program {
     /// A step's label and name, and the names of a task's kernels.
     pub(super) fn titles(&self, id: StepId) -> impl Iterator<Item = &str> {
         let kernels = match &self.steps[id.index()] {
-            Step::Command(command) => match &self.attributes_of(command).body {
-                Body::Task(_, names) => &names[..],
-                _ => &[],
-            },
+            Step::Command(command) => {
+                match (
+                    command.varying_attributes().map(|own| &own.body),
+                    &self.attributes_of(command).body,
+                ) {
+                    (Some(BodyValue::Task(_, names)), _) | (_, Body::Task(_, names)) => &names[..],
+                    _ => &[],
+                }
+            }
             _ => &[],
         };
         self.label_of(id)

@@ -237,9 +237,11 @@ using("a larger run says that it is a summary", () => written("run", manyCommand
 });
 
 using("in a notebook's frame it works without an address", () => written("run", CHAIN), async (page) => {
+  const file = readFileSync(new URL(page.url().split("#")[0]), "utf8");
+  await page.goto("about:blank");
   await page.evaluate((html) => {
     document.body.replaceChildren(Object.assign(document.createElement("iframe"), { sandbox: "allow-scripts", srcdoc: html, width: 1000, height: 700 }));
-  }, readFileSync(new URL(page.url().split("#")[0]), "utf8"));
+  }, file);
   const frame = page.frameLocator("iframe");
   await frame.locator("#find").fill("aside");
   await frame.locator("#find").press("Enter");

@@ -255,3 +255,15 @@ fn a_file_is_told_by_its_start_and_not_by_the_text_in_it() {
         assert_has(&Folder::new().with("t.json", bytes).refused("run t.json"), &[format]);
     }
 }
+
+#[test]
+fn a_window_keeps_the_sign_of_its_size_and_a_gpu_its_number() {
+    let mut device = cmdsim::Device::default();
+    for size in [" -4", "-4", "1-6"] {
+        let error = device.set("flush", format!("Window({size})")).map(drop).unwrap_err();
+        assert_has(&error.to_string(), &["a window", size.trim()]);
+    }
+    let far =
+        r#"Scenario(gpus: 2, host: [Send(to: 70000, size: "1B")])"#.parse::<cmdsim::Scenario>();
+    assert_has(&far.unwrap_err().to_string(), &["there is no GPU 70000"]);
+}

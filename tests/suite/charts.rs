@@ -89,7 +89,7 @@ fn text_keeps_its_size_in_a_narrower_chart() {
         let style = ChartStyle::default()
             .width(width.parse().unwrap())
             .font_size("7pt".parse().unwrap())
-            .no_title();
+            .without_title();
         let svg = Chart::timeline(&trace, ..).with_style(&style).unwrap().to_svg();
         assert!(!svg.contains("makespan"));
         let svg = roxmltree::Document::parse(&svg).unwrap();
@@ -278,4 +278,43 @@ fn a_deep_zoom_counts_from_its_start_and_a_narrow_chart_keeps_its_names() {
         "{:?}",
         picture.texts
     );
+}
+
+#[test]
+fn a_plot_takes_the_users_titles_and_a_timeline_says_that_it_does_not() {
+    let (folder, labels) = (Folder::new(), "--x-label Parts&pieces --y-label Time<ms>");
+    folder.ok(&format!("sweep @scenarios/chunks.ron --vary chunks=1,2 -o plot.svg {labels}"));
+    let text = folder.read("plot.svg");
+    let document = roxmltree::Document::parse(&text).unwrap();
+    let texts = Vec::from_iter(document.descendants().filter_map(|node| Some(node.text()?.trim())));
+    assert!(
+        texts.contains(&"Parts&pieces")
+            && texts.contains(&"Time<ms>")
+            && !texts.contains(&"Makespan (ms)")
+    );
+    let timeline = folder.cmdsim(&format!("run @scenarios/blur.ron -o run.svg {labels}"));
+    assert_has(&timeline.err, &["--x-label has no effect", "--y-label has no effect"]);
+    let response =
+        folder.cmdsim("run @scenarios/real-time.ron --view response --to 1ms -o run.svg");
+    assert_has(&response.err, &["--from and --to do nothing to this chart"]);
+}
+
+#[test]
+fn a_gpu_chooses_its_lanes() {
+    let folder = Folder::new();
+    let arguments = ["--lanes", "GPU 1"];
+    let outcome = Outcome::of(
+        folder.command("run @scenarios/gpus/data-parallel.ron -o one.svg").args(arguments),
+    );
+    let chart = folder.read("one.svg");
+    assert!(outcome.code == 0 && chart.contains("GPU 1") && !chart.contains("GPU 2"));
+}
+
+#[test]
+fn a_thinned_heat_map_says_so() {
+    let text =
+        r#"Scenario(params: {"a": 1, "b": 1}, host: [Kernel(time: "{(300 - a + b) * 1us}")])"#;
+    let folder = Folder::new().with("a.ron", text);
+    folder.ok("sweep a.ron --vary a=1..102 --vary b=1..7 -o map.svg");
+    assert_has(&folder.read("map.svg"), &["Only one value of a in 2 is drawn."]);
 }

@@ -132,3 +132,16 @@ fn colour_follows_the_environment_and_completions_print() {
     assert_eq!([is_coloured("CLICOLOR_FORCE"), is_coloured("NO_COLOR")], [true, false]);
     assert_has(&folder.ok("completions bash"), &["--until"]);
 }
+
+#[test]
+fn help_is_short_and_names_every_option_that_it_leaves_out() {
+    let folder = Folder::new();
+    for command in ["run", "explain", "diff", "compare", "check", "sweep"] {
+        let [short, all] =
+            ["--help", "--help-all"].map(|flag| folder.ok(&format!("{command} {flag}")));
+        assert!(short.lines().count() <= 60, "{short}");
+        let flags = all.split_whitespace().filter(|word| word.starts_with("--"));
+        let flags = flags.map(|flag| flag.split(['[', ',', ';']).next().unwrap());
+        assert_has(&short, &Vec::from_iter(flags));
+    }
+}

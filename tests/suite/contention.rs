@@ -134,7 +134,7 @@ fn groups_that_pile_up_on_a_few_units_are_named_and_doubted() {
     assert_has(&explanation.to_string(), &["most of all b, whose groups pile up"]);
     let report = json(&explanation.to_json());
     assert_has(&report["warnings"].to_string(), &["kernels lose 220 µs, b most", "less sure"]);
-    assert_eq!(report["contention"][0]["resource"], "units");
+    assert_eq!(report["contention"][0]["resource"], "spread");
 }
 
 #[test]
@@ -243,15 +243,18 @@ fn an_import_keeps_the_shape_and_says_where_the_load_is_from() {
             "groups: 40, group_size: 1024",
             "registers: 32",
             r#""512B""#,
-            "(compute: 0.69, memory: 0.2, from: Shapes)",
+            "(compute: 0.69, memory: 0.2, estimated_from: Shapes)",
             "recorded: Alone",
             r#""units.count": "20""#,
         ],
     );
     // It reads two tensors of 67 MB and writes one.
     let sum = r#""Input Dims": [[4096, 4096], [4096, 4096]], "Input type": ["float", "float"],"#;
-    assert_has(&imported("vectorized_add", "aten::add", sum), &["memory: 0.6, from: Shapes)"]);
-    assert_has(&imported("some_gemm", "aten::mm", ""), &["from: Kind)"]);
+    assert_has(
+        &imported("vectorized_add", "aten::add", sum),
+        &["memory: 0.6, estimated_from: Shapes)"],
+    );
+    assert_has(&imported("some_gemm", "aten::mm", ""), &["estimated_from: Kind)"]);
 }
 
 #[test]

@@ -107,6 +107,6 @@ fn a_sweep_gives_no_figure_that_leaves_out_the_runs_that_were_cut_off() {
     assert!(matches!(row[..], ["-", "-", _, "ms", "-", "-", _]), "{table}");
     assert_has(
         &folder.cmdsim("explain s.ron --until 1ms").out,
-        &["the part before the time limit"],
+        &["only the run up to the time limit"],
     );
 }

@@ -5,7 +5,7 @@ use cmdsim::Diff;
 use crate::support::*;
 
 fn parts(diff: &Diff) -> Vec<(&str, f64)> {
-    diff.parts().map(|(name, ns)| (name, ns / 1e3)).filter(|(_, us)| *us != 0.0).collect()
+    diff.changes_ns().map(|(name, ns)| (name, ns / 1e3)).filter(|(_, us)| *us != 0.0).collect()
 }
 
 #[test]
@@ -41,7 +41,7 @@ fn the_real_change_comes_first_on_real_pairs() {
     ] {
         let diff = json(&folder.ok(&format!("diff @tests/data/pytorch/{before}.json.gz @tests/data/pytorch/{after}.json.gz --json -o d.svg")));
         let changes = diff["changes"].as_array().unwrap();
-        let sum: f64 = changes.iter().map(|change| change["part_ns"].as_f64().unwrap()).sum();
+        let sum: f64 = changes.iter().map(|change| change["change_ns"].as_f64().unwrap()).sum();
         let whole =
             diff["b"]["makespan_ns"].as_f64().unwrap() - diff["a"]["makespan_ns"].as_f64().unwrap();
         assert!(

@@ -11,7 +11,7 @@ fn explored(fields: &str, steps: &str, settings: &[&str]) -> Exploration {
 
 fn worst(found: &Exploration) -> Vec<Duration> {
     assert_eq!(found.caveats(), [""; 0]);
-    found.worst_cases().iter().map(|own| own.time).collect()
+    found.worst_cases().iter().map(|own| own.worst).collect()
 }
 
 /// `ctl` is released at 20 µs, behind `B` of 10 µs if that has started.
@@ -142,9 +142,9 @@ fn the_guided_search_finds_a_window_that_seeds_do_not() {
     let found = Explorer::new(&scenario).budget(Budget::Steps(200)).run().unwrap();
     let misses = |seed| {
         scenario.with_seed(seed).run().unwrap().timed_loops()[0].passes[0].response()
-            >= Some(found.worst_cases()[0].time)
+            >= Some(found.worst_cases()[0].worst)
     };
-    assert!(found.has(FindingKind::MissedDeadline) && !(0..found.runs()).any(misses));
+    assert!(found.has(FindingKind::MissedDeadline) && !(0..found.guided_runs()).any(misses));
 }
 
 #[test]

@@ -54,7 +54,7 @@ fn each_collective_moves_its_own_share_of_its_size() {
         ("Broadcast", 40, 200),
     ] {
         let steps = on_all(4, &format!(r#"{kind}(queue: "q{{i}}", size: "4MB")"#));
-        let times = ["network.node=4", "network.node=2"]
+        let times = ["network.gpus_per_node=4", "network.gpus_per_node=2"]
             .map(|node| run_on(&machine(4), &steps, &[node]).makespan());
         assert_eq!(times, [us(within), us(across)], "{kind}");
     }
@@ -69,7 +69,7 @@ fn a_collective_takes_the_fastest_of_its_ways() {
     };
     // Six hops and 3 µs; 20 and 60 µs in bulk; and through the switch 1.25 times its size.
     assert_eq!(
-        [time("100kB", &[]), time("4MB", &[]), time("4MB", &["network.switch=100GB/s"])],
+        [time("100kB", &[]), time("4MB", &[]), time("4MB", &["network.switch_bandwidth=100GB/s"])],
         [us(9), us(80), us(70)]
     );
 }
@@ -301,12 +301,15 @@ fn a_diff_puts_a_change_down_to_its_rank_and_not_to_the_waits_for_it() {
     let after = |what_if: WhatIf| three_ranks().with_what_if(&what_if).unwrap();
     let slowed = after(WhatIf::scale("k", 1.5).unwrap().on_ranks([1]));
     let diff = slowed.diff(&three_ranks(), None).unwrap();
-    assert_eq!(Vec::from_iter(diff.parts().filter(|own| own.1 != 0.0)), [("k", -10e3)]);
+    assert_eq!(Vec::from_iter(diff.changes_ns().filter(|own| own.1 != 0.0)), [("k", -10e3)]);
     assert_has(&diff.to_string(), &["mostly on GPU 1"]);
     let diff = slowed
         .diff(&slowed.with_what_if(&WhatIf::scale_network(0.5).unwrap()).unwrap(), None)
         .unwrap();
-    assert_eq!(Vec::from_iter(diff.parts().map(|own| own.1).filter(|&own| own != 0.0)), [-4e3]);
+    assert_eq!(
+        Vec::from_iter(diff.changes_ns().map(|own| own.1).filter(|&own| own != 0.0)),
+        [-4e3]
+    );
 }
 
 #[test]

@@ -49,7 +49,7 @@ fn the_fit_predicts_counts_of_gpus_that_it_has_not_seen() {
     assert_has(&said, &["NVIDIA L4", "60 times of AllGather on 2, 3, 8, 16 GPUs", "README.txt"]);
     let device = Device::load(folder.path("node.ron")).unwrap();
     // Nothing in the logs bears on these.
-    assert_eq!(device.get("network.switch").unwrap(), "None");
+    assert_eq!(device.get("network.switch_bandwidth").unwrap(), "None");
     assert_eq!(device.get("network.direct_setup"), Device::default().get("network.direct_setup"));
     for (gpus, hosts, bytes) in [(5, 1, 3e3), (6, 1, 3e8), (32, 4, 1e6)] {
         let machine =

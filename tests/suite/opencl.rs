@@ -291,7 +291,7 @@ fn dc_4_each_kind_of_stall_names_its_cause() {
         Repeat(times: 999, steps: [Kernel(name: "k", time: "1us", after: ["k", "head"])]), Wait(events: "k")"#;
     assert_has(
         &deadlock(&run(UNORDERED, long)),
-        &["k#998", "more commands", "which nothing signals"],
+        &["k#998", "more waits depends on k#", "which nothing signals"],
     );
 }
 
@@ -360,4 +360,19 @@ fn jo_6_jo_7_command_types_convert_both_ways() {
         CommandType::FillBuffer,
     ];
     assert_eq!(known.map(CommandType::code), [0x11F0, 0x11F3, 0x11FE, 0x1205, 0x1207]);
+}
+
+#[test]
+fn a_callback_may_not_make_a_pageable_transfer_since_that_blocks() {
+    let (mut context, queue) = context("ideal");
+    let (first, answer) =
+        (context.enqueue(queue, kernel(1)).unwrap(), std::rc::Rc::new(std::cell::Cell::new(None)));
+    let kept = answer.clone();
+    context
+        .add_callback(first, Stage::Finished, move |context, _, _| {
+            kept.set(context.enqueue(queue, Operation::write(1_000).pageable()).err());
+        })
+        .unwrap();
+    context.finish(queue).unwrap();
+    assert_eq!(answer.take(), Some(CallError::InvalidOperation));
 }

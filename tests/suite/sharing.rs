@@ -231,9 +231,9 @@ fn a_policy_sees_names_shapes_and_loads_and_is_spared_the_trial_run() {
         device.set_policy("looks", move || {
             let counter = counter.clone();
             let policy = Ranked::new(move |own: &Candidate| {
-                if own.label == Some("gemm") {
+                if own.label() == Some("gemm") {
                     assert_eq!(
-                        (own.context, own.groups, own.compute_load(), own.memory_load()),
+                        (own.context(), own.groups, own.compute_load(), own.memory_load()),
                         (Some("b"), Some(7), 0.5, 0.25)
                     );
                     counter.store(own.longest_path.as_ns() as u32, Ordering::Relaxed);
@@ -373,5 +373,33 @@ fn explain_tells_the_cost_of_a_preemption_from_the_preemptor() {
     assert_has(
         &folder.ok(&format!("{explain} --command lo")),
         &["no further for 3 ms", "67% 2 ms", "33% 1 ms by hi"],
+    );
+}
+
+#[test]
+fn explain_tells_of_a_kernel_that_loses_its_room_between_two_waves() {
+    // `ideal` holds 32 such groups, so `long` has two waves, and `urgent` gets in after the first.
+    let text = r#"Scenario(queues: [(name: "a"), (name: "b", priority: High)], host: [
+        Kernel(name: "long", queue: "a", groups: 64, group_size: 1024, group_time: "10us"),
+        Work(time: "1us"),
+        Kernel(name: "urgent", queue: "b", time: "50us"),
+    ])"#;
+    let delay = json(&Folder::new().with("a.ron", text).ok("explain a.ron --command long --json"));
+    assert_eq!(delay["finished_ns"], 70_000);
+    assert_eq!(
+        delay["stops"],
+        json(r#"[{"reason": "unit_wait", "duration_ns": 50000, "behind": "urgent"}]"#)
+    );
+}
+
+#[test]
+fn a_loop_may_not_hide_a_threads_index_that_its_names_use() {
+    let text = r#"Scenario(threads: [(name: "t", count: 2, steps: [Repeat(times: 2, steps: [
+        Kernel(name: "k{i}", time: "1us"), Wait(events: "k{i}"),
+    ])])])"#;
+    let error = text.parse::<cmdsim::Scenario>().unwrap_err().to_string();
+    assert_has(&error, &[r#"in this loop "i" is the pass"#, "another `index`"]);
+    assert!(
+        text.replace("times: 2", r#"times: 2, index: "pass""#).parse::<cmdsim::Scenario>().is_ok()
     );
 }

@@ -193,7 +193,7 @@ fn a_sweep_has_each_named_loops_figures_and_judges_by_any() {
     let cells = |name: &str| column(&folder.read("a.csv"), name).join(" ");
     let names = [
         "req.passes",
-        "req.misses",
+        "req.deadline_misses",
         "req.mean_ns",
         "req.p50_ns",
         "req.p99_ns",
@@ -230,7 +230,7 @@ fn several_files_are_an_axis_that_survives_sharding() {
     folder.ok(&format!("{sweep} -o all.csv"));
     let cells = |name: &str| column(&folder.read("all.csv"), name).join(" ");
     assert_eq!(
-        ["scenario", "req.misses", "other.misses"].map(cells),
+        ["scenario", "req.deadline_misses", "other.deadline_misses"].map(cells),
         ["a.ron a.ron b.ron b.ron", "2 0  ", "  0 0"]
     );
     (0..3).for_each(|shard| {
@@ -271,4 +271,58 @@ fn a_sweep_gives_each_loops_throughput_and_says_where_it_is_overloaded() {
     assert_eq!(folder.read("b.csv"), table);
     assert_has(&folder.ok("run a.ron --param t=4ms"), &["req is overloaded"]);
     assert!(!folder.ok("run a.ron --param t=2ms").contains("overloaded"));
+}
+
+#[test]
+fn check_names_an_unfinished_pass_before_one_that_was_only_a_little_late() {
+    let text = r#"Scenario(host: [Repeat(times: 2, every: "10us", deadline: "1us", steps: [
+        Kernel(time: "{2us + i * 1s}"),
+    ])])"#;
+    let found = json(&Folder::new().with("a.ron", text).ok("check a.ron --until 1ms --json"));
+    let findings = found["findings"].as_array().unwrap();
+    let miss = findings.iter().find(|own| own["kind"] == "miss_in_this_run").unwrap();
+    assert_has(miss["message"].as_str().unwrap(), &["pass 1"]);
+}
+
+#[test]
+fn a_builder_makes_what_the_file_says() {
+    use cmdsim::build::{
+        ContextSpec, HostStep, PartitionSpec, QueueSpec, ScenarioBuilder, ThreadSpec,
+    };
+
+    let on = |gpu: u32, step: HostStep| step.queue(format!("q{gpu}"));
+    let collectives =
+        [HostStep::all_gather, HostStep::reduce_scatter, HostStep::all_to_all, HostStep::broadcast];
+    let graph = HostStep::graph_launch([HostStep::kernel_of_groups(2, 64, us(3))]);
+    let built = ScenarioBuilder::new()
+        .gpus(2)
+        .context(ContextSpec::new("c"))
+        .partition(PartitionSpec::new("p", 0..=7))
+        .queue(QueueSpec::new("q0").context("c").partition("p"))
+        .queue(QueueSpec::new("q1").context("c").gpu(1))
+        .host(collectives.into_iter().flat_map(|make| [0, 1].map(|gpu| on(gpu, make(1_000_000)))))
+        .host([
+            on(0, HostStep::send(1, 1_000).name("s")),
+            on(1, HostStep::receive(0, 1_000).name("r")),
+        ])
+        .host([HostStep::repeat(2, [on(0, graph)]).every(us(50)).jitter(us(5))])
+        .host([on(1, HostStep::marker().name("both").after(["s"]).after(["r"]))])
+        .thread(ThreadSpec::new("idle", [HostStep::background([HostStep::work(us(7))])]));
+    let exchanges = ["AllGather", "ReduceScatter", "AllToAll", "Broadcast"].map(|kind| {
+        format!(r#"{kind}(queue: "q0", size: "1MB"), {kind}(queue: "q1", size: "1MB"),"#)
+    });
+    let written = run(
+        r#"gpus: 2, contexts: [(name: "c")], partitions: [(name: "p", units: 8)],
+        queues: [(name: "q0", context: "c", partition: "p"), (name: "q1", context: "c", gpu: 1)],
+        threads: [(name: "idle", steps: [Repeat(background: true, steps: [Work(time: "7us")])])]"#,
+        &(exchanges.concat()
+            + r#"Send(name: "s", queue: "q0", to: 1, size: "1kB"), Receive(name: "r", queue: "q1", from: 0, size: "1kB"),
+            Repeat(times: 2, every: "50us", jitter: "5us", steps: [
+                GraphLaunch(queue: "q0", commands: [Kernel(groups: 2, group_size: 64, group_time: "3us")]),
+            ]),
+            Marker(name: "both", queue: "q1", after: ["s", "r"])"#),
+    );
+    let trace = checked(&built.build().unwrap());
+    assert_eq!((runs(&trace), trace.makespan()), (runs(&written), written.makespan()));
+    assert_eq!(trace.command("both").unwrap().wait_list().count(), 2);
 }

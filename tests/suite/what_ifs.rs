@@ -219,3 +219,48 @@ fn aimed_what_ifs_are_flags_and_axes_and_say_what_they_cannot_do() {
     folder.ok("sweep s.ron --vary scale-work:load=1,0 --vary remove:mul=false,true --vary fuse:Norm=false --vary drop-sync:log=false -o o.csv");
     assert_eq!(column(&folder.read("o.csv"), "makespan_ns"), ["32000", "26000", "22000", "16000"]);
 }
+
+#[test]
+fn each_ranks_changes_that_cannot_be_combined_and_goes_by_misses_under_a_timed_loop() {
+    // Halving `frame` saves both misses and none of the makespan, which `tail` sets.
+    let steps = r#"Repeat(times: 2, every: "10us", deadline: "3us", steps: [Kernel(name: "frame", time: "4us")]),
+        Work(time: "20us"), Kernel(name: "tail", time: "100us")"#;
+    let folder = Folder::new().with("a.ron", format!("Scenario(host: [{steps}])"));
+    let ranked = json(&folder.ok("run a.ron --each --scale tail=0.5 --scale frame=0.5 --json"));
+    assert_eq!(ranked["changes"][0]["what_if"], "--scale 'frame=0.5'");
+    assert_eq!((&ranked["deadline_misses"], &ranked["makespan_ns"]), (&0.into(), &130_000.into()));
+    let apart = json(&folder.ok("run a.ron --each --remove tail --fuse tail --json"));
+    assert_eq!(apart["makespan_ns"], 30_000);
+}
+
+#[test]
+fn a_fused_command_keeps_the_engine_and_the_room_of_each_part() {
+    let fused = |first: &str| {
+        let steps = format!(
+            r#"{first}, Kernel(label: "f", queue: "a", time: "40us"), Kernel(queue: "b", time: "40us")"#
+        );
+        let scenario = scenario(TWO_QUEUES, &steps, &[]);
+        checked(&scenario.with_what_if(&WhatIf::fuse("^f$").unwrap()).unwrap()).makespan()
+    };
+    // Either way, the two long kernels each need the whole device.
+    assert_eq!(fused(r#"Fill(label: "f", queue: "a", time: "1us")"#), us(80));
+    assert_eq!(fused(r#"Kernel(label: "f", queue: "a", time: "1us", share: 0.1)"#), us(81));
+}
+
+#[test]
+fn a_pattern_finds_a_kernel_of_a_task_whose_time_is_computed() {
+    let steps =
+        r#"Repeat(times: 2, steps: [Task(kernels: [(name: "blur", time: "{(i + 1) * 2us}")])])"#;
+    let halved = scenario("", steps, &[]).with_what_if(&WhatIf::scale("blur", 0.5).unwrap());
+    assert_eq!(checked(&halved.unwrap()).makespan(), us(3));
+}
+
+#[test]
+fn the_median_rank_is_found_again_when_a_parameter_changes() {
+    let text = r#"Scenario(params: {"n": 5}, gpus: "{n}", queues: [(name: "q", count: "{n}", gpu: "{i}")],
+        threads: [(name: "rank", count: "{n}", gpu: "{i}", steps: [Kernel(label: "k", queue: "q{i}", time: "{(i + 1) * 10us}")])])"#;
+    let scenario: cmdsim::Scenario = text.parse().unwrap();
+    let evened = scenario.with_what_if(&WhatIf::median_ranks()).unwrap();
+    assert_eq!(checked(&evened).makespan(), us(30));
+    assert_eq!(checked(&evened.with_param("n", 3).unwrap()).makespan(), us(20));
+}

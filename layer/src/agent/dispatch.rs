@@ -122,7 +122,9 @@ pub(super) unsafe fn answer<T>(
         if !out.is_null() {
             out.copy_from_nonoverlapping(values.as_ptr().cast(), length);
         }
-        size.as_mut().into_iter().for_each(|size| *size = length);
+        if let Some(size) = size.as_mut() {
+            *size = length;
+        }
     }
     SUCCESS
 }

@@ -36,10 +36,15 @@ pub(super) fn forget_looks() {
 pub(super) fn note_look(event: Handle, has_ended: bool) {
     if !has_ended {
         if LOOKS_IN_VAIN.replace(LOOKS_IN_VAIN.get() + 1) == 0 {
-            note(|| Entry::Looking { caller: caller(), at: now(), event });
+            note(|| Entry::PollBegins { caller: caller(), at: now(), event });
         }
     } else if SEEN.try_with(|seen| seen.borrow_mut().insert(event)).unwrap_or(false) {
-        note(|| Entry::Seen { caller: caller(), at: now(), event, looks: LOOKS_IN_VAIN.take() });
+        note(|| Entry::PollEnds {
+            caller: caller(),
+            at: now(),
+            event,
+            failed_polls: LOOKS_IN_VAIN.take(),
+        });
         watch::catch_up();
     }
 }

@@ -37,7 +37,7 @@ struct ActiveKernel {
 
 #[derive(Clone, Copy, Debug)]
 enum KernelRun {
-    /// Or timed, since [`TimedKernels`] keeps how far those have got.
+    /// It has not started, or it is timed: [`TimedKernels`] keeps track of those.
     Waiting,
     /// On its share of every unit.
     Whole(Progress),
@@ -47,16 +47,24 @@ enum KernelRun {
     },
 }
 
+impl KernelRun {
+    /// Of its end, if it runs whole.
+    #[inline(always)]
+    fn ticket(&self) -> Option<Ticket> {
+        if let Self::Whole(progress) = self { progress.ticket() } else { None }
+    }
+}
+
 /// How many waves have started, and after how many it is next worth trying to skip some.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct WaveCount {
+pub(crate) struct WorkCounters {
     pub started: u64,
     pub next_skip: u64,
     /// Context switches, preemptions and wake-ups of a policy.
     pub interruptions: u64,
 }
 
-impl WaveCount {
+impl WorkCounters {
     /// A try looks at the whole calendar.
     pub const BETWEEN_SKIPS: u64 = 256;
 
@@ -161,7 +169,7 @@ impl Dispatcher {
             let duration = || self.spec.solo_time(&self.kernels[slot].kernel);
             self.ready.push(job, in_task.unwrap_or(0), slot, duration, sink);
         } else if kernel.is_timed() {
-            self.start_timed(slot, false, &mut WaveCount::default(), sink);
+            self.start_timed(slot, false, &mut WorkCounters::default(), sink);
             return true;
         } else {
             self.start_whole(slot, None, sink);
@@ -195,7 +203,11 @@ impl Dispatcher {
 
     /// Starts what can start, and sets the rates of the timed kernels that then run.
     #[inline(always)]
-    pub fn dispatch<const STEERED: bool>(&mut self, waves: &mut WaveCount, sink: &mut impl Sink) {
+    pub fn dispatch<const STEERED: bool>(
+        &mut self,
+        waves: &mut WorkCounters,
+        sink: &mut impl Sink,
+    ) {
         self.start_kernels::<STEERED>(waves, sink);
         if self.timed.has_changed {
             self.set_rates(sink);
@@ -204,7 +216,11 @@ impl Dispatcher {
 
     /// In the policy's order, until one does not fit.
     #[inline(always)]
-    fn start_kernels<const STEERED: bool>(&mut self, waves: &mut WaveCount, sink: &mut impl Sink) {
+    fn start_kernels<const STEERED: bool>(
+        &mut self,
+        waves: &mut WorkCounters,
+        sink: &mut impl Sink,
+    ) {
         let now = sink.now();
         loop {
             if STEERED {
@@ -253,12 +269,12 @@ impl Dispatcher {
     }
 
     /// Lets the front kernel run ahead while it only repeats its waves.
-    pub fn skip(&mut self, waves: &mut WaveCount, sink: &mut impl Sink) {
+    pub fn skip(&mut self, waves: &mut WorkCounters, sink: &mut impl Sink) {
         let front = self.is_steady.then(|| self.ready.peek(sink.now()));
         self.skip_front(front.flatten(), waves, sink);
     }
 
-    fn skip_front(&mut self, front: Option<Front>, waves: &mut WaveCount, sink: &mut impl Sink) {
+    fn skip_front(&mut self, front: Option<Front>, waves: &mut WorkCounters, sink: &mut impl Sink) {
         match front.filter(|_| self.is_steady && !self.log_placement) {
             Some(front) if !self.kernels[front.slot].kernel.is_timed() => {
                 waves.started += self.skip_waves(front, sink).unwrap_or(0);
@@ -332,7 +348,7 @@ impl Dispatcher {
     #[inline(always)]
     fn end_kernel(&mut self, slot: u32, sink: &mut impl Sink) -> AlarmEffect {
         let &ActiveKernel { command, kernel, in_task, ref run, .. } = self.kernels.free(slot);
-        let ticket = if let KernelRun::Whole(progress) = run { progress.ticket() } else { None };
+        let ticket = run.ticket();
         let ended = (in_task.is_none() || self.end_part_of_task(command)).then_some(command);
         let Demand::Share(share @ Share(1..)) = kernel.demand else {
             return AlarmEffect { ended, needs_dispatch: false };

@@ -26,19 +26,23 @@ pub(super) struct ResidentWave {
     ticket: Option<Ticket>,
 }
 
-/// Groups that have given up their room for now, with the time that they have left unless they stand still.
+/// Groups that have given up their room for now.
 #[derive(Clone, Debug)]
-pub(super) struct SuspendedWave(ResidentWave, pub Option<Duration>);
+pub(super) struct SuspendedWave {
+    wave: ResidentWave,
+    /// The time that they still need, unless they stand still.
+    pub left: Option<Duration>,
+}
 
 impl SuspendedWave {
     pub fn groups(&self) -> &Reservation {
-        &self.0.groups
+        &self.wave.groups
     }
 }
 
 pub(super) fn report_placement(wave: WaveId, groups: &Reservation, sink: &mut impl Sink) {
-    for run in groups.counts.chunk_by(|a, b| a.0.0 + 1 == b.0.0 && a.1 == b.1) {
-        sink.placed(Placed { wave, first: run[0].0, count: run.len() as u32, groups: run[0].1 });
+    for (first, count, groups) in groups.runs() {
+        sink.placed(Placed { wave, first, count, groups });
     }
 }
 
@@ -239,7 +243,9 @@ impl Dispatcher {
             sink,
         );
         (own.ticket, own.wave.end) = (own.progress.ticket(), own.progress.end());
-        own.report.into_iter().for_each(|report| sink.wave_prolonged(report, own.wave.end));
+        if let Some(report) = own.report {
+            sink.wave_prolonged(report, own.wave.end);
+        }
     }
 
     pub(super) fn suspend_waves(
@@ -255,16 +261,18 @@ impl Dispatcher {
                 own.wave.command,
                 own.groups.occupancy(&self.spec, sink.now().recorded()),
             );
-            own.report.into_iter().for_each(|report| sink.wave_prolonged(report, Time::MAX));
+            if let Some(report) = own.report {
+                sink.wave_prolonged(report, Time::MAX);
+            }
             let left = own.progress.stop(sink);
-            SuspendedWave(own, left)
+            SuspendedWave { wave: own, left }
         };
         slots.into_iter().map(suspend).collect()
     }
 
     pub(super) fn resume_wave(
         &mut self,
-        SuspendedWave(mut own, left): SuspendedWave,
+        SuspendedWave { wave: mut own, left }: SuspendedWave,
         pause: Duration,
         sink: &mut impl Sink,
     ) {
@@ -278,13 +286,15 @@ impl Dispatcher {
     pub(super) fn discard_wave(
         &mut self,
         kernel: u32,
-        SuspendedWave(own, _): SuspendedWave,
+        SuspendedWave { wave: own, .. }: SuspendedWave,
         sink: &mut impl Sink,
     ) -> Duration {
         if let KernelRun::InWaves { groups_left, waves_running } = &mut self.kernels[kernel].run {
             (*groups_left, *waves_running) = (*groups_left + own.wave.groups, *waves_running - 1);
         }
-        own.report.into_iter().for_each(|report| sink.wave_discarded(report));
+        if let Some(report) = own.report {
+            sink.wave_discarded(report);
+        }
         sink.now().recorded().since(own.wave.start)
     }
 }

@@ -10,12 +10,12 @@ use cmdsim_sim::symbolic::Signature;
 use cmdsim_sim::{Moment, Time};
 
 use crate::copy_engine::CopyEngine;
-use crate::dispatcher::{Dispatcher, Scheduler, WaveCount};
+use crate::dispatcher::{Dispatcher, Scheduler, WorkCounters};
 use crate::job::{AlarmEffect, AlarmReason};
 use crate::policy::{PolicyFactory, Sticky, UsersPolicy};
+use crate::policy_copy_engine::PolicyCopyEngine;
 use crate::ready::{Arbiter, ReadyQueue};
 use crate::spec::{Arbitration, PolicyName, Spec};
-use crate::steered::SteeredCopyEngine;
 use crate::{
     Alarm, CommandId, EngineId, EngineKind, Job, QueueId, Share, Sink, Tenancy, Topology, Work,
 };
@@ -35,7 +35,7 @@ pub struct Gpus {
     opposites: Vec<Option<EngineId>>,
     /// The links whose engines have been dispatched, by those engines.
     unshared: Vec<[usize; 2]>,
-    waves: WaveCount,
+    waves: WorkCounters,
 }
 
 /// A set of engines. Those up to 62 are bits of `first`, whose last bit says that `rest` has more.
@@ -87,7 +87,7 @@ enum Engine {
 #[derive(Clone)]
 enum RareEngine {
     Compute(Scheduler),
-    Copy(SteeredCopyEngine),
+    Copy(PolicyCopyEngine),
 }
 
 impl RareEngine {
@@ -113,7 +113,7 @@ impl RareEngine {
     }
 
     #[cold]
-    fn dispatch(&mut self, waves: &mut WaveCount, sink: &mut impl Sink) {
+    fn dispatch(&mut self, waves: &mut WorkCounters, sink: &mut impl Sink) {
         match self {
             Self::Compute(scheduler) => scheduler.dispatch(waves, sink),
             Self::Copy(copier) => copier.dispatch(waves, sink),
@@ -175,7 +175,7 @@ impl Gpus {
                     Engine::Compute(Dispatcher::new(id, spec, ready(), log_placement))
                 }
                 (EngineKind::Copy, Arbitration::Policy) => match policy {
-                    Some(make) => Engine::Rare(Box::new(RareEngine::Copy(SteeredCopyEngine::new(
+                    Some(make) => Engine::Rare(Box::new(RareEngine::Copy(PolicyCopyEngine::new(
                         id,
                         UsersPolicy::new(make),
                     )))),
@@ -196,7 +196,7 @@ impl Gpus {
             changed: EngineSet::default(),
             opposites: opposites.filter(|_| spec.link.duplex < Share::ALL).collect(),
             unshared: Vec::new(),
-            waves: WaveCount::default(),
+            waves: WorkCounters::default(),
         }
     }
 
@@ -303,7 +303,7 @@ impl Gpus {
     /// Between instants: lets a kernel that only repeats its waves run ahead to whatever happens next. Returns
     /// how many waves have started.
     pub fn skip_waves(&mut self, sink: &mut impl Sink) -> u64 {
-        self.waves.next_skip = self.waves.started + WaveCount::BETWEEN_SKIPS;
+        self.waves.next_skip = self.waves.started + WorkCounters::BETWEEN_SKIPS;
         for engine in &mut self.engines {
             if let Engine::Compute(units) = engine {
                 units.skip(&mut self.waves, sink);

@@ -61,7 +61,7 @@ fn contexts_on_one_gpu_share_its_engines_and_another_gpu_has_its_own() {
         let job = Job {
             id: CommandId(id),
             queue: QueueId(id),
-            engine: topology.routes(context).engine(None),
+            engine: topology.routes(context).compute,
             priority: 0,
             work: Work::Kernel(Kernel {
                 time: Duration::from_us(3),

@@ -59,7 +59,7 @@ fields! {
     flush: Plain, "when commands reach the device: Eager, OnDemand or Window(n)";
     watchdog: Optional(Plain), "how long a hung command runs before it is reset";
     backlog: Optional(Whole(1, 1 << 30)), "unfinished commands in a queue at which an enqueue blocks";
-    channels: Optional(Whole(1, 4096)), "in-order hardware channels that the queues share in turn";
+    channels: Optional(Whole(1, super::MOST_CHANNELS as u64)), "in-order hardware channels that the queues share in turn";
     serial_channels: Plain, "a kernel holds its channel until it ends, and a queue whose channel is taken moves to the next";
     policy: Named, "which ready command goes next: priority, fifo, edf, critical-path, shortest or random";
     placement: Named, "which unit a group goes to: most-room, round-robin or first-fit";
@@ -127,7 +127,7 @@ fields! {
     link.staged_read: RATE, "the host's copy out of it";
     copy.bandwidth: RATE, "Copy and Fill within the device";
     copy.setup: Plain, "engine time for each Copy or Fill, beyond its bytes";
-    network.node: Whole(1, 4096), "GPUs in a node, which takes them in order";
+    network.gpus_per_node: Whole(1, 4096), "GPUs in a node, which takes them in order";
     network.bandwidth: RATE, "of each GPU's link within its node, each way";
     network.pair_share: Plain, "the fraction of that which a collective of only two GPUs reaches";
     network.setup: Plain, "time for each collective that is sent eagerly, beyond its hops and bytes";
@@ -135,7 +135,7 @@ fields! {
     network.eager_share: Plain, "the fraction of the bandwidth that it reaches";
     network.bulk_setup: Optional(Plain), "the setup of one that is sent in bulk, at the whole bandwidth, where that is faster; None for never";
     network.bulk_latency: Plain, "of each of its hops";
-    network.switch: Optional(RATE), "the bandwidth of an AllReduce that the node's switch reduces; None if it cannot";
+    network.switch_bandwidth: Optional(RATE), "the bandwidth of an AllReduce that the node's switch reduces; None if it cannot";
     network.direct_setup: Plain, "the setup of a Send, and of an eager AllToAll";
     network.direct_share: Plain, "the fraction of the bandwidth that an eager AllToAll reaches";
     network.direct_bulk_setup: Optional(Plain), "the setup of an AllToAll in bulk; None for never";
@@ -247,7 +247,7 @@ impl<T, C: Codec<T>> Codec<Option<T>> for Optional<C> {
         if ["none", "unlimited"].contains(&text.to_lowercase().as_str()) {
             return Ok(None);
         }
-        self.0.read(text).map(Some).map_err(|cause| format!("{cause}; or None for no limit"))
+        self.0.read(text).map(Some).map_err(|cause| format!("{cause}; or None"))
     }
 
     fn write(&self, value: &Option<T>) -> String {
@@ -323,12 +323,14 @@ impl FromStr for Flush {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let name = folded(text);
-        if let Some(size) = name.strip_prefix("window(").and_then(|rest| rest.strip_suffix(')')) {
-            let size = Whole(1, 1 << 30).read(if text.contains("(-") { "-" } else { size });
+        if let Some((name, size)) =
+            text.trim().strip_suffix(')').and_then(|call| call.split_once('('))
+            && folded(name) == "window"
+        {
+            let size = Whole(1, 1 << 30).read(size.trim());
             return size.map(Self::Window).map_err(|cause| format!("a window {cause}"));
         }
-        match name.as_str() {
+        match folded(text).as_str() {
             "eager" => Ok(Self::Eager),
             "ondemand" => Ok(Self::OnDemand),
             _ => Err(unknown("flush policy", text, ["Eager", "OnDemand", "Window(4)"])),

@@ -11,6 +11,9 @@ pub use file::{Assignment, DeviceFile, PRESETS, Preset};
 
 use crate::{Counter, Share};
 
+/// The most hardware channels that a device may have.
+pub const MOST_CHANNELS: u32 = 4096;
+
 /// Every figure and setting of a device. [`FIELDS`] says what each means.
 #[derive(Clone, Debug, PartialEq)]
 #[allow(missing_docs, reason = "the table of fields documents each for users")]
@@ -158,7 +161,7 @@ pub struct LocalCopy {
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[allow(missing_docs, reason = "the table of fields documents each for users")]
 pub struct Network {
-    pub node: u32,
+    pub gpus_per_node: u32,
     pub bandwidth: u64,
     pub pair_share: Share,
     pub setup: Duration,
@@ -166,7 +169,7 @@ pub struct Network {
     pub eager_share: Share,
     pub bulk_setup: Option<Duration>,
     pub bulk_latency: Duration,
-    pub switch: Option<u64>,
+    pub switch_bandwidth: Option<u64>,
     pub direct_setup: Duration,
     pub direct_share: Share,
     pub direct_bulk_setup: Option<Duration>,
@@ -308,7 +311,7 @@ impl Default for Spec {
             },
             copy: LocalCopy { bandwidth: 100 * GB, setup: Duration::ZERO },
             network: Network {
-                node: 8,
+                gpus_per_node: 8,
                 bandwidth: 100 * GB,
                 pair_share: Share::ALL,
                 setup: Duration::ZERO,
@@ -316,7 +319,7 @@ impl Default for Spec {
                 eager_share: Share::ALL,
                 bulk_setup: None,
                 bulk_latency: Duration::ZERO,
-                switch: None,
+                switch_bandwidth: None,
                 direct_setup: Duration::ZERO,
                 direct_share: Share::ALL,
                 direct_bulk_setup: None,

@@ -62,9 +62,9 @@ impl Signature {
         self.list(time, Self::time);
     }
 
-    /// Adds an instant that matters only until `memory` after it.
-    pub fn recent(&mut self, moment: Moment, memory: Duration) {
-        self.maybe((moment + memory > self.now).then_some(moment));
+    /// Adds an instant that matters only until `window` after it.
+    pub fn recent(&mut self, moment: Moment, window: Duration) {
+        self.maybe((moment + window > self.now).then_some(moment));
     }
 
     /// Adds items in their order.

@@ -9,7 +9,7 @@ use std::cmp::Ordering;
 use super::branch::{Branch, Decision, Doubt, Route};
 use super::linear::{Constraint, Linear, Variable};
 use super::unknowns::{Form, Grain, TimeSymbol, Unknowns};
-use crate::{DrawKey, Duration, Span, Support, Tie};
+use crate::{DrawKey, Duration, LATEST_PS, Span, Support, Tie};
 
 /// A time with more values than this is pinned only to the least and the most.
 const MOST_PINNED: i128 = 32;
@@ -134,7 +134,7 @@ pub(crate) fn add(a: Span, b: Span) -> Span {
         return a;
     }
     // One short of the last, which means "never".
-    let saturated = Span(a.0.saturating_add(b.0).min(u64::MAX - 1));
+    let saturated = Span(a.0.saturating_add(b.0).min(LATEST_PS));
     on_forms(a, b, |tracer, a, b| tracer.branch.unknowns.span(a.plus(&b, 1))).unwrap_or(saturated)
 }
 

@@ -2,15 +2,15 @@
 
 use super::linear::{Constraint, Linear};
 use super::zone::{Union, Zone};
-use crate::Span;
+use crate::{LATEST_PS, Span};
 
-/// What one of a variable is.
+/// The unit in which variables count.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Grain {
     /// Draws are whole nanoseconds, unless their bounds or their factors are not.
     #[default]
     Nanosecond = 1_000,
-    /// Any time is.
+    /// Draws may be any number of picoseconds.
     Picosecond = 1,
 }
 
@@ -95,7 +95,7 @@ impl Unknowns {
     /// A symbol only if it has to be.
     pub(super) fn span(&mut self, form: Form) -> Span {
         match form.sum.terms() {
-            [] => Span(form.ps.clamp(0, (u64::MAX - 1).into()) as u64),
+            [] => Span(form.ps.clamp(0, LATEST_PS.into()) as u64),
             _ => self.symbol(form),
         }
     }

@@ -1,23 +1,27 @@
 //! The main cause of a run's length, and what to do about it, in plain words.
 
-use cmdsim_models::{Direction, Resource};
+use cmdsim_models::{Direction, QueueId};
 use cmdsim_sim::Duration;
 
 use crate::analysis::breakdown::Breakdown;
-use crate::analysis::contention::{Interference, PILED, resource_name};
+use crate::analysis::contention::{Interference, Shortage};
 use crate::analysis::intervals::Intervals;
 use crate::analysis::overlap::occupancy;
 use crate::analysis::path::{
     FUNCTION_START, LAUNCH, Part, Segment, UNEXPLAINED, is_unexplained, long_work,
 };
-use crate::analysis::report::percent;
-use crate::input::{count, shorten};
+use crate::input::{count, grouped, shorten};
 use crate::program::command::CommandKind;
-use crate::program::range::NO_OPERATOR;
+use crate::program::range::{NO_OPERATOR, UNNAMED_WORK};
+use crate::report::percent;
 use crate::trace::{State, Trace};
 
 /// A wait that the program could avoid outright is worth naming from this share on.
 pub(super) const NOTABLE: f64 = 0.15;
+/// One stall of the host, or communication, is the verdict from this share on, even if something else takes more.
+const DOMINANT: f64 = 0.3;
+/// From this share on, a run mostly waits for the clock, so sharing the GPU is not what bounds it.
+const MOSTLY: f64 = 0.5;
 
 /// The critical path of a run or of one step.
 pub(super) struct Path<'a> {
@@ -38,8 +42,11 @@ pub(super) struct GpusWorking {
 
 impl GpusWorking {
     pub fn of(trace: &Trace) -> Self {
-        let mut each = vec![Vec::new(); if trace.gpus() > 1 { trace.gpus() } else { 0 }];
-        for command in trace.commands().filter(|_| trace.gpus() > 1) {
+        if trace.gpus() == 1 {
+            return Self { any: trace.device_working(), each: Vec::new() };
+        }
+        let mut each = vec![Vec::new(); trace.gpus()];
+        for command in trace.commands() {
             each[command.gpu_id().index()].extend(command.working_intervals());
         }
         Self { any: trace.device_working(), each: each.into_iter().map(Intervals::union).collect() }
@@ -86,7 +93,7 @@ impl<'a> Path<'a> {
             return avoidable;
         }
         let sharing = super::sharing::sharing_cause(self.trace, self.segments, self.noun);
-        if let Some(cause) = sharing.filter(|_| clock < 0.5) {
+        if let Some(cause) = sharing.filter(|_| clock < MOSTLY) {
             return cause;
         }
         if clock > host.max(device) {
@@ -99,11 +106,11 @@ impl<'a> Path<'a> {
         }
         let stall = self.stall();
         let cause = match &stall {
-            Some((share, text)) if *share >= 0.3 => {
+            Some((share, text)) if *share >= DOMINANT => {
                 return format!("Host-bound: {text}") + &self.syncs();
             }
             _ if communication > (kernels + transfers).max(host)
-                || communication >= 0.3 && host < device =>
+                || communication >= DOMINANT && host < device =>
             {
                 self.communication_bound()
             }
@@ -141,7 +148,7 @@ impl<'a> Path<'a> {
         let (label, time) = (largest.label.as_str(), largest.duration_ns.0);
         let share = Some(time.fraction_of(self.length)).filter(|&share| share >= NOTABLE)?;
         let (place, advice) = match label {
-            "Work" | NO_OPERATOR => (
+            UNNAMED_WORK | NO_OPERATOR => (
                 "in code that the trace does not name".to_owned(),
                 "Record with with_stack=True, or mark it with record_function or NVTX, to see what that is.",
             ),
@@ -225,7 +232,7 @@ impl<'a> Path<'a> {
         let totals = Breakdown::new(known.map(|s| (s.activity, s.label, s.duration())));
         let largest = totals.of(activity).and_then(|total| total.labels.first());
         match largest.map(|one| (&one.label, one.duration_ns.0.fraction_of(self.length))) {
-            Some((label, share)) if share >= NOTABLE && label != "Work" => {
+            Some((label, share)) if share >= NOTABLE && label != UNNAMED_WORK => {
                 format!(", most of all {} ({})", shorten(label, 40), percent(share))
             }
             _ => String::new(),
@@ -250,7 +257,7 @@ impl<'a> Path<'a> {
                     if same.len() == syncs.len() {
                         "each".to_owned()
                     } else {
-                        count(same.len(), "") + " of them"
+                        grouped(same.len()) + " of them"
                     },
                     shorten(&same[0], 100)
                 ))
@@ -269,14 +276,17 @@ impl<'a> Path<'a> {
                 && !matches!(s.activity, Part::Kernels | Part::Transfers | Part::Communication)
         });
         let noun = self.noun;
-        let (queues, channels) =
-            (trace.program.queues.len().div_ceil(trace.gpus()), trace.spec().channels.unwrap_or(0));
         if hung >= NOTABLE {
             Some(format!(
                 "Bound by a hang: {} of the {noun} waits for the watchdog to reset a hung command.",
                 percent(hung)
             ))
         } else if self.part(Part::ChannelWait) >= NOTABLE {
+            let waits = self.segments.iter().filter(|own| own.part == Part::ChannelWait);
+            let holder = waits.filter_map(|own| Some((own.duration(), own.command?))).max();
+            let queue = holder.map_or(QueueId(0), |(_, id)| trace.at(id).queue_id());
+            let (queues, channels) =
+                (trace.program.queues_beside(queue), trace.spec().channels.unwrap_or(0));
             Some(format!(
                 "Bound by hardware channels: {queues} streams share {channels}, so ready kernels are stuck behind \
                  other streams' kernels for {} of the {noun}. Raise CUDA_DEVICE_MAX_CONNECTIONS, use at most \
@@ -399,8 +409,8 @@ impl<'a> Path<'a> {
     fn contention(&self) -> Option<String> {
         let share = Some(self.part(Part::Contention)).filter(|&share| share >= NOTABLE)?;
         let all = Interference::all(self.trace);
-        let worst = all.iter().find(|own| own.resource != resource_name(Resource::Room))?;
-        if worst.resource == PILED {
+        let worst = all.iter().find(|own| own.resource != Shortage::Room)?;
+        if worst.resource == Shortage::Spread {
             return Some(format!(
                 "Bound by contention: kernels are slowed for {} of the {}, most of all {}, whose groups pile up on the \
                  few units that other kernels leave it. It would be faster before or after those than beside them.",
@@ -409,7 +419,7 @@ impl<'a> Path<'a> {
                 shorten(&worst.slowed, 40),
             ));
         }
-        let (resource, advice) = match worst.resource == resource_name(Resource::Memory) {
+        let (resource, advice) = match worst.resource == Shortage::Memory {
             true => (
                 "the memory's bandwidth",
                 "Move fewer bytes, or pair them with kernels that mostly compute",
@@ -449,16 +459,29 @@ impl<'a> Path<'a> {
                 shorten(&trace.at(id).title(), 40),
                 occupancy(trace, id)
             ),
-            None if self.part(Part::UnitWait) >= NOTABLE && trace.program.is_replay() => "The GPU is full, so they wait for room and more streams will not help. Make the kernels faster or smaller.".to_owned(),
-None if transfers >= NOTABLE => format!(
+            None if self.part(Part::UnitWait) >= NOTABLE && trace.program.is_replay() => {
+                "The GPU is full, so they wait for room and more streams will not help. \
+                 Make the kernels faster or smaller."
+                    .to_owned()
+            }
+            None if transfers >= NOTABLE => format!(
                 "Copies take another {}, in turn with them: overlap the two, with the next batch's or chunk's \
                  copy on a stream of its own.",
                 percent(transfers)
             ),
-            None if trace.gpus() > 1 => "They wait for each other, across GPUs too. Make them faster, or deal them out more evenly.".to_owned(),
-            None if trace.commands().filter(|c| c.kernels().next().is_some()).count() == 1 => "Only a faster kernel will help.".to_owned(),
-            None if overhead >= NOTABLE => format!("Make them faster, or fuse them: launches and gaps take {}.", percent(overhead)),
-            None => "They wait for each other in turn. Make them faster, or run independent ones on separate streams.".to_owned(),
+            None if trace.gpus() > 1 => "They wait for each other, across GPUs too. \
+                 Make them faster, or deal them out more evenly."
+                .to_owned(),
+            None if trace.commands().filter(|c| c.kernels().next().is_some()).count() == 1 => {
+                "Only a faster kernel will help.".to_owned()
+            }
+            None if overhead >= NOTABLE => format!(
+                "Make them faster, or fuse them: launches and gaps take {}.",
+                percent(overhead)
+            ),
+            None => "They wait for each other in turn. \
+                 Make them faster, or run independent ones on separate streams."
+                .to_owned(),
         };
         let (kernels, largest, noun) =
             (percent(self.activity(Part::Kernels)), self.largest(Part::Kernels), self.noun);

@@ -9,12 +9,12 @@ use serde::Serialize;
 
 use super::breakdown::Breakdown;
 use super::path::{Part, Segment, explained_share, is_unexplained};
-use super::profile::Grouping;
+use super::profile::{Grouping, launching_steps};
 use super::ranks::Straggler;
-use super::report::{Ns, percent};
 use crate::input::shorten;
 use crate::program::command::Replay;
 use crate::program::range::LATE_START;
+use crate::report::{Ns, percent};
 use crate::trace::Trace;
 use cause::{GpusWorking, Path};
 
@@ -22,6 +22,12 @@ use cause::{GpusWorking, Path};
 const TRUSTED: f64 = 0.8;
 /// Below this one, any cause or advice would be a guess.
 pub(crate) const USABLE: f64 = 0.5;
+// The shares of the run from which these get a sentence.
+const NOTABLE_EXPOSURE: f64 = 0.05;
+const NOTABLE_BACKLOG: f64 = 0.1;
+const NOTABLE_LEAD_IN: f64 = 0.02;
+/// The slowest step is named if it takes this many times as long as the typical one.
+const OUTLIER: f64 = 1.5;
 
 /// One profiler step's part of the critical path.
 #[derive(Clone, Debug, Serialize)]
@@ -44,11 +50,7 @@ pub(crate) fn step_verdicts(trace: &Trace, path: &[Segment<'_>]) -> Vec<StepVerd
             steps.entry(name).or_default().push(*segment);
         }
     }
-    let launching: foldhash::HashSet<_> = trace
-        .program
-        .commands()
-        .filter_map(|(step, _)| Grouping::Step.of(&trace.program, step))
-        .collect();
+    let launching = launching_steps(&trace.program);
     steps.retain(|name, _| launching.contains(name));
     if steps.len() < 2 {
         return Vec::new();
@@ -74,10 +76,15 @@ pub(crate) fn step_verdicts(trace: &Trace, path: &[Segment<'_>]) -> Vec<StepVerd
     rows
 }
 
-pub(crate) fn headline(trace: &Trace, path: &[Segment<'_>]) -> String {
+pub(crate) fn headline(
+    trace: &Trace,
+    path: &[Segment<'_>],
+    steps: &[StepVerdict],
+    straggler: Option<&Straggler>,
+) -> String {
     let (explained, mut sentences) = (explained_share(trace, path), Vec::new());
     if !trace.reached_its_end() && trace.deadlock().is_none() {
-        sentences.push("This is of the part before the time limit alone.".to_owned());
+        sentences.push("This covers only the run up to the time limit.".to_owned());
     }
     if explained < TRUSTED {
         sentences.push(doubt(trace, path, explained));
@@ -88,24 +95,22 @@ pub(crate) fn headline(trace: &Trace, path: &[Segment<'_>]) -> String {
         path.iter().copied().partition(|segment| segment.activity == Part::LeadIn);
     let whole = Path::new(trace, &busy, &rest, "run");
     if explained >= USABLE {
-        sentences.push(
-            of_typical_step(&step_verdicts(trace, path), &whole)
-                .unwrap_or_else(|| whole.main_cause()),
-        );
+        sentences.push(of_typical_step(steps, &whole).unwrap_or_else(|| whole.main_cause()));
     }
-    sentences.extend(Straggler::of(trace).map(|own| own.sentence(trace.makespan())));
+    sentences.extend(straggler.map(|own| own.sentence(trace.makespan())));
     sentences.extend(sharing::worst_response(trace));
     sentences.extend(
-        trace.communication().filter(|own| own.exposed_ns.0.fraction_of(whole.length) >= 0.05).map(
-            |own| {
+        trace
+            .communication()
+            .filter(|own| own.exposed_ns.0.fraction_of(whole.length) >= NOTABLE_EXPOSURE)
+            .map(|own| {
                 format!(
                     "{}, {} of {} of communication is exposed, with no other kernel beside it.",
                     if trace.gpus() > 1 { "On the mean GPU" } else { "In the whole run" },
                     own.exposed_ns.0,
                     own.busy_ns.0
                 )
-            },
-        ),
+            }),
     );
     let is_replay = trace.program.is_replay();
     let is_earlier = |id| {
@@ -120,13 +125,13 @@ pub(crate) fn headline(trace: &Trace, path: &[Segment<'_>]) -> String {
         .filter(|segment| segment.command.is_some_and(is_earlier))
         .map(Segment::duration)
         .sum();
-    if backlog.fraction_of(whole.length) >= 0.1 {
+    if backlog.fraction_of(whole.length) >= NOTABLE_BACKLOG {
         sentences.push(format!(
             "Commands that were launched before the recording take {backlog} of the run."
         ));
     }
     let lead_in: Duration = lead_in.iter().map(Segment::duration).sum();
-    if lead_in.fraction_of(trace.makespan()) >= 0.02 {
+    if lead_in.fraction_of(trace.makespan()) >= NOTABLE_LEAD_IN {
         sentences.push(format!("This leaves out a lead-in of {lead_in}, in which the GPU was at work from before the recording."));
     }
     if is_replay && explained >= TRUSTED {
@@ -183,7 +188,7 @@ fn of_typical_step(steps: &[StepVerdict], whole: &Path<'_>) -> Option<String> {
         shorten(&typical.name, 40),
         typical.duration_ns.0
     );
-    if slowest.duration_ns.0.fraction_of(typical.duration_ns.0) > 1.5 {
+    if slowest.duration_ns.0.fraction_of(typical.duration_ns.0) > OUTLIER {
         text += &format!(
             " The slowest, {}, takes {} ({}).",
             shorten(&slowest.name, 40),

@@ -5,9 +5,9 @@ use cmdsim_sim::{Duration, Time};
 use super::cause::NOTABLE;
 use crate::analysis::breakdown::Breakdown;
 use crate::analysis::path::{At, Part, Segment, Walker};
-use crate::analysis::report::percent;
 use crate::analysis::response::TimedLoop;
 use crate::input::{count, shorten};
+use crate::report::percent;
 use crate::trace::Trace;
 
 /// The verdict, if slices, preemptions, spinning or a partition set the length of a path. `noun` is what it is the path of.

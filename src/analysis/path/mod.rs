@@ -10,7 +10,7 @@ pub(super) use walker::{At, Walker};
 
 use crate::program::StepId;
 use crate::program::range::LONG_WORK;
-use crate::trace::Trace;
+use crate::trace::{Command, Trace};
 
 /// The label of the latency from a flush to a start.
 pub(super) const LAUNCH: &str = "launch";
@@ -80,7 +80,7 @@ pub enum Part {
     Spinning,
     /// An exchange between GPUs has started, and its peers never do.
     #[strum(to_string = "waiting for peers")]
-    PeerWait,
+    MissingPeer,
 }
 
 /// A stretch of the critical path.
@@ -163,5 +163,17 @@ impl Trace {
             return walker.walk(walker.last(), Time::ZERO, self.end);
         };
         [walker.walk(at, Time::ZERO, end), walker.walk(walker.last(), end, self.end)].concat()
+    }
+}
+
+impl Part {
+    /// What a command's own run counts as.
+    pub(crate) fn activity_of(command: Command<'_>) -> Self {
+        match command.kind() {
+            _ if command.attributes().communication => Self::Communication,
+            kind if kind.is_kernel() => Self::Kernels,
+            kind if kind.is_device_work() => Self::Transfers,
+            _ => Self::HostWork,
+        }
     }
 }

@@ -12,7 +12,7 @@ use crate::trace::sharing::{Setback, SetbackCause};
 use crate::trace::tables::{Activity, Blocked, Flusher, HostSpan};
 use crate::trace::{Event, Owner, State, Status, Trace, Why};
 
-/// Whose doing the instant that the walk has reached is.
+/// Who caused the instant that the walk has reached.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(in crate::analysis) enum At {
     Host(ThreadId),
@@ -45,20 +45,7 @@ pub(in crate::analysis) struct Walker<'t> {
 
 impl<'t> Walker<'t> {
     pub fn new(trace: &'t Trace) -> Self {
-        let mut waves = HashMap::<_, Vec<_>>::default();
-        // A timed kernel says itself what held it up.
-        let is_timed = |wave: &Wave| {
-            trace
-                .at(wave.command)
-                .kernels()
-                .nth(wave.kernel.into())
-                .is_some_and(|own| own.is_timed())
-        };
-        trace
-            .waves
-            .iter()
-            .filter(|wave| !is_timed(wave))
-            .for_each(|wave| waves.entry(wave.command).or_default().push(wave));
+        let mut waves = trace.untimed_waves();
         waves.values_mut().for_each(|own| own.sort_by_key(|wave| (wave.end, wave.start)));
         let mut calls = vec![Vec::new(); trace.threads.len()];
         trace.commands().for_each(|command| calls[command.thread_id().index()].push(command.id()));
@@ -187,15 +174,8 @@ impl<'t> Walker<'t> {
         let (trace, command) = (self.trace, self.trace.at(id));
         let record = command.record();
         let is_kernel = command.is_kernel();
-        let (activity, wait) = if is_kernel {
-            (Part::Kernels, Part::UnitWait)
-        } else if !command.kind().is_device_work() {
-            (Part::HostWork, Part::EngineWait)
-        } else {
-            (Part::Transfers, Part::EngineWait)
-        };
-        let activity =
-            if command.attributes().communication { Part::Communication } else { activity };
+        let activity = Part::activity_of(command);
+        let wait = if is_kernel { Part::UnitWait } else { Part::EngineWait };
         self.step = Some(record.step);
         let mut behind = record.behind.get();
         if let Some((started, met)) =
@@ -209,7 +189,9 @@ impl<'t> Walker<'t> {
                     self.back_to(met, activity, command.group(), Some(id));
                     return At::Command(last.id());
                 }
-                _ if is_bound => self.back_to(started, Part::PeerWait, command.group(), Some(id)),
+                _ if is_bound => {
+                    self.back_to(started, Part::MissingPeer, command.group(), Some(id))
+                }
                 _ => {}
             }
         }
@@ -241,7 +223,7 @@ impl<'t> Walker<'t> {
                 _ => {}
             }
         }
-        if let Some(arrived) = command.arrived().filter(|&arrived| arrived < self.now) {
+        if let Some(arrived) = command.ready().filter(|&arrived| arrived < self.now) {
             if let Some(behind) = behind {
                 let took_turns = trace.at(behind).context() != command.context() && is_kernel;
                 self.holds.push((
@@ -277,9 +259,9 @@ impl<'t> Walker<'t> {
             let resumed = setback.map_or(start, |setback| setback.end);
             self.slowdowns(id, resumed);
             self.back_to(resumed, activity, command.group(), Some(id));
-            setback.into_iter().for_each(|setback| {
+            if let Some(setback) = setback {
                 self.setback(id, Setback { start: setback.start.max(start), ..setback })
-            });
+            }
         }
         self.setbacks.insert(id, setbacks);
     }

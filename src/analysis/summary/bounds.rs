@@ -5,7 +5,7 @@ use cmdsim_models::{Demand, EngineId, Footprint, Grid, Kernel, Share, TimeOf, Wo
 use cmdsim_sim::Duration;
 use serde::Serialize;
 
-use crate::analysis::report::Ns;
+use crate::report::Ns;
 use crate::trace::Trace;
 
 #[derive(Clone, Debug, Serialize)]

@@ -7,8 +7,8 @@ use cmdsim_sim::Duration;
 use serde::Serialize;
 
 use crate::analysis::intervals::Intervals;
-use crate::analysis::report::{Ns, bar, paragraph, percent, table};
 use crate::input::{count, shorten};
+use crate::report::{Ns, bar, paragraph, percent, table};
 use crate::trace::{Outcome, Status, Trace};
 
 const SHOWN: usize = 8;

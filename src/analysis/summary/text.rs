@@ -5,9 +5,9 @@ use std::fmt;
 use super::{Longest, LowerBounds, Overlap, Summary};
 use crate::analysis::overlap::Serialised;
 use crate::analysis::parboil::seconds;
-use crate::analysis::report::{Ns, bar, paragraph, percent, table};
 use crate::analysis::response::LoopFigures;
-use crate::input::{count, printable, shorten};
+use crate::input::{count, grouped, printable, shorten};
+use crate::report::{Ns, bar, paragraph, percent, table};
 use crate::trace::Outcome;
 
 impl fmt::Display for Summary {
@@ -15,7 +15,7 @@ impl fmt::Display for Summary {
         let (makespan, span) = (self.figures.makespan_ns.0, self.figures.device_span_ns.0);
         let verdict = match self.figures.status {
             Outcome::Finished => "finished".to_owned(),
-            Outcome::Failed => format!("{} failed", count(self.failed_commands, "")),
+            Outcome::Failed => format!("{} failed", grouped(self.failed_commands)),
             Outcome::Deadlock => "DEADLOCK".to_owned(),
             Outcome::Stopped => "stopped".to_owned(),
         };

@@ -78,12 +78,12 @@ impl DescriptorUse {
     fn of(descriptor: &Descriptor, plan: &Plan) -> Self {
         let (queue, routes) = (descriptor.queue, &plan.queue(descriptor.queue).routes);
         let (runs_on, engine) = match plan.work(descriptor) {
-            Work::Marker => (RunsOn::Nothing, routes.engine(None)),
+            Work::Marker => (RunsOn::Nothing, routes.compute),
             Work::HostFunction(_) => (RunsOn::DriverThread, routes.driver_thread),
             Work::Transfer(transfer) => {
                 (RunsOn::CopyEngine, routes.engine(Some(transfer.direction)))
             }
-            Work::Kernel(_) | Work::Task(_) => (RunsOn::Units, routes.engine(None)),
+            Work::Kernel(_) | Work::Task(_) => (RunsOn::Units, routes.compute),
         };
         Self { runs_on, engine, queue, finished: 0 }
     }
@@ -157,8 +157,8 @@ impl Usage {
         usage
     }
 
-    /// Goes over each GPU again with the times at which kernels really ran, which the quick pass takes for one span
-    /// each. What is together is so on one GPU, and is the mean over them.
+    /// Works out the overlap again from the intervals in which kernels really ran, since the quick pass takes each
+    /// kernel for one span. It is worked out for each GPU, and then averaged.
     #[cold]
     fn leave_out_pauses(&mut self, trace: &Trace, host: &Intervals) {
         let (mut runs, mut longest) = (vec![Vec::new(); trace.gpus()], LongestSoFar::default());

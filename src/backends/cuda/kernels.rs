@@ -19,6 +19,8 @@ use crate::input::Error;
 
 /// Far more than any cache holds.
 const RING_BYTES: u64 = 512 << 20;
+/// A kernel's two stamps: its start and its end.
+pub(super) const STAMP_BYTES: usize = 2 * size_of::<u64>();
 const CHUNK_BYTES: u64 = 16;
 const CHUNKS_FOR_A_THREAD: f64 = 3.0;
 /// The longest that a group goes on before it reads, computes and rests again.
@@ -225,9 +227,9 @@ impl Kernels {
     fn time_alone(&mut self, launch: Launch) -> Result<Duration, Error> {
         let (stamps, mut times) =
             (self.bench.map_or(0, |bench| bench.memory) + RING_BYTES, [0u64; 2]);
-        cuda!(cuMemsetD8_v2(stamps, 0, 16))?;
+        cuda!(cuMemsetD8_v2(stamps, 0, STAMP_BYTES))?;
         self.read_on(launch).start(null_mut(), stamps)?;
-        cuda!(cuMemcpyDtoH_v2(times.as_mut_ptr().cast(), stamps, 16))?;
+        cuda!(cuMemcpyDtoH_v2(times.as_mut_ptr().cast(), stamps, STAMP_BYTES))?;
         let time = times[1].checked_sub(!times[0]).map(Duration::from_ns);
         time.ok_or_else(|| {
             failure("a kernel gave no times, so it cannot be tuned to its load".to_owned())
@@ -245,7 +247,7 @@ impl Kernels {
             self.device.attribute(Attribute::MemoryBusBits)?,
         );
         let bytes_per_ns = 2.0 * f64::from(clock) / 1e6 * f64::from(bits) / 8.0;
-        let memory = made!(0, cuMemAlloc_v2(RING_BYTES as usize + 16))?;
+        let memory = made!(0, cuMemAlloc_v2(RING_BYTES as usize + STAMP_BYTES))?;
         self.bench = Some(Workbench { memory, bytes_per_ns, steps_per_ns: 0.0 });
         let full = grid(Demand::Share(Share::ALL), 512, 2 * self.units.count);
         let steps = STEPS_FOR_A_THREAD * f64::from(full.groups * full.group_size);
@@ -330,6 +332,8 @@ impl Kernels {
 impl Drop for Kernels {
     fn drop(&mut self) {
         self.functions.values().for_each(|&[module, _]| _ = cuda!(cuModuleUnload(module)));
-        self.bench.into_iter().for_each(|bench| _ = cuda!(cuMemFree_v2(bench.memory)));
+        if let Some(bench) = self.bench {
+            _ = cuda!(cuMemFree_v2(bench.memory));
+        }
     }
 }

@@ -16,7 +16,7 @@ use super::contexts::{GreenContext, context};
 use super::driver::{self, CudaHandle, DevicePointer};
 use super::functions::HostFunction;
 use super::graphs::Graph;
-use super::kernels::{Kernels, Launch};
+use super::kernels::{Kernels, Launch, STAMP_BYTES};
 use crate::backends::calls::{CallList, DriverCall, DriverCommand, Payload, StepIndex};
 use crate::backends::session::Session;
 use crate::backends::{failure, since};
@@ -126,7 +126,7 @@ impl<'p> Streams<'p> {
             let (handle, kernels) = (context(device, ContextId(id as u16))?, Kernels::new(device)?);
             self.contexts.push(ContextResources { handle, kernels, memory: Vec::new() });
             self.enter(id)?;
-            for bytes in [16 * steps, buffer, buffer] {
+            for bytes in [STAMP_BYTES * steps, buffer, buffer] {
                 self.contexts[id].memory.push(made!(0, cuMemAlloc_v2(bytes))?);
             }
         }
@@ -219,7 +219,7 @@ impl<'p> Streams<'p> {
         };
         let bytes = match (&self.prepared[step.0], command.work) {
             (Prepared::Kernel(launch), _) => {
-                return launch.start(stream, stamps + 16 * step.0 as u64);
+                return launch.start(stream, stamps + (STAMP_BYTES * step.0) as u64);
             }
             (Prepared::Function(function), _) => return function.enqueue(stream),
             (Prepared::Graph(graph), _) => return graph.launch(stream),
@@ -313,7 +313,7 @@ impl Session for Streams<'_> {
         (0..steps).for_each(|step| gates.word(step).store(0, Ordering::SeqCst));
         for (id, context) in self.contexts.iter().enumerate() {
             self.enter(id)?;
-            cuda!(cuMemsetD8_v2(context.memory[STAMPS], 0, 16 * steps.max(1)))?;
+            cuda!(cuMemsetD8_v2(context.memory[STAMPS], 0, STAMP_BYTES * steps.max(1)))?;
             cuda!(cuCtxSynchronize())?;
         }
         let (stop, stopped) = mpsc::channel();
@@ -411,7 +411,7 @@ impl Session for Streams<'_> {
             cuda!(cuMemcpyDtoH_v2(
                 own.as_mut_ptr().cast(),
                 context.memory[STAMPS],
-                16 * own.len()
+                STAMP_BYTES * own.len()
             ))?;
             stamps.iter_mut().zip(own).for_each(|(all, own)| *all = own.max(*all));
         }

@@ -125,6 +125,7 @@ impl Gpu for OpenCl {
         let queues = program.queues.iter().filter(|queue| queue.legacy || queue.priority != 0);
         let steps = list.commands().filter_map(|(step, command)| {
             let what = match command.work {
+                _ if command.pageable => "a pageable transfer, as CUDA can",
                 Payload::Graph => "a GraphLaunch, as CUDA can",
                 Payload::Function(_) => "a HostFunction, as CUDA can",
                 Payload::Kernel(kernel) => match grid(kernel.demand, 1, 1) {

@@ -3,7 +3,6 @@
 use cmdsim_sim::Duration;
 use plotters::style::text_anchor::HPos;
 
-use crate::analysis::report::SignedNs;
 use crate::chart::font::{BODY, QUIET};
 use crate::chart::frame::{ticks_across, time_unit};
 use crate::chart::palette::{BLUE, GRID, INK, ORANGE};
@@ -11,19 +10,20 @@ use crate::chart::scene::Scene;
 use crate::chart::symbol::Symbol;
 use crate::chart::{ChartStyle, Drawing};
 use crate::input::Error;
+use crate::report::TimeChange;
 use crate::study::diff::Diff;
 
 pub(in crate::chart) struct DiffBars {
     title: String,
     headline: String,
-    rows: Vec<(String, SignedNs)>,
+    rows: Vec<(String, TimeChange)>,
 }
 
 impl DiffBars {
     pub fn new(diff: &Diff) -> Self {
         let (shown, others) = diff.shown();
         let rows =
-            shown.iter().map(|change| (change.title(44), change.part_ns)).chain(others).collect();
+            shown.iter().map(|change| (change.title(44), change.change_ns)).chain(others).collect();
         Self { title: diff.title(), headline: diff.headline(), rows }
     }
 }
@@ -46,7 +46,7 @@ impl Drawing for DiffBars {
         }
         let (least, most) = rows
             .iter()
-            .fold((0, 0), |(least, most), (_, part)| (part.0.min(least), part.0.max(most)));
+            .fold((0, 0), |(least, most), (_, part)| (part.ps.min(least), part.ps.max(most)));
         let (unit, picoseconds) = time_unit(Duration::from_ps(most.max(-least) as u64));
         // The names and their figures are two columns, to the left of the bars.
         let figures =
@@ -71,13 +71,13 @@ impl Drawing for DiffBars {
         ticks.iter().for_each(|&(at, _)| scene.rect((at - 0.4, top), (at + 0.4, bottom), GRID));
         for (position, (name, part)) in (0..).map(f64::from).zip(&rows) {
             let (y, zero, end, half) =
-                (top + row * (position + 0.5), x(0.0), x(part.0 as f64), (row / 3.0).min(16.0));
+                (top + row * (position + 0.5), x(0.0), x(part.ps as f64), (row / 3.0).min(16.0));
             scene.fitted((scene.margin, y), HPos::Left, name, BODY, names);
             scene.text((left - 8.0, y), HPos::Right, &part.to_string(), QUIET);
             scene.rect(
                 (zero.min(end), y - half),
                 (zero.max(end), y + half),
-                if part.0 < 0 { BLUE } else { ORANGE },
+                if part.ps < 0 { BLUE } else { ORANGE },
             );
         }
         scene.rect((x(0.0) - 0.5, top), (x(0.0) + 0.5, bottom), INK);

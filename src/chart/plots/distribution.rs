@@ -2,9 +2,8 @@
 
 use cmdsim_sim::Duration;
 
-use super::Plot;
 use super::scale::{Scale, ScaleTicks};
-use crate::analysis::report::percentile;
+use super::{Plot, PlotArea};
 use crate::analysis::response::Responses;
 use crate::chart::frame::time_unit;
 use crate::chart::palette::{SERIES, SLATE};
@@ -12,7 +11,8 @@ use crate::chart::scene::Scene;
 use crate::chart::symbol::Symbol;
 use crate::chart::timeline::captions;
 use crate::chart::{ChartStyle, Drawing};
-use crate::input::{Error, count};
+use crate::input::{Error, grouped};
+use crate::statistics::percentile;
 use crate::trace::Trace;
 
 /// A deadline beyond this many times the longest response would squeeze the curves, and is only named.
@@ -45,7 +45,7 @@ impl Distributions {
             let deadline =
                 timed.passes.iter().find_map(|pass| Some(pass.deadline?.since(pass.release)));
             let [missed, all] =
-                [timed.deadline_misses(), timed.passes.len()].map(|number| count(number, ""));
+                [timed.deadline_misses(), timed.passes.len()].map(|number| grouped(number));
             let remark =
                 deadline.map(|_| format!(": {missed} of {all} missed")).unwrap_or_default();
             Sample { name: timed.name, remark, sorted, total: judged, deadline }
@@ -160,7 +160,7 @@ impl Drawing for Distributions {
                     notes.push(format!("The deadline of {} is {due}, off the scale.", sample.name))
                 }
                 Some(due) => {
-                    let (x, [_, top, _, bottom]) =
+                    let (x, PlotArea { top, bottom, .. }) =
                         (plot.at((due.as_ps() as f64 / ps, 1.0)).0, plot.area);
                     plot.scene.dashed((x, top), (x, bottom), colour);
                     plot.scene.symbol(

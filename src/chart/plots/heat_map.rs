@@ -26,15 +26,18 @@ impl SweepGrid {
         let [x, y] = [0, 1].map(|axis| Scale::named(&self.axes[axis].0, &self.axes[axis].1));
         let strides = [0, 1].map(|axis| self.axes[axis].1.len().div_ceil(MOST_VALUES));
         scene.heading(&self.title, &self.captions);
-        let (plot, mut best, unfinished) = (Plot::new(scene, x, y), None, category_fill(None));
+        let (plot, unfinished) = (Plot::new(scene, x, y), category_fill(None));
+        // A cell that is drawn stands for those after it that are not.
+        let corners = |plot: &Plot<'_>, at: [usize; 2]| {
+            let [x, y] = [0, 1].map(|axis| (at[axis] - at[axis] % strides[axis]) as f64 - 0.5);
+            (plot.at((x, y + strides[1] as f64)), plot.at((x + strides[0] as f64, y)))
+        };
         for cell in self
             .cells
             .iter()
             .filter(|cell| cell.at[0] % strides[0] == 0 && cell.at[1] % strides[1] == 0)
         {
-            let [x, y] = cell.at.map(|position| position as f64 - 0.5);
-            let (from, to) =
-                (plot.at((x, y + strides[1] as f64)), plot.at((x + strides[0] as f64, y)));
+            let (from, to) = corners(&plot, cell.at);
             let fill = cell.mean.map_or(unfinished, |mean| {
                 shade((mean - least) / (most - least).max(f64::MIN_POSITIVE))
             });
@@ -49,10 +52,12 @@ impl SweepGrid {
                 let middle = ((from.0 + to.0) / 2.0, (from.1 + to.1) / 2.0);
                 plot.scene.text(middle, HPos::Center, &text, Font::on(fill.0));
             }
-            let is_best = cell.mean == Some(if self.is_higher_better { most } else { least });
-            best = best.or(is_best.then_some((from, to)));
         }
-        best.into_iter().for_each(|(from, to)| plot.scene.outline(from, to, 1.75, INK));
+        let best = Some(if self.is_higher_better { most } else { least });
+        if let Some(cell) = self.cells.iter().find(|cell| cell.mean == best) {
+            let (from, to) = corners(&plot, cell.at);
+            plot.scene.outline(from, to, 1.75, INK);
+        }
         let shades = [0.0, 0.25, 0.5, 0.75, 1.0].map(|fraction| {
             (Symbol::Bar(shade(fraction)), self.quantity.show(least + (most - least) * fraction))
         });
@@ -72,6 +77,9 @@ impl SweepGrid {
             self.heading(),
             unit.map(|unit| format!(" in {unit}")).unwrap_or_default()
         );
-        plot.finish(&legend, &[&[what], &self.notes[..]].concat());
+        let thinned = self.axes.iter().zip(strides).filter(|&(_, stride)| stride > 1);
+        let thinned = thinned
+            .map(|((name, _), stride)| format!("Only one value of {name} in {stride} is drawn."));
+        plot.finish(&legend, &[&[what], &Vec::from_iter(thinned)[..], &self.notes[..]].concat());
     }
 }

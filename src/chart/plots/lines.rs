@@ -103,7 +103,7 @@ impl SweepGrid {
             true if is_share => {
                 format!("{}{unit}, with its 95% confidence interval", self.heading())
             }
-            true => format!("Mean {}{unit}, with its 95% confidence interval", self.aim),
+            true => format!("Mean {}{unit}, with its 95% confidence interval", self.metric_title),
             false => self.heading() + &unit,
         };
         let least = cells.iter().filter_map(|cell| cell.mean).reduce(f64::min);
@@ -148,7 +148,7 @@ impl SweepGrid {
         scene.heading(&self.title, &self.captions);
         let (mut plot, mut legend) = (Plot::new(scene, x, y), Vec::new());
         // Each series stands a little aside, so that equal ones do not hide each other.
-        let slot = (plot.area[2] - plot.area[0]) / (places.len() * series.len()) as f64;
+        let slot = (plot.area.right - plot.area.left) / (places.len() * series.len()) as f64;
         let step = (0.6 * slot).min(if is_named { 10.0 } else { plot.scene.wide_or(3.0, 1.5) });
         for (position, (&value, colour)) in series.iter().zip(SERIES).enumerate() {
             let aside = step * (position as f64 - (series.len() - 1) as f64 / 2.0);
@@ -188,9 +188,9 @@ impl SweepGrid {
                 .step_by((own.len() / 6).max(1))
                 .filter(|_| !has_points)
             {
-                cell.mean.into_iter().for_each(|mean| {
+                if let Some(mean) = cell.mean {
                     plot.scene.symbol(Symbol::Point(position), at(&plot, cell, mean))
-                });
+                }
             }
             legend.extend(other.map(|(name, values)| {
                 (Symbol::Point(position), format!("{name}={}", values[value]))

@@ -20,14 +20,22 @@ struct Plot<'a> {
     scene: &'a mut Scene,
     x: Scale,
     y: Scale,
-    /// Left, top, right, bottom.
-    area: [f64; 4],
+    area: PlotArea,
+}
+
+#[derive(Clone, Copy)]
+struct PlotArea {
+    left: f64,
+    top: f64,
+    right: f64,
+    bottom: f64,
 }
 
 impl<'a> Plot<'a> {
     fn new(scene: &'a mut Scene, x: Scale, y: Scale) -> Self {
         scene.height += scene.wide_or(4.0, 0.0);
-        scene.paragraphs(scene.margin, &[y.full_title()], BODY, 3);
+        let [x_label, y_label] = std::mem::take(&mut scene.axis_labels);
+        scene.paragraphs(scene.margin, &[y_label.unwrap_or_else(|| y.full_title())], BODY, 3);
         let top = scene.height + scene.wide_or(8.0, 7.0);
         let height = scene.stretched((0.5 * scene.width).clamp(130.0, 380.0), 50.0);
         let mut ticks = y.ticks_up(height);
@@ -37,7 +45,7 @@ impl<'a> Plot<'a> {
         let widest = ticks.iter().map(|(_, label)| BODY.width(label)).fold(8.0, f64::max);
         let (left, right) =
             (scene.margin + widest + 7.0, scene.width - scene.margin - scene.wide_or(10.0, 4.0));
-        let plot = Self { scene, x, y, area: [left, top, right, top + height] };
+        let plot = Self { scene, x, y, area: PlotArea { left, top, right, bottom: top + height } };
         let mut reach = f64::INFINITY;
         for (value, label) in ticks {
             let y = top + height * (1.0 - plot.y.along(value));
@@ -47,11 +55,12 @@ impl<'a> Plot<'a> {
                 reach = y - 13.0;
             }
         }
-        plot.with_x_axis()
+        let x_label = x_label.unwrap_or_else(|| plot.x.full_title());
+        plot.with_x_axis(&x_label)
     }
 
-    fn with_x_axis(self) -> Self {
-        let [left, _, right, bottom] = self.area;
+    fn with_x_axis(self, title: &str) -> Self {
+        let PlotArea { left, right, bottom, .. } = self.area;
         let ticks = self.x.ticks_across(right - left).into_iter();
         let mut ticks: Vec<_> = ticks
             .map(|(value, label)| (left + (right - left) * self.x.along(value), label))
@@ -63,12 +72,12 @@ impl<'a> Plot<'a> {
                 *label = BODY.fit(label, room).unwrap_or(label.clone());
             }
         }
-        self.scene.x_axis((left, right), bottom, &ticks, &self.x.full_title());
+        self.scene.x_axis((left, right), bottom, &ticks, title);
         self
     }
 
     fn at(&self, (x, y): Point) -> Point {
-        let [left, top, right, bottom] = self.area;
+        let PlotArea { left, top, right, bottom } = self.area;
         (left + (right - left) * self.x.along(x), bottom - (bottom - top) * self.y.along(y))
     }
 
@@ -80,6 +89,6 @@ impl<'a> Plot<'a> {
     }
 
     fn finish(self, legend: &[(Symbol, String)], notes: &[String]) {
-        self.scene.legend(self.area[0], legend, notes);
+        self.scene.legend(self.area.left, legend, notes);
     }
 }

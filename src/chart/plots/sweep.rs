@@ -9,7 +9,7 @@ use super::distribution::{Distributions, Sample};
 use crate::chart::frame::time_unit;
 use crate::chart::scene::Scene;
 use crate::chart::{ChartStyle, Drawing};
-use crate::input::Error;
+use crate::input::{Error, capitalised};
 use crate::study::sweep::metric::Quantity;
 use crate::study::sweep::report::Variant;
 use crate::study::sweep::results::SweepResults;
@@ -23,7 +23,7 @@ pub(super) const MOST_VALUES: usize = 100;
 pub(in crate::chart) struct SweepGrid {
     pub(super) title: String,
     /// What is plotted.
-    pub(super) aim: String,
+    pub(super) metric_title: String,
     pub(super) quantity: Quantity,
     pub(super) is_higher_better: bool,
     pub(super) captions: Vec<String>,
@@ -53,8 +53,8 @@ pub(super) struct Cell {
 impl SweepGrid {
     /// With more than two axes, each cell is the best over the others.
     pub fn new(title: &str, results: &SweepResults) -> Self {
-        let (variants, metric, aim) =
-            (results.variants(), results.aim(), results.aim_in(&results.rows));
+        let (variants, metric, metric_title) =
+            (results.variants(), results.judging_metric(), results.metric_title(&results.rows));
         let mut axes = Vec::new();
         for (column, name) in results.axes.iter().enumerate() {
             let mut positions = HashMap::<&str, usize>::default();
@@ -95,7 +95,7 @@ impl SweepGrid {
             .then(|| ("runs".to_owned(), vec![results.rows.len().to_string()]));
         Self {
             title: title.to_owned(),
-            aim,
+            metric_title,
             quantity: metric.quantity(),
             is_higher_better: metric.is_higher_better(),
             captions: results.describe_best(&variants).filter(|_| !is_study).into_iter().collect(),
@@ -106,7 +106,7 @@ impl SweepGrid {
     }
 
     pub(super) fn heading(&self) -> String {
-        self.aim[..1].to_uppercase() + &self.aim[1..]
+        capitalised(&self.metric_title)
     }
 
     /// What to write after a heading, and how much of a figure makes one of that.
@@ -144,7 +144,7 @@ impl Drawing for SweepGrid {
 impl SweepGrid {
     fn distribution(&self) -> Distributions {
         let sample = |cell: &Cell| Sample {
-            name: self.aim.clone(),
+            name: self.metric_title.clone(),
             remark: String::new(),
             sorted: cell.sorted.iter().map(|&ps| Duration::from_ps(ps as u64)).collect(),
             total: cell.sorted.len() + cell.unfinished,

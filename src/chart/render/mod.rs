@@ -1,4 +1,4 @@
 //! A scene as a file.
 
 mod pdf;
-mod plotted;
+mod svg_png;

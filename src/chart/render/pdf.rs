@@ -83,7 +83,9 @@ impl Scene {
                     None
                 }
             };
-            outline.into_iter().for_each(|outline| surface.draw_path(&outline));
+            if let Some(outline) = outline {
+                surface.draw_path(&outline);
+            }
         }
         surface.finish();
         page.finish();

@@ -6,8 +6,8 @@ use cmdsim_sim::Duration;
 
 use super::{ChartedRun, Figure};
 use crate::chart::scene::Scene;
-use crate::input::{Error, count};
-use crate::lanes::choice::{COMMANDS, choose};
+use crate::input::{Error, count, grouped};
+use crate::lanes::choice::{COMMANDS, LaneKey, choose};
 use crate::lanes::{Bar, Lane, LaneKind, same_subject};
 
 /// Lanes of one kind beyond this many share a lane.
@@ -62,7 +62,7 @@ fn folded<'a>(name: String, lanes: &[ShownLane<'a>]) -> ShownLane<'a> {
 fn fold(mut lanes: Vec<ShownLane<'_>>, most: usize) -> Vec<ShownLane<'_>> {
     if lanes.len() > most {
         let rest = lanes.split_off(most / 2);
-        lanes.push(folded(format!("{} more", count(rest.len(), "")), &rest));
+        lanes.push(folded(format!("{} more", grouped(rest.len())), &rest));
     }
     lanes
 }
@@ -92,9 +92,11 @@ impl Figure {
         words: &[String],
     ) -> Result<Vec<Section<'_>>, Error> {
         let all = self.runs.iter().flat_map(|run| &run.lanes.lanes);
-        let units = self.units.iter().map(|_| (Some(LaneKind::Units), ""));
-        let names: Vec<_> =
-            all.map(|lane| (Some(lane.kind), lane.name.as_str())).chain(units).collect();
+        let units = self
+            .units
+            .iter()
+            .map(|_| LaneKey { kind: Some(LaneKind::Units), ..LaneKey::default() });
+        let names: Vec<_> = all.map(|lane| lane.key()).chain(units).collect();
         let mut chosen = choose(words, &names)?.into_iter();
         let most = if words.is_empty() { MOST_LANES } else { MOST_CHOSEN };
         let mut sections = Vec::new();

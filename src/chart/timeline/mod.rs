@@ -2,7 +2,7 @@
 
 mod arrange;
 mod colours;
-mod load;
+mod crowded;
 mod painter;
 mod placed;
 mod stems;
@@ -15,9 +15,10 @@ use foldhash::{HashMap, HashSet};
 use super::scene::Scene;
 use super::{ChartStyle, Drawing, Limits};
 use crate::analysis::compare::Comparison;
-use crate::analysis::headline::headline;
+use crate::analysis::headline::{headline, step_verdicts};
 use crate::analysis::path::Part;
-use crate::input::Error;
+use crate::analysis::ranks::Straggler;
+use crate::input::{Error, capitalised};
 use crate::lanes::{Bar, LaneKind, Lanes, MetDependency, window};
 use crate::trace::{Event, Trace};
 use units::UnitPanel;
@@ -102,7 +103,7 @@ impl ChartedRun {
 
 /// What stands under a run's name.
 pub(super) fn captions(trace: &Trace) -> Vec<String> {
-    let deadlock = trace.deadlock().map(|own| own.message().replacen('d', "D", 1));
+    let deadlock = trace.deadlock().map(|own| capitalised(own.message()));
     std::iter::once(trace.facts()).chain(deadlock).collect()
 }
 
@@ -126,7 +127,9 @@ impl Figure {
 
     pub fn with_path(trace: &Trace, limits: Limits) -> Self {
         let (mut figure, path) = (Self::of(trace, limits), trace.critical_path());
-        figure.captions.extend(trace.deadlock().is_none().then(|| headline(trace, &path)));
+        figure.captions.extend(trace.deadlock().is_none().then(|| {
+            headline(trace, &path, &step_verdicts(trace, &path), Straggler::of(trace).as_ref())
+        }));
         let run = &mut figure.runs[0];
         run.lanes.add_path(trace, &path);
         let running = path.iter().filter(|segment| segment.activity != Part::Latency);

@@ -9,10 +9,10 @@ use plotters::style::text_anchor::HPos;
 
 use super::painter::Painter;
 use super::placed::{PlacedLane, TEXT_ROW};
-use crate::analysis::report::percent;
 use crate::chart::font::{Font, QUIET};
 use crate::chart::palette::{GRID, SILVER};
 use crate::lanes::{Bar, BarRole, LaneKind, Lanes, same_subject};
+use crate::report::percent;
 use crate::trace::{Command, Event, Trace};
 
 /// A unit's height is dealt out in this many slices.

@@ -4,12 +4,13 @@ use cmdsim_models::spec::Units;
 use foldhash::HashMap;
 
 use crate::device::Device;
-use crate::import::load::{KernelFacts, KernelKind, OperatorCost};
-use crate::import::program::{CallGraph, CommandIndex};
+use crate::import::call_graph::{CallGraph, CommandIndex};
+use crate::import::kernel_load::{KernelFacts, KernelKind, OperatorCost};
 use crate::import::properties::Peaks;
 use crate::import::recording::{GpuActivity, Name, Nanos, OperatorInputs, Recording, StreamId};
 use crate::import::role::is_communication;
 use crate::program::command::{CommandKind, RecordedKernel};
+use crate::statistics::median;
 
 pub(super) struct RecordedKernels<'a> {
     recording: &'a Recording,
@@ -38,9 +39,7 @@ pub(in crate::import) fn pinned_pace(
             (own.end > own.start)
                 .then(|| (bytes as f64 * 1e9 / (own.end - own.start) as f64) as u64)
         };
-        let mut paces: Vec<u64> = copies.filter_map(pace).collect();
-        paces.sort_unstable();
-        paces.get(paces.len() / 2).copied()
+        median(copies.filter_map(pace).collect())
     })
 }
 
@@ -87,7 +86,9 @@ impl<'a> RecordedKernels<'a> {
     pub fn get(&mut self, index: CommandIndex, activity: &GpuActivity) -> Option<RecordedKernel> {
         let (recording, kind) = (self.recording, self.kind(activity)?);
         let grid = activity.grid.filter(|grid| self.units.groups_at_once(grid) > 0);
-        let inputs = activity.operator.and_then(|operator| recording.inputs.get(&operator));
+        let inputs = activity
+            .operator
+            .and_then(|operator| recording.inputs.get(&(activity.process, operator)));
         let cost = inputs.and_then(|&inputs| {
             let [name, dimensions, types] = inputs.0.map(|text| recording.text(text));
             *self.costs.entry(inputs).or_insert_with(|| OperatorCost::of(name, dimensions, types))

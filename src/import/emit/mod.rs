@@ -11,19 +11,19 @@ use cmdsim_models::{Amount, Demand, Load, QueueId, Share};
 use cmdsim_sim::{Duration, Time};
 use foldhash::HashMap;
 
+use super::call_graph::{ApiCall, CallGraph, CallIndex, CommandIndex, Hold, HostWait, WaitScope};
 use super::job::JobPlace;
 use super::missing::lacks_syncs;
-use super::nesting::{Nest, Nesting};
+use super::nesting::{Nesting, SpanCursor};
 use super::process::TracedProcess;
-use super::program::{ApiCall, CallGraph, CallIndex, CommandIndex, Hold, HostWait, WaitScope};
 use super::recording::{GpuActivity, HostThread, Name, Nanos, Recording, StreamId};
 use super::role::is_communication;
+use super::timing::LONGEST_REACTION;
 use super::timing::{Delays, Typical};
-use super::waits::PROMPT;
 use crate::device::Device;
 use crate::program::builder::{Awaited, EventName, NewCommand};
 use crate::program::command::{Attributes, Body, CommandKind, GraphRole, Replay};
-use crate::program::range::{RangeId, RangeKind};
+use crate::program::range::{HAND_OVER, RangeId, RangeKind};
 use crate::program::{Builder, Text};
 use kernels::RecordedKernels;
 pub(super) use kernels::pinned_pace;
@@ -76,7 +76,7 @@ pub(super) struct Emitter<'a> {
     /// The part that the next command has in a graph.
     graph: Option<GraphRole>,
     thread: HostThread,
-    nest: Nest,
+    nest: SpanCursor,
     range: Option<RangeId>,
     /// How far into the recording the current thread's steps reach.
     clock: Nanos,
@@ -134,13 +134,13 @@ impl<'a> Emitter<'a> {
             origin,
             starts,
             possible_causes: ends,
-            hand_over: builder.add_text("hand-over"),
+            hand_over: builder.add_text(HAND_OVER),
             communication: HashMap::default(),
             kernels: RecordedKernels::new(program, recording, device),
             graph: None,
             thread: nesting.main,
             nesting,
-            nest: Nest::new(Vec::new()),
+            nest: SpanCursor::new(Vec::new()),
             range: None,
             concurrent,
             unexplained: Vec::new(),
@@ -190,13 +190,7 @@ impl<'a> Emitter<'a> {
         let commands = (0..).map(CommandIndex).zip(&program.commands);
         for (index, command) in commands.take_while(|(_, command)| command.call.is_none()) {
             let start = command.activity.start;
-            let ready = command
-                .predecessor
-                .iter()
-                .chain(&command.after)
-                .map(|&before| program[before].end)
-                .max();
-            let gap = ready.map(|ready| start - ready);
+            let gap = program.ready(command).map(|ready| start - ready);
             self.unexplained.extend(gap.filter(|&gap| gap > UNEXPLAINED).map(span));
             let replay = Replay {
                 gap: gap.filter(|&gap| gap >= 0).map(span),
@@ -324,8 +318,11 @@ impl<'a> Emitter<'a> {
         let end = cause.map_or(Nanos::MIN / 2, |cause| self.program[cause].end);
         let length = (until - self.clock).max(0);
         let (cost, latency) = match end > self.clock {
-            true => (length.min(USUAL_SYNC), (until - end).clamp(0, PROMPT)),
-            false => (length.min(PROMPT), (self.clock + length.min(PROMPT) - end).min(USUAL_SYNC)),
+            true => (length.min(USUAL_SYNC), (until - end).clamp(0, LONGEST_REACTION)),
+            false => (
+                length.min(LONGEST_REACTION),
+                (self.clock + length.min(LONGEST_REACTION) - end).min(USUAL_SYNC),
+            ),
         };
         let events: Vec<EventName>;
         let awaited = match scope {

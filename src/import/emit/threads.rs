@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::{Emitter, span};
-use crate::import::nesting::Nest;
-use crate::import::program::{CallIndex, CommandIndex};
+use crate::import::call_graph::{CallIndex, CommandIndex};
+use crate::import::nesting::SpanCursor;
 use crate::import::recording::{HostInterval, HostThread, Nanos};
 use crate::program::builder::{Awaited, EventName};
 use crate::program::range::{LATE_START, RangeKind};
@@ -46,7 +46,7 @@ impl Emitter<'_> {
             self.range = None;
             self.builder.enter(None);
             (self.clock, self.thread) = (self.origin, thread);
-            self.nest = Nest::new(self.nesting.threads.remove(&thread).unwrap_or_default());
+            self.nest = SpanCursor::new(self.nesting.threads.remove(&thread).unwrap_or_default());
             if thread == main {
                 self.add_earlier_launches();
             }
@@ -59,7 +59,7 @@ impl Emitter<'_> {
                 self.work_until(self.process.end);
             }
             // Its spans are many, and no longer needed.
-            self.nest = Nest::new(Vec::new());
+            self.nest = SpanCursor::new(Vec::new());
         }
     }
 

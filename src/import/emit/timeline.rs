@@ -7,7 +7,7 @@ use cmdsim_sim::{Duration, Time};
 
 use super::{Emitter, span};
 use crate::analysis::timeline::Item;
-use crate::import::program::CommandIndex;
+use crate::import::call_graph::CommandIndex;
 use crate::import::recording::{Nanos, StreamId};
 
 impl Emitter<'_> {

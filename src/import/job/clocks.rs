@@ -5,8 +5,9 @@ use std::collections::{BTreeMap, BinaryHeap};
 use cmdsim_sim::Duration;
 
 use super::ClockId;
-use super::matching::{Matched, median};
+use super::matching::Matched;
 use crate::import::recording::Nanos;
+use crate::statistics::median;
 
 /// Machines that keep their time by the network are far closer than this.
 const FAR_APART: Duration = Duration::from_ms(60_000);
@@ -30,7 +31,7 @@ pub(super) fn align(matched: &[Matched<'_>], origins: &[Nanos]) -> ClockAlignmen
     // From each clock: how many meetings it shares with another, that one, and how far it is ahead.
     let mut neighbours = vec![Vec::new(); origins.len()];
     for ((a, b), apart) in differences {
-        let (meetings, ahead) = (apart.len(), median(apart));
+        let (meetings, ahead) = (apart.len(), median(apart).unwrap_or(0));
         neighbours[a.0].push((meetings, b, ahead));
         neighbours[b.0].push((meetings, a, -ahead));
     }

@@ -7,6 +7,7 @@ use foldhash::HashMap;
 use super::Uncoupled;
 use super::series::{CommunicationKernel, KernelSeries, SeriesKey};
 use crate::import::recording::Nanos;
+use crate::statistics::median;
 
 /// By how much kernels that met may seem to miss each other, since clocks drift.
 const DRIFT: Nanos = 50_000;
@@ -21,11 +22,6 @@ pub(super) struct Matched<'s> {
     pub meetings: Vec<Vec<CommunicationKernel>>,
     /// Such as "by group and order".
     pub how: &'static str,
-}
-
-pub(super) fn median(mut values: Vec<Nanos>) -> Nanos {
-    let middle = values.len() / 2;
-    if values.is_empty() { 0 } else { *values.select_nth_unstable(middle).1 }
 }
 
 /// For how long all of them ran together. `zero` is what a kernel's clock showed at one common instant.
@@ -62,7 +58,7 @@ pub(super) fn pair_up(series: &KernelSeries) -> Result<Matched<'_>, Uncoupled> {
     let offsets = (0..lists.len()).map(|member| {
         let (own, first) = (&meetings[0][member], &meetings[0][0]);
         let apart = meetings.iter().map(|all| all[member].end - all[0].end);
-        (own.gpu, if own.clock == first.clock { 0 } else { median(apart.collect()) })
+        (own.gpu, if own.clock == first.clock { 0 } else { median(apart.collect()).unwrap_or(0) })
     });
     let (offsets, mut credible) = (HashMap::from_iter(offsets), meetings.clone());
     keep_credible(&mut credible, series, |own| offsets[&own.gpu]);
@@ -89,7 +85,7 @@ pub(super) fn keep_credible(
             let spread = ends().max().zip(ends().min()).map_or(0, |(last, first)| last - first);
             spread - overlap(all, zero) / 4
         });
-        median(excess.collect()) > DRIFT
+        median(excess.collect()).unwrap_or(0) > DRIFT
     };
     if 4 * meetings.len() < 3 * before
         || matches!(series.key, SeriesKey::Ungrouped(_)) && ends_apart()
@@ -142,9 +138,11 @@ fn extra_kernels(first: &[CommunicationKernel], other: &[CommunicationKernel]) -
         let apart = Vec::from_iter(pairs.map(|(a, b)| b.end - a.end));
         let is_enough = 2 * apart.len() >= shortest
             && (apart.len() >= FEWEST_TO_SHIFT || first[0].clock == other[0].clock);
-        let usual = if first[0].clock == other[0].clock { 0 } else { median(apart.clone()) };
+        let usual =
+            if first[0].clock == other[0].clock { 0 } else { median(apart.clone()).unwrap_or(0) };
         let close = apart.iter().filter(|&&own| own.abs_diff(usual) <= DRIFT as u64).count();
-        let scatter = median(apart.iter().map(|own| own.saturating_sub(usual).abs()).collect());
+        let scatter =
+            median(apart.iter().map(|own| own.saturating_sub(usual).abs()).collect()).unwrap_or(0);
         // Where ends never agree closely, no shift is better founded than none.
         let is_founded = is_enough && 2 * close > apart.len();
         (shift == 0 || is_founded).then_some((

@@ -8,9 +8,9 @@ use std::collections::BTreeMap;
 
 use cmdsim_models::{GpuId, Share};
 
+use super::call_graph::CommandIndex;
 use super::files::SameClock;
 use super::process::TracedProcess;
-use super::program::CommandIndex;
 use super::recording::Nanos;
 use crate::input::count;
 use crate::program::command::{CommandKind, Factor};
@@ -159,7 +159,7 @@ impl TracedJob {
                     communicator: CommunicatorId(position as u32),
                     peer,
                     share: Share::NONE,
-                    scale: Factor::new(1.0),
+                    scale: Factor::ONE,
                 };
                 let (process, place) = &mut self.processes[own.process];
                 process.program.commands[own.command.0].activity.end -= tail;

@@ -7,12 +7,13 @@ use cmdsim_models::GpuId;
 use foldhash::HashMap;
 
 use super::{ClockId, JobPlace};
+use crate::import::call_graph::CommandIndex;
 use crate::import::process::TracedProcess;
-use crate::import::program::CommandIndex;
 use crate::import::recording::{HostInterval, Nanos};
 use crate::import::role::{collective_kind, is_communication};
 use crate::program::command::CommandKind;
 use crate::program::range::RangeKind;
+use crate::program::template::safe_name;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct CommunicationKernel {
@@ -67,7 +68,7 @@ impl KernelSeries {
             SeriesKey::Ungrouped(kind) => format!("every {kind}"),
             SeriesKey::Unanswered => unreachable!("these are never matched"),
         };
-        name.trim_end().replace(['#', '{', '}'], "_")
+        safe_name(name.trim_end())
     }
 }
 

@@ -141,7 +141,8 @@ pub(super) fn nanos(raw: Raw<'_>) -> Option<Nanos> {
     micros.times(1_000)?.try_into().ok().filter(|&ns| ns < Nanos::MAX / 4)
 }
 
-/// The length of the end of a flow at the start of `text`, if it is plainly one. They are two fifths of a trace.
+/// The length of the flow event at the start of `text`, if it can be skipped without parsing. Flow events are two
+/// fifths of a trace.
 pub(super) fn flow_length(text: &str) -> Option<usize> {
     let phase =
         text.strip_prefix('{')?.trim_ascii_start().strip_prefix("\"ph\":")?.trim_ascii_start();

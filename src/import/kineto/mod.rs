@@ -6,9 +6,10 @@ mod joins;
 use serde_json::value::RawValue;
 
 use super::json::{EventReader, EventSink, WalkError, first};
+use super::notes::Note;
 use super::properties::GpuProperties;
 use super::recording::{
-    Correlation, GpuActivity, HostInterval, HostThread, Nanos, Note, OperatorInputs, RecordedCall,
+    Correlation, GpuActivity, HostInterval, HostThread, Nanos, OperatorInputs, RecordedCall,
     Recording, StreamId, SyncRecord,
 };
 use super::scalar::Scalar;
@@ -22,7 +23,7 @@ const NOT_A_TRACE: &str = "is JSON, but has no list of `traceEvents`; give a tra
 
 /// Whether a file was refused as JSON of another kind, such as a job's configuration.
 pub(super) fn is_other_json(error: &Error) -> bool {
-    error.diagnostics()[0].message().ends_with(NOT_A_TRACE)
+    error.first_message().ends_with(NOT_A_TRACE)
 }
 
 /// Operators and frames outnumber GPU calls by far. Beyond this many they are left to a second pass,
@@ -301,7 +302,7 @@ impl Reader {
                 {
                     let inputs =
                         [&*title, dimensions.get(), types.get()].map(|text| recording.intern(text));
-                    recording.inputs.insert(operator, OperatorInputs(inputs));
+                    recording.inputs.insert((process, operator), OperatorInputs(inputs));
                 }
                 if let Some(stack) = text(args.call_stack)
                     && let Some(frame) = stack

@@ -7,6 +7,7 @@ use num_rational::BigRational;
 use num_traits::Zero;
 
 use super::{BIT_LIMIT, Dimension, Draws, Expr, Fraction, Operator, Rounding, Term};
+use crate::input::leading_word;
 
 /// The most operations in one expression, which also bounds the recursion over it.
 const OPERATION_LIMIT: usize = 100;
@@ -133,9 +134,9 @@ impl<'a> Parser<'a> {
 
     fn word(&mut self) -> &'a str {
         let rest = self.rest.trim_start();
-        let end = rest.find(|c: char| !c.is_alphanumeric() && c != '_').unwrap_or(rest.len());
-        self.rest = &rest[end..];
-        &rest[..end]
+        let word = leading_word(rest);
+        self.rest = &rest[word.len()..];
+        word
     }
 
     fn quantity(&mut self) -> Result<Option<Expr>, String> {

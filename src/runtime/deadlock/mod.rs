@@ -15,6 +15,7 @@ use crate::program::value::{PassNumber, Value};
 use crate::program::{Instance, Reference, Step, StepId, ThreadId};
 use crate::trace::tables::{Blocked, CallbackId};
 use crate::trace::{Deadlock, Event, Ordinals, Owner, UserId, Why};
+use indexmap::IndexSet;
 
 /// A runtime that has stalled, with what it takes to name its events.
 #[derive(derive_more::Deref)]
@@ -69,7 +70,7 @@ impl Stalled<'_, '_> {
         let first = blocked.map(|(id, _)| Party::Thread(id));
         let first = first.or(oldest.map(|id| Party::Event(id.into())));
 
-        let (mut clauses, mut chain, mut seen) = (Vec::new(), Vec::new(), HashSet::default());
+        let (mut clauses, mut chain, mut seen) = (Vec::new(), Vec::new(), IndexSet::new());
         let (mut party, mut fix) = (first, None);
         while let Some(current) = party.filter(|&party| seen.insert(party)) {
             let link = match current {
@@ -87,12 +88,9 @@ impl Stalled<'_, '_> {
         }
         if clauses.len() > 3 * SHOWN_AT_EACH_END {
             let middle = SHOWN_AT_EACH_END..clauses.len() - SHOWN_AT_EACH_END;
-            let last =
-                clauses[middle.end - 1].rsplit(" for ").next().unwrap_or_default().to_owned();
-            let summary = format!(
-                "which through {} waits for {last}",
-                count(middle.len() - 1, "more command")
-            );
+            let last = self.party_name(seen[middle.end]);
+            let summary =
+                format!("which through {} depends on {last}", count(middle.len() - 1, "more wait"));
             clauses.splice(middle, [summary]);
         }
         let subject = first.map(|party| self.party_name(party)).unwrap_or_default();

@@ -20,9 +20,9 @@ impl Stalled<'_, '_> {
     }
 
     /// Such as `AllReduce of 1MB`.
-    fn terms(&self, id: CommandId) -> String {
+    fn exchange_title(&self, id: CommandId) -> String {
         let size = self
-            .terms_of(id)
+            .kind_and_size(id)
             .1
             .map_or("with a time".to_owned(), |bytes| format!("of {}", SIZE.exact(bytes)));
         format!("{} {size}", self.descriptor(id).kind)
@@ -34,12 +34,14 @@ impl Stalled<'_, '_> {
             self.exchanges.meeting_of(id).filter(|own| own.last.is_none() && !self.hangs(id))?;
         let (step, members) = (self.descriptor(id).step, || meeting.members.iter().copied());
         let name = |peer: CommandId| self.party_name(Party::Event(peer.into()));
-        if let Some(peer) = members().find(|&peer| self.terms_of(peer) != self.terms_of(id)) {
+        if let Some(peer) =
+            members().find(|&peer| self.kind_and_size(peer) != self.kind_and_size(id))
+        {
             let clause = format!(
                 "which is this GPU's {}, but is matched with {}, that GPU's {}",
-                self.terms(id),
+                self.exchange_title(id),
                 name(peer),
-                self.terms(peer)
+                self.exchange_title(peer)
             );
             let fix =
                 "every GPU must enqueue the same exchanges in the same order, with the same size";
@@ -98,10 +100,8 @@ impl Stalled<'_, '_> {
             };
             steps.filter(is_still_to_come).any(|step| {
                 let Step::Command(command) = &program.steps[step as usize] else { return false };
-                let (descriptor, is_computed) = (
-                    program[command.descriptor],
-                    command.varying.as_ref().is_some_and(|own| own.queue.is_some()),
-                );
+                let (descriptor, is_computed) =
+                    (program[command.descriptor], command.has_varying_queue());
                 descriptor.kind == kind && (is_computed || program[descriptor.queue].gpu == gpu)
             })
         };

@@ -15,13 +15,6 @@ impl Runtime<'_> {
         self.queues[queue.index()].unretired.get()
     }
 
-    /// A queue's commands that have not ended.
-    pub fn unfinished(&self, queue: QueueId) -> impl Iterator<Item = CommandId> {
-        let oldest = self.queues[queue.index()].oldest.get();
-        let rest = std::iter::successors(oldest, |&command| self.commands[command].next.get());
-        rest.filter(|&command| !self.commands[command].life.has_ended())
-    }
-
     pub(in crate::runtime) fn is_window_full(&self, queue: QueueId) -> bool {
         self.plan.window().is_some_and(|size| self.queues[queue.index()].in_flight >= size)
     }

@@ -74,7 +74,7 @@ impl Runtime<'_> {
     pub(in crate::runtime) fn fire_callback(&mut self, callback: CallbackId, by: Option<ThreadId>) {
         let CallbackRecord { event, on, .. } = self.callbacks.record(callback);
         let status = match self.status(event) {
-            failure if failure.opencl_code() < 0 => failure,
+            failure if failure.is_failure() => failure,
             _ => on.into(),
         };
         self.callbacks.firings.push(Firing { callback, at: self.now().recorded(), status, by });

@@ -8,7 +8,7 @@ use cmdsim_sim::symbolic::Signature;
 use super::thread::ThreadState;
 use super::{Action, Call, Goal};
 use crate::runtime::Runtime;
-use crate::runtime::signature::{Terms, command};
+use crate::runtime::signature::{SignatureInputs, command};
 use crate::trace::tables::CallbackId;
 
 impl ThreadState {
@@ -28,12 +28,16 @@ impl Runtime<'_> {
         goals.any(|goal| matches!(goal, Goal::Drain(last) if self.commands[*last].queue == queue))
     }
 
-    pub(in crate::runtime) fn describe_host(&self, terms: &Terms<'_>, signature: &mut Signature) {
-        self.host.iter().for_each(|(_, thread)| self.describe_thread(thread, terms, signature));
+    pub(in crate::runtime) fn describe_host(
+        &self,
+        inputs: &SignatureInputs<'_>,
+        signature: &mut Signature,
+    ) {
+        self.host.iter().for_each(|(_, thread)| self.describe_thread(thread, inputs, signature));
         let callback = |signature: &mut Signature, id: &CallbackId| {
             let (record, body) = self.callbacks.all[id.0 as usize];
-            terms.event(signature, record.event);
-            (terms.body)(body, signature);
+            inputs.event(signature, record.event);
+            (inputs.body)(body, signature);
             signature.add(record.step);
         };
         signature
@@ -45,7 +49,12 @@ impl Runtime<'_> {
         });
     }
 
-    fn describe_thread(&self, thread: &ThreadState, terms: &Terms<'_>, signature: &mut Signature) {
+    fn describe_thread(
+        &self,
+        thread: &ThreadState,
+        inputs: &SignatureInputs<'_>,
+        signature: &mut Signature,
+    ) {
         signature.add(thread.status);
         signature.list(&thread.loop_starts[..thread.passes.len()], |signature, own| {
             signature.time(own.0)
@@ -57,7 +66,7 @@ impl Runtime<'_> {
                 | Action::AwaitEvents(Call::Enqueue(descriptor)) => {
                     self.describe_descriptor(descriptor, true, signature)
                 }
-                Action::AwaitEvents(Call::Callback { body, .. }) => (terms.body)(body, signature),
+                Action::AwaitEvents(Call::Callback { body, .. }) => (inputs.body)(body, signature),
                 Action::AwaitEvents(Call::Wait { timeout, timing }) => {
                     signature.maybe(timeout);
                     signature.add(timing);
@@ -74,14 +83,19 @@ impl Runtime<'_> {
         }
         signature.add((thread.step, &thread.missing, thread.until));
         signature.list(thread.events.iter().chain(&thread.made), |signature, &event| {
-            terms.event(signature, event)
+            inputs.event(signature, event)
         });
         if thread.is_in_a_wait() {
-            self.describe_wait(thread, terms, signature);
+            self.describe_wait(thread, inputs, signature);
         }
     }
 
-    fn describe_wait(&self, thread: &ThreadState, terms: &Terms<'_>, signature: &mut Signature) {
+    fn describe_wait(
+        &self,
+        thread: &ThreadState,
+        inputs: &SignatureInputs<'_>,
+        signature: &mut Signature,
+    ) {
         let wait = &thread.wait;
         signature.add((wait.call, wait.reached, wait.latency, wait.every));
         signature.add([wait.has_refilled, wait.timeout_is_due, wait.has_polled, wait.was_held_up]);
@@ -89,10 +103,10 @@ impl Runtime<'_> {
         signature.maybe(wait.timeout.map(|_| thread.called));
         signature.maybe(wait.every.and(thread.blocked_since));
         signature.list(
-            wait.cause.filter(|_| !terms.memory.is_zero()),
+            wait.cause.filter(|_| !inputs.longest_gap.is_zero()),
             |signature, (end, event)| {
                 signature.add(event.command().is_some());
-                signature.recent(end, terms.memory);
+                signature.recent(end, inputs.longest_gap);
             },
         );
         signature.list(&wait.needs, |signature, &(queue, last)| {
@@ -101,7 +115,7 @@ impl Runtime<'_> {
         });
         signature.list(&wait.goals, |signature, goal| {
             signature.add(discriminant(goal));
-            terms.event(signature, goal.event());
+            inputs.event(signature, goal.event());
             if let Goal::Drain(last) = *goal {
                 let queue = self.commands[last].queue;
                 let is_past = self.queues[queue.index()].last_ended.get() > Some(last);

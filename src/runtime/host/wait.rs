@@ -50,7 +50,7 @@ impl WaitRequest {
 #[derive(Clone, Copy, Debug)]
 pub(in crate::runtime) enum Goal {
     End(Event),
-    /// Or its end, if it never runs.
+    /// A command's start, or its end if it never runs.
     Start(CommandId),
     /// This command and all before it in its queue.
     Drain(CommandId),

@@ -93,7 +93,7 @@ impl<'p> Cursor<'p> {
         self.begin_pass(runtime, thread).map(|()| true)
     }
 
-    /// Or leaves the loop, after its last pass.
+    /// Begins the next pass, or leaves the loop after its last.
     #[inline(never)]
     fn begin_pass(&mut self, runtime: &mut Runtime<'_>, thread: ThreadId) -> Result<(), Fault> {
         let (Some(own), Some(&index)) = (self.loops.last_mut(), self.indices.last()) else {

@@ -54,7 +54,7 @@ impl<'p> Interpreter<'p> {
             bodies: Slab::new(),
             signalled: HashSet::default(),
             joined: HashMap::default(),
-            has_enqueue_extras: !program.faults.is_empty()
+            has_enqueue_extras: !program.injected.is_empty()
                 || program.size.has_spins
                 || has_children
                 || level > Level::Times
@@ -223,7 +223,7 @@ impl<'p> Interpreter<'p> {
     ) -> Result<(), Fault> {
         let (program, mut descriptor) = (self.program, *runtime.plan.descriptor(descriptor_id));
         let instance = Instance { step, ordinal: runtime.history.runs(step) };
-        if let Some(&fault) = program.faults.get(&instance) {
+        if let Some(&fault) = program.injected.get(&instance) {
             let attributes =
                 Attributes { fault: Some(fault), ..runtime.plan.attributes(&descriptor).clone() };
             descriptor.attributes = runtime.plan.intern(attributes);
@@ -286,7 +286,9 @@ impl<'p> Interpreter<'p> {
             }),
             Step::Command(_) | Step::Faulty => unreachable!("{step:?} cannot be run this way"),
         };
-        call.into_iter().for_each(|call| runtime.await_events(id, call));
+        if let Some(call) = call {
+            runtime.await_events(id, call);
+        }
         Ok(())
     }
 

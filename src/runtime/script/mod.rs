@@ -10,7 +10,7 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use cmdsim_models::spec::PolicyName;
-use cmdsim_models::{Demand, INTERRUPTION_LIMIT, Kernel};
+use cmdsim_models::{INTERRUPTION_LIMIT, Kernel};
 use cmdsim_sim::{Chooser, Duration, Script, Time};
 
 use super::hints::PolicyHints;
@@ -18,7 +18,7 @@ use super::host::ThreadStatus;
 use super::moves::InstantState;
 use super::{Observer, Runtime, Stop};
 use crate::device::Device;
-use crate::input::{Error, ErrorKind, Fault, Place, count};
+use crate::input::{Error, ErrorKind, Fault, Place, count, grouped};
 use crate::plan::Plan;
 use crate::program::{Program, StepId, ThreadId};
 use crate::trace::{Level, Outcome, Status, Trace};
@@ -64,9 +64,13 @@ fn prepare<'o>(
         };
         (trial.device.policy, trial.device.spec.policy) = (None, PolicyName::Priority);
         let trial = simulate(program, &trial, None)?;
-        runtime.hints.iter_mut().for_each(|hints| hints.learn_from(&trial));
+        if let Some(hints) = &mut runtime.hints {
+            hints.learn_from(&trial);
+        }
     }
-    until.iter().for_each(|&until| runtime.stop_at(until));
+    if let Some(until) = *until {
+        runtime.stop_at(until);
+    }
     Ok(runtime)
 }
 
@@ -79,7 +83,9 @@ pub(crate) fn simulate(
     let chooser =
         script.clone().map_or(Chooser::new(*seed), |script| Chooser::following(*seed, script));
     let mut runtime = prepare(program, settings, chooser)?;
-    observer.into_iter().for_each(|observer| runtime.observe(observer));
+    if let Some(observer) = observer {
+        runtime.observe(observer);
+    }
     // A run that is cut off may need far less.
     if until.is_none() {
         runtime.reserve(program)?;
@@ -111,7 +117,7 @@ pub(crate) fn simulate(
         Stop::Interruptions => Err(Error::limit(format!(
             "{}: by {end}, the run has met the limit of {} context switches, preemptions and wake-ups of a policy; lengthen the slices, or shorten the run",
             program.source().name,
-            count(INTERRUPTION_LIMIT, "")
+            grouped(INTERRUPTION_LIMIT)
         ))),
         _ if trace.outcome == Outcome::Stopped && until.is_none_or(|until| until > trace.end) => {
             Err(too_long(&trace, asleep))
@@ -179,8 +185,7 @@ impl Runtime<'_> {
 }
 
 fn too_many_waves(trace: &Trace) -> Error {
-    let groups =
-        |kernel: Kernel| if let Demand::Groups(grid) = kernel.demand { grid.groups } else { 0 };
+    let groups = |kernel: Kernel| kernel.demand.grid().map_or(0, |grid| grid.groups);
     let running = trace.commands().filter(|command| command.status() == Status::Started);
     let culprit = running.max_by_key(|command| command.kernels().map(groups).max());
     trace

@@ -15,7 +15,7 @@ use crate::program::{Program, StepId, ThreadId};
 use crate::runtime::host::OpenPass;
 use crate::runtime::lifecycle::{Ending, Life};
 use crate::runtime::moves::{InstantState, Move};
-use crate::runtime::signature::{Terms, command};
+use crate::runtime::signature::{SignatureInputs, command};
 use crate::runtime::{Runtime, Stop};
 use crate::trace::Trace;
 
@@ -28,7 +28,7 @@ pub(crate) struct OpenRun<'p> {
     instant: InstantState,
     past: Past,
     passes: Passes,
-    memory: Option<Duration>,
+    longest_gap: Option<Duration>,
     /// How many steps the threads have taken.
     calls: u64,
 }
@@ -125,7 +125,7 @@ impl<'p> OpenRun<'p> {
         let runtime = prepare(program, settings, Chooser::exploring(settings.seed, draws))?;
         Ok(Self {
             settings,
-            memory: runtime.plan.longest_gap(),
+            longest_gap: runtime.plan.longest_gap(),
             runtime,
             interpreter: Interpreter::new(program, settings.level, &settings.device.spec),
             instant: InstantState::default(),
@@ -187,17 +187,17 @@ impl<'p> OpenRun<'p> {
     /// It also drops what no longer matters.
     pub fn signature(&mut self) -> Signature {
         self.past.digest_order(&self.runtime);
-        self.past.forget(&self.runtime, self.memory.unwrap_or_default());
+        self.past.forget(&self.runtime, self.longest_gap.unwrap_or_default());
         let mut signature = Signature::new(self.runtime.now(), self.past.names.as_slice().into());
-        signature.leave_out_if(self.memory.is_none());
+        signature.leave_out_if(self.longest_gap.is_none());
         signature.add(self.past.digest);
-        let terms = Terms {
+        let inputs = SignatureInputs {
             commands: &self.past.present,
             users: &self.past.users,
-            memory: self.memory.unwrap_or_default(),
+            longest_gap: self.longest_gap.unwrap_or_default(),
             body: &|body, signature| self.interpreter.describe_body(body, signature),
         };
-        self.runtime.describe(&terms, &mut signature);
+        self.runtime.describe(&inputs, &mut signature);
         self.interpreter.describe(&mut signature);
         self.instant.describe(&mut signature);
         signature.set(
@@ -218,7 +218,7 @@ impl<'p> OpenRun<'p> {
         let ending = self.runtime.conclude(if matches!(reached, Reached::CutOff) {
             Stop::Horizon
         } else {
-            Stop::Waves
+            Stop::Abandoned
         });
         self.runtime.into_trace(ending, self.settings.device.clone(), self.settings.seed)
     }

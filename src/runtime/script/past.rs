@@ -78,10 +78,12 @@ impl Past {
         new
     }
 
-    /// Drops the commands that ended well more than `memory` ago.
-    pub fn forget(&mut self, runtime: &Runtime<'_>, memory: Duration) {
+    /// Drops the commands that ended well more than `longest_gap` ago.
+    pub fn forget(&mut self, runtime: &Runtime<'_>, longest_gap: Duration) {
         let is_gone = |id: &mut CommandId| match runtime.commands[*id].life {
-            Life::Ended(end, Ending::Finished) => memory.is_zero() || end + memory <= runtime.now(),
+            Life::Ended(end, Ending::Finished) => {
+                longest_gap.is_zero() || end + longest_gap <= runtime.now()
+            }
             _ => false,
         };
         self.present.extract_if(.., is_gone).for_each(|id| self.names[id.index()] = GONE);

@@ -173,12 +173,7 @@ impl Compiler<'_> {
         {
             self.report(field.place.fault("a transfer's share is 1, or 0 to need no engine"));
         }
-        Body::Transfer {
-            direction,
-            exclusive: share != Share::NONE,
-            pageable,
-            scale: Factor::new(1.0),
-        }
+        Body::Transfer { direction, exclusive: share != Share::NONE, pageable, scale: Factor::ONE }
     }
 
     fn whole(&mut self, record: &RonStruct, key: Key) -> Option<u64> {

@@ -3,7 +3,7 @@
 use cmdsim_models::{GpuId, Share};
 
 use super::Compiler;
-use crate::input::{Place, count};
+use crate::input::{Place, count, range_ends};
 use crate::program::command::{CommandKind, Factor};
 use crate::program::exchange::{Communicators, ExchangeValue, GPU_LIMIT, USUAL_SHARE};
 use crate::program::step::BodyValue;
@@ -49,8 +49,7 @@ impl Compiler<'_> {
 
     /// A number, or a range with both its ends.
     fn gpus_in(&self, text: &str, stride: u32) -> Result<Vec<GpuId>, String> {
-        let (first, last) = text.split_once("..").unwrap_or((text, text));
-        let [first, last] = [first, last.trim_start_matches('=')].map(Count::<0>::from_text);
+        let [first, last] = range_ends(text).map(Count::<0>::from_text);
         match (first, last) {
             (Ok(Count(first)), Ok(Count(last))) if first <= last => {
                 (first..=last).step_by(stride as usize).map(|gpu| self.known_gpu(gpu)).collect()
@@ -64,7 +63,7 @@ impl Compiler<'_> {
     fn read_communicator(&mut self, record: &RonStruct, name: String, place: Place) -> Option<()> {
         self.check_name(place, &name).then_some(())?;
         self.refuse_twin(self.communicators.contains_key(&name), "communicator", &name, place)?;
-        // One with a fault is still known, so that the steps which name it are no news.
+        // One with a fault is still known, so that the steps which name it are not reported too.
         self.communicators.insert(name.clone(), self.communicators[0].clone());
         let field = self.require(record, Key::Gpus, "[0, 1]")?;
         let (stride, mut gpus) =
@@ -110,7 +109,7 @@ impl Compiler<'_> {
                 .map(|name| (name, self.program.communicators.clone())),
             peer,
             share: self.value(record, Key::Share).unwrap_or(Value::Constant(usual)),
-            scale: Factor::new(1.0),
+            scale: Factor::ONE,
             place: record.get(Key::Communicator).map_or(record.place, |field| field.place),
         })))
     }

@@ -7,7 +7,7 @@ use cmdsim_models::{QueueId, nearest, unknown};
 use cmdsim_sim::{Distribution, stable_hash};
 
 use super::{Compiler, synonyms};
-use crate::input::{Fault, Place};
+use crate::input::{Fault, Place, leading_word};
 use crate::program::expr::Expr;
 use crate::program::template::Template;
 use crate::program::value::{
@@ -18,8 +18,7 @@ use crate::scenario::syntax::{Field, Key, Kind, Node, RonStruct};
 impl<'r> Compiler<'r> {
     /// The identifier written at a place.
     pub(super) fn word_at(&self, place: Place) -> &'r str {
-        let rest = &self.source.text[place.0 as usize..];
-        rest.split(|c: char| !c.is_alphanumeric() && c != '_').next().unwrap_or_default()
+        leading_word(&self.source.text[place.0 as usize..])
     }
 
     pub(super) fn check_keys(&mut self, record: &RonStruct) {
@@ -181,6 +180,26 @@ impl<'r> Compiler<'r> {
                 self.keep(Err(template.place.fault(message)))
             }
         }
+    }
+
+    /// Text that is the same in every pass, read by `parse`.
+    pub(super) fn parsed<T>(
+        &mut self,
+        record: &RonStruct,
+        key: Key,
+        parse: impl FnOnce(&str) -> Result<T, String>,
+    ) -> Option<T> {
+        let (text, place) = (self.constant::<String>(record, key)?, record.get(key)?.place);
+        self.keep(parse(&text).map_err(|cause| place.fault(cause)))
+    }
+
+    /// The name of a variant, in any case.
+    pub(super) fn variant<T>(&mut self, record: &RonStruct, key: Key) -> Option<T>
+    where
+        T: Copy + strum::VariantArray + Into<&'static str>,
+    {
+        record.get(key)?;
+        self.choice(record, key, &Vec::from_iter(T::VARIANTS.iter().map(|&own| (own.into(), own))))
     }
 
     /// One of a few words, in any case.

@@ -103,7 +103,7 @@ impl<'r> Compiler<'r> {
                 break;
             }
         }
-        self.has_cycle = true;
+        self.has_faulty_graph = true;
         let all = order.into_iter().chain(tasks.node_indices().filter(is_stuck));
         all.map(|task| GraphCommand { record: tasks[task], parents: Vec::new() }).collect()
     }

@@ -89,7 +89,7 @@ impl<'r> Compiler<'r> {
             self.report(field.place.fault("a GraphLaunch needs at least one command"));
         }
         if commands.iter().fold(false, |any, command| self.refuse_in_graph(command.record) | any) {
-            (commands, self.has_cycle) = (Vec::new(), true);
+            (commands, self.has_faulty_graph) = (Vec::new(), true);
         }
         // An import says where each ran, and what ordered it.
         let is_placed =

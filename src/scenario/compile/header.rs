@@ -6,17 +6,18 @@ use cmdsim_models::spec::Spec;
 use cmdsim_models::unknown;
 
 use super::{Compiler, FAULT_LIMIT};
-use crate::input::Error;
+use crate::input::{Error, is_word_char};
 
 use crate::program::expr::{Draws, Expr, Law};
 use crate::program::value::{ErrorCode, FieldType, PassNumber};
 use crate::program::{Injected, Instance};
 use crate::scenario::syntax::{Key, Node, RonStruct};
 
+const PARAM_LENGTH_LIMIT: usize = 64 << 10;
+
 /// Whether an expression could name it.
 pub(super) fn is_word(name: &str) -> bool {
-    name.chars().all(|c| c.is_alphanumeric() || c == '_')
-        && name.starts_with(|c: char| !c.is_numeric())
+    name.chars().all(is_word_char) && name.starts_with(|c: char| !c.is_numeric())
 }
 
 impl Compiler<'_> {
@@ -74,7 +75,7 @@ impl Compiler<'_> {
             let value = text.and_then(|text| {
                 self.exact_number(text).or_else(|| Some(self.expand(field, text)?.ok()?.into()))
             });
-            if value.as_ref().is_some_and(|value| value.len() > 1 << 16) {
+            if value.as_ref().is_some_and(|value| value.len() > PARAM_LENGTH_LIMIT) {
                 return Err(self
                     .source
                     .error(vec![field.place.fault(format!("{name:?} is over 64 KiB long"))]));
@@ -166,11 +167,9 @@ impl Compiler<'_> {
     }
 
     pub fn seed(&mut self, root: &RonStruct) -> Option<u64> {
-        let (text, place) = (self.constant::<String>(root, Key::Seed)?, root.get(Key::Seed)?.place);
-        self.keep(
-            text.parse()
-                .map_err(|_| place.fault(format!("a seed is a whole number from 0, not {text}"))),
-        )
+        self.parsed(root, Key::Seed, |text| {
+            text.parse().map_err(|_| format!("a seed is a whole number from 0, not {text}"))
+        })
     }
 
     fn sentences(&mut self, root: &RonStruct, key: Key) -> Vec<String> {

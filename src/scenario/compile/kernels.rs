@@ -1,9 +1,9 @@
 //! A kernel's time, shape and load.
 
-use cmdsim_models::{Demand, Share, TimeOf};
+use cmdsim_models::{Share, TimeOf};
 
 use super::Compiler;
-use crate::program::command::{LoadSource, RecordedKernel, TASK_KERNEL_LIMIT};
+use crate::program::command::{RecordedKernel, TASK_KERNEL_LIMIT};
 use crate::program::step::{BodyValue, BufferValue, DemandValue, KernelValue};
 use crate::program::value::{Bytes, Count, DurationValue, Value};
 use crate::scenario::syntax::{Key, Node, RonStruct};
@@ -64,13 +64,12 @@ impl Compiler<'_> {
         let none = || Value::Constant(Share::NONE);
         let idle = KernelValue { demand: DemandValue::Share(none()), load: [none(), none()] };
         let (demand, load) = self.keep(std::mem::replace(kernel, idle).get(&[]))?;
-        let grid = if let Demand::Groups(grid) = demand { Some(grid) } else { None };
-        let source = record.records(Key::Load).first().and_then(|load| self.load_source(load));
+        let grid = demand.grid();
+        let source = record
+            .records(Key::Load)
+            .first()
+            .and_then(|load| self.variant(load, Key::EstimatedFrom));
         Some(RecordedKernel { grid, load, source, ran_alone })
-    }
-
-    fn load_source(&mut self, load: &RonStruct) -> Option<LoadSource> {
-        self.choice(load, Key::From, &[("Shapes", LoadSource::Shapes), ("Kind", LoadSource::Kind)])
     }
 
     fn load(&mut self, record: &RonStruct) -> [Value<Share>; 2] {

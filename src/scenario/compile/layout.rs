@@ -142,7 +142,6 @@ impl<'r> Compiler<'r> {
     }
 
     fn lay_out_range(&mut self, record: &'r RonStruct, around: Surroundings) {
-        use RangeKind::{Annotation, Call, Line, Module, Operator, Step, Unrecorded};
         self.require(record, Key::Name, "\"forward\"");
         self.require(record, Key::Steps, "[..]");
         if around.range_depth == RANGE_DEPTH_LIMIT {
@@ -150,16 +149,7 @@ impl<'r> Compiler<'r> {
                 record.place.fault(format!("ranges may nest only {RANGE_DEPTH_LIMIT} deep")),
             );
         }
-        let kinds = [
-            ("Step", Step),
-            ("Annotation", Annotation),
-            ("Module", Module),
-            ("Line", Line),
-            ("Operator", Operator),
-            ("Call", Call),
-            ("Unrecorded", Unrecorded),
-        ];
-        let kind = self.choice(record, Key::Kind, &kinds).unwrap_or(Annotation);
+        let kind = self.variant(record, Key::Kind).unwrap_or(RangeKind::Annotation);
         let name = self.literal(record, Key::Name).unwrap_or_default();
         let name = self.program.add_text(name);
         let range = Some(self.program.add_range(around.range, name, kind));

@@ -31,6 +31,9 @@ use crate::program::{Builder, Program, Step, StepId, check_fit};
 /// Later faults are mostly echoes, and a suggestion costs a search of all names.
 const FAULT_LIMIT: usize = 100;
 
+/// What the index of a loop, or of anything with a `count`, is called unless it is renamed.
+const DEFAULT_INDEX: &str = "i";
+
 pub(super) struct Compiler<'r> {
     source: &'r Source,
     program: Builder,
@@ -50,8 +53,8 @@ pub(super) struct Compiler<'r> {
     /// The one whose index is among the parameters for now.
     copy: Option<threads::ThreadCopy<'r>>,
     current: StepId,
-    /// Whether a Graph could not be sorted, so that references to later commands are no news.
-    has_cycle: bool,
+    /// Whether a Graph could not be sorted, so that references to later commands are not reported too.
+    has_faulty_graph: bool,
     /// How many unnamed steps have used each stream of draws.
     streams: HashMap<u64, u64>,
     /// The queues whose names are these two texts around 0, 1, 2 and so on.
@@ -84,7 +87,7 @@ impl<'r> Compiler<'r> {
             entries: Vec::new(),
             names: HashMap::default(),
             current: StepId(0),
-            has_cycle: false,
+            has_faulty_graph: false,
             streams: HashMap::default(),
             numbered_queues: HashMap::default(),
             graph_steps: HashMap::default(),

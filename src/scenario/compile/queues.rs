@@ -6,7 +6,7 @@ use cmdsim_models::spec::Preemption;
 use cmdsim_models::{ContextId, Share, unknown};
 use cmdsim_sim::Duration;
 
-use super::Compiler;
+use super::{Compiler, DEFAULT_INDEX};
 use crate::input::{Place, count};
 use crate::program::Queue;
 use crate::program::builder::QUEUE_LIMIT;
@@ -66,13 +66,13 @@ impl Compiler<'_> {
                 continue;
             };
             // A parameter of the file's own goes first.
-            let has_index = !self.params.contains_key("i");
+            let has_index = !self.params.contains_key(DEFAULT_INDEX);
             let mut reported = None;
             for copy in 0..copies {
-                self.params.extend(has_index.then(|| ("i".to_owned(), copy.to_string())));
+                self.params.extend(has_index.then(|| (DEFAULT_INDEX.to_owned(), copy.to_string())));
                 let before = self.faults.len();
                 read(self, record, format!("{name}{copy}"), field.place);
-                // Later copies are still made, so that the steps which name them are no news.
+                // Later copies are still made, so that the steps which name them are not reported too.
                 self.faults.truncate(reported.unwrap_or(usize::MAX));
                 reported = reported.or((self.faults.len() > before).then_some(self.faults.len()));
             }
@@ -114,16 +114,6 @@ impl Compiler<'_> {
             });
         self.program.add_context(GpuContext { name, priority, timeslice });
         Some(())
-    }
-
-    fn parsed<T>(
-        &mut self,
-        record: &RonStruct,
-        key: Key,
-        parse: impl FnOnce(&str) -> Result<T, String>,
-    ) -> Option<T> {
-        let (text, place) = (self.constant::<String>(record, key)?, record.get(key)?.place);
-        self.keep(parse(&text).map_err(|cause| place.fault(cause)))
     }
 
     fn read_partition(&mut self, record: &RonStruct, name: String, place: Place) -> Option<()> {

@@ -78,7 +78,7 @@ impl Compiler<'_> {
             return Some(Reference::Pass(step, Box::new(pass)));
         }
         // A computed name may turn out to be any step's.
-        if self.program.step_ids.is_empty() {
+        if self.program.steps_by_name.is_empty() {
             let names = self.names.iter().map(|(name, &step)| (name.to_string(), step));
             self.program.allow_computed_names(names.collect());
         }
@@ -112,7 +112,7 @@ impl Compiler<'_> {
             (true, true) => place
                 .fault(format!("{name:?} is in a loop of another thread or callback"))
                 .help(format!("say which pass, as in \"{name}#0\" or \"{name}#{{i}}\"")),
-            _ if self.has_cycle => return None,
+            _ if self.has_faulty_graph => return None,
             _ if target == self.current && !shares_a_loop => {
                 place.fault(format!("{name:?} cannot wait for itself"))
             }
@@ -122,7 +122,7 @@ impl Compiler<'_> {
             _ => {
                 // A callback means the pass that registered it, however late it runs.
                 for callback in callbacks.into_iter().filter(|&callback| !holds(callback, target)) {
-                    self.program.capture(callback, target);
+                    self.program.capture_in_callback(callback, target);
                 }
                 return Some(Reference::Latest(target));
             }

@@ -1,11 +1,12 @@
 //! The second pass: each host step, checked and typed.
 
-use super::{Compiler, FAULT_LIMIT};
-use crate::program::stage::{Stage, TimerCategory};
+use super::{Compiler, DEFAULT_INDEX, FAULT_LIMIT};
+use crate::input::is_word_char;
+use crate::program::stage::Stage;
 use crate::program::step::{CallbackStep, Repeat, SyncCall, SyncStep};
 use crate::program::value::{Count, DurationValue, QueueValue, Value};
 use crate::program::{BACKGROUND_LIMIT, Reference, Step, StepId};
-use crate::scenario::syntax::{Key, Kind, RonStruct};
+use crate::scenario::syntax::{Key, Kind, Node, RonStruct};
 
 impl Compiler<'_> {
     pub(super) fn compile_steps(&mut self) {
@@ -29,7 +30,7 @@ impl Compiler<'_> {
                 matches!(&step, Step::Repeat(r) if matches!(r.times, Value::Constant(Count(1..))));
             self.program.define(step);
             if entry.record.kind == Kind::Repeat {
-                let index = self.literal(entry.record, Key::Index).unwrap_or("i");
+                let index = self.literal(entry.record, Key::Index).unwrap_or(DEFAULT_INDEX);
                 self.indices.push(index.to_owned());
                 let outer = self.first_pass_runs;
                 self.first_pass_runs &= runs;
@@ -74,12 +75,7 @@ impl Compiler<'_> {
             }
             Kind::Callback => {
                 self.require(record, Key::Steps, "[..]");
-                let stages = [
-                    ("Flushed", Stage::Flushed),
-                    ("Started", Stage::Started),
-                    ("Finished", Stage::Finished),
-                ];
-                let on = self.choice(record, Key::On, &stages).unwrap_or(Stage::Finished);
+                let on = self.variant(record, Key::On).unwrap_or(Stage::Finished);
                 let event = self.one_event(record)?;
                 Some(Step::Callback(Box::new(CallbackStep {
                     event,
@@ -90,22 +86,10 @@ impl Compiler<'_> {
             }
             Kind::Timer => {
                 self.require(record, Key::Category, "Kernel");
-                let categories = [
-                    ("None", TimerCategory::None),
-                    ("IO", TimerCategory::IO),
-                    ("Kernel", TimerCategory::Kernel),
-                    ("Copy", TimerCategory::Copy),
-                    ("Driver", TimerCategory::Driver),
-                    ("CopyAsync", TimerCategory::CopyAsync),
-                    ("Compute", TimerCategory::Compute),
-                ];
                 let queue = self
                     .named_queue(record)
                     .unwrap_or(QueueValue::Fixed(cmdsim_models::QueueId(0)));
-                Some(Step::Timer {
-                    category: self.choice(record, Key::Category, &categories)?,
-                    queue,
-                })
+                Some(Step::Timer { category: self.variant(record, Key::Category)?, queue })
             }
             Kind::Repeat => self.repeat(record, end),
             _ => self.command(record),
@@ -162,11 +146,19 @@ impl Compiler<'_> {
         };
         self.require(record, Key::Steps, "[..]");
         // Its timing may use its own index.
-        let index = self.literal(record, Key::Index).unwrap_or("i");
+        let index = self.literal(record, Key::Index).unwrap_or(DEFAULT_INDEX);
         if self.program.declared_params.iter().any(|name| name == index) || self.draws.has(index) {
             self.report(record.place.fault(format!(
                 "this loop's index would hide the parameter {index:?}; rename one, or set `index`"
             )));
+        }
+        if self.copy.is_some_and(|copy| copy.index == index) && titles_use(record, index) {
+            let message = format!(
+                "in this loop {index:?} is the pass, but the names and labels in it take it for the thread's number"
+            );
+            self.report(
+                record.place.fault(message).help("give the thread or the loop another `index`"),
+            );
         }
         self.indices.push(index.to_owned());
         let (every, offset) = (self.period(record), self.duration(record, Key::Offset));
@@ -217,4 +209,18 @@ impl Compiler<'_> {
             self.duration_from(field, &format!("uniform(0s, {text})"))
         }
     }
+}
+
+/// Whether the name or label of any step within a record has this index in braces.
+fn titles_use(record: &RonStruct, index: &str) -> bool {
+    let has_index = |text: &str| {
+        let expressions = text.split('{').skip(1).filter_map(|rest| rest.split('}').next());
+        expressions.flat_map(|own| own.split(|c| !is_word_char(c))).any(|word| word == index)
+    };
+    let is_titled = |step: &RonStruct| {
+        let mut titles = [Key::Name, Key::Label].into_iter().filter_map(|key| step.get(key));
+        titles.any(|field| matches!(&field.node, Node::Text(text) if has_index(text)))
+    };
+    let mut steps = record.records(Key::Steps).iter().chain(record.records(Key::Commands));
+    steps.any(|step| is_titled(step) || titles_use(step, index))
 }

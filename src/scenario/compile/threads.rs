@@ -4,8 +4,8 @@ use std::borrow::Cow;
 
 use foldhash::HashSet;
 
-use super::Compiler;
 use super::header::is_word;
+use super::{Compiler, DEFAULT_INDEX};
 use crate::input::count;
 use crate::program::builder::THREAD_LIMIT;
 use crate::program::template::Template;
@@ -19,7 +19,7 @@ const COPIED_STEP_LIMIT: usize = 5_000_000;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct ThreadCopy<'r> {
     thread: ThreadId,
-    index: &'r str,
+    pub index: &'r str,
     number: usize,
 }
 
@@ -83,7 +83,7 @@ impl<'r> Compiler<'r> {
     }
 
     fn thread_index(&mut self, record: &'r RonStruct) -> Option<&'r str> {
-        let index = self.literal(record, Key::Index).unwrap_or("i");
+        let index = self.literal(record, Key::Index).unwrap_or(DEFAULT_INDEX);
         let cause = match (record.get(Key::Count), record.get(Key::Index)) {
             (None, None) => return None,
             (None, Some(_)) => "a thread's `index` needs a `count`".to_owned(),

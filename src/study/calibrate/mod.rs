@@ -186,8 +186,14 @@ impl Calibration {
             units: Units { turnaround, staggered, crowd, crowd_delay, ..named.units },
             ..ideal
         };
-        let origin =
+        let mut origin =
             format!("{}, fitted to {}", spec.name, count(fitted.len(), "measured scenario"));
+        let is_long = |own: &&Measured| own.scenario.program.size.commands > search::MOST_COMMANDS;
+        if let long @ 1.. = fitted.iter().filter(is_long).count() {
+            let most = count(search::MOST_COMMANDS, "command");
+            origin +=
+                &format!(", of which {long} with over {most} gave only call costs and latencies");
+        }
         Fit { spec, geometry: "as published for the scenarios' device", guessed: &[], origin }.run(
             &fitted,
             &held_out,

@@ -17,7 +17,7 @@ use crate::program::command::CommandKind;
 
 /// The first guesses are those of a node of H100s. The search can scale all times, or all rates, at once.
 const FIELDS: [(&str, Range); 13] = [
-    ("network.switch", Range::Rate(2.8e11)),
+    ("network.switch_bandwidth", Range::Rate(2.8e11)),
     ("network.bandwidth", Range::Rate(3.3e11)),
     ("network.pair_share", Range::Number(0.8)),
     ("network.setup", Range::Time(5.2e3)),
@@ -71,7 +71,7 @@ impl TimedTraffic {
             (CommandKind::Send, _) => &[1, 1][..],
             (_, nodes) => nodes,
         };
-        let firsts = (0..).step_by(spec.network.node as usize);
+        let firsts = (0..).step_by(spec.network.gpus_per_node as usize);
         let gpus = firsts.zip(nodes).flat_map(|(first, gpus)| first..first + gpus);
         let spread = Spread::of(&Vec::from_iter(gpus.map(|own| GpuId(own as u16))), spec);
         Self { routing: row.kind.routing(), spread, bytes: row.bytes, ns: row.time.as_ns_f64() }
@@ -98,7 +98,7 @@ fn apply(guess: &Guess, has_switch: bool, spec: &mut Spec) {
         };
         spec.set(key, &range.text(value)).expect("the value is within the field's range");
     }
-    spec.network.switch.take_if(|_| !has_switch);
+    spec.network.switch_bandwidth.take_if(|_| !has_switch);
 }
 
 /// Random moves that shrink, since a collective takes the fastest of several ways, and that leaves the loss with creases.
@@ -146,9 +146,9 @@ impl NetworkFit {
         }
         let mut informed = Vec::new();
         let most = times.iter().flat_map(|own| own.nodes.iter().copied()).max().unwrap_or(1);
-        if most > spec.network.node || times.iter().any(|own| own.nodes.len() > 1) {
-            spec.network.node = most;
-            informed.push("network.node");
+        if most > spec.network.gpus_per_node || times.iter().any(|own| own.nodes.len() > 1) {
+            spec.network.gpus_per_node = most;
+            informed.push("network.gpus_per_node");
         }
         let (fitted, held_out) = hold_out(times.iter().map(|row| TimedTraffic::of(row, spec)));
         let base = spec.clone();
@@ -160,7 +160,7 @@ impl NetworkFit {
         };
         // A switch that reduces is assumed only where the device has one or the times call for it.
         let (cost, with_switch) = best(true);
-        let without = base.network.switch.is_none().then(|| best(false));
+        let without = base.network.switch_bandwidth.is_none().then(|| best(false));
         *spec = without.filter(|own| own.0 * 0.85 <= cost).map_or(with_switch, |own| own.1);
         let known = Device::from_spec(base);
         for (key, ..) in FIELDS {

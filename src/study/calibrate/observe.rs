@@ -8,6 +8,7 @@ use crate::analysis::timeline::Item;
 use crate::backends::calls::{CallList, DriverCall, DriverCommand, ListedCall, Payload, StepIndex};
 use crate::input::Error;
 use crate::program::command::CommandKind;
+use crate::statistics::median_by;
 use crate::study::accuracy::Measured;
 
 /// A wait that ends this long after its call has surely blocked, and one this long before has not.
@@ -154,7 +155,7 @@ impl Samples {
                 },
             );
         let backlog = (!self.backlogs.is_empty())
-            .then(|| ("backlog", median(&self.backlogs).to_string(), self.backlogs.len()));
+            .then(|| ("backlog", middle(&self.backlogs).to_string(), self.backlogs.len()));
         figures.chain(backlog).collect()
     }
 }
@@ -177,10 +178,8 @@ fn cost_key(list: &CallList<'_>, command: &DriverCommand) -> Option<&'static str
     })
 }
 
-fn median(samples: &[f64]) -> f64 {
-    let mut sorted = samples.to_vec();
-    sorted.sort_by(f64::total_cmp);
-    sorted[sorted.len() / 2]
+fn middle(samples: &[f64]) -> f64 {
+    median_by(samples.to_vec(), f64::total_cmp).unwrap_or_default()
 }
 
 /// A mean, since costs add up, but without calls that blocked, and with no long scenario outvoting the rest.
@@ -188,7 +187,7 @@ fn typical(scenarios: &[Vec<f64>]) -> f64 {
     const MOST_VOTES: usize = 100;
     let votes: Vec<f64> =
         scenarios.iter().flat_map(|samples| samples.iter().copied().take(MOST_VOTES)).collect();
-    let limit = 3.0 * median(&votes);
+    let limit = 3.0 * middle(&votes);
     let kept: Vec<f64> = votes.into_iter().filter(|&sample| sample <= limit).collect();
     kept.iter().sum::<f64>() / kept.len() as f64
 }

@@ -147,6 +147,12 @@ impl Range {
     }
 }
 
+/// Longer scenarios would take too long to simulate for each guess.
+pub(super) const MOST_COMMANDS: u64 = 1_000;
+/// Choices are tried only in rounds with steps from this size on, and late ones only with steps up to that size.
+const COARSE_STEP: f64 = 1.15;
+const FINE_STEP: f64 = 1.01;
+
 pub(super) struct Search<'m> {
     pub device: Device,
     measurements: &'m [Measured],
@@ -180,19 +186,19 @@ impl<'m> Search<'m> {
     /// The logarithm lets many small errors outweigh a few scenarios whose order came out otherwise.
     fn loss(&self, device: &Device, affects: Affects) -> f64 {
         const NOISE_PCT: f64 = 0.3;
-        const LONGEST: u64 = 1_000;
+        const LOSS_OF_A_FAILED_RUN: f64 = 100.0;
         let has_plain =
             self.measurements.iter().any(|measured| is_plain(&measured.scenario.program));
         let affected = self.measurements.par_iter().filter(|measured| {
             let program = &measured.scenario.program;
-            program.size.commands <= LONGEST && affects.concerns(program, has_plain)
+            program.size.commands <= MOST_COMMANDS && affects.concerns(program, has_plain)
         });
         let losses = affected.map(|measured| {
             match measured.score(&measured.scenario.with_device(device.clone())) {
                 Ok(score) => {
                     libm::log1p((score.makespan_error_pct + score.end_error_pct) / NOISE_PCT)
                 }
-                Err(_) => 100.0,
+                Err(_) => LOSS_OF_A_FAILED_RUN,
             }
         });
         // Summed in order, so that the result does not depend on the number of threads.
@@ -220,8 +226,8 @@ impl<'m> Search<'m> {
             let mut attempt =
                 |search: &mut Self, text: &str| attempt_on(search, search.device.clone(), text);
             match range {
-                Range::Choice(_) | Range::Multiple | Range::Channels if step < 1.15 => {}
-                Range::LateChoice(_) if step > 1.01 => {}
+                Range::Choice(_) | Range::Multiple | Range::Channels if step < COARSE_STEP => {}
+                Range::LateChoice(_) if step > FINE_STEP => {}
                 Range::Choice(choices) | Range::LateChoice(choices) => {
                     choices.iter().for_each(|choice| _ = attempt(self, choice))
                 }

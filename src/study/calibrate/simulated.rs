@@ -61,7 +61,7 @@ impl SimulatedRun<'_> {
             (Payload::Kernel(Kernel { demand: Demand::Groups(grid), time, load }), _) => {
                 let kernel = match grid.time_of {
                     TimeOf::Group => KernelSpec::groups(grid.groups, grid.group_size, time),
-                    TimeOf::Kernel => KernelSpec::timed(time, grid.groups, grid.group_size),
+                    TimeOf::Kernel => KernelSpec::groups_in(grid.groups, grid.group_size, time),
                 };
                 Operation::kernel(
                     kernel.local_memory(grid.local_memory).load(load.compute(), load.memory()),

@@ -2,9 +2,11 @@
 
 use std::fmt;
 
+use cmdsim_sim::Duration;
+
 use super::{Diff, GroupChange, GroupFigures, Presence};
-use crate::analysis::report::{Ns, ReportTable, SignedNs, json, paragraph, percent};
-use crate::input::{count, shorten};
+use crate::input::{count, grouped, shorten};
+use crate::report::{Ns, ReportTable, TimeChange, json, paragraph, percent};
 
 const CHANGES_SHOWN: usize = 12;
 /// In picoseconds. Less is only rounding.
@@ -12,20 +14,20 @@ const LEAST_PART: i64 = 1_000;
 
 impl GroupChange {
     pub(crate) fn title(&self, columns: usize) -> String {
-        let status = match self.status {
+        let presence = match self.presence {
             Presence::Both => "",
             Presence::New => " (new)",
             Presence::Gone => " (gone)",
         };
-        shorten(&self.name, columns - status.len()) + status
+        shorten(&self.name, columns - presence.len()) + presence
     }
 }
 
 impl Diff {
     /// Each group and its part in the change of the makespan, in nanoseconds. They add up to that change.
     /// The largest in its direction comes first, and then the others by size.
-    pub fn parts(&self) -> impl Iterator<Item = (&str, f64)> {
-        self.changes.iter().map(|change| (change.name.as_str(), change.part_ns.0 as f64 / 1e3))
+    pub fn changes_ns(&self) -> impl Iterator<Item = (&str, f64)> {
+        self.changes.iter().map(|change| (change.name.as_str(), change.change_ns.as_ns_f64()))
     }
 
     /// What `cmdsim diff --json` prints.
@@ -47,15 +49,16 @@ impl Diff {
         )
     }
 
-    /// The changes that are listed, and the number and the part of the others.
-    pub(crate) fn shown(&self) -> (Vec<&GroupChange>, Option<(String, SignedNs)>) {
+    /// The changes to list, and a label and a total for the rest.
+    pub(crate) fn shown(&self) -> (Vec<&GroupChange>, Option<(String, TimeChange)>) {
         let matters = |change: &&GroupChange| {
-            change.part_ns.0.abs() >= LEAST_PART || change.status != Presence::Both
+            change.change_ns.ps.abs() >= LEAST_PART || change.presence != Presence::Both
         };
         let shown: Vec<_> = self.changes.iter().filter(matters).take(CHANGES_SHOWN).collect();
         let others = self.changes.iter().filter(matters).count() - shown.len();
-        let rest =
-            SignedNs(self.change_ns.0 - shown.iter().map(|change| change.part_ns.0).sum::<i64>());
+        let rest = TimeChange {
+            ps: self.change_ns.ps - shown.iter().map(|change| change.change_ns.ps).sum::<i64>(),
+        };
         (shown, (others > 0).then(|| (count(others, "smaller change"), rest)))
     }
 
@@ -68,25 +71,21 @@ impl Diff {
                 .to_vec(),
         ];
         for change in &shown {
-            let pair = |cell: fn(GroupFigures) -> String| match [change.a, change.b]
-                .map(|side| side.map_or("-".to_owned(), cell))
-            {
-                [a, b]
-                    if [&a, &b].iter().all(|cell| {
-                        cell.starts_with('-') || cell.split(' ').next() == Some("0")
-                    }) =>
-                {
-                    String::new()
+            let pair = |figure: fn(GroupFigures) -> u64, show: fn(u64) -> String| {
+                let sides = [change.a, change.b].map(|side| side.map(figure));
+                match sides.map(|side| side.map_or("-".to_owned(), show)) {
+                    _ if sides.iter().flatten().all(|&figure| figure == 0) => String::new(),
+                    [a, b] if a == b => a,
+                    [a, b] => format!("{a} → {b}"),
                 }
-                [a, b] if a == b => a,
-                [a, b] => format!("{a} → {b}"),
             };
+            let time = |ps| Duration::from_ps(ps).to_string();
             rows.push(vec![
-                change.part_ns.to_string(),
+                change.change_ns.to_string(),
                 change.title(columns),
-                pair(|side| count(side.commands, "")),
-                pair(|side| side.gpu_ns.0.to_string()),
-                pair(|side| side.host_ns.0.to_string()),
+                pair(|side| side.commands as u64, grouped),
+                pair(|side| side.gpu_ns.0.as_ps(), time),
+                pair(|side| side.host_ns.0.as_ps(), time),
             ]);
         }
         rows.extend(others.map(|(name, part)| vec![part.to_string(), name]));
@@ -111,7 +110,7 @@ impl fmt::Display for Diff {
         self.table(34).write(f)?;
         for change in shown.iter().take(3) {
             let [before, after] =
-                [change.a, change.b].map(|side| side.map_or(0, |side| side.waits));
+                [change.a, change.b].map(|side| side.map_or(0, |side| side.host_waits));
             let waits = (before != after)
                 .then(|| format!("{} for the GPU in place of {before}", count(after, "wait")));
             let notes: Vec<_> = change.note.clone().into_iter().chain(waits).collect();

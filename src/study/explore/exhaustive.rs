@@ -14,8 +14,8 @@ use cmdsim_sim::{Duration, Script, Span, Tie};
 use indexmap::IndexMap;
 use rayon::prelude::*;
 
-use super::aim::{Aim, Judge, WitnessRun};
 use super::budget::Meter;
+use super::judge::{Aim, Judge, WitnessRun};
 use super::witness::Witness;
 use crate::input::Error;
 use crate::scenario::{DonePass, OpenRun, Reached};
@@ -313,9 +313,9 @@ impl<'j> StateSearch<'j> {
             ))
         };
         for ties in [BTreeMap::new(), ties] {
-            let trial = run(ties)?;
-            if trial.reached.get(&aim) >= Some(&value) {
-                return Ok(Some(trial));
+            let run = run(ties)?;
+            if run.reached.get(&aim) >= Some(&value) {
+                return Ok(Some(run));
             }
         }
         let mut orders = StateSearch::new(

@@ -10,8 +10,8 @@ use rand::seq::IndexedRandom;
 use rand::{Rng, RngExt};
 use rayon::prelude::*;
 
-use super::aim::{Aim, Judge, WitnessRun, Worst};
 use super::budget::Meter;
+use super::judge::{Aim, Judge, WitnessRun, Worst};
 use super::witness::Witness;
 use crate::analysis::response::Pass;
 use crate::input::Error;
@@ -92,9 +92,9 @@ impl<'t> Breeder<'t> {
         let mut passes: Vec<_> = loops.flat_map(|own| own.passes).collect();
         passes.sort_by_key(|pass| {
             std::cmp::Reverse(if aim == Aim::Makespan {
-                pass.done.map(Time::elapsed)
+                pass.done.unwrap_or(trace.end).elapsed()
             } else {
-                pass.response()
+                pass.response_by(trace.end)
             })
         });
         let by_command = draws

@@ -3,10 +3,10 @@
 //! `exhaustive.rs` settles a program if it can. Where it cannot, `guided.rs` spends the rest of the budget on likely
 //! runs. Either only proposes: all that is reported has been seen in an ordinary run of its [`Witness`].
 
-mod aim;
 mod budget;
 mod exhaustive;
 mod guided;
+mod judge;
 mod report;
 mod simplify;
 mod story;
@@ -23,10 +23,10 @@ use cmdsim_sim::symbolic::Doubt;
 
 use crate::input::Error;
 use crate::scenario::Scenario;
-use aim::{Judge, Worst};
 pub use budget::Budget;
 use budget::Meter;
 use exhaustive::StateSearch;
+use judge::{Judge, Worst};
 use report::Caveat;
 pub use report::{Exploration, Hazard, WorstCase};
 pub use witness::Witness;
@@ -54,7 +54,7 @@ impl Scenario {
     /// ])"#.parse()?;
     /// let found = scenario.explore()?;
     /// assert!(found.is_exhaustive() && found.hazards().is_empty());
-    /// assert_eq!(found.worst_response("frame").unwrap().time.to_string(), "6 ms");
+    /// assert_eq!(found.worst_response("frame").unwrap().worst.to_string(), "6 ms");
     /// # Ok::<(), cmdsim::Error>(())
     /// ```
     pub fn explore(&self) -> Result<Exploration, Error> {
@@ -76,7 +76,7 @@ impl Explorer {
     }
 
     /// Has it tell, now and then, what part of its budget is spent.
-    pub fn on_progress(self, progress: impl Fn(f64) + Send + Sync + 'static) -> Self {
+    pub(crate) fn on_progress(self, progress: impl Fn(f64) + Send + Sync + 'static) -> Self {
         Self { progress: Arc::new(progress), ..self }
     }
 
@@ -90,7 +90,7 @@ impl Explorer {
             Script { at_upper_bounds: true, ..Script::default() },
         ))?;
         let mut worst = Worst::default();
-        [&usual, &longest].into_iter().for_each(|trial| worst.note(trial));
+        [&usual, &longest].into_iter().for_each(|run| worst.note(run));
 
         let mut caveats = BTreeSet::from_iter(self.obstacle());
         if caveats.is_empty() {
@@ -136,7 +136,7 @@ fn search_everything(
     }));
     for (aim, value) in search.sightings() {
         if !worst.reaches(aim, value) {
-            search.witness(aim, meter)?.iter().for_each(|trial| worst.note(trial));
+            search.witness(aim, meter)?.iter().for_each(|run| worst.note(run));
         }
         caveats.extend((!worst.reaches(aim, value)).then_some(Caveat::Unconfirmed));
     }

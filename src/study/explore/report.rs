@@ -9,14 +9,14 @@ use cmdsim_sim::{Duration, Time};
 use rayon::prelude::*;
 use serde_json::{Value, json};
 
-use super::aim::{Aim, Judge, WitnessRun, Worst};
 use super::budget::Meter;
+use super::judge::{Aim, Judge, WitnessRun, Worst};
 use super::simplify::simplified;
 use super::story::{self, CALLS_AND_ENDS, STARTS, in_full};
 use super::witness::Witness;
-use crate::analysis::report::{self, Ns, paragraph, table};
 use crate::analysis::response::{Pass, TimedLoop};
-use crate::input::{count, shorten};
+use crate::input::{count, grouped, shorten};
+use crate::report::{self, Ns, paragraph, table};
 use crate::study::check::{Finding, FindingKind, MOST_OF_A_KIND, faults_of_order, missed_deadline};
 use crate::trace::tables::Activity;
 
@@ -58,16 +58,17 @@ pub struct Hazard {
 #[non_exhaustive]
 pub struct WorstCase {
     /// The loop's name; `None` for the makespan.
-    pub name: Option<String>,
+    pub loop_name: Option<String>,
     /// How long.
-    pub time: Duration,
+    pub worst: Duration,
     /// How long when every draw is at its upper bound. Where that is less, shorter work makes things later.
     pub at_upper_bounds: Option<Duration>,
     /// How it comes to that, in a sentence or two.
     pub story: String,
     /// A run in which it does.
     pub witness: Witness,
-    deadline: Option<Duration>,
+    /// The loop's deadline, from the release of that pass.
+    pub deadline: Option<Duration>,
     pub(crate) window: Option<[Time; 2]>,
 }
 
@@ -88,13 +89,12 @@ pub struct Exploration {
 }
 
 /// The loop that an aim is about in a run, and its worst pass.
-fn pass_of(judge: &Judge, trial: &WitnessRun, aim: Aim) -> Option<(TimedLoop, Pass)> {
+fn pass_of(judge: &Judge, run: &WitnessRun, aim: Aim) -> Option<(TimedLoop, Pass)> {
     let (Aim::Miss(step) | Aim::Response(step)) = aim else { return None };
-    let (trace, value) = (&trial.trace, *trial.reached.get(&aim)?);
+    let (trace, value) = (&run.trace, *run.reached.get(&aim)?);
     let timed = trace.timed_loops().into_iter().find(|own| judge.loop_of(own.step) == step)?;
     let is_it = |pass: &&Pass| {
-        pass.done.unwrap_or(trace.end).since(pass.release) == value
-            && (pass.missed || aim == Aim::Response(step))
+        pass.response_by(trace.end) == value && (pass.missed || aim == Aim::Response(step))
     };
     let pass = timed.passes.iter().find(is_it)?.clone();
     Some((timed, pass))
@@ -102,24 +102,24 @@ fn pass_of(judge: &Judge, trial: &WitnessRun, aim: Aim) -> Option<(TimedLoop, Pa
 
 fn story(
     aim: Aim,
-    trial: &WitnessRun,
+    run: &WitnessRun,
     pass: Option<&(TimedLoop, Pass)>,
     [usual, longest]: [&WitnessRun; 2],
 ) -> String {
-    let Some(departures) = story::departures(trial, usual) else {
+    let Some(departures) = story::departures(run, usual) else {
         return "That happens in the scenario's own run.".to_owned();
     };
     let reversal =
-        |other: &WitnessRun, milestones| story::reversal(&trial.trace, &other.trace, milestones);
+        |other: &WitnessRun, milestones| story::reversal(&run.trace, &other.trace, milestones);
     let order = match aim {
         Aim::Deadlock | Aim::Race | Aim::NeverSignalled => reversal(usual, CALLS_AND_ENDS)
             .map(|own| own + ", though in the scenario's own run it comes first"),
-        _ => pass
-            .and_then(|(timed, pass)| story::blocking(&trial.trace, &timed.name, pass))
-            .or_else(|| {
+        _ => pass.and_then(|(timed, pass)| story::blocking(&run.trace, &timed.name, pass)).or_else(
+            || {
                 reversal(longest, STARTS)
                     .map(|own| own + ", though at the upper bounds it comes first")
-            }),
+            },
+        ),
     };
     format!(
         "{}That happens when {departures}.",
@@ -127,19 +127,16 @@ fn story(
     )
 }
 
-fn annotated(trial: &WitnessRun, title: String) -> Witness {
-    let listed = trial
-        .log()
-        .draws
-        .iter()
-        .filter(|drawn| trial.witness.script.draws.contains_key(&drawn.key));
+fn annotated(run: &WitnessRun, title: String) -> Witness {
+    let listed =
+        run.log().draws.iter().filter(|drawn| run.witness.script.draws.contains_key(&drawn.key));
     let subjects =
-        listed.take(200).map(|drawn| (drawn.key, story::drawn(&trial.trace, drawn))).collect();
-    Witness { title, subjects, ..trial.witness.clone() }
+        listed.take(200).map(|drawn| (drawn.key, story::drawn(&run.trace, drawn))).collect();
+    Witness { title, subjects, ..run.witness.clone() }
 }
 
-fn findings(aim: Aim, trial: &WitnessRun, pass: Option<&(TimedLoop, Pass)>) -> Vec<Finding> {
-    let (Some(kind), trace) = (aim.fault(), &trial.trace) else { return Vec::new() };
+fn findings(aim: Aim, run: &WitnessRun, pass: Option<&(TimedLoop, Pass)>) -> Vec<Finding> {
+    let (Some(kind), trace) = (aim.fault(), &run.trace) else { return Vec::new() };
     match pass {
         Some((timed, pass)) => {
             vec![Finding { kind, diagnostic: missed_deadline(trace, timed, pass, "can miss") }]
@@ -162,28 +159,26 @@ impl Exploration {
         caveats: BTreeSet<Caveat>,
         meter: &Meter<'_>,
     ) -> Self {
-        let simplify = |(aim, (value, trial)): (Aim, (Duration, Arc<WitnessRun>))| {
+        let simplify = |(aim, (value, run)): (Aim, (Duration, Arc<WitnessRun>))| {
             // A miss is shown at its worst, but for the nanosecond that may take the place of a tie.
             let least = if aim.fault().is_some() { value - Duration::from_ns(1) } else { value };
-            (aim, value, simplified(judge, trial, aim, least))
+            (aim, value, simplified(judge, run, aim, least))
         };
         let (mut hazards, mut worst_cases) = (Vec::new(), Vec::new());
-        for (aim, time, trial) in worst.0.into_par_iter().map(simplify).collect::<Vec<_>>() {
-            let pass = pass_of(judge, &trial, aim);
-            let story = story(aim, &trial, pass.as_ref(), known);
+        for (aim, time, run) in worst.0.into_par_iter().map(simplify).collect::<Vec<_>>() {
+            let pass = pass_of(judge, &run, aim);
+            let story = story(aim, &run, pass.as_ref(), known);
             let window =
-                pass.as_ref().map(|(_, pass)| [pass.release, pass.done.unwrap_or(trial.trace.end)]);
-            for finding in findings(aim, &trial, pass.as_ref()) {
-                let witness =
-                    annotated(&trial, format!("{}\n{story}", finding.diagnostic.message()));
+                pass.as_ref().map(|(_, pass)| [pass.release, pass.done.unwrap_or(run.trace.end)]);
+            for finding in findings(aim, &run, pass.as_ref()) {
+                let witness = annotated(&run, format!("{}\n{story}", finding.diagnostic.message()));
                 hazards.push(Hazard { finding, story: story.clone(), witness, window });
             }
             if aim.fault().is_some() {
                 continue;
             }
             let has_drawn_deadline = |timed: &TimedLoop| {
-                trial
-                    .log()
+                run.log()
                     .draws
                     .iter()
                     .any(|own| (own.maker, own.field) == (timed.step.0, "deadline"))
@@ -195,12 +190,12 @@ impl Exploration {
             let (name, at_upper_bounds) =
                 (pass.map(|(timed, _)| timed.name), known[1].reached.get(&aim).copied());
             let witness = annotated(
-                &trial,
+                &run,
                 format!("The {} can be {}.\n{story}", subject(name.as_deref()), in_full(time)),
             );
             worst_cases.push(WorstCase {
-                name,
-                time,
+                loop_name: name,
+                worst: time,
                 at_upper_bounds,
                 story,
                 witness,
@@ -251,12 +246,12 @@ impl Exploration {
 
     /// That of the loop with this name.
     pub fn worst_response(&self, name: &str) -> Option<&WorstCase> {
-        self.worst_cases.iter().find(|own| own.name.as_deref() == Some(name))
+        self.worst_cases.iter().find(|own| own.loop_name.as_deref() == Some(name))
     }
 
     /// `None` if no run reached its end.
     pub fn worst_makespan(&self) -> Option<&WorstCase> {
-        self.worst_cases.iter().find(|own| own.name.is_none())
+        self.worst_cases.iter().find(|own| own.loop_name.is_none())
     }
 
     /// How many states the exhaustive search went through.
@@ -265,7 +260,7 @@ impl Exploration {
     }
 
     /// How many runs the guided search made.
-    pub fn runs(&self) -> u64 {
+    pub fn guided_runs(&self) -> u64 {
         self.runs
     }
 
@@ -287,8 +282,8 @@ impl Exploration {
         };
         let case = |own: &WorstCase| {
             json!({
-                "loop": own.name,
-                "worst_ns": Ns(own.time),
+                "loop": own.loop_name,
+                "worst_ns": Ns(own.worst),
                 "at_upper_bounds_ns": own.at_upper_bounds.map(Ns),
                 "deadline_ns": own.deadline.map(Ns),
                 "story": own.story,
@@ -299,7 +294,7 @@ impl Exploration {
             "caveats": self.caveats,
             "until_ns": self.until.map(Ns::from),
             "states": self.states,
-            "runs": self.runs,
+            "guided_runs": self.runs,
             "hazards": self.hazards.iter().map(hazard).collect::<Vec<_>>(),
             "worst_cases": self.worst_cases.iter().map(case).collect::<Vec<_>>(),
         })
@@ -353,8 +348,8 @@ impl fmt::Display for Exploration {
         let mut rows = vec![row(["", &worst, "at upper bounds", "deadline"].map(String::from))];
         rows.extend(self.worst_cases.iter().map(|own| {
             row([
-                subject(own.name.as_deref()),
-                in_full(own.time),
+                subject(own.loop_name.as_deref()),
+                in_full(own.worst),
                 text(own.at_upper_bounds),
                 text(own.deadline),
             ])
@@ -365,13 +360,13 @@ impl fmt::Display for Exploration {
         }
         // One story is told: the makespan's, or that of the loop with the least to spare. A miss has had its own.
         let is_anomaly = |own: &&WorstCase| {
-            own.at_upper_bounds.is_some_and(|time| time < own.time)
-                && own.deadline.is_none_or(|time| time >= own.time)
+            own.at_upper_bounds.is_some_and(|time| time < own.worst)
+                && own.deadline.is_none_or(|time| time >= own.worst)
         };
         if let Some(own) = self.worst_cases.iter().filter(is_anomaly).max_by_key(|own| {
             (
-                own.name.is_none(),
-                std::cmp::Reverse(own.deadline.map_or(Duration::LIMIT, |time| time - own.time)),
+                own.loop_name.is_none(),
+                std::cmp::Reverse(own.deadline.map_or(Duration::LIMIT, |time| time - own.worst)),
             )
         }) {
             paragraph(
@@ -379,8 +374,8 @@ impl fmt::Display for Exploration {
                 "",
                 &format!(
                     "The {} can be {}. {}",
-                    subject(own.name.as_deref()),
-                    in_full(own.time),
+                    subject(own.loop_name.as_deref()),
+                    in_full(own.worst),
                     own.story
                 ),
             )?;
@@ -442,7 +437,7 @@ fn unfinished(ended: usize, commands: usize, is_out_of_budget: bool) -> String {
     };
     let when = match ended {
         0 => "before the first".to_owned(),
-        _ => format!("when about {}", count(ended, "")),
+        _ => format!("when about {}", grouped(ended)),
     };
     format!("{cause} {when} of {} had ended in every run. {fix}.", count(commands, "command"))
 }

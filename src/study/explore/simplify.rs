@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use cmdsim_sim::{Duration, Script};
 
-use super::aim::{Aim, Judge, WitnessRun};
+use super::judge::{Aim, Judge, WitnessRun};
 use super::witness::Witness;
 
 /// In the steps of a budget.
@@ -22,11 +22,11 @@ struct Simplifier<'j> {
 /// has to list, as some tries can find.
 pub(super) fn simplified(
     judge: &Judge,
-    trial: Arc<WitnessRun>,
+    run: Arc<WitnessRun>,
     aim: Aim,
     least: Duration,
 ) -> Arc<WitnessRun> {
-    let mut simplifier = Simplifier { judge, aim, least, best: trial, spent: 0 };
+    let mut simplifier = Simplifier { judge, aim, least, best: run, spent: 0 };
     simplifier.drop_ties();
     simplifier.drop_draws();
     simplifier.round_draws();
@@ -43,9 +43,9 @@ impl Simplifier<'_> {
         let mut script = Script::clone(&self.best.witness.script);
         change(&mut script);
         self.spent += self.best.steps();
-        let trial = self.judge.run(Witness::new(self.best.witness.seed, script)).ok();
-        let trial = trial.filter(|trial| trial.reached.get(&self.aim) >= Some(&self.least));
-        trial.map(|trial| self.best = trial).is_some()
+        let run = self.judge.run(Witness::new(self.best.witness.seed, script)).ok();
+        let run = run.filter(|run| run.reached.get(&self.aim) >= Some(&self.least));
+        run.map(|run| self.best = run).is_some()
     }
 
     fn drop_ties(&mut self) {
@@ -53,8 +53,8 @@ impl Simplifier<'_> {
             return;
         }
         // What a tie does, a nanosecond mostly does too, and that is easier to believe.
-        let (trial, step) = (self.best.clone(), Duration::from_ns(1));
-        for drawn in trial.log().draws.iter().take(100) {
+        let (run, step) = (self.best.clone(), Duration::from_ns(1));
+        for drawn in run.log().draws.iter().take(100) {
             for value in [drawn.value - step, drawn.value + step]
                 .into_iter()
                 .filter(|&value| drawn.support.has(value))
@@ -68,7 +68,7 @@ impl Simplifier<'_> {
                 }
             }
         }
-        for position in trial.witness.script.ties.keys().rev() {
+        for position in run.witness.script.ties.keys().rev() {
             self.keeps(|script| _ = script.ties.remove(position));
         }
     }
@@ -84,8 +84,8 @@ impl Simplifier<'_> {
     }
 
     fn drop_draws(&mut self) {
-        let trial = self.best.clone();
-        let keys: Vec<_> = trial.log().draws.iter().map(|drawn| drawn.key).collect();
+        let run = self.best.clone();
+        let keys: Vec<_> = run.log().draws.iter().map(|drawn| drawn.key).collect();
         let mut parts = std::collections::VecDeque::from([&keys[..]]);
         while let Some(part) = parts.pop_front() {
             let is_listed = part.iter().any(|key| self.best.witness.script.draws.contains_key(key));

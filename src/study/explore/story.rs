@@ -3,7 +3,7 @@
 use cmdsim_sim::{Drawn, Duration, Time};
 use foldhash::HashMap;
 
-use super::aim::WitnessRun;
+use super::judge::WitnessRun;
 use crate::analysis::response::Pass;
 use crate::input::{count, shorten};
 use crate::program::{Instance, Step, StepId};
@@ -64,14 +64,14 @@ pub(super) fn drawn(trace: &Trace, drawn: &Drawn) -> String {
 }
 
 /// How a run departs from the usual one, if it does.
-pub(super) fn departures(trial: &WitnessRun, usual: &WitnessRun) -> Option<String> {
-    let (script, log) = (&trial.witness.script, trial.log());
+pub(super) fn departures(run: &WitnessRun, usual: &WitnessRun) -> Option<String> {
+    let (script, log) = (&run.witness.script, run.log());
     let listed = log.draws.iter().filter(|drawn| script.draws.contains_key(&drawn.key));
     let mut parts = Vec::from_iter(
-        (trial.witness.seed != usual.witness.seed)
-            .then(|| format!("the seed is {}", trial.witness.seed)),
+        (run.witness.seed != usual.witness.seed)
+            .then(|| format!("the seed is {}", run.witness.seed)),
     );
-    parts.extend(listed.take(DRAWS_SHOWN).map(|own| drawn(&trial.trace, own)));
+    parts.extend(listed.take(DRAWS_SHOWN).map(|own| drawn(&run.trace, own)));
     parts.extend((script.draws.len() > DRAWS_SHOWN).then(|| {
         format!("{} as in the witness", count(script.draws.len() - DRAWS_SHOWN, "more draw"))
     }));
@@ -102,13 +102,13 @@ pub(super) fn blocking(trace: &Trace, timed: &str, pass: &Pass) -> Option<String
         command.passes().any(|own| (own.index, own.release) == (pass.index, pass.release))
             && command.thread_id() == pass.thread
     };
-    let wait = |command: &Command<'_>| Some(command.started()?.since(command.arrived()?));
+    let wait = |command: &Command<'_>| Some(command.started()?.since(command.ready()?));
     let waiter = trace
         .commands()
         .filter(is_own)
         .max_by_key(wait)
         .filter(|own| wait(own) > Some(Duration::ZERO))?;
-    let ready = waiter.arrived()?;
+    let ready = waiter.ready()?;
     let is_in_the_way = |other: &Command<'_>| {
         other.engine() == waiter.engine()
             && !is_own(other)

@@ -7,11 +7,11 @@ use cmdsim_sim::{Duration, Script, Support, Tie, stream};
 use rand::RngExt;
 use regex::Regex;
 
-use super::aim::{Aim, Judge};
 use super::budget::Meter;
 use super::exhaustive::StateSearch;
+use super::judge::{Aim, Judge};
 use super::{Budget, Explorer, Witness};
-use crate::checker::generator::{Generator, Mix};
+use crate::checker::cases::generator::{Generator, Mix};
 use crate::scenario::Scenario;
 
 type MostReached = BTreeMap<Aim, Duration>;
@@ -59,16 +59,16 @@ fn brute_force(judge: &Judge, most_runs: usize) -> Option<MostReached> {
     let (mut worst, mut open, mut runs) = (MostReached::new(), vec![(Script::default(), 0)], 0);
     while let Some((script, settled)) = open.pop() {
         runs += 1;
-        let trial = judge.run(Witness::new(judge.scenario.settings.seed, script.clone())).unwrap();
+        let run = judge.run(Witness::new(judge.scenario.settings.seed, script.clone())).unwrap();
         // Most scenarios that have too many runs show it in their first.
-        let ties = trial.log().ties.iter().map(|own| f64::from(own.0.among));
+        let ties = run.log().ties.iter().map(|own| f64::from(own.0.among));
         if runs == 1
-            && ties.product::<f64>() * 3f64.powi(trial.log().draws.len() as i32) > most_runs as f64
+            && ties.product::<f64>() * 3f64.powi(run.log().draws.len() as i32) > most_runs as f64
         {
             return None;
         }
         if let Some(drawn) =
-            trial.log().draws.iter().find(|drawn| !script.draws.contains_key(&drawn.key))
+            run.log().draws.iter().find(|drawn| !script.draws.contains_key(&drawn.key))
         {
             let Support::Between(least, most) = drawn.support else { unreachable!() };
             for ns in least.as_ns()..=most.as_ns() {
@@ -77,8 +77,8 @@ fn brute_force(judge: &Judge, most_runs: usize) -> Option<MostReached> {
                 open.push((script, settled));
             }
         } else {
-            note(&mut worst, &trial.reached);
-            for (position, &(Tie { among, .. }, _)) in (0..).zip(&trial.log().ties).skip(settled) {
+            note(&mut worst, &run.reached);
+            for (position, &(Tie { among, .. }, _)) in (0..).zip(&run.log().ties).skip(settled) {
                 for picked in 1..among {
                     let mut script = script.clone();
                     script.ties.insert(position, Tie { picked, among });
@@ -111,11 +111,11 @@ fn witnesses_replay(scenario: &Scenario) {
         let passes = trace
             .timed_loops()
             .into_iter()
-            .filter(|own| Some(&own.name) == case.name.as_ref())
+            .filter(|own| Some(&own.name) == case.loop_name.as_ref())
             .flat_map(|own| own.passes);
         assert_eq!(
             passes.filter_map(|pass| pass.response()).max().unwrap_or(trace.makespan()),
-            case.time
+            case.worst
         );
     }
     for hazard in found.hazards() {
@@ -163,10 +163,10 @@ fn no_run_at_random_is_worse_than_it_says_and_every_witness_replays() {
         let (mut seen, mut script, mut rng) =
             (claimed.clone(), Script::default(), stream(seed, 1, 1));
         for _ in 0..60 {
-            let trial = judge.run(Witness::new(seed, script))?;
-            note(&mut seen, &trial.reached);
-            script = Script::clone(&trial.witness.script);
-            for drawn in &trial.log().draws {
+            let run = judge.run(Witness::new(seed, script))?;
+            note(&mut seen, &run.reached);
+            script = Script::clone(&run.witness.script);
+            for drawn in &run.log().draws {
                 let [least, most] = drawn.support.ends();
                 if rng.random_bool(0.3) {
                     script.draws.insert(
@@ -178,7 +178,7 @@ fn no_run_at_random_is_worse_than_it_says_and_every_witness_replays() {
                     );
                 }
             }
-            for (position, &(Tie { among, .. }, _)) in (0..).zip(&trial.log().ties) {
+            for (position, &(Tie { among, .. }, _)) in (0..).zip(&run.log().ties) {
                 if rng.random_bool(0.3) {
                     script.ties.insert(position, Tie { picked: rng.random_range(0..among), among });
                 }

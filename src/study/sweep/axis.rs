@@ -8,6 +8,7 @@ use crate::device::Device;
 use crate::input::Error;
 use crate::scenario::Scenario;
 use crate::whatif::WhatIf;
+use MakeWhatIf::{Scaled, Switched};
 
 /// The column of a sweep over several files.
 pub(super) const FILES: &str = "scenario";
@@ -19,7 +20,7 @@ pub(super) struct Axis {
     target: Varied,
 }
 
-/// Its debug form goes into the sweep's fingerprint, which no address may.
+/// Its debug form goes into the sweep's fingerprint, so function pointers are skipped.
 #[derive(Clone, derive_more::Debug)]
 enum Varied {
     Param(String),
@@ -27,42 +28,48 @@ enum Varied {
     Device(Vec<Device>),
     Scenario(#[debug(skip)] Vec<Scenario>),
     Field(String),
-    ScaleHost,
-    ScaleNetwork,
-    DropSyncs,
-    Pin,
-    Scaled(#[debug(skip)] Scaling, String),
-    Switched(#[debug(skip)] MakeWhatIf, String),
-    MedianRanks,
+    /// With its pattern, which is empty if it takes none. The axis's column tells which what-if it is.
+    WhatIf(#[debug(skip)] MakeWhatIf, String),
     /// A what-if on these ranks only.
     Confined(Box<Varied>, Vec<u32>),
 }
 
-type Scaling = fn(&str, f64) -> Result<WhatIf, Error>;
-type MakeWhatIf = fn(&str) -> Result<WhatIf, Error>;
+/// Makes a what-if from its pattern.
+#[derive(Clone, Copy)]
+enum MakeWhatIf {
+    /// The axis's values are its factors.
+    Scaled(fn(&str, f64) -> Result<WhatIf, Error>),
+    /// The axis's values turn it on and off.
+    Switched(fn(&str) -> Result<WhatIf, Error>),
+}
 
-/// The what-if of a key such as `scale:gemm`.
-fn with_pattern(key: &str) -> Option<Varied> {
-    let (name, pattern) = key.split_once(':')?;
-    Some(match name.replace('_', "-").as_str() {
-        "scale" => Varied::Scaled(WhatIf::scale, pattern.to_owned()),
-        "scale-work" => Varied::Scaled(WhatIf::scale_work, pattern.to_owned()),
-        "overlap" => Varied::Switched(WhatIf::overlap, pattern.to_owned()),
-        "drop-sync" => Varied::Switched(WhatIf::drop_sync, pattern.to_owned()),
-        "remove" => Varied::Switched(WhatIf::remove, pattern.to_owned()),
-        "fuse" => Varied::Switched(WhatIf::fuse, pattern.to_owned()),
-        "graph" => Varied::Switched(WhatIf::graph, pattern.to_owned()),
-        _ => return None,
-    })
+const WHAT_IFS: [(&str, MakeWhatIf); 12] = [
+    ("scale-host", Scaled(|_, factor| WhatIf::scale_host(factor))),
+    ("scale-network", Scaled(|_, factor| WhatIf::scale_network(factor))),
+    ("median-ranks", Switched(|_| Ok(WhatIf::median_ranks()))),
+    ("scale:REGEX", Scaled(WhatIf::scale)),
+    ("drop-syncs", Switched(|_| Ok(WhatIf::drop_syncs()))),
+    ("overlap:REGEX", Switched(WhatIf::overlap)),
+    ("scale-work:REGEX", Scaled(WhatIf::scale_work)),
+    ("drop-sync:REGEX", Switched(WhatIf::drop_sync)),
+    ("remove:REGEX", Switched(WhatIf::remove)),
+    ("fuse:REGEX", Switched(WhatIf::fuse)),
+    ("graph:REGEX", Switched(WhatIf::graph)),
+    ("pin", Switched(|_| Ok(WhatIf::pin()))),
+];
+
+/// The what-if of a key such as `scale:gemm`, and its pattern.
+fn what_if_of(key: &str) -> Option<(MakeWhatIf, &str)> {
+    let (name, suffix, pattern) =
+        key.split_once(':').map_or((key, "", ""), |(name, pattern)| (name, ":REGEX", pattern));
+    let wanted = name.replace('_', "-") + suffix;
+    WHAT_IFS.iter().find(|(known, _)| *known == wanted).map(|&(_, make)| (make, pattern))
 }
 
 /// What a key that takes a factor stands for.
-pub(super) fn scaled(key: &str, factor: f64) -> Result<WhatIf, Error> {
-    match with_pattern(key) {
-        Some(Varied::Scaled(make, pattern)) => make(&pattern, factor),
-        _ if key.ends_with("network") => WhatIf::scale_network(factor),
-        _ => WhatIf::scale_host(factor),
-    }
+pub(super) fn scaled(key: &str, factor: f64) -> Option<WhatIf> {
+    let (Scaled(make), pattern) = what_if_of(key)? else { return None };
+    make(pattern, factor).ok()
 }
 
 /// What one value of each axis does to the scenario.
@@ -77,9 +84,7 @@ pub(super) struct Changes {
 
 /// Whether a key names a what-if.
 pub(crate) fn is_what_if(key: &str) -> bool {
-    with_pattern(key).is_some()
-        || ["scale-host", "scale-network", "median-ranks", "drop-syncs", "pin"]
-            .contains(&key.replace('_', "-").as_str())
+    what_if_of(key).is_some()
 }
 
 impl Axis {
@@ -90,35 +95,15 @@ impl Axis {
     pub fn new(key: &str, values: Vec<String>, scenario: &Scenario) -> Result<Self, Error> {
         let params = &scenario.program.declared_params;
         let fields = FIELDS.iter().map(|field| field.key);
-        let target = match (key.replace('_', "-").as_str(), with_pattern(key)) {
+        let target = match (key, what_if_of(key)) {
             _ if params.iter().any(|param| param == key) => Varied::Param(key.to_owned()),
             _ if fields.clone().any(|field| field == key) => Varied::Field(key.to_owned()),
             ("device", _) => {
                 Varied::Device(values.iter().map(Device::load).collect::<Result<_, _>>()?)
             }
-            ("scale-host", _) => Varied::ScaleHost,
-            ("scale-network", _) => Varied::ScaleNetwork,
-            ("drop-syncs", _) => Varied::DropSyncs,
-            ("median-ranks", _) => Varied::MedianRanks,
-            ("pin", _) => Varied::Pin,
-            (_, Some(what_if)) => what_if,
+            (_, Some((make, pattern))) => Varied::WhatIf(make, pattern.to_owned()),
             _ => {
-                let others = [
-                    "device",
-                    "seed",
-                    "scale-host",
-                    "scale-network",
-                    "median-ranks",
-                    "scale:REGEX",
-                    "drop-syncs",
-                    "overlap:REGEX",
-                    "scale-work:REGEX",
-                    "drop-sync:REGEX",
-                    "remove:REGEX",
-                    "fuse:REGEX",
-                    "graph:REGEX",
-                    "pin",
-                ];
+                let others = ["device", "seed"].into_iter().chain(WHAT_IFS.map(|(key, _)| key));
                 let known = params.iter().map(String::as_str).chain(others).chain(fields);
                 return Err(Error::input(unknown("parameter or field to vary", key, known)));
             }
@@ -131,7 +116,7 @@ impl Axis {
         })
     }
 
-    /// No ranks stand for all.
+    /// Confines a what-if to these ranks. An empty list means all of them.
     pub fn on_ranks(self, ranks: &[u32]) -> Self {
         match is_what_if(&self.column) && !ranks.is_empty() {
             true => Self { target: Varied::Confined(self.target.into(), ranks.to_vec()), ..self },
@@ -166,17 +151,14 @@ impl Axis {
                     *own = own.clone().on_ranks(ranks.iter().copied());
                 }
             }
-            Varied::MedianRanks => changes.what_ifs.extend(is_on()?.then(WhatIf::median_ranks)),
             Varied::Param(name) => changes.params.push((name.clone(), value.clone())),
             Varied::Device(devices) => changes.device = Some(devices[position].clone()),
             Varied::Scenario(scenarios) => changes.scenario = Some(scenarios[position].clone()),
             Varied::Field(key) => changes.fields.push((key.clone(), value.clone())),
-            Varied::Scaled(make, pattern) => changes.what_ifs.push(make(pattern, factor()?)?),
-            Varied::ScaleHost => changes.what_ifs.push(WhatIf::scale_host(factor()?)?),
-            Varied::ScaleNetwork => changes.what_ifs.push(WhatIf::scale_network(factor()?)?),
-            Varied::DropSyncs => changes.what_ifs.extend(is_on()?.then(WhatIf::drop_syncs)),
-            Varied::Pin => changes.what_ifs.extend(is_on()?.then(WhatIf::pin)),
-            Varied::Switched(make, pattern) => {
+            Varied::WhatIf(Scaled(make), pattern) => {
+                changes.what_ifs.push(make(pattern, factor()?)?)
+            }
+            Varied::WhatIf(Switched(make), pattern) => {
                 changes.what_ifs.extend(is_on()?.then_some(make(pattern)?))
             }
         }

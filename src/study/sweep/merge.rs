@@ -159,8 +159,8 @@ impl Row {
     fn ran_with_factor(&self, heading: &str, factor: f64) -> bool {
         let what_if = scaled(heading, factor);
         let applied = format!("{} ", self.figure("what_ifs"));
-        self.figure("status") == "error"
-            || what_if.is_ok_and(|what_if| applied.contains(&format!("{what_if} ")))
+        self.outcome().is_none()
+            || what_if.is_some_and(|what_if| applied.contains(&format!("{what_if} ")))
     }
 
     /// A spreadsheet respells a cell such as `0.50` or `true`, but not the text in which it stands too.
@@ -174,12 +174,13 @@ impl Row {
                 Err(_) if ["TRUE", "True", "FALSE", "False"].contains(&cell) => {
                     Some(cell.to_lowercase().into())
                 }
-                Err(_) => (cell.parse::<bool>().is_ok() || self.figure("status") == "error")
-                    .then(|| cell.into()),
+                Err(_) => {
+                    (cell.parse::<bool>().is_ok() || self.outcome().is_none()).then(|| cell.into())
+                }
             };
         }
         if self.settings_of(heading).next().is_none()
-            || self.figure("status") == "error"
+            || self.outcome().is_none()
             || self.settings_of(heading).any(is_whole)
         {
             return Some(cell.into());

@@ -4,8 +4,9 @@ use cmdsim_models::unknown;
 use cmdsim_sim::Duration;
 
 use super::results::Row;
-use crate::analysis::report::percent;
-use crate::input::{Error, count, shorten};
+use crate::input::{Error, grouped, shorten};
+use crate::report::percent;
+use crate::trace::Outcome;
 
 const SCHEDULABLE: &str = "schedulable";
 /// With what reports call them.
@@ -20,7 +21,7 @@ const OF_A_RUN: [(&str, &str); 6] = [
 const OF_A_LOOP: [(&str, &str); 9] = [
     ("per_second", "passes a second"),
     ("passes", "number of passes"),
-    ("misses", "number of misses"),
+    ("deadline_misses", "number of misses"),
     ("mean_ns", "response"),
     ("p50_ns", "median response"),
     ("p90_ns", "p90 response"),
@@ -49,7 +50,7 @@ impl Quantity {
     pub fn show(self, value: f64) -> String {
         match self {
             Self::Time => Duration::from_ps(value as u64).to_string(),
-            Self::Count if value.fract() == 0.0 => count(value as u64, ""),
+            Self::Count if value.fract() == 0.0 => grouped(value as u64),
             Self::Count => format!("{value:.2}"),
             Self::Share => percent(value),
         }
@@ -85,8 +86,8 @@ impl Metric {
 
     /// Under timed loops the clock sets the makespan.
     pub fn usual(is_timed: bool) -> Self {
-        let (figure, noun) = OF_A_RUN[if is_timed { 2 } else { 0 }];
-        Self { of_loop: None, figure, noun }
+        let name = if is_timed { "max_response_ns" } else { "makespan_ns" };
+        Self::named(name, std::iter::empty()).expect("every run has these")
     }
 
     pub fn is_worst_response(&self) -> bool {
@@ -95,7 +96,7 @@ impl Metric {
 
     /// Whether it says itself how many deadlines were missed.
     pub fn counts_misses(&self) -> bool {
-        ["deadline_misses", "misses", SCHEDULABLE].contains(&self.figure)
+        ["deadline_misses", SCHEDULABLE].contains(&self.figure)
     }
 
     pub fn quantity(&self) -> Quantity {
@@ -129,9 +130,7 @@ impl Metric {
 
     /// How many deadlines of its loop a run missed, or without one, of all.
     fn misses(&self, row: &Row) -> Option<u64> {
-        self.cell(row, if self.of_loop.is_some() { "misses" } else { "deadline_misses" })?
-            .parse()
-            .ok()
+        self.cell(row, "deadline_misses")?.parse().ok()
     }
 
     fn cell<'r>(&self, row: &'r Row, figure: &str) -> Option<&'r str> {
@@ -141,12 +140,14 @@ impl Metric {
 
     /// `None` for a run that cannot give it. One that was cut off still has its loops' figures so far.
     pub fn of(&self, row: &Row) -> Option<f64> {
-        let (status, is_of_passes) =
-            (row.figure("status"), self.of_loop.is_some() || self.counts_misses());
-        let has_figures =
-            matches!(status, "finished" | "failed") || status == "stopped" && is_of_passes;
+        let is_of_passes = self.of_loop.is_some() || self.counts_misses();
+        let has_figures = match row.outcome()? {
+            Outcome::Finished | Outcome::Failed => true,
+            Outcome::Stopped => is_of_passes,
+            Outcome::Deadlock => false,
+        };
         match self.quantity() {
-            Quantity::Share if status == "deadlock" => Some(0.0),
+            Quantity::Share if row.outcome() == Some(Outcome::Deadlock) => Some(0.0),
             _ if !has_figures || is_of_passes && self.lacks_passes(row) => None,
             Quantity::Share => Some(f64::from(u8::from(self.misses(row)? == 0))),
             Quantity::Count => self.cell(row, self.figure)?.parse().ok(),

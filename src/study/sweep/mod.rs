@@ -102,8 +102,8 @@ impl Sweep {
         Metric::named(name, self.loops.iter().map(String::as_str).chain(twin)).map(drop)
     }
 
-    /// Adds an axis. `key` is a parameter, a device field, `device`, `seed`, `scale-host`,
-    /// `scale:REGEX`, `overlap:REGEX` or `drop-syncs`. Each value is tried at once, so that a fault costs no run.
+    /// Adds an axis. `key` is a parameter, a device field, `device`, `seed`, or a what-if by the name of
+    /// its flag, such as `scale-host`, `scale:REGEX` or `drop-syncs`. Each value is tried at once, so that a fault costs no run.
     pub fn vary(self, key: &str, values: impl IntoIterator<Item: ToString>) -> Result<Self, Error> {
         self.vary_on_ranks(key, values, &[])
     }

@@ -50,8 +50,7 @@ impl<'r> SweepPoint<'r> {
 
     /// How it ended.
     pub fn outcome(&self) -> Option<Outcome> {
-        let outcomes = [Outcome::Finished, Outcome::Failed, Outcome::Deadlock, Outcome::Stopped];
-        outcomes.into_iter().find(|outcome| outcome.to_string() == self.row.figure("status"))
+        self.row.outcome()
     }
 
     /// Why it deadlocked, or could not run.

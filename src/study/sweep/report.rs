@@ -8,16 +8,20 @@ use foldhash::HashMap;
 
 use super::metric::{Metric, Quantity};
 use super::results::{Row, SweepResults};
-use crate::analysis::report::{nearest_rank, paragraph, table};
 use crate::analysis::response::OVERLOADED;
-use crate::input::{count, shorten};
+use crate::input::{count, grouped, shorten};
+use crate::report::{paragraph, table};
+use crate::statistics::nearest_rank;
+use crate::trace::Outcome;
 
+/// Of the normal distribution, for a confidence of 95%.
+const Z: f64 = 1.96;
 const ROWS_SHOWN: usize = 40;
 
 /// One combination of values, over all its seeds.
 pub(crate) struct Variant<'r> {
     pub values: &'r [CompactString],
-    /// The [metric](SweepResults::aim) of each of the runs that have it, ascending.
+    /// The [metric](SweepResults::metric) of each of the runs that have it, ascending.
     pub sorted: Vec<f64>,
     pub unfinished: usize,
     pub misses: u64,
@@ -39,7 +43,6 @@ impl Variant<'_> {
 
     /// The 95% confidence interval of the mean. That of a share is Wilson's, which holds at 0 and 100% too.
     pub fn interval(&self, quantity: Quantity) -> Option<[f64; 2]> {
-        const Z: f64 = 1.96;
         let (mean, margin, runs) = (self.mean()?, self.margin()?, self.sorted.len() as f64);
         if quantity != Quantity::Share {
             return Some([mean - margin, mean + margin]);
@@ -57,7 +60,7 @@ impl Variant<'_> {
         const FEW: [f64; 6] = [12.706, 4.303, 3.182, 2.776, 2.571, 2.447];
         let (mean, freedom) = (self.mean()?, self.sorted.len() - 1);
         // Beyond the table, the first terms of the Cornish-Fisher series are right to 0.01.
-        let series = 1.96 + 2.372 / freedom as f64 + 2.823 / (freedom * freedom) as f64;
+        let series = Z + 2.372 / freedom as f64 + 2.823 / (freedom * freedom) as f64;
         let t = FEW.get(freedom.checked_sub(1)?).copied().unwrap_or(series);
         let variance =
             self.sorted.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / freedom as f64;
@@ -83,19 +86,20 @@ fn worst_loops(rows: &[Row]) -> BTreeSet<&str> {
 
 impl SweepResults {
     /// What variants are judged by.
-    pub(crate) fn aim(&self) -> Metric {
+    pub(crate) fn judging_metric(&self) -> Metric {
         let is_timed = || self.rows.iter().any(|row| !row.figure("max_response_ns").is_empty());
         self.metric.clone().unwrap_or_else(|| Metric::usual(is_timed()))
     }
 
     /// Its name, with the loop that it is of in these runs.
-    pub(crate) fn aim_in(&self, rows: &[Row]) -> String {
-        let aim = self.aim();
-        match &Vec::from_iter(worst_loops(rows).into_iter().filter(|_| aim.is_worst_response()))[..]
+    pub(crate) fn metric_title(&self, rows: &[Row]) -> String {
+        let metric = self.judging_metric();
+        match &Vec::from_iter(worst_loops(rows).into_iter().filter(|_| metric.is_worst_response()))
+            [..]
         {
-            [] => aim.title(),
-            [only] => format!("{} of {}", aim.title(), shorten(only, 40)),
-            _ => format!("{} of any loop", aim.title()),
+            [] => metric.title(),
+            [only] => format!("{} of {}", metric.title(), shorten(only, 40)),
+            _ => format!("{} of any loop", metric.title()),
         }
     }
 
@@ -113,7 +117,7 @@ impl SweepResults {
     }
 
     /// Whether variants that differ only on this axis all came out alike.
-    fn is_idle(variants: &[Variant<'_>], axis: usize) -> bool {
+    fn has_no_effect(variants: &[Variant<'_>], axis: usize) -> bool {
         let mut twins = HashMap::default();
         let agree = variants.iter().all(|variant| {
             let outcome = (&variant.sorted, variant.misses, variant.unfinished);
@@ -127,9 +131,9 @@ impl SweepResults {
     }
 
     pub(crate) fn variants(&self) -> Vec<Variant<'_>> {
-        let aim = self.aim();
+        let metric = self.judging_metric();
         let variants = self.rows.chunk_by(|a, b| a.values == b.values).map(|rows| {
-            let mut sorted: Vec<f64> = rows.iter().filter_map(|row| aim.of(row)).collect();
+            let mut sorted: Vec<f64> = rows.iter().filter_map(|row| metric.of(row)).collect();
             sorted.sort_unstable_by(f64::total_cmp);
             let misses = rows
                 .iter()
@@ -145,7 +149,7 @@ impl SweepResults {
             };
             // The bits of a number that is not negative are in its own order.
             let mean = variant.mean().map_or(i64::MAX, |mean| {
-                if aim.is_higher_better() {
+                if metric.is_higher_better() {
                     -(mean.to_bits() as i64)
                 } else {
                     mean.to_bits() as i64
@@ -169,13 +173,13 @@ impl SweepResults {
         let misses = (self.metric.is_none() && variants.iter().any(|variant| variant.misses > 0))
             .then(|| format!(" and the fewest missed deadlines ({})", best.misses));
         let (quantity, ties) = (
-            self.aim().quantity(),
+            self.judging_metric().quantity(),
             variants.iter().filter(|other| other.rank == best.rank).count() - 1,
         );
         let ties = (self.metric.is_some() && ties > 0).then(|| {
             format!("; {} as good", count(ties, "other") + if ties == 1 { " is" } else { " are" })
         });
-        let title = self.aim_in(best.rows);
+        let title = self.metric_title(best.rows);
         let is_mean = best.sorted.len() > 1 && quantity != Quantity::Share;
         let (mean, value) = (if is_mean { "mean " } else { "" }, quantity.show(best.mean()?));
         let figure = if title.contains(" of ") {
@@ -195,17 +199,18 @@ impl fmt::Display for SweepResults {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut variants = self.variants();
         let (best, total) = (self.describe_best(&variants), variants.len());
-        let (has_seeds, aim, title) =
-            (self.rows.len() > total, self.aim(), self.aim_in(&self.rows));
-        let (quantity, is_share) = (aim.quantity(), aim.quantity() == Quantity::Share);
+        let (has_seeds, metric, title) =
+            (self.rows.len() > total, self.judging_metric(), self.metric_title(&self.rows));
+        let (quantity, is_share) = (metric.quantity(), metric.quantity() == Quantity::Share);
         let idle: Vec<_> =
-            (0..self.axes.len()).filter(|&axis| Self::is_idle(&variants, axis)).collect();
+            (0..self.axes.len()).filter(|&axis| Self::has_no_effect(&variants, axis)).collect();
         let (any_misses, any_unfinished) = (
-            !aim.counts_misses() && variants.iter().any(|v| v.misses > 0),
+            !metric.counts_misses() && variants.iter().any(|v| v.misses > 0),
             variants.iter().any(|v| v.unfinished > 0),
         );
         let lacks_it = |row: &&Row| {
-            matches!(row.figure("status"), "finished" | "failed") && aim.of(row).is_none()
+            matches!(row.outcome(), Some(Outcome::Finished | Outcome::Failed))
+                && metric.of(row).is_none()
         };
         let lacking = self.rows.iter().filter(lacks_it).count();
         if total > ROWS_SHOWN {
@@ -263,7 +268,7 @@ impl fmt::Display for SweepResults {
                 median,
                 high,
             ];
-            cells(variant.values, figures, count(variant.misses, ""), count(variant.unfinished, ""))
+            cells(variant.values, figures, grouped(variant.misses), grouped(variant.unfinished))
         }));
         let shown = if total > ROWS_SHOWN {
             format!("; the best {}", variants.len())

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::Shard;
 use super::metric::Metric;
 use crate::input::{Error, escape_formula};
+use crate::trace::Outcome;
 
 /// The columns after `point` and the axes.
 pub(super) const FIGURES: [&str; 16] = [
@@ -35,7 +36,7 @@ pub(super) const FIGURES: [&str; 16] = [
 /// The columns of each loop, after its name and a dot. They come last.
 pub(super) const LOOP_FIGURES: [&str; 9] = [
     "passes",
-    "misses",
+    "deadline_misses",
     "mean_ns",
     "p50_ns",
     "p90_ns",
@@ -76,6 +77,11 @@ impl LoopCells {
 }
 
 impl Row {
+    /// `None` for a point that could not run.
+    pub fn outcome(&self) -> Option<Outcome> {
+        self.figure("status").parse().ok()
+    }
+
     pub fn time(&self, name: &str) -> Option<Duration> {
         format!("{}ns", self.figure(name)).parse().ok()
     }

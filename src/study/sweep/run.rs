@@ -8,9 +8,9 @@ use super::Sweep;
 use super::axis::{Changes, FILES};
 use super::results::{LoopCells, Row};
 use crate::analysis::figures::Figures;
-use crate::analysis::report::Ns;
 use crate::analysis::response::TimedLoop;
 use crate::input::Error;
+use crate::report::Ns;
 use crate::scenario::Scenario;
 use crate::trace::Trace;
 
@@ -143,7 +143,7 @@ fn figures(trace: Result<Trace, Error>, loops: &[TimedLoop]) -> [CompactString; 
     let trace = match trace {
         Ok(trace) => trace,
         Err(error) => {
-            return ["error", "", "", "", "", "", "", error.diagnostics()[0].message()]
+            return ["error", "", "", "", "", "", "", error.first_message()]
                 .map(CompactString::new);
         }
     };

@@ -6,9 +6,10 @@ use compact_str::{CompactString, ToCompactString};
 
 use super::Shard;
 use super::results::{FIGURES, LOOP_FIGURES, LoopCells, Row, is_reserved};
-use crate::analysis::report::Ns;
 use crate::input::table::{CsvRow, Table};
 use crate::input::{Error, Source};
+use crate::report::Ns;
+use crate::trace::Outcome;
 
 pub(super) struct SavedTable {
     pub name: String,
@@ -119,7 +120,7 @@ fn figure(
 ) -> Result<CompactString, Error> {
     let text = cells.text(column);
     let is_sound = match name {
-        "status" => ["finished", "failed", "deadlock", "stopped", "error"].contains(&text),
+        "status" => text == "error" || text.parse::<Outcome>().is_ok(),
         "inputs_hash" => text.len() == "h".len() + 16,
         "seed" | "total_points" => return Ok(whole(cells, name, column)?.to_compact_string()),
         "commands" | "failed_commands" | "deadline_misses" if !is_error => {

@@ -7,7 +7,7 @@ use std::ops::Range;
 use cmdsim_sim::{Duration, Moment, Time};
 
 use super::{Residence, Scheduler, Tenant, earlier};
-use crate::dispatcher::{Confinement, WaveCount};
+use crate::dispatcher::{Confinement, WorkCounters};
 use crate::policy::{Candidate, Policy};
 use crate::ready::{Precedence, ReadyQueue};
 use crate::spec::Preemption;
@@ -88,7 +88,7 @@ impl Scheduler {
     pub(super) fn serve(
         &mut self,
         client: usize,
-        waves: &mut WaveCount,
+        waves: &mut WorkCounters,
         sink: &mut impl Sink,
     ) -> Option<Moment> {
         for slot in std::mem::take(&mut self.clients[client].needing_no_room) {
@@ -103,7 +103,7 @@ impl Scheduler {
     fn serve_until_preemption(
         &mut self,
         client: usize,
-        waves: &mut WaveCount,
+        waves: &mut WorkCounters,
         sink: &mut impl Sink,
     ) -> bool {
         let lines: Vec<usize> = self.clients[client].waiting_lines.iter().copied().collect();
@@ -119,8 +119,8 @@ impl Scheduler {
         while let Some(Reverse((_, slot))) = fronts.pop() {
             let line = self.tenants[slot as usize].line;
             let span = self.lines[line].span();
-            self.units.pool.open.fill(false);
-            self.units.pool.open[span.clone()].copy_from_slice(&open[span.clone()]);
+            self.dispatcher.pool.open.fill(false);
+            self.dispatcher.pool.open[span.clone()].copy_from_slice(&open[span.clone()]);
             if self.preempt_for(slot, waves, sink) {
                 return true;
             }
@@ -142,23 +142,28 @@ impl Scheduler {
     }
 
     /// Resumes a kernel or starts what fits of it, and says whether all of it has now started.
-    pub(super) fn start(&mut self, slot: u32, waves: &mut WaveCount, sink: &mut impl Sink) -> bool {
-        let (now, kernel) = (sink.now(), self.units.kernels[slot].kernel);
+    pub(super) fn start(
+        &mut self,
+        slot: u32,
+        waves: &mut WorkCounters,
+        sink: &mut impl Sink,
+    ) -> bool {
+        let (now, kernel) = (sink.now(), self.dispatcher.kernels[slot].kernel);
         if self.needs_room(slot) && self.room_for(slot) == 0 {
             return false;
         }
         let Tenant { candidate, line, ref residence, ref share, .. } = self.tenants[slot as usize];
         let Line { client, ref units, instance, .. } = self.lines[line];
         // After a wait for its turn, a preemption or a policy, a kernel finds its units free all at once.
-        let behind = self.units.behind(candidate.arrival() < now.key(), now);
+        let behind = self.dispatcher.behind(candidate.arrival() < now.key(), now);
         let has_waited = behind.is_some();
         let share = share.as_ref().map_or(Share::NONE, |(share, _)| *share);
-        self.units.confinement = Some(Confinement { units: units.clone(), instance, share });
+        self.dispatcher.confinement = Some(Confinement { units: units.clone(), instance, share });
         match residence {
             Residence::Suspended(_) => {
                 self.clients[client].residents.push(slot);
                 self.resume(slot, sink);
-                return !matches!(kernel.demand, Demand::Groups(grid) if self.units.groups_left(slot, &grid) > 0);
+                return !matches!(kernel.demand, Demand::Groups(grid) if self.dispatcher.groups_left(slot, &grid) > 0);
             }
             Residence::Waiting => {
                 self.clients[client].residents.push(slot);
@@ -167,13 +172,14 @@ impl Scheduler {
             Residence::Running(_) | Residence::Ended => {}
         }
         match kernel.demand {
-            _ if kernel.is_timed() => self.units.start_timed(slot, has_waited, waves, sink),
+            _ if kernel.is_timed() => self.dispatcher.start_timed(slot, has_waited, waves, sink),
             Demand::Groups(grid) => {
                 waves.started += 1;
-                self.units.start_wave(slot, &grid, has_waited, behind, sink) == Some(0)
+                self.dispatcher.start_wave(slot, &grid, has_waited, behind, sink) == Some(0)
             }
             Demand::Share(_) => {
-                self.tenants[slot as usize].report = self.units.start_whole(slot, behind, sink);
+                self.tenants[slot as usize].report =
+                    self.dispatcher.start_whole(slot, behind, sink);
                 true
             }
         }
@@ -182,13 +188,13 @@ impl Scheduler {
     /// How much of a kernel could start on the open units. One that is suspended needs all its old room at once.
     fn room_for(&mut self, slot: u32) -> u32 {
         let own = &self.tenants[slot as usize];
-        match (&own.residence, self.units.kernels[slot].kernel.demand) {
+        match (&own.residence, self.dispatcher.kernels[slot].kernel.demand) {
             (Residence::Waiting | Residence::Running(_), Demand::Groups(grid)) => {
-                self.units.groups_that_fit(slot, &grid)
+                self.dispatcher.groups_that_fit(slot, &grid)
             }
             _ => {
                 let room = self.room_of(slot);
-                self.units.pool.fits(&room).into()
+                self.dispatcher.pool.fits(&room).into()
             }
         }
     }
@@ -230,12 +236,12 @@ impl Scheduler {
     /// Takes a kernel off the units or puts it back, only to see what would fit.
     fn lift(&mut self, (slot, room): &(u32, Vec<Reservation>), is_lifted: bool) {
         for own in room {
-            if is_lifted { self.units.pool.free(own) } else { self.units.pool.take(own) }
+            if is_lifted { self.dispatcher.pool.free(own) } else { self.dispatcher.pool.take(own) }
         }
-        self.units.set_lifted(*slot, is_lifted);
+        self.dispatcher.set_lifted(*slot, is_lifted);
     }
 
-    fn preempt_for(&mut self, slot: u32, waves: &mut WaveCount, sink: &mut impl Sink) -> bool {
+    fn preempt_for(&mut self, slot: u32, waves: &mut WorkCounters, sink: &mut impl Sink) -> bool {
         let (victims, by) = (self.victims(slot), self.tenants[slot as usize].candidate.command);
         self.displace(&victims, Some(by), waves, sink);
         // Each line has a policy of its own, so nothing else keeps a victim in another line from going first again.
@@ -254,7 +260,7 @@ impl Scheduler {
         &mut self,
         victims: &[u32],
         by: Option<CommandId>,
-        waves: &mut WaveCount,
+        waves: &mut WorkCounters,
         sink: &mut impl Sink,
     ) {
         for &victim in victims {
@@ -283,7 +289,7 @@ impl Scheduler {
     }
 
     /// Stops the kernels that a user's policy no longer wants to run.
-    pub(super) fn evict(&mut self, client: usize, waves: &mut WaveCount, sink: &mut impl Sink) {
+    pub(super) fn evict(&mut self, client: usize, waves: &mut WorkCounters, sink: &mut impl Sink) {
         for slot in self.clients[client].residents.clone() {
             let mut is_evicted = false;
             if self.tenants[slot as usize].preemption != Preemption::Group {
@@ -301,7 +307,7 @@ impl Scheduler {
     /// The earliest time at which a user's policy wants to be asked again.
     pub(super) fn next_wake(
         &mut self,
-        waves: &mut WaveCount,
+        waves: &mut WorkCounters,
         sink: &mut impl Sink,
     ) -> Option<Moment> {
         let (now, mut next) = (sink.now().pinned(), None);

@@ -14,7 +14,7 @@ use std::collections::BTreeMap;
 use cmdsim_sim::{Duration, Moment, Span, Time};
 use foldhash::HashMap;
 
-use super::{Dispatcher, Freed, KernelRun, WaveCount};
+use super::{Dispatcher, Freed, KernelRun, WorkCounters};
 use crate::job::{AlarmEffect, AlarmReason};
 use crate::policy::Candidate;
 use crate::progress::Review;
@@ -50,7 +50,7 @@ struct Tenant {
 enum Residence {
     /// It has yet to start, or to start again.
     Waiting,
-    /// Since then.
+    /// Since this time.
     Running(Time),
     Suspended(Box<Suspended>),
     Ended,
@@ -66,7 +66,7 @@ struct Spin {
 
 #[derive(Clone)]
 pub(crate) struct Scheduler {
-    units: Dispatcher,
+    dispatcher: Dispatcher,
     spec: Spec,
     /// By the dispatcher's slots.
     tenants: Vec<Tenant>,
@@ -92,7 +92,7 @@ impl Scheduler {
         units.pool.tell_units_apart();
         let mut scheduler = Self {
             has_own_policy: units.ready.policy().is_some(),
-            units,
+            dispatcher: units,
             spec: spec.clone(),
             tenants: Vec::new(),
             lines: Vec::new(),
@@ -115,7 +115,9 @@ impl Scheduler {
             }
             if previous.replace((own.instance, own.context)) != Some((own.instance, own.context)) {
                 clients.push(Client::new(runlists.len() - 1, queue, own));
-                runlists.last_mut().into_iter().for_each(|runlist| runlist.clients.end += 1);
+                if let Some(runlist) = runlists.last_mut() {
+                    runlist.clients.end += 1;
+                }
             }
             lines.push(Line::new(clients.len() - 1, own, ready()));
         }
@@ -129,7 +131,7 @@ impl Scheduler {
     }
 
     /// A queue that is made while the run goes on is like the last one.
-    fn terms_of(&self, queue: QueueId) -> (usize, Preemption) {
+    fn line_and_preemption(&self, queue: QueueId) -> (usize, Preemption) {
         let (_, line, mode) = self.queues[self.queues.partition_point(|own| own.0 <= queue) - 1];
         (line, mode)
     }
@@ -138,7 +140,7 @@ impl Scheduler {
         match job.work {
             Work::Kernel(kernel) => self.accept_kernel(job, kernel, None, sink),
             Work::Task(kernels) => {
-                for (&kernel, in_task) in self.units.admit_task(job, kernels) {
+                for (&kernel, in_task) in self.dispatcher.admit_task(job, kernels) {
                     self.accept_kernel(job, kernel, in_task, sink);
                 }
             }
@@ -153,10 +155,10 @@ impl Scheduler {
         in_task: Option<u8>,
         sink: &mut impl Sink,
     ) {
-        let (line, preemption) = self.terms_of(job.queue);
+        let (line, preemption) = self.line_and_preemption(job.queue);
         let units = self.lines[line].units.clone();
         let (kernel, share) = confined(whole, self.spec.units.count, units.end - units.start);
-        let slot = self.units.admit(job, &kernel, in_task);
+        let slot = self.dispatcher.admit(job, &kernel, in_task);
         let (urgency, duration) = (sink.urgency(job.id), self.spec.units.solo_time(&whole));
         let candidate = Candidate::new(
             job,
@@ -188,20 +190,20 @@ impl Scheduler {
         if self.needs_room(slot) {
             self.join_line(slot);
         } else if self.runlists[self.clients[client].runlist].clients.len() == 1 {
-            self.start(slot, &mut WaveCount::default(), sink);
+            self.start(slot, &mut WorkCounters::default(), sink);
         } else {
             self.clients[client].needing_no_room.push(slot);
         }
     }
 
-    /// One that does not is no business of a policy's.
+    /// Whether a kernel takes room on the units. A policy never sees one that takes none.
     fn needs_room(&self, slot: u32) -> bool {
-        self.tenants[slot as usize].share.is_some() || self.units.has_groups(slot)
+        self.tenants[slot as usize].share.is_some() || self.dispatcher.has_groups(slot)
     }
 
     /// A kernel of this queue will arrive at that time, and its context may wait for it.
     pub fn expect(&mut self, queue: QueueId, at: Moment) {
-        let line = self.terms_of(queue).0;
+        let line = self.line_and_preemption(queue).0;
         let client = &mut self.clients[self.lines[line].client];
         client.expects_until = client.expects_until.max(at);
     }
@@ -222,30 +224,30 @@ impl Scheduler {
     pub fn ring(&mut self, alarm: Alarm, sink: &mut impl Sink) -> Option<CommandId> {
         let slot = match alarm.reason {
             AlarmReason::JobEnd => alarm.slot,
-            AlarmReason::WaveEnd => self.units.kernel_of_wave(alarm.slot)?,
-            AlarmReason::TimedEnd => self.units.timed_due(sink.now().pinned()),
-            AlarmReason::Turnaround => return self.units.ring(alarm, sink).ended,
+            AlarmReason::WaveEnd => self.dispatcher.kernel_of_wave(alarm.slot)?,
+            AlarmReason::TimedEnd => self.dispatcher.timed_due(sink.now().pinned()),
+            AlarmReason::Turnaround => return self.dispatcher.ring(alarm, sink).ended,
             AlarmReason::Review => {
                 self.review.has_rung();
                 return None;
             }
         };
-        let active = self.units.kernels[slot];
+        let active = self.dispatcher.kernels[slot];
         if let Some(spin) = self.spins.get_mut(&active.command).filter(|_| active.hang.is_none()) {
             spin.since.get_or_insert(sink.now().recorded());
             match alarm.reason {
                 AlarmReason::JobEnd => self.run_whole(slot, None, sink),
-                AlarmReason::WaveEnd => self.units.run_wave(alarm.slot, None, sink),
-                _ => self.units.spin_timed(sink),
+                AlarmReason::WaveEnd => self.dispatcher.run_wave(alarm.slot, None, sink),
+                _ => self.dispatcher.spin_timed(sink),
             }
             return None;
         }
-        let AlarmEffect { ended, .. } = self.units.ring(alarm, sink);
-        let has_ended = match (alarm.reason, self.units.kernels[slot].run) {
+        let AlarmEffect { ended, .. } = self.dispatcher.ring(alarm, sink);
+        let has_ended = match (alarm.reason, self.dispatcher.kernels[slot].run) {
             (AlarmReason::WaveEnd, KernelRun::InWaves { groups_left, waves_running }) => {
                 groups_left + waves_running == 0
             }
-            _ => self.units.timed_run(slot).is_none(),
+            _ => self.dispatcher.timed_run(slot).is_none(),
         };
         if has_ended {
             self.end(slot, sink);
@@ -257,10 +259,8 @@ impl Scheduler {
         self.leave_units(slot, None, Residence::Ended, sink);
         let Tenant { candidate, line, ref share, .. } = self.tenants[slot as usize];
         if share.is_some() {
-            let run = self.units.kernels[slot].run;
-            let ticket =
-                if let KernelRun::Whole(progress) = run { progress.ticket() } else { None };
-            self.units.last_freed = Some(Freed {
+            let ticket = self.dispatcher.kernels[slot].run.ticket();
+            self.dispatcher.last_freed = Some(Freed {
                 at: sink.now().key(),
                 ticket,
                 command: candidate.command,
@@ -275,22 +275,22 @@ impl Scheduler {
     }
 
     /// Starts and stops what has to, and sets the alarm for the next time that something may.
-    pub fn dispatch(&mut self, waves: &mut WaveCount, sink: &mut impl Sink) {
+    pub fn dispatch(&mut self, waves: &mut WorkCounters, sink: &mut impl Sink) {
         let mut next = None;
         for runlist in 0..self.runlists.len() {
             next = earlier(next, self.run(runlist, waves, sink));
         }
-        if self.units.timed.has_changed {
-            self.units.set_rates(sink);
+        if self.dispatcher.timed.has_changed {
+            self.dispatcher.set_rates(sink);
         }
         if self.has_own_policy {
             next = earlier(next, self.next_wake(waves, sink));
         }
-        self.review.set(next.filter(|_| !waves.is_over_limit()), self.units.id, sink);
+        self.review.set(next.filter(|_| !waves.is_over_limit()), self.dispatcher.id, sink);
     }
 
     /// Lets a kernel run ahead that only repeats its waves, with no other line to serve.
-    pub fn skip(&mut self, waves: &mut WaveCount, sink: &mut impl Sink) {
+    pub fn skip(&mut self, waves: &mut WorkCounters, sink: &mut impl Sink) {
         for runlist in self.runlists.iter().filter(|_| !self.has_own_policy) {
             let Some(client) = runlist.served().map(|client| &self.clients[client]) else {
                 continue;
@@ -304,17 +304,19 @@ impl Scheduler {
                 matches!(self.tenants[front.slot as usize].residence, Residence::Running(_))
                     && !self.spins.contains_key(&front.command)
             });
-            self.units.skip_front(front, waves, sink);
+            self.dispatcher.skip_front(front, waves, sink);
         }
     }
 
     pub fn report_running(&mut self, end: Time, sink: &mut impl Sink) {
-        self.units.report_running(end, sink);
+        self.dispatcher.report_running(end, sink);
         for slot in 0..self.tenants.len() as u32 {
             self.report_unfinished(slot, end, sink);
         }
         for (&command, spin) in &self.spins {
-            spin.since.into_iter().for_each(|since| sink.spun(command, since));
+            if let Some(since) = spin.since {
+                sink.spun(command, since);
+            }
         }
     }
 }

@@ -10,13 +10,14 @@ impl Scheduler {
     /// `under_way` has the slots of the kernels with a share that have an alarm.
     pub fn describe(&self, under_way: &[u32], signature: &mut Signature) {
         let now = signature.now().key();
-        self.units.describe(under_way, signature);
+        self.dispatcher.describe(under_way, signature);
         signature.add(
-            self.spec.units.staggered && self.units.last_freed.is_some_and(|freed| freed.at == now),
+            self.spec.units.staggered
+                && self.dispatcher.last_freed.is_some_and(|freed| freed.at == now),
         );
         for line in &self.lines {
             line.ready.describe(signature, |signature, slot| {
-                self.units.describe_work_left(slot, signature)
+                self.dispatcher.describe_work_left(slot, signature)
             });
         }
         let mut tenants: Vec<_> = (0..)
@@ -30,7 +31,7 @@ impl Scheduler {
             let ties = previous
                 .replace(own.precedence)
                 .is_some_and(|previous| own.precedence.ties_with(previous));
-            self.units.describe_kernel(slot, signature);
+            self.dispatcher.describe_kernel(slot, signature);
             signature.add((
                 is_resident,
                 ties,
@@ -39,9 +40,9 @@ impl Scheduler {
             ));
             signature.time(own.precedence.rank);
             match &own.residence {
-                Residence::Waiting => self.units.describe_work_left(slot, signature),
+                Residence::Waiting => self.dispatcher.describe_work_left(slot, signature),
                 _ if own.preemption == Preemption::Restart => {
-                    self.units.describe_work_left(slot, signature)
+                    self.dispatcher.describe_work_left(slot, signature)
                 }
                 _ => {}
             }

@@ -41,7 +41,7 @@ impl Suspended {
             SuspendedWork::Whole(left) => signature.maybe(*left),
             SuspendedWork::Waves(waves) => signature.set(waves, |signature, wave| {
                 wave.groups().describe(signature);
-                signature.maybe(wave.1);
+                signature.maybe(wave.left);
             }),
             SuspendedWork::Timed(_) => signature.leave_out_if(true),
         }
@@ -52,27 +52,27 @@ impl Scheduler {
     /// What a kernel holds on the units, or needs to go on, or with a share, to start.
     pub(super) fn room_of(&self, slot: u32) -> Vec<Reservation> {
         let own = &self.tenants[slot as usize];
-        if !self.units.has_groups(slot) {
+        if !self.dispatcher.has_groups(slot) {
             return own.share.iter().map(|(_, room)| room.clone()).collect();
         }
         let suspended =
             if let Residence::Suspended(own) = &own.residence { Some(&own.work) } else { None };
-        match (suspended, self.units.timed_run(slot)) {
+        match (suspended, self.dispatcher.timed_run(slot)) {
             (Some(SuspendedWork::Waves(waves)), _) => {
                 waves.iter().map(|wave| wave.groups().clone()).collect()
             }
             (Some(SuspendedWork::Timed(run)), _) => run.groups().cloned().collect(),
             (_, Some(run)) => run.groups().cloned().collect(),
-            _ => self.units.waves_of(slot).map(|(_, groups, _)| groups.clone()).collect(),
+            _ => self.dispatcher.waves_of(slot).map(|(_, groups, _)| groups.clone()).collect(),
         }
     }
 
     /// Whether none of a running kernel's groups will end by itself.
     pub(super) fn stands_still(&self, slot: u32) -> bool {
-        match (self.units.kernels[slot].run, self.units.timed_run(slot)) {
+        match (self.dispatcher.kernels[slot].run, self.dispatcher.timed_run(slot)) {
             (_, Some(run)) => run.stands_still(),
             (KernelRun::Whole(progress), _) => progress.ticket().is_none(),
-            _ => self.units.waves_of(slot).all(|(.., stands_still)| stands_still),
+            _ => self.dispatcher.waves_of(slot).all(|(.., stands_still)| stands_still),
         }
     }
 
@@ -81,7 +81,7 @@ impl Scheduler {
         own.residence = Residence::Running(now);
         if let Some((_, room)) = &mut own.share {
             room.since = now;
-            self.units.pool.take(room);
+            self.dispatcher.pool.take(room);
         }
         self.tell_policy(slot, |policy, own| policy.started(own, now));
     }
@@ -97,7 +97,9 @@ impl Scheduler {
         self.report_run(slot, sink.now().recorded(), interruption, sink);
         let own = &mut self.tenants[slot as usize];
         own.residence = next;
-        own.share.iter().for_each(|(_, room)| self.units.pool.free(room));
+        if let Some((_, room)) = &own.share {
+            self.dispatcher.pool.free(room);
+        }
         if interruption.is_some() {
             self.tell_policy(slot, |policy, own| policy.stopped(own, sink.now().stowed()));
         }
@@ -117,7 +119,7 @@ impl Scheduler {
         own.share
             .iter()
             .for_each(|(_, room)| sink.occupied(command, room.occupancy(&self.spec.units, end)));
-        if own.was_stopped || self.units.kernels[slot].in_task.is_some() {
+        if own.was_stopped || self.dispatcher.kernels[slot].in_task.is_some() {
             sink.ran(RunSpan {
                 command,
                 kernel: own.candidate.kernel,
@@ -134,7 +136,7 @@ impl Scheduler {
         if let Residence::Suspended(own) = &mut self.tenants[slot as usize].residence
             && let SuspendedWork::Timed(run) = &mut own.work
         {
-            self.units.report_suspended(run, end, sink);
+            self.dispatcher.report_suspended(run, end, sink);
         }
     }
 
@@ -142,10 +144,10 @@ impl Scheduler {
     pub(super) fn run_whole(&mut self, slot: u32, time: Option<Duration>, sink: &mut impl Sink) {
         let progress = Progress::start(
             time,
-            Alarm { engine: self.units.id, reason: AlarmReason::JobEnd, slot },
+            Alarm { engine: self.dispatcher.id, reason: AlarmReason::JobEnd, slot },
             sink,
         );
-        self.units.kernels[slot].run = KernelRun::Whole(progress);
+        self.dispatcher.kernels[slot].run = KernelRun::Whole(progress);
         self.tenants[slot as usize]
             .report
             .into_iter()
@@ -153,11 +155,11 @@ impl Scheduler {
     }
 
     fn take_work(&mut self, slot: u32, sink: &mut impl Sink) -> SuspendedWork {
-        if let Some(run) = self.units.suspend_timed(slot, sink) {
+        if let Some(run) = self.dispatcher.suspend_timed(slot, sink) {
             return SuspendedWork::Timed(Box::new(run));
         }
-        let KernelRun::Whole(progress) = self.units.kernels[slot].run else {
-            return SuspendedWork::Waves(self.units.suspend_waves(slot, sink));
+        let KernelRun::Whole(progress) = self.dispatcher.kernels[slot].run else {
+            return SuspendedWork::Waves(self.dispatcher.suspend_waves(slot, sink));
         };
         let left = progress.stop(sink);
         self.run_whole(slot, None, sink);
@@ -181,16 +183,16 @@ impl Scheduler {
         match own.work {
             SuspendedWork::Whole(left) => self.run_whole(slot, left, sink),
             SuspendedWork::Waves(waves) => {
-                waves.into_iter().for_each(|wave| self.units.resume_wave(wave, pause, sink))
+                waves.into_iter().for_each(|wave| self.dispatcher.resume_wave(wave, pause, sink))
             }
-            SuspendedWork::Timed(run) => self.units.resume_timed(*run, pause, now),
+            SuspendedWork::Timed(run) => self.dispatcher.resume_timed(*run, pause, now),
         }
         self.enter_units(slot, sink.now());
     }
 
     /// A hung kernel has no progress to lose, and its watchdog goes on counting where it was.
     pub(super) fn preempt(&mut self, slot: u32, by: Option<CommandId>, sink: &mut impl Sink) {
-        let active = self.units.kernels[slot];
+        let active = self.dispatcher.kernels[slot];
         if self.tenants[slot as usize].preemption == Preemption::Instant || active.hang.is_some() {
             return self.suspend(slot, Interruption::Preempted { by, lost: None }, sink);
         }
@@ -201,7 +203,7 @@ impl Scheduler {
                     .take()
                     .into_iter()
                     .for_each(|wave| sink.wave_discarded(wave));
-                self.units.kernels[slot].run = KernelRun::Waiting;
+                self.dispatcher.kernels[slot].run = KernelRun::Waiting;
                 let time = Span::from(active.kernel.time).recorded();
                 match (left, &self.tenants[slot as usize].residence) {
                     // Its spinning is lost with it.
@@ -213,14 +215,14 @@ impl Scheduler {
             }
             SuspendedWork::Waves(waves) => waves
                 .into_iter()
-                .map(|wave| self.units.discard_wave(slot, wave, sink))
+                .map(|wave| self.dispatcher.discard_wave(slot, wave, sink))
                 .max()
                 .unwrap_or_default(),
-            SuspendedWork::Timed(run) => self.units.discard_timed(*run, sink),
+            SuspendedWork::Timed(run) => self.dispatcher.discard_timed(*run, sink),
         };
         // From now on it is like a kernel of a task that has started, whose own start is no news.
-        if self.units.kernels[slot].in_task.replace(active.in_task.unwrap_or(0)).is_none() {
-            self.units
+        if self.dispatcher.kernels[slot].in_task.replace(active.in_task.unwrap_or(0)).is_none() {
+            self.dispatcher
                 .tasks
                 .insert(active.command, ActiveTask { unfinished: 1, has_started: true });
         }
@@ -239,20 +241,21 @@ impl Scheduler {
             Residence::Suspended(own) => match &mut own.work {
                 SuspendedWork::Whole(left) => *left = left.or(AT_ONCE),
                 SuspendedWork::Waves(waves) => {
-                    waves.iter_mut().for_each(|wave| wave.1 = wave.1.or(AT_ONCE))
+                    waves.iter_mut().for_each(|wave| wave.left = wave.left.or(AT_ONCE))
                 }
                 SuspendedWork::Timed(run) => run.stop_spinning(own.since),
             },
             Residence::Running(_) => {
-                if matches!(self.units.kernels[slot].run, KernelRun::Whole(own) if own.ticket().is_none())
+                if matches!(self.dispatcher.kernels[slot].run, KernelRun::Whole(own) if own.ticket().is_none())
                 {
                     self.run_whole(slot, AT_ONCE, sink);
                 }
-                let waves = self.units.waves_of(slot).filter(|&(.., stands_still)| stands_still);
+                let waves =
+                    self.dispatcher.waves_of(slot).filter(|&(.., stands_still)| stands_still);
                 for wave in waves.map(|(wave, ..)| wave).collect::<Vec<_>>() {
-                    self.units.run_wave(wave, AT_ONCE, sink);
+                    self.dispatcher.run_wave(wave, AT_ONCE, sink);
                 }
-                self.units.release_timed(slot, sink);
+                self.dispatcher.release_timed(slot, sink);
             }
             Residence::Waiting | Residence::Ended => {}
         }

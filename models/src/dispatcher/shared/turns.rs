@@ -9,14 +9,14 @@ use cmdsim_sim::{Duration, Moment};
 use foldhash::HashMap;
 
 use super::{Scheduler, earlier};
-use crate::dispatcher::WaveCount;
+use crate::dispatcher::WorkCounters;
 use crate::{Interruption, QueueId, Share, Sink, Switch, SwitchKind, Tenancy};
 
 /// A context, as one runlist knows it.
 #[derive(Clone)]
 pub(super) struct Client {
     pub runlist: usize,
-    /// Its first, by which a switch to it is reported.
+    /// Its first queue, which stands for it in the report of a switch.
     queue: QueueId,
     priority: i32,
     timeslice: Option<Duration>,
@@ -181,7 +181,7 @@ impl Scheduler {
     pub(super) fn run(
         &mut self,
         runlist: usize,
-        waves: &mut WaveCount,
+        waves: &mut WorkCounters,
         sink: &mut impl Sink,
     ) -> Option<Moment> {
         let now = sink.now();
@@ -210,7 +210,7 @@ impl Scheduler {
         self.clients[client].is_stuck = saved.is_none()
             && !own.residents.is_empty()
             && own.residents.iter().all(|&slot| self.stands_still(slot))
-            && self.units.in_turnaround(&self.runlists[runlist].units).is_empty();
+            && self.dispatcher.in_turnaround(&self.runlists[runlist].units).is_empty();
         earlier(earlier(saved, arrival), self.slice_end(runlist, now + Duration::from_ps(1), now))
     }
 
@@ -241,7 +241,8 @@ impl Scheduler {
             .filter(|_| whole > 0)
             .flat_map(|&slot| self.room_of(slot))
             .collect();
-        let state = self.units.pool.state_of(&room, self.runlists[own.runlist].units.len() as u32);
+        let state =
+            self.dispatcher.pool.state_of(&room, self.runlists[own.runlist].units.len() as u32);
         Duration::from_ns((whole * u128::from(state.0) / u128::from(Share::ALL.0) / 1_000) as u64)
     }
 
@@ -254,8 +255,8 @@ impl Scheduler {
                 self.suspend(slot, Interruption::ContextSwitch, sink);
             }
             self.clients[previous].saving.clear();
-            for wave in self.units.in_turnaround(&self.runlists[runlist].units) {
-                self.units.cut_turnaround(wave, sink);
+            for wave in self.dispatcher.in_turnaround(&self.runlists[runlist].units) {
+                self.dispatcher.cut_turnaround(wave, sink);
             }
         }
         let (own, client) = (&mut self.runlists[runlist], &self.clients[next]);

@@ -5,6 +5,8 @@ use cmdsim_sim::{Duration, Time};
 use super::Running;
 use crate::{CommandId, Resource, Slowdown};
 
+const CAUSES_SEARCHED: usize = 16;
+
 type Rival = (CommandId, Resource);
 
 #[derive(Clone, Debug)]
@@ -24,8 +26,14 @@ impl Losses {
     pub fn close(&mut self, now: Time) {
         let time = now.since(std::mem::replace(&mut self.since, now)).as_ps() as f64;
         for (cause, part) in self.current.drain(..) {
-            // Neighbours come and go, so a cause that is not among the latest is not among them all.
-            match self.totals.iter_mut().rev().take(16).find(|(known, _)| *known == cause) {
+            // Only the latest causes are searched, to bound the cost. An older one that returns gets a second entry.
+            match self
+                .totals
+                .iter_mut()
+                .rev()
+                .take(CAUSES_SEARCHED)
+                .find(|(known, _)| *known == cause)
+            {
                 Some((_, total)) => *total += part * time,
                 None => self.totals.push((cause, part * time)),
             }

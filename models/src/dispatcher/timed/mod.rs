@@ -11,7 +11,7 @@ mod suspension;
 use cmdsim_sim::{Duration, Moment, Ticket, Time};
 
 use super::waves::report_placement;
-use super::{ActiveKernel, Dispatcher, Freed, KernelRun, WaveCount};
+use super::{ActiveKernel, Dispatcher, Freed, KernelRun, WorkCounters};
 use crate::contention::{Contender, contend};
 use crate::job::{AlarmEffect, AlarmReason};
 use crate::spec::{Contention, PlacementRule, Spec};
@@ -144,7 +144,7 @@ impl Dispatcher {
         &mut self,
         slot: u32,
         has_waited: bool,
-        waves: &mut WaveCount,
+        waves: &mut WorkCounters,
         sink: &mut impl Sink,
     ) -> bool {
         let ActiveKernel { command, mut kernel, in_task, hang, .. } = self.kernels[slot];
@@ -303,7 +303,9 @@ impl Dispatcher {
             .filter(|&end| end < Time::MAX)
             .map(Moment::from);
         if next != self.timed.alarm.map(Ticket::at) {
-            self.timed.alarm.into_iter().for_each(|ticket| sink.cancel(ticket));
+            if let Some(ticket) = self.timed.alarm {
+                sink.cancel(ticket);
+            }
             let alarm = Alarm { engine: self.id, reason: AlarmReason::TimedEnd, slot: 0 };
             self.timed.alarm = next.map(|end| sink.schedule(end, alarm));
         }

@@ -6,6 +6,8 @@ use cmdsim_sim::{Duration, Time};
 use serde::{Serialize, Serializer};
 use unicode_width::UnicodeWidthStr;
 
+use crate::input::grouped;
+
 /// A time in a machine-readable output: nanoseconds, with a fraction only if there is one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Ns(pub Duration);
@@ -34,34 +36,35 @@ impl fmt::Display for Ns {
     }
 }
 
-/// A change of a time, in picoseconds.
+/// By how much a time has grown. Machines read it in nanoseconds, and people with its sign and a unit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct SignedNs(pub i64);
+pub(crate) struct TimeChange {
+    pub ps: i64,
+}
 
-impl SignedNs {
+impl TimeChange {
     pub fn between(before: Duration, after: Duration) -> Self {
-        Self(after.as_ps() as i64 - before.as_ps() as i64)
+        Self { ps: after.as_ps() as i64 - before.as_ps() as i64 }
+    }
+
+    pub fn as_ns_f64(self) -> f64 {
+        self.ps as f64 / 1e3
     }
 }
 
-impl Serialize for SignedNs {
+impl Serialize for TimeChange {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        match self.0 % 1_000 {
-            0 => serializer.serialize_i64(self.0 / 1_000),
-            _ => serializer.serialize_f64(self.0 as f64 / 1e3),
+        match self.ps % 1_000 {
+            0 => serializer.serialize_i64(self.ps / 1_000),
+            _ => serializer.serialize_f64(self.as_ns_f64()),
         }
     }
 }
 
-/// For people, with its sign and a unit.
-impl fmt::Display for SignedNs {
+impl fmt::Display for TimeChange {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "{}{}",
-            if self.0 < 0 { '-' } else { '+' },
-            Duration::from_ps(self.0.unsigned_abs())
-        )
+        let sign = if self.ps < 0 { '-' } else { '+' };
+        write!(f, "{sign}{}", Duration::from_ps(self.ps.unsigned_abs()))
     }
 }
 
@@ -122,6 +125,14 @@ pub(crate) fn table(f: &mut impl fmt::Write, align: &str, rows: &[Vec<String>]) 
     Ok(())
 }
 
+/// The line under a table that leaves out so many rows.
+pub(crate) fn omitted(f: &mut impl fmt::Write, rows: usize) -> fmt::Result {
+    match rows {
+        0 => Ok(()),
+        _ => writeln!(f, "  and {} more; --json has them all", grouped(rows)),
+    }
+}
+
 /// Breaks text into lines that `fits` accepts.
 pub(crate) fn wrap(text: &str, fits: impl Fn(&str) -> bool) -> Vec<String> {
     let mut lines: Vec<String> = Vec::new();
@@ -147,16 +158,6 @@ pub(crate) fn paragraph(f: &mut impl fmt::Write, lead: &str, text: &str) -> fmt:
         writeln!(f, "{:1$}{line}", if position == 0 { lead } else { "" }, lead.width())?;
     }
     Ok(())
-}
-
-/// The value below which `fraction` of a sorted sample lies, by nearest rank.
-pub(crate) fn percentile<T: Copy + Default>(sorted: &[T], fraction: f64) -> T {
-    sorted.get(nearest_rank(sorted.len(), fraction)).copied().unwrap_or_default()
-}
-
-/// The position of that value in a sample of this size.
-pub(crate) fn nearest_rank(size: usize, fraction: f64) -> usize {
-    ((fraction * size as f64 - 1e-9).ceil() as usize).saturating_sub(1)
 }
 
 pub(crate) fn json(value: &impl Serialize) -> String {

@@ -3,7 +3,7 @@
 use cmdsim_models::{CommandId, Interruption};
 use cmdsim_sim::{Duration, Time};
 
-use super::{Invariant, verify};
+use crate::checker::{Invariant, verify};
 use crate::scenario::Scenario;
 use crate::trace::{Outcome, Record, Stamp, State, Trace};
 

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use cmdsim_sim::{Script, Tie, stream};
 use rand::RngExt;
 
-use super::generate::Coverage;
-use super::property::for_all;
-use super::verify;
+use crate::checker::cases::property::for_all;
+use crate::checker::cases::random_scenario::Coverage;
+use crate::checker::verify;
 use crate::scenario::Scenario;
 use crate::trace::Trace;
 

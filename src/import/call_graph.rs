@@ -3,8 +3,9 @@
 use foldhash::HashMap;
 
 use super::launchers;
+use super::notes::Note;
 use super::recording::{
-    Correlation, GpuActivity, HostInterval, HostThread, Note, OperatorId, RecordedCall, Recording,
+    Correlation, GpuActivity, HostInterval, HostThread, OperatorId, RecordedCall, Recording,
     StreamId,
 };
 use super::role::Role;

@@ -25,7 +25,7 @@ fn name(event: &[u8]) -> Option<bytes::Match<'_>> {
     const LONGEST: usize = 1 << 14;
     let name = NAMED.captures(&event[..event.len().min(LONGEST)])?.get(1)?;
     // A name that was cut short must not swallow the next event.
-    (!name.as_bytes().windows(4).any(|window| window == b"\"ph\"")).then_some(name)
+    memchr::memmem::find(name.as_bytes(), b"\"ph\"").is_none().then_some(name)
 }
 
 /// The end of the first `}` after the event's name that is followed by `, {` or by `]`.

@@ -3,7 +3,7 @@
 use cmdsim_sim::{Moment, Time};
 
 use crate::copy_engine::CopyEngine;
-use crate::dispatcher::WaveCount;
+use crate::dispatcher::WorkCounters;
 use crate::job::AlarmReason;
 use crate::policy::{Candidate, UsersPolicy};
 use crate::progress::Review;
@@ -12,7 +12,7 @@ use crate::spec::{PolicyName, Spec};
 use crate::{Alarm, CommandId, EngineId, Job, Sink, Transfer};
 
 #[derive(Clone)]
-pub(crate) struct SteeredCopyEngine {
+pub(crate) struct PolicyCopyEngine {
     id: EngineId,
     pub engine: CopyEngine,
     policy: UsersPolicy,
@@ -23,7 +23,7 @@ pub(crate) struct SteeredCopyEngine {
     has_woken: bool,
 }
 
-impl SteeredCopyEngine {
+impl PolicyCopyEngine {
     pub fn new(id: EngineId, policy: UsersPolicy) -> Self {
         let engine = CopyEngine::new(id, ReadyQueue::ranked(PolicyName::Fifo));
         Self {
@@ -61,7 +61,7 @@ impl SteeredCopyEngine {
         }
     }
 
-    pub fn dispatch(&mut self, waves: &mut WaveCount, sink: &mut impl Sink) {
+    pub fn dispatch(&mut self, waves: &mut WorkCounters, sink: &mut impl Sink) {
         let (now, mut wake) = (sink.now().pinned(), None);
         if std::mem::take(&mut self.has_woken) {
             waves.note_interruption();

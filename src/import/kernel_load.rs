@@ -27,7 +27,7 @@ impl KernelKind {
     pub fn of(name: &str) -> Self {
         const KINDS: [(&[&str], KernelKind); 6] = [
             (&["flash", "fmha", "sdpa", "attention", "attn"], KernelKind::Attention),
-            (&["gemv", "x8_", "x16_64x"], KernelKind::ThinProduct),
+            (&["gemv"], KernelKind::ThinProduct),
             (
                 &["fprop", "dgrad", "wgrad", "conv2d", "convolve", "_conv_", "winograd"],
                 KernelKind::Convolution,
@@ -50,6 +50,10 @@ impl KernelKind {
             ),
         ];
         let name = name.to_ascii_lowercase();
+        // Only in these names is such a size that of the whole tile; others give its depth so too.
+        if name.starts_with("nvjet") && ["x8_", "x16_64x"].iter().any(|tile| name.contains(tile)) {
+            return Self::ThinProduct;
+        }
         let found = KINDS.iter().find(|(parts, _)| parts.iter().any(|part| name.contains(part)));
         found.map_or(Self::Other, |&(_, kind)| kind)
     }
@@ -184,4 +188,16 @@ impl KernelFacts<'_> {
             false => peaks.half_operations_per_ns * 2.0 / cost.element_bytes,
         }
     }
+}
+
+#[test]
+fn a_tile_that_is_eight_deep_is_no_thin_product() {
+    let names = [
+        "sm80_xmma_gemm_f32f32_f32f32_f32_tn_n_tilesize128x128x8_stage3",
+        "sm80_xmma_fprop_implicit_gemm_tf32f32_tensor16x8x8_g1",
+        "nvjet_tst_64x8_64x16_4x1_v_bz_TNT",
+        "gemv2T_kernel_val",
+    ];
+    use KernelKind::{Convolution, Product, ThinProduct};
+    assert_eq!(names.map(KernelKind::of), [Product, Convolution, ThinProduct, ThinProduct]);
 }

@@ -50,7 +50,9 @@ impl<R: Rng> CaseWriter<'_, R> {
                 .with(Key::Queue, format!("q{queue}"))
                 .with(Key::After, after)
                 .with(Key::Communicator, communicator);
-            peer.into_iter().for_each(|(key, peer)| member.set(key, peer));
+            if let Some((key, peer)) = peer {
+                member.set(key, peer);
+            }
             member.set(
                 Key::Share,
                 (kind != Copy && self.chance(40)).then(|| Node::bare(self.pick(&[0.0, 0.5, 1.0]))),
@@ -69,14 +71,14 @@ impl<R: Rng> CaseWriter<'_, R> {
         const DELAYS: &[&str] = &["500ns", "1us", "2us"];
         const SHARES: &[&str] = &["0.3", "0.5"];
         const CHOICES: &[(&str, &[&str])] = &[
-            ("network.node", &["1", "2", "3"]),
+            ("network.gpus_per_node", &["1", "2", "3"]),
             ("network.pair_share", SHARES),
             ("network.setup", DELAYS),
             ("network.latency", DELAYS),
             ("network.eager_share", SHARES),
             ("network.bulk_setup", DELAYS),
             ("network.bulk_latency", DELAYS),
-            ("network.switch", &["200GB/s"]),
+            ("network.switch_bandwidth", &["200GB/s"]),
             ("network.direct_setup", DELAYS),
             ("network.direct_share", SHARES),
             ("network.direct_bulk_setup", DELAYS),

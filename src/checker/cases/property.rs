@@ -8,10 +8,10 @@ use std::sync::Once;
 
 use rayon::prelude::*;
 
-use super::generate::Coverage;
 use super::generator::Generator;
+use super::random_scenario::Coverage;
 use super::shrink::shrink;
-use super::verify;
+use crate::checker::verify;
 use crate::input::Error;
 use crate::scenario::Scenario;
 use crate::scenario::build::ScenarioBuilder;

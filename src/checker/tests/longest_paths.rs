@@ -1,7 +1,7 @@
 //! The two sweeps over a trace's task graph, held against each other.
 
-use super::generate::Coverage;
-use super::property::for_all;
+use crate::checker::cases::property::for_all;
+use crate::checker::cases::random_scenario::Coverage;
 use crate::scenario::Scenario;
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use cmdsim_models::spec::{Flush, Latency, Preemption};
+use cmdsim_models::spec::{Flush, Latency, MOST_CHANNELS, Preemption};
 use cmdsim_models::{Amount, Direction, SwitchKind};
 use cmdsim_sim::Duration;
 use foldhash::HashSet;
@@ -12,30 +12,30 @@ use crate::analysis::breakdown::Breakdown;
 use crate::analysis::path::{OTHER_STREAMS, Part, Segment, is_unexplained, long_work};
 use crate::input::{Error, shorten};
 use crate::program::command::CommandKind;
-use crate::program::range::NO_OPERATOR;
+use crate::program::range::{NO_OPERATOR, UNNAMED_WORK};
 use crate::program::{Program, StepId};
 use crate::scenario::Scenario;
 use crate::trace::{Command, Trace};
 use crate::whatif::{Titles, WhatIf};
 
-pub(super) struct Trial<'a> {
+pub(super) struct CandidateChange<'a> {
     pub change: String,
     pub flags: Option<String>,
     pub loosens_order: bool,
     pub make: Box<dyn FnOnce() -> Result<Scenario, Error> + Send + 'a>,
 }
 
-struct Trials<'a> {
+struct CandidateChanges<'a> {
     scenario: &'a Scenario,
     titles: Titles<'a>,
-    all: Vec<Trial<'a>>,
+    all: Vec<CandidateChange<'a>>,
 }
 
-pub(super) fn trials<'a>(
+pub(super) fn candidates<'a>(
     scenario: &'a Scenario,
     trace: &Trace,
     path: &[Segment<'_>],
-) -> Vec<Trial<'a>> {
+) -> Vec<CandidateChange<'a>> {
     // A sync may stand before a wait for unrecorded work, which would then seem to overlap with the rest.
     let is_complete = !path
         .iter()
@@ -44,29 +44,29 @@ pub(super) fn trials<'a>(
         &Vec::from_iter(path.iter().copied().filter(|segment| !is_unexplained(trace, segment)));
     let on_path = path.iter().map(|segment| (segment.activity, segment.label, segment.duration()));
     // Under timed loops the path crosses only the last pass, so every command is a candidate.
-    let all = trace.commands().filter(|_| !trace.passes.is_empty()).filter_map(|command| {
-        let activity =
-            if command.kind().direction().is_some() { Part::Transfers } else { Part::Kernels };
-        command.busy().map(|_| (activity, command.group(), command.running_time()))
-    });
+    let all = (!trace.passes.is_empty()).then(|| trace.commands()).into_iter().flatten();
+    let all = all
+        .filter(|command| command.busy().is_some())
+        .map(|command| (Part::activity_of(command), command.group(), command.running_time()));
     let activities = Breakdown::new(on_path.chain(all));
-    let mut trials = Trials { scenario, titles: Titles::of(&scenario.program), all: Vec::new() };
-    trials.faster_commands(trace, &activities);
-    trials.faster_host(path);
-    trials.fewer_syncs(if is_complete { path } else { &[] });
-    trials.other_drivers(trace);
-    trials.other_sharing(trace);
-    trials.all
+    let mut candidates =
+        CandidateChanges { scenario, titles: Titles::of(&scenario.program), all: Vec::new() };
+    candidates.faster_commands(trace, &activities);
+    candidates.faster_host(path);
+    candidates.fewer_syncs(if is_complete { path } else { &[] });
+    candidates.other_drivers(trace);
+    candidates.other_sharing(trace);
+    candidates.all
 }
 
-impl<'a> Trials<'a> {
+impl<'a> CandidateChanges<'a> {
     fn add(
         &mut self,
         change: impl Into<String>,
         make: impl FnOnce() -> Result<Scenario, Error> + Send + 'a,
-    ) -> &mut Trial<'a> {
+    ) -> &mut CandidateChange<'a> {
         let position = self.all.len();
-        self.all.push(Trial {
+        self.all.push(CandidateChange {
             change: change.into(),
             flags: None,
             loosens_order: false,
@@ -79,7 +79,7 @@ impl<'a> Trials<'a> {
         &mut self,
         change: impl Into<String>,
         edit: impl Fn(&mut Program) + Send + Sync + 'static,
-    ) -> &mut Trial<'a> {
+    ) -> &mut CandidateChange<'a> {
         let scenario = self.scenario;
         self.add(change, move || Ok(scenario.edited(edit)))
     }
@@ -87,8 +87,8 @@ impl<'a> Trials<'a> {
     fn what_if(&mut self, change: impl Into<String>, what_if: WhatIf) {
         let (scenario, flags, loosens_order) =
             (self.scenario, what_if.to_string(), what_if.loosens_order());
-        let trial = self.add(change, move || scenario.with_what_if(&what_if));
-        (trial.flags, trial.loosens_order) = (Some(flags), loosens_order);
+        let candidate = self.add(change, move || scenario.with_what_if(&what_if));
+        (candidate.flags, candidate.loosens_order) = (Some(flags), loosens_order);
     }
 
     fn set(&mut self, change: &str, key: &'static str, value: String) {
@@ -195,17 +195,13 @@ impl<'a> Trials<'a> {
         let long = Breakdown::new(
             long_work(path).map(|segment| (Part::HostWork, segment.label, segment.duration())),
         );
-        let named = long
-            .0
-            .iter()
-            .flat_map(|total| &total.labels)
-            .filter(|total| !["Work", NO_OPERATOR].contains(&total.label.as_str()));
-        for label in
-            named.take(usize::from(!scenario.program.ranges.is_empty())).map(|total| &total.label)
+        let mut labels = long.0.iter().flat_map(|total| &total.labels).map(|total| &total.label);
+        if !scenario.program.ranges.is_empty()
+            && let Some(label) =
+                labels.find(|own| ![UNNAMED_WORK, NO_OPERATOR].contains(&own.as_str()))
+            && let Ok(what_if) = WhatIf::scale_work(&self.pattern_for(label), 0.0)
         {
-            if let Ok(what_if) = WhatIf::scale_work(&self.pattern_for(label), 0.0) {
-                self.what_if(format!("no host time in {}", shorten(label, 32)), what_if);
-            }
+            self.what_if(format!("no host time in {}", shorten(label, 32)), what_if);
         }
         if scenario.program.is_replay() || !scenario.device().spec.calls.graph.is_zero() {
             self.graph(path, long.total());
@@ -236,11 +232,12 @@ impl<'a> Trials<'a> {
             syncs.chunk_by(PartialEq::eq).map(|same| (Reverse(same.len()), same[0])).collect();
         syncs.sort_unstable();
         let mut makers = IndexMap::<_, (usize, StepId)>::new();
-        for &(Reverse(times), step) in syncs.iter().filter(|_| !program.ranges.is_empty()) {
-            program
-                .sync_maker(step)
-                .into_iter()
-                .for_each(|maker| makers.entry(maker).or_insert((0, step)).0 += times);
+        if !program.ranges.is_empty() {
+            for &(Reverse(times), step) in &syncs {
+                if let Some(maker) = program.sync_maker(step) {
+                    makers.entry(maker).or_insert((0, step)).0 += times;
+                }
+            }
         }
         makers.sort_by_cached_key(|_, &(times, _)| Reverse(times));
         for (maker, &(_, step)) in makers.iter().take(2) {
@@ -250,11 +247,11 @@ impl<'a> Trials<'a> {
                 self.what_if(format!("no sync such as {}", shorten(&title, 72)), what_if);
             }
         }
-        for &(_, step) in syncs.iter().take(if makers.is_empty() { 2 } else { 0 }) {
-            self.edit(format!("no sync {}", whereabouts(program, step)), move |p| {
-                p.drop_sync(step)
-            })
-            .loosens_order = true;
+        if makers.is_empty() {
+            for &(_, step) in syncs.iter().take(2) {
+                let change = format!("no sync {}", whereabouts(program, step));
+                self.edit(change, move |p| p.drop_sync(step)).loosens_order = true;
+            }
         }
         if syncs.len() > 2 {
             self.what_if("no sync but the last", WhatIf::drop_syncs());
@@ -277,7 +274,7 @@ impl<'a> Trials<'a> {
             });
         }
         let has_waited =
-            |command: Command<'_>| command.is_kernel() && command.started() > command.arrived();
+            |command: Command<'_>| command.is_kernel() && command.started() > command.ready();
         if spec.preemption == Preemption::Restart {
             self.set("preempted kernels keep their progress", "preemption", "instant".to_owned());
         } else if spec.preemption == Preemption::Group
@@ -297,7 +294,11 @@ impl<'a> Trials<'a> {
         if !trace.stalls.is_empty()
             && trace.spec().channels.is_some_and(|channels| (channels as usize) < queues)
         {
-            self.set("a channel for each queue", "channels", queues.min(4096).to_string());
+            self.set(
+                "a channel for each queue",
+                "channels",
+                queues.min(MOST_CHANNELS as usize).to_string(),
+            );
         }
         if trace.flush_policy() != Flush::Eager {
             self.set("flush at every enqueue", "flush", "Eager".to_owned());

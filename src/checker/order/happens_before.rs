@@ -5,7 +5,7 @@ use cmdsim_sim::Time;
 use foldhash::HashMap;
 use petgraph::graph::{DiGraph, NodeIndex};
 
-use super::prerequisites::Prerequisites;
+use crate::checker::prerequisites::Prerequisites;
 use crate::program::StepId;
 use crate::program::stage::Stage;
 use crate::trace::tables::Order;

@@ -118,7 +118,7 @@ impl Judge {
                 .passes
                 .iter()
                 .filter(|pass| pass.missed && (pass.done.is_some() || trace.deadlock().is_none()));
-            let worst = misses.map(|pass| pass.done.unwrap_or(trace.end).since(pass.release)).max();
+            let worst = misses.map(|pass| pass.response_by(trace.end)).max();
             reached.extend(worst.map(|time| (Aim::Miss(step), time)));
         }
         let script =
@@ -136,10 +136,10 @@ impl Worst {
         self.0.get(&aim).is_some_and(|known| known.0 >= value)
     }
 
-    pub fn note(&mut self, trial: &Arc<WitnessRun>) {
-        for (&aim, &value) in &trial.reached {
+    pub fn note(&mut self, run: &Arc<WitnessRun>) {
+        for (&aim, &value) in &run.reached {
             if !self.reaches(aim, value) {
-                self.0.insert(aim, (value, trial.clone()));
+                self.0.insert(aim, (value, run.clone()));
             }
         }
     }

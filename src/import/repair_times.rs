@@ -4,7 +4,8 @@ use std::cmp::Reverse;
 
 use foldhash::HashMap;
 
-use super::recording::{Correlation, Nanos, Note, Recording};
+use super::notes::Note;
+use super::recording::{Correlation, Nanos, Recording};
 use super::role::Role;
 use crate::input::count;
 
@@ -71,7 +72,7 @@ pub(super) fn repair_overlong(recording: &mut Recording) {
 
 /// A command cannot outlast a device sync that follows its launch, if the process has only that device.
 pub(super) fn clip_to_syncs(recording: &mut Recording, launches: &HashMap<Correlation, Nanos>) {
-    /// More than two clocks drift apart.
+    /// Longer than the host's and the device's clocks can drift apart.
     const FAR: Nanos = 1_000_000;
     let mut roles = HashMap::default();
     let calls = recording.calls.iter().map(|call| call.span);

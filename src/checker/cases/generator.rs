@@ -5,8 +5,8 @@ use std::ops::{Range, RangeInclusive};
 use cmdsim_sim::{Duration, stream};
 use rand::{Rng, RngExt};
 
-use super::generate::{Coverage, generate};
 use super::property::{Counterexample, find_counterexample};
+use super::random_scenario::{Coverage, generate};
 use crate::scenario::Scenario;
 use crate::scenario::build::ScenarioBuilder;
 

@@ -1,0 +1,56 @@
+//! A short `--help`, which only names the options that few users need, and `--help-all`.
+
+use clap::{Arg, ArgAction, Command};
+
+/// By their ids. Each is for one feature, whose page in the manual describes it.
+const SPECIALISED: [&str; 21] = [
+    "events",
+    "passes",
+    "warm_up",
+    "scale_network",
+    "median_ranks",
+    "ranks",
+    "scale_work",
+    "drop_sync",
+    "remove",
+    "fuse",
+    "pin",
+    "process",
+    "height",
+    "font_size",
+    "no_title",
+    "lanes",
+    "color_by",
+    "log_x",
+    "log_y",
+    "x_label",
+    "y_label",
+];
+
+/// Fewer would save no more lines than it takes to name them.
+const FEWEST_HIDDEN: usize = 4;
+
+pub(super) fn shortened(command: Command) -> Command {
+    command.mut_subcommands(|own| {
+        let is_specialised = |arg: &Arg| SPECIALISED.contains(&arg.get_id().as_str());
+        let flags = own.get_arguments().filter(|arg| is_specialised(arg)).filter_map(Arg::get_long);
+        let flags = Vec::from_iter(flags.map(|flag| format!("--{flag}")));
+        if flags.len() < FEWEST_HIDDEN {
+            return own;
+        }
+        let examples = own.get_after_help().map(ToString::to_string).unwrap_or_default();
+        let flag = |id: &'static str| Arg::new(id).long(id).help_heading(None);
+        own.disable_help_flag(true)
+            .arg(flag("help").short('h').action(ArgAction::HelpShort).help("Print help"))
+            .arg(flag("help-all").action(ArgAction::HelpLong).help("Print help with every option"))
+            .mut_args(|arg| {
+                let is_hidden = is_specialised(&arg);
+                arg.hide_short_help(is_hidden)
+            })
+            .after_help(format!(
+                "More options, which --help-all describes: {}\n\n{examples}",
+                flags.join(", ")
+            ))
+            .after_long_help(examples)
+    })
+}
