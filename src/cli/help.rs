@@ -3,9 +3,7 @@
 use clap::{Arg, ArgAction, Command};
 
 /// By their ids. Each is for one feature, whose page in the manual describes it.
-const SPECIALISED: [&str; 21] = [
-    "events",
-    "passes",
+const SPECIALISED: [&str; 19] = [
     "warm_up",
     "scale_network",
     "median_ranks",
