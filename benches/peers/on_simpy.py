@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Generator
 
 import simpy
 
@@ -16,7 +16,7 @@ def main(commands: int) -> None:
     done = [env.event() for _ in range(commands)]
     stamps: list[tuple[float, ...]] = [()] * commands
 
-    def queue(first: int) -> Iterator[simpy.Event]:
+    def queue(first: int) -> Generator[simpy.Event, None, None]:
         for i in range(first, commands, QUEUES):
             enqueued = (i + 1) * ENQUEUE
             if enqueued > env.now:

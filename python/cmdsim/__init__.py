@@ -27,7 +27,7 @@ from cmdsim._errors import (
 from cmdsim._expression import Expression
 from cmdsim._loaded import LoadedScenario
 from cmdsim._native import VERSION, Candidate
-from cmdsim._options import Options, ChartStyle
+from cmdsim._options import ChartStyle, Options
 from cmdsim._pictures import Chart, Page
 from cmdsim._policy import Policy
 from cmdsim._requests import (
@@ -45,7 +45,17 @@ from cmdsim._requests import (
     sweep,
     verify,
 )
-from cmdsim._results import Accuracy, Check, Comparison, Delay, Diff, Explanation, Profile, SweepResults, Trace
+from cmdsim._results import (
+    Accuracy,
+    Check,
+    Comparison,
+    Delay,
+    Diff,
+    Explanation,
+    Profile,
+    SweepResults,
+    Trace,
+)
 from cmdsim._scenario import Scenario
 from cmdsim._table import Table
 
@@ -55,6 +65,7 @@ __all__ = [
     "Accuracy",
     "Candidate",
     "Chart",
+    "ChartStyle",
     "Check",
     "Comparison",
     "DeadlockWarning",
@@ -79,7 +90,6 @@ __all__ = [
     "Scenario",
     "SimulationWarning",
     "Source",
-    "ChartStyle",
     "SweepResults",
     "Table",
     "Trace",

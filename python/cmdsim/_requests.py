@@ -11,7 +11,17 @@ from cmdsim._loaded import LoadedScenario, native_options, pointing_to_python
 from cmdsim._options import Options, Path, Patterns, as_flags, as_key, as_text, checked, without_what_ifs
 from cmdsim._policy import OwnPolicy, own_policy
 from cmdsim._progress import Progress, listening
-from cmdsim._results import Accuracy, Check, Comparison, Delay, Diff, Explanation, Profile, SweepResults, Trace
+from cmdsim._results import (
+    Accuracy,
+    Check,
+    Comparison,
+    Delay,
+    Diff,
+    Explanation,
+    Profile,
+    SweepResults,
+    Trace,
+)
 from cmdsim._scenario import Scenario
 
 Source: TypeAlias = Path | Scenario | LoadedScenario | Trace

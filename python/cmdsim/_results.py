@@ -11,7 +11,7 @@ from typing import Any, ClassVar, Unpack
 from cmdsim import _native, records
 from cmdsim._errors import DeadlockWarning, InputError, warn
 from cmdsim._loaded import LoadedScenario, native_options
-from cmdsim._options import Path, ChartStyle, as_flags, checked, what_ifs_among, without_what_ifs
+from cmdsim._options import ChartStyle, Path, as_flags, checked, what_ifs_among, without_what_ifs
 from cmdsim._pictures import Chart, Page
 from cmdsim._table import Record, Table
 

@@ -219,6 +219,7 @@ class Straggler(Record):
     exchanges: int
     late_ns: float
     why: str
+    also_late: list[int]
 
 
 class Replay(Record):

@@ -46,6 +46,8 @@ pub(crate) struct Straggler {
     late_ns: Ns,
     /// What it spent more time on than the median GPU did.
     why: String,
+    /// The other GPUs that are more than half as far behind.
+    also_late: Vec<usize>,
 }
 
 impl Trace {
@@ -202,7 +204,17 @@ impl Straggler {
             (time, 1) => format!("Its transfers take {time} longer"),
             (time, _) => format!("It sits idle for {time} longer, waiting for its host"),
         };
-        Some(Self { gpu: slowest.gpu, tally: tallies[slowest.gpu], late_ns: Ns(late), why })
+        let is_near = |own: &&RankTimes| {
+            own.gpu != slowest.gpu && (total(slowest) - total(own)).times(2) < late
+        };
+        let also_late = rows.iter().filter(is_near).map(|own| own.gpu).collect();
+        Some(Self {
+            gpu: slowest.gpu,
+            tally: tallies[slowest.gpu],
+            late_ns: Ns(late),
+            why,
+            also_late,
+        })
     }
 
     pub fn sentence(&self, makespan: Duration) -> String {
@@ -211,9 +223,21 @@ impl Straggler {
             tally: ExchangeTally { last_in_exchanges: last_in, exchanges },
             late_ns: Ns(late),
             why,
+            also_late,
         } = self;
+        let others = match also_late[..] {
+            [] => String::new(),
+            [other] => {
+                format!(" GPU {other} is late too, and would hold the others up in its place.")
+            }
+            [other, ref more @ ..] => format!(
+                " GPU {other} and {} more are late too, and would hold the others up in its place.",
+                more.len()
+            ),
+        };
         format!(
-            "The others wait most for GPU {gpu}: it comes last to {last_in} of {}, and falls {late} behind the median GPU ({} of the run). {why}.",
+            "The others wait most for GPU {gpu}: it comes last to {last_in} of {}, \
+             and falls {late} behind the median GPU ({} of the run). {why}.{others}",
             count(*exchanges, "exchange"),
             percent(late.fraction_of(makespan))
         )

@@ -93,9 +93,13 @@ impl Scene {
         if self.is_narrow() && self.margin + BODY.width(title) + 8.0 <= first.min(left) {
             return self.text((self.margin, y + 12.5), HPos::Left, title, BODY);
         }
-        let half = BODY.width(title).min(self.width - 1.0) / 2.0;
-        let middle = ((left + right) / 2.0).min(self.width - half - 0.5);
-        self.fitted((middle, self.height + 7.0), HPos::Center, title, BODY, self.width - 1.0);
+        let room = self.width - 1.0;
+        for (position, line) in wrap(title, |line| BODY.width(line) <= room).iter().enumerate() {
+            self.height += if position > 0 { 14.0 } else { 0.0 };
+            let half = BODY.width(line).min(room) / 2.0;
+            let middle = ((left + right) / 2.0).min(self.width - half - 0.5);
+            self.fitted((middle, self.height + 7.0), HPos::Center, line, BODY, room);
+        }
         self.height += self.wide_or(22.0, 16.0);
     }
 }

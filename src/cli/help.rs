@@ -29,18 +29,23 @@ const SPECIALISED: [&str; 19] = [
 const FEWEST_HIDDEN: usize = 4;
 
 pub(super) fn shortened(command: Command) -> Command {
-    command.mut_subcommands(|own| {
+    let all = Arg::new("help-all").long("help-all").action(ArgAction::HelpLong).help_heading(None);
+    command.arg(all.clone().hide(true)).mut_subcommands(|own| {
         let is_specialised = |arg: &Arg| SPECIALISED.contains(&arg.get_id().as_str());
         let flags = own.get_arguments().filter(|arg| is_specialised(arg)).filter_map(Arg::get_long);
         let flags = Vec::from_iter(flags.map(|flag| format!("--{flag}")));
         if flags.len() < FEWEST_HIDDEN {
-            return own;
+            return own.arg(all.clone().hide(true));
         }
         let examples = own.get_after_help().map(ToString::to_string).unwrap_or_default();
-        let flag = |id: &'static str| Arg::new(id).long(id).help_heading(None);
+        let help = Arg::new("help")
+            .short('h')
+            .long("help")
+            .action(ArgAction::HelpShort)
+            .help_heading(None);
         own.disable_help_flag(true)
-            .arg(flag("help").short('h').action(ArgAction::HelpShort).help("Print help"))
-            .arg(flag("help-all").action(ArgAction::HelpLong).help("Print help with every option"))
+            .arg(help.help("Print help"))
+            .arg(all.clone().help("Print help with every option"))
             .mut_args(|arg| {
                 let is_hidden = is_specialised(&arg);
                 arg.hide_short_help(is_hidden)

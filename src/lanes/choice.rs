@@ -36,14 +36,24 @@ pub(crate) fn choose(words: &[String], lanes: &[LaneKey<'_>]) -> Result<Vec<bool
         let pattern = Regex::new(&format!("^(?:{word})$")).ok();
         let matches = |name: &str| pattern.as_ref().is_some_and(|own| own.is_match(name));
         let is_engine = |lane: &LaneKey<'_>| lane.kind == Some(LaneKind::Engines);
-        let is_on = |gpu: GpuId| word.eq_ignore_ascii_case(&format!("GPU {}", gpu.0));
+        let gpu = word
+            .to_uppercase()
+            .strip_prefix("GPU ")
+            .and_then(|number| number.parse().ok())
+            .map(GpuId);
+        // An imported thread is known to be a GPU's by its name.
+        let is_on_gpu = |lane: &LaneKey<'_>| {
+            gpu.is_some_and(|gpu| {
+                lane.gpu == Some(gpu) || lane.name.starts_with(&format!("GPU {} ", gpu.0))
+            })
+        };
         // Queues are often named after engines, and are then what is meant.
         let tests: [&dyn Fn(&LaneKey<'_>) -> bool; 5] = [
             &|lane| kind.is_some() && lane.kind == kind,
             &|lane| lane.name == word && !is_engine(lane),
             &|lane| matches(lane.name) && !is_engine(lane),
             &|lane| matches(lane.name),
-            &|lane| lane.gpu.is_some_and(is_on) && !is_engine(lane),
+            &|lane| is_on_gpu(lane) && !is_engine(lane),
         ];
         let test = tests.into_iter().find(|test| lanes.iter().any(test));
         let test = test.ok_or_else(|| no_such_lane(word, lanes))?;
@@ -60,7 +70,12 @@ fn no_such_lane(word: &str, lanes: &[LaneKey<'_>]) -> Error {
         lanes.iter().map(|lane| lane.name).filter(|name| !name.is_empty()).collect();
     let listed = names.iter().take(NAMES_LISTED).map(|name| format!("{:?}", shorten(name, 30)));
     let more = (names.len() > NAMES_LISTED).then(|| "and so on".to_owned());
-    let all: Vec<_> = kinds.into_iter().chain(listed).chain(more).collect();
+    let gpus = lanes
+        .iter()
+        .filter_map(|lane| lane.gpu)
+        .max()
+        .map(|last| format!("GPU 0 to GPU {}", last.0));
+    let all: Vec<_> = kinds.into_iter().chain(gpus).chain(listed).chain(more).collect();
     let advice = if all.is_empty() {
         "leave the option out".to_owned()
     } else {

@@ -253,3 +253,17 @@ fn a_signal_counts_though_the_process_ends_before_it_returns() {
         ([104, 120], 1)
     );
 }
+
+#[test]
+fn a_first_launchs_delay_is_not_taken_for_the_usual_latency() {
+    let mut log = Written::new();
+    let first = log.launch(0, 1, 50, &[]);
+    let second = log.launch(3, 1, 51, &[]);
+    log.ran(first, [0, 140_000, 140_100]);
+    log.ran(second, [3, 140_101, 140_201]);
+    log.finish(6, Some(140_210), 1);
+    let (scenario, ..) = log.recorded(140_300, ProgramEnd::Exited(0));
+    let without = scenario.with_what_if(&crate::WhatIf::remove(r"^k\.0$").unwrap()).unwrap();
+    let [_, end] = run_of(&without.run().unwrap(), "k.1");
+    assert!((100..110).contains(&end), "{end}");
+}

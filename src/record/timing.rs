@@ -207,6 +207,10 @@ impl<'l> RunTimes<'l> {
             }
             by_title.entry(command.title()).or_default().push(own.ended.since(own.started));
         }
+        // A driver may compile a kernel at its first launch, which says nothing of any other command.
+        const LONGEST_USUAL: Duration = Duration::from_ms(1);
+        latencies.retain(|&own| own <= LONGEST_USUAL);
+        gaps.retain(|&own| own <= LONGEST_USUAL);
         let waits =
             self.log.calls.iter().zip(&self.goals).filter(|(call, goal)| **goal > call.begin);
         let wakes = waits.filter_map(|(call, &goal)| Some(call.end?.since(goal)));
@@ -261,7 +265,7 @@ impl<'l> RunTimes<'l> {
         }
     }
 
-    /// Of its latency and its gap, the one that held it is as recorded, and the other as is usual.
+    /// A command was held up by its latency or by its gap. That one is as recorded, and the other gets the usual value.
     pub fn of_enqueue(&self, id: CallId, command: &LoggedCommand) -> StepTiming {
         let (call, own, usual) = (&self.log[id], self.of(id), &self.usual);
         let [since_launch, since_ready] =

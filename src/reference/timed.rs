@@ -60,9 +60,10 @@ impl TimedKernel {
 fn stretches(claims: &[(f64, f64, f64)], steepness: f64) -> Vec<f64> {
     let wait_at =
         |used: f64| 1.0 + steepness * ((1.0 - (used / 1.02).powi(2)).sqrt().recip() - 1.0);
+    let waits_alone = Vec::from_iter(claims.iter().map(|&(_, alone, _)| wait_at(alone)));
     let stretches_at = |wait: f64| {
-        claims.iter().map(move |&(_, alone, exposure)| {
-            f64::max(1.0, 1.0 + exposure * (wait / wait_at(alone) - 1.0))
+        claims.iter().zip(&waits_alone).map(move |(&(.., exposure), alone)| {
+            f64::max(1.0, 1.0 + exposure * (wait / alone - 1.0))
         })
     };
     let (mut low, mut high) = (1.0, 1e15);

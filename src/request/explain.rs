@@ -11,7 +11,7 @@ use super::{Audience, Format, Loaded, Picture, Report, View};
 use crate::analysis::delay::{Delay, DelayFinder};
 use crate::analysis::profile::{Grouping, Profile};
 use crate::chart::Chart;
-use crate::input::{Diagnostic, Error};
+use crate::input::{Diagnostic, Error, count};
 use crate::page::Page;
 use crate::report::json;
 use crate::scenario::Scenario;
@@ -131,6 +131,13 @@ impl Report for ExplainReport {
 
 fn find<'t>(trace: &'t Trace, name: &str) -> Result<Command<'t>, Error> {
     trace.command(name).ok_or_else(|| {
+        let mut labelled = trace.commands().filter(|command| command.label() == Some(name));
+        if let Some(first) = labelled.next() {
+            return Error::input(format!(
+                "{name:?} is the label of {}; give one's name, such as {:?}. `cmdsim run -o FILE.csv` lists them",
+                count(1 + labelled.count(), "command"), first.name()
+            ));
+        }
         let names: Vec<_> = trace.commands().take(100_000).map(|command| command.name()).collect();
         let is_its_group = |command: &Command<'_>| {
             command.group().contains(name.split('#').next().unwrap_or(name))

@@ -77,7 +77,7 @@ pub struct StyleArgs {
     /// Leave out the title and the lines under it
     #[arg(long)]
     no_title: bool,
-    /// Show only these lanes or curves: names, regular expressions, or path, steps, annotations, host, loops, events, queues, commands, engines, units
+    /// Show only these lanes or curves: names, regular expressions, a GPU such as 'GPU 1', or path, steps, annotations, host, loops, events, queues, commands, engines, units
     #[arg(long, value_name = "A,B")]
     lanes: Vec<String>,
     /// What decides the colour of a command

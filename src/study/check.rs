@@ -326,7 +326,7 @@ fn race(trace: &Trace, Race(a, b): Race<'_>) -> Fault {
                 format!("add \"{name}#{{i - {back}}}\" to its `after`, or use more buffers")
             }
             (Some(name), _) => {
-                format!("add {name:?} to its `after`, or put both in one in-order queue")
+                format!("add {name:?} to its `after`, which is its wait list, or put both in one in-order queue")
             }
             (None, _) => "name the earlier command, and add it to this one's `after`".to_owned(),
         },

@@ -204,10 +204,9 @@ impl Explanation {
     /// The suggestions, if there are any.
     pub(crate) fn advice(&self, longest_flags: usize) -> Option<ReportTable> {
         let before = self.figures.objective();
-        let aim = self
-            .trace
-            .worst_loop()
-            .map(|name| format!(" (for the worst response, now that of {name})"));
+        let aim = self.trace.worst_loop().map(|name| {
+            format!(" (by misses, and the worst response of any loop, now that of {name})")
+        });
         let rows = self.suggestions.iter().map(|Suggestion { change, flags, figures, .. }| {
             let (after, misses) = (figures.objective(), figures.deadline_misses);
             let flags = flags.as_ref().filter(|flags| flags.len() <= longest_flags);
@@ -282,8 +281,12 @@ impl fmt::Display for Explanation {
         if !idle.is_zero() {
             writeln!(
                 f,
-                "\n{} sat idle for {idle} ({}), because of",
-                if self.trace.gpus() > 1 { "All GPUs at once" } else { "The device" },
+                "\n{} for {idle} ({}), because of",
+                if self.trace.gpus() > 1 {
+                    "All GPUs at once sat idle or waited for peers"
+                } else {
+                    "The device sat idle"
+                },
                 percent(idle.fraction_of(makespan))
             )?;
             self.idle.write(f, makespan)?;

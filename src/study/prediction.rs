@@ -177,7 +177,7 @@ impl ChangeReport {
             1 => {
                 format!("{time} ({} of the makespan)", percent(time.fraction_of(before.makespan())))
             }
-            _ => format!("{time} over all ranks"),
+            _ => format!("{time}, summed over their ranks"),
         };
         let waits = self.matched_waits.filter(|&waits| waits > 0).map(|waits| count(waits, "wait"));
         let matched = match self.matched_commands.zip(self.matched_ns) {

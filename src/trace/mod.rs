@@ -3,6 +3,7 @@
 mod command;
 mod event;
 mod graph;
+mod holders;
 mod kernels;
 pub(crate) mod meetings;
 mod recorder;

@@ -304,5 +304,6 @@ impl Recorder {
             detailed: self.detailed,
             ordinals: Default::default(),
         }
+        .blame_untimed_holders()
     }
 }

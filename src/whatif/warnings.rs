@@ -2,6 +2,7 @@
 
 use super::{Change, WhatIf};
 use crate::input::shorten;
+use crate::program::range::RangeKind;
 use crate::program::step::CommandStep;
 use crate::program::{Program, Step, StepId};
 use crate::scenario::Scenario;
@@ -57,7 +58,14 @@ impl WhatIf {
         let is_uncoupled = |(_, own): (StepId, &CommandStep)| {
             program.attributes_of(own).communication && !program.is_exchange(own)
         };
+        let steps = program.ranges.iter().filter(|range| range.kind == RangeKind::Step);
+        let has_several_steps =
+            || foldhash::HashSet::from_iter(steps.map(|own| program.range_name(own))).len() > 1;
         let doubts = [
+            (matches!(self.change, Change::MedianRanks) && has_several_steps()).then_some(
+                "it goes by each rank's total over all steps; if a different rank is slow in each, \
+                 pick one step with --range",
+            ),
             (matches!(self.change, Change::ScaleNetwork(_)) && program.commands().any(is_uncoupled)).then_some(
                 "some exchanges keep their recorded times, with the wait for their peers inside; that wait is scaled too, so the real change is smaller",
             ),

@@ -116,3 +116,14 @@ fn a_timeout_between_two_polls_ends_the_wait_at_the_second() {
         Wait(events: ["v", "k"], timeout: "2ms"), Signal(event: "u")"#;
     assert_eq!(runs(&run(&format!(r#"device: "beignet-gen7", {other}"#), steps)), "k 8000-9000");
 }
+
+#[test]
+fn the_end_of_a_staged_upload_does_not_put_off_a_later_timeout() {
+    // The upload's call returns at 5 µs, and it ends at 7 µs, between the two polls of the wait.
+    let steps = r#"UserEvent(name: "u"), Kernel(name: "k", queue: "b", time: "1us", after: "u"),
+        Write(queue: "a", size: "50kB", pageable: true), Wait(events: "k", timeout: "3us"), Signal(event: "u")"#;
+    let settings = ["link.staging=20kB", "driver.parks_commands=true", "driver.parked_poll=8us"];
+    let scenario = scenario(TWO_QUEUES, steps, &settings);
+    assert_eq!(runs(&checked(&scenario)), "k 8-9, Write@1 2-7");
+    cmdsim::testing::agrees_with_reference(&scenario).unwrap();
+}

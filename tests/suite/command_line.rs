@@ -144,4 +144,8 @@ fn help_is_short_and_names_every_option_that_it_leaves_out() {
         let flags = flags.map(|flag| flag.split(['[', ',', ';']).next().unwrap());
         assert_has(&short, &Vec::from_iter(flags));
     }
+    assert_has(
+        &(folder.ok("--help-all") + &folder.ok("record --help-all")),
+        &["Commands:", "--arg-info"],
+    );
 }

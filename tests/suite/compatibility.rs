@@ -131,7 +131,12 @@ fn keys(prefix: &str, value: &Value, names: &mut BTreeSet<String>) {
 
 #[test]
 fn every_flag_key_and_column_is_still_there() {
-    let (folder, mut names) = (Folder::new(), BTreeSet::new());
+    let step = |name| {
+        format!(r#"Range(name: "{name}", kind: Step, steps: [Kernel(time: "1us"), Finish()])"#)
+    };
+    let folder =
+        Folder::new().with("steps.ron", format!("Scenario(host: [{}, {}])", step("a"), step("b")));
+    let mut names = BTreeSet::new();
     for command in
         "run explain diff compare check import record sweep merge measure calibrate devices completions"
             .split(' ')
@@ -170,7 +175,7 @@ fn every_flag_key_and_column_is_still_there() {
         ("explain", format!("explain {sharing}")),
         ("explain", format!("explain {gpus}")),
         ("explain", "explain @scenarios/contention.ron".to_owned()),
-        ("explain", "explain @tests/data/pytorch/resnet18-train-item.json.gz".to_owned()),
+        ("explain", "explain steps.ron".to_owned()),
         ("explain --command", format!("explain {sharing} --command task0.work#0")),
         ("explain --command", format!("explain {sharing} --command norm")),
         ("explain --by", format!("explain {trace} --by operator -o by.csv")),

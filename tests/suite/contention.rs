@@ -284,3 +284,22 @@ fn a_second_stream_gains_what_the_traces_own_gpu_has_room_for_and_doubts_are_sai
         Folder::new().ok("run @tests/data/pytorch/resnets-two-streams.json.gz --overlap second");
     assert_has(&report, &["ran beside others when recorded"]);
 }
+
+#[test]
+fn a_lack_of_room_is_put_down_to_a_holder_that_has_no_groups() {
+    let victim =
+        r#"Kernel(name: "victim", queue: "low", groups: 4096, group_size: 1024, time: "4ms")"#;
+    let slowdowns = |steps: String| {
+        let text = format!(
+            r#"Scenario(queues: [(name: "low"), (name: "high", priority: High)], host: [{steps}])"#
+        );
+        json(&Folder::new().with("a.ron", text).ok("explain a.ron --command victim --json"))["slowdowns"].take()
+    };
+    let lost =
+        |ns: u32| json(&format!(r#"[{{"by": "rival", "resource": "room", "lost_ns": {ns}}}]"#));
+    let later = r#"Work(time: "1ms"), Kernel(name: "rival", queue: "high", time: "2ms")"#;
+    assert_eq!(slowdowns(format!("{victim}, {later}")), lost(2_000_000));
+    // On half of each unit, it needs twice the waves.
+    let throughout = r#"Kernel(name: "rival", queue: "high", time: "20ms", share: 0.5)"#;
+    assert_eq!(slowdowns(format!("{throughout}, {victim}")), lost(4_000_000));
+}

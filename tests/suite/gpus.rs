@@ -330,3 +330,20 @@ fn a_pipelines_straggler_is_its_slow_stage_and_a_balanced_one_has_none() {
         assert!(!example(name).explain().unwrap().headline().contains("wait most"));
     }
 }
+
+#[test]
+fn a_second_straggler_is_named_and_a_diff_needs_as_many_gpus() {
+    let text = r#"Scenario(params: {"n": 6}, gpus: "{n}", queues: [(name: "q", count: "{n}", gpu: "{i}")],
+        threads: [(name: "rank", count: "{n}", gpu: "{i}", steps: [
+            Kernel(label: "k", queue: "q{i}", time: "{10us + floor(i / 4) * 20us}"), AllReduce(queue: "q{i}", time: "5us"),
+        ])])"#;
+    let six: cmdsim::Scenario = text.parse().unwrap();
+    let straggler = json(&six.explain().unwrap().to_json())["straggler"].take();
+    let mut late = [&straggler["gpu"], &straggler["also_late"][0]].map(|own| own.as_u64().unwrap());
+    late.sort_unstable();
+    assert_eq!((late, &straggler["late_ns"]), ([4, 5], &20_000.into()));
+    let error = six.diff(&six.with_param("n", 4).unwrap(), None).unwrap_err();
+    assert_has(&error.to_string(), &["has 6 GPUs", "has 4", "give one rank of each"]);
+    let refusal = Folder::new().with("a.ron", text).refused("explain a.ron --command k");
+    assert_has(&refusal, &[r#""k" is the label of 6 commands"#]);
+}

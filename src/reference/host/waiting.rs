@@ -154,7 +154,9 @@ impl Simulator<'_> {
             let own = &self.commands[made];
             own.times.started.is_some() || own.has_arrived && !own.request.needs_engine
         };
-        if waiting.options.is_for_start && has_started(self.host.threads[id].made) {
+        let made = self.host.threads[id].made;
+        if waiting.options.is_for_start && has_started(made) {
+            self.host.threads[id].watched_events.retain(|&event| event != Handle::Command(made));
             return self.wake_up(id, waiting);
         }
         while let Some(event) =

@@ -348,7 +348,7 @@ impl Stalled<'_, '_> {
             }
         }
         ChainLink::root("which nothing signals".to_owned())
-            .fix(made, format!("add Signal(event: {name:?}) before the wait"))
+            .fix(made, format!("add Signal(event: {name:?}) before the wait; in OpenCL that is clSetUserEventStatus"))
     }
 
     /// Why the callback that holds the step `inner` has not run, if one was registered.

@@ -26,7 +26,7 @@ pub(super) struct Grouped<'a> {
     pub scenario: &'a Scenario,
     pub trace: &'a Trace,
     pub groups: IndexMap<&'a str, GroupSteps>,
-    /// Each group again, rank by rank. Runs with different ranks count as one rank each.
+    /// Each group again, rank by rank. A run whose steps cannot be told apart by rank counts as one rank.
     pub by_rank: HashMap<&'a str, BTreeMap<Option<GpuId>, GroupSteps>>,
 }
 
@@ -185,12 +185,12 @@ pub(super) fn renamed_annotation<'a>(a: &'a Program, b: &'a Program) -> Option<(
     }
 }
 
-/// Each step's rank; or nothing, unless both programs have the same GPUs and tell which each command is on.
+/// Each step's rank; or nothing, unless both programs tell which each command is on.
 fn comparable_ranks(program: &Program, other: &Program) -> Vec<Option<GpuId>> {
     let known = |program: &Program| {
         let ranks = ranks_of(program);
         program.commands().all(|(step, _)| ranks[step.index()].is_some()).then_some(ranks)
     };
-    let is_alike = program.gpu_count() > 1 && program.gpu_count() == other.gpu_count();
-    is_alike.then(|| known(other).and(known(program))).flatten().unwrap_or_default()
+    let has_ranks = program.gpu_count() > 1;
+    has_ranks.then(|| known(other).and(known(program))).flatten().unwrap_or_default()
 }

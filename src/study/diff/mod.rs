@@ -83,6 +83,17 @@ impl Scenario {
                 cut.name()
             )));
         }
+        if let [a, b] = traces.each_ref().map(Trace::gpus)
+            && a != b
+        {
+            return Err(Error::input(format!(
+                "{} has {} and {} has {b}, so their totals cannot be set against each other; \
+                 give one rank of each, or runs on as many GPUs",
+                traces[0].name(),
+                count(a, "GPU"),
+                traces[1].name()
+            )));
+        }
         let covers = |trace: &Trace, by: Grouping| {
             let inside =
                 trace.program.commands().filter(|&(step, _)| by.of(&trace.program, step).is_some());
