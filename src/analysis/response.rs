@@ -273,7 +273,7 @@ impl LoopFigures {
                 timed.max_response_ns,
             ];
             let times = times.map(|time| time.map_or("-".to_owned(), |Ns(time)| time.to_string()));
-            let counts = [timed.deadline_misses, timed.unfinished].map(|number| grouped(number));
+            let counts = [timed.deadline_misses, timed.unfinished].map(grouped);
             [&[shorten(&timed.name, 24), grouped(timed.passes)], &times[..], &counts].concat()
         }));
         writeln!(

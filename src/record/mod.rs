@@ -126,7 +126,7 @@ impl RecordedProcess {
         let caveats = self.caveats(stall, is_cut_short, &times, &steps);
         let unchecked =
             log.memory.unchecked(log.commands().map(|(.., own)| (own.title(), &own.uses[..])));
-        let name = safe_name(&self.name());
+        let name = safe_name(self.name());
         let head = ScenarioHead { name: &name, caveats: &caveats, unchecked: &unchecked };
 
         let attempt = |listing: StepListing<'_>| {

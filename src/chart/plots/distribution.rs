@@ -44,8 +44,7 @@ impl Distributions {
             let Responses { sorted, judged } = timed.responses();
             let deadline =
                 timed.passes.iter().find_map(|pass| Some(pass.deadline?.since(pass.release)));
-            let [missed, all] =
-                [timed.deadline_misses(), timed.passes.len()].map(|number| grouped(number));
+            let [missed, all] = [timed.deadline_misses(), timed.passes.len()].map(grouped);
             let remark =
                 deadline.map(|_| format!(": {missed} of {all} missed")).unwrap_or_default();
             Sample { name: timed.name, remark, sorted, total: judged, deadline }
