@@ -20,10 +20,8 @@ pub(crate) use opencl::platforms;
 use session::Session;
 
 /// An API through which real hardware is reached.
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, Hash, strum::Display, strum::EnumString, strum::EnumIter,
-)]
-#[strum(serialize_all = "lowercase", ascii_case_insensitive)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::Display)]
+#[strum(serialize_all = "lowercase")]
 #[non_exhaustive]
 pub enum Backend {
     /// NVIDIA's driver API. Work-groups stamp their own start and end.

@@ -2,13 +2,13 @@
 
 use cmdsim_models::spec::{PRESETS, Preset};
 
+use super::hardware::BACKENDS;
 use super::{Verdict, terminal};
 use crate::backends::{Backend, Hardware, platforms};
 use crate::device::Device;
 use crate::input::{Error, count, printable};
 use crate::report::table;
 use crate::request::pair;
-use strum::IntoEnumIterator;
 
 /// List the device presets and the hardware found, or print one device as RON
 #[derive(Debug, clap::Args)]
@@ -51,7 +51,7 @@ fn list() -> String {
         .collect();
     _ = table(&mut text, "ll", &rows);
     text += "\nHardware, for measure and calibrate\n";
-    _ = table(&mut text, "ll", &Backend::iter().flat_map(hardware).collect::<Vec<_>>());
+    _ = table(&mut text, "ll", &BACKENDS.into_iter().flat_map(hardware).collect::<Vec<_>>());
     let rows = platforms().into_iter().map(|(platform, devices)| {
         let devices =
             devices.map_or_else(|error| cause(&error), |devices| count(devices, "device"));

@@ -2,7 +2,8 @@
 
 use crate::backends::{Backend, DeviceType, Hardware};
 use crate::input::{Error, ErrorKind};
-use strum::IntoEnumIterator;
+
+pub(super) const BACKENDS: [Backend; 2] = [Backend::Cuda, Backend::OpenCl];
 
 #[derive(Clone, Debug, clap::Args)]
 pub(super) struct HardwareChoice {
@@ -18,7 +19,10 @@ pub(super) struct HardwareChoice {
 }
 
 fn backend(name: &str) -> Result<Backend, &'static str> {
-    name.parse().or(Err("choose cuda or opencl"))
+    BACKENDS
+        .into_iter()
+        .find(|backend| backend.to_string().eq_ignore_ascii_case(name))
+        .ok_or("choose cuda or opencl")
 }
 
 fn contains(text: &str, part: &str) -> bool {
@@ -60,7 +64,7 @@ impl HardwareChoice {
         let chosen = self.platform.as_ref().map(|_| Backend::OpenCl).or(self.backend);
         let (mut missing, mut seen) = (Vec::new(), Vec::new());
         for backend in
-            Backend::iter().filter(|&backend| chosen.is_none_or(|chosen| chosen == backend))
+            BACKENDS.into_iter().filter(|&backend| chosen.is_none_or(|chosen| chosen == backend))
         {
             let found = match Hardware::find(backend) {
                 Ok(found) => self.on_platform(found)?,

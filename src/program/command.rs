@@ -10,24 +10,13 @@ use foldhash::HashMap;
 
 use super::StepId;
 use super::exchange::Exchange;
-use strum::VariantArray;
 
 /// As in CM.
 pub(crate) const TASK_KERNEL_LIMIT: usize = 16;
 
 /// What a command does.
 #[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Hash,
-    strum::Display,
-    strum::IntoStaticStr,
-    strum::VariantArray,
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, strum::Display, strum::IntoStaticStr,
 )]
 #[non_exhaustive]
 pub enum CommandKind {
@@ -72,9 +61,28 @@ pub enum CommandKind {
 }
 
 impl CommandKind {
-    /// In any case.
+    /// In any case. The list is written out, since a derived one would make strum's traits part of the public API.
     pub(crate) fn named(name: &str) -> Option<Self> {
-        Self::VARIANTS.iter().copied().find(|&kind| <&str>::from(kind).eq_ignore_ascii_case(name))
+        use CommandKind::*;
+        let on_one_gpu = [
+            Kernel,
+            Task,
+            Write,
+            Read,
+            Copy,
+            Fill,
+            Map,
+            Unmap,
+            Marker,
+            Barrier,
+            GraphLaunch,
+            HostFunction,
+        ];
+        let exchanges = [AllReduce, AllGather, ReduceScatter, AllToAll, Broadcast, Send, Receive];
+        on_one_gpu
+            .into_iter()
+            .chain(exchanges)
+            .find(|&kind| <&str>::from(kind).eq_ignore_ascii_case(name))
     }
 
     pub(crate) fn direction(self) -> Option<Direction> {

@@ -1,19 +1,7 @@
 //! The stages that callbacks wait for, and the categories of Parboil's timers.
 
 /// A stage of a command's life that a callback can wait for.
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Hash,
-    strum::Display,
-    strum::IntoStaticStr,
-    strum::VariantArray,
-)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, strum::Display)]
 #[non_exhaustive]
 pub enum Stage {
     /// Handed to the device: OpenCL's `CL_SUBMITTED`.
@@ -25,9 +13,7 @@ pub enum Stage {
 }
 
 /// A Parboil timer.
-#[derive(
-    Clone, Copy, Debug, Default, PartialEq, Eq, Hash, strum::IntoStaticStr, strum::VariantArray,
-)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum TimerCategory {
     /// No timer runs. Switching to it waits for the device.

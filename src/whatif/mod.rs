@@ -27,7 +27,11 @@ pub(crate) use ranks::ranks_of;
 /// # Ok::<(), cmdsim::Error>(())
 /// ```
 #[derive(Clone, Debug)]
-pub struct WhatIf {
+pub struct WhatIf(ScopedChange);
+
+/// The fields of a [`WhatIf`], which was released as a tuple struct.
+#[derive(Clone, Debug)]
+struct ScopedChange {
     change: Change,
     /// The GPUs that it is confined to, in ascending order.
     ranks: Option<Vec<u32>>,
@@ -60,7 +64,7 @@ fn checked(factor: f64) -> Result<f64, Error> {
 
 impl WhatIf {
     fn of(change: Change) -> Self {
-        Self { change, ranks: None }
+        Self(ScopedChange { change, ranks: None })
     }
 
     /// Matching commands take `factor` times as long.
@@ -126,12 +130,15 @@ impl WhatIf {
     /// The same change, only to these GPUs and the threads that drive them.
     #[must_use]
     pub fn on_ranks(self, gpus: impl IntoIterator<Item = u32>) -> Self {
-        Self { ranks: Some(BTreeSet::from_iter(gpus).into_iter().collect()), ..self }
+        Self(ScopedChange {
+            ranks: Some(BTreeSet::from_iter(gpus).into_iter().collect()),
+            ..self.0
+        })
     }
 
     /// What must be true for the prediction to hold.
     pub fn assumption(&self) -> &str {
-        match self.change {
+        match self.0.change {
             Change::Scale(..) => {
                 "only the matching commands change, and their launches cost the same"
             }
@@ -172,7 +179,7 @@ impl WhatIf {
     }
 
     fn pattern(&self) -> Option<&Pattern> {
-        match &self.change {
+        match &self.0.change {
             Change::ScaleHost(_)
             | Change::DropSyncs
             | Change::Pin
@@ -191,7 +198,7 @@ impl WhatIf {
     /// Whether a step is of the sort that its pattern has to find.
     fn aims_at(&self, program: &Program, id: StepId) -> bool {
         let step = &program.steps[id.index()];
-        match self.change {
+        match self.0.change {
             Change::ScaleWork(..) => matches!(step, Step::Work(_)),
             Change::DropSync(_) => program.is_sync(id),
             Change::Remove(_) => {
@@ -203,7 +210,7 @@ impl WhatIf {
 
     /// For each step whether it is aimed at and matches, unless the change is to the whole program.
     pub(crate) fn matches(&self, program: &Program) -> Option<Vec<bool>> {
-        let own: Vec<_> = match self.change {
+        let own: Vec<_> = match self.0.change {
             Change::Pin => program.step_ids().map(|id| program.is_pageable(id)).collect(),
             Change::ScaleNetwork(_) => {
                 let is_exchange = |step: &Step| matches!(step, Step::Command(own) if program.attributes_of(own).communication);
@@ -219,7 +226,7 @@ impl WhatIf {
 
     /// Of some steps, those that are on its ranks.
     fn confined(&self, program: &Program, mut steps: Vec<bool>) -> Vec<bool> {
-        if let Some(chosen) = &self.ranks {
+        if let Some(chosen) = &self.0.ranks {
             for (is_in, rank) in steps.iter_mut().zip(ranks_of(program)) {
                 *is_in &= rank.is_some_and(|gpu| chosen.binary_search(&gpu.0.into()).is_ok());
             }
@@ -229,24 +236,24 @@ impl WhatIf {
 
     /// Why it cannot be confined to its ranks, or has no ranks to compare.
     fn check_ranks(&self, program: &Program) -> Result<(), Error> {
-        if matches!(self.change, Change::MedianRanks) && program.gpu_count() < 2 {
+        if matches!(self.0.change, Change::MedianRanks) && program.gpu_count() < 2 {
             return Err(Error::input(
                 "--median-ranks needs several GPUs; give a folder of ranks, or a scenario with `gpus`",
             ));
         }
         if let Some(&gpu) =
-            self.ranks.iter().flatten().find(|&&gpu| gpu as usize >= program.gpu_count())
+            self.0.ranks.iter().flatten().find(|&&gpu| gpu as usize >= program.gpu_count())
         {
             let last = program.gpu_count() - 1;
             return Err(Error::input(format!(
                 "--ranks names GPU {gpu}, but the last is {last}; they count from 0"
             )));
         }
-        if self.ranks.is_none() && !matches!(self.change, Change::MedianRanks) {
+        if self.0.ranks.is_none() && !matches!(self.0.change, Change::MedianRanks) {
             return Ok(());
         }
-        let matches = Self::of(self.change.clone()).matches(program);
-        let is_changed = |id: StepId| match (&matches, &self.change) {
+        let matches = Self::of(self.0.change.clone()).matches(program);
+        let is_changed = |id: StepId| match (&matches, &self.0.change) {
             (Some(matches), _) => matches[id.index()],
             (None, Change::DropSyncs) => program.is_sync(id),
             (None, Change::MedianRanks) => matches!(program.steps[id.index()], Step::Command(_)),
@@ -265,7 +272,7 @@ impl WhatIf {
     /// Whether it takes away an order between commands, on which the program may rely.
     pub(crate) fn loosens_order(&self) -> bool {
         matches!(
-            self.change,
+            self.0.change,
             Change::DropSyncs
                 | Change::DropSync(_)
                 | Change::Overlap(_)
@@ -275,7 +282,7 @@ impl WhatIf {
     }
 
     fn matched_nothing(&self, program: &Program) -> Error {
-        let noun = match self.change {
+        let noun = match self.0.change {
             Change::Pin => {
                 return Error::input(
                     "--pin finds no pageable transfer; in a scenario, those are the ones with a `size` and `pageable: true`",
@@ -291,7 +298,7 @@ impl WhatIf {
         };
         let matches = self.pattern().map(|pattern| pattern.matches(program)).unwrap_or_default();
         let is_work = |(step, is_match): (&Step, bool)| is_match && matches!(step, Step::Work(_));
-        let advice = if matches!(self.change, Change::Scale(..))
+        let advice = if matches!(self.0.change, Change::Scale(..))
             && program.steps.iter().zip(matches).any(is_work)
         {
             "it matches only host work, which --scale-work changes".to_owned()
@@ -313,7 +320,7 @@ impl WhatIf {
         let steps =
             program.step_ids().zip(&matches).filter_map(|(id, is_match)| is_match.then_some(id));
         program.what_ifs.push(self.to_string());
-        match &self.change {
+        match &self.0.change {
             Change::Scale(_, factor) | Change::ScaleNetwork(factor) => {
                 program.scale(*factor, |command| matches[command.step.index()])
             }
@@ -322,10 +329,10 @@ impl WhatIf {
                     program.scale_step(id, factor);
                 }
             }
-            Change::ScaleHost(factor) if self.ranks.is_some() => {
+            Change::ScaleHost(factor) if self.0.ranks.is_some() => {
                 program.scale_host_in(&on_ranks, *factor)
             }
-            Change::DropSyncs if self.ranks.is_some() => program.drop_syncs_in(&on_ranks),
+            Change::DropSyncs if self.0.ranks.is_some() => program.drop_syncs_in(&on_ranks),
             Change::ScaleHost(factor) => program.scale_host(*factor, *factor),
             Change::ScaleWork(_, factor) => steps.for_each(|id| program.scale_work(id, *factor)),
             Change::DropSyncs => program.drop_syncs(),
@@ -342,7 +349,7 @@ impl WhatIf {
 /// As on the command line.
 impl fmt::Display for WhatIf {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.change {
+        match &self.0.change {
             Change::Scale(pattern, factor) => {
                 write!(f, "--scale {}", shell_quoted(&format!("{pattern}={factor}")))
             }
@@ -364,7 +371,7 @@ impl fmt::Display for WhatIf {
             Change::ScaleNetwork(factor) => write!(f, "--scale-network {factor}"),
             Change::MedianRanks => f.write_str("--median-ranks"),
         }?;
-        let Some(ranks) = &self.ranks else { return Ok(()) };
+        let Some(ranks) = &self.0.ranks else { return Ok(()) };
         write!(f, " --ranks {}", ranks.iter().map(u32::to_string).collect::<Vec<_>>().join(","))
     }
 }
@@ -380,7 +387,7 @@ impl Scenario {
         self.rewritten(move |scenario, program| {
             // Another value of a parameter may give other ranks, with other times.
             what_if.check_ranks(program)?;
-            let run = matches!(what_if.change, Change::MedianRanks).then(|| scenario.run());
+            let run = matches!(what_if.0.change, Change::MedianRanks).then(|| scenario.run());
             what_if.apply(
                 program,
                 &run.transpose()?.as_ref().map(factors_to_median).unwrap_or_default(),

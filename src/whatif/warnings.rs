@@ -16,8 +16,11 @@ impl WhatIf {
         else {
             return self.doubts(program);
         };
-        let fused =
-            if let Change::Fuse(_) = self.change { program.fusable(&matches) } else { Vec::new() };
+        let fused = if let Change::Fuse(_) = self.0.change {
+            program.fusable(&matches)
+        } else {
+            Vec::new()
+        };
         let fused: foldhash::HashSet<StepId> =
             fused.into_iter().flat_map(<[StepId; 2]>::from).collect();
         let mut reasons = indexmap::IndexMap::new();
@@ -34,14 +37,14 @@ impl WhatIf {
                 _ => format!("it leaves {title} and {} more as they are: {why}", steps - 1),
             }
         });
-        let moves_kernels = matches!(self.change, Change::Overlap(_));
+        let moves_kernels = matches!(self.0.change, Change::Overlap(_));
         let doubts = moves_kernels.then(|| program.doubts_about_contention(&matches));
         lines.chain(self.doubts(program)).chain(doubts.into_iter().flatten()).collect()
     }
 
     fn doubts(&self, program: &Program) -> Vec<String> {
         let moves_the_host =
-            matches!(self.change, Change::ScaleHost(_) | Change::DropSyncs | Change::DropSync(_));
+            matches!(self.0.change, Change::ScaleHost(_) | Change::DropSyncs | Change::DropSync(_));
         let is_unrecorded_wait = |id: StepId| {
             matches!(program.steps[id.index()], Step::Work(_))
                 && program.is_unrecorded(id)
@@ -62,25 +65,25 @@ impl WhatIf {
         let has_several_steps =
             || foldhash::HashSet::from_iter(steps.map(|own| program.range_name(own))).len() > 1;
         let doubts = [
-            (matches!(self.change, Change::MedianRanks) && has_several_steps()).then_some(
+            (matches!(self.0.change, Change::MedianRanks) && has_several_steps()).then_some(
                 "it goes by each rank's total over all steps; if a different rank is slow in each, \
                  pick one step with --range",
             ),
-            (matches!(self.change, Change::ScaleNetwork(_)) && program.commands().any(is_uncoupled)).then_some(
+            (matches!(self.0.change, Change::ScaleNetwork(_)) && program.commands().any(is_uncoupled)).then_some(
                 "some exchanges keep their recorded times, with the wait for their peers inside; that wait is scaled too, so the real change is smaller",
             ),
-            (matches!(self.change, Change::ScaleNetwork(factor) if factor < 1.0) && self.ranks.is_some())
+            (matches!(self.0.change, Change::ScaleNetwork(factor) if factor < 1.0) && self.0.ranks.is_some())
                 .then_some("an exchange lasts as long as its slowest part, so only those among these ranks alone get faster"),
-            (matches!(self.change, Change::ScaleHost(_)) && self.ranks.is_some() && !program.is_replay())
+            (matches!(self.0.change, Change::ScaleHost(_)) && self.0.ranks.is_some() && !program.is_replay())
                 .then_some("on some ranks only, it changes the host's work and not the cost of its calls"),
             (moves_the_host && program.step_ids().any(is_unrecorded_wait)).then_some(
                 "the host also waits for work that the trace does not show; that time stays as it is, so this gain is not to be trusted",
             ),
-            (matches!(self.change, Change::DropSyncs | Change::DropSync(_)) && !program.is_replay() && pins())
+            (matches!(self.0.change, Change::DropSyncs | Change::DropSync(_)) && !program.is_replay() && pins())
                 .then_some("it also pins the pageable transfers among them, since only a pinned one returns at once"),
-            (matches!(self.change, Change::Graph(_)) && program.uses_graphs())
+            (matches!(self.0.change, Change::Graph(_)) && program.uses_graphs())
                 .then_some("most of these commands are in graphs already, so it only joins those into larger ones"),
-            (!matches!(self.change, Change::Overlap(_)) && program.was_recorded_sharing()).then_some(
+            (!matches!(self.0.change, Change::Overlap(_)) && program.was_recorded_sharing()).then_some(
                 "many kernels ran beside others when recorded; those keep their times and their waits for room whatever they now meet, so the real gain may differ",
             ),
         ];
@@ -91,12 +94,12 @@ impl WhatIf {
         let command = match &program.steps[id.index()] {
             Step::Command(command) => command,
             Step::Work(_)
-                if matches!(self.change, Change::ScaleWork(..)) && program.is_unrecorded(id) =>
+                if matches!(self.0.change, Change::ScaleWork(..)) && program.is_unrecorded(id) =>
             {
                 return Some("the trace does not show what took this time");
             }
             Step::Sync(sync)
-                if matches!(self.change, Change::DropSync(_))
+                if matches!(self.0.change, Change::DropSync(_))
                     && !sync.events.is_empty()
                     && !program.is_sync(id) =>
             {
@@ -106,7 +109,7 @@ impl WhatIf {
         };
         let is_in_graph = program.attributes_of(command).graph.is_some();
         let is_marker = program[command.descriptor].kind.is_marker();
-        Some(match self.change {
+        Some(match self.0.change {
             _ if is_marker && is_in_graph => return None,
             Change::Graph(_) if !program.can_capture(id) => {
                 "a graph cannot hold a blocking command, or a transfer of pageable memory"

@@ -2,7 +2,7 @@
 
 use super::{Compiler, DEFAULT_INDEX, FAULT_LIMIT};
 use crate::input::is_word_char;
-use crate::program::stage::Stage;
+use crate::program::stage::{Stage, TimerCategory};
 use crate::program::step::{CallbackStep, Repeat, SyncCall, SyncStep};
 use crate::program::value::{Count, DurationValue, QueueValue, Value};
 use crate::program::{BACKGROUND_LIMIT, Reference, Step, StepId};
@@ -75,7 +75,12 @@ impl Compiler<'_> {
             }
             Kind::Callback => {
                 self.require(record, Key::Steps, "[..]");
-                let on = self.variant(record, Key::On).unwrap_or(Stage::Finished);
+                let stages = [
+                    ("Flushed", Stage::Flushed),
+                    ("Started", Stage::Started),
+                    ("Finished", Stage::Finished),
+                ];
+                let on = self.choice(record, Key::On, &stages).unwrap_or(Stage::Finished);
                 let event = self.one_event(record)?;
                 Some(Step::Callback(Box::new(CallbackStep {
                     event,
@@ -86,10 +91,22 @@ impl Compiler<'_> {
             }
             Kind::Timer => {
                 self.require(record, Key::Category, "Kernel");
+                let categories = [
+                    ("None", TimerCategory::None),
+                    ("IO", TimerCategory::IO),
+                    ("Kernel", TimerCategory::Kernel),
+                    ("Copy", TimerCategory::Copy),
+                    ("Driver", TimerCategory::Driver),
+                    ("CopyAsync", TimerCategory::CopyAsync),
+                    ("Compute", TimerCategory::Compute),
+                ];
                 let queue = self
                     .named_queue(record)
                     .unwrap_or(QueueValue::Fixed(cmdsim_models::QueueId(0)));
-                Some(Step::Timer { category: self.variant(record, Key::Category)?, queue })
+                Some(Step::Timer {
+                    category: self.choice(record, Key::Category, &categories)?,
+                    queue,
+                })
             }
             Kind::Repeat => self.repeat(record, end),
             _ => self.command(record),

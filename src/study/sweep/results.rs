@@ -46,6 +46,16 @@ pub(super) const LOOP_FIGURES: [&str; 9] = [
     "overloaded",
 ];
 
+pub(super) fn outcome_named(status: &str) -> Option<Outcome> {
+    Some(match status {
+        "finished" => Outcome::Finished,
+        "failed" => Outcome::Failed,
+        "deadlock" => Outcome::Deadlock,
+        "stopped" => Outcome::Stopped,
+        _ => return None,
+    })
+}
+
 /// Whether a column of this name is there whatever the axes.
 pub(super) fn is_reserved(column: &str) -> bool {
     FIGURES.contains(&column) || ["point", "shard"].contains(&column)
@@ -79,7 +89,7 @@ impl LoopCells {
 impl Row {
     /// `None` for a point that could not run.
     pub fn outcome(&self) -> Option<Outcome> {
-        self.figure("status").parse().ok()
+        outcome_named(self.figure("status"))
     }
 
     pub fn time(&self, name: &str) -> Option<Duration> {

@@ -5,11 +5,10 @@ use std::collections::BTreeMap;
 use compact_str::{CompactString, ToCompactString};
 
 use super::Shard;
-use super::results::{FIGURES, LOOP_FIGURES, LoopCells, Row, is_reserved};
+use super::results::{FIGURES, LOOP_FIGURES, LoopCells, Row, is_reserved, outcome_named};
 use crate::input::table::{CsvRow, Table};
 use crate::input::{Error, Source};
 use crate::report::Ns;
-use crate::trace::Outcome;
 
 pub(super) struct SavedTable {
     pub name: String,
@@ -120,7 +119,7 @@ fn figure(
 ) -> Result<CompactString, Error> {
     let text = cells.text(column);
     let is_sound = match name {
-        "status" => text == "error" || text.parse::<Outcome>().is_ok(),
+        "status" => text == "error" || outcome_named(text).is_some(),
         "inputs_hash" => text.len() == "h".len() + 16,
         "seed" | "total_points" => return Ok(whole(cells, name, column)?.to_compact_string()),
         "commands" | "failed_commands" | "deadline_misses" if !is_error => {
