@@ -403,3 +403,17 @@ fn a_loop_may_not_hide_a_threads_index_that_its_names_use() {
         text.replace("times: 2", r#"times: 2, index: "pass""#).parse::<cmdsim::Scenario>().is_ok()
     );
 }
+
+#[test]
+fn waves_that_pass_in_one_step_can_still_be_preempted() {
+    // `other` starts in the turnaround after the first wave of `long`, which makes the runtime try to skip waves.
+    let fields =
+        r#"gpus: 2, queues: [(name: "a"), (name: "b", priority: High), (name: "c", gpu: 1)]"#;
+    let steps = r#"Kernel(name: "long", queue: "a", groups: 20, group_size: 1024, group_time: "20us"), Work(time: "25us"),
+        Kernel(name: "other", queue: "c", groups: 40, group_size: 1024, time: "4ms"), Work(time: "10us"),
+        Kernel(name: "urgent", queue: "b", time: "5us")"#;
+    let scenario =
+        scenario(fields, steps, &["units.count=1", "units.turnaround=10us", "preemption=instant"]);
+    assert_eq!(scenario.run().unwrap().command("urgent").unwrap().started(), Some(at(35)));
+    cmdsim::testing::agrees_with_reference(&scenario).unwrap();
+}

@@ -181,7 +181,12 @@ impl Dispatcher {
 
         let mut tickets: Vec<Ticket> = own.iter().filter_map(|own| own.progress.ticket()).collect();
         tickets.sort_unstable();
-        let quiet_ps = sink.quiet_until(&tickets).since(last.start).as_ps().checked_sub(1)?;
+        // A wave keeps its state, so one whose groups have ended may move only as far as they would have ended again.
+        let since = |own: &&mut ResidentWave| {
+            if own.kernel_slot.is_some() { own.wave.start } else { own.wave.end }
+        };
+        let latest = own.iter().map(since).max()?;
+        let quiet_ps = sink.quiet_until(&tickets).since(latest).as_ps().checked_sub(1)?;
         let groups: u32 = own.iter().map(|own| own.wave.groups).sum();
         let period = length(last) + self.spec.turnaround;
         let rounds =
