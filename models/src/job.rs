@@ -113,6 +113,11 @@ pub enum Demand {
 }
 
 impl Demand {
+    /// A share of zero takes none.
+    pub fn takes_room(self) -> bool {
+        self != Self::Share(Share::NONE)
+    }
+
     /// Its work-groups, if it has any.
     #[inline]
     pub fn grid(self) -> Option<Grid> {

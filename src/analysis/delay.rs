@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use cmdsim_models::{CommandId, Demand, QueueId, Share, SwitchKind, Wave};
+use cmdsim_models::{CommandId, QueueId, SwitchKind, Wave};
 use cmdsim_sim::{Duration, Time};
 use foldhash::HashMap;
 use indexmap::IndexMap;
@@ -136,7 +136,7 @@ impl Reason {
 fn takes_room(command: Command<'_>) -> bool {
     command.needs_copy_engine()
         || command.kind() == CommandKind::HostFunction
-        || command.kernels().any(|kernel| kernel.demand != Demand::Share(Share::NONE))
+        || command.kernels().any(|kernel| kernel.demand.takes_room())
 }
 
 /// The sum for each reason and culprit, in order of their first time.

@@ -50,7 +50,7 @@ impl KernelKind {
             ),
         ];
         let name = name.to_ascii_lowercase();
-        // Only in these names is such a size that of the whole tile; others give its depth so too.
+        // In an nvjet name these sizes mean a tile that is only a few columns wide. In other names `x8_` is a depth.
         if name.starts_with("nvjet") && ["x8_", "x16_64x"].iter().any(|tile| name.contains(tile)) {
             return Self::ThinProduct;
         }

@@ -45,7 +45,7 @@ pub(crate) enum GpuChoice {
     All,
 }
 
-/// What those of an import's notes begin with that cast doubt on it.
+/// The start of each note that casts doubt on an import.
 pub(crate) const WARNING: &str = "warning: ";
 
 /// Which part of a profiler trace to import: all that the busiest device did, and any that the same threads drive, unless changed.

@@ -168,7 +168,7 @@ impl GpuProperties {
                 .map(|(key, value)| (key, value.to_owned())),
         );
         let usual_link = match self.compute_major {
-            _ if (self.vendor() == Vendor::Amd) => "25GB/s",
+            _ if self.vendor() == Vendor::Amd => "25GB/s",
             1..8 => "12GB/s",
             8 => "25GB/s",
             _ => "55GB/s",

@@ -25,7 +25,8 @@ pub(super) fn traces_in(folder: &Path) -> Result<Vec<PathBuf>, Error> {
     const READABLE: [&str; 2] = [".json", ".sqlite"];
     const NSIGHT_REPORTS: [&str; 2] = [".nsys-rep", ".qdrep"];
     let (name, mut traces) = (folder.display(), paths_in(folder)?);
-    traces.retain(|path| !path.is_dir() && has_ending(path, &[READABLE, NSIGHT_REPORTS].concat()));
+    let endings = [READABLE, NSIGHT_REPORTS].concat();
+    traces.retain(|path| !path.is_dir() && has_ending(path, &endings));
     // Nsight's reports mostly lie beside their exports.
     if traces.iter().any(|path| has_ending(path, &READABLE)) {
         traces.retain(|path| has_ending(path, &READABLE));

@@ -60,14 +60,15 @@ impl Lanes {
 }
 
 fn awaited(part: Part) -> String {
-    match part {
-        Part::FlushWait => "flush".to_owned(),
-        Part::ChannelWait => "channel".to_owned(),
-        Part::EngineWait => "engine".to_owned(),
-        Part::UnitWait => "units".to_owned(),
-        Part::ClockWait => "clock".to_owned(),
-        Part::SliceWait => "slice".to_owned(),
-        Part::MissingPeer => "peers".to_owned(),
-        other => other.to_string(),
-    }
+    let noun = match part {
+        Part::FlushWait => "flush",
+        Part::ChannelWait => "channel",
+        Part::EngineWait => "engine",
+        Part::UnitWait => "units",
+        Part::ClockWait => "clock",
+        Part::SliceWait => "slice",
+        Part::MissingPeer => "peers",
+        other => return other.to_string(),
+    };
+    noun.to_owned()
 }

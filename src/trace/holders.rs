@@ -5,7 +5,7 @@
 
 use std::cmp::Reverse;
 
-use cmdsim_models::{CommandId, Demand, Resource, Share, Slowdown};
+use cmdsim_models::{CommandId, Resource, Slowdown};
 use cmdsim_sim::{Duration, Time};
 use foldhash::HashMap;
 
@@ -22,7 +22,7 @@ struct HeldRoom {
 }
 
 fn holds_room_untimed(command: Command<'_>) -> bool {
-    command.kernels().any(|own| !own.is_timed() && own.demand != Demand::Share(Share::NONE))
+    command.kernels().any(|own| !own.is_timed() && own.demand.takes_room())
 }
 
 impl Trace {

@@ -12,7 +12,7 @@ use crate::trace::Trace;
 pub(crate) fn ranks_of(program: &Program) -> Vec<Option<GpuId>> {
     let gpu_of = |step: &Step| match step {
         Step::Command(command) => {
-            let is_fixed = command.varying.as_ref().is_none_or(|own| own.queue.is_none());
+            let is_fixed = !command.has_varying_queue();
             Some(is_fixed.then(|| program[program[command.descriptor].queue].gpu))
         }
         _ => None,

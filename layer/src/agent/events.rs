@@ -23,19 +23,19 @@ struct Registered {
 
 // A polling loop may look millions of times, so only its first look and what it finds are logged.
 thread_local! {
-    static LOOKS_IN_VAIN: Cell<u64> = const { Cell::new(0) };
+    static FAILED_POLLS: Cell<u64> = const { Cell::new(0) };
     static SEEN: RefCell<BTreeSet<Handle>> = const { RefCell::new(BTreeSet::new()) };
 }
 
 /// Any other call ends a polling loop.
 pub(super) fn forget_looks() {
-    LOOKS_IN_VAIN.set(0);
+    FAILED_POLLS.set(0);
     _ = SEEN.try_with(|seen| seen.borrow_mut().clear());
 }
 
 pub(super) fn note_look(event: Handle, has_ended: bool) {
     if !has_ended {
-        if LOOKS_IN_VAIN.replace(LOOKS_IN_VAIN.get() + 1) == 0 {
+        if FAILED_POLLS.replace(FAILED_POLLS.get() + 1) == 0 {
             note(|| Entry::PollBegins { caller: caller(), at: now(), event });
         }
     } else if SEEN.try_with(|seen| seen.borrow_mut().insert(event)).unwrap_or(false) {
@@ -43,7 +43,7 @@ pub(super) fn note_look(event: Handle, has_ended: bool) {
             caller: caller(),
             at: now(),
             event,
-            failed_polls: LOOKS_IN_VAIN.take(),
+            failed_polls: FAILED_POLLS.take(),
         });
         watch::catch_up();
     }

@@ -181,7 +181,8 @@ impl Dispatcher {
 
         let mut tickets: Vec<Ticket> = own.iter().filter_map(|own| own.progress.ticket()).collect();
         tickets.sort_unstable();
-        // A wave keeps its state, so one whose groups have ended may move only as far as they would have ended again.
+        // A wave that is in its turnaround stays so after the skip. Its groups' new end must therefore come before the
+        // next event, which could otherwise have preempted them.
         let since = |own: &&mut ResidentWave| {
             if own.kernel_slot.is_some() { own.wave.start } else { own.wave.end }
         };

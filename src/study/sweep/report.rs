@@ -21,7 +21,7 @@ const ROWS_SHOWN: usize = 40;
 /// One combination of values, over all its seeds.
 pub(crate) struct Variant<'r> {
     pub values: &'r [CompactString],
-    /// The [metric](SweepResults::metric) of each of the runs that have it, ascending.
+    /// The [metric](SweepResults::judging_metric) of each of the runs that have it, ascending.
     pub sorted: Vec<f64>,
     pub unfinished: usize,
     pub misses: u64,
