@@ -38,6 +38,8 @@ pub(crate) struct OwnPolicy {
     pub name: String,
     #[debug(skip)]
     pub make: PolicyFactory,
+    /// Whether it is known to ask for preemptions or evictions.
+    pub stops_kernels: bool,
 }
 
 impl Device {
@@ -117,7 +119,8 @@ impl Device {
         name: &str,
         make: impl Fn() -> P + Send + Sync + 'static,
     ) -> &mut Self {
-        let own = OwnPolicy { name: name.to_owned(), make: Arc::new(move || Box::new(make())) };
+        let make: PolicyFactory = Arc::new(move || Box::new(make()));
+        let own = OwnPolicy { name: name.to_owned(), make, stops_kernels: false };
         self.own_policies.retain(|known| known.name != name);
         self.own_policies.push(own.clone());
         self.policy = Some(own);

@@ -151,7 +151,11 @@ impl Plan {
 
     /// Whether a kernel may be preempted, or lose the GPU with its context.
     pub fn can_stop_kernels(&self) -> bool {
-        self.has_turns() || self.tenancies.iter().any(|own| own.preemption != Preemption::Group)
+        self.has_turns() || self.can_preempt()
+    }
+
+    pub fn can_preempt(&self) -> bool {
+        self.tenancies.iter().any(|own| own.preemption != Preemption::Group)
     }
 
     /// For how long after its end an event can still hold anything up. `None` if steps have figures of their own.

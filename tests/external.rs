@@ -72,6 +72,11 @@ fn pocl_is_listed_and_measured_from_the_command_line() {
         &folder.refused("measure @scenarios/priorities.ron --backend opencl -o m.csv"),
         &["cannot run queue priorities"],
     );
+    let folder = folder.with("s.ron", r#"Scenario(host: [Write(size: "1MB", pageable: true)])"#);
+    assert_has(
+        &folder.refused("measure s.ron --backend opencl -o m.csv"),
+        &["a pageable transfer"],
+    );
 }
 
 #[test]

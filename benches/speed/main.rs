@@ -7,6 +7,7 @@ mod on_simcore;
 mod parse;
 mod pipeline;
 mod products;
+mod proofs;
 mod scaling;
 mod traces;
 
@@ -30,7 +31,7 @@ fn main() {
     {
         return memory::print_peak(work);
     }
-    let parts: [(&str, fn()); 10] = [
+    let parts: [(&str, fn()); 11] = [
         ("pipeline", pipeline::compare),
         ("parse", parse::compare),
         ("memory", memory::per_command),
@@ -40,6 +41,7 @@ fn main() {
         ("growth", scaling::growth),
         ("sweep", scaling::sweep),
         ("import", traces::import),
+        ("proofs", proofs::task_sets),
         ("explore", explore::against_seeds),
     ];
     for (name, part) in parts

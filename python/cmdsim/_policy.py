@@ -85,6 +85,11 @@ class OwnPolicy:
     name: str
     function: Callable[..., object]
     is_key: bool
+    stops_kernels: bool = False
+
+
+def _stops_kernels(policy: type[Policy]) -> bool:
+    return (policy.preempts, policy.evicts) != (Policy.preempts, Policy.evicts)
 
 
 def own_policy(policy: object, name: str | None = None) -> OwnPolicy:
@@ -92,9 +97,10 @@ def own_policy(policy: object, name: str | None = None) -> OwnPolicy:
     name = name or getattr(policy, "__name__", type(policy).__name__).strip("<>")
     name = f"{name} (own)" if is_built_in(name) else name
     if isinstance(policy, Policy):
-        return OwnPolicy(name, functools.partial(copy.deepcopy, copy.deepcopy(policy)), is_key=False)
+        make = functools.partial(copy.deepcopy, copy.deepcopy(policy))
+        return OwnPolicy(name, make, is_key=False, stops_kernels=_stops_kernels(type(policy)))
     if isinstance(policy, type) and issubclass(policy, Policy):
-        return OwnPolicy(name, policy, is_key=False)
+        return OwnPolicy(name, policy, is_key=False, stops_kernels=_stops_kernels(policy))
     if isinstance(policy, type) or not callable(policy):
         raise TypeError(
             f"a policy is a name, a key function, or a subclass of cmdsim.Policy or its instance, not {policy!r}"

@@ -286,6 +286,7 @@ pub struct OwnPolicy {
     /// The key function, or what makes an instance.
     function: Py<PyAny>,
     is_key: bool,
+    stops_kernels: bool,
 }
 
 impl OwnPolicy {
@@ -301,6 +302,6 @@ impl OwnPolicy {
                 Key(in_python(|py| key.call1(py, (Candidate(*own),))))
             }))
         };
-        options.add_policy(self.name, Arc::new(make));
+        options.add_policy(self.name, Arc::new(make), self.stops_kernels);
     }
 }

@@ -69,6 +69,18 @@ def test_a_key_function_preempts():
     assert trace.commands["finished_ns"] == [6 * MS, 2 * MS]
 
 
+def test_a_policy_that_preempts_is_told_where_no_kernel_can_be_stopped():
+    class Eager(Heap):
+        def preempts(self, waiting, running):
+            return waiting.duration_ns < running.duration_ns
+
+    for policy in [Eager, Eager()]:
+        (warning,) = cmdsim.run(three_kernels(), policy=policy).warnings
+        assert warning.startswith("Eager is never asked whether to stop a kernel")
+    assert cmdsim.run(three_kernels(), policy=Eager, set={"preemption": "instant"}).warnings == []
+    assert cmdsim.run(three_kernels(), policy=Heap).warnings == []
+
+
 def test_a_sweep_sets_several_policies_against_a_built_in_one():
     def by_deadline(command):
         return command.deadline_ns

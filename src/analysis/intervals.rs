@@ -53,6 +53,12 @@ impl Intervals {
             .sum()
     }
 
+    /// The start of the gap that reaches up to `end`, which is `end` if there is none.
+    pub fn uncovered_since(&self, end: Time) -> Time {
+        let earlier = &self.0[..self.0.partition_point(|span| span.0 < end)];
+        earlier.last().map_or(Time::ZERO, |span| span.1.min(end))
+    }
+
     /// What is not covered, from the start of the run until `end`.
     pub fn gaps(&self, end: Time) -> Self {
         let starts = std::iter::once(Time::ZERO).chain(self.0.iter().map(|&(_, end)| end));

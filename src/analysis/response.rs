@@ -158,6 +158,9 @@ impl Trace {
     /// # Ok::<(), cmdsim::Error>(())
     /// ```
     pub fn timed_loops(&self) -> Vec<TimedLoop> {
+        if self.passes.is_empty() {
+            return Vec::new();
+        }
         let mut done: Vec<Time> =
             self.passes.iter().map(|pass| pass.steps_done.or_never()).collect();
         let mut failed = vec![false; self.passes.len()];
@@ -175,8 +178,7 @@ impl Trace {
             }
         }
         let mut loops = std::collections::BTreeMap::<StepId, Vec<Pass>>::new();
-        let (mut first_copies, mut written) =
-            (foldhash::HashMap::default(), foldhash::HashMap::default());
+        let first_copies = self.program.first_copies_of_loops();
         for ((pass, done), failed) in self
             .passes
             .iter()
@@ -184,12 +186,7 @@ impl Trace {
             .zip(failed)
             .filter(|((pass, _), _)| pass.release <= self.end)
         {
-            let step = *first_copies.entry(pass.step).or_insert_with(|| {
-                let first = written
-                    .entry((self.program[pass.step].place.0, self.program.name_of(pass.step)))
-                    .or_insert(pass.step);
-                if self.program.name_of(pass.step).is_some() { *first } else { pass.step }
-            });
+            let step = first_copies.get(&pass.step).copied().unwrap_or(pass.step);
             let passes = loops.entry(step).or_default();
             passes.extend((pass.release.elapsed() >= self.warm_up).then_some(Pass {
                 thread: self.program[pass.step].thread,

@@ -20,6 +20,7 @@ pub(crate) fn warnings(trace: &Trace) -> Vec<String> {
         timeouts(trace),
         counter(trace),
         unused_faults(trace),
+        unused_preemption(trace),
         piling(trace),
         warm_up(trace),
         overloads(trace),
@@ -93,6 +94,17 @@ fn exchanges(trace: &Trace) -> Vec<String> {
         "this device has no figures for links between GPUs, so those of `ideal` stand in; set its `network` and `fabric`".to_owned()
     });
     stopped.into_iter().chain(assumed).collect()
+}
+
+fn unused_preemption(trace: &Trace) -> Vec<String> {
+    let policy = trace.device.policy.as_ref();
+    let unheard = policy.filter(|own| own.stops_kernels && !trace.plan.can_preempt());
+    Vec::from_iter(unheard.map(|own| {
+        format!(
+            "{} is never asked whether to stop a kernel, since `preemption` is `group`; set it to `instant` or `restart`",
+            shorten(&own.name, 40)
+        )
+    }))
 }
 
 fn warm_up(trace: &Trace) -> Vec<String> {

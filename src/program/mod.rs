@@ -328,6 +328,17 @@ impl Program {
             .then(|| self.step_ids().find(is_background))?
     }
 
+    /// For each named loop, the same loop in the first copy of its thread. All copies count as that one.
+    pub fn first_copies_of_loops(&self) -> HashMap<StepId, StepId> {
+        let mut firsts = HashMap::default();
+        let loops =
+            self.step_ids().filter(|step| matches!(self.steps[step.index()], Step::Repeat(_)));
+        let with_first = loops.filter_map(|step| {
+            Some((step, *firsts.entry((self[step].place.0, self.name_of(step)?)).or_insert(step)))
+        });
+        with_first.collect()
+    }
+
     pub fn callback_thread(&self) -> ThreadId {
         ThreadId(self.threads.len() as u32)
     }

@@ -38,8 +38,8 @@ pub(super) struct LoggedCall {
 pub(super) enum LoggedAction {
     Enqueue(Box<LoggedCommand>),
     /// When it was set, and to what.
-    UserEvent(Option<(Time, i32)>),
-    Signal(CallId, i32),
+    UserEvent(Option<(Time, Status)>),
+    Signal(CallId, Status),
     Flush(QueueId),
     Release(QueueId),
     Finish(QueueId),
@@ -70,8 +70,8 @@ pub(super) struct LoggedCommand {
     pub shape: [Vec<usize>; 2],
     pub bytes: Option<u64>,
     pub uses: Vec<MemoryUse>,
-    /// OpenCL's status as it was last seen to change, and when.
-    pub seen: Option<(i32, Time)>,
+    /// Its status as it was last seen to change, and when.
+    pub seen: Option<(Status, Time)>,
     pub stamps: Option<Stamps>,
 }
 
@@ -143,7 +143,7 @@ impl LoggedCommand {
 
     /// As it was last seen.
     pub fn status(&self) -> Status {
-        self.seen.and_then(|(code, _)| Status::from_opencl_code(code)).unwrap_or(Status::Queued)
+        self.seen.map_or(Status::Queued, |(status, _)| status)
     }
 }
 
@@ -185,13 +185,13 @@ impl CallLog {
                         if command.blocking { returned } else { Time::MAX },
                     );
                     let by = own.min(of_call[position]).min(of_queue[queue]);
-                    let status = command.seen.filter(|&(status, _)| status <= 0);
+                    let end = command.seen.filter(|(status, _)| status.is_done());
                     if by != Time::MAX {
-                        command.seen =
-                            Some(status.map_or((0, by), |(status, at)| (status, at.min(by))));
+                        let (status, at) = end.unwrap_or((Status::Finished, by));
+                        command.seen = Some((status, at.min(by)));
                     }
                     // One that has failed need not have waited.
-                    if status.is_some_and(|(status, _)| status < 0) {
+                    if command.status().is_failure() {
                         continue;
                     }
                     if !self.queues[queue].out_of_order {
@@ -290,7 +290,7 @@ impl LogReader {
                 self.note_return(*self.calls.get(&call)?, self.time(at), status, [event, mapped]);
             }
             Entry::Progress { call, at, status, stamps } => {
-                let at = self.time(at);
+                let (at, status) = (self.time(at), Status::from_opencl_code(status)?);
                 if let LoggedAction::Enqueue(own) =
                     &mut self.log.calls[self.calls.get(&call)?.0].action
                 {
@@ -343,7 +343,7 @@ impl LogReader {
             ApiCall::CreateUserEvent => LoggedAction::UserEvent(None),
             // It counts from its start, since the process may end on what it sets off before it returns.
             ApiCall::SetUserEvent { event, status } => {
-                let user = self.event(event)?;
+                let (user, status) = (self.event(event)?, Status::from_opencl_code(status)?);
                 let LoggedAction::UserEvent(set @ None) = &mut self.log.calls[user.0].action else {
                     return None;
                 };

@@ -266,7 +266,8 @@ impl StepWriter<'_> {
                     Some(RecordedEvent::MadeBy(id))
             }
             &LoggedAction::Signal(event, status) => {
-                let error = if status < 0 { format!(", error: {status}") } else { String::new() };
+                let error =
+                    status.error_code().map(|code| format!(", error: {code}")).unwrap_or_default();
                 self.push(caller, form(Kind::Signal, error), &[event], none);
             }
             &LoggedAction::Flush(queue) | &LoggedAction::Release(queue) => {

@@ -8,6 +8,7 @@ use super::clock::{self, HostStamps};
 use crate::analysis::intervals::Intervals;
 use crate::program::command::{CommandKind, Injected};
 use crate::statistics::median;
+use crate::trace::Status;
 
 /// A driver that leaves a command alone for this long is waiting for a flush.
 const IDLE: Duration = Duration::from_ms(20);
@@ -128,8 +129,8 @@ impl<'l> RunTimes<'l> {
 
     fn has_failed(&self, event: CallId) -> bool {
         match &self.log[event].action {
-            LoggedAction::UserEvent(set) => set.is_some_and(|(_, status)| status < 0),
-            LoggedAction::Enqueue(command) => command.seen.is_some_and(|(status, _)| status < 0),
+            LoggedAction::UserEvent(set) => set.is_some_and(|(_, status)| status.is_failure()),
+            LoggedAction::Enqueue(command) => command.status().is_failure(),
             _ => false,
         }
     }
@@ -147,7 +148,7 @@ impl<'l> RunTimes<'l> {
         let ready = command.after.iter().map(|&own| self.end_of(own)).fold(in_queue, Time::max);
         // A driver may break the order that OpenCL demands, but a scenario cannot.
         let earliest = if ready == Time::MAX { call.begin } else { ready.max(call.begin) };
-        let error = command.seen.map(|(status, _)| status).filter(|&status| status < 0);
+        let error = command.status().error_code();
         let is_cancelled =
             queue.has_failed || command.after.iter().any(|&own| self.has_failed(own));
         let (started, ended) = match (stamps, command.seen) {
@@ -158,12 +159,11 @@ impl<'l> RunTimes<'l> {
                 own.started.max(earliest),
                 own.started.max(earliest) + own.ended.since(own.started),
             ),
-            (None, Some((..=0, _))) if command.did_no_work() || error.is_some() => {
-                (earliest, earliest)
-            }
-            (None, Some((..=0, seen))) => (earliest, seen.max(earliest)),
+            (None, Some((Status::Failed(_), _))) => (earliest, earliest),
+            (None, Some((Status::Finished, _))) if command.did_no_work() => (earliest, earliest),
+            (None, Some((Status::Finished, seen))) => (earliest, seen.max(earliest)),
             (None, _) if !command.has_event() && ready != Time::MAX => (earliest, earliest),
-            (None, Some((1, seen))) => (seen.max(earliest), Time::MAX),
+            (None, Some((Status::Started, seen))) => (seen.max(earliest), Time::MAX),
             (None, _) => (Time::MAX, Time::MAX),
         };
         queue.all = queue.all.max(ended);

@@ -95,9 +95,9 @@ impl Report for ComparisonReport {
         self.deadlocks.iter().collect()
     }
 
-    fn extent(&self) -> Duration {
+    fn extent(&self) -> Option<Duration> {
         let [ours, theirs] = &self.comparison.timelines;
-        ours.makespan.max(theirs.makespan)
+        Some(ours.makespan.max(theirs.makespan))
     }
 
     fn chart(&self, _: View, window: Window) -> Result<Chart, Error> {

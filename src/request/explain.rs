@@ -99,8 +99,8 @@ impl Report for ExplainReport {
         Vec::from_iter(self.trace().deadlock())
     }
 
-    fn extent(&self) -> Duration {
-        self.trace().makespan()
+    fn extent(&self) -> Option<Duration> {
+        Some(self.trace().makespan())
     }
 
     fn chart(&self, _: View, window: Window) -> Result<Chart, Error> {

@@ -187,8 +187,8 @@ impl Options {
     }
 
     /// Lets `--set policy=NAME` and a sweep choose a policy of the user's.
-    pub fn add_policy(&mut self, name: String, make: PolicyFactory) {
-        self.settings.policies.push(OwnPolicy { name, make });
+    pub fn add_policy(&mut self, name: String, make: PolicyFactory, stops_kernels: bool) {
+        self.settings.policies.push(OwnPolicy { name, make, stops_kernels });
     }
 
     pub fn without_what_ifs(&self) -> Self {

@@ -39,9 +39,9 @@ pub trait Report: Any + Send + Sync {
         Vec::new()
     }
 
-    /// The length of its time axis.
-    fn extent(&self) -> Duration {
-        Duration::ZERO
+    /// The length of its time axis, if it has one.
+    fn extent(&self) -> Option<Duration> {
+        None
     }
 
     fn chart(&self, _: View, _: Window) -> Result<Chart, Error> {
@@ -64,14 +64,12 @@ pub trait Report: Any + Send + Sync {
 
 /// A report with no time axis takes any zoom, and ignores it.
 fn window(report: &dyn Report, picture: &Picture) -> Result<Window, Error> {
-    picture
-        .zoom
-        .window(Some(report.extent()).filter(|own| !own.is_zero()).unwrap_or(Duration::LIMIT))
+    picture.zoom.window(report.extent().unwrap_or(Duration::LIMIT))
 }
 
 fn chart(report: &dyn Report, picture: &Picture, audience: Audience<'_>) -> Result<Chart, Error> {
     let window = window(report, picture)?;
-    if picture.zoom.is_given() && (picture.view == View::Response || report.extent().is_zero()) {
+    if picture.zoom.is_given() && (picture.view == View::Response || report.extent().is_none()) {
         audience(Notice::warning("--from and --to do nothing to this chart, which is no timeline"));
     }
     let chart = report.chart(picture.view, window)?.with_style(&picture.style)?;

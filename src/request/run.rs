@@ -148,9 +148,9 @@ impl Report for RunReport {
         Vec::from_iter(self.trace().deadlock())
     }
 
-    fn extent(&self) -> Duration {
+    fn extent(&self) -> Option<Duration> {
         let before = self.prediction().map(|own| own.before.makespan());
-        self.trace().makespan().max(before.unwrap_or_default())
+        Some(self.trace().makespan().max(before.unwrap_or_default()))
     }
 
     fn chart(&self, view: View, window: Window) -> Result<Chart, Error> {

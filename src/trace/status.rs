@@ -30,7 +30,11 @@ pub enum Status {
 
 impl Status {
     pub(crate) fn is_failure(self) -> bool {
-        self.opencl_code() < 0
+        self.error_code().is_some()
+    }
+
+    pub(crate) fn error_code(self) -> Option<i32> {
+        Some(self.opencl_code()).filter(|&code| code < 0)
     }
 
     /// `CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST`.

@@ -300,6 +300,13 @@ fn a_plot_takes_the_users_titles_and_a_timeline_says_that_it_does_not() {
 }
 
 #[test]
+fn a_run_of_no_length_is_still_a_timeline() {
+    let folder = Folder::new().with("s.ron", "Scenario(host: [Marker()])");
+    assert!(!folder.cmdsim("run s.ron --to 1ms -o run.svg").err.contains("no timeline"));
+    assert_has(&folder.refused("run s.ron --from 1ms -o run.svg"), &["after the run's end"]);
+}
+
+#[test]
 fn a_gpu_chooses_its_lanes() {
     let folder = Folder::new();
     let arguments = ["--lanes", "GPU 1"];

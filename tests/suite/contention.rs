@@ -258,6 +258,45 @@ fn an_import_keeps_the_shape_and_says_where_the_load_is_from() {
 }
 
 #[test]
+fn each_process_of_a_merged_trace_keeps_its_own_shapes() {
+    // Their operators have the same ids. The second adds half as much in the same time.
+    let [mut merged, mut second] = [(0, 4096), (1, 2048)].map(|(rank, rows)| {
+        let sum = format!(
+            r#""Input Dims": [[{rows}, 4096], [{rows}, 4096]], "Input type": ["float", "float"],"#
+        );
+        let text = two_kernels(H100, "vectorized_add", "aten::add", &sum, FILLS_20_UNITS);
+        let in_rank = |text: String, pid| {
+            text.replace(&format!(r#""pid": {pid}"#), &format!(r#""pid": "[rank{rank}] {pid}""#))
+        };
+        json(&[0, 1].into_iter().fold(text, in_rank))
+    });
+    merged["traceEvents"]
+        .as_array_mut()
+        .unwrap()
+        .append(second["traceEvents"].as_array_mut().unwrap());
+    let folder = Folder::new().with("t.json", merged.to_string());
+    for (rank, load) in [(0, "memory: 0.6,"), (1, "memory: 0.3,")] {
+        folder.ok(&format!("import t.json --process rank{rank} -o {rank}.ron"));
+        assert_has(&folder.read(&format!("{rank}.ron")), &[load]);
+    }
+}
+
+#[test]
+fn only_an_nvidia_gpu_gets_the_limits_of_its_compute_capability() {
+    for (gpu, limits) in [
+        ("NVIDIA GeForce RTX 5090", &[r#""units.groups": "24""#][..]),
+        ("AMD Radeon RX 9070", &[r#""units.groups": "32""#, r#""units.registers": "131072""#]),
+        ("Intel(R) Data Center GPU Max 1550", &[r#""units.groups": "32""#]),
+    ] {
+        let trace = two_kernels(gpu, "k", "aten::add", "", FILLS_20_UNITS);
+        let folder = Folder::new()
+            .with("t.json", trace.replace(r#""computeMajor": 9"#, r#""computeMajor": 12"#));
+        folder.ok("import t.json -o s.ron");
+        assert_has(&folder.read("s.ron"), limits);
+    }
+}
+
+#[test]
 fn a_second_stream_gains_what_the_traces_own_gpu_has_room_for_and_doubts_are_said() {
     let overlapped = |gpu, shape| {
         let folder =

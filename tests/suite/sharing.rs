@@ -107,6 +107,27 @@ fn a_context_has_its_own_legacy_queue_channels_and_failures() {
 }
 
 #[test]
+fn only_the_streams_of_its_context_share_a_channel() {
+    let fields = r#"contexts: [(name: "c", count: 2)],
+        queues: [(name: "q", count: 2, context: "c0"), (name: "idle", count: 3, context: "c1")]"#;
+    let steps = r#"Write(queue: "q0", time: "50us"), Kernel(queue: "q0", time: "1us"), Kernel(queue: "q1", time: "50us")"#;
+    let report = scenario(fields, steps, &["channels=1"]).explain().unwrap().to_string();
+    assert_has(&report, &["2 streams share 1"]);
+}
+
+#[test]
+fn a_channel_is_blamed_only_for_the_time_in_which_the_units_were_free() {
+    let rest = r#"Kernel(queue: "a", time: "1us"), Kernel(queue: "b", time: "50us")"#;
+    let behind = |first| run_on(TWO_QUEUES, &format!("{first} {rest}"), &["channels=1"]);
+    let upload = behind(r#"Write(queue: "a", time: "30us"),"#);
+    assert_eq!([Part::ChannelWait, Part::UnitWait].map(|part| on_path(&upload, part)), [30, 1]);
+    let both = behind(r#"Kernel(queue: "a", time: "20us"), Write(queue: "a", time: "30us"),"#);
+    assert_eq!([Part::ChannelWait, Part::UnitWait].map(|part| on_path(&both, part)), [30, 1]);
+    let kernel = behind(r#"Kernel(queue: "a", time: "20us"),"#);
+    assert_eq!(on_path(&kernel, Part::ChannelWait), 0);
+}
+
+#[test]
 fn a_share_stretches_in_its_partition_and_overlapping_ones_compete() {
     let with = |a: &str, b: &str| {
         format!(

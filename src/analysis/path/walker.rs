@@ -225,6 +225,7 @@ impl<'t> Walker<'t> {
         }
         if let Some(arrived) = command.ready().filter(|&arrived| arrived < self.now) {
             if let Some(behind) = behind {
+                self.hold_in_channel(id, arrived);
                 let took_turns = trace.at(behind).context() != command.context() && is_kernel;
                 self.holds.push((
                     Some(id),
@@ -245,6 +246,17 @@ impl<'t> Walker<'t> {
             return At::Command(stall.behind);
         }
         self.cause(id)
+    }
+
+    /// For a kernel that left its channel at `arrived` and then lacked room. While other kernels ran it might have
+    /// lacked that anyway, so only the time since the last of them is put down to the channel.
+    fn hold_in_channel(&mut self, id: CommandId, arrived: Time) {
+        let released = self.trace.record(id).released.or_never();
+        if released < arrived && self.trace.at(id).is_kernel() {
+            let kernels = self.kernels.get_or_insert_with(|| self.trace.kernels_busy());
+            let since = kernels.uncovered_since(arrived).max(released);
+            self.holds.extend((since < arrived).then_some((Some(id), since, Part::ChannelWait)));
+        }
     }
 
     /// Books a kernel's run since `start`, with the times in which it had been stopped.

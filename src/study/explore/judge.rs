@@ -67,18 +67,8 @@ impl Judge {
     pub fn new(scenario: &Scenario) -> Self {
         let (program, mut scenario) = (&scenario.program, scenario.clone());
         scenario.settings.level = if program.has_buffers() { Level::Order } else { Level::Times };
-        let (mut written, mut first_copies) = (HashMap::default(), HashMap::default());
-        for step in
-            program.step_ids().filter(|step| matches!(program.steps[step.index()], Step::Repeat(_)))
-        {
-            first_copies.extend(
-                program.name_of(step).map(|name| {
-                    (step, *written.entry((program[step].place.0, name)).or_insert(step))
-                }),
-            );
-        }
         let has_user_events = program.steps.iter().any(|step| matches!(step, Step::UserEvent));
-        Self { scenario, has_user_events, first_copies }
+        Self { scenario, has_user_events, first_copies: program.first_copies_of_loops() }
     }
 
     /// A loop that has one name in all copies of a thread is one loop.
