@@ -75,7 +75,7 @@ impl Serialisations {
         });
         let (cause, other) = match (stall, before) {
             (Some(stall), _) => (Cause::Channel, stall.behind),
-            (None, Some(before)) => (cause_of(trace.at(id)), before),
+            (None, Some(before)) => (cause_of(trace, trace.at(id), before), before),
             (None, None) => return,
         };
         match self.found.iter_mut().find(|known| known.cause == cause) {
@@ -94,20 +94,25 @@ impl Serialisations {
     }
 }
 
-fn cause_of(kernel: Command<'_>) -> Cause {
+fn waited_for_its_turn(kernel: Command<'_>) -> bool {
+    let setbacks = kernel.setbacks_before_start();
+    setbacks.iter().any(|own| own.cause != SetbackCause::Switch(SwitchKind::Preemption))
+}
+
+fn cause_of(trace: &Trace, kernel: Command<'_>, before: CommandId) -> Cause {
     let record = kernel.record();
+    let take_turns = || {
+        let [own, other] =
+            [record.queue, trace.record(before).queue].map(|own| trace.plan.tenancy(own));
+        own.context != other.context && own.instance == other.instance
+    };
     match record.why {
-        _ if kernel
-            .setbacks_before_start()
-            .iter()
-            .any(|own| own.cause != SetbackCause::Switch(SwitchKind::Preemption)) =>
-        {
-            Cause::Turns
-        }
+        _ if waited_for_its_turn(kernel) => Cause::Turns,
         _ if record.behind.get().is_some() || kernel.started() > kernel.ready() => Cause::Units,
         Why::Listed => Cause::WaitList,
         Why::Legacy => Cause::Legacy,
         Why::Order | Why::Barrier => Cause::QueueOrder,
+        Why::Launch | Why::NotBefore if trace.plan.has_turns() && take_turns() => Cause::Turns,
         Why::Launch if record.flushed.or_never() > record.returned.or_never() => Cause::Flush,
         Why::Launch | Why::NotBefore => Cause::Host,
     }
@@ -121,8 +126,12 @@ fn story(trace: &Trace, cause: Cause, id: CommandId, other: CommandId) -> String
             let holder = record.behind.get().unwrap_or(other);
             format!("{kernel} found no room: {} {}", name(holder.into()), occupancy(trace, holder))
         }
-        Cause::Turns => format!(
+        Cause::Turns if waited_for_its_turn(trace.at(id)) => format!(
             "{kernel} waited for the turn of its context, since only one context runs at a time"
+        ),
+        Cause::Turns => format!(
+            "{kernel} and {} are in different contexts, and only one runs at a time",
+            name(other.into())
         ),
         Cause::Channel => format!(
             "{kernel} was stuck behind {} in a channel that their queues share ({} queues, {} channels)",

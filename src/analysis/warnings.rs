@@ -29,6 +29,11 @@ pub(crate) fn warnings(trace: &Trace) -> Vec<String> {
     .concat()
 }
 
+/// Those that put the run's figures in doubt, and that no column of a sweep shows.
+pub(crate) fn doubts(trace: &Trace) -> Vec<String> {
+    [unused_preemption(trace), piling(trace), exchanges(trace)].concat()
+}
+
 fn name(command: Command<'_>) -> String {
     shorten(&command.name(), 40)
 }

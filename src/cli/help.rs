@@ -1,5 +1,6 @@
 //! A short `--help`, which only names the options that few users need, and `--help-all`.
 
+use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{Arg, ArgAction, Command};
 
 /// By their ids. Each is for one feature, whose page in the manual describes it.
@@ -56,4 +57,16 @@ pub(super) fn shortened(command: Command) -> Command {
             ))
             .after_long_help(examples)
     })
+}
+
+/// A shell turns `traces/*.json` into several files, of which the second is refused.
+pub(super) fn with_folder_tip(mut error: clap::Error) -> clap::Error {
+    if let Some(ContextValue::String(word)) = error.get(ContextKind::InvalidArg)
+        && error.kind() == ErrorKind::UnknownArgument
+        && [".json", ".sqlite"].iter().any(|ending| word.trim_end_matches(".gz").ends_with(ending))
+    {
+        let tip = "to take the traces of all ranks together, give the folder that holds them";
+        error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
+    }
+    error
 }

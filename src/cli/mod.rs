@@ -120,7 +120,8 @@ pub fn main() -> ExitCode {
 pub fn run(invocation: &Invocation) -> u8 {
     memory::end_when_it_runs_out();
     let words = ["cmdsim".into()].into_iter().chain(invocation.arguments.iter().cloned());
-    let matches = help::shortened(Cli::command()).get_matches_from(words);
+    let matches = help::shortened(Cli::command()).try_get_matches_from(words);
+    let matches = matches.unwrap_or_else(|error| help::with_folder_tip(error).exit());
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let verdict = execute(cli.command, &matches, invocation).unwrap_or_else(|error| {
         terminal::report(&error);

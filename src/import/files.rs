@@ -107,8 +107,10 @@ fn read_recording(stream: Stream) -> Result<Recording, Error> {
         Content::NsysReport => Err(Error::input(format!(
             "{file} is an Nsight Systems report; first run `nsys export --type sqlite {file}`"
         ))),
-        Content::Ron | Content::Csv | Content::Folder => Err(Error::input(format!(
-            "{file} is not a profiler trace; give PyTorch's .json or .json.gz, or Nsight Systems' .sqlite"
-        ))),
+        Content::Ron | Content::Csv | Content::Program | Content::Folder => {
+            Err(Error::input(format!(
+                "{file} is not a profiler trace; give PyTorch's .json or .json.gz, or Nsight Systems' .sqlite"
+            )))
+        }
     }
 }

@@ -17,6 +17,8 @@ const TEXT_LIMIT: u64 = 1 << 30;
 const HEAD: u64 = 4096;
 const GZIP: [u8; 2] = [0x1f, 0x8b];
 
+const SOURCE_ENDINGS: [&str; 5] = [".c", ".cpp", ".cu", ".cl", ".py"];
+
 /// What a file holds, going by its start.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Content {
@@ -26,6 +28,8 @@ pub(crate) enum Content {
     Json,
     Sqlite,
     NsysReport,
+    /// An executable or its source, which has yet to be recorded.
+    Program,
     /// Of traces.
     Folder,
 }
@@ -206,6 +210,10 @@ impl Stream {
             || has_ending(".qdrep")
         {
             Content::NsysReport
+        } else if self.head.starts_with(b"\x7fELF")
+            || SOURCE_ENDINGS.into_iter().any(has_ending) && !begins(&["Scenario("])
+        {
+            Content::Program
         } else if begins(&["{", "["]) {
             Content::Json
         } else if begins(&["Scenario(", "(", "//", "/*", "#!["]) || has_ending(".ron") {
@@ -227,6 +235,12 @@ impl Stream {
         let (name, size) = (self.name.clone(), self.size);
         if !self.files.is_empty() {
             return Err(Error::input(format!("{name} is a folder; give a file")));
+        }
+        if matches!(self.content(), Content::Program) {
+            return Err(Error::input(format!(
+                "{name} is a program, not a scenario or a trace; record an OpenCL one with `cmdsim record -o app.ron -- ./app`, \
+                 or profile a CUDA one with torch.profiler or Nsight Systems"
+            )));
         }
         let mut bytes = Vec::new();
         if size <= TEXT_LIMIT {

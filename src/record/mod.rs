@@ -1,5 +1,6 @@
 //! From a running OpenCL program to a scenario. The layer in `cmdsim-layer` logs its calls; here they become steps.
 
+mod callbacks;
 mod calls;
 mod clock;
 mod handover;
@@ -124,8 +125,9 @@ impl RecordedProcess {
         };
         let steps = RecordedSteps::new(log, &times, outcome);
         let caveats = self.caveats(stall, is_cut_short, &times, &steps);
-        let unchecked =
+        let mut unchecked =
             log.memory.unchecked(log.commands().map(|(.., own)| (own.title(), &own.uses[..])));
+        unchecked.extend(callbacks::ran_unflushed(log));
         let name = safe_name(self.name());
         let head = ScenarioHead { name: &name, caveats: &caveats, unchecked: &unchecked };
 

@@ -178,6 +178,26 @@ fn a_lucky_look_at_a_status_gets_a_note_unless_its_command_was_flushed() {
 }
 
 #[test]
+fn a_callback_that_ran_before_any_flush_gets_a_note() {
+    for (flushed, notes) in [(None, 1), (Some(2), 1), (Some(1), 0)] {
+        let mut log = Written::new();
+        let kernel = log.launch(0, 1, 50, &[]);
+        let registration =
+            log.call(3, Some(4), 0, ApiCall::SetCallback { event: Handle(50), status: 0 });
+        if let Some(queue) = flushed {
+            log.call(5, Some(6), 0, ApiCall::Flush { queue: Handle(queue) });
+        }
+        log.ran(kernel, [1, 10, 20]);
+        log.0.push(Entry::CallbackBegins { registration, at: at(31) });
+        log.0.push(Entry::CallbackEnds { registration, at: at(32) });
+        log.finish(500, Some(501), 1);
+        let found = log.recorded(600, ProgramEnd::Exited(0)).0.check().unwrap();
+        let is_it = |message: &str| message.contains("k.0 ran before its queue was flushed");
+        assert_eq!(found.iter().filter(|own| is_it(own.diagnostic.message())).count(), notes);
+    }
+}
+
+#[test]
 fn a_hang_on_such_a_driver_is_put_down_to_the_missing_flush() {
     let mut log = Written::new();
     log.launch(0, 1, 50, &[]);

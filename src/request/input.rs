@@ -37,7 +37,7 @@ impl Input {
         let name = stream.name.clone();
         let contents = match stream.content() {
             Content::Csv => Contents::Table(stream.into_source()?.into()),
-            Content::Ron => return Ok(Self::of_ron(stream.into_source()?)),
+            Content::Ron | Content::Program => return Ok(Self::of_ron(stream.into_source()?)),
             Content::Json | Content::Sqlite | Content::NsysReport | Content::Folder => {
                 Contents::Trace(options.part.import(stream)?.into())
             }

@@ -64,7 +64,13 @@ impl WhatIf {
         let steps = program.ranges.iter().filter(|range| range.kind == RangeKind::Step);
         let has_several_steps =
             || foldhash::HashSet::from_iter(steps.map(|own| program.range_name(own))).len() > 1;
+        let changes_some_ranks =
+            matches!(self.0.change, Change::MedianRanks) || self.0.ranks.is_some();
         let doubts = [
+            (changes_some_ranks && program.commands().any(is_uncoupled)).then_some(
+                "some exchanges keep their recorded times, with the wait for their peers inside, so no other rank gains or \
+                 loses through them; the real change may be far larger",
+            ),
             (matches!(self.0.change, Change::MedianRanks) && has_several_steps()).then_some(
                 "it goes by each rank's total over all steps; if a different rank is slow in each, \
                  pick one step with --range",

@@ -139,3 +139,13 @@ fn a_link_or_a_pipe_is_written_through() {
     assert!(folder.path("pipe.csv").metadata().unwrap().file_type().is_fifo());
     assert_eq!(folder.path("a.csv").metadata().unwrap().permissions().mode() & 0o777, 0o640);
 }
+
+#[test]
+fn a_program_or_several_traces_in_place_of_a_scenario_get_their_fix() {
+    let folder =
+        Folder::new().with("app", b"\x7fELF\x02\x01\xff").with("app.c", "#include <CL/cl.h>\n");
+    for command in ["check app", "run app.c"] {
+        assert_has(&folder.refused(command), &["is a program", "cmdsim record"]);
+    }
+    assert_has(&folder.cmdsim("explain 0.json.gz 1.json.gz").err, &["give the folder"]);
+}

@@ -143,6 +143,14 @@ fn an_imported_job_runs_as_its_folder_does() {
 }
 
 #[test]
+fn a_change_to_some_ranks_is_doubted_where_one_is_missing() {
+    let doubt = "no other rank gains";
+    let some = folder_of([0, 1].map(|own| rank(own, 0..4, 0, Noted::Group)));
+    assert_has(&some.ok("run job --median-ranks --json"), &[doubt]);
+    assert!(!job([0; 3], Noted::Group).ok("run job --median-ranks --json").contains(doubt));
+}
+
+#[test]
 fn all_gpus_of_one_file_are_coupled() {
     let events = (0..3).map(|own| rank(own, 0..4, 0, Noted::Group)["traceEvents"].take());
     let events = Vec::from_iter(events.flat_map(|own| own.as_array().unwrap().clone()));

@@ -128,6 +128,20 @@ fn a_channel_is_blamed_only_for_the_time_in_which_the_units_were_free() {
 }
 
 #[test]
+fn kernels_of_two_contexts_are_not_told_to_launch_sooner_or_to_use_more_streams() {
+    let apart = r#"Kernel(name: "a", queue: "a", time: "1ms"), Work(time: "2ms"), Kernel(name: "b", queue: "b", time: "1ms")"#;
+    assert_has(
+        &run(TWO_CONTEXTS, apart).summary().to_string(),
+        &["b and a are in different contexts"],
+    );
+    let in_turn = r#"Kernel(queue: "a", time: "7ms"), Kernel(queue: "b", time: "1ms")"#;
+    assert_has(
+        &scenario(TWO_CONTEXTS, in_turn, &[]).explain().unwrap().to_json(),
+        &["Their contexts take turns"],
+    );
+}
+
+#[test]
 fn a_share_stretches_in_its_partition_and_overlapping_ones_compete() {
     let with = |a: &str, b: &str| {
         format!(

@@ -211,3 +211,60 @@ fn check_reports_unset_events_and_notes_what_is_merely_wasteful() {
     assert_has(&folder.ok("check @scenarios/channels.ron"), &["ok, 1 note"]);
     assert_eq!(folder.cmdsim("check @scenarios/overlap.ron @scenarios/missing-flush.ron").code, 1);
 }
+
+/// `slow` runs p from 0 to 4 ms, and q from 6 to 10. `fast` is released at 1 ms, and runs u from 4 to 6.
+const TWO_LOOPS: &str = r#"Scenario(queues: [(name: "a"), (name: "b")], threads: [
+    (name: "a", steps: [Repeat(name: "slow", times: 1, every: "20ms", deadline: "20ms", steps: [
+        Kernel(name: "p", queue: "a", time: "4ms"), Kernel(name: "q", queue: "a", time: "4ms"),
+    ])]),
+    (name: "b", steps: [Repeat(name: "fast", times: 2, every: "10ms", offset: "1ms", deadline: "3ms", steps: [
+        Kernel(name: "u", queue: "b", time: "2ms"),
+    ])]),
+])"#;
+
+fn unwrapped(text: &str) -> String {
+    Vec::from_iter(text.split_whitespace()).join(" ")
+}
+
+#[test]
+fn the_verdict_names_the_loop_that_misses_and_counts_a_pass_s_own_kernels_as_its_own() {
+    assert_has(
+        &unwrapped(&Folder::new().with("s.ron", TWO_LOOPS).ok("explain s.ron")),
+        &[
+            "The loop fast misses 1 of 2 deadlines.",
+            "in pass 0: 5 ms, of which 60% is waiting for units (p)",
+            "slow in pass 0: 10 ms, of which 80% is kernels",
+        ],
+    );
+}
+
+#[test]
+fn a_run_that_is_cut_off_before_any_pass_is_decided_is_not_called_schedulable() {
+    let folder = Folder::new().with("s.ron", TWO_LOOPS);
+    let sweep = |until| {
+        folder
+            .cmdsim(&format!(
+                "sweep s.ron --vary policy=fifo,edf --metric schedulable --until {until}"
+            ))
+            .out
+    };
+    assert!(!sweep("2ms").contains('%') && !sweep("2ms").contains("Best"), "{}", sweep("2ms"));
+    assert_has(
+        &sweep("5ms"),
+        &[" 0%", "in 2 runs, only what happened before the time limit counts"],
+    );
+}
+
+#[test]
+fn a_sweep_says_which_runs_are_in_doubt() {
+    let text = r#"Scenario(gpus: 2, queues: [(name: "q", count: 2, gpu: "{i}"), (name: "urgent", priority: High)], host: [
+        AllReduce(queue: "q0", size: "100MB"), AllReduce(queue: "q1", size: "100MB"),
+        Work(time: "100us"), Kernel(queue: "urgent", time: "100us"),
+    ])"#;
+    let folder = Folder::new().with("s.ron", text);
+    let report = folder.ok("sweep s.ron --vary preemption=group,instant -o s.csv");
+    assert_has(&unwrapped(&report), &["the figures of 1 run are in doubt", "In point 1,"]);
+    let messages = column(&folder.read("s.csv"), "message");
+    assert_eq!(messages[0], "");
+    assert_has(&messages[1], &["was stopped during its exchange"]);
+}

@@ -475,6 +475,9 @@ impl<'a> Path<'a> {
             None if trace.commands().filter(|c| c.kernels().next().is_some()).count() == 1 => {
                 "Only a faster kernel will help.".to_owned()
             }
+            None if self.part(Part::SliceWait) > 0.0 => "Their contexts take turns. \
+                 Make them faster, or put independent ones on streams of one context, as with MPS."
+                .to_owned(),
             None if overhead >= NOTABLE => format!(
                 "Make them faster, or fuse them: launches and gaps take {}.",
                 percent(overhead)

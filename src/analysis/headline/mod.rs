@@ -1,6 +1,7 @@
 //! The verdict on a run, in plain words: how far it can be trusted, and the main cause of its length.
 
 mod cause;
+mod responses;
 mod sharing;
 
 use cmdsim_sim::Duration;
@@ -98,7 +99,7 @@ pub(crate) fn headline(
         sentences.push(of_typical_step(steps, &whole).unwrap_or_else(|| whole.main_cause()));
     }
     sentences.extend(straggler.map(|own| own.sentence(trace.makespan())));
-    sentences.extend(sharing::worst_response(trace));
+    sentences.extend(responses::sentences(trace));
     sentences.extend(
         trace
             .communication()

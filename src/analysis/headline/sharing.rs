@@ -1,11 +1,10 @@
-//! What the verdict says of a GPU that is shared, and of the loop that suffers most.
+//! What the verdict says of a GPU that is shared.
 
-use cmdsim_sim::{Duration, Time};
+use cmdsim_sim::Duration;
 
 use super::cause::NOTABLE;
 use crate::analysis::breakdown::Breakdown;
-use crate::analysis::path::{At, Part, Segment, Walker};
-use crate::analysis::response::TimedLoop;
+use crate::analysis::path::{Part, Segment};
 use crate::input::{count, shorten};
 use crate::report::percent;
 use crate::trace::Trace;
@@ -84,38 +83,4 @@ pub(super) fn sharing_cause(trace: &Trace, path: &[Segment<'_>], noun: &str) -> 
             percent(share)
         )
     })
-}
-
-/// Which pass of which loop had the worst response, and where most of that went.
-pub(super) fn worst_response(trace: &Trace) -> Option<String> {
-    let loops = trace.timed_loops();
-    let (timed, pass, response) = TimedLoop::worst(&loops)?;
-    let subject = format!(
-        "The worst response is that of {} in pass {}",
-        shorten(&timed.name, 40),
-        pass.index
-    );
-    let Some(done) = pass.done else {
-        return Some(format!("{subject}, which was not done after {response}."));
-    };
-    let ends_it = |end: Option<Time>, thread| end == Some(done) && thread == pass.thread;
-    let last = trace.commands().find(|command| ends_it(command.finished(), command.thread_id()));
-    let path = Walker::new(trace).walk(
-        last.map_or(At::Host(pass.thread), |command| At::Command(command.id())),
-        pass.release,
-        done,
-    );
-    let parts = Breakdown::new(
-        path.iter().map(|segment| (segment.part, segment.label, segment.duration())),
-    );
-    let largest = parts.0.first().map(|total| {
-        format!(
-            ", of which {} is {} ({}{})",
-            percent(total.duration_ns.0.fraction_of(response)),
-            total.part,
-            if total.labels.len() > 1 { "most of all " } else { "" },
-            shorten(&total.labels[0].label, 40)
-        )
-    });
-    Some(format!("{subject}: {response}{}.", largest.unwrap_or_default()))
 }

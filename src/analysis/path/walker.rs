@@ -33,6 +33,8 @@ pub(in crate::analysis) struct Walker<'t> {
     floor: Time,
     /// What on the path is waiting: a command, unless it is the one that runs; since when; and for what. Innermost last.
     holds: Vec<(Option<CommandId>, Time, Part)>,
+    /// If it explains one pass: that pass's commands. Their time is their own, whatever others wait for them.
+    pub in_pass: HashSet<CommandId>,
     /// The wait that the walk has just passed.
     sync: Option<StepId>,
     /// The step whose time it is in.
@@ -58,6 +60,7 @@ impl<'t> Walker<'t> {
             now: Time::ZERO,
             floor: Time::ZERO,
             holds: Vec::new(),
+            in_pass: HashSet::default(),
             sync: None,
             step: None,
             kernels: None,
@@ -134,8 +137,11 @@ impl<'t> Walker<'t> {
             while self.holds.pop_if(|(_, since, _)| *since >= self.now).is_some() {}
             let hold = self.holds.last().copied();
             let from = start.max(self.floor).max(hold.map_or(Time::ZERO, |(_, since, _)| since));
+            let is_of_pass = command.is_some_and(|id| self.in_pass.contains(&id));
+            let counts =
+                |waiter| Some(waiter) != command && (!is_of_pass || self.in_pass.contains(&waiter));
             let part = hold
-                .filter(|(waiter, ..)| waiter.is_none() || *waiter != command)
+                .filter(|(waiter, ..)| waiter.is_none_or(counts))
                 .map_or(activity, |(.., part)| part);
             let sync = self.sync.take();
             let segment = Segment {

@@ -205,6 +205,7 @@ impl Painter<'_> {
             self.scene.fill(from, to, fill);
             let is_command = matches!(lane.kind, LaneKind::Queues | LaneKind::Engines);
             if is_command
+                && bar.role != BarRole::PeerWait
                 && right - left > 4.0
                 && bar.event().is_some_and(|event| run.outlined.contains(&event))
             {

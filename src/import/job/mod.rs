@@ -200,7 +200,7 @@ impl TracedJob {
                     "a peer's trace has no kernel to match. Record the same steps on every rank"
                 }
                 Uncoupled::TimesDisagree => {
-                    "the kernels that would match did not run together. Recent versions of PyTorch tell which belong together, by each kernel's Process Group Name and Seq, and a send's Dst Rank"
+                    "the kernels that would match did not run together. Check that all traces are from one run. Recent versions of PyTorch tell which belong together, by each kernel's Process Group Name and Seq, and a send's Dst Rank"
                 }
             };
             self.caveats.push(format!(

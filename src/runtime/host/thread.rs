@@ -301,7 +301,7 @@ impl Runtime<'_> {
         is_over
     }
 
-    /// The name of the first command outside the background threads that has not ended.
+    /// The first command outside the background threads that has not ended, with its queue.
     pub(in crate::runtime) fn oldest_in_foreground(&self) -> Option<String> {
         let program = &self.plan.program;
         let id = self.commands.ids().find(|&id| {
@@ -309,7 +309,8 @@ impl Runtime<'_> {
                 && !program.is_in_background(self.descriptor(id).step)
         })?;
         let command = self.descriptor(id);
-        Some(program.name_of(command.step).unwrap_or(command.kind.into()).to_owned())
+        let title = program.name_of(command.step).or(program.label_of(command.step));
+        Some(format!("{} on {}", title.unwrap_or(command.kind.into()), program[command.queue].name))
     }
 
     pub(super) fn mark_done(&mut self, id: ThreadId) {

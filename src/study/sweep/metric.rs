@@ -120,12 +120,21 @@ impl Metric {
 
     /// Whether a run has its loop, or without one any loop, but no pass of it after the warm-up.
     fn lacks_passes(&self, row: &Row) -> bool {
+        self.all_judged_loops_have(row, "passes", "0")
+    }
+
+    fn all_judged_loops_have(&self, row: &Row, figure: &str, cell: &str) -> bool {
         let is_judged = |name: &str| self.of_loop.as_ref().is_none_or(|own| own == name);
         !row.loops.is_empty()
-            && row
-                .loops
-                .iter()
-                .all(|own| !is_judged(&own.name) || own.figure("passes") == Some("0"))
+            && row.loops.iter().all(|own| !is_judged(&own.name) || own.figure(figure) == Some(cell))
+    }
+
+    /// Whether a run was cut off before any pass that is judged was done or had missed its deadline.
+    fn is_undecided(&self, row: &Row) -> bool {
+        self.counts_misses()
+            && row.outcome() == Some(Outcome::Stopped)
+            && self.misses(row) == Some(0)
+            && self.all_judged_loops_have(row, "per_second", "")
     }
 
     /// How many deadlines of its loop a run missed, or without one, of all.
@@ -148,7 +157,12 @@ impl Metric {
         };
         match self.quantity() {
             Quantity::Share if row.outcome() == Some(Outcome::Deadlock) => Some(0.0),
-            _ if !has_figures || is_of_passes && self.lacks_passes(row) => None,
+            _ if !has_figures
+                || is_of_passes && self.lacks_passes(row)
+                || self.is_undecided(row) =>
+            {
+                None
+            }
             Quantity::Share => Some(f64::from(u8::from(self.misses(row)? == 0))),
             Quantity::Count => self.cell(row, self.figure)?.parse().ok(),
             Quantity::Time => format!("{}ns", self.cell(row, self.figure)?)

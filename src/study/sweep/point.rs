@@ -53,7 +53,7 @@ impl<'r> SweepPoint<'r> {
         self.row.outcome()
     }
 
-    /// Why it deadlocked, or could not run.
+    /// Why it deadlocked or could not run, or else why its figures are in doubt.
     pub fn message(&self) -> Option<&'r str> {
         Some(self.row.figure("message")).filter(|message| !message.is_empty())
     }

@@ -9,7 +9,7 @@ use foldhash::HashMap;
 use super::metric::{Metric, Quantity};
 use super::results::{Row, SweepResults};
 use crate::analysis::response::OVERLOADED;
-use crate::input::{count, grouped, shorten};
+use crate::input::{count, grouped, printable, shorten};
 use crate::report::{paragraph, table};
 use crate::statistics::nearest_rank;
 use crate::trace::Outcome;
@@ -114,6 +114,30 @@ impl SweepResults {
             "in {}, a loop such as {name} {OVERLOADED}; the column {name}.overloaded marks its runs",
             count(1 + overloaded.count(), "run")
         ))
+    }
+
+    fn doubt(&self) -> Option<String> {
+        let mut doubted = self.rows.iter().filter(|row| {
+            row.outcome().is_some_and(|own| own != Outcome::Deadlock)
+                && !row.figure("message").is_empty()
+        });
+        let first = doubted.next()?;
+        Some(format!(
+            "the figures of {} are in doubt, and the column `message` says why. In point {}, {}",
+            count(1 + doubted.count(), "run"),
+            first.point,
+            printable(first.figure("message"))
+        ))
+    }
+
+    /// Says how many of the runs that are judged did not reach their end.
+    fn cut_off(&self, metric: &Metric) -> Option<String> {
+        let is_cut =
+            |row: &&Row| row.outcome() == Some(Outcome::Stopped) && metric.of(row).is_some();
+        let runs = self.rows.iter().filter(is_cut).count();
+        (runs > 0).then(|| {
+            format!("in {}, only what happened before the time limit counts", count(runs, "run"))
+        })
     }
 
     /// Whether variants that differ only on this axis all came out alike.
@@ -284,7 +308,9 @@ impl fmt::Display for SweepResults {
                 count(lacking, "finished run")
             )?;
         }
-        self.overload().into_iter().try_for_each(|text| paragraph(f, "warning: ", &text))?;
+        for text in [self.cut_off(&metric), self.overload(), self.doubt()].into_iter().flatten() {
+            paragraph(f, "warning: ", &text)?;
+        }
         for axis in idle {
             writeln!(
                 f,

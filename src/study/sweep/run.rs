@@ -9,6 +9,7 @@ use super::axis::{Changes, FILES};
 use super::results::{LoopCells, Row};
 use crate::analysis::figures::Figures;
 use crate::analysis::response::TimedLoop;
+use crate::analysis::warnings::doubts;
 use crate::input::Error;
 use crate::report::Ns;
 use crate::scenario::Scenario;
@@ -157,6 +158,8 @@ fn figures(trace: Result<Trace, Error>, loops: &[TimedLoop]) -> [CompactString; 
         trace.failed_commands().to_compact_string(),
         deadline_misses.to_compact_string(),
         max_response_ns.map(|time| time.to_compact_string()).unwrap_or_default(),
-        trace.deadlock().map(|report| report.message().into()).unwrap_or_default(),
+        trace
+            .deadlock()
+            .map_or_else(|| doubts(&trace).join(". ").into(), |report| report.message().into()),
     ]
 }
