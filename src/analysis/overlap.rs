@@ -173,3 +173,11 @@ pub(super) fn occupancy(trace: &Trace, id: CommandId) -> String {
         _ => "takes the whole device (share 1)".to_owned(),
     }
 }
+
+/// Whether a kernel leaves no room for another like it.
+pub(super) fn fills_the_device(trace: &Trace, id: CommandId) -> bool {
+    trace.at(id).kernels().any(|kernel| match kernel.demand {
+        Demand::Groups(grid) => grid.groups >= trace.spec().units.groups_at_once(&grid),
+        Demand::Share(share) => share == Share::ALL,
+    })
+}

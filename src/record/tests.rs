@@ -179,21 +179,39 @@ fn a_lucky_look_at_a_status_gets_a_note_unless_its_command_was_flushed() {
 
 #[test]
 fn a_callback_that_ran_before_any_flush_gets_a_note() {
-    for (flushed, notes) in [(None, 1), (Some(2), 1), (Some(1), 0)] {
+    // The callback is on k.1 in the queue 2, which waits for k.0 in the queue 1.
+    for (early, late, lacking) in [
+        (&[][..], None, Some("k.1")),
+        (&[2], None, Some("k.0")),
+        (&[1, 2], None, None),
+        (&[1], Some(2), None),
+    ] {
         let mut log = Written::new();
-        let kernel = log.launch(0, 1, 50, &[]);
-        let registration =
-            log.call(3, Some(4), 0, ApiCall::SetCallback { event: Handle(50), status: 0 });
-        if let Some(queue) = flushed {
-            log.call(5, Some(6), 0, ApiCall::Flush { queue: Handle(queue) });
+        let kernels = [log.launch(0, 1, 50, &[]), log.launch(3, 2, 51, &[50])];
+        for &queue in early {
+            log.call(
+                5 + queue,
+                Some(5 + queue),
+                0,
+                ApiCall::Flush { queue: Handle(queue as usize) },
+            );
         }
-        log.ran(kernel, [1, 10, 20]);
+        let registration =
+            log.call(8, Some(9), 0, ApiCall::SetCallback { event: Handle(51), status: 0 });
+        log.ran(kernels[0], [1, 10, 15]);
+        log.ran(kernels[1], [4, 16, 20]);
         log.0.push(Entry::CallbackBegins { registration, at: at(31) });
         log.0.push(Entry::CallbackEnds { registration, at: at(32) });
+        if let Some(queue) = late {
+            log.call(400, Some(401), 0, ApiCall::Flush { queue: Handle(queue) });
+        }
         log.finish(500, Some(501), 1);
+        log.finish(502, Some(503), 2);
         let found = log.recorded(600, ProgramEnd::Exited(0)).0.check().unwrap();
-        let is_it = |message: &str| message.contains("k.0 ran before its queue was flushed");
-        assert_eq!(found.iter().filter(|own| is_it(own.diagnostic.message())).count(), notes);
+        let named = found
+            .iter()
+            .find_map(|own| own.diagnostic.message().strip_prefix("A callback that needs "));
+        assert_eq!(named.map(|rest| &rest[..3]), lacking, "{early:?}");
     }
 }
 

@@ -142,6 +142,22 @@ fn kernels_of_two_contexts_are_not_told_to_launch_sooner_or_to_use_more_streams(
 }
 
 #[test]
+fn a_verdict_offers_no_remedy_that_the_run_rules_out() {
+    let verdict =
+        |fields, steps, settings| scenario(fields, steps, settings).explain().unwrap().to_json();
+    let upload = r#"Write(queue: "a", time: "10ms"), Kernel(queue: "a", time: "1us"), Kernel(queue: "b", time: "1us")"#;
+    assert_has(&verdict(TWO_QUEUES, upload, &["channels=1"]), &["Transfer-bound"]);
+    let full = r#"Repeat(times: 4, steps: [Kernel(queue: "a", time: "1ms"), Kernel(queue: "b", time: "1ms")])"#;
+    assert_has(
+        &verdict(TWO_QUEUES, full, &["channels=1", "serial_channels=true"]),
+        &["Compute-bound"],
+    );
+    assert_has(&verdict(TWO_CONTEXTS, A_AND_B, &[]), &["leave no room for others"]);
+    let gpus = r#"gpus: 2, queues: [(name: "a", gpu: 0), (name: "b", gpu: 1)]"#;
+    assert!(!verdict(gpus, full, &[]).contains("across GPUs"));
+}
+
+#[test]
 fn a_share_stretches_in_its_partition_and_overlapping_ones_compete() {
     let with = |a: &str, b: &str| {
         format!(

@@ -249,6 +249,18 @@ fn a_run_that_is_cut_off_before_any_pass_is_decided_is_not_called_schedulable() 
             .out
     };
     assert!(!sweep("2ms").contains('%') && !sweep("2ms").contains("Best"), "{}", sweep("2ms"));
+    // Here u is done by 2 ms, but has no deadline.
+    let free = TWO_LOOPS
+        .replace(r#"offset: "1ms", deadline: "3ms","#, "")
+        .replace(r#"(name: "b")"#, r#"(name: "b", priority: High)"#);
+    let report = Folder::new()
+        .with("s.ron", free)
+        .cmdsim("sweep s.ron --vary seed=1 --metric schedulable --until 3ms")
+        .out;
+    assert!(
+        !report.contains('%') && unwrapped(&report).contains("no deadline had been met"),
+        "{report}"
+    );
     assert_has(
         &sweep("5ms"),
         &[" 0%", "in 2 runs, only what happened before the time limit counts"],
@@ -267,4 +279,15 @@ fn a_sweep_says_which_runs_are_in_doubt() {
     let messages = column(&folder.read("s.csv"), "message");
     assert_eq!(messages[0], "");
     assert_has(&messages[1], &["was stopped during its exchange"]);
+}
+
+#[test]
+fn a_backlog_is_not_counted_as_the_last_pass_s_own_work() {
+    // Pass 5 is released at 10 ms, and runs from 15 to 18.
+    let steps =
+        r#"Repeat(times: 6, every: "2ms", steps: [Kernel(name: "k", time: "3ms"), Finish()])"#;
+    assert_has(
+        &unwrapped(&scenario("", steps, &[]).explain().unwrap().to_string()),
+        &["pass 5: 8 ms, of which 62% is waiting for commands outside that pass (k)"],
+    );
 }

@@ -6,7 +6,7 @@ use cmdsim_sim::Duration;
 use crate::analysis::breakdown::Breakdown;
 use crate::analysis::contention::{Interference, Shortage};
 use crate::analysis::intervals::Intervals;
-use crate::analysis::overlap::occupancy;
+use crate::analysis::overlap::{fills_the_device, occupancy};
 use crate::analysis::path::{
     FUNCTION_START, LAUNCH, Part, Segment, UNEXPLAINED, is_unexplained, long_work,
 };
@@ -281,7 +281,7 @@ impl<'a> Path<'a> {
                 "Bound by a hang: {} of the {noun} waits for the watchdog to reset a hung command.",
                 percent(hung)
             ))
-        } else if self.part(Part::ChannelWait) >= NOTABLE {
+        } else if self.lost_to_channels() >= NOTABLE {
             let waits = self.segments.iter().filter(|own| own.part == Part::ChannelWait);
             let holder = waits.filter_map(|own| Some((own.duration(), own.command?))).max();
             let queue = holder.map_or(QueueId(0), |(_, id)| trace.at(id).queue_id());
@@ -302,6 +302,22 @@ impl<'a> Path<'a> {
         } else {
             None
         }
+    }
+
+    /// The most that more channels could gain. What holds a channel has to run all the same, so only the work after the
+    /// first holder's can move. None of it can run beside a kernel that fills the device.
+    fn lost_to_channels(&self) -> f64 {
+        let is_wait = |segment: &Segment<'_>| segment.part == Part::ChannelWait;
+        let queue = |segment: &Segment<'_>| segment.command.map(|id| self.trace.at(id).queue_id());
+        let holder = self.segments.iter().find(|own| is_wait(own)).map(queue);
+        let from_wait = self.segments.iter().skip_while(|own| !is_wait(own));
+        let later = from_wait.skip_while(|own| is_wait(own) && Some(queue(own)) == holder);
+        let is_full = |segment: &Segment<'_>| {
+            segment.activity == Part::Kernels
+                && segment.command.is_some_and(|id| fills_the_device(self.trace, id))
+        };
+        let movable = later.map(Segment::duration).sum::<Duration>().fraction_of(self.length);
+        self.share(|segment| is_wait(segment) && !is_full(segment)).min(movable)
     }
 
     /// If they are most of the host's share.
@@ -439,6 +455,12 @@ impl<'a> Path<'a> {
         ))
     }
 
+    fn crosses_gpus(&self) -> bool {
+        let mut gpus =
+            self.segments.iter().filter_map(|own| Some(self.trace.at(own.command?).gpu_id()));
+        gpus.next().is_some_and(|first| gpus.any(|other| other != first))
+    }
+
     fn compute_bound(&self) -> String {
         let (trace, transfers) = (self.trace, self.activity(Part::Transfers));
         let overhead = self.gaps() + self.launches();
@@ -469,7 +491,7 @@ impl<'a> Path<'a> {
                  copy on a stream of its own.",
                 percent(transfers)
             ),
-            None if trace.gpus() > 1 => "They wait for each other, across GPUs too. \
+            None if self.crosses_gpus() => "They wait for each other, across GPUs too. \
                  Make them faster, or deal them out more evenly."
                 .to_owned(),
             None if trace.commands().filter(|c| c.kernels().next().is_some()).count() == 1 => {
@@ -483,7 +505,7 @@ impl<'a> Path<'a> {
                 percent(overhead)
             ),
             None => "They wait for each other in turn. \
-                 Make them faster, or run independent ones on separate streams."
+                 Make them faster, or if independent ones share a stream, run them on separate streams."
                 .to_owned(),
         };
         let (kernels, largest, noun) =

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use cmdsim_sim::{Duration, Time};
 
 use crate::analysis::breakdown::Breakdown;
-use crate::analysis::path::{At, Walker};
+use crate::analysis::path::{At, Part, Segment, Walker};
 use crate::analysis::response::{Pass, TimedLoop};
 use crate::input::{count, grouped, shorten};
 use crate::report::percent;
@@ -54,17 +54,30 @@ fn describe_pass(trace: &Trace, pass: &Pass, response: Duration) -> String {
         pass.release,
         done,
     );
-    let parts = Breakdown::new(
-        path.iter().map(|segment| (segment.part, segment.label, segment.duration())),
-    );
-    let largest = parts.0.first().map(|total| {
-        format!(
-            ", of which {} is {} ({}{})",
-            percent(total.duration_ns.0.fraction_of(response)),
-            total.part,
-            if total.labels.len() > 1 { "most of all " } else { "" },
-            shorten(&total.labels[0].label, 40)
-        )
+    // Those of earlier passes, or of a queue that it shares.
+    let is_foreign = |segment: &&Segment<'_>| {
+        segment.part == segment.activity
+            && matches!(segment.part, Part::Kernels | Part::Transfers | Part::Communication)
+            && segment.command.is_some_and(|id| !walker.in_pass.contains(&id))
+    };
+    let (foreign, own): (Vec<_>, Vec<_>) = path.iter().partition(is_foreign);
+    let totals = [(own, None), (foreign, Some("waiting for commands outside that pass"))];
+    let totals = totals.into_iter().filter_map(|(segments, name)| {
+        let part =
+            |segment: &Segment<'_>| if name.is_some() { Part::Kernels } else { segment.part };
+        let parts =
+            Breakdown::new(segments.into_iter().map(|own| (part(own), own.label, own.duration())));
+        Some((parts.0.into_iter().next()?, name))
     });
+    let largest =
+        totals.min_by_key(|(total, _)| Reverse(total.duration_ns)).map(|(total, name)| {
+            format!(
+                ", of which {} is {} ({}{})",
+                percent(total.duration_ns.0.fraction_of(response)),
+                name.map_or(total.part.to_string(), str::to_owned),
+                if total.labels.len() > 1 { "most of all " } else { "" },
+                shorten(&total.labels[0].label, 40)
+            )
+        });
     format!("pass {}: {response}{}.", pass.index, largest.unwrap_or_default())
 }

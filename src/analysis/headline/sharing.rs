@@ -4,6 +4,7 @@ use cmdsim_sim::Duration;
 
 use super::cause::NOTABLE;
 use crate::analysis::breakdown::Breakdown;
+use crate::analysis::overlap::fills_the_device;
 use crate::analysis::path::{Part, Segment};
 use crate::input::{count, shorten};
 use crate::report::percent;
@@ -42,9 +43,13 @@ pub(super) fn sharing_cause(trace: &Trace, path: &[Segment<'_>], noun: &str) -> 
         } else {
             String::new()
         };
+        let leaves_room = |id| trace.at(id).is_kernel() && !fills_the_device(trace, id);
+        let together = match path.iter().filter_map(|segment| segment.command).any(leaves_room) {
+            true => "; queues of one context, as with MPS, would run side by side",
+            false => "; that only changes who waits, since these kernels leave no room for others",
+        };
         return Some(format!(
-            "Bound by time slices: kernels wait for their context's turn for {} of the {noun}{behind}, and switches take {}. {advice}; \
-             queues of one context, as with MPS, would run side by side.",
+            "Bound by time slices: kernels wait for their context's turn for {} of the {noun}{behind}, and switches take {}. {advice}{together}.",
             percent(slices),
             percent(switching)
         ));

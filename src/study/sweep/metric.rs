@@ -3,7 +3,7 @@
 use cmdsim_models::unknown;
 use cmdsim_sim::Duration;
 
-use super::results::Row;
+use super::results::{Row, UNDECIDED};
 use crate::input::{Error, grouped, shorten};
 use crate::report::percent;
 use crate::trace::Outcome;
@@ -134,7 +134,8 @@ impl Metric {
         self.counts_misses()
             && row.outcome() == Some(Outcome::Stopped)
             && self.misses(row) == Some(0)
-            && self.all_judged_loops_have(row, "per_second", "")
+            && (row.figure("message").starts_with(UNDECIDED)
+                || self.all_judged_loops_have(row, "per_second", ""))
     }
 
     /// How many deadlines of its loop a run missed, or without one, of all.

@@ -6,14 +6,15 @@ use compact_str::{CompactString, ToCompactString};
 
 use super::Sweep;
 use super::axis::{Changes, FILES};
-use super::results::{LoopCells, Row};
+use super::results::{LoopCells, Row, UNDECIDED};
 use crate::analysis::figures::Figures;
-use crate::analysis::response::TimedLoop;
+use crate::analysis::response::{Pass, TimedLoop};
 use crate::analysis::warnings::doubts;
 use crate::input::Error;
+use crate::program::Step;
 use crate::report::Ns;
 use crate::scenario::Scenario;
-use crate::trace::Trace;
+use crate::trace::{Outcome, Trace};
 
 /// So many loops of a run, in file order, have columns.
 const LOOP_LIMIT: usize = 200;
@@ -139,6 +140,15 @@ fn loop_cells(loops: &[TimedLoop]) -> Box<[LoopCells]> {
     cells
 }
 
+fn undecided(trace: &Trace, loops: &[TimedLoop]) -> Vec<String> {
+    let has_deadline = |step: &Step| matches!(step, Step::Repeat(own) if own.deadline.is_some());
+    let is_decided = |pass: &Pass| pass.missed || pass.deadline.is_some() && pass.done.is_some();
+    let is_undecided = trace.outcome == Outcome::Stopped
+        && trace.program.steps.iter().any(has_deadline)
+        && !loops.iter().flat_map(|own| &own.passes).any(is_decided);
+    Vec::from_iter(is_undecided.then(|| UNDECIDED.to_owned()))
+}
+
 /// The cells from `status` to `message`.
 fn figures(trace: Result<Trace, Error>, loops: &[TimedLoop]) -> [CompactString; 8] {
     let trace = match trace {
@@ -158,8 +168,9 @@ fn figures(trace: Result<Trace, Error>, loops: &[TimedLoop]) -> [CompactString; 
         trace.failed_commands().to_compact_string(),
         deadline_misses.to_compact_string(),
         max_response_ns.map(|time| time.to_compact_string()).unwrap_or_default(),
-        trace
-            .deadlock()
-            .map_or_else(|| doubts(&trace).join(". ").into(), |report| report.message().into()),
+        trace.deadlock().map_or_else(
+            || [undecided(&trace, loops), doubts(&trace)].concat().join(". ").into(),
+            |report| report.message().into(),
+        ),
     ]
 }
