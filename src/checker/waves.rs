@@ -89,9 +89,11 @@ impl Checker<'_> {
     fn times_in_company(&self) -> Vec<(Time, Time)> {
         let stays = self.trace.commands().flat_map(|command| {
             let end = command.record().finished.or_never() + self.spec.units.turnaround;
-            // Groups that take no time still hold their room within their instant.
-            let instant =
-                |kernel| Duration::from_ps(group_time(self.spec, &kernel).is_zero().into());
+            // Groups that take no time still hold their room within their instant, and so do those that an event ends.
+            let spins = self.trace.sharing.spins.contains_key(&command.id());
+            let instant = move |kernel| {
+                Duration::from_ps((spins || group_time(self.spec, &kernel).is_zero()).into())
+            };
             command
                 .kernels()
                 .filter_map(move |kernel| Some((command.ready()?, end + instant(kernel))))

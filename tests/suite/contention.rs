@@ -34,6 +34,16 @@ fn alone_a_kernel_takes_just_its_time() {
 }
 
 #[test]
+fn groups_pile_up_beside_a_kernel_that_spins_until_that_very_instant() {
+    // Two of the four units are still taken when k is placed, so two of its three groups share one.
+    let steps = r#"UserEvent(name: "go"),
+        Kernel(name: "spin", queue: "a", until: "go", groups: 4, group_size: 1, time: "1us"), Work(time: "5us"),
+        Kernel(name: "k", queue: "b", load: (compute: 1.0), groups: 3, group_size: 1, time: "1us"), Signal(event: "go")"#;
+    let fields = r#"partitions: [(name: "p", units: 2)], queues: [(name: "a", partition: "p"), (name: "b")]"#;
+    assert_eq!(runs(&run_on(fields, steps, &["units.count=4"])), "spin 0-5, k 5-7");
+}
+
+#[test]
 fn without_a_load_kernels_contend_for_room_only() {
     let steps = |groups| {
         ["a", "b"].map(|name| format!(r#"Kernel(name: "{name}", queue: "{name}", time: "90us", groups: {groups}, group_size: 1024),"#))
