@@ -74,6 +74,7 @@ pub(super) fn ran_unflushed(log: &CallLog) -> Option<String> {
         flushes.take(id);
         let registration = log.registration(call.caller)?;
         let LoggedAction::Callback { event, .. } = log[registration].action else { return None };
+        // An event that has been looked at needs no second search for the next call.
         flushes.prerequisites.get(&event)?;
         let command = flushes.lacking(event, flushed_next(log, registration))?;
         Some(format!(

@@ -222,14 +222,10 @@ const TWO_LOOPS: &str = r#"Scenario(queues: [(name: "a"), (name: "b")], threads:
     ])]),
 ])"#;
 
-fn unwrapped(text: &str) -> String {
-    Vec::from_iter(text.split_whitespace()).join(" ")
-}
-
 #[test]
 fn the_verdict_names_the_loop_that_misses_and_counts_a_pass_s_own_kernels_as_its_own() {
     assert_has(
-        &unwrapped(&Folder::new().with("s.ron", TWO_LOOPS).ok("explain s.ron")),
+        &Folder::new().with("s.ron", TWO_LOOPS).ok("explain s.ron"),
         &[
             "The loop fast misses 1 of 2 deadlines.",
             "in pass 0: 5 ms, of which 60% is waiting for units (p)",
@@ -257,10 +253,8 @@ fn a_run_that_is_cut_off_before_any_pass_is_decided_is_not_called_schedulable() 
         .with("s.ron", free)
         .cmdsim("sweep s.ron --vary seed=1 --metric schedulable --until 3ms")
         .out;
-    assert!(
-        !report.contains('%') && unwrapped(&report).contains("no deadline had been met"),
-        "{report}"
-    );
+    assert!(!report.contains('%'), "{report}");
+    assert_has(&report, &["no deadline had been met"]);
     assert_has(
         &sweep("5ms"),
         &[" 0%", "in 2 runs, only what happened before the time limit counts"],
@@ -275,7 +269,7 @@ fn a_sweep_says_which_runs_are_in_doubt() {
     ])"#;
     let folder = Folder::new().with("s.ron", text);
     let report = folder.ok("sweep s.ron --vary preemption=group,instant -o s.csv");
-    assert_has(&unwrapped(&report), &["the figures of 1 run are in doubt", "In point 1,"]);
+    assert_has(&report, &["the figures of 1 run are in doubt", "In point 1,"]);
     let messages = column(&folder.read("s.csv"), "message");
     assert_eq!(messages[0], "");
     assert_has(&messages[1], &["was stopped during its exchange"]);
@@ -287,7 +281,7 @@ fn a_backlog_is_not_counted_as_the_last_pass_s_own_work() {
     let steps =
         r#"Repeat(times: 6, every: "2ms", steps: [Kernel(name: "k", time: "3ms"), Finish()])"#;
     assert_has(
-        &unwrapped(&scenario("", steps, &[]).explain().unwrap().to_string()),
+        &scenario("", steps, &[]).explain().unwrap().to_string(),
         &["pass 5: 8 ms, of which 62% is waiting for commands outside that pass (k)"],
     );
 }

@@ -33,7 +33,8 @@ pub(in crate::analysis) struct Walker<'t> {
     floor: Time,
     /// What on the path is waiting: a command, unless it is the one that runs; since when; and for what. Innermost last.
     holds: Vec<(Option<CommandId>, Time, Part)>,
-    /// If it explains one pass: that pass's commands. Their time is their own, whatever others wait for them.
+    /// The commands of the loop pass that is being explained, if any. While one of them runs, the wait of a command
+    /// outside the pass is not booked.
     pub in_pass: HashSet<CommandId>,
     /// The wait that the walk has just passed.
     sync: Option<StepId>,

@@ -46,7 +46,8 @@ pub(super) const LOOP_FIGURES: [&str; 9] = [
     "overloaded",
 ];
 
-/// How the `message` of such a run begins. Saved rows are known by it, so it must stay as it is.
+/// Begins the `message` of a run that was cut off before any deadline was decided. Saved rows are recognised by this
+/// text, so it must stay as it is.
 pub(super) const UNDECIDED: &str = "no deadline had been met or missed by the time limit";
 
 pub(super) fn outcome_named(status: &str) -> Option<Outcome> {
